@@ -1,0 +1,24 @@
+"""Records teleoperation into LeRobot datasets."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from recorder.errors import RecorderError
+    from recorder.meta.collection import CollectionInfo
+    from recorder.writers.dataset_writer import DatasetWriter
+
+__all__ = ["CollectionInfo", "DatasetWriter", "RecorderError"]
+
+# Imported on first use, so that `recorder --help` and the capture process load no codec and no Arrow.
+_HOMES = {
+    "CollectionInfo": "recorder.meta.collection",
+    "DatasetWriter": "recorder.writers.dataset_writer",
+    "RecorderError": "recorder.errors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'recorder' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

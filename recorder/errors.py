@@ -1,0 +1,28 @@
+"""Errors meant for a person: each message names the cause and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class RecorderError(Exception):
+    """Base of every error that the command line prints without a traceback."""
+
+
+class InputError(RecorderError, ValueError):
+    """A profile, an argument or a frame is wrong."""
+
+
+class DatasetError(RecorderError):
+    """A folder cannot be read or written as the dataset that was asked for."""
+
+
+class BusyError(DatasetError):
+    """Another process is writing the dataset."""
+
+
+def suggest(wrong: object, choices: Iterable[object]) -> str:
+    """A sentence that offers the closest choice, or all of them."""
+    names = {str(choice).lower(): str(choice) for choice in choices}
+    if close := get_close_matches(str(wrong).lower(), names, n=1):
+        return f"Did you mean {names[close[0]]!r}?"
+    return f"Choose from: {', '.join(names.values())}." if names else "There are none."

@@ -1,0 +1,1 @@
+"""Models and file layouts: profiles, features, the ledger, statistics."""

@@ -1,0 +1,99 @@
+"""Our own facts about each episode, which LeRobot would erase from `info.json`: one JSON line an episode."""
+
+from __future__ import annotations
+
+import json
+import secrets
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
+
+from recorder.errors import DatasetError
+from recorder.meta.collection import CollectionInfo
+
+LEDGER = Path("meta/recorder/ledger.jsonl")
+VERSION = 1
+HEADER = json.dumps({"ledger": VERSION}).encode() + b"\n"
+
+Verdict = Literal["kept", "discarded"]
+
+
+def new_id() -> str:
+    """Starts with a letter, so that it is never mistaken for an episode's number."""
+    return "t" + secrets.token_hex(6)
+
+
+class StreamHealth(BaseModel):
+    """What went wrong with one stream during one take. All but `stale_rows` count messages."""
+
+    lost: int = 0  # gaps in the sender's counter
+    rejected: int = 0  # malformed, or a picture that would not decode
+    dropped: int = 0  # the disk fell too far behind
+    clock_steps: int = 0
+    stale_rows: int = 0
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    id: str
+    episode_index: int = -1  # set by the commit
+    length: int = 0
+    reason: str | None = None  # why it was discarded; None if kept
+    recorded_at: datetime | None = None
+    profile: str | None = None
+    collection: CollectionInfo = CollectionInfo()
+    script_config: dict[str, JsonValue] = {}
+    health: dict[str, StreamHealth] = {}
+    non_finite: dict[str, int] = {}  # rows with NaN or infinity, by feature
+    pixels: dict[str, str] = {}  # a packed histogram for each camera
+
+    @property
+    def verdict(self) -> Verdict:
+        return "kept" if self.reason is None else "discarded"
+
+    def line(self) -> bytes:
+        return self.model_dump_json(exclude_defaults=True).encode() + b"\n"
+
+
+class Committed(BaseModel):
+    """A take is on disk, synced, and readable by LeRobot."""
+
+    event: Literal["committed"] = "committed"
+    take: str
+    verdict: Verdict
+    reason: str | None
+    episode_index: int  # in the dataset that holds it
+    frames: int
+
+    @classmethod
+    def of(cls, record: Record) -> Committed:
+        return cls(
+            take=record.id,
+            verdict=record.verdict,
+            reason=record.reason,
+            episode_index=record.episode_index,
+            frames=record.length,
+        )
+
+
+def read_ledger(root: Path) -> dict[int, Record]:
+    """Records by episode number. A later line replaces an earlier one with its number."""
+    path = root / LEDGER
+    if not path.exists():
+        return {}
+    records = {}
+    with path.open("rb") as lines:
+        if next(lines, HEADER).strip() != HEADER.strip():
+            raise DatasetError(f"{path} is not a version {VERSION} ledger. If a newer recorder wrote it, upgrade.")
+        for number, line in enumerate(lines, 2):
+            try:
+                if line.strip():
+                    record = Record.model_validate_json(line)
+                    records[record.episode_index] = record
+            except ValidationError:
+                if line.endswith(b"\n"):  # otherwise a commit is writing it just now
+                    raise DatasetError(f"{path}, line {number} is damaged. Mend or remove that line.") from None
+    return records

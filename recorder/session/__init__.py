@@ -1,0 +1,1 @@
+"""A recording session: capture, the journal, alignment and the builder."""

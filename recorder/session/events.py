@@ -1,0 +1,92 @@
+"""What a session tells the outside: events as they happen, and its status on request."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from pydantic import BaseModel
+
+from recorder.meta.ledger import Committed
+
+
+class Ready(BaseModel):
+    event: Literal["ready"] = "ready"
+    episodes: int
+
+
+class Started(BaseModel):
+    event: Literal["started"] = "started"
+    take: str
+    task: str
+
+
+class Stopped(BaseModel):
+    """The take has its verdict, and is on its way to the dataset."""
+
+    event: Literal["stopped"] = "stopped"
+    take: str
+    reason: str | None  # None if it is to be kept
+    seconds: float
+
+
+class Notice(BaseModel):
+    event: Literal["info", "warning", "error"]
+    message: str
+    stream: str | None = None
+    take: str | None = None
+
+
+class Finished(BaseModel):
+    event: Literal["finished"] = "finished"
+    root: str
+    episodes: int  # in the dataset
+    kept: int  # in this run
+    discarded: int
+
+
+Event = Ready | Started | Stopped | Committed | Notice | Finished
+
+
+@dataclass(frozen=True)
+class StreamStatus:
+    name: str
+    endpoint: str
+    state: Literal["waiting", "ok", "silent", "frozen"]
+    required: bool
+    rate_hz: float | None
+    age_s: float | None  # since its last valid message
+    stale: int  # rows marked stale in this run
+    problem: str | None  # why its latest message was rejected, if it was
+
+
+@dataclass(frozen=True)
+class TakeStatus:
+    number: int  # in this run, from 1
+    seconds: float
+    state: Literal["saving", "kept", "discarded", "empty", "failed"]
+    reason: str | None
+    episode_index: int | None
+
+
+@dataclass(frozen=True)
+class Status:
+    # `asking`: the operator is finishing with a take open, and must save or discard it.
+    state: Literal["waiting", "idle", "recording", "asking", "finishing"]
+    root: str
+    task: str
+    elapsed_s: float  # of the open take
+    spoiled: bool  # the open take had an outage, and will be set aside
+    episodes: int
+    streams: tuple[StreamStatus, ...]
+    backlog_s: float  # recorded but not yet encoded
+    disk_minutes: float | None
+    takes: tuple[TakeStatus, ...]  # the last few, oldest first
+
+
+class Display(Protocol):
+    """Both methods are called from the capture loop, and must return at once."""
+
+    def event(self, event: Event) -> None: ...
+
+    def status(self, status: Status) -> None: ...

@@ -1,0 +1,1 @@
+"""From wire messages to timed samples."""

@@ -1,0 +1,1 @@
+"""A simulated robot that publishes what a profile expects."""

@@ -1,0 +1,8 @@
+"""Text from users and sockets, made safe for a terminal."""
+
+import re
+
+
+def printable(text: str) -> str:
+    """One line with no control characters, so that text from a profile, a task or a socket cannot drive the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]", " ", text)

@@ -1,0 +1,1 @@
+"""Video encoding, and the one way to change a dataset."""
