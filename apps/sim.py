@@ -1,0 +1,50 @@
+"""`recorder sim`"""
+
+import shlex
+import signal
+from contextlib import suppress
+
+import click
+
+TASK = "Put the red cube in the blue bin"
+LONGEST_RUN_S = 365 * 24 * 3600
+
+
+@click.command()
+@click.option("--profile", default="demo", show_default=True, metavar="NAME_OR_FILE", help="The rig to stand in for.")
+@click.option("--seed", default=0, show_default=True, help="Sets the places of the cube and the bin, and the pace.")
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0, LONGEST_RUN_S),
+    metavar="SECONDS",
+    help="Stop after this long, not at Ctrl-C.",
+)
+def sim(profile: str, seed: int, seconds: float | None) -> None:
+    """Publish what a profile expects, from a simulated arm, on this machine only."""
+    for stop in (signal.SIGINT, signal.SIGTERM):  # SIGINT too, as a shell ignores it for jobs in the background
+        signal.signal(stop, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        _publish(profile, seed, seconds)
+
+
+def _publish(profile: str, seed: int, seconds: float | None) -> None:
+    from recorder.meta.profile import load_profile
+    from recorder.streams.sim.publisher import Simulator
+    from recorder.teleop.text import printable
+
+    with Simulator(load_profile(profile), seed=seed) as simulator:
+        lines = [f"Simulating {simulator.profile.name}:"]
+        for feed in simulator.feeds:
+            topic = f", topic {feed.topic!r}" if feed.topic else ""
+            cameras = f", cameras {', '.join(feed.cameras)}" if feed.cameras else ""
+            lines.append(f"  {', '.join(feed.sources)}: {feed.endpoint}, {feed.protocol}, {feed.hz} Hz{topic}{cameras}")
+        if simulator.remote_sources:
+            lines.append(
+                f"The profile has {', '.join(simulator.remote_sources)} on another host, but the simulator binds only "
+                "127.0.0.1. Copy the profile, and give the copy the endpoints above."
+            )
+        recorded = "COPY" if simulator.remote_sources else profile
+        command = shlex.join(["recorder", "record", "DIR", "--profile", recorded, "--task", TASK])
+        lines += ["Record it from another terminal:", f"  {command}", "Ctrl-C stops the simulator."]
+        click.echo("\n".join(map(printable, lines)))
+        simulator.wait(seconds)

@@ -1,0 +1,59 @@
+"""Publishing sockets that no other machine can reach."""
+
+import socket
+from ipaddress import ip_address
+
+import zmq
+
+from recorder.errors import RecorderError
+
+ANY_FREE_PORT = "tcp://127.0.0.1:*"
+SEND_QUEUE = 100
+
+
+def is_local(endpoint: str) -> bool:
+    if endpoint.startswith("ipc://"):
+        return True
+    try:
+        return ip_address(_host(endpoint).strip("[]")).is_loopback
+    except ValueError:
+        return _host(endpoint) == "localhost"
+
+
+def on_loopback(endpoint: str) -> str:
+    """The same port on this machine, in a form that can be bound."""
+    if is_local(endpoint) and _host(endpoint) != "localhost":
+        return endpoint
+    return f"tcp://127.0.0.1:{endpoint.rpartition(':')[2]}"
+
+
+def bind(publisher: zmq.Socket[bytes], endpoint: str) -> str:
+    """Returns the endpoint with its port filled in."""
+    in_use = RecorderError(f"{endpoint} is in use. Stop what publishes there, or change the endpoint in the profile.")
+    if endpoint.startswith("ipc://") and _has_listener(endpoint.removeprefix("ipc://")):
+        raise in_use  # ZeroMQ would silently take the path from its owner
+    publisher.linger = 0
+    publisher.sndhwm = SEND_QUEUE
+    publisher.ipv6 = endpoint.startswith("tcp://[")
+    try:
+        publisher.bind(endpoint)
+    except zmq.ZMQError as error:
+        if error.errno == zmq.EADDRINUSE:
+            raise in_use from None
+        reason = zmq.strerror(error.errno or 0)
+        raise RecorderError(f"Cannot publish on {endpoint}: {reason}. Change the endpoint in the profile.") from None
+    return publisher.getsockopt_string(zmq.LAST_ENDPOINT)
+
+
+def _host(endpoint: str) -> str:
+    return endpoint.removeprefix("tcp://").rpartition(":")[0].lower()
+
+
+def _has_listener(path: str) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.settimeout(1)
+        try:
+            probe.connect(path)
+        except OSError:
+            return False
+        return True
