@@ -1,0 +1,106 @@
+"""The recorder's state in block letters, to be read from across a room."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby
+
+from recorder.session.events import Status
+from recorder.teleop.cells import BLOCK, Row, centre, span
+from recorder.teleop.text import minutes_seconds
+
+GLYPH_ROWS = 5
+FONT = {
+    "A": ".#. #.# ### #.# #.#",
+    "C": "### #.. #.. #.. ###",
+    "D": "##. #.# #.# #.# ##.",
+    "E": "### #.. ##. #.. ###",
+    "F": "### #.. ##. #.. #..",
+    "G": "#### #... #.## #..# ####",
+    "H": "#.# #.# ### #.# #.#",
+    "I": "### .#. .#. .#. ###",
+    "L": "#.. #.. #.. #.. ###",
+    "N": "#..# ##.# #.## #..# #..#",
+    "O": "### #.# #.# #.# ###",
+    "R": "##. #.# ##. #.# #.#",
+    "S": ".## #.. .#. ..# ##.",
+    "T": "### .#. .#. .#. .#.",
+    "U": "#.# #.# #.# #.# ###",
+    "V": "#...# #...# #...# .#.#. ..#..",
+    "W": "#...# #...# #.#.# ##.## #...#",
+    "0": "### #.# #.# #.# ###",
+    "1": ".#. ##. .#. .#. ###",
+    "2": "### ..# ### #.. ###",
+    "3": "### ..# ### ..# ###",
+    "4": "#.# #.# ### ..# ..#",
+    "5": "### #.. ### ..# ###",
+    "6": "### #.. ### #.# ###",
+    "7": "### ..# ..# ..# ..#",
+    "8": "### #.# ### #.# ###",
+    "9": "### #.# ### ..# ###",
+    ":": ". # . # .",
+    "?": "### ..# .## ... .#.",
+    " ": ". . . . .",
+}
+
+# Ink and paper, from the part of the 256-colour palette that themes leave alone.
+AMBER = ("color(16)", "color(214)")
+BLUE = ("color(231)", "color(26)")
+GREEN = ("color(231)", "color(28)")
+GREY = ("color(231)", "color(240)")
+RED = ("color(231)", "color(160)")
+YELLOW = ("color(16)", "color(226)")
+
+SPOILED = "outage: this take will be set aside"
+
+
+@dataclass(frozen=True)
+class Sign:
+    headline: str
+    colours: tuple[str, str]
+    remark: str = ""
+
+
+def sign_for(status: Status) -> Sign:
+    elapsed = minutes_seconds(status.elapsed_s)
+    down = [stream for stream in status.streams if stream.required and stream.state != "ok"]
+    match status.state:
+        case "waiting":
+            return Sign("WAITING", AMBER, f"for {', '.join(stream.name for stream in down)}" if down else "")
+        case "idle" if down:
+            trouble = ", ".join(f"{stream.name} is {stream.state}" for stream in down)
+            return Sign("IDLE", AMBER, f"no take can start: {trouble}")
+        case "idle":
+            return Sign("IDLE", GREEN, "press c to start a take")
+        case "recording" if status.spoiled:
+            return Sign("OUTAGE", YELLOW, f"REC {elapsed}   {SPOILED}")
+        case "recording":
+            return Sign(f"REC {elapsed}", RED)
+        case "asking" if status.spoiled:
+            return Sign("SAVE?", YELLOW, f"{elapsed}   {SPOILED}")
+        case "asking":
+            return Sign("SAVE?", BLUE, f"{elapsed}   c save   x discard   q set aside")
+        case "finishing":
+            return Sign("FINISHING", GREY, f"{status.backlog_s:.1f} s left to encode")
+
+
+@lru_cache(maxsize=1)
+def banner(sign: Sign, width: int, scale: int) -> tuple[Row, ...]:
+    """`scale` is the rows to a pixel of the letters. With 0, or too little width, there is only the caption."""
+    ink, paper = sign.colours
+    caption = [span(centre(f"{sign.headline}   {sign.remark}".rstrip(), width), f"bold {ink} on {paper}")]
+    glyphs = [FONT.get(character, FONT["?"]).split() for character in sign.headline]
+    bitmap = [".".join(glyph[row] for glyph in glyphs) for row in range(GLYPH_ROWS)]
+    pixel_width = min(2 * scale, (width - 2) // len(bitmap[0]))
+    if pixel_width < 1:
+        return (caption,)
+    # Ink on ink, so that letters are solid in a font whose block leaves gaps, and still there without colour.
+    pens = {"#": (BLOCK, f"{ink} on {ink}"), ".": (" ", f"on {paper}")}
+
+    def paint(pixels: str) -> Row:
+        cells = "".join(pixel * pixel_width for pixel in pixels).center(width, ".")
+        return [span(pens[pixel][0] * len(list(run)), pens[pixel][1]) for pixel, run in groupby(cells)]
+
+    letters = [row for row in map(paint, bitmap) for _ in range(scale)]
+    return (paint(""), *letters, paint(""), caption)

@@ -1,0 +1,57 @@
+"""One line an event: JSON for scripts, a sentence for people."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from recorder.meta.ledger import Committed
+from recorder.session.events import Event, Finished, Notice, Ready, Started, Status, Stopped
+from recorder.teleop.text import counted, printable
+
+
+def json_line(event: Event, unix_time: float) -> str:
+    return json.dumps(event.model_dump(exclude_none=isinstance(event, Notice)))
+
+
+def plain_line(event: Event, unix_time: float) -> str:
+    return f"{time.strftime('%H:%M:%S', time.localtime(unix_time))} {printable(sentence(event))}"
+
+
+def sentence(event: Event) -> str:
+    match event:
+        case Ready():
+            return f"Ready. The dataset has {counted(event.episodes, 'episode')}."
+        case Started():
+            return f"Recording take {event.take}: {event.task}"
+        case Stopped():
+            fate = "saving it" if event.reason is None else f"setting it aside ({event.reason})"
+            return f"Stopped take {event.take} after {event.seconds:.1f} s, {fate}."
+        case Committed(verdict="kept"):
+            return f"Kept take {event.take} as episode {event.episode_index}, {counted(event.frames, 'frame')}."
+        case Committed():
+            return f"Discarded take {event.take} ({event.reason}), {counted(event.frames, 'frame')}."
+        case Notice():
+            label = "" if event.event == "info" else f"{event.event.capitalize()}: "
+            subject = f"{event.stream}: " if event.stream and event.stream not in event.message else ""
+            return label + subject + event.message
+        case Finished():
+            total = counted(event.episodes, "episode")
+            return f"Finished: {event.kept} kept, {event.discarded} discarded. {event.root} has {total}."
+
+
+@dataclass(frozen=True)
+class Lines:
+    line: Callable[[Event, float], str]
+    encoding: str
+
+    def event(self, event: Event, unix_time: float) -> bytes:
+        return f"{self.line(event, unix_time)}\n".encode(self.encoding, "backslashreplace")
+
+    def status(self, status: Status) -> bytes:
+        return b""
+
+    def closing(self) -> bytes:
+        return b""
