@@ -30,6 +30,9 @@ def cli() -> None:
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and no command multiplies matrices
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass  # a closed standard stream's number would go to the next file that we open, and our output with it
+    os.close(descriptor)
     try:
         cli(prog_name="recorder")
     except (RecorderError, OSError) as error:

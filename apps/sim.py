@@ -6,7 +6,8 @@ from contextlib import suppress
 
 import click
 
-TASK = "Put the red cube in the blue bin"
+from .options import DEMO_TASK
+
 LONGEST_RUN_S = 365 * 24 * 3600
 
 
@@ -44,7 +45,7 @@ def _publish(profile: str, seed: int, seconds: float | None) -> None:
                 "127.0.0.1. Copy the profile, and give the copy the endpoints above."
             )
         recorded = "COPY" if simulator.remote_sources else profile
-        command = shlex.join(["recorder", "record", "DIR", "--profile", recorded, "--task", TASK])
+        command = shlex.join(["recorder", "record", "DIR", "--profile", recorded, "--task", DEMO_TASK])
         lines += ["Record it from another terminal:", f"  {command}", "Ctrl-C stops the simulator."]
         click.echo("\n".join(map(printable, lines)))
         simulator.wait(seconds)

@@ -54,6 +54,14 @@ class Record(BaseModel):
     def verdict(self) -> Verdict:
         return "kept" if self.reason is None else "discarded"
 
+    def non_finite_note(self) -> str | None:
+        if not self.non_finite:
+            return None
+        found = ", ".join(f"{rows} rows of {key}" for key, rows in self.non_finite.items())
+        return (
+            f"Take {self.id} has NaN or infinity in {found}. They are stored as sent, and left out of the statistics."
+        )
+
     def line(self) -> bytes:
         return self.model_dump_json(exclude_defaults=True).encode() + b"\n"
 

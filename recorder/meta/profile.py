@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, JsonValue, PositiveFloat, PositiveIn
 
 from recorder.errors import InputError, suggest
 from recorder.meta.collection import CollectionInfo
-from recorder.meta.schema import MAX_FPS, Encoder, Format, capture_columns, check_feature_name
+from recorder.meta.schema import MAX_EPISODE_S, MAX_FPS, Encoder, Format, capture_columns, check_feature_name
 from recorder.meta.typed import Typed, explained, read_yaml
 
 MAX_PART_SIZE = 4096
@@ -111,9 +111,10 @@ class Profile(Typed):
     name: str
     robot_type: str | None = None
     fps: int = Field(ge=1, le=MAX_FPS)
-    format: Format = "v3.0"
+    format: Format | None = None
     align_to: str | None = None
     discards: Literal["move", "flag"] = "move"
+    max_take_s: float = Field(MAX_EPISODE_S, ge=1, le=MAX_EPISODE_S)
     encoder: Encoder | None = None
     sources: dict[Name, Source] = Field(min_length=1)
     cameras: dict[Name, Camera] = {}
@@ -121,6 +122,12 @@ class Profile(Typed):
     controls: Controls = Controls()
     collection: CollectionInfo = CollectionInfo()
     script_config: dict[str, JsonValue] = {}
+
+    def changed(self, **changes: object) -> Profile:
+        """With these fields replaced, where they are not None, and checked again."""
+        return Profile.model_validate(
+            dict(self) | {name: value for name, value in changes.items() if value is not None}
+        )
 
     def parts(self) -> list[tuple[str, str, Part]]:
         """Every part, with its feature's name and its own."""
@@ -157,7 +164,9 @@ class Profile(Typed):
                 raise ValueError(f"cameras: two streams would share the name {name!r}. Rename one.")
         flowing = [name for name, stream in self.streams().items() if not stream.latched]
         if not flowing:
-            raise ValueError("nothing would lead the rows. Add a camera, or a feature from a source that is not latched.")
+            raise ValueError(
+                "nothing would lead the rows. Add a camera, or a feature from a source that is not latched."
+            )
         if self.align_to is not None and self.align_to not in flowing:
             raise ValueError(f"align_to: {self.align_to!r} cannot lead the rows. {suggest(self.align_to, flowing)}")
         return self
@@ -174,7 +183,9 @@ def load_profile(name_or_file: str | Path) -> Profile:
     if not path.is_file():
         if str(name_or_file).lower() not in built_in:
             nearby = [*built_in, *(str(other) for other in path.parent.glob("*.y*ml"))]
-            raise InputError(f"{name_or_file} is neither a file nor a built-in profile. {suggest(name_or_file, nearby)}")
+            raise InputError(
+                f"{name_or_file} is neither a file nor a built-in profile. {suggest(name_or_file, nearby)}"
+            )
         path = built_in[str(name_or_file).lower()]
     with explained(path):
         return Profile.model_validate(read_yaml(path))

@@ -39,7 +39,7 @@ class Feature(BaseModel):
     dtype: str
     shape: tuple[NonNegativeInt, ...]
     names: Any = None
-    info: dict[str, Any] | None = Field(None, exclude_if=lambda info: info is None)
+    info: dict[str, Any] | None = Field(default=None, exclude_if=lambda info: info is None)
 
     @property
     def is_video(self) -> bool:
@@ -116,12 +116,12 @@ def check_feature_name(name: str) -> str:
     return check_key(name)
 
 
-class Schema(BaseModel):
+class Schema(Typed):
     """What a rig or a program wants to record."""
 
-    fps: int
+    fps: int = Field(ge=1, le=MAX_FPS)
     features: dict[str, Feature]
-    format: Format = "v3.0"
+    format: Format | None = None  # an existing dataset's, or else v3.0
     robot_type: str | None = None
     modality: Modality | None = None
     encoder: Encoder | None = None

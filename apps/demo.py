@@ -1,0 +1,43 @@
+import secrets
+import shlex
+import sys
+from pathlib import Path
+
+import click
+
+from .options import DEMO_TASK
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", type=click.Path(path_type=Path), default="recordings/demo")
+@click.option("--manual", is_flag=True, help="Press the keys yourself.")
+def demo(folder: Path, manual: bool) -> None:
+    """Record a few takes of a simulated arm, into DIR (recordings/demo)."""
+    from recorder.meta.profile import load_profile
+    from recorder.streams.sim.publisher import Simulator
+    from recorder.teleop.console import reporting, run_session
+    from recorder.teleop.demo_operator import DemoOperator
+    from recorder.teleop.text import printable
+    from recorder.writers.workspace import Workspace
+
+    if manual and not sys.stdin.isatty():
+        raise click.UsageError("--manual takes its keys from a terminal. Run it in one.")
+    workspace = Workspace(folder)
+    arm = Simulator(load_profile("demo"), seed=secrets.randbits(32), free_ports=True, looping=manual)
+    with arm, reporting(json=False) as display:
+        if manual:
+            status = run_session(workspace, arm.profile, DEMO_TASK, display)
+        else:
+            operator = DemoOperator(arm, display)
+            status = run_session(workspace, arm.profile, DEMO_TASK, operator, [operator])
+    command = shlex.quote(sys.argv[0])
+    hints = {
+        f"{command} demo --manual": "press the keys yourself",
+        f"{command} record --help": "record your own robot; docs/profiles.md says how to describe it",
+    }
+    if workspace.root.exists():
+        click.echo(printable(f"The dataset is in {folder}, and its discarded takes in {folder / 'discarded'}."))
+    click.echo("Try next:")
+    for line, why in hints.items():
+        click.echo(printable(f"  {line}   # {why}"))
+    sys.exit(status)

@@ -1,0 +1,18 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+
+import click
+
+DEMO_TASK = "Put the red cube in the blue bin"
+
+folder = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+json_output = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
+
+
+def pairs(_context: click.Context, _parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    """The callback of an option that repeats, each time with KEY=VALUE."""
+    for pair in given:
+        if "=" not in pair[1:]:
+            raise click.BadParameter(f"write {pair!r} as KEY=VALUE.")
+    return {key.strip(): value for key, _, value in (pair.partition("=") for pair in given)}

@@ -1,0 +1,129 @@
+"""Where a dataset keeps its episodes and tasks. The formats differ behind this interface, and nowhere else."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+from recorder.errors import DatasetError
+from recorder.meta.info import INFO, Info, inside
+from recorder.meta.stats import Stats
+
+
+@dataclass(frozen=True)
+class Clip:
+    path: Path
+    start_s: float = 0.0  # episodes of other tools may share a file
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An episode's place. Paths are relative to the root."""
+
+    index: int
+    length: int
+    tasks: list[str]
+    first_row: int
+    data: Path
+    videos: dict[str, Clip]
+
+
+@dataclass(frozen=True)
+class Change:
+    """New content for a file, or more at its end."""
+
+    path: Path
+    data: bytes
+    append: bool = False
+
+
+class Layout(ABC):
+    """Reads a dataset's lists of episodes and tasks, and adds to them in memory; `changes` says what to write."""
+
+    DATA_PATH: ClassVar[str]
+    VIDEO_PATH: ClassVar[str]
+    DEPTH_FLAG: ClassVar[str]
+
+    def __init__(self, root: Path, info: Info) -> None:
+        self.root = root
+        self.info = info
+        self._new_tasks: dict[int, str] = {}
+
+    @cached_property
+    def tasks(self) -> dict[int, str]:
+        return self._read_tasks()
+
+    def task_index(self, text: str) -> int:
+        """Adds the task if it is new."""
+        for index, known in self.tasks.items():
+            if known == text:
+                return index
+        index = max(self.tasks, default=-1) + 1
+        self.tasks[index] = self._new_tasks[index] = text
+        self.info.total_tasks = len(self.tasks)
+        return index
+
+    def add(self, length: int, tasks: list[str], stats: dict[str, Stats]) -> Entry:
+        """Gives the next episode its number and files of its own."""
+        entry = self._add(length, tasks, stats)
+        self.info.total_episodes += 1
+        self.info.total_frames += length
+        if self.info.splits.keys() <= {"train"}:
+            self.info.splits = {"train": f"0:{self.info.total_episodes}"}
+        return entry
+
+    def changes(self) -> list[Change]:
+        """What has been added since the last call. `info` is brought up to date, for the caller to write last."""
+        changes = list(self._changes())
+        self._new_tasks = {}
+        return changes
+
+    @abstractmethod
+    def episodes(self) -> list[Entry]: ...
+
+    @abstractmethod
+    def last_episode(self) -> Entry | None:
+        """Without reading the rest. Raises if the list does not end where `info.json` says."""
+
+    @abstractmethod
+    def whole_set_stats(self, stats: dict[str, Stats]) -> dict[str, Stats]:
+        """The part of these that belongs in `stats.json`."""
+
+    @abstractmethod
+    def _read_tasks(self) -> dict[int, str]: ...
+
+    @abstractmethod
+    def _add(self, length: int, tasks: list[str], stats: dict[str, Stats]) -> Entry: ...
+
+    @abstractmethod
+    def _changes(self) -> Iterator[Change]: ...
+
+    def _data_file(self, **place: int) -> Path:
+        return self._fill(self.info.data_path or self.DATA_PATH, **place)
+
+    def _video_file(self, key: str, **place: int) -> Path:
+        return self._fill(self.info.video_path or self.VIDEO_PATH, video_key=key, **place)
+
+    def _fill(self, template: str, **values: int | str) -> Path:
+        try:
+            return inside(self.root, template.format(**values))
+        except (KeyError, IndexError, ValueError, TypeError):
+            version = self.info.codebase_version
+            raise DatasetError(f"{self.root / INFO}: {template!r} is not a {version} path. Correct it.") from None
+
+    def _miscounted(self, listed: int) -> DatasetError:
+        return DatasetError(
+            f"{self.root / INFO} counts {self.info.total_episodes} episodes, but their list ends at {listed}: "
+            "the program that wrote it did not finish. Mend it, or use another folder."
+        )
+
+
+def layout_type(version: str) -> type[Layout]:
+    from recorder.meta.layout_v2 import LayoutV2
+    from recorder.meta.layout_v3 import LayoutV3
+
+    return LayoutV3 if version == "v3.0" else LayoutV2

@@ -1,0 +1,98 @@
+"""LeRobot v2.0 and v2.1: files named after their episode, and lists in JSON lines."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from recorder.errors import DatasetError
+from recorder.meta.info import Info
+from recorder.meta.layout import Change, Clip, Entry, Layout
+from recorder.meta.stats import Stats
+
+EPISODES = Path("meta/episodes.jsonl")
+EPISODE_STATS = Path("meta/episodes_stats.jsonl")
+TASKS = Path("meta/tasks.jsonl")
+_EPISODE_STATS = ("min", "max", "mean", "std", "count")
+_GROOT_STATS = ("mean", "std", "min", "max", "q01", "q99")  # N1.5 slices every entry it finds, so `count` breaks it
+
+
+class LayoutV2(Layout):
+    DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
+    VIDEO_PATH = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
+    DEPTH_FLAG = "video.is_depth_map"
+
+    def __init__(self, root: Path, info: Info) -> None:
+        super().__init__(root, info)
+        self._new_lines: dict[Path, list[dict[str, Any]]] = {}
+
+    def episodes(self) -> list[Entry]:
+        entries, row = [], 0
+        with self._lines(EPISODES, self.info.total_episodes) as lines:
+            for line in map(json.loads, lines):
+                entries.append(self._entry(line, row))
+                row += line["length"]
+        return entries
+
+    def last_episode(self) -> Entry | None:
+        with self._lines(EPISODES, self.info.total_episodes) as lines:
+            last = json.loads(lines[-1]) if lines else None
+            listed = last["episode_index"] + 1 if last else 0
+            if listed != self.info.total_episodes:
+                raise self._miscounted(listed)
+            return self._entry(last, self.info.total_frames - last["length"]) if last else None
+
+    def whole_set_stats(self, stats: dict[str, Stats]) -> dict[str, Stats]:
+        # From v2.1 only GR00T and Evo-1 read this file, and they want columns alone.
+        keys = stats if self.info.codebase_version == "v2.0" else [key for key in stats if key in self.info.columns]
+        return {key: {name: stats[key][name] for name in _GROOT_STATS} for key in keys}
+
+    def _read_tasks(self) -> dict[int, str]:
+        with self._lines(TASKS, self.info.total_tasks) as lines:
+            return {int(line["task_index"]): str(line["task"]) for line in map(json.loads, lines)}
+
+    def _add(self, length: int, tasks: list[str], stats: dict[str, Stats]) -> Entry:
+        number = {"episode_index": self.info.total_episodes}
+        line = number | {"tasks": tasks, "length": length}
+        self._new_lines.setdefault(EPISODES, []).append(line)
+        if self.info.codebase_version != "v2.0":
+            chosen = {key: {name: stat[name] for name in _EPISODE_STATS} for key, stat in stats.items()}
+            self._new_lines.setdefault(EPISODE_STATS, []).append(number | {"stats": chosen})
+        return self._entry(line, self.info.total_frames)
+
+    def _changes(self) -> Iterator[Change]:
+        episodes = self.info.total_episodes
+        totals = {
+            "total_videos": episodes * len(self.info.videos),
+            "total_chunks": -(-episodes // self.info.chunks_size),
+        }
+        for name, total in totals.items():
+            setattr(self.info, name, total)
+        if self._new_tasks:
+            yield self._appended(TASKS, ({"task_index": n, "task": text} for n, text in self._new_tasks.items()))
+        yield from (self._appended(path, lines) for path, lines in self._new_lines.items())
+        self._new_lines = {}
+
+    @staticmethod
+    def _appended(path: Path, lines: Iterable[dict[str, Any]]) -> Change:
+        return Change(path, "".join(json.dumps(line) + "\n" for line in lines).encode(), append=True)
+
+    def _entry(self, line: dict[str, Any], first_row: int) -> Entry:
+        index = int(line["episode_index"])
+        place = {"episode_chunk": index // self.info.chunks_size, "episode_index": index}
+        videos = {key: Clip(self._video_file(key, **place)) for key in self.info.videos}
+        return Entry(index, int(line["length"]), line.get("tasks") or [], first_row, self._data_file(**place), videos)
+
+    @contextmanager
+    def _lines(self, name: Path, expected: int) -> Iterator[list[bytes]]:
+        path = self.root / name
+        try:
+            content = path.read_bytes() if expected or path.exists() else b""
+            yield [line for line in content.splitlines() if line.strip()]
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise DatasetError(
+                f"{path} is missing or damaged ({error!r}). Restore it, or use another folder."
+            ) from None

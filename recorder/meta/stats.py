@@ -1,0 +1,151 @@
+"""Statistics in LeRobot's shapes: exact ones of an episode, and running ones of a whole set.
+
+NaN and infinity are left out, as one of them would spoil the normalisation of every row.
+"""
+
+from __future__ import annotations
+
+import base64
+import zlib
+from typing import Any
+
+import numpy as np
+from datasketches import kll_doubles_sketch
+from numpy.typing import NDArray
+
+Stats = dict[str, list[Any]]
+Floats = NDArray[np.float64]
+
+QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
+_SHARES = np.array(list(QUANTILES.values()))
+_SKETCH_SIZE = 2000  # exact up to this many rows; beyond, the rank error is under 0.15% at 99% confidence
+
+
+def _named(columns: list[Floats], quantiles: Floats, count: int, shape: tuple[int, ...]) -> Stats:
+    named = dict(zip(("min", "max", "mean", "std", *QUANTILES), [*columns, *quantiles], strict=True))
+    stats = {name: np.nan_to_num(values, posinf=0, neginf=0).reshape(shape).tolist() for name, values in named.items()}
+    return stats | {"count": [count]}
+
+
+def _finite_columns(values: NDArray[Any]) -> list[Floats]:
+    columns = np.ascontiguousarray(values.reshape(len(values), -1).T, np.float64)
+    return list(columns) if np.isfinite(columns).all() else [column[np.isfinite(column)] for column in columns]
+
+
+def column_stats(values: NDArray[Any]) -> Stats:
+    flat = values.reshape(len(values), -1).astype(np.float64)
+    finite = np.isfinite(flat)
+    if finite.all():
+        quantiles = np.quantile(flat, _SHARES, axis=0)
+    else:
+        each = [np.quantile(column, _SHARES) if len(column) else 0 * _SHARES for column in _finite_columns(flat)]
+        quantiles = np.transpose(each)
+    return _named(Moments.of(flat).summary(), quantiles, len(values), values.shape[1:])
+
+
+class Moments:
+    """Count, minimum, maximum, mean and summed squared deviation: a row each, and a column for each dimension."""
+
+    def __init__(self, table: Floats) -> None:
+        self.table = table
+
+    @classmethod
+    def of(cls, flat: Floats) -> Moments:
+        finite = np.isfinite(flat)
+        count = finite.sum(axis=0)
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = flat.sum(axis=0, where=finite) / np.maximum(count, 1)
+            squares = np.square(flat - mean).sum(axis=0, where=finite)
+        low, high = flat.min(axis=0, where=finite, initial=np.inf), flat.max(axis=0, where=finite, initial=-np.inf)
+        return cls(np.stack([count, low, high, mean, squares]))
+
+    def merged(self, other: Moments) -> Moments:
+        (n, low, high, mean, squares), (m, other_low, other_high, other_mean, other_squares) = self.table, other.table
+        step, share = other_mean - mean, m / np.maximum(n + m, 1)
+        bounds = np.minimum(low, other_low), np.maximum(high, other_high)
+        return Moments(np.stack([n + m, *bounds, mean + step * share, squares + other_squares + step**2 * n * share]))
+
+    def summary(self) -> list[Floats]:
+        count, low, high, mean, squares = self.table
+        return [low, high, mean, np.sqrt(squares / np.maximum(count, 1))]
+
+
+class RunningColumn:
+    """A column's statistics over any number of episodes, in constant space."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape = shape
+        width = int(np.prod(shape))
+        self.rows = 0
+        self.moments = Moments.of(np.empty((0, width)))
+        self.sketches = [kll_doubles_sketch(_SKETCH_SIZE) for _ in range(width)]
+
+    def add(self, values: NDArray[Any]) -> None:
+        self.rows += len(values)
+        self.moments = self.moments.merged(Moments.of(values.reshape(len(values), -1).astype(np.float64)))
+        for sketch, column in zip(self.sketches, _finite_columns(values), strict=True):
+            sketch.update(column.copy())  # the binding wants a writable array of its own
+
+    def stats(self) -> Stats:
+        quantiles = np.transpose([self._quantiles(sketch) for sketch in self.sketches])
+        return _named(self.moments.summary(), quantiles, self.rows, self.shape)
+
+    @staticmethod
+    def _quantiles(sketch: Any) -> Floats:
+        """Interpolated between neighbouring values, as NumPy's are."""
+        if sketch.is_empty():
+            return np.zeros_like(_SHARES)
+        below, fraction = np.divmod(_SHARES * (sketch.n - 1), 1)
+        ranks = np.minimum((np.concatenate([below, below + 1]) + 0.5) / sketch.n, 1)
+        low, high = np.reshape(sketch.get_quantiles(ranks.tolist(), True), (2, -1))
+        between: Floats = low + (high - low) * fraction
+        return between
+
+    def pack(self) -> list[Any]:
+        return [self.shape, self.rows, self.moments.table.tobytes(), [sketch.serialize() for sketch in self.sketches]]
+
+    @classmethod
+    def unpack(cls, packed: list[Any]) -> RunningColumn:
+        shape, rows, moments, sketches = packed
+        column = cls((0,))
+        column.shape, column.rows = tuple(shape), rows
+        column.moments = Moments(np.frombuffer(moments).reshape(5, len(sketches)))
+        column.sketches = [kll_doubles_sketch.deserialize(sketch) for sketch in sketches]
+        return column
+
+
+class Histogram:
+    """How often each level occurs in each colour, in a sample of a camera's frames. Each row weighs the same."""
+
+    LEVELS = 256
+    _SAMPLE_WIDTH = 150  # as LeRobot thins its own samples
+
+    def __init__(self, counts: Floats | None = None, rows: int = 0) -> None:
+        self.counts = np.zeros((3, self.LEVELS)) if counts is None else counts
+        self.rows = rows
+
+    def sample(self, rgb: NDArray[np.uint8]) -> None:
+        stride = max(1, max(rgb.shape) // self._SAMPLE_WIDTH)
+        for colour, counts in enumerate(self.counts):
+            counts += np.bincount(rgb[::stride, ::stride, colour].ravel(), minlength=self.LEVELS)
+
+    def add(self, other: Histogram) -> None:
+        self.counts = self.counts + other.counts * (other.rows / max(other.counts[0].sum(), 1))
+        self.rows += other.rows
+
+    def stats(self) -> Stats:
+        levels = np.arange(self.LEVELS) / (self.LEVELS - 1)
+        shares = self.counts / np.maximum(self.counts.sum(axis=1, keepdims=True), 1e-9)
+        mean = (shares * levels).sum(axis=1)
+        std = np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1))
+        low, high = levels[(shares > 0).argmax(axis=1)], levels[::-1][(shares[:, ::-1] > 0).argmax(axis=1)]
+        quantiles = levels[(shares.cumsum(axis=1) >= _SHARES[:, None, None]).argmax(axis=2)]
+        return _named([low, high, mean, std], quantiles, self.rows, (3, 1, 1))
+
+    def pack(self) -> str:
+        return base64.b64encode(zlib.compress(self.counts.astype("<f4").tobytes())).decode()
+
+    @classmethod
+    def unpack(cls, packed: str, rows: int) -> Histogram:
+        raw = zlib.decompressobj().decompress(base64.b64decode(packed), 3 * cls.LEVELS * 4)
+        return cls(np.frombuffer(raw, "<f4").reshape(3, cls.LEVELS).astype(np.float64), rows)

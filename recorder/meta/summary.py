@@ -1,0 +1,62 @@
+"""Whole-set statistics in a form that one more episode can be added to, so that no commit rereads old rows.
+
+It is a cache: when it is missing, damaged or behind `info.json`, it is rebuilt from the episodes.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgpack
+
+from recorder.meta.columns import Array
+from recorder.meta.info import Info
+from recorder.meta.stats import Histogram, RunningColumn, Stats
+
+SUMMARY = Path("meta/recorder/summary.msgpack")
+_VERSION = 1
+
+
+def _fingerprint(info: Info) -> list[object]:
+    return [_VERSION, info.total_episodes, info.total_frames, info.discarded_episode_indices, list(info.features)]
+
+
+class Summary:
+    def __init__(self) -> None:
+        self._columns: dict[str, RunningColumn] = {}
+        self._cameras: dict[str, Histogram] = {}
+
+    def add(self, columns: Mapping[str, Array], cameras: Mapping[str, Histogram]) -> None:
+        for key, values in columns.items():
+            if key not in self._columns:
+                self._columns[key] = RunningColumn(values.shape[1:])
+            self._columns[key].add(values)
+        for key, histogram in cameras.items():
+            self._cameras.setdefault(key, Histogram()).add(histogram)
+
+    def stats(self) -> dict[str, Stats]:
+        columns = {key: column.stats() for key, column in self._columns.items()}
+        return columns | {key: camera.stats() for key, camera in self._cameras.items()}
+
+    def pack(self, info: Info) -> bytes:
+        columns = {key: column.pack() for key, column in self._columns.items()}
+        cameras = {key: [camera.pack(), camera.rows] for key, camera in self._cameras.items()}
+        body = msgpack.packb([columns, cameras])
+        return bytes(msgpack.packb([_fingerprint(info), zlib.crc32(body), body]))
+
+    @classmethod
+    def load(cls, root: Path, info: Info) -> Summary | None:
+        """None unless it describes the dataset as it is now."""
+        summary = cls()
+        try:
+            fingerprint, checksum, body = msgpack.unpackb((root / SUMMARY).read_bytes())
+            if fingerprint != _fingerprint(info) or checksum != zlib.crc32(body):
+                return None
+            columns, cameras = msgpack.unpackb(body)
+            summary._columns = {key: RunningColumn.unpack(packed) for key, packed in columns.items()}
+            summary._cameras = {key: Histogram.unpack(*packed) for key, packed in cameras.items()}
+        except (OSError, ValueError, TypeError):
+            return None
+        return summary

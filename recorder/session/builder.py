@@ -1,0 +1,128 @@
+"""The builder process: turns journals into episodes, oldest first, at low priority.
+
+It starts with the terminal's signals blocked, and ends when its input does and no journal is left, so it also
+finishes the work of a recorder that was killed. On any error it says why and exits, and is started again.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import queue
+import shutil
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from recorder.errors import RecorderError
+from recorder.meta.ledger import Committed
+from recorder.session.events import Notice
+from recorder.session.journal import take_of
+from recorder.session.reports import Building, Counted, Failed, Orders, Prepared, Report
+from recorder.session.setup import Setup
+from recorder.session.take_builder import TakeBuilder
+from recorder.writers.room import RESERVE_BYTES
+from recorder.writers.store import Store, open_store
+from recorder.writers.workspace import Workspace
+
+_NAP_S = 0.5  # between looks at a journal that is being written; fewer, longer bursts of work cost less
+
+
+class Builder:
+    def __init__(self, orders: Orders, output: int) -> None:
+        self._orders, self._output = orders, output
+        self._workspace = Workspace(orders.root)
+        self._setups: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._news, self._input_ended = threading.Event(), threading.Event()
+        threading.Thread(target=self._listen, name="input", daemon=True).start()
+
+    def report(self, report: Report) -> None:
+        line = memoryview(report.model_dump_json().encode() + b"\n")
+        with suppress(BrokenPipeError):  # the recorder is gone, and its takes still count
+            while line:
+                line = line[os.write(self._output, line) :]
+
+    def run(self) -> None:
+        while True:
+            try:
+                with open_store(self._workspace, lambda text: self.report(Notice(event="info", message=text))) as store:
+                    self._work(store)
+                return
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not self._wait_for_room():
+                    raise
+
+    def _work(self, store: Store) -> None:
+        self.report(Counted(episodes=store.episodes))
+        if self._orders.unreported or self._workspace.journal_files():
+            self._settle_committed(store)
+        while True:
+            ended = self._input_ended.is_set()
+            journal = next((path for path in self._workspace.journal_files() if self._is_wanted(path)), None)
+            if journal:
+                self.report(Building(take=take_of(journal)))
+                TakeBuilder(journal, store, self.report, self._nap).build()
+            elif ended:
+                return
+            elif not self._setups.empty():
+                for note in store.adopt(Setup.model_validate_json(self._setups.get()).dataset_schema()).notes:
+                    self.report(Notice(event="warning", message=note))
+                self.report(Prepared())
+            else:
+                self._nap(5)
+
+    def _settle_committed(self, store: Store) -> None:
+        """Reports takes that are stored though nobody was told, and makes sure that none is stored again."""
+        records = store.records()
+        for journal in self._workspace.journal_files():
+            if take_of(journal) in records:
+                journal.unlink()
+        for take in self._orders.unreported:
+            if take in records:
+                self.report(Committed.of(records[take]))
+
+    def _is_wanted(self, journal: Path) -> bool:
+        return take_of(journal) not in self._orders.skip
+
+    def _wait_for_room(self) -> bool:
+        """False if the session ends first."""
+        self.report(Notice(event="error", message="The disk is full. Free some space; takes wait in their journals."))
+        free = shutil.disk_usage(self._workspace.root).free
+        while shutil.disk_usage(self._workspace.root).free < free + RESERVE_BYTES:
+            if self._input_ended.is_set():
+                return False
+            time.sleep(_NAP_S)
+        return True
+
+    def _nap(self, seconds: float = _NAP_S) -> None:
+        self._news.wait(seconds)
+        self._news.clear()
+
+    def _listen(self) -> None:
+        # Not sys.stdin, whose lock this thread would still hold as the interpreter exits.
+        for line in os.fdopen(os.dup(0), "rb"):
+            if line.strip():
+                self._setups.put(line)
+            self._news.set()
+        self._input_ended.set()
+        self._news.set()
+
+
+def main() -> int:
+    os.nice(10)
+    output = os.dup(1)
+    os.dup2(2, 1)  # whatever an encoder prints is not a report
+    builder = Builder(Orders.model_validate_json(sys.argv[1]), output)
+    try:
+        builder.run()
+    except Exception as error:
+        known = isinstance(error, RecorderError | OSError)
+        builder.report(Failed(message=str(error) if known else f"{type(error).__name__}: {error}"))
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

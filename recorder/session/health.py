@@ -1,0 +1,55 @@
+"""Whether a stream is alive, and how fast it runs."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Literal
+
+from recorder.meta.profile import Stream
+from recorder.streams.clocks import SECOND
+
+State = Literal["waiting", "ok", "silent", "frozen"]
+
+
+class Health:
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        self.first_heard_ns: int | None = None
+        self.heard_ns = 0
+        self.time_ns = 0  # of its latest sample, on our clock
+        self.changed_ns = 0  # when its content last differed
+        self.problem: str | None = None
+        self._gaps: deque[int] = deque(maxlen=64)
+
+    def heard(self, received_ns: int, time_ns: int, gap_ns: int | None, changed: bool) -> None:
+        """`gap_ns` is the time since its previous sample, on the sender's clock if that is known."""
+        if self.first_heard_ns is None:
+            self.first_heard_ns = received_ns
+        else:
+            self._gaps.append(time_ns - self.time_ns if gap_ns is None else gap_ns)
+        if changed:
+            self.changed_ns = received_ns
+        self.heard_ns, self.time_ns, self.problem = received_ns, time_ns, None
+
+    def period_ns(self) -> int:
+        """0 while unknown. A mean, which bursts do not upset, of the gaps that are not hiccups."""
+        if not self._gaps:
+            return 0
+        gaps = sorted(self._gaps)
+        longest = 3 * gaps[len(gaps) * 3 // 4]
+        usual = [gap for gap in gaps if gap <= longest]
+        return max(1, sum(usual) // len(usual))
+
+    def state(self, now_ns: int) -> State:
+        if self.stream.latched:
+            return "waiting" if self.first_heard_ns is None else "ok"
+        period = self.period_ns()
+        if not period:
+            return "waiting"
+        limit = self.stream.outage_ns(period)
+        if now_ns - self.heard_ns > limit:
+            return "silent"
+        if now_ns - self.time_ns > limit + SECOND:
+            self.problem = f"its messages are {(now_ns - self.time_ns) / SECOND:.1f} s old when they arrive"
+            return "silent"
+        return "frozen" if self.heard_ns - self.changed_ns > limit else "ok"

@@ -1,0 +1,115 @@
+"""Checks each message, gives its samples their time on our clock, and keeps the streams' health."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from recorder.meta.profile import SYNCED, Profile
+from recorder.session.health import Health
+from recorder.session.journal import Wire
+from recorder.streams.clocks import SECOND, SenderClock
+from recorder.streams.fields import AbsentError, Fields, MalformedError
+from recorder.streams.pictures import Jpeg
+from recorder.streams.reader import SourceReader
+
+
+class Trouble(NamedTuple):
+    stream: str
+    kind: Literal["lost", "rejected", "clock_steps", "restarted"]
+    amount: int
+    message: str
+
+
+class Intake:
+    def __init__(self, profile: Profile, on_trouble: Callable[[Trouble], None]) -> None:
+        self.health = {name: Health(stream) for name, stream in profile.streams().items()}
+        self.sizes = {name: camera.size for name, camera in profile.cameras.items() if camera.size}
+        self.system_lead_ns = 0  # kept up to date by the caller, for senders that are synchronised with the system
+        self.streams_of: dict[str, list[str]] = defaultdict(list)
+        for name, health in self.health.items():
+            self.streams_of[health.stream.source].append(name)
+        self._readers = {source: SourceReader(profile, source) for source in self.streams_of}
+        clocks: dict[str, SenderClock] = defaultdict(SenderClock)
+        self._clocks = {source: clocks[reader.source.clock_name] for source, reader in self._readers.items()}
+        self._on_trouble = on_trouble
+        self._stamps: dict[str, int | None] = {}
+        self._pictures: dict[str, Jpeg] = {}
+        self._counters: dict[str, int] = {}
+
+    def is_stamped(self, source: str) -> bool:
+        return all(self._stamps.get(stream) for stream in self.streams_of[source])
+
+    def receive(self, source: str, frames: list[bytes], received_ns: int) -> Wire | None:
+        """None if the message holds nothing usable."""
+        reader, streams = self._readers[source], self.streams_of[source]
+        try:
+            fields = reader.unpack(frames)
+            if fields is None:
+                return None
+            self._count(source, reader.counter(fields))
+        except MalformedError as error:
+            for stream in streams:
+                self._reject(stream, error)
+            return None
+        times = {}
+        for stream in streams:
+            try:
+                times[stream] = self._sample(reader, stream, fields, received_ns)
+            except MalformedError as error:
+                self._reject(stream, error)
+        return Wire(source, received_ns, times, frames) if times else None
+
+    def _sample(self, reader: SourceReader, stream: str, fields: Fields, received_ns: int) -> int:
+        health, changed = self.health[stream], True
+        if health.stream.is_camera:
+            picture, stamp = reader.picture(fields, stream)
+            size = picture.measure()
+            if size != self.sizes.setdefault(stream, size):
+                raise MalformedError("the picture is {}x{}, not {}x{}".format(*size, *self.sizes[stream]))
+            changed = not reader.cameras[stream].detect_freeze or picture != self._pictures.get(stream)
+            self._pictures[stream] = picture
+        else:
+            reader.parts(fields)
+            stamp = reader.protocol.stamp(fields)
+
+        latency, previous, gap = round(reader.source.latency_s * SECOND), self._stamps.get(stream), None
+        if stamp is None:
+            time_ns = received_ns - latency
+        elif reader.source.clock == SYNCED:
+            time_ns = stamp - self.system_lead_ns
+            if not -SECOND < received_ns - time_ns < 10 * SECOND:
+                off = (time_ns - received_ns) / SECOND
+                raise MalformedError(f"its clock is {off:+.1f} s from ours, though the profile says `clock: synced`")
+        else:
+            time_ns, step = self._clocks[health.stream.source].map(stream, stamp, received_ns - latency)
+            if step:
+                message = f"The clock of {stream} stepped by {step / SECOND:+.3f} s. Its rows stay paired."
+                self._on_trouble(Trouble(stream, "clock_steps", 1, message))
+            elif previous is not None and stamp > previous:
+                gap = stamp - previous
+        self._stamps[stream] = stamp
+        time_ns = max(time_ns, health.time_ns + 1)
+        health.heard(received_ns, time_ns, gap, changed)
+        return time_ns
+
+    def _count(self, source: str, counter: int | None) -> None:
+        if counter is None:
+            return
+        skipped = counter - self._counters.get(source, counter - 1) - 1
+        self._counters[source] = counter
+        for stream in self.streams_of[source] if skipped else ():
+            if skipped > 0:
+                self._on_trouble(Trouble(stream, "lost", skipped, f"{stream} lost {skipped} messages on the way here."))
+            elif skipped < -1:
+                self._on_trouble(Trouble(stream, "restarted", 1, f"The publisher of {stream} has restarted."))
+
+    def _reject(self, stream: str, error: MalformedError) -> None:
+        health, problem = self.health[stream], str(error).strip().rstrip(".")
+        if isinstance(error, AbsentError) and health.stream.is_camera:
+            # Some servers send only the cameras that have a new picture.
+            health.problem = problem if health.first_heard_ns is None else health.problem
+        else:
+            health.problem = problem
+            self._on_trouble(Trouble(stream, "rejected", 1, f"Skipped a message of {stream}: {problem}."))

@@ -1,0 +1,185 @@
+"""Writes journals on threads of their own, so that a slow or full disk never holds up capture."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import queue
+import shutil
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import IO, TypeVar, cast
+
+import msgpack
+from mcap.writer import CompressionType, IndexType, Writer
+
+from recorder.session.journal import HEADER_TOPIC, MARK_TOPIC, Header, Item, Mark, Wire
+from recorder.writers.workspace import make_folder, sync
+
+T = TypeVar("T")
+_SYNC_EVERY_S = 0.5
+_FULL = (errno.ENOSPC, errno.EDQUOT)
+
+
+class JournalFile:
+    """Locked while it is open: that is how the builder tells a take in progress from one that a crash cut short."""
+
+    def __init__(self, path: Path, can_wait: Callable[[], bool]) -> None:
+        self._can_wait = can_wait
+        self._position = 0
+        self._channels: dict[str, int] = {}
+        unlocked = path.with_suffix(".new")
+        self._file = self._patiently(lambda: unlocked.open("wb", buffering=0))
+        fcntl.flock(self._file, fcntl.LOCK_EX)
+        self._patiently(partial(unlocked.rename, path))
+        # Chunks carry checksums, without which a tail that a power cut filled with zeros would read as data.
+        output = cast("IO[bytes]", self)
+        self._mcap = Writer(output, compression=CompressionType.NONE, index_types=IndexType.CHUNK, chunk_size=2**22)
+        self._mcap.start()
+
+    def add(self, items: list[Item]) -> None:
+        for item in items:
+            if isinstance(item, Wire):
+                self._message(item.source, item.received_ns, msgpack.packb([item.times, item.frames]))
+            elif isinstance(item, Header):
+                topics = {HEADER_TOPIC: "json", MARK_TOPIC: "json"} | dict.fromkeys(
+                    item.setup.profile.sources, "msgpack"
+                )
+                self._channels = {topic: self._mcap.register_channel(topic, kind, 0) for topic, kind in topics.items()}
+                self._message(HEADER_TOPIC, item.start_ns, item.model_dump_json().encode())
+                self._mcap.flush()  # in a chunk of its own, which a torn first picture cannot take with it
+            else:
+                self._message(MARK_TOPIC, item.at_ns, item.model_dump_json(exclude_defaults=True).encode())
+        self._mcap.flush()
+
+    def finish(self) -> None:
+        self._mcap.finish()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _message(self, topic: str, time_ns: int, data: bytes) -> None:
+        self._mcap.add_message(self._channels[topic], time_ns, data, time_ns)
+
+    def _patiently(self, attempt: Callable[[], T]) -> T:
+        """A full disk is a stall: messages wait in memory until someone makes room, or the session ends."""
+        while True:
+            try:
+                return attempt()
+            except OSError as error:
+                if error.errno not in _FULL or not self._can_wait():
+                    raise
+                time.sleep(0.2)
+
+    # What mcap asks of its output.
+
+    def write(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[self._patiently(partial(self._file.write, rest)) :]
+        self._position += len(data)
+
+    def tell(self) -> int:
+        return self._position
+
+    def flush(self) -> None:
+        """Nothing is buffered here."""
+
+
+class JournalWriter:
+    """One thread writes. Another syncs and measures the disk, as a sync can take longer than we may lose."""
+
+    def __init__(self, folder: Path, on_change: Callable[[], None]) -> None:
+        make_folder(folder)
+        for leftover in folder.glob("*.new"):
+            leftover.unlink()
+        self.free_bytes = shutil.disk_usage(folder).free
+        self.failures: queue.SimpleQueue[tuple[Path, OSError]] = queue.SimpleQueue()
+        self._folder = folder
+        self._on_change = on_change  # a journal has appeared or ended
+        self._queued_bytes = self._written_bytes = 0  # each is changed by one thread only
+        self._give_up_at = float("inf")
+        self._batches: queue.SimpleQueue[tuple[Path, list[Item], int] | None] = queue.SimpleQueue()
+        self._to_sync: queue.SimpleQueue[Path] = queue.SimpleQueue()
+        self._sync_now, self._written = threading.Event(), threading.Event()
+        self._files: dict[Path, JournalFile] = {}
+        self._syncer = threading.Thread(target=self._keep_synced, name="sync", daemon=True)
+        self._syncer.start()
+        threading.Thread(target=self._keep_writing, name="journal", daemon=True).start()
+
+    @property
+    def backlog_bytes(self) -> int:
+        return self._queued_bytes - self._written_bytes
+
+    def write(self, path: Path, items: list[Item], size: int) -> None:
+        """A Header opens the journal, and an `end` mark closes it."""
+        self._queued_bytes += size
+        self._batches.put((path, items, size))
+
+    def close(self) -> None:
+        """Returns at once; `closed` tells when everything is written and synced."""
+        self._give_up_at = time.monotonic() + 3
+        self._batches.put(None)
+
+    @property
+    def closed(self) -> bool:
+        return not self._syncer.is_alive()
+
+    def _keep_writing(self) -> None:
+        try:
+            for path, items, size in iter(self._batches.get, None):
+                try:
+                    self._write(path, items)
+                except OSError as error:
+                    self.failures.put((path, error))
+                    self._release(path)
+                self._written_bytes += size
+        finally:
+            for path in list(self._files):
+                self._release(path)
+            self._written.set()
+            self._sync_now.set()
+
+    def _write(self, path: Path, items: list[Item]) -> None:
+        opens = isinstance(items[0], Header)
+        if opens:
+            self._files[path] = JournalFile(path, lambda: time.monotonic() < self._give_up_at)
+        if path not in self._files:
+            return  # it has failed
+        self._files[path].add(items)
+        self._to_sync.put(path)
+        marks = {item.kind for item in items if isinstance(item, Mark)}
+        if opens:
+            self._to_sync.put(self._folder)
+            self._on_change()
+        if "verdict" in marks:
+            self._sync_now.set()
+        if "end" in marks:
+            self._files[path].finish()
+            self._release(path)
+
+    def _release(self, path: Path) -> None:
+        if file := self._files.pop(path, None):
+            with suppress(OSError):
+                file.close()
+            self._on_change()
+
+    def _keep_synced(self) -> None:
+        last_round = False
+        while not last_round:
+            self._sync_now.wait(_SYNC_EVERY_S)
+            self._sync_now.clear()
+            last_round = self._written.is_set()
+            for path in {self._to_sync.get() for _ in range(self._to_sync.qsize())}:
+                try:
+                    sync(path)
+                except FileNotFoundError:
+                    pass  # already committed
+                except OSError as error:
+                    self.failures.put((path, error))
+            with suppress(OSError):
+                self.free_bytes = shutil.disk_usage(self._folder).free

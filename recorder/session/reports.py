@@ -1,0 +1,55 @@
+"""What the builder process and its supervisor say to each other, one JSON line at a time."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from recorder.meta.ledger import Committed
+from recorder.session.events import Notice
+
+
+class Orders(BaseModel):
+    """The builder's argument. On its standard input, a line with a Setup asks for `Prepared`, an empty line says
+    that the journals have changed, and the end of the input says to finish.
+    """
+
+    root: str
+    skip: list[str] = []  # takes that keep failing
+    unreported: list[str] = []  # takes that an earlier builder may have committed as it died
+
+
+class Prepared(BaseModel):
+    """Recovery is done, the rig fits the dataset and the encoder works."""
+
+    event: Literal["prepared"] = "prepared"
+
+
+class Counted(BaseModel):
+    event: Literal["counted"] = "counted"
+    episodes: int
+    stored_rate: float | None = None  # bytes a second, in the latest episode
+
+
+class Building(BaseModel):
+    event: Literal["building"] = "building"
+    take: str
+    seconds: float = 0  # encoded so far
+    stale: dict[str, int] = {}
+
+
+class Empty(BaseModel):
+    event: Literal["empty"] = "empty"
+    take: str
+
+
+class Failed(BaseModel):
+    """The builder's last words."""
+
+    event: Literal["failed"] = "failed"
+    message: str
+
+
+Report = Prepared | Counted | Building | Empty | Failed | Committed | Notice
+REPORT: TypeAdapter[Report] = TypeAdapter(Annotated[Report, Field(discriminator="event")])

@@ -1,0 +1,103 @@
+"""From a take's wire messages to an episode's rows."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from recorder.meta.ledger import StreamHealth
+from recorder.meta.schema import IMAGE_PREFIX, capture_columns
+from recorder.session.align import Aligner, Pick, Row, choose_lead
+from recorder.session.journal import Header, Wire
+from recorder.streams.clocks import SECOND
+from recorder.streams.fields import Fields
+from recorder.streams.reader import SourceReader
+from recorder.writers.episode import Contents, Episode
+
+
+class Message:
+    """Unpacked only if a row picks it: most of a fast stream's are not."""
+
+    def __init__(self, reader: SourceReader, frames: list[bytes]) -> None:
+        self.reader = reader
+        self._frames = frames
+
+    @cached_property
+    def fields(self) -> Fields:
+        return self.reader.unpack(self._frames) or {}
+
+    @cached_property
+    def parts(self) -> dict[tuple[str, str], list[Any]]:
+        return self.reader.parts(self.fields)
+
+
+class RowMaker:
+    def __init__(self, header: Header, episode: Episode) -> None:
+        profile = self._profile = header.setup.profile
+        self._header, self._episode = header, episode
+        self._streams = profile.streams()
+        self._readers = {stream.source: SourceReader(profile, stream.source) for stream in self._streams.values()}
+        lead = profile.align_to or choose_lead(self._streams, header.periods_ns, profile.fps)
+        limit_ns = header.start_ns + round(profile.max_take_s * SECOND)
+        self.aligner = Aligner[Message](profile.fps, self._streams, header.periods_ns, lead, header.start_ns, limit_ns)
+        self.stale: dict[str, bytearray] = defaultdict(bytearray)  # a flag a row; the dataset may have no such column
+        self._shown: dict[str, Message] = {}
+
+    def add(self, wire: Wire) -> None:
+        message = Message(self._readers[wire.source], wire.frames)
+        for stream, time_ns in wire.times.items():
+            self.aligner.add(stream, time_ns, wire.received_ns, message)
+
+    def make_rows(self, final: bool = False) -> None:
+        for row in self.aligner.rows(final):
+            with np.errstate(over="ignore"):  # too large for float32 is infinity, which is reported
+                self._episode.add(self._values(row), self._header.task)
+
+    def finish(self, health: dict[str, StreamHealth]) -> Contents:
+        """Adds to `health` what only shows now. A picture that would not decode is a missing sample."""
+        contents = self._episode.finish()
+        for camera in self._profile.cameras:
+            undecoded = self._episode.tracks[IMAGE_PREFIX + camera].undecoded
+            times, flags = (contents.columns.get(name) for name in capture_columns(camera))
+            for row in undecoded:
+                self.stale[camera][row] = 1
+                if times is not None and flags is not None:
+                    times[row], flags[row] = times[max(0, row - 1)], 1
+            if undecoded:
+                health.setdefault(camera, StreamHealth()).rejected += len(undecoded)
+        for stream, stale in self.stale.items():
+            if any(stale):
+                health.setdefault(stream, StreamHealth()).stale_rows = sum(stale)
+        return contents
+
+    def outage(self) -> str | None:
+        """A required stream that was stale for an outage's length. Capture cannot see every such gap."""
+        for name, stream in self._streams.items():
+            rows = stream.outage_ns(self._header.periods_ns[name]) * self._profile.fps // SECOND + 1
+            if stream.required and b"\1" * rows in self.stale[name]:
+                return name
+        return None
+
+    def _values(self, row: Row[Message]) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        for stream, pick in row.picks.items():
+            time_ns, stale = capture_columns(stream)
+            values[time_ns], values[stale] = (pick.time_ns, pick.stale) if pick else (0, True)
+            self.stale[stream].append(values[stale])
+        for camera in self._profile.cameras:
+            values[IMAGE_PREFIX + camera] = self._picture(camera, row.picks[camera])
+        for key, vector in self._profile.features.items():
+            values[key] = []
+            for name, part in vector.parts.items():
+                pick = row.picks[part.source]
+                values[key] += pick.value.parts[key, name] if pick else [0] * part.width
+        return values
+
+    def _picture(self, camera: str, pick: Pick[Message] | None) -> Any:
+        if pick is None or pick.value is self._shown.get(camera):
+            return None
+        message = self._shown[camera] = pick.value
+        return message.reader.picture(message.fields, camera)[0]

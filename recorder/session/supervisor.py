@@ -1,0 +1,189 @@
+"""Runs the builder process, passes on what it reports, and starts it again when it dies."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import recorder
+from recorder.errors import RecorderError
+from recorder.meta.ledger import Committed
+from recorder.session.events import Event, Finished, Notice
+from recorder.session.reports import REPORT, Building, Counted, Empty, Failed, Orders, Prepared, Report
+from recorder.session.setup import Setup
+from recorder.session.tally import Tally
+from recorder.writers.workspace import Workspace
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+TAKES_LEFT = 1
+BUILDER_RESTARTED = 3
+_ATTEMPTS = 3  # for one take in one run; the next run tries again
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
+
+
+class Supervisor:
+    """Call `poll` whenever `descriptor` is readable. Only `poke` may be called from another thread."""
+
+    _process: subprocess.Popen[bytes]
+    _unread: bytes
+
+    def __init__(self, workspace: Workspace, emit: Callable[[Event], None]) -> None:
+        self.tally = Tally()
+        self.prepared = False
+        self.done = False
+        self._workspace, self._emit = workspace, emit
+        self._setup: Setup | None = None
+        self._finishing = False
+        self._deaths: Counter[str | None] = Counter()  # by the take that it was building
+        self._restarted = False
+        self._input_lock = threading.Lock()
+        self._start()
+
+    @property
+    def descriptor(self) -> int:
+        assert self._process.stdout
+        return self._process.stdout.fileno()
+
+    def prepare(self, setup: Setup) -> None:
+        self._setup = setup
+        self._send(setup.model_dump_json())
+
+    def poke(self) -> None:
+        self._send("")
+
+    def finish(self) -> None:
+        """No more journals will come: `done` follows when the last is committed."""
+        self._finishing = True
+        assert self._process.stdin
+        with self._input_lock:
+            self._process.stdin.close()
+
+    def wait(self) -> None:
+        self.finish()
+        while not self.done:
+            select.select([self.descriptor], [], [])
+            self.poll()
+
+    def poll(self) -> None:
+        data = os.read(self.descriptor, 65536)
+        *lines, self._unread = (self._unread + data).split(b"\n")
+        for line in lines:
+            self._handle(REPORT.validate_json(line))
+        if not data:
+            self._ended(self._process.wait())
+
+    def conclude(self) -> int:
+        """Says how the run went, and returns its exit status."""
+        outcomes, root = self.tally.outcomes, self._workspace.root
+        left = self._workspace.journal_files()
+        if left:
+            message = (
+                f"{len(left)} takes could not be stored, and are safe in {self._workspace.journals}. "
+                f"Mend the cause, then run `recorder recover {root}`."
+            )
+            self._emit(Notice(event="error", message=message))
+        episodes = self.tally.episodes
+        self._emit(Finished(root=str(root), episodes=episodes, kept=outcomes["kept"], discarded=outcomes["discarded"]))
+        return TAKES_LEFT if left or outcomes["failed"] else BUILDER_RESTARTED if self._restarted else 0
+
+    def _start(self) -> None:
+        skip = [take for take, deaths in self._deaths.items() if take and deaths >= _ATTEMPTS]
+        orders = Orders(root=str(self._workspace.root), skip=skip, unreported=self.tally.pending)
+        self._unread = b""
+        self._building: str | None = None
+        self._last_words: str | None = None
+        self._printed = tempfile.TemporaryFile()  # noqa: SIM115
+        mask = signal.pthread_sigmask(
+            signal.SIG_BLOCK, STOP_SIGNALS
+        )  # which the builder inherits, from its first instant
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-m", "recorder.session.builder", orders.model_dump_json()],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._printed,
+                cwd=Path(recorder.__file__).parents[
+                    1
+                ],  # `-m` imports from there, and the user's folder may hold anything
+                env=os.environ | _ENVIRONMENT,
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        if self._finishing:
+            self.finish()
+        elif self._setup and not self.prepared:
+            self.prepare(self._setup)
+
+    def _send(self, line: str) -> None:
+        with self._input_lock, suppress(OSError, ValueError):  # a builder that has died is noticed by `poll`
+            assert self._process.stdin
+            rest = memoryview(line.encode() + b"\n")
+            while rest:
+                rest = rest[self._process.stdin.write(rest) :]
+
+    def _handle(self, report: Report) -> None:
+        if isinstance(report, Building):
+            self._building = report.take
+            self.tally.building(report)
+        elif isinstance(report, Counted):
+            self.tally.episodes, self.tally.stored_rate = report.episodes, report.stored_rate or self.tally.stored_rate
+        elif isinstance(report, Committed):
+            self._building, self._deaths[None] = None, 0
+            if self.tally.committed(report):
+                self._emit(report)
+        elif isinstance(report, Empty):
+            self._building = None
+            self.tally.settle(report.take, "empty")
+            self._emit(Notice(event="warning", message="The take was empty, so nothing was stored.", take=report.take))
+        elif isinstance(report, Prepared):
+            self.prepared = True
+        elif isinstance(report, Failed):
+            self._last_words = report.message
+        else:
+            self._emit(report)
+
+    def _ended(self, status: int) -> None:
+        with self._printed, self._input_lock, self._process:
+            self._printed.seek(max(0, self._printed.seek(0, os.SEEK_END) - 300))
+            printed = self._printed.read().decode(errors="replace").strip().rpartition("\n")[2]
+        if status == 0 and self._finishing:
+            self.done = True
+            return
+        take = self._building
+        if self._last_words and take is None and not self.prepared:
+            raise RecorderError(self._last_words)  # a refusal: nothing has been recorded yet
+        cause = self._last_words or (signal.strsignal(-status) if status < 0 else printed) or f"exit status {status}"
+        self._restarted = True
+        self._deaths[take] += 1
+        if self._deaths[take] < _ATTEMPTS:
+            message = (
+                f"The builder stopped ({cause.rstrip('.')}). It is restarted; capture goes on and no take is lost."
+            )
+        elif take:
+            self.tally.settle(take, "failed")
+            message = f"Take {take} cannot be built ({cause.rstrip('.')}). Its journal is kept, and later takes go on."
+        elif self._finishing or not self.prepared:
+            raise RecorderError(f"The builder cannot run ({cause}). Takes are safe in {self._workspace.journals}.")
+        else:
+            message = f"The builder keeps stopping ({cause.rstrip('.')}). Takes are safe, and wait in their journals."
+        if take or self._deaths[take] <= _ATTEMPTS or not self._last_words:
+            self._emit(Notice(event="error", message=message, take=take))
+        self._start()
+
+
+def recover(workspace: Workspace, emit: Callable[[Event], None]) -> int:
+    """Commits whatever a crash left, and returns the exit status."""
+    with workspace.claim():
+        supervisor = Supervisor(workspace, emit)
+        supervisor.wait()
+        return supervisor.conclude()

@@ -1,0 +1,119 @@
+"""Builds one journal into one episode, whether its take is going on now or was cut short by a crash."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from datetime import datetime, timezone
+from pathlib import Path
+
+from recorder.errors import RecorderError
+from recorder.meta.ledger import Record, StreamHealth
+from recorder.meta.schema import IMAGE_PREFIX
+from recorder.session.events import Notice
+from recorder.session.journal import Header, Item, Mark, Wire, take_of
+from recorder.session.journal_reader import JournalReader
+from recorder.session.reports import Building, Counted, Empty, Report
+from recorder.session.rows import RowMaker
+from recorder.writers.episode import Episode
+from recorder.writers.store import Store
+
+
+class TakeBuilder:
+    def __init__(self, journal: Path, store: Store, report: Callable[[Report], None], wait: Callable[[], None]) -> None:
+        self._journal, self._store, self._report = journal, store, report
+        self._take = take_of(journal)
+        self._reader = JournalReader(journal, wait)
+        self._reason: str | None = "recovered"  # until the journal shows a verdict
+        self._health: dict[str, StreamHealth] = {}
+        self._ended = False
+
+    def build(self) -> None:
+        chunks = self._reader.chunks()
+        header = next(chunks, [None])[0]
+        if not isinstance(header, Header):
+            if self._reader.damaged or header is not None:
+                raise RecorderError("its journal is damaged at the start")
+            self._drop()
+            return
+        template = self._store.adopt(header.setup.dataset_schema())
+        with closing(self._store.new_episode(template)) as episode:
+            rows = RowMaker(header, episode)
+            self._follow(chunks, rows, episode)
+            if len(episode):
+                self._commit(header, rows, episode)
+            elif self._reader.damaged:
+                raise RecorderError("its journal is damaged before the first row")
+            else:
+                self._drop()
+
+    def _follow(self, chunks: Iterator[list[Item]], rows: RowMaker, episode: Episode) -> None:
+        reported, fps = 0, episode.template.info.fps
+        for chunk in chunks:
+            for item in chunk:
+                if isinstance(item, Wire):
+                    rows.add(item)
+                elif isinstance(item, Mark):
+                    self._note(item, rows)
+            rows.make_rows()
+            if len(episode) - reported >= fps:
+                reported = len(episode)
+                self._report_progress(rows, episode)
+        if not self._ended:
+            rows.aligner.cut_short()
+        rows.make_rows(final=True)
+
+    def _note(self, mark: Mark, rows: RowMaker) -> None:
+        if mark.kind == "stop":
+            rows.aligner.stop_ns = mark.at_ns
+        elif mark.kind == "verdict":
+            self._reason = mark.reason
+        elif mark.kind == "health":
+            self._health = mark.health
+        else:
+            self._ended = True
+
+    def _commit(self, header: Header, rows: RowMaker, episode: Episode) -> None:
+        profile = header.setup.profile
+        contents = rows.finish(self._health)
+        self._report_progress(rows, episode)
+        for camera in profile.cameras:
+            if undecoded := episode.tracks[IMAGE_PREFIX + camera].undecoded:
+                self._warn(f"{len(undecoded)} pictures of {camera} would not decode. Their rows are stale.", camera)
+        if self._reason is None and (stream := rows.outage()):
+            self._reason = "outage"
+            self._warn(
+                f"Not saved: too much of {stream} is missing from take {self._take}, so it is set aside.", stream
+            )
+        record = Record(
+            id=self._take,
+            reason=self._reason,
+            recorded_at=datetime.fromtimestamp(header.start_ns / 1e9, timezone.utc),
+            profile=profile.name,
+            collection=profile.collection,
+            script_config=profile.script_config,
+            health=self._health,
+        )
+        rate = contents.stored_rate(profile.fps)
+        if self._reader.damaged:
+            episode.plan.put(kept := self._journal.with_suffix(".damaged"), self._journal)
+            self._warn(
+                f"Part of the journal of take {self._take} is unreadable. The rest is stored; it stays at {kept}."
+            )
+        in_place = profile.discards == "flag"
+        committed = self._store.commit(episode, contents, record, in_place=in_place, used=[self._journal])
+        self._report(Counted(episodes=self._store.episodes, stored_rate=rate))
+        self._report(committed)
+        if note := record.non_finite_note():
+            self._warn(note)
+
+    def _drop(self) -> None:
+        self._report(Empty(take=self._take))
+        self._journal.unlink()
+
+    def _report_progress(self, rows: RowMaker, episode: Episode) -> None:
+        stale = {stream: flags.count(1) for stream, flags in rows.stale.items()}
+        self._report(Building(take=self._take, seconds=len(episode) / episode.template.info.fps, stale=stale))
+
+    def _warn(self, message: str, stream: str | None = None) -> None:
+        self._report(Notice(event="warning", message=message, stream=stream, take=self._take))

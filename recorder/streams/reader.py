@@ -1,0 +1,42 @@
+"""Reads one source's messages as a profile describes them. Capture checks with it, and the builder extracts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from recorder.meta.profile import Profile
+from recorder.streams.fields import Fields, MalformedError, numbers
+from recorder.streams.pictures import Jpeg
+from recorder.streams.protocols import PROTOCOLS
+
+MAX_MESSAGE_BYTES = 64 * 2**20
+
+
+class SourceReader:
+    def __init__(self, profile: Profile, name: str) -> None:
+        self.source = profile.sources[name]
+        self.protocol = PROTOCOLS[self.source.protocol](self.source)
+        self.cameras = {camera: spec for camera, spec in profile.cameras.items() if spec.source == name}
+        self._parts = [
+            ((key, part_name), part.field, part.width, profile.features[key].dtype)
+            for key, part_name, part in profile.parts()
+            if part.source == name
+        ]
+
+    def unpack(self, frames: Sequence[bytes]) -> Fields | None:
+        if sum(map(len, frames)) > MAX_MESSAGE_BYTES:
+            raise MalformedError(f"it is over {MAX_MESSAGE_BYTES // 2**20} MiB")
+        return self.protocol.unpack(frames)
+
+    def picture(self, fields: Fields, camera: str) -> tuple[Jpeg, int | None]:
+        spec = self.cameras[camera]
+        return self.protocol.picture(fields, spec.key or camera, spec.colors)
+
+    def parts(self, fields: Fields) -> dict[tuple[str, str], list[Any]]:
+        """Values by feature and part."""
+        return {name: numbers(fields, path, size, dtype) for name, path, size, dtype in self._parts}
+
+    def counter(self, fields: Fields) -> int | None:
+        path = self.source.counter_field
+        return int(numbers(fields, path, 1, "int64")[0]) if path else None

@@ -1,0 +1,83 @@
+"""An episode in the making: rows in memory, pictures streaming into staged videos."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recorder.meta.columns import Array
+from recorder.meta.stats import Histogram
+from recorder.writers.plan import Plan
+from recorder.writers.template import Template
+from recorder.writers.track import Track
+
+
+@dataclass
+class Contents:
+    """A finished episode, before it has a number."""
+
+    tasks: list[str]  # one a row
+    columns: dict[str, Array]
+    videos: dict[str, Path]  # staged
+    histograms: dict[str, Histogram]
+
+    def stored_rate(self, fps: int) -> float | None:
+        """Bytes a second; None where the episode is too short to tell."""
+        size = sum(path.stat().st_size for path in self.videos.values()) + sum(c.nbytes for c in self.columns.values())
+        return size * fps / len(self.tasks) if len(self.tasks) >= fps else None
+
+
+class Episode:
+    def __init__(self, template: Template, plan: Plan) -> None:
+        self.template = template
+        self.plan = plan
+        self.tracks = {key: Track(plan.new_file(), spec) for key, spec in template.videos.items()}
+        self._features = template.columns
+        self._numbers = {key: bytearray() for key, feature in self._features.items() if feature.is_numeric}
+        self._texts: dict[str, list[str]] = {key: [] for key in self._features if key not in self._numbers}
+        self._tasks: list[str] = []
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def add(self, row: Mapping[str, Any], task: str) -> None:
+        """Takes a Picture (or None, to repeat) for each video, and checked values for each column.
+
+        Waits while the encoders are behind. A `capture.*` column that the row lacks holds 0.
+        """
+        for track in self.tracks.values():
+            track.send()
+        packed = [self._pack(key, row) for key in self._numbers]
+        for buffer, values in zip(self._numbers.values(), packed, strict=True):
+            buffer += values
+        for key, texts in self._texts.items():
+            texts.append(row[key])
+        for key, track in self.tracks.items():
+            track.add(row[key])
+        self._tasks.append(task)
+
+    def finish(self) -> Contents:
+        for track in self.tracks.values():
+            track.flush()
+        for track in self.tracks.values():
+            track.finish()
+        columns: dict[str, Array] = {key: np.array(texts, object) for key, texts in self._texts.items()}
+        for key, buffer in self._numbers.items():
+            feature = self._features[key]
+            columns[key] = np.frombuffer(buffer, feature.dtype).reshape(len(self), *feature.shape)
+        videos = {key: track.path for key, track in self.tracks.items()}
+        return Contents(self._tasks, columns, videos, {key: track.histogram for key, track in self.tracks.items()})
+
+    def close(self) -> None:
+        """Frees the threads, and whatever was staged and not committed."""
+        for track in self.tracks.values():
+            track.stop()
+        self.plan.close()
+
+    def _pack(self, key: str, row: Mapping[str, Any]) -> bytes:
+        feature = self._features[key]
+        return (np.asarray(row[key], feature.dtype) if key in row else np.zeros(feature.shape, feature.dtype)).tobytes()

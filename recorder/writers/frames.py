@@ -1,0 +1,114 @@
+"""Checks the features and frames that a program hands to the Python writer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from recorder.errors import InputError, suggest
+from recorder.meta.columns import Array
+from recorder.meta.schema import CAPTURE_PREFIX, MAX_IMAGE_SIDE, STANDARD, Feature, check_feature_name, check_key
+from recorder.meta.text import check_text
+from recorder.meta.typed import explained
+from recorder.writers.video import Pixels
+
+
+@dataclass(frozen=True)
+class Copied:
+    pixels: Pixels
+
+    @property
+    def nbytes(self) -> int:
+        return self.pixels.nbytes
+
+    def rgb(self) -> Pixels:
+        return self.pixels
+
+
+def check_features(features: Mapping[str, Mapping[str, Any]]) -> dict[str, Feature]:
+    """LeRobot's `features`, less the standard ones, which a dataset's own list includes."""
+    checked = {}
+    for key, declared in features.items():
+        if key in STANDARD:
+            continue
+        with explained(f"feature {key!r}"):
+            feature = Feature.model_validate(declared)
+        try:
+            checked[key] = _check_feature(key, feature)
+        except ValueError as error:
+            raise InputError(f"feature {key!r}: {error}") from None
+    return checked
+
+
+def _check_feature(key: str, feature: Feature) -> Feature:
+    if feature.dtype in ("video", "image"):
+        check_key(key)
+        if len(feature.shape) != 3 or sorted(feature.shape) != sorted((*feature.size, 3)):
+            raise ValueError(f"a picture's shape is (height, width, 3), not {feature.shape}.")
+        if not all(0 < side <= MAX_IMAGE_SIDE for side in feature.size):
+            raise ValueError(f"a picture's sides are 1 to {MAX_IMAGE_SIDE} pixels, not {feature.shape}.")
+        return feature.model_copy(update={"dtype": "video"})
+    (check_key if key.startswith(CAPTURE_PREFIX) else check_feature_name)(key)
+    if not feature.is_numeric and feature.dtype != "string":
+        raise ValueError(f"dtype {feature.dtype!r} is not video, string, bool or a NumPy number type such as float32.")
+    if not 1 <= len(feature.shape) <= 5 or 0 in feature.shape or (feature.dtype == "string" and feature.shape != (1,)):
+        raise ValueError(f"shape {feature.shape} cannot be stored. A single value has shape (1,).")
+    return feature
+
+
+def check_frame(frame: Mapping[str, Any], features: Mapping[str, Feature]) -> dict[str, Any]:
+    """Values that share no picture memory with the caller's."""
+    for key in frame:
+        if key not in features and key not in ("task", "timestamp"):
+            advice = "The writer fills it in; leave it out." if key in STANDARD else suggest(key, features)
+            raise InputError(f"The frame has {key!r}, which is not one of its features. {advice}")
+    row: dict[str, Any] = {}
+    for key, feature in features.items():
+        if key not in frame:
+            if key.startswith(CAPTURE_PREFIX):
+                continue
+            raise InputError(f"The frame lacks the feature {key!r}. Give every feature in every frame.")
+        if feature.dtype == "string":
+            row[key] = check_text(frame[key], f"Feature {key!r}")
+        else:
+            values = as_array(frame[key], key)
+            row[key] = _picture(values, key, feature) if feature.is_video else _numbers(values, key, feature)
+    return row
+
+
+def as_array(value: Any, key: str) -> Array:
+    try:
+        values = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)  # a tensor may be anywhere
+    except (ValueError, TypeError) as error:
+        raise InputError(f"Feature {key!r} is not an array: {error}") from None
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"Feature {key!r} must hold numbers, not {value!r:.40}.")
+    return values
+
+
+def _numbers(values: Array, key: str, feature: Feature) -> Array:
+    if values.shape != feature.shape and (values.shape, feature.shape) != ((), (1,)):
+        raise InputError(f"Feature {key!r} has shape {values.shape}, but was declared as {feature.shape}.")
+    if values.dtype != feature.dtype and not feature.dtype.startswith("float"):
+        with np.errstate(invalid="ignore"):
+            if not np.array_equal(values.astype(feature.dtype), values):
+                raise InputError(f"Feature {key!r} is {feature.dtype}, which cannot hold {values.tolist()!r:.60}.")
+    return values
+
+
+def _picture(values: Array, key: str, feature: Feature) -> Copied:
+    width, height = feature.size
+    if values.shape == (3, height, width) != (height, width, 3):
+        values = values.transpose(1, 2, 0)
+    if values.shape != (height, width, 3):
+        raise InputError(f"Feature {key!r} has shape {values.shape}, but was declared as {(height, width, 3)}.")
+    if values.dtype != np.uint8:
+        top = 1 if values.dtype.kind == "f" else 255
+        if not 0 <= values.min() <= values.max() <= top:
+            found = f"{values.dtype} from {values.min():g} to {values.max():g}"
+            raise InputError(f"Feature {key!r} is {found}. Pictures are uint8, or floats from 0 to 1.")
+        values = np.rint(values * (255 / top))
+    return Copied(np.array(values, np.uint8, order="C"))

@@ -1,0 +1,131 @@
+"""The one way to change a dataset: stage new files, write down what to do with them, then do it.
+
+Once the plan is on disk the change has happened, since whoever next opens the dataset finishes it. Before that,
+nothing outside the stage has been touched. Every step can be repeated, as its source is a staged file that
+no other step makes.
+"""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from recorder.errors import DatasetError
+from recorder.meta.info import inside
+from recorder.writers.workspace import Workspace, make_folder, sync
+
+
+class Step(BaseModel):
+    """Paths are relative to the root."""
+
+    do: Literal["put", "append", "delete"]
+    target: str
+    staged: str = ""
+    offset: int = 0  # the target's size before an append
+
+
+_STEPS = TypeAdapter(list[Step])
+
+
+class Plan:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._root = workspace.root
+        self._steps: list[Step] = []
+        self.folder = workspace.stage / secrets.token_hex(6)
+        make_folder(self.folder)
+
+    def new_file(self) -> Path:
+        """Somewhere to stage a file. It has no suffix, since LeRobot counts every .parquet and .mp4 under the root."""
+        return self.folder / secrets.token_hex(6)
+
+    def put(self, target: Path, staged: Path) -> None:
+        self._steps.append(Step(do="put", target=self._relative(target), staged=self._relative(staged)))
+
+    def write(self, target: Path, data: bytes) -> None:
+        self.put(target, self._stage(data))
+
+    def append(self, target: Path, lines: bytes) -> None:
+        """Adds lines after the last one, whatever blank lines or lack of a line end an editor left there."""
+        if not target.exists():
+            self.write(target, lines)
+            return
+        with target.open("rb") as file:
+            start = file.seek(max(0, file.seek(0, os.SEEK_END) - 256))
+            offset = start + len(file.read().rstrip())
+        lines = b"\n" + lines if offset else lines
+        if target.is_symlink() or target.stat().st_nlink > 1:  # another dataset shares these bytes
+            self.write(target, target.read_bytes()[:offset] + lines)
+        else:
+            staged = self._relative(self._stage(lines))
+            self._steps.append(Step(do="append", target=self._relative(target), staged=staged, offset=offset))
+
+    def delete(self, target: Path) -> None:
+        self._steps.append(Step(do="delete", target=self._relative(target)))
+
+    def commit(self) -> None:
+        written = self._stage(_STEPS.dump_json(self._steps))
+        for staged in self.folder.iterdir():
+            sync(staged)
+        sync(self.folder)
+        written.replace(self._workspace.plan)
+        sync(self._workspace.folder)
+        _carry_out(self._workspace, self._steps)
+
+    def close(self) -> None:
+        """Removes what was staged, unless a plan that is still to be finished may need it."""
+        if not self._workspace.plan.exists():
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _stage(self, data: bytes) -> Path:
+        staged = self.new_file()
+        staged.write_bytes(data)
+        return staged
+
+    def _relative(self, path: Path) -> str:
+        return path.relative_to(self._root).as_posix()
+
+
+def finish_plan(workspace: Workspace) -> bool:
+    """Finishes the plan that a crash interrupted, if there is one."""
+    if not workspace.plan.exists():
+        return False
+    try:
+        steps = _STEPS.validate_json(workspace.plan.read_bytes())
+    except ValidationError:
+        raise DatasetError(f"{workspace.plan} is damaged, or from a newer recorder. Upgrade, or remove it.") from None
+    for name in (name for step in steps for name in (step.target, step.staged) if name):
+        # A dataset may come from anywhere, with a plan and links in it.
+        if not (workspace.root / inside(workspace.root, name)).parent.resolve().is_relative_to(workspace.root):
+            raise DatasetError(f"{workspace.plan} leads outside the dataset, by {name!r}. Remove that plan.")
+    _carry_out(workspace, steps)
+    return True
+
+
+def _carry_out(workspace: Workspace, steps: list[Step]) -> None:
+    root = workspace.root
+    for step in steps:
+        target, staged = root / step.target, root / step.staged
+        if step.do == "delete":
+            target.unlink(missing_ok=True)
+        elif not staged.exists():
+            continue  # done before the crash
+        elif step.do == "put":
+            make_folder(target.parent)
+            staged.replace(target)
+        else:
+            with os.fdopen(os.open(target, os.O_WRONLY | os.O_NOFOLLOW), "wb") as file:
+                file.seek(step.offset)
+                file.write(staged.read_bytes())
+                file.truncate()
+                os.fsync(file.fileno())
+    for folder in {(root / step.target).parent for step in steps}:
+        if folder.exists():
+            sync(folder)
+    workspace.plan.unlink()
+    sync(workspace.folder)

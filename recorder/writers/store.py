@@ -1,0 +1,102 @@
+"""The one writer of a dataset and of its `discarded/` folder."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import Timeout
+
+from recorder.meta.info import DISCARDED, INFO, read_info, read_modality
+from recorder.meta.ledger import Committed, Record, read_ledger
+from recorder.meta.schema import Schema
+from recorder.writers.appender import Appender
+from recorder.writers.episode import Contents, Episode
+from recorder.writers.plan import Plan, finish_plan
+from recorder.writers.template import Template, adopted_template, new_template
+from recorder.writers.workspace import Workspace
+
+
+@contextmanager
+def open_store(workspace: Workspace, tell: Callable[[str], None]) -> Iterator[Store]:
+    """Waits for an earlier writer, then finishes or undoes whatever a crash interrupted."""
+    lock = workspace.writer_lock()
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        tell("Waiting for the last run to finish saving its takes.")
+        lock.acquire()
+    try:
+        if finish_plan(workspace):
+            tell("Finished a commit that was interrupted.")
+        shutil.rmtree(workspace.stage, ignore_errors=True)
+        yield Store(workspace, tell)
+    finally:
+        lock.release()
+
+
+class Store:
+    def __init__(self, workspace: Workspace, tell: Callable[[str], None]) -> None:
+        self.workspace = workspace
+        self._root = workspace.root
+        self._pile = workspace.root / DISCARDED
+        self._tell = tell
+        self._appenders: dict[Path, Appender] = {}
+
+    @property
+    def episodes(self) -> int:
+        return read_info(self._root).total_episodes if (self._root / INFO).exists() else 0
+
+    def records(self) -> dict[str, Record]:
+        """Of both folders, by id."""
+        return {record.id: record for root in (self._root, self._pile) for record in read_ledger(root).values()}
+
+    def adopt(self, schema: Schema) -> Template:
+        """What episodes of this schema will look like here. Raises, changing nothing, if they do not fit."""
+        existing = [root for root in (self._root, self._pile) if (root / INFO).exists()]
+        if not existing:
+            return new_template(schema)
+        found = [(root, read_info(root), read_modality(root)) for root in existing]
+        for root, info, modality in found:
+            schema.require_fit(root, info.fps, info.features, modality)
+        template = adopted_template(schema, *found[0][1:])
+        for root in existing:
+            self._appender(root, template)
+        return template
+
+    def new_episode(self, template: Template) -> Episode:
+        return Episode(template, Plan(self.workspace))
+
+    def commit(
+        self, episode: Episode, contents: Contents, record: Record, *, in_place: bool = False, used: Sequence[Path] = ()
+    ) -> Committed:
+        """Stores a finished episode, and in the same step deletes the `used` files that it was made from.
+
+        A discarded one goes to `discarded/`, or with `in_place` stays and is flagged.
+        """
+        plan, template = episode.plan, episode.template
+        try:
+            finish_plan(self.workspace)
+            root = self._root if record.reason is None or in_place else self._pile
+            if root != self._root and not (self._root / INFO).exists():
+                empty = self._appender(self._root, template)  # so that the folder is a dataset from its first take
+                empty.describe(record)
+                empty.flush(plan, template.modality)
+            appender = self._appender(root, template)
+            appender.add(plan, contents, record)
+            appender.flush(plan, template.modality)
+            for path in used:
+                plan.delete(path)
+            plan.commit()
+        except BaseException:
+            self._appenders.clear()
+            raise
+        return Committed.of(record)
+
+    def _appender(self, root: Path, template: Template) -> Appender:
+        if root not in self._appenders:
+            info = read_info(root) if (root / INFO).exists() else template.info.model_copy(deep=True)
+            self._appenders[root] = Appender(root, info, root == self._pile, self._tell)
+        return self._appenders[root]

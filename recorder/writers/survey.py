@@ -1,0 +1,70 @@
+"""Reads a dataset that another tool began or added to, once, to bring the ledger and the summary up to date."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from itertools import groupby, islice
+from pathlib import Path
+
+import av
+import numpy as np
+
+from recorder.errors import DatasetError
+from recorder.meta.columns import read_parquet, to_numpy
+from recorder.meta.layout import Clip, Entry, Layout
+from recorder.meta.ledger import Record, new_id, read_ledger
+from recorder.meta.stats import Histogram
+from recorder.meta.summary import Summary
+
+_SAMPLES = 3  # frames of each episode and camera
+
+
+def survey(layout: Layout, count_discarded: bool) -> tuple[Summary, list[Record], list[Record]]:
+    """The summary, every episode's record, and those of the records that the ledger lacks."""
+    entries, ledger = layout.episodes(), read_ledger(layout.root)
+    flagged = set(layout.info.discarded_episode_indices or ())
+    records, summary = [], Summary()
+    in_step = True  # after one episode that is not as the ledger has it, the numbers may all have moved
+    for entry in entries:
+        known = ledger.get(entry.index)
+        in_step = in_step and (known is None or known.length == entry.length)
+        record = known if known and in_step else Record(id=new_id(), episode_index=entry.index, length=entry.length)
+        record = record.model_copy(deep=True)
+        if entry.index in flagged and record.reason is None:
+            record.reason = "flagged"
+        for key, clip in entry.videos.items():
+            if key not in record.pixels and layout.info.features[key].shape.count(3):
+                record.pixels[key] = _sample(layout.root, clip, entry.length / layout.info.fps).pack()
+        records.append(record)
+
+    counted = [pair for pair in zip(entries, records, strict=True) if count_discarded or pair[1].reason is None]
+    for _, record in counted:
+        summary.add({}, {key: Histogram.unpack(packed, record.length) for key, packed in record.pixels.items()})
+    for _, sharing in groupby((entry for entry, _ in counted), lambda entry: entry.data):
+        _add_rows(summary, layout, list(sharing))
+    return summary, records, [record for record in records if record != ledger.get(record.episode_index)]
+
+
+def _add_rows(summary: Summary, layout: Layout, entries: list[Entry]) -> None:
+    path = layout.root / entries[0].data
+    numeric = {key: feature for key, feature in layout.info.columns.items() if feature.is_numeric}
+    table = read_parquet(path, list(numeric))
+    try:
+        columns = {key: to_numpy(table[key], numeric[key]) for key in table.column_names}
+        wanted = np.isin(columns["episode_index"].ravel(), [entry.index for entry in entries])
+    except (ValueError, KeyError) as error:
+        raise DatasetError(f"{path} does not match the declared features ({error}). Use another folder.") from None
+    if wanted.any():
+        summary.add({key: values[wanted] for key, values in columns.items()}, {})
+
+
+def _sample(root: Path, clip: Clip, seconds: float) -> Histogram:
+    """Keyframes spread over the clip. A video that cannot be read is no reason to refuse new episodes."""
+    histogram = Histogram()
+    with suppress(av.FFmpegError, IndexError), av.open(str(root / clip.path)) as video:
+        video.streams.video[0].thread_count = 1
+        for n in range(_SAMPLES):
+            video.seek(round((clip.start_s + seconds * (n + 0.5) / _SAMPLES) * av.time_base))
+            for frame in islice(video.decode(video=0), 1):
+                histogram.sample(frame.to_ndarray(format="rgb24").astype(np.uint8, copy=False))
+    return histogram

@@ -1,0 +1,74 @@
+"""Settles what new episodes look like: as asked for in a new dataset, and as the dataset has them in an old one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from recorder.meta.info import Info
+from recorder.meta.layout import layout_type
+from recorder.meta.modality import Modality
+from recorder.meta.schema import STANDARD, Encoder, Feature, Schema, even, video
+from recorder.writers.video import VideoSpec, codec_name, try_encoder
+
+
+@dataclass(frozen=True)
+class Template:
+    info: Info  # of an empty dataset with these rows
+    modality: Modality | None
+    videos: dict[str, VideoSpec]
+    notes: tuple[str, ...] = ()  # where the dataset overruled the request
+
+    @property
+    def columns(self) -> dict[str, Feature]:
+        """Those that a row must supply."""
+        return {key: feature for key, feature in self.info.columns.items() if key not in STANDARD}
+
+
+def new_template(schema: Schema) -> Template:
+    version, encoder = schema.format or "v3.0", schema.encoder or Encoder()
+    layout = layout_type(version)
+    features, videos = dict(schema.features), {}
+    for key, feature in schema.features.items():
+        if feature.is_video:
+            spec = videos[key] = VideoSpec.of(even(feature.size), schema.fps, encoder)
+            features[key] = video(spec.size)
+            features[key].info = {
+                "video.height": spec.size[1],
+                "video.width": spec.size[0],
+                "video.codec": codec_name(encoder),
+                "video.pix_fmt": try_encoder(spec),
+                "video.fps": schema.fps,
+                "video.channels": 3,
+                "has_audio": False,
+                layout.DEPTH_FLAG: False,
+            }
+    info = Info(
+        codebase_version=version,
+        robot_type=schema.robot_type,
+        fps=schema.fps,
+        data_path=layout.DATA_PATH,
+        video_path=layout.VIDEO_PATH if videos else None,
+        features=features | STANDARD,
+    )
+    return Template(info, schema.modality, videos)
+
+
+def adopted_template(schema: Schema, info: Info, modality: Modality | None) -> Template:
+    videos, notes = {}, []
+    for key, feature in info.videos.items():
+        codec = feature.video_info.get("video.codec")
+        encoder = schema.encoder or Encoder()
+        if codec and codec != codec_name(encoder):
+            if schema.encoder:
+                notes.append(f"The dataset's video is {codec}, so new episodes use that and not {encoder.codec}.")
+            encoder = Encoder(codec=codec)
+        videos[key] = VideoSpec.of(
+            feature.size, schema.fps, encoder, feature.video_info.get("video.pix_fmt", "yuv420p")
+        )
+        try_encoder(videos[key])
+    if schema.format and schema.format != info.codebase_version:
+        notes.append(f"The dataset is {info.codebase_version}, so new episodes use that and not {schema.format}.")
+    if schema.robot_type and info.robot_type and schema.robot_type != info.robot_type:
+        notes.append(f"The dataset's robot type stays {info.robot_type!r}, though this rig's is {schema.robot_type!r}.")
+    counts = {"total_episodes": 0, "total_frames": 0, "total_tasks": 0, "splits": {}, "discarded_episode_indices": []}
+    return Template(info.model_copy(update=counts), modality or schema.modality, videos, tuple(dict.fromkeys(notes)))

@@ -1,0 +1,116 @@
+"""One camera's pictures on their way into a video, on a thread of their own."""
+
+from __future__ import annotations
+
+import os
+import queue
+import threading
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from recorder.meta.stats import Histogram
+from recorder.writers.video import Pixels, VideoSpec, VideoWriter
+
+_BATCH_FRAMES = 15  # a run of one camera's frames keeps its encoder in the CPU's cache
+_BATCH_BYTES = 8_000_000
+_SAMPLE_EVERY = 15
+_CORES = threading.BoundedSemaphore(os.cpu_count() or 1)
+
+
+class Picture(Protocol):
+    @property
+    def nbytes(self) -> int: ...
+
+    def rgb(self) -> Pixels:
+        """Raises ValueError if it will not decode."""
+
+
+class Track:
+    """Writes exactly one frame for each `add`. At most three batches are held: then `add` waits.
+
+    The thread is a daemon and is started here, so that a track can still be finished while Python exits.
+    """
+
+    def __init__(self, path: Path, spec: VideoSpec) -> None:
+        self.path = path
+        self.histogram = Histogram()
+        self.undecoded: list[int] = []  # rows that show a neighbour's picture, as their own would not decode
+        self._spec = spec
+        self._batch: list[Picture | None] = []
+        self._batch_bytes = 0
+        self._next_sample = 0
+        self._queue: queue.Queue[list[Picture | None] | None] = queue.Queue(1)
+        self._error: BaseException | None = None
+        self._thread = threading.Thread(target=self._run, name="encoder", daemon=True)
+        self._thread.start()
+
+    def add(self, picture: Picture | None) -> None:
+        """None repeats the last picture."""
+        self._batch.append(picture)
+        self._batch_bytes += picture.nbytes if picture else 0
+
+    def send(self) -> None:
+        """Hands over a full batch. Apart from `add`, so that a wait that is interrupted leaves no half-added row."""
+        self._raise_error()
+        if len(self._batch) >= _BATCH_FRAMES or self._batch_bytes >= _BATCH_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._batch:
+            self._queue.put(self._batch)
+            self._batch, self._batch_bytes = [], 0
+
+    def finish(self) -> None:
+        self.flush()
+        self.stop()
+        self._raise_error()
+
+    def stop(self) -> None:
+        if self._thread.is_alive():
+            self._queue.put(None)
+            self._thread.join()
+
+    def _raise_error(self) -> None:
+        if self._error:
+            raise self._error
+
+    def _run(self) -> None:
+        batches = iter(self._queue.get, None)
+        try:
+            video = VideoWriter(self.path, self._spec)
+            try:
+                for batch in batches:
+                    with _CORES:
+                        for picture in batch:
+                            self._encode(video, picture)
+                if self.histogram.rows and not video.frames:
+                    self._write(video, np.zeros((*self._spec.size[::-1], 3), np.uint8))
+            finally:
+                video.close()
+        except BaseException as error:
+            self._error = error
+            for _ in batches:  # so that nobody waits for room
+                pass
+
+    def _encode(self, video: VideoWriter, picture: Picture | None) -> None:
+        row = self.histogram.rows
+        self.histogram.rows += 1
+        try:
+            rgb = picture.rgb() if picture else None
+        except ValueError:
+            rgb = None
+            self.undecoded.append(row)
+        if rgb is not None:
+            self._write(video, rgb)
+        elif video.frames:
+            video.repeat()
+
+    def _write(self, video: VideoWriter, rgb: Pixels) -> None:
+        if video.frames >= self._next_sample:
+            self.histogram.sample(rgb)
+            self._next_sample = video.frames + _SAMPLE_EVERY
+        video.write(rgb)
+        while video.frames < self.histogram.rows:  # the first picture stands in for those missing before it
+            video.repeat()

@@ -1,0 +1,150 @@
+"""Encodes RGB pictures into an mp4 that every trainer can seek in: constant rate, no B-frames, frequent keyframes."""
+
+from __future__ import annotations
+
+import io
+import os
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import IO, cast
+
+import av
+import cv2
+import numpy as np
+from av.codec.codec import UnknownCodecError
+from numpy.typing import NDArray
+
+from recorder.errors import InputError, suggest
+from recorder.meta.schema import Encoder
+
+Pixels = NDArray[np.uint8]
+
+_USUAL_ENCODER = {"h264": "libx264", "hevc": "libx265", "h265": "libx265", "av1": "libsvtav1"}
+_SEEKABLE = {"g": "6", "bf": "0"}
+_TUNING = {
+    # A fixed quantiser skips x264's rate analysis, a fifth of its work. It stays small on noisy cameras
+    # because the bits go to keyframes and colour, and the frames in between are too coarse to follow the noise.
+    "libx264": {
+        "preset": "ultrafast",
+        "tune": "psnr,zerolatency",
+        "qp": "24",
+        "i_qfactor": "0.5",
+        "chromaoffset": "-5",
+        "deblock": "0:0",
+    },
+    "libx265": {"preset": "ultrafast", "tune": "zerolatency", "crf": "22", "x265-params": "log-level=none:open-gop=0"},
+    "libsvtav1": {"preset": "12", "crf": "30", "g": "2"},
+}
+_RATE_OPTIONS = {"qp", "crf", "cq", "b", "q", "global_quality"}
+_BITS_PER_PIXEL = 0.4  # for other encoders, whose own default is far too low
+_BT601, _LIMITED_RANGE = 6, 1  # FFmpeg's numbers for what OpenCV's conversion produces
+
+
+@dataclass(frozen=True)
+class VideoSpec:
+    size: tuple[int, int]
+    fps: int
+    encoder: str
+    options: tuple[tuple[str, str], ...] = ()
+    pix_fmt: str = "yuv420p"
+
+    @classmethod
+    def of(cls, size: tuple[int, int], fps: int, encoder: Encoder, pix_fmt: str = "yuv420p") -> VideoSpec:
+        codec = _find(encoder)
+        options = _SEEKABLE | _TUNING.get(codec.name, {"b": str(round(_BITS_PER_PIXEL * size[0] * size[1] * fps))})
+        if _RATE_OPTIONS & encoder.options.keys():
+            options = {name: value for name, value in options.items() if name not in _RATE_OPTIONS}
+        formats = [supported.name for supported in codec.video_formats or ()]
+        if pix_fmt not in formats and "nv12" in formats:  # the same samples, as some hardware wants them
+            pix_fmt = "nv12"
+        return cls(size, fps, codec.name, tuple((options | encoder.options).items()), pix_fmt)
+
+
+def _find(encoder: Encoder) -> av.Codec:
+    name = encoder.codec.strip().lower()
+    try:
+        codec = av.Codec(_USUAL_ENCODER.get(name, name), "w")
+        if codec.type == "video":
+            return codec
+    except UnknownCodecError:
+        pass
+    known = [
+        *_USUAL_ENCODER,
+        *sorted(n for n in av.codecs_available if n.startswith(("h264_", "hevc_", "av1_", "libx26"))),
+    ]
+    raise InputError(f"FFmpeg has no video encoder {encoder.codec!r} here. {suggest(name, known)}")
+
+
+def codec_name(encoder: Encoder) -> str:
+    """What `info.json` calls this encoder's output."""
+    return _find(encoder).canonical_name
+
+
+class VideoWriter:
+    def __init__(self, file: Path | IO[bytes], spec: VideoSpec) -> None:
+        os.environ.setdefault("SVT_LOG", "1")  # errors only
+        cv2.setNumThreads(0)  # its pool spins while idle, and costs more than it saves on one picture
+        self._size = spec.size
+        self._container = av.open(str(file) if isinstance(file, Path) else file, "w", format="mp4")
+        stream = self._container.add_stream(spec.encoder, spec.fps, dict(spec.options))
+        self._stream = cast("av.VideoStream", stream)
+        self._stream.width, self._stream.height = spec.size
+        self._stream.pix_fmt = spec.pix_fmt
+        context = self._stream.codec_context
+        context.colorspace, context.color_range = _BT601, _LIMITED_RANGE
+        context.thread_count = 1  # cameras are encoded side by side instead
+        self._last: av.VideoFrame | None = None
+        self.frames = 0
+
+    def unused_options(self) -> list[str]:
+        self._stream.codec_context.open(strict=False)
+        return list(self._stream.codec_context.options)
+
+    def write(self, rgb: Pixels) -> None:
+        width, height = self._size
+        if rgb.shape[:2] != (height, width):
+            rgb = np.pad(rgb, ((0, height - rgb.shape[0]), (0, width - rgb.shape[1]), (0, 0)), "edge")
+        if width % 2 or height % 2:  # only in a dataset that another tool began
+            self._last = av.VideoFrame.from_ndarray(rgb, format="rgb24")
+        else:
+            planes = cast("Pixels", cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420))
+            self._last = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
+        self.repeat()
+
+    def repeat(self) -> None:
+        assert self._last is not None
+        self._last.pts = self.frames
+        self.frames += 1
+        self._container.mux(self._stream.encode(self._last))
+
+    def close(self) -> None:
+        with self._container:
+            self._container.mux(self._stream.encode(None))
+
+
+@cache
+def try_encoder(spec: VideoSpec) -> str:
+    """Encodes a few frames and reads them back, since an encoder is listed even where its hardware is absent.
+
+    Returns the pixel format that a reader will find.
+    """
+    file, frames = io.BytesIO(), 4
+    remedy = "Check its options and hardware, or leave the encoder at its default."
+    try:
+        writer = VideoWriter(file, spec)
+        if unused := writer.unused_options():
+            raise InputError(f"The encoder {spec.encoder} has no option {unused[0]!r}. Correct or remove it.")
+        for _ in range(frames):
+            writer.write(np.full((spec.size[1], spec.size[0], 3), 128, np.uint8))
+        writer.close()
+        with av.open(io.BytesIO(file.getvalue()), "r") as video:
+            read = [(frame.time, frame.format.name) for frame in video.decode(video=0)]
+    except InputError:
+        raise
+    except (av.FFmpegError, ValueError, IndexError) as error:
+        size = "{}x{}".format(*spec.size)
+        raise InputError(f"The encoder {spec.encoder} does not work here at {size}: {error}. {remedy}") from None
+    if len(read) != frames or any(abs(time - n / spec.fps) > 1e-5 for n, (time, _) in enumerate(read)):
+        raise InputError(f"The encoder {spec.encoder} drops or delays frames, which trainers cannot read. {remedy}")
+    return read[0][1]
