@@ -1,0 +1,40 @@
+# Needs only Python 3.10+ and make. Choose the Python with: make PYTHON=python3.12
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n 4 --dist worksteal
+
+.PHONY: demo install lint test test-all bench components
+
+demo: install
+	$(BIN)/recorder demo
+
+install: .venv/.core
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: .venv/.dev
+	$(PYTEST)
+
+test-all: test components
+	$(PYTEST) -n 2 -m heavy
+
+bench: .venv/.dev
+	$(BIN)/python -m tests.support.components lerobot-0.7.1
+	$(BIN)/python -m benchmarks $(ARGS)
+
+components: .venv/.dev
+	$(BIN)/python -m tests.support.components
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.core: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e .
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e ".[dev]"
+	touch .venv/.core $@

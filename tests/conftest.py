@@ -1,0 +1,35 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("tests.support")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def robot():
+    from tests.support.robot import Robot
+
+    with Robot() as publishing:
+        yield publishing
+
+
+@pytest.fixture
+def root(tmp_path):
+    return tmp_path / "data set é"
+
+
+@pytest.fixture(params=["v3.0", "v2.1"])
+def version(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """Datasets that other people recorded. They are not ours to ship, and must not be changed."""
+    folder = Path(__file__).parents[2] / "shared/data"
+    if not folder.is_dir():
+        pytest.skip("needs the sample datasets in ../shared/data")
+    return folder

@@ -1,0 +1,55 @@
+"""The heavy components that `make test-all` and `make bench` use, each in an environment of its own under .envs/.
+
+Run this module to set up all of them, or those named.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+PROJECT = Path(__file__).parents[2]
+COMPONENTS = {  # name: Python versions, requirements
+    "lerobot-0.7.1": (">=3.12,<3.14", ["lerobot[dataset]==0.7.1", "-e", str(PROJECT)]),
+    "lerobot-0.3.3": (">=3.10,<3.13", ["lerobot==0.3.3"]),
+}
+
+
+def python_of(name):
+    python = PROJECT / ".envs" / name / "bin/python"
+    assert python.exists(), f"{name} is not set up: run `make components`"
+    return python
+
+
+def run_in(name, script, *arguments, env=None):
+    """Runs a script of tests/scripts offline, and returns the JSON on the last line that it prints."""
+    command = [python_of(name), PROJECT / "tests/scripts" / script, *map(str, arguments)]
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(PROJECT / ".envs/hf"), "PYTHONPATH": str(PROJECT)}
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | offline | (env or {}))
+    assert done.returncode == 0, done.stderr[-4000:]
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def set_up(name):
+    versions, requirements = COMPONENTS[name]
+    folder = PROJECT / ".envs" / name
+    stamp, wanted = folder / "installed.txt", f"{requirements}\n{(PROJECT / 'pyproject.toml').read_text()}"
+    if stamp.exists() and stamp.read_text() == wanted:
+        return
+    print(f"Setting up {name} in {folder}", flush=True)
+    # uv takes a Python from PATH, to which we add pyenv's, and downloads one only if none fits.
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    path = os.pathsep.join([*map(str, sorted(pyenv.glob("versions/3.*/bin"))), os.environ["PATH"]])
+    env = {"UV_SYSTEM_CERTS": "1"} | dict(os.environ) | {"PATH": path}
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    if not (folder / "bin/python").exists():
+        subprocess.run([*uv, "venv", "--clear", "--no-project", "--python", versions, folder], env=env, check=True)
+    install = ["pip", "install", "--compile-bytecode", "--python", python_of(name), *requirements]
+    subprocess.run([*uv, *install], env=env, check=True)
+    stamp.write_text(wanted)
+
+
+if __name__ == "__main__":
+    for component in sys.argv[1:] or COMPONENTS:
+        set_up(component)

@@ -1,0 +1,125 @@
+"""A publisher on loopback whose faults a test can switch on. Each message shows which tick it was captured at."""
+
+import json
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass, field
+
+import msgpack
+import zmq
+
+from .pictures import BITS, SIZE, jpeg, numbered
+
+FPS = 30
+TICKS_PER_ROW = 4  # the arm runs at 120 Hz
+TICK_S = 1 / FPS / TICKS_PER_ROW
+
+
+def bound(context, endpoint="tcp://127.0.0.1:*", kind=zmq.PUB):
+    socket = context.socket(kind)
+    socket.linger = 0
+    socket.bind(endpoint)
+    return socket, socket.last_endpoint.decode()
+
+
+@dataclass
+class Link:
+    silent: bool = False
+    clock_offset_s: float = 0.0
+    late_ticks: int = 0
+    junk: deque = field(default_factory=deque)  # messages to send besides: bytes, or lists of frames
+    edit: object = None  # called with (tick, message); returns the message to send, or None to lose it
+    restart: bool = False
+
+
+class Robot:
+    """Picture n is captured with tick 4 n, and the first joint holds the tick. The action is the state negated."""
+
+    def __init__(self, cameras=("front",), size=SIZE):
+        self.cameras, self.size = cameras, size
+        self.camera, self.arm = Link(), Link()
+        self.encode = lambda number: jpeg(numbered(number, self.size))
+        self._context = zmq.Context()
+        self._sockets, self.endpoints = {}, {}
+        for name in ("camera", "arm", "keys"):
+            self._sockets[name], self.endpoints[name] = bound(self._context)
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._publish, daemon=True)
+
+    def __enter__(self):
+        self._began, self._began_wall = time.monotonic(), time.time()
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._stop.set()
+        self._thread.join()
+        self._context.destroy()
+
+    def tick(self):
+        return (time.monotonic() - self._began) / TICK_S
+
+    def press(self, key):
+        """Returns the tick at which it was pressed."""
+        self._sockets["keys"].send_string(key)
+        return self.tick()
+
+    def take(self, seconds, ending="c"):
+        start = self.press("c")
+        time.sleep(seconds)
+        return start, self.press(ending)
+
+    def profile(self, **changes):
+        def vector(field_name):
+            joints = {"source": "arm", "field": field_name, "names": ["tick", "half"]}
+            return {"parts": {"arm": joints, "gripper": {"source": "arm", "field": "hand.grip", "size": 1}}}
+
+        arm = {"protocol": "msgpack", "topic": "state", "time_field": "t", "counter_field": "n"}
+        return {
+            "name": "test_rig",
+            "robot_type": "test_arm",
+            "fps": FPS,
+            "sources": {
+                "cams": {"endpoint": self.endpoints["camera"], "protocol": "gr00t-camera"},
+                "arm": {"endpoint": self.endpoints["arm"], **arm},
+            },
+            "cameras": {name: {"source": "cams"} for name in self.cameras},
+            "features": {"observation.state": vector("q"), "action": vector("target")},
+            "controls": {"zmq_keys": self.endpoints["keys"]},
+        } | changes
+
+    def write_profile(self, folder, profile=None, **changes):
+        path = folder / "rig.yaml"
+        path.write_text(json.dumps(profile or self.profile(**changes)))
+        return path
+
+    def _publish(self):
+        now = 0
+        while not self._stop.wait(max(0, self._began + now * TICK_S - time.monotonic())):
+            self._send("arm", self.arm, now - self.arm.late_ticks, b"state", self._state)
+            if (now - self.camera.late_ticks) % TICKS_PER_ROW == 0:
+                self._send("camera", self.camera, now - self.camera.late_ticks, b"", self._pictures)
+            now += 1
+
+    def _send(self, name, link, tick, topic, compose):
+        if link.restart:
+            self._sockets[name].close()
+            time.sleep(0.05)
+            self._sockets[name], link.restart = bound(self._context, self.endpoints[name])[0], False
+        while link.junk:
+            junk = link.junk.popleft()
+            self._sockets[name].send_multipart(junk if isinstance(junk, list) else [junk])
+        if link.silent or tick < 0:
+            return
+        message = compose(tick, self._began_wall + tick * TICK_S + link.clock_offset_s)
+        edit = link.edit
+        if (message := edit(tick, message) if edit else message) is not None:
+            self._sockets[name].send(topic + msgpack.packb(message))
+
+    def _state(self, tick, stamp):
+        return {"t": stamp, "n": tick, "q": [tick, tick / 2], "target": [-tick, -tick / 2], "hand": {"grip": 0.25}}
+
+    def _pictures(self, tick, stamp):
+        picture = self.encode(tick // TICKS_PER_ROW % 2**BITS)
+        return {"timestamps": dict.fromkeys(self.cameras, stamp), "images": dict.fromkeys(self.cameras, picture)}
