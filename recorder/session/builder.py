@@ -13,6 +13,7 @@ import shutil
 import sys
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,24 +29,31 @@ from recorder.writers.store import Store, open_store
 from recorder.writers.workspace import Workspace
 
 _NAP_S = 0.5  # between looks at a journal that is being written; fewer, longer bursts of work cost less
+_RETRY_FULL_DISK_S = 60
 
 
 class Builder:
-    def __init__(self, orders: Orders, output: int) -> None:
+    def __init__(self, orders: Orders, lines: Iterable[bytes], output: int) -> None:
         self._orders, self._output = orders, output
         self._workspace = Workspace(orders.root)
+        self._unreported = dict.fromkeys(orders.unreported)
         self._setups: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._news, self._input_ended = threading.Event(), threading.Event()
-        threading.Thread(target=self._listen, name="input", daemon=True).start()
+        threading.Thread(target=self._listen, args=[lines], name="input", daemon=True).start()
 
     def report(self, report: Report) -> None:
+        if isinstance(report, Committed):
+            self._unreported.pop(report.take, None)
         line = memoryview(report.model_dump_json().encode() + b"\n")
         with suppress(BrokenPipeError):  # the recorder is gone, and its takes still count
             while line:
                 line = line[os.write(self._output, line) :]
 
     def run(self) -> None:
+        self._input_ended.wait(self._orders.pause_s)
         while True:
+            # Noted first: an interrupted plan, or an earlier run's builder, is about to store some of them.
+            self._unreported |= dict.fromkeys(map(take_of, self._workspace.journal_files()))
             try:
                 with open_store(self._workspace, lambda text: self.report(Notice(event="info", message=text))) as store:
                     self._work(store)
@@ -56,12 +64,13 @@ class Builder:
 
     def _work(self, store: Store) -> None:
         self.report(Counted(episodes=store.episodes))
-        if self._orders.unreported or self._workspace.journal_files():
+        if self._unreported:
             self._settle_committed(store)
         while True:
             ended = self._input_ended.is_set()
             journal = next((path for path in self._workspace.journal_files() if self._is_wanted(path)), None)
             if journal:
+                self._unreported[take_of(journal)] = None
                 self.report(Building(take=take_of(journal)))
                 TakeBuilder(journal, store, self.report, self._nap).build()
             elif ended:
@@ -79,7 +88,7 @@ class Builder:
         for journal in self._workspace.journal_files():
             if take_of(journal) in records:
                 journal.unlink()
-        for take in self._orders.unreported:
+        for take in list(self._unreported):
             if take in records:
                 self.report(Committed.of(records[take]))
 
@@ -88,9 +97,9 @@ class Builder:
 
     def _wait_for_room(self) -> bool:
         """False if the session ends first."""
+        free, retry_at = shutil.disk_usage(self._workspace.root).free, time.monotonic() + _RETRY_FULL_DISK_S
         self.report(Notice(event="error", message="The disk is full. Free some space; takes wait in their journals."))
-        free = shutil.disk_usage(self._workspace.root).free
-        while shutil.disk_usage(self._workspace.root).free < free + RESERVE_BYTES:
+        while shutil.disk_usage(self._workspace.root).free < free + RESERVE_BYTES and time.monotonic() < retry_at:
             if self._input_ended.is_set():
                 return False
             time.sleep(_NAP_S)
@@ -100,9 +109,8 @@ class Builder:
         self._news.wait(seconds)
         self._news.clear()
 
-    def _listen(self) -> None:
-        # Not sys.stdin, whose lock this thread would still hold as the interpreter exits.
-        for line in os.fdopen(os.dup(0), "rb"):
+    def _listen(self, lines: Iterable[bytes]) -> None:
+        for line in lines:
             if line.strip():
                 self._setups.put(line)
             self._news.set()
@@ -114,7 +122,8 @@ def main() -> int:
     os.nice(10)
     output = os.dup(1)
     os.dup2(2, 1)  # whatever an encoder prints is not a report
-    builder = Builder(Orders.model_validate_json(sys.argv[1]), output)
+    lines = os.fdopen(os.dup(0), "rb")  # not sys.stdin, whose lock a thread would still hold as the interpreter exits
+    builder = Builder(Orders.model_validate_json(sys.argv[1]), lines, output)
     try:
         builder.run()
     except Exception as error:

@@ -3,45 +3,82 @@
 from __future__ import annotations
 
 import fcntl
+import io
+import mmap
 import os
+import re
 import struct
+import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import IO, cast
 
 import msgpack
+from mcap.data_stream import ReadDataStream
 from mcap.exceptions import EndOfFile, McapError
-from mcap.records import Channel, Chunk, DataEnd, Message
-from mcap.records import Header as McapHeader
-from mcap.stream_reader import MAGIC_SIZE, StreamReader, breakup_chunk
+from mcap.opcode import Opcode
+from mcap.records import Channel, Chunk, McapRecord, Message
+from mcap.stream_reader import MAGIC_SIZE, breakup_chunk
 
 from recorder.session.journal import HEADER_TOPIC, MARK_TOPIC, Header, Item, Mark, Wire
 
 _MAX_RECORD_BYTES = 2**27
 _RECORD_START = struct.Struct("<BQ")  # opcode and length
-_DAMAGE = (McapError, ValueError, struct.error)
+# Opcode, length and two times; size; checksum; no compression; the size again.
+_CHUNK_START = re.compile(rb"\x06.{24}(.{8}).{4}\x00{4}\1", re.DOTALL)
+_DAMAGE = (McapError, ValueError, OverflowError, struct.error)
 
 
 class JournalReader:
+    """Walks the records itself: mcap's reader passes over zeros in silence, and cannot carry on after damage."""
+
     def __init__(self, path: Path, wait: Callable[[], None]) -> None:
         self._path = path
         self._wait = wait  # for more to be written
         self._topics: dict[int, str] = {}
-        self._understood = MAGIC_SIZE  # bytes, up to the end of the last sound record
-        self._bad_chunks = 0
         self.damaged = False  # beyond a torn end: there is data in it that could not be read
 
     def chunks(self) -> Iterator[list[Item]]:
+        """Every chunk that is sound, none of them empty."""
         with self._path.open("rb") as self._file:
-            stream = StreamReader(cast("IO[bytes]", self), emit_chunks=True, record_size_limit=_MAX_RECORD_BYTES)
-            for chunk in self._sound_chunks(stream):
-                yield list(self._items(chunk))
+            for records in self._sound_chunks():
+                if items := list(self._items(records)):
+                    yield items
+                    if isinstance(items[-1], Mark) and items[-1].kind == "end":
+                        return
 
-    def read(self, size: int) -> bytes:
-        """For mcap: all of `size`, waiting for it as long as the journal has a writer."""
-        if size > _MAX_RECORD_BYTES:
-            raise EndOfFile
+    def _sound_chunks(self) -> Iterator[list[McapRecord]]:
+        start, torn_at = MAGIC_SIZE, None
+        while True:
+            try:
+                records = self._record_at(start)
+            except _DAMAGE:
+                torn_at = torn_at or start
+                if (found := self._chunk_after(start)) is None:
+                    self.damaged = self.damaged or self._has_data_after_record(torn_at)
+                    return
+                start = found
+            else:
+                start = self._file.tell()
+                self.damaged = torn_at is not None
+                yield records
+
+    def _record_at(self, start: int) -> list[McapRecord]:
+        self._file.seek(start)
+        opcode, length = _RECORD_START.unpack(self._read(_RECORD_START.size))
+        if opcode != (Opcode.HEADER if start == MAGIC_SIZE else Opcode.CHUNK) or length > _MAX_RECORD_BYTES:
+            raise ValueError("not the record that belongs here")
+        body = io.BytesIO(self._read(length))
+        if opcode == Opcode.HEADER:
+            return []
+        chunk = Chunk.read(ReadDataStream(body))
+        # To mcap, a checksum that has been zeroed means that there is nothing to check.
+        if body.read(1) or not chunk.data or zlib.crc32(chunk.data) != chunk.uncompressed_crc:
+            raise ValueError("a damaged chunk")
+        return breakup_chunk(chunk)
+
+    def _read(self, size: int) -> bytes:
+        """All of `size`, waiting for it as long as the journal has a writer."""
         data = self._file.read(size)
         while len(data) < size:
             live = self._has_writer()  # asked first, or the writer's last bytes could slip in between
@@ -59,36 +96,24 @@ class JournalReader:
             return True
         return False
 
-    def _sound_chunks(self, stream: StreamReader) -> Iterator[list[object]]:
-        try:
-            for record in stream.records:
-                if isinstance(record, DataEnd):
-                    self.damaged = self._bad_chunks > 0
-                    return
-                if isinstance(record, McapHeader):
-                    self._understood = self._file.tell()
-                elif isinstance(record, Chunk):
-                    try:
-                        records = breakup_chunk(record, validate_crc=True)
-                    except _DAMAGE:
-                        self._bad_chunks += 1
-                        continue
-                    if records:
-                        self.damaged, self._understood = self._bad_chunks > 0, self._file.tell()
-                        yield list(records)
-        except _DAMAGE:
-            pass
-        self.damaged = self.damaged or self._has_data_after_torn_record()
+    def _chunk_after(self, start: int) -> int | None:
+        while self._has_writer():
+            self._wait()
+        if self._file.seek(0, os.SEEK_END) <= start:
+            return None
+        with mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            found = _CHUNK_START.search(content, start + 1)
+            return found.start() if found else None
 
-    def _has_data_after_torn_record(self) -> bool:
+    def _has_data_after_record(self, start: int) -> bool:
         """A crash tears the last record, and a power cut may add zeros. Anything else is damage."""
-        self._file.seek(self._understood)
+        self._file.seek(start)
         opcode, length = _RECORD_START.unpack(self._file.read(_RECORD_START.size).ljust(_RECORD_START.size, b"\0"))
         if opcode and length <= _MAX_RECORD_BYTES:
             self._file.seek(length, os.SEEK_CUR)
         return any(block.strip(b"\0") for block in iter(partial(self._file.read, 2**20), b""))
 
-    def _items(self, records: list[object]) -> Iterator[Item]:
+    def _items(self, records: list[McapRecord]) -> Iterator[Item]:
         for record in records:
             if isinstance(record, Channel):
                 self._topics[record.id] = record.topic

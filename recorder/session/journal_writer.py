@@ -34,12 +34,16 @@ class JournalFile:
         self._channels: dict[str, int] = {}
         unlocked = path.with_suffix(".new")
         self._file = self._patiently(lambda: unlocked.open("wb", buffering=0))
-        fcntl.flock(self._file, fcntl.LOCK_EX)
-        self._patiently(partial(unlocked.rename, path))
         # Chunks carry checksums, without which a tail that a power cut filled with zeros would read as data.
         output = cast("IO[bytes]", self)
         self._mcap = Writer(output, compression=CompressionType.NONE, index_types=IndexType.CHUNK, chunk_size=2**22)
-        self._mcap.start()
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX)
+            self._patiently(partial(unlocked.rename, path))
+            self._mcap.start()
+        except OSError:
+            self.close()  # or the builder would wait for it for ever
+            raise
 
     def add(self, items: list[Item]) -> None:
         for item in items:

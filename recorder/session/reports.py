@@ -18,6 +18,7 @@ class Orders(BaseModel):
     root: str
     skip: list[str] = []  # takes that keep failing
     unreported: list[str] = []  # takes that an earlier builder may have committed as it died
+    pause_s: float = 0  # before it begins, when builders keep dying
 
 
 class Prepared(BaseModel):
@@ -44,6 +45,14 @@ class Empty(BaseModel):
     take: str
 
 
+class Unreadable(BaseModel):
+    """No row of it can ever be built, so its journal is out of the way of later runs."""
+
+    event: Literal["unreadable"] = "unreadable"
+    take: str
+    kept_at: str
+
+
 class Failed(BaseModel):
     """The builder's last words."""
 
@@ -51,5 +60,5 @@ class Failed(BaseModel):
     message: str
 
 
-Report = Prepared | Counted | Building | Empty | Failed | Committed | Notice
+Report = Prepared | Counted | Building | Empty | Unreadable | Failed | Committed | Notice
 REPORT: TypeAdapter[Report] = TypeAdapter(Annotated[Report, Field(discriminator="event")])

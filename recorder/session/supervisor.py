@@ -7,9 +7,8 @@ import select
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +17,7 @@ import recorder
 from recorder.errors import RecorderError
 from recorder.meta.ledger import Committed
 from recorder.session.events import Event, Finished, Notice
-from recorder.session.reports import REPORT, Building, Counted, Empty, Failed, Orders, Prepared, Report
+from recorder.session.reports import REPORT, Building, Counted, Empty, Failed, Orders, Prepared, Report, Unreadable
 from recorder.session.setup import Setup
 from recorder.session.tally import Tally
 from recorder.writers.workspace import Workspace
@@ -87,7 +86,7 @@ class Supervisor:
         left = self._workspace.journal_files()
         if left:
             message = (
-                f"{len(left)} takes could not be stored, and are safe in {self._workspace.journals}. "
+                f"Takes that could not be stored: {len(left)}. They are safe in {self._workspace.journals}. "
                 f"Mend the cause, then run `recorder recover {root}`."
             )
             self._emit(Notice(event="error", message=message))
@@ -97,28 +96,28 @@ class Supervisor:
 
     def _start(self) -> None:
         skip = [take for take, deaths in self._deaths.items() if take and deaths >= _ATTEMPTS]
-        orders = Orders(root=str(self._workspace.root), skip=skip, unreported=self.tally.pending)
+        pause_s = min(max(0, self._deaths[None] - _ATTEMPTS + 1), 10)
+        orders = Orders(root=str(self._workspace.root), skip=skip, unreported=self.tally.pending, pause_s=pause_s)
         self._unread = b""
         self._building: str | None = None
         self._last_words: str | None = None
-        self._printed = tempfile.TemporaryFile()  # noqa: SIM115
-        mask = signal.pthread_sigmask(
-            signal.SIG_BLOCK, STOP_SIGNALS
-        )  # which the builder inherits, from its first instant
+        package_home = Path(recorder.__file__).parents[1]
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)  # the builder inherits this
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", "recorder.session.builder", orders.model_dump_json()],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=self._printed,
-                cwd=Path(recorder.__file__).parents[
-                    1
-                ],  # `-m` imports from there, and the user's folder may hold anything
+                stderr=subprocess.PIPE,  # a temporary file would need room on a disk that may be full
+                cwd=package_home,  # `-m` imports from there, and the user's folder may hold anything
                 env=os.environ | _ENVIRONMENT,
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        self._printed: deque[bytes] = deque(maxlen=1)
+        self._drain = threading.Thread(target=self._printed.extend, args=[self._process.stderr], daemon=True)
+        self._drain.start()
         if self._finishing:
             self.finish()
         elif self._setup and not self.prepared:
@@ -145,6 +144,11 @@ class Supervisor:
             self._building = None
             self.tally.settle(report.take, "empty")
             self._emit(Notice(event="warning", message="The take was empty, so nothing was stored.", take=report.take))
+        elif isinstance(report, Unreadable):
+            self._building = None
+            self.tally.settle(report.take, "failed")
+            message = f"The journal of take {report.take} is too damaged to store. It is kept at {report.kept_at}."
+            self._emit(Notice(event="error", message=message, take=report.take))
         elif isinstance(report, Prepared):
             self.prepared = True
         elif isinstance(report, Failed):
@@ -153,9 +157,9 @@ class Supervisor:
             self._emit(report)
 
     def _ended(self, status: int) -> None:
-        with self._printed, self._input_lock, self._process:
-            self._printed.seek(max(0, self._printed.seek(0, os.SEEK_END) - 300))
-            printed = self._printed.read().decode(errors="replace").strip().rpartition("\n")[2]
+        self._drain.join(1)
+        with self._input_lock, self._process:
+            printed = b"".join(self._printed)[-300:].decode(errors="replace").strip()
         if status == 0 and self._finishing:
             self.done = True
             return

@@ -7,13 +7,12 @@ from contextlib import closing
 from datetime import datetime, timezone
 from pathlib import Path
 
-from recorder.errors import RecorderError
 from recorder.meta.ledger import Record, StreamHealth
 from recorder.meta.schema import IMAGE_PREFIX
 from recorder.session.events import Notice
 from recorder.session.journal import Header, Item, Mark, Wire, take_of
 from recorder.session.journal_reader import JournalReader
-from recorder.session.reports import Building, Counted, Empty, Report
+from recorder.session.reports import Building, Counted, Empty, Report, Unreadable
 from recorder.session.rows import RowMaker
 from recorder.writers.episode import Episode
 from recorder.writers.store import Store
@@ -23,17 +22,16 @@ class TakeBuilder:
     def __init__(self, journal: Path, store: Store, report: Callable[[Report], None], wait: Callable[[], None]) -> None:
         self._journal, self._store, self._report = journal, store, report
         self._take = take_of(journal)
+        self._aside = journal.with_suffix(".damaged")
         self._reader = JournalReader(journal, wait)
         self._reason: str | None = "recovered"  # until the journal shows a verdict
         self._health: dict[str, StreamHealth] = {}
-        self._ended = False
+        self._marks: set[str] = set()
 
     def build(self) -> None:
         chunks = self._reader.chunks()
         header = next(chunks, [None])[0]
         if not isinstance(header, Header):
-            if self._reader.damaged or header is not None:
-                raise RecorderError("its journal is damaged at the start")
             self._drop()
             return
         template = self._store.adopt(header.setup.dataset_schema())
@@ -42,8 +40,6 @@ class TakeBuilder:
             self._follow(chunks, rows, episode)
             if len(episode):
                 self._commit(header, rows, episode)
-            elif self._reader.damaged:
-                raise RecorderError("its journal is damaged before the first row")
             else:
                 self._drop()
 
@@ -59,19 +55,18 @@ class TakeBuilder:
             if len(episode) - reported >= fps:
                 reported = len(episode)
                 self._report_progress(rows, episode)
-        if not self._ended:
+        if not {"stop", "end"} <= self._marks:
             rows.aligner.cut_short()
         rows.make_rows(final=True)
 
     def _note(self, mark: Mark, rows: RowMaker) -> None:
+        self._marks.add(mark.kind)
         if mark.kind == "stop":
             rows.aligner.stop_ns = mark.at_ns
         elif mark.kind == "verdict":
             self._reason = mark.reason
         elif mark.kind == "health":
             self._health = mark.health
-        else:
-            self._ended = True
 
     def _commit(self, header: Header, rows: RowMaker, episode: Episode) -> None:
         profile = header.setup.profile
@@ -96,9 +91,9 @@ class TakeBuilder:
         )
         rate = contents.stored_rate(profile.fps)
         if self._reader.damaged:
-            episode.plan.put(kept := self._journal.with_suffix(".damaged"), self._journal)
+            episode.plan.put(self._aside, self._journal)
             self._warn(
-                f"Part of the journal of take {self._take} is unreadable. The rest is stored; it stays at {kept}."
+                f"Part of the journal of take {self._take} is unreadable. The rest is stored; it stays at {self._aside}."
             )
         in_place = profile.discards == "flag"
         committed = self._store.commit(episode, contents, record, in_place=in_place, used=[self._journal])
@@ -108,8 +103,12 @@ class TakeBuilder:
             self._warn(note)
 
     def _drop(self) -> None:
-        self._report(Empty(take=self._take))
-        self._journal.unlink()
+        if self._reader.damaged:
+            self._report(Unreadable(take=self._take, kept_at=str(self._aside)))
+            self._journal.replace(self._aside)
+        else:
+            self._report(Empty(take=self._take))
+            self._journal.unlink()
 
     def _report_progress(self, rows: RowMaker, episode: Episode) -> None:
         stale = {stream: flags.count(1) for stream, flags in rows.stale.items()}

@@ -29,6 +29,7 @@ class Tally:
         self.outcomes: Counter[str] = Counter()
         self._pending: dict[str, _Take] = {}
         self._settled: list[_Take] = []
+        self._stored: set[str] = set()
         self._stale: Counter[str] = Counter()
 
     @property
@@ -48,8 +49,11 @@ class Tally:
 
     def committed(self, committed: Committed) -> bool:
         """False if that was known."""
-        if take := self._pending.get(committed.take):
-            take.reason, take.episode_index = committed.reason, committed.episode_index
+        if committed.take in self._stored:
+            return False
+        self._stored.add(committed.take)
+        take = self.add(committed.take)
+        take.reason, take.episode_index = committed.reason, committed.episode_index
         return self.settle(committed.take, committed.verdict)
 
     def settle(self, take_id: str, state: Literal["kept", "discarded", "empty", "failed"]) -> bool:

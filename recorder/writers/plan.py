@@ -37,6 +37,7 @@ class Plan:
         self._workspace = workspace
         self._root = workspace.root
         self._steps: list[Step] = []
+        self._deleted: set[str] = set()
         self.folder = workspace.stage / secrets.token_hex(6)
         make_folder(self.folder)
 
@@ -45,7 +46,11 @@ class Plan:
         return self.folder / secrets.token_hex(6)
 
     def put(self, target: Path, staged: Path) -> None:
-        self._steps.append(Step(do="put", target=self._relative(target), staged=self._relative(staged)))
+        name = self._relative(target)
+        if name in self._deleted:  # repeated after a crash, that deletion would take the new file
+            self._deleted.remove(name)
+            self._steps.remove(Step(do="delete", target=name))
+        self._steps.append(Step(do="put", target=name, staged=self._relative(staged)))
 
     def write(self, target: Path, data: bytes) -> None:
         self.put(target, self._stage(data))
@@ -66,7 +71,9 @@ class Plan:
             self._steps.append(Step(do="append", target=self._relative(target), staged=staged, offset=offset))
 
     def delete(self, target: Path) -> None:
-        self._steps.append(Step(do="delete", target=self._relative(target)))
+        if (name := self._relative(target)) not in self._deleted:
+            self._deleted.add(name)
+            self._steps.append(Step(do="delete", target=name))
 
     def commit(self) -> None:
         written = self._stage(_STEPS.dump_json(self._steps))
@@ -103,6 +110,10 @@ def finish_plan(workspace: Workspace) -> bool:
         # A dataset may come from anywhere, with a plan and links in it.
         if not (workspace.root / inside(workspace.root, name)).parent.resolve().is_relative_to(workspace.root):
             raise DatasetError(f"{workspace.plan} leads outside the dataset, by {name!r}. Remove that plan.")
+    # Whoever died may not have synced the plan's name, or a folder that they had just made.
+    folders = {workspace.root / parent for step in steps for parent in Path(step.target).parents}
+    for folder in filter(Path.exists, {workspace.folder, *folders}):
+        sync(folder)
     _carry_out(workspace, steps)
     return True
 

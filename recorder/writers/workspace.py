@@ -109,9 +109,10 @@ class Workspace:
             raise DatasetError(f"{self.root} is a file. Choose a new or empty folder, or a dataset.")
         if any(path.is_symlink() for path in (self.folder, self.journals, self.stage, self._owner)):
             raise DatasetError(f"{self.folder} is or holds a link, which could lead outside the dataset. Remove it.")
+        unfinished = self.has_unfinished_work()  # asked first, as a builder may be finishing the first commit
         if (self.root / INFO).exists():
             read_info(self.root)
-        elif self.root.exists() and not self.has_unfinished_work():
+        elif self.root.exists() and not unfinished:
             others = sorted({path.name for path in self.root.iterdir()} - _LITTER)
             if others:
                 raise DatasetError(
