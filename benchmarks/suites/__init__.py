@@ -1,0 +1,14 @@
+"""To add a suite, write a module here with `run(options)`, which yields tables, and name it below."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+SUITES = ("record", "scale")
+
+
+@dataclass(frozen=True)
+class Options:
+    scratch: Path  # an empty folder, deleted after the suite
+    video: Path | None = None
+    quick: bool = False
+    long: bool = False
