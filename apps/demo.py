@@ -33,7 +33,7 @@ def demo(folder: Path, manual: bool) -> None:
     command = shlex.quote(sys.argv[0])
     hints = {
         f"{command} demo --manual": "press the keys yourself",
-        f"{command} record --help": "record your own robot; docs/profiles.md says how to describe it",
+        f"{command} record --help": "your own robot: see docs/profiles.md",
     }
     if workspace.root.exists():
         click.echo(printable(f"The dataset is in {folder}, and its discarded takes in {folder / 'discarded'}."))

@@ -39,8 +39,9 @@ class Typed(BaseModel):
             if name in tidy:
                 raise ValueError(f"{name!r} is given twice. Keep one.")
             choices = _choices(cls.model_fields[name].annotation)
-            if choices and isinstance(value, str):
-                value = value.strip().lower()
+            if choices and isinstance(value, str | float):
+                value = str(value).strip().lower()
+                value = f"v{value}" if f"v{value}" in choices else value  # as in `format: 2.1`
                 if value not in choices:
                     raise ValueError(f"{name} cannot be {value!r}. {suggest(value, choices)}")
             tidy[name] = value

@@ -87,7 +87,7 @@ class Aligner(Generic[T]):
         self._first: int | None = None
         self._rows = 0
         self._last_lead: int | None = None
-        self._newest = 0
+        self._newest = self._moment = 0
         # Time that capture was running. After a stall of its own, streams catch up one by one; none was silent.
         self._awake = self._received = 0
 
@@ -123,8 +123,7 @@ class Aligner(Generic[T]):
             if not final and not self._settled(instant + round(lead.reach) + _LOOK_AHEAD):
                 return
             pick = self._lead_pick(instant)
-            is_new = pick is not None and not pick.stale and pick.time_ns != self._last_lead
-            moment = pick.time_ns if pick and is_new else instant
+            moment = self._moment = max(self._moment, self._moment_of(pick, instant))
             # Where rows follow the lead one for one, takes that meet share out its samples exactly.
             if (moment if self._stride == 1 else instant) >= self.stop_ns:
                 return
@@ -134,6 +133,12 @@ class Aligner(Generic[T]):
             for samples in self._streams.values():
                 samples.forget_before(instant - round(lead.reach))
             yield Row(moment, picks)
+
+    def _moment_of(self, lead: Pick[T] | None, instant: int) -> int:
+        """A very slow lead shows a sample rows before its time. Going there would make the others run backwards."""
+        if lead is None or lead.stale or lead.time_ns == self._last_lead:
+            return instant
+        return lead.time_ns if lead.time_ns - instant < 1.25 * SECOND / self._fps else instant
 
     def _settled(self, moment: int) -> bool:
         if self._newest - moment > _MOST_HELD:

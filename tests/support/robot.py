@@ -7,6 +7,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 import msgpack
+import numpy as np
 import zmq
 
 from .pictures import BITS, SIZE, jpeg, numbered
@@ -123,3 +124,11 @@ class Robot:
     def _pictures(self, tick, stamp):
         picture = self.encode(tick // TICKS_PER_ROW % 2**BITS)
         return {"timestamps": dict.fromkeys(self.cameras, stamp), "images": dict.fromkeys(self.cameras, picture)}
+
+
+def assert_paired(episode, camera="front"):
+    """Every picture once, each beside the state and action of its own moment."""
+    shown, ticks = episode.shown(camera), episode["observation.state"][:, 0]
+    assert set(np.diff(shown)) <= {1}
+    assert np.abs(ticks - shown * TICKS_PER_ROW).max() <= 1
+    assert np.array_equal(episode["action"][:, :2], -episode["observation.state"][:, :2])
