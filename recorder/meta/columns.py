@@ -12,6 +12,7 @@ from recorder.errors import DatasetError
 from recorder.meta.schema import Feature
 
 Array = NDArray[Any]
+_ROW_GROUP_BYTES = 64_000_000  # only pictures in the table make an episode larger
 
 
 def to_arrow(values: Array, feature: Feature) -> pa.Array:
@@ -50,7 +51,12 @@ def read_parquet(path: Path, columns: Sequence[str] | None = None, *, schema_onl
         raise DatasetError(f"{path} is missing or damaged ({error}). Restore it, or use another folder.") from None
 
 
+def write_parquet(table: pa.Table, sink: Path | pa.NativeFile) -> None:
+    rows = max(1, len(table) // (1 + table.nbytes // _ROW_GROUP_BYTES))
+    pq.write_table(table, sink, use_dictionary=False, write_statistics=False, row_group_size=rows)
+
+
 def parquet_bytes(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, use_dictionary=False, write_statistics=False, row_group_size=max(1, len(table)))
+    write_parquet(table, sink)
     return bytes(sink.getvalue())

@@ -52,8 +52,14 @@ class Info(BaseModel):
         return {key: feature for key, feature in self.features.items() if feature.is_video}
 
     @property
+    def stills(self) -> dict[str, Feature]:
+        """Cameras that are kept in the frame table."""
+        return {key: feature for key, feature in self.features.items() if feature.dtype == "image"}
+
+    @property
     def columns(self) -> dict[str, Feature]:
-        return {key: feature for key, feature in self.features.items() if not feature.is_video}
+        """All but pictures."""
+        return {key: feature for key, feature in self.features.items() if not feature.is_picture}
 
 
 def json_bytes(content: Any) -> bytes:

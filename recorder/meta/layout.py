@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -57,15 +57,15 @@ class Layout(ABC):
     def tasks(self) -> dict[int, str]:
         return self._read_tasks()
 
-    def task_index(self, text: str) -> int:
-        """Adds the task if it is new."""
-        for index, known in self.tasks.items():
-            if known == text:
-                return index
-        index = max(self.tasks, default=-1) + 1
-        self.tasks[index] = self._new_tasks[index] = text
+    def task_indices(self, texts: Iterable[str]) -> dict[str, int]:
+        """By text. Adds the tasks that are new."""
+        indices = {text: index for index, text in reversed(self.tasks.items())}
+        new = [text for text in dict.fromkeys(texts) if text not in indices]
+        for index, text in enumerate(new, max(self.tasks, default=-1) + 1):
+            self.tasks[index] = self._new_tasks[index] = text
+            indices[text] = index
         self.info.total_tasks = len(self.tasks)
-        return index
+        return indices
 
     def add(self, length: int, tasks: list[str], stats: dict[str, Stats]) -> Entry:
         """Gives the next episode its number and files of its own."""
@@ -81,6 +81,11 @@ class Layout(ABC):
         changes = list(self._changes())
         self._new_tasks = {}
         return changes
+
+    @staticmethod
+    def stats_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+        """The shape of each statistic of a column."""
+        return shape
 
     @abstractmethod
     def episodes(self) -> list[Entry]: ...

@@ -22,6 +22,7 @@ EPISODES = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 # A commit rewrites the last episodes file, so it must stay small. But not tiny: LeRobot's merge of
 # a dataset with several of them leaves one that its own `delete_episodes` cannot edit.
 EPISODES_PER_FILE = 500
+_FILE_SIZES = {"data_files_size_in_mb": 100, "video_files_size_in_mb": 200}  # for LeRobot's own writers
 
 # LeRobot takes each prompt from the pandas index; without this, every prompt becomes "0", "1"...
 _TASK_IS_INDEX = {
@@ -54,6 +55,10 @@ class LayoutV3(Layout):
         super().__init__(root, info)
         self._new_rows: list[Row] = []
 
+    @staticmethod
+    def stats_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+        return shape[-1:]  # LeRobot pools the other axes, and cannot append to statistics of another shape
+
     def episodes(self) -> list[Entry]:
         rows = [row for path in self._episode_files() for row in self._rows(read_parquet(path))]
         return [self._entry(row) for row in rows[: self.info.total_episodes]]  # rows past the total are not committed
@@ -79,8 +84,9 @@ class LayoutV3(Layout):
         row: Row = {"episode_index": self.info.total_episodes, "tasks": tasks, "length": length}
         row |= _prefixed("data", self._after(last and _place(last, "data")))
         row |= {"dataset_from_index": first_row, "dataset_to_index": first_row + length}
-        for prefix in (f"videos/{key}" for key in self.info.videos):
-            row |= _prefixed(prefix, self._after(last and _place(last, prefix)))
+        for key in self.info.videos:
+            prefix = f"videos/{key}"
+            row |= _prefixed(prefix, self._unused(key, self._after(last and _place(last, prefix))))
             row |= _prefixed(prefix, {"from_timestamp": 0.0, "to_timestamp": length / self.info.fps})
         for key, stat in stats.items():
             row |= _prefixed(f"stats/{key}", stat)
@@ -88,6 +94,8 @@ class LayoutV3(Layout):
         return self._entry(row)
 
     def _changes(self) -> Iterator[Change]:
+        for name, default in _FILE_SIZES.items():
+            setattr(self.info, name, getattr(self.info, name, default))
         if self._new_tasks:
             tasks = pa.table({"task_index": list(self.tasks), "task": list(self.tasks.values())})
             yield Change(TASKS, parquet_bytes(tasks.replace_schema_metadata({"pandas": json.dumps(_TASK_IS_INDEX)})))
@@ -138,6 +146,14 @@ class LayoutV3(Layout):
         size = self.info.chunks_size
         chunk, file = divmod(place["chunk_index"] * size + place["file_index"] + 1 if place else 0, size)
         return {"chunk_index": chunk, "file_index": file}
+
+    def _unused(self, key: str, place: Place) -> Place:
+        """From this video file on. After an edit by another tool, the last episode's need not be the last."""
+        if (self.root / self._video_file(key, **place)).exists():
+            used = {entry.videos[key].path for entry in self.episodes()}
+            while self._video_file(key, **place) in used:
+                place = self._after(place)
+        return place
 
     def _entry(self, row: Row) -> Entry:
         try:

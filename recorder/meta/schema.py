@@ -46,6 +46,10 @@ class Feature(BaseModel):
         return self.dtype == "video"
 
     @property
+    def is_picture(self) -> bool:
+        return self.dtype in ("video", "image")
+
+    @property
     def is_numeric(self) -> bool:
         return re.fullmatch(r"bool|float(16|32|64)|u?int(8|16|32|64)", self.dtype) is not None
 
@@ -148,8 +152,8 @@ class Schema(Typed):
             )
 
     def _difference(self, there: Feature, here: Feature) -> str | None:
-        if there.is_video and here.is_video:
-            if there.size in (here.size, even(here.size)):
+        if there.is_picture and here.is_picture:
+            if there.size == here.size or (there.is_video and there.size == even(here.size)):
                 return None
             return "is {}x{} there and {}x{} here".format(*there.size, *here.size)
         if there.dtype.rstrip("0123456789") != here.dtype.rstrip("0123456789"):

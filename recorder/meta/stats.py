@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import base64
 import zlib
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -27,20 +28,26 @@ def _named(columns: list[Floats], quantiles: Floats, count: int, shape: tuple[in
     return stats | {"count": [count]}
 
 
-def _finite_columns(values: NDArray[Any]) -> list[Floats]:
-    columns = np.ascontiguousarray(values.reshape(len(values), -1).T, np.float64)
+def _flat(values: NDArray[Any], shape: tuple[int, ...]) -> Floats:
+    return values.reshape(-1, prod(shape)).astype(np.float64)
+
+
+def _finite_columns(flat: Floats) -> list[Floats]:
+    columns = np.ascontiguousarray(flat.T)
     return list(columns) if np.isfinite(columns).all() else [column[np.isfinite(column)] for column in columns]
 
 
-def column_stats(values: NDArray[Any]) -> Stats:
-    flat = values.reshape(len(values), -1).astype(np.float64)
+def column_stats(values: NDArray[Any], shape: tuple[int, ...] | None = None) -> Stats:
+    """`shape` is that of each statistic: a row's, or the end of it, to pool the axes before."""
+    shape = shape or values.shape[1:]
+    flat = _flat(values, shape)
     finite = np.isfinite(flat)
     if finite.all():
         quantiles = np.quantile(flat, _SHARES, axis=0)
     else:
         each = [np.quantile(column, _SHARES) if len(column) else 0 * _SHARES for column in _finite_columns(flat)]
         quantiles = np.transpose(each)
-    return _named(Moments.of(flat).summary(), quantiles, len(values), values.shape[1:])
+    return _named(Moments.of(flat).summary(), quantiles, len(values), shape)
 
 
 class Moments:
@@ -75,15 +82,16 @@ class RunningColumn:
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.shape = shape
-        width = int(np.prod(shape))
+        width = prod(shape)
         self.rows = 0
         self.moments = Moments.of(np.empty((0, width)))
         self.sketches = [kll_doubles_sketch(_SKETCH_SIZE) for _ in range(width)]
 
     def add(self, values: NDArray[Any]) -> None:
         self.rows += len(values)
-        self.moments = self.moments.merged(Moments.of(values.reshape(len(values), -1).astype(np.float64)))
-        for sketch, column in zip(self.sketches, _finite_columns(values), strict=True):
+        flat = _flat(values, self.shape)
+        self.moments = self.moments.merged(Moments.of(flat))
+        for sketch, column in zip(self.sketches, _finite_columns(flat), strict=True):
             sketch.update(column.copy())  # the binding wants a writable array of its own
 
     def stats(self) -> Stats:

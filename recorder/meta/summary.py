@@ -13,6 +13,7 @@ import msgpack
 
 from recorder.meta.columns import Array
 from recorder.meta.info import Info
+from recorder.meta.layout import layout_type
 from recorder.meta.stats import Histogram, RunningColumn, Stats
 
 SUMMARY = Path("meta/recorder/summary.msgpack")
@@ -24,14 +25,15 @@ def _fingerprint(info: Info) -> list[object]:
 
 
 class Summary:
-    def __init__(self) -> None:
+    def __init__(self, info: Info) -> None:
+        self._stats_shape = layout_type(info.codebase_version).stats_shape
         self._columns: dict[str, RunningColumn] = {}
         self._cameras: dict[str, Histogram] = {}
 
     def add(self, columns: Mapping[str, Array], cameras: Mapping[str, Histogram]) -> None:
         for key, values in columns.items():
             if key not in self._columns:
-                self._columns[key] = RunningColumn(values.shape[1:])
+                self._columns[key] = RunningColumn(self._stats_shape(values.shape[1:]))
             self._columns[key].add(values)
         for key, histogram in cameras.items():
             self._cameras.setdefault(key, Histogram()).add(histogram)
@@ -49,7 +51,7 @@ class Summary:
     @classmethod
     def load(cls, root: Path, info: Info) -> Summary | None:
         """None unless it describes the dataset as it is now."""
-        summary = cls()
+        summary = cls(info)
         try:
             fingerprint, checksum, body = msgpack.unpackb((root / SUMMARY).read_bytes())
             if fingerprint != _fingerprint(info) or checksum != zlib.crc32(body):

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from recorder.meta.columns import Array, conform, parquet_bytes, read_parquet, to_arrow
+from recorder.meta.columns import Array, conform, read_parquet, to_arrow, write_parquet
 from recorder.meta.info import INFO, MODALITY, STATS, Info, json_bytes
 from recorder.meta.layout import layout_type
 from recorder.meta.ledger import HEADER, LEDGER, Record
@@ -18,6 +18,7 @@ from recorder.meta.stats import column_stats
 from recorder.meta.summary import SUMMARY, Summary
 from recorder.writers.episode import Contents
 from recorder.writers.plan import Plan
+from recorder.writers.stills import read_stills, stills_metadata
 from recorder.writers.survey import survey
 from recorder.writers.workspace import make_folder
 
@@ -37,7 +38,7 @@ class Appender:
         last = self._layout.last_episode()
         self._schema = read_parquet(root / last.data, schema_only=True).schema if last else None
         _ = self._layout.tasks  # damage is better found before a take than after it
-        summary = Summary.load(root, info) if last else Summary()
+        summary = Summary.load(root, info) if last else Summary(info)
         if summary is None:
             on_slow(f"Reading the {info.total_episodes} episodes in {root} once, for their statistics.")
             summary, records, self._new_records = survey(self._layout, all_discarded)
@@ -55,15 +56,22 @@ class Appender:
             for key, f in features.items()
         }
         numeric = {key: values for key, values in columns.items() if features[key].is_numeric}
-        stats = {key: column_stats(values) for key, values in numeric.items()}
+        stats = {
+            key: column_stats(values, self._layout.stats_shape(features[key].shape)) for key, values in numeric.items()
+        }
         stats |= {key: histogram.stats() for key, histogram in contents.histograms.items()}
         entry = self._layout.add(len(contents.tasks), list(dict.fromkeys(contents.tasks)), stats)
 
         arrays = {key: to_arrow(values, features[key]) for key, values in columns.items()}
-        table = pa.table(arrays) if self._schema is None else conform(arrays, self._schema, entry.length)
+        arrays |= {key: read_stills(contents.videos[key]) for key in self.info.stills}
+        if self._schema is None:
+            table = pa.table(arrays, metadata=stills_metadata(list(self.info.stills)))
+        else:
+            table = conform(arrays, self._schema, entry.length)
         for path in (entry.data, *(clip.path for clip in entry.videos.values())):
             self._clear(path)
-        plan.write(self.root / entry.data, parquet_bytes(table))
+        write_parquet(table, staged := plan.new_file())
+        plan.put(self.root / entry.data, staged)
         for key, clip in entry.videos.items():
             plan.put(self.root / clip.path, contents.videos[key])
 
@@ -111,7 +119,7 @@ class Appender:
 
     def _standard_columns(self, tasks: list[str]) -> dict[str, Array]:
         frames = np.arange(len(tasks)).reshape(-1, 1)
-        numbers = {text: self._layout.task_index(text) for text in dict.fromkeys(tasks)}
+        numbers = self._layout.task_indices(tasks)
         return {
             "timestamp": frames / self.info.fps,
             "frame_index": frames,

@@ -5,32 +5,28 @@ from __future__ import annotations
 import atexit
 import logging
 import os
-import queue
 import shutil
-import threading
 from collections.abc import Mapping
-from concurrent.futures import Future
 from contextlib import ExitStack
 from datetime import datetime, timezone
 from typing import Any
 
 from recorder.errors import DatasetError, InputError, RecorderError
 from recorder.meta.collection import CollectionInfo
-from recorder.meta.ledger import Committed, Record, new_id
+from recorder.meta.ledger import Record, new_id
 from recorder.meta.modality import Modality
 from recorder.meta.schema import MAX_EPISODE_S, STANDARD, Encoder, Schema
-from recorder.meta.text import check_task
+from recorder.meta.text import as_json, check_task, check_text
 from recorder.meta.typed import explained
 from recorder.writers import room
+from recorder.writers.committer import Committer, Saved
 from recorder.writers.episode import Episode
 from recorder.writers.frames import as_array, check_features, check_frame
 from recorder.writers.store import open_store
+from recorder.writers.template import new_template
 from recorder.writers.workspace import Workspace
 
 log = logging.getLogger("recorder")
-
-Saved = Future[Committed | None]
-_MAX_UNCOMMITTED = 4  # episodes, each with its own threads and queue of pictures
 
 
 class DatasetWriter:
@@ -57,19 +53,18 @@ class DatasetWriter:
         """Starts a dataset at `root`, or resumes the one there. `overwrite` moves that one aside instead."""
         checked = check_features(features)
         with explained("modality"):
-            sections = None if modality is None else Modality.model_validate(modality)
+            sections = None if modality is None else Modality.model_validate(as_json(modality, "modality"))
         if problems := sections.problems(checked | STANDARD) if sections else None:
             raise InputError(f"modality: {problems[0]}")
         with explained("collection_info"):
-            collection = CollectionInfo(robot_type=robot_type).updated(
-                CollectionInfo.model_validate(collection_info or {})
-            )
+            given = CollectionInfo.model_validate(as_json(collection_info or {}, "collection_info"))
+            collection = CollectionInfo(robot_type=as_json(robot_type, "robot_type")).updated(given)
         with explained("DatasetWriter.create"):
             chosen = vcodec or encoder_options
             encoder = Encoder.model_validate({"codec": vcodec, "options": encoder_options}) if chosen else None
             settings = {"fps": fps, "format": format, "robot_type": collection.robot_type, "encoder": encoder}
             schema = Schema.model_validate(settings | {"features": checked, "modality": sections})
-            record = Record(id="", collection=collection, script_config=dict(script_config or {}))
+            record = Record(id="", collection=collection, script_config=as_json(script_config or {}, "script_config"))
         return cls(Workspace(root), schema, record, None if task is None else check_task(task), overwrite, tolerance_s)
 
     def __init__(
@@ -83,51 +78,49 @@ class DatasetWriter:
     ) -> None:
         self.root = workspace.root
         self.task = task  # for frames that name none; it may be changed at any time
-        self._schema, self._record, self._tolerance_s = schema, record, tolerance_s
-        if overwrite and (aside := workspace.move_aside()):
-            log.warning("The old dataset is now at %s.", aside)
+        self._fps, self._record, self._tolerance_s = schema.fps, record, tolerance_s
+        if overwrite:
+            new_template(schema)  # an encoder that does not work must leave the old dataset where it is
+            if aside := workspace.move_aside():
+                log.warning("The old dataset is now at %s.", aside)
         with ExitStack() as held:
             held.enter_context(workspace.claim())
             self._store = held.enter_context(open_store(workspace, log.info))
             if workspace.journal_files():
                 raise DatasetError(f"A recorder left takes in {self.root}. Run `recorder recover` on it first.")
-            self._template = self._store.adopt(schema)
+            template = self._store.adopt(schema)
             self._held = held.pop_all()
-        for note in self._template.notes:
+        for note in template.notes:
             log.warning(note)
-        self._stored_rate = room.guess_stored_rate((spec.size for spec in self._template.videos.values()), schema.fps)
+        # Values must fit the dataset's own types, which may be narrower than those declared.
+        self._features = {key: template.columns.get(key, feature) for key, feature in schema.features.items()}
         self._warned_of_room = False
         self._episode: Episode | None = None
         self._started_at = datetime.now(timezone.utc)
         self._frames_given = 0  # since the caller last saved, which outlasts a split at the longest episode
         self._closed = False
-        self._failures: list[BaseException] = []
-        self._slots = threading.Semaphore(_MAX_UNCOMMITTED)
-        self._saves: queue.SimpleQueue[tuple[Episode, Record, Saved] | None] = queue.SimpleQueue()
-        self._committer = threading.Thread(target=self._commit_in_order, name="committer", daemon=True)
-        self._committer.start()
+        self._committer = Committer(self._store, template)
+        self._process = os.getpid()
         atexit.register(self.close)
 
     def add_frame(self, frame: Mapping[str, Any]) -> None:
         """Adds one row. It waits if the encoders are behind. A wrong frame raises, and changes nothing."""
         self._require_open()
-        row, task = check_frame(frame, self._schema.features), frame.get("task", self.task)
+        row, task = check_frame(frame, self._features), frame.get("task", self.task)
         if task is None:
             raise InputError("The frame has no 'task', and the writer was created without one. Give either.")
         check_task(task)
         if "timestamp" in frame:
             self._check_timestamp(frame["timestamp"])
-        fps = self._schema.fps
-        if self._episode is not None and len(self._episode) >= MAX_EPISODE_S * fps:
+        if self._episode is not None and len(self._episode) >= MAX_EPISODE_S * self._fps:
             log.warning(
                 "The episode reached %d s, the most that LeRobot reads: saved it and began another.", MAX_EPISODE_S
             )
             self._save(None)
-        if self._episode is None or len(self._episode) % fps == 0:
+        if self._episode is None or len(self._episode) % self._fps == 0:
             self._require_room()
         if self._episode is None:
-            self._slots.acquire()
-            self._episode, self._started_at = self._store.new_episode(self._template), datetime.now(timezone.utc)
+            self._episode, self._started_at = self._committer.new_episode(), datetime.now(timezone.utc)
         try:
             self._episode.add(row, task)
         except Exception as error:
@@ -141,25 +134,24 @@ class DatasetWriter:
 
     def save_episode_as_discarded(self, reason: str = "operator") -> Saved:
         """Like `save_episode`, but into `discarded/`."""
-        return self._end(str(reason))
+        return self._end(check_text(reason, "The reason"))
 
     def skip_and_start_new_episode(self) -> Saved:
         return self._end("redo")
 
     def close(self) -> None:
         """Sets an open episode aside as `interrupted`, waits for every save, and raises if one of them failed."""
-        if self._closed:
+        if os.getpid() != self._process:  # a forked child has no share in the parent's files
             return
         if self._episode is not None:
             self._end("interrupted")
-        self._saves.put(None)
-        self._committer.join()
         self._closed = True
+        failures = self._committer.finish()
         atexit.unregister(self.close)
         self._held.close()
-        if self._failures:
-            first = self._failures[0]
-            raise RecorderError(f"{len(self._failures)} episodes could not be saved in {self.root}: {first}") from first
+        if failures:
+            count = "An episode" if len(failures) == 1 else f"{len(failures)} episodes"
+            raise RecorderError(f"{count} could not be saved in {self.root}: {failures[0]}") from failures[0]
 
     def __enter__(self) -> DatasetWriter:
         return self
@@ -172,7 +164,7 @@ class DatasetWriter:
             raise RecorderError("This writer is closed. Call DatasetWriter.create again to resume the dataset.")
 
     def _check_timestamp(self, timestamp: Any) -> None:
-        given, due = as_array(timestamp, "timestamp"), self._frames_given / self._schema.fps
+        given, due = as_array(timestamp, "timestamp"), self._frames_given / self._fps
         if given.size != 1 or not abs(given.item() - due) <= self._tolerance_s:
             raise InputError(
                 f"Feature 'timestamp' is {given}, but frame {self._frames_given} belongs at {due:.4f} s. "
@@ -180,7 +172,7 @@ class DatasetWriter:
             )
 
     def _require_room(self) -> None:
-        left = room.Room(shutil.disk_usage(self.root).free, self._stored_rate)
+        left = room.Room(shutil.disk_usage(self.root).free, self._committer.stored_rate)
         if self._episode is None and left.seconds < room.START_S:
             raise DatasetError(f"{left.describe()} Free some space before the next episode.")
         if left.seconds < room.CLOSE_S:
@@ -197,38 +189,5 @@ class DatasetWriter:
 
     def _save(self, reason: str | None) -> Saved:
         episode, self._episode = self._episode, None
-        saved = Saved()
-        saved.set_running_or_notify_cancel()
-        if episode is None:
-            log.warning("The episode has no frames, so nothing was stored.")
-            saved.set_result(None)
-        else:
-            facts = {"id": new_id(), "reason": reason, "recorded_at": self._started_at}
-            self._saves.put((episode, self._record.model_copy(update=facts), saved))
-        return saved
-
-    def _commit_in_order(self) -> None:
-        for episode, record, saved in iter(self._saves.get, None):
-            try:
-                try:
-                    committed = self._commit(episode, record)
-                finally:
-                    episode.close()
-                    self._slots.release()
-            except Exception as error:
-                log.error("An episode could not be saved: %s", error)
-                self._failures.append(error)
-                saved.set_exception(error)
-            else:
-                saved.set_result(committed)
-
-    def _commit(self, episode: Episode, record: Record) -> Committed | None:
-        contents = episode.finish()
-        if not len(episode):
-            return None
-        rate = contents.stored_rate(self._schema.fps)
-        committed = self._store.commit(episode, contents, record)
-        self._stored_rate = rate or self._stored_rate
-        if note := record.non_finite_note():
-            log.warning(note)
-        return committed
+        facts = {"id": new_id(), "reason": reason, "recorded_at": self._started_at}
+        return self._committer.save(episode, self._record.model_copy(update=facts))

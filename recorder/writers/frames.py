@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ import numpy as np
 from recorder.errors import InputError, suggest
 from recorder.meta.columns import Array
 from recorder.meta.schema import CAPTURE_PREFIX, MAX_IMAGE_SIDE, STANDARD, Feature, check_feature_name, check_key
-from recorder.meta.text import check_text
+from recorder.meta.text import as_json, check_text
 from recorder.meta.typed import explained
 from recorder.writers.video import Pixels
+
+MAX_VALUES = 4096  # of one feature in one frame: each has a sketch of its quantiles, which every commit rewrites
 
 
 @dataclass(frozen=True)
@@ -30,21 +33,23 @@ class Copied:
 
 def check_features(features: Mapping[str, Mapping[str, Any]]) -> dict[str, Feature]:
     """LeRobot's `features`, less the standard ones, which a dataset's own list includes."""
+    if not isinstance(features, Mapping):
+        raise InputError("features must be a dict that gives each feature's name its dtype, shape and names.")
     checked = {}
     for key, declared in features.items():
         if key in STANDARD:
             continue
         with explained(f"feature {key!r}"):
-            feature = Feature.model_validate(declared)
+            feature = Feature.model_validate(as_json(declared, f"feature {key!r}"))
         try:
-            checked[key] = _check_feature(key, feature)
+            checked[key] = _check_feature(check_text(key, "its name"), feature)
         except ValueError as error:
             raise InputError(f"feature {key!r}: {error}") from None
     return checked
 
 
 def _check_feature(key: str, feature: Feature) -> Feature:
-    if feature.dtype in ("video", "image"):
+    if feature.is_picture:
         check_key(key)
         if len(feature.shape) != 3 or sorted(feature.shape) != sorted((*feature.size, 3)):
             raise ValueError(f"a picture's shape is (height, width, 3), not {feature.shape}.")
@@ -56,11 +61,15 @@ def _check_feature(key: str, feature: Feature) -> Feature:
         raise ValueError(f"dtype {feature.dtype!r} is not video, string, bool or a NumPy number type such as float32.")
     if not 1 <= len(feature.shape) <= 5 or 0 in feature.shape or (feature.dtype == "string" and feature.shape != (1,)):
         raise ValueError(f"shape {feature.shape} cannot be stored. A single value has shape (1,).")
+    if prod(feature.shape) > MAX_VALUES:
+        raise ValueError(f"shape {feature.shape} has over {MAX_VALUES} values. Thin it out, or store it as video.")
     return feature
 
 
 def check_frame(frame: Mapping[str, Any], features: Mapping[str, Feature]) -> dict[str, Any]:
     """Values that share no picture memory with the caller's."""
+    if not isinstance(frame, Mapping):
+        raise InputError(f"A frame is a dict of its features, not {type(frame).__name__}.")
     for key in frame:
         if key not in features and key not in ("task", "timestamp"):
             advice = "The writer fills it in; leave it out." if key in STANDARD else suggest(key, features)
@@ -81,8 +90,10 @@ def check_frame(frame: Mapping[str, Any], features: Mapping[str, Feature]) -> di
 
 def as_array(value: Any, key: str) -> Array:
     try:
-        values = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)  # a tensor may be anywhere
-    except (ValueError, TypeError) as error:
+        if hasattr(value, "detach"):  # a torch tensor, on any device; NumPy has no bfloat16
+            value = (value.float() if "bfloat" in str(value.dtype) else value).detach().cpu()
+        values = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"Feature {key!r} is not an array: {error}") from None
     if values.dtype.kind not in "biuf":
         raise InputError(f"Feature {key!r} must hold numbers, not {value!r:.40}.")

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import lru_cache
 from itertools import groupby, islice
 from pathlib import Path
 
 import av
 import numpy as np
+import pyarrow as pa
 
 from recorder.errors import DatasetError
 from recorder.meta.columns import read_parquet, to_numpy
@@ -15,6 +17,7 @@ from recorder.meta.layout import Clip, Entry, Layout
 from recorder.meta.ledger import Record, new_id, read_ledger
 from recorder.meta.stats import Histogram
 from recorder.meta.summary import Summary
+from recorder.writers.stills import sample_stills
 
 _SAMPLES = 3  # frames of each episode and camera
 
@@ -22,19 +25,25 @@ _SAMPLES = 3  # frames of each episode and camera
 def survey(layout: Layout, count_discarded: bool) -> tuple[Summary, list[Record], list[Record]]:
     """The summary, every episode's record, and those of the records that the ledger lacks."""
     entries, ledger = layout.episodes(), read_ledger(layout.root)
-    flagged = set(layout.info.discarded_episode_indices or ())
-    records, summary = [], Summary()
+    listed = layout.info.discarded_episode_indices  # None once LeRobot has erased it
+    flagged = set(listed or ())
+    records, summary = [], Summary(layout.info)
+    stills_in = lru_cache(1)(lambda data: read_parquet(layout.root / data, ["episode_index", *layout.info.stills]))
     in_step = True  # after one episode that is not as the ledger has it, the numbers may all have moved
     for entry in entries:
         known = ledger.get(entry.index)
         in_step = in_step and (known is None or known.length == entry.length)
         record = known if known and in_step else Record(id=new_id(), episode_index=entry.index, length=entry.length)
         record = record.model_copy(deep=True)
-        if entry.index in flagged and record.reason is None:
-            record.reason = "flagged"
+        if listed is not None and not count_discarded:
+            record.reason = (record.reason or "flagged") if entry.index in flagged else None
+        elif count_discarded:
+            record.reason = record.reason or "flagged"
         for key, clip in entry.videos.items():
             if key not in record.pixels and layout.info.features[key].shape.count(3):
                 record.pixels[key] = _sample(layout.root, clip, entry.length / layout.info.fps).pack()
+        for key in layout.info.stills.keys() - record.pixels.keys():
+            record.pixels[key] = _sample_table(stills_in(entry.data), key, entry.index).pack()
         records.append(record)
 
     counted = [pair for pair in zip(entries, records, strict=True) if count_discarded or pair[1].reason is None]
@@ -56,6 +65,11 @@ def _add_rows(summary: Summary, layout: Layout, entries: list[Entry]) -> None:
         raise DatasetError(f"{path} does not match the declared features ({error}). Use another folder.") from None
     if wanted.any():
         summary.add({key: values[wanted] for key, values in columns.items()}, {})
+
+
+def _sample_table(table: pa.Table, key: str, episode: int) -> Histogram:
+    rows = np.flatnonzero(table["episode_index"].to_numpy() == episode) if key in table.column_names else np.empty(0)
+    return sample_stills(table[key][row].as_py() for row in rows[:: len(rows) // _SAMPLES + 1].tolist())
 
 
 def _sample(root: Path, clip: Clip, seconds: float) -> Histogram:

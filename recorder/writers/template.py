@@ -8,6 +8,7 @@ from recorder.meta.info import Info
 from recorder.meta.layout import layout_type
 from recorder.meta.modality import Modality
 from recorder.meta.schema import STANDARD, Encoder, Feature, Schema, even, video
+from recorder.writers.stills import STILLS
 from recorder.writers.video import VideoSpec, codec_name, try_encoder
 
 
@@ -54,7 +55,8 @@ def new_template(schema: Schema) -> Template:
 
 
 def adopted_template(schema: Schema, info: Info, modality: Modality | None) -> Template:
-    videos, notes = {}, []
+    videos = {key: VideoSpec(feature.size, schema.fps, STILLS) for key, feature in info.stills.items()}
+    notes = []
     for key, feature in info.videos.items():
         codec = feature.video_info.get("video.codec")
         encoder = schema.encoder or Encoder()

@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from recorder.meta.stats import Histogram
+from recorder.writers.stills import STILLS, StillsWriter
 from recorder.writers.video import Pixels, VideoSpec, VideoWriter
 
 _BATCH_FRAMES = 15  # a run of one camera's frames keeps its encoder in the CPU's cache
@@ -79,7 +80,7 @@ class Track:
     def _run(self) -> None:
         batches = iter(self._queue.get, None)
         try:
-            video = VideoWriter(self.path, self._spec)
+            video = (StillsWriter if self._spec.encoder == STILLS else VideoWriter)(self.path, self._spec)
             try:
                 for batch in batches:
                     with _CORES:
@@ -94,7 +95,7 @@ class Track:
             for _ in batches:  # so that nobody waits for room
                 pass
 
-    def _encode(self, video: VideoWriter, picture: Picture | None) -> None:
+    def _encode(self, video: VideoWriter | StillsWriter, picture: Picture | None) -> None:
         row = self.histogram.rows
         self.histogram.rows += 1
         try:
@@ -107,7 +108,7 @@ class Track:
         elif video.frames:
             video.repeat()
 
-    def _write(self, video: VideoWriter, rgb: Pixels) -> None:
+    def _write(self, video: VideoWriter | StillsWriter, rgb: Pixels) -> None:
         if video.frames >= self._next_sample:
             self.histogram.sample(rgb)
             self._next_sample = video.frames + _SAMPLE_EVERY
