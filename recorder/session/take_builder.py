@@ -93,7 +93,7 @@ class TakeBuilder:
         if self._reader.damaged:
             episode.plan.put(self._aside, self._journal)
             self._warn(
-                f"Part of the journal of take {self._take} is unreadable. The rest is stored; it stays at {self._aside}."
+                f"Part of the journal of take {self._take} is unreadable. The rest is stored. See {self._aside}."
             )
         in_place = profile.discards == "flag"
         committed = self._store.commit(episode, contents, record, in_place=in_place, used=[self._journal])
