@@ -88,7 +88,7 @@ def test_lerobot_reads_extends_and_merges_ours_and_we_extend_its(tmp_path, versi
     jobs += [("create", stills, STILLS, [1, 2, 3])]
     if version == "v3.0":
         jobs += [("merge", tmp_path / f"merged_{root.name}", [root, root / "discarded"]) for root in (ours, recorded)]
-        jobs += [("delete", tmp_path / "fewer", tmp_path / "merged_ours", [0]), ("leave_open", tmp_path / "open")]
+        jobs += [("delete", tmp_path / "fewer", tmp_path / "merged_recorded", [0]), ("leave_open", tmp_path / "open")]
         expected |= {tmp_path / "merged_recorded": ([TASK] * 3,), tmp_path / "open/discarded": ([TASK],)}
     lerobot(version, *jobs)
     if version == "v3.0":
@@ -96,9 +96,9 @@ def test_lerobot_reads_extends_and_merges_ours_and_we_extend_its(tmp_path, versi
         assert [(line["reason"], line["length"]) for line in ledger(tmp_path / "open/discarded")] == [
             ("interrupted", 20)
         ]
-        for name, tasks in {"merged_ours": [TASK, OTHER_TASK, TASK], "fewer": [OTHER_TASK, TASK]}.items():
-            write(tmp_path / name, range(400, 404), features=RICH)
-            expected[tmp_path / name] = ([*tasks, TASK],)
+        write(tmp_path / "merged_ours", range(400, 404), features=RICH)
+        write(tmp_path / "fewer", range(400, 404))
+        expected |= {tmp_path / "merged_ours": ([TASK, OTHER_TASK, TASK, TASK],), tmp_path / "fewer": ([TASK] * 3,)}
 
     before = {root: fingerprint(root) for root in (grown, regrown, theirs, theirs_rich, stills)}
     for root, features in {grown: RICH, theirs: FEATURES, stills: STILLS, theirs_rich: RICH}.items():
