@@ -21,7 +21,7 @@ EPISODES = 2000
 TAKE_S = 0.07  # two rows
 MAX_PENDING = 4
 LONG_ROWS = 15 * 60 * FPS
-HURRIED_FPS = 150
+HURRIED_FPS = 120
 LEVEL_COLUMNS = ["Peak memory (< 400 MB)", "Memory (≤ +10%)", "Threads (≤ +2)", "Open files (≤ +2)"]
 
 
