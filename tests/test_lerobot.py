@@ -89,6 +89,8 @@ def test_lerobot_reads_extends_and_merges_ours_and_we_extend_its(tmp_path, versi
     if version == "v3.0":
         jobs += [("merge", tmp_path / f"merged_{root.name}", [root, root / "discarded"]) for root in (ours, recorded)]
         jobs += [("delete", tmp_path / "fewer", tmp_path / "merged_recorded", [0]), ("leave_open", tmp_path / "open")]
+        jobs += [("create", tmp_path / "both", RICH, [1, 2]), ("carry_on", tmp_path / "both", RICH, [3, 4])]
+        expected[tmp_path / "both"] = ([THEIR_TASK, TASK],)
         expected |= {tmp_path / "merged_recorded": ([TASK] * 3,), tmp_path / "open/discarded": ([TASK],)}
     lerobot(version, *jobs)
     if version == "v3.0":

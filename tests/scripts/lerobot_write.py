@@ -1,7 +1,6 @@
 """Writes datasets with whichever LeRobot is installed. The argument is a JSON list of jobs; one result each is printed.
 
-["create", root, features, numbers], ["append", root, numbers], ["merge", root, sources], ["delete", root, source,
-episodes], or ["leave_open", root], which hands our own writer tensors and never closes it.
+A job is a function below and its arguments. `leave_open` hands our own writer tensors and never closes it.
 """
 
 import json
@@ -59,6 +58,11 @@ def delete(root, source, episodes):
     delete_episodes(LeRobotDataset("local/test", root=source), episodes, Path(root))
 
 
+def carry_on(root, features, numbers):
+    """With our writer. Importing LeRobot has registered its Arrow types, so its files read differently here."""
+    writing.write(root, numbers, features=features)
+
+
 def leave_open(root):
     writer = writing.create(root)
     for number in range(20):
@@ -76,5 +80,5 @@ def leave_open(root):
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (create, append, merge, delete, leave_open)}
+    jobs = {job.__name__: job for job in (create, append, merge, delete, carry_on, leave_open)}
     print(json.dumps([jobs[name](*arguments) for name, *arguments in json.loads(sys.argv[1])]))
