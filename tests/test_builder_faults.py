@@ -15,6 +15,7 @@ from tests.support.damage import (
     begin,
     builder_of,
     injected,
+    older_format_is_heavy,
     peak_bytes,
     processes,
     reasons,
@@ -46,6 +47,7 @@ def pad_pictures(robot, size):
     robot.camera.edit = lambda _, message: message | {"padding": padding}
 
 
+@older_format_is_heavy
 def test_a_killed_builder_is_restarted_and_the_take_is_whole(robot, root, tmp_path, version):
     with Recording(root, robot.write_profile(tmp_path, format=version)) as recording:
         recording.next("ready")

@@ -20,6 +20,7 @@ from tests.support.damage import (
     begin,
     builder_of,
     injected,
+    older_format_is_heavy,
     processes,
     reasons,
     saved_take,
@@ -46,6 +47,7 @@ def last_tick(episode):
     return episode["observation.state"][-1, 0]
 
 
+@older_format_is_heavy
 def test_after_a_kill_of_everything_the_same_command_carries_on(robot, root, tmp_path, version):
     profile = robot.write_profile(tmp_path, format=version)
     hold = before_each_frame(f"while os.path.exists({str(tmp_path / 'hold')!r}): time.sleep(0.05)")
@@ -148,6 +150,7 @@ def test_a_python_writer_keeps_out_another_until_it_closes(root):
     assert len(read_episodes(root)) == 1
 
 
+@older_format_is_heavy
 def test_a_killed_python_writer_keeps_each_save_that_was_done_and_no_lock(root, version):
     program = f"""if True:
         import os, numpy, recorder

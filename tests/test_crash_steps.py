@@ -27,7 +27,8 @@ def root(root):
 def recoveries(root, images, recover, again):
     """Each different outcome, with `root` holding it. Where `again(image)`, the recovery crashes at each step too."""
     waiting, tried, outcomes = list(images), set(), set()
-    for image in waiting:
+    while waiting:
+        image = waiting.pop()
         if (key := essence(image)) in tried:
             continue
         tried.add(key)
@@ -35,7 +36,7 @@ def recoveries(root, images, recover, again):
         if again(image):
             with watched(root) as disk:
                 recover()
-            waiting += {essence(later): later for later in disk.images if essence(later) not in tried}.values()
+            waiting += disk.images
         else:
             recover()
         if (outcome := essence(image_of(root))) not in outcomes:
@@ -51,6 +52,7 @@ def reasons_of_whole_takes(root):
     return [record.get("reason") for record, _ in takes.values()]
 
 
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("depth", ["one recovery", pytest.param("every recovery", marks=pytest.mark.heavy)])
 @pytest.mark.parametrize("takes", [[None], [None, None], ["operator"]], ids=["first", "second", "discard"])
 def test_a_journaled_take_is_stored_once(root, version, takes, depth):

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.command import Recording, until
 from tests.support.components import PROJECT
-from tests.support.damage import assert_whole, begin, processes, reasons, saved_take, stored
+from tests.support.damage import assert_whole, begin, older_format_is_heavy, processes, reasons, stored
 from tests.support.journals import batches, write_journal
 from tests.support.small_disk import small_disk
 
@@ -34,6 +34,7 @@ def begin_once_room_is_noticed(robot, recording):
         time.sleep(0.1)
 
 
+@older_format_is_heavy
 def test_a_filling_disk_warns_refuses_a_start_and_closes_the_open_take(robot, disk, tmp_path, version):
     disk.leave(11)
     with Recording(disk.root, robot.write_profile(tmp_path, format=version), prefix=disk.prefix) as recording:
@@ -51,16 +52,11 @@ def test_a_filling_disk_warns_refuses_a_start_and_closes_the_open_take(robot, di
     assert_whole(stored(disk.seen)[closed][1])
 
 
-def test_the_warning_comes_minutes_ahead_while_takes_still_start(robot, disk, tmp_path):
-    with Recording(disk.root, robot.write_profile(tmp_path), prefix=disk.prefix) as recording:
-        recording.next("ready")
-        recording.next("warning", " min of recording")
-        recording.next("committed", take=saved_take(robot, recording), verdict="kept")
-
-
+@older_format_is_heavy
 def test_a_disk_that_another_program_fills_at_once_loses_nothing_when_room_is_made(robot, disk, tmp_path, version):
     with Recording(disk.root, robot.write_profile(tmp_path, format=version), prefix=disk.prefix) as recording:
         recording.next("ready")
+        recording.next("warning", " min of recording")  # minutes ahead, while takes still start
         closed = begin(robot, recording)
         time.sleep(1.5)
         disk.leave(0)
@@ -95,7 +91,7 @@ def test_quitting_on_a_full_disk_leaves_the_journal_for_recover(robot, disk, tmp
     assert_whole(stored(disk.seen)[take][1])
 
 
-@pytest.mark.parametrize("megabytes", [0, 0.03])
+@pytest.mark.parametrize("megabytes", [0, pytest.param(0.03, marks=pytest.mark.heavy)])
 def test_a_builder_that_runs_out_of_room_waits_for_it(robot, root, disk, tmp_path, megabytes):
     journal, _ = write_journal(root, "ta", batches("ta", 10))
     shutil.copytree(root, disk.seen)
@@ -110,6 +106,7 @@ def test_a_builder_that_runs_out_of_room_waits_for_it(robot, root, disk, tmp_pat
     assert reasons(disk.seen) == {"ta": None}
 
 
+@older_format_is_heavy
 def test_the_python_writer_on_a_filling_disk(disk, version):
     command = [*disk.prefix, sys.executable, PROJECT / "tests/scripts/fill_disk.py", disk.root, version]
     done = subprocess.run(command, capture_output=True, text=True)

@@ -32,6 +32,7 @@ class Disk:
         self._folder = str(folder)
         self._held = {}  # open, so that no inode's number is used again
         self._now, self._staging = {}, set()
+        self._imaged = None
         self._lock = threading.Lock()
         self._top = self._scan(self._folder)
         self._synced = dict(self._now)
@@ -39,6 +40,9 @@ class Disk:
     def take_images(self):
         with self._lock:
             self._scan(self._folder)
+            if self._imaged == (self._now, self._synced):
+                return
+            self._imaged = dict(self._now), dict(self._synced)
             folders = {inode for inode, content in self._now.items() if isinstance(content, dict)}
             unsynced = {inode for inode in folders if self._now[inode] != self._synced.get(inode, {})}
             self.images += [self._image(folders, "all"), self._image(folders, "cut"), self._image(folders, "zeros")]
@@ -50,8 +54,8 @@ class Disk:
         return self._image(set(), "cut")
 
     def fsync(self, descriptor):
-        self.take_images()
         inode = os.fstat(descriptor).st_ino
+        self.take_images()
         self._synced[inode] = self._now.get(inode)
 
     def close(self):

@@ -7,9 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from .reading import ledger, read_episodes
 from .robot import TICKS_PER_ROW
+
+older_format_is_heavy = pytest.mark.parametrize("version", ["v3.0", pytest.param("v2.1", marks=pytest.mark.heavy)])
 
 
 def injected(folder, capture="", builder=""):
