@@ -87,7 +87,8 @@ class Disk:
                 waiting += [(f"{path}{name}" + "/" * isinstance(self._now[n], dict), n) for name, n in names.items()]
             else:
                 synced = self._synced.get(inode, b"")
-                synced = synced if now.startswith(synced) else b""  # it was overwritten in place
+                if not now.startswith(synced):  # overwritten in place: lost from the first byte that changed
+                    synced = os.path.commonprefix([synced, now])
                 image[path] = {"all": now, "cut": synced, "zeros": synced.ljust(len(now), b"\0")}[unsynced_bytes]
         return image
 
