@@ -16,3 +16,14 @@ def pairs(_context: click.Context, _parameter: click.Parameter, given: tuple[str
         if "=" not in pair[1:]:
             raise click.BadParameter(f"write {pair!r} as KEY=VALUE.")
     return {key.strip(): value for key, _, value in (pair.partition("=") for pair in given)}
+
+
+host = click.option("--host", help="The machine that every source is on.  [default: the profile's]")
+endpoints = click.option(
+    "--endpoint",
+    "endpoints",
+    multiple=True,
+    metavar="SOURCE=PLACE",
+    callback=pairs,
+    help="Another HOST, PORT or HOST:PORT for one source, or for `keys`.",
+)

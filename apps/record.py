@@ -9,6 +9,8 @@ from . import options
 @click.command()
 @options.folder
 @click.option("--profile", required=True, metavar="NAME_OR_FILE", help="The rig: a YAML file, or a built-in name.")
+@options.host
+@options.endpoints
 @click.option("--task", required=True, help="What the robot is to do, in words.")
 @click.option("--format", "version", metavar="v3.0|v2.1", help="Of a new dataset.  [default: the profile's, or v3.0]")
 @click.option("--discards", metavar="move|flag", help="Move discarded takes to DIR/discarded, or flag them in place.")
@@ -28,6 +30,8 @@ from . import options
 def record(
     folder: Path,
     profile: str,
+    host: str | None,
+    endpoints: dict[str, str],
     task: str,
     version: str | None,
     discards: str | None,
@@ -61,7 +65,7 @@ def record(
                 chosen = Encoder(codec=chosen.codec, options=chosen.options | encoder_option)
             given = CollectionInfo.model_validate(collection | {"extra": info})
             people = CollectionInfo(robot_type=rig.robot_type).updated(rig.collection).updated(given)
-            rig = rig.changed(
+            rig = rig.moved(host, endpoints).changed(
                 format=version, discards=discards, encoder=chosen, collection=people, robot_type=people.robot_type
             )
         workspace = Workspace(folder)

@@ -8,13 +8,15 @@ from . import options
 
 @click.command()
 @options.folder
+@click.option("--profile", metavar="NAME_OR_FILE", help="Needed only for takes that were recorded with a hook.")
 @options.json_output
-def recover(folder: Path, as_json: bool) -> None:
+def recover(folder: Path, profile: str | None, as_json: bool) -> None:
     """Finish the takes that a crash left in DIR, without a robot.
 
     `recorder record` does the same when it starts.
     """
     from recorder.meta.info import read_info
+    from recorder.meta.profile import load_profile
     from recorder.session import supervisor
     from recorder.teleop.console import reporting
     from recorder.writers.workspace import Workspace
@@ -23,5 +25,6 @@ def recover(folder: Path, as_json: bool) -> None:
         workspace = Workspace(folder)
         if not workspace.folder.is_dir():
             read_info(workspace.root)
-        status = supervisor.recover(workspace, display.event)
+        hook = load_profile(profile).hook if profile else None
+        status = supervisor.recover(workspace, display.event, hook.name if hook else None)
     sys.exit(status)

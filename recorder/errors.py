@@ -23,6 +23,7 @@ class BusyError(DatasetError):
 def suggest(wrong: object, choices: Iterable[object]) -> str:
     """A sentence that offers the closest choice, or all of them."""
     names = {str(choice).lower(): str(choice) for choice in choices}
-    if close := get_close_matches(str(wrong).lower(), names, n=1):
+    spellings = [str(wrong).lower(), str(wrong).lower().replace("oo", "00")]  # as in GR00T
+    if close := [name for name in spellings if name in names] or get_close_matches(spellings[0], names, n=1):
         return f"Did you mean {names[close[0]]!r}?"
     return f"Choose from: {', '.join(names.values())}." if names else "There are none."

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recorder.meta.profile import Stream
+from recorder.meta.rig import Stream
 from recorder.session.align import Aligner, choose_lead
 
 SECOND = 10**9

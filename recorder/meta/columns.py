@@ -2,16 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
 from recorder.errors import DatasetError
+from recorder.meta.arrays import Array
 from recorder.meta.schema import Feature
 
-Array = NDArray[Any]
 _ROW_GROUP_BYTES = 64_000_000  # only pictures in the table make an episode larger
 
 

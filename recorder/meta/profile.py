@@ -2,139 +2,76 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, JsonValue, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from recorder.errors import InputError, suggest
 from recorder.meta.collection import CollectionInfo
+from recorder.meta.modality import Modality
+from recorder.meta.rig import Camera, Controls, Hook, Name, Part, Source, Stream, Vector
 from recorder.meta.schema import MAX_EPISODE_S, MAX_FPS, Encoder, Format, capture_columns, check_feature_name
 from recorder.meta.typed import Typed, explained, read_yaml
 
-MAX_PART_SIZE = 4096
-SYNCED = "synced"
-
-
-def _check_name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
-        raise ValueError(f"{name!r} cannot be a name. Use letters, digits, '_', '-' and '.'.")
-    return name
-
-
-def _check_endpoint(endpoint: str) -> str:
-    tcp = re.fullmatch(r"tcp://([\w.-]+|\[[\w:.%]+\]):(\d{1,5})", endpoint.strip(), re.IGNORECASE)
-    if tcp and 0 < int(tcp[2]) < 65536:
-        return f"tcp://{tcp[1]}:{tcp[2]}"
-    if re.fullmatch(r"ipc://.+", endpoint):
-        return endpoint
-    raise ValueError(f"{endpoint!r} is not an address to connect to. Write it like tcp://127.0.0.1:5555.")
-
-
-Name = Annotated[str, AfterValidator(_check_name)]
-Endpoint = Annotated[str, AfterValidator(_check_endpoint)]
-
-
-class Source(Typed):
-    endpoint: Endpoint
-    protocol: Literal["gr00t-camera", "msgpack"]
-    topic: str = ""
-    time_field: str | None = None
-    counter_field: str | None = None
-    latched: bool = False
-    required: bool = True
-    outage_after_s: PositiveFloat | None = None
-    clock: str | None = None
-    latency_s: float = Field(0, ge=0, le=1)
-
-    @property
-    def clock_name(self) -> str:
-        """Sources with one name share a mapping to our clock; by default, those on one host."""
-        host = self.endpoint.removeprefix("tcp://").rpartition(":")[0].lower()
-        return self.clock or ("localhost" if host in ("ipc", "127.0.0.1", "[::1]") else host)
-
-
-class Camera(Typed):
-    source: str
-    key: str | None = None
-    colors: Literal["normal", "swapped"] | None = None
-    size: tuple[PositiveInt, PositiveInt] | None = None  # width, height
-    required: bool | None = None
-    outage_after_s: PositiveFloat | None = None
-    detect_freeze: bool = True
-
-
-class Part(Typed):
-    source: str
-    field: str
-    names: list[str] | None = Field(None, min_length=1, max_length=MAX_PART_SIZE)
-    size: int | None = Field(None, ge=1, le=MAX_PART_SIZE)
-
-    @model_validator(mode="after")
-    def _check_width(self) -> Part:
-        if self.names is None and self.size is None:
-            raise ValueError("its length is unknown. Add `names` or `size`.")
-        if self.names and self.size and len(self.names) != self.size:
-            raise ValueError(f"it has {len(self.names)} names but size {self.size}. Drop `size`, or correct the names.")
-        return self
-
-    @property
-    def width(self) -> int:
-        return self.size or len(self.names or ())
-
-
-class Vector(Typed):
-    dtype: Literal["float32", "float64", "int32", "int64", "bool"] = "float32"
-    parts: dict[Name, Part] = Field(min_length=1)
-
-
-class Controls(Typed):
-    zmq_keys: Endpoint | None = None
-
-
-class Stream(Typed):
-    """A camera, or a source that feeds a feature, with the settings that it inherits filled in."""
-
-    source: str
-    is_camera: bool
-    required: bool
-    latched: bool
-    outage_after_s: float | None = None
-
-    def outage_ns(self, period_ns: int) -> int:
-        return round(self.outage_after_s * 1e9) if self.outage_after_s else max(10**9, 3 * period_ns)
+KEY_CHANNEL = "keys"  # its name among the endpoints
 
 
 class Profile(Typed):
     name: str
     robot_type: str | None = None
-    fps: int = Field(ge=1, le=MAX_FPS)
+    fps: int = Field(default=0, ge=0, le=MAX_FPS)  # 0 until a described source has said
     format: Format | None = None
     align_to: str | None = None
     discards: Literal["move", "flag"] = "move"
-    max_take_s: float = Field(MAX_EPISODE_S, ge=1, le=MAX_EPISODE_S)
+    max_take_s: float = Field(default=MAX_EPISODE_S, ge=1, le=MAX_EPISODE_S)
     encoder: Encoder | None = None
     sources: dict[Name, Source] = Field(min_length=1)
     cameras: dict[Name, Camera] = {}
     features: dict[Annotated[str, AfterValidator(check_feature_name)], Vector] = {}
+    hook: Hook | None = None
+    modality: Modality | None = None
     controls: Controls = Controls()
     collection: CollectionInfo = CollectionInfo()
     script_config: dict[str, JsonValue] = {}
+    script_config_from: str | None = None
 
     def changed(self, **changes: object) -> Profile:
         """With these fields replaced, where they are not None, and checked again."""
-        return Profile.model_validate(
-            dict(self) | {name: value for name, value in changes.items() if value is not None}
-        )
+        given = {name: value for name, value in changes.items() if value is not None}
+        return Profile.model_validate(dict(self) | given)
+
+    def moved(self, host: str | None = None, places: Mapping[str, str] | None = None) -> Profile:
+        """With every source on `host`, and those named in `places` at a HOST, a PORT, HOST:PORT or an endpoint."""
+        endpoints: dict[str, str] = {name: source.endpoint for name, source in self.sources.items()}
+        if host:
+            endpoints = {name: _moved(old, host) if old.startswith("tcp:") else old for name, old in endpoints.items()}
+        keys = self.controls.zmq_keys
+        for name, place in (places or {}).items():
+            if name in endpoints:  # its other topics come from the same socket
+                sharing = [other for other, s in self.sources.items() if s.endpoint == self.sources[name].endpoint]
+                moving = [other for other in sharing if other == name or other not in (places or {})]
+                endpoints |= dict.fromkeys(moving, _moved(endpoints[name], place))
+            elif name == KEY_CHANNEL:
+                keys = _moved(keys or "tcp://127.0.0.1:0", place)
+            else:
+                raise InputError(f"{self.name} has no source {name!r}. {suggest(name, [*endpoints, KEY_CHANNEL])}")
+        sources = {name: dict(source) | {"endpoint": endpoints[name]} for name, source in self.sources.items()}
+        return self.changed(sources=sources, controls=dict(self.controls) | {"zmq_keys": keys})
+
+    @property
+    def described(self) -> list[str]:
+        """Sources that have yet to say what they send."""
+        return [name for name, source in self.sources.items() if source.protocol == "described"]
 
     def parts(self) -> list[tuple[str, str, Part]]:
         """Every part, with its feature's name and its own."""
         return [(key, name, part) for key, vector in self.features.items() for name, part in vector.parts.items()]
 
     def streams(self) -> dict[str, Stream]:
-        """Everything that a row takes a sample from: cameras first."""
+        """Everything that is listened to: cameras first."""
         streams = {}
         for name, camera in self.cameras.items():
             source = self.sources[camera.source]
@@ -145,31 +82,56 @@ class Profile(Typed):
                 latched=source.latched,
                 outage_after_s=camera.outage_after_s or source.outage_after_s,
             )
-        for name in dict.fromkeys(part.source for _, _, part in self.parts()):
+        feeding, others = self._read_for_rows().values(), self._read_otherwise().values()
+        for name in dict.fromkeys([*feeding, *others]):
             shared = self.sources[name].model_dump(include={"required", "latched", "outage_after_s"})
-            streams[name] = Stream(source=name, is_camera=False, **shared)
+            shared["latched"] |= name not in feeding  # no row depends on it, so its silence spoils none
+            streams[name] = Stream(source=name, is_camera=False, feeds_rows=name in feeding, **shared)
         return streams
+
+    def _read_for_rows(self) -> dict[str, str]:
+        """Sources, by the field of the profile that names them."""
+        users = {f"features.{key}.parts.{name}.source": part.source for key, name, part in self.parts()}
+        return users | {f"hook.sources.{n}": source for n, source in enumerate(self.hook.sources if self.hook else ())}
+
+    def _read_otherwise(self) -> dict[str, str]:
+        users = {f"controls.buttons.{n}.source": button.source for n, button in enumerate(self.controls.buttons)}
+        return users | ({"script_config_from": self.script_config_from} if self.script_config_from else {})
 
     @model_validator(mode="after")
     def _check_references(self) -> Profile:
-        users = {f"cameras.{name}": camera.source for name, camera in self.cameras.items()}
-        users |= {f"features.{key}.parts.{name}": part.source for key, name, part in self.parts()}
-        for where, source in users.items():
+        if self.described:
+            return self  # checked once it is complete
+        if not self.fps:
+            raise ValueError("fps: is missing. Add the number of rows a second.")
+        read = self._read_for_rows() | self._read_otherwise()
+        for where, source in ({f"cameras.{n}.source": c.source for n, c in self.cameras.items()} | read).items():
             if source not in self.sources:
-                raise ValueError(f"{where}.source: there is no source {source!r}. {suggest(source, self.sources)}")
-        names = [*self.cameras, *{part.source for _, _, part in self.parts()}]
+                raise ValueError(f"{where}: there is no source {source!r}. {suggest(source, self.sources)}")
+        for key, vector in self.features.items():
+            if not vector.parts and self.hook is None:
+                raise ValueError(f"features.{key}: nothing would make it. Add `parts`, or a `hook`.")
+        names = [*self.cameras, *set(read.values())]
         columns = [capture_columns(name)[0].lower() for name in names]
         for name, column in zip(names, columns, strict=True):
             if columns.count(column) > 1:
                 raise ValueError(f"cameras: two streams would share the name {name!r}. Rename one.")
         flowing = [name for name, stream in self.streams().items() if not stream.latched]
         if not flowing:
-            raise ValueError(
-                "nothing would lead the rows. Add a camera, or a feature from a source that is not latched."
-            )
+            raise ValueError("nothing would lead the rows. Add a camera, or a feature whose source is not latched.")
         if self.align_to is not None and self.align_to not in flowing:
             raise ValueError(f"align_to: {self.align_to!r} cannot lead the rows. {suggest(self.align_to, flowing)}")
         return self
+
+
+def _moved(endpoint: str, place: str) -> str:
+    place = place.strip()
+    host, _, port = endpoint.removeprefix("tcp://").rpartition(":")
+    if "://" in place:
+        return place
+    if place.removeprefix(":").isdecimal():
+        return f"tcp://{host}:{place.removeprefix(':')}"
+    return f"tcp://{place}" if ":" in place.rpartition("]")[2] else f"tcp://{place}:{port}"
 
 
 def built_in_profiles() -> dict[str, Path]:
@@ -177,15 +139,21 @@ def built_in_profiles() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
+def find_profile(name_or_file: str | Path) -> Path:
+    built_in, path = built_in_profiles(), Path(name_or_file).expanduser()
+    if path.is_file():
+        return path
+    if str(name_or_file).lower() not in built_in:
+        nearby = [*built_in, *(str(other) for other in path.parent.glob("*.y*ml"))]
+        raise InputError(f"{name_or_file} is neither a file nor a built-in profile. {suggest(name_or_file, nearby)}")
+    return built_in[str(name_or_file).lower()]
+
+
 def load_profile(name_or_file: str | Path) -> Profile:
-    built_in = built_in_profiles()
-    path = Path(name_or_file).expanduser()
-    if not path.is_file():
-        if str(name_or_file).lower() not in built_in:
-            nearby = [*built_in, *(str(other) for other in path.parent.glob("*.y*ml"))]
-            raise InputError(
-                f"{name_or_file} is neither a file nor a built-in profile. {suggest(name_or_file, nearby)}"
-            )
-        path = built_in[str(name_or_file).lower()]
+    path = find_profile(name_or_file)
     with explained(path):
-        return Profile.model_validate(read_yaml(path))
+        profile = Profile.model_validate(read_yaml(path))
+        if profile.hook and ".py:" in profile.hook.name:  # a file is found beside the profile
+            beside = str(path.resolve().parent / Path(profile.hook.name).expanduser())
+            return profile.changed(hook=dict(profile.hook) | {"name": beside})
+        return profile

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
@@ -80,8 +81,8 @@ def scalar(dtype: str) -> Feature:
     return Feature(dtype=dtype, shape=(1,))
 
 
-def video(size: tuple[int, int]) -> Feature:
-    return Feature(dtype="video", shape=(size[1], size[0], 3), names=["height", "width", "channels"])
+def video(size: tuple[int, int], axes: Sequence[str] = ("height", "width", "channels")) -> Feature:
+    return Feature(dtype="video", shape=(size[1], size[0], 3), names=list(axes))
 
 
 def even(size: tuple[int, int]) -> tuple[int, int]:

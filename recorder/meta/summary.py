@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgpack
 
-from recorder.meta.columns import Array
+from recorder.meta.arrays import Array
 from recorder.meta.info import Info
 from recorder.meta.layout import layout_type
 from recorder.meta.stats import Histogram, RunningColumn, Stats

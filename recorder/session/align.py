@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from recorder.meta.profile import Stream
+from recorder.meta.rig import Stream
 from recorder.streams.clocks import SECOND
 
 T = TypeVar("T")
@@ -98,6 +98,16 @@ class Aligner(Generic[T]):
         if not samples.times or time_ns > samples.times[-1]:
             samples.times.append(time_ns)
             samples.values.append(value)
+
+    def spread_burst(self, stream: str) -> None:
+        """For regular ticks that have only arrival times: those that came in a burst were taken a period apart."""
+        samples = self._streams[stream]
+        times, gap = samples.times, samples.period * 19 // 20
+        used = bisect_right(times, self._moment + samples.reach)  # rows may have taken these
+        for n in reversed(range(used, len(times) - 1)):
+            if times[n] <= times[n + 1] - gap:
+                return
+            times[n] = max(times[n + 1] - gap, times[used - 1] + n - used + 1 if used else 0)
 
     def cut_short(self) -> None:
         """No more samples will come: stop where the streams that were still flowing do."""

@@ -20,6 +20,7 @@ from pathlib import Path
 from recorder.errors import RecorderError
 from recorder.meta.ledger import Committed
 from recorder.session.events import Notice
+from recorder.session.hooks import Derivation
 from recorder.session.journal import take_of
 from recorder.session.reports import Building, Counted, Failed, Orders, Prepared, Report
 from recorder.session.setup import Setup
@@ -72,15 +73,20 @@ class Builder:
             if journal:
                 self._unreported[take_of(journal)] = None
                 self.report(Building(take=take_of(journal)))
-                TakeBuilder(journal, store, self.report, self._nap).build()
+                TakeBuilder(journal, store, self.report, self._nap, self._orders.hook).build()
             elif ended:
                 return
             elif not self._setups.empty():
-                for note in store.adopt(Setup.model_validate_json(self._setups.get()).dataset_schema()).notes:
-                    self.report(Notice(event="warning", message=note))
-                self.report(Prepared())
+                self._prepare(store, Setup.model_validate_json(self._setups.get()))
             else:
                 self._nap(5)
+
+    def _prepare(self, store: Store, setup: Setup) -> None:
+        if setup.profile.hook:
+            Derivation(setup.profile, self._orders.hook)
+        for note in store.adopt(setup.dataset_schema()).notes:
+            self.report(Notice(event="warning", message=note))
+        self.report(Prepared())
 
     def _settle_committed(self, store: Store) -> None:
         """Reports takes that are stored though nobody was told, and makes sure that none is stored again."""

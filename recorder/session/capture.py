@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import signal
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 
 from recorder.meta.ledger import new_id
 from recorder.meta.profile import Profile
@@ -15,7 +13,8 @@ from recorder.session.intake import Intake, Trouble
 from recorder.session.journal import Header, take_of
 from recorder.session.journal_writer import JournalWriter
 from recorder.session.setup import Setup
-from recorder.session.supervisor import STOP_SIGNALS, Supervisor
+from recorder.session.signals import StopSignals
+from recorder.session.supervisor import Supervisor
 from recorder.session.takes import Action, Begin, Effect, End, Judge, Takes
 from recorder.session.tape import Tape
 from recorder.session.watch import StreamWatch, Warnings
@@ -26,7 +25,6 @@ from recorder.writers.workspace import Workspace
 
 _TICK_NS = SECOND // 10  # also the most that a killed recorder has not yet handed to the disk
 _STATUS_NS = SECOND // 2
-_FAST_PERIOD_NS = SECOND // 90
 
 
 class Session:
@@ -48,7 +46,7 @@ class Session:
         self._intake = Intake(profile, self._note_trouble)
         self._inputs = Inputs(context, profile, self._intake.streams_of, keys)
         self._watch = StreamWatch(profile, self._intake, self._emit, self._now)
-        self._builder = Supervisor(workspace, self._emit)
+        self._builder = Supervisor(workspace, self._emit, profile.hook.name if profile.hook else None)
         self._writer = JournalWriter(workspace.journals, self._builder.poke)
         latency_ns = round(max(source.latency_s for source in profile.sources.values()) * SECOND)
         self._tape = Tape(workspace.journals, self._writer, latency_ns)
@@ -56,20 +54,19 @@ class Session:
         self._setup: Setup | None = None
         self._take: Header | None = None
         self._take_s = 0.0
-        self._ready = self._signalled = self._closing = self._disk_failed = False
+        self._ready = self._closing = self._disk_failed = False
         self._next_tick = self._next_status = self._stalled_until = 0
         self._bytes_seen: deque[tuple[int, int]] = deque([(self._now, 0)], maxlen=50)
 
-    def run(self) -> int:
+    def run(self, signals: StopSignals) -> int:
         """Returns the exit status."""
-        with self._catching_signals():
-            while not self._builder.done:
-                self._step()
-            self._report_disk_failures()
-            self._show_status()
-            return self._builder.conclude() or int(self._disk_failed)
+        while not self._builder.done:
+            self._step(signals)
+        self._report_disk_failures()
+        self._show_status()
+        return self._builder.conclude() or int(self._disk_failed)
 
-    def _step(self) -> None:
+    def _step(self, signals: StopSignals) -> None:
         hurry = self._tape.is_running_on or (self._closing and not self._writer.closed)
         timeout_ns = min(self._next_tick - self._clock.now(), _TICK_NS // 10 if hurry else _TICK_NS)
         builder_spoke = self._inputs.wait(timeout_ns / SECOND, self._builder.descriptor)
@@ -80,7 +77,7 @@ class Session:
         self._apply(self._takes.tick(self._now))
         for action in self._inputs.actions(self._now, from_all=is_tick):
             self._act(action)
-        if self._signalled or (self._takes.state == "asking" and not self._can_ask()):
+        if signals.came or (self._takes.state == "asking" and not self._can_ask()):
             self._apply(self._takes.interrupt(self._now))
         self._receive()
         if builder_spoke:
@@ -98,6 +95,9 @@ class Session:
             if wire and not self._tape.add(wire):
                 message = "The disk is too far behind, so messages are being dropped. Their rows are marked stale."
                 self._warnings.warn("dropped", message, self._now)
+            if self._intake.pressed:
+                self._now = self._clock.now()
+                self._act(Action(self._intake.pressed.pop()))
 
     def _tick(self) -> None:
         self._next_tick = self._now + _TICK_NS
@@ -106,6 +106,7 @@ class Session:
         if self._takes.state == "finishing":
             return
         self._check_streams()
+        self._inputs.unhurried = self._intake.unhurried()
         self._check_own_clock()
         self._bytes_seen.append((self._now, self._tape.bytes_seen))
         if self._ready:
@@ -114,6 +115,7 @@ class Session:
             self._get_ready()
 
     def _get_ready(self) -> None:
+        self._watch.give_up_if_due(self._now)
         if self._watch.obstacle() or not self._watch.has_lead_in(self._now):
             return
         if self._setup is None:
@@ -146,8 +148,14 @@ class Session:
             if isinstance(effect, Begin):
                 assert self._setup
                 periods = {name: health.period_ns() for name, health in self._intake.health.items()}
+                by_arrival = [name for name in periods if self._intake.is_counted_but_unstamped(name)]
                 take = Header(
-                    take=new_id(), task=self._task, start_ns=effect.at_ns, setup=self._setup, periods_ns=periods
+                    take=new_id(),
+                    task=self._task,
+                    start_ns=effect.at_ns,
+                    setup=self._setup,
+                    periods_ns=periods,
+                    by_arrival=by_arrival,
                 )
                 self._take = take
                 self._tape.start(take)
@@ -171,12 +179,6 @@ class Session:
         self._watch.check(self._now)
         for stream in self._watch.outages():
             self._takes.outage(stream)
-        intake = self._intake
-        self._inputs.unhurried = {
-            source
-            for source, streams in intake.streams_of.items()
-            if intake.is_stamped(source) and 0 < intake.health[streams[0]].period_ns() < _FAST_PERIOD_NS
-        }
 
     def _check_own_clock(self) -> None:
         lead = self._clock.system_lead()
@@ -200,10 +202,13 @@ class Session:
         tally = self._builder.tally
         return room.Room(
             free_bytes=self._writer.free_bytes - self._writer.backlog_bytes,
-            stored_rate=tally.stored_rate or room.guess_stored_rate(self._intake.sizes.values(), self._profile.fps),
+            stored_rate=tally.stored_rate or room.guess_stored_rate(self._stored_sizes(), self._profile.fps),
             journal_rate=(last - first) * SECOND / max(1, ended - began),
             backlog_s=tally.backlog_s(self._takes.elapsed_ns(self._now) / SECOND),
         )
+
+    def _stored_sizes(self) -> list[tuple[int, int]]:
+        return [self._profile.cameras[name].stored_size(size) for name, size in self._intake.sizes.items()]
 
     def _report_disk_failures(self) -> None:
         while not self._writer.failures.empty():
@@ -243,15 +248,3 @@ class Session:
             takes=tally.latest(),
         )
         self._display.status(status)
-
-    @contextmanager
-    def _catching_signals(self) -> Iterator[None]:
-        def note(*_: object) -> None:
-            self._signalled = True
-
-        before = {number: signal.signal(number, note) for number in STOP_SIGNALS}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, signal.SIG_IGN if self._signalled else handler)  # a second one finds us leaving

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from typing import Literal
 
-from recorder.meta.profile import Stream
+from recorder.meta.rig import Stream
 from recorder.streams.clocks import SECOND
 
 State = Literal["waiting", "ok", "silent", "frozen"]

@@ -12,6 +12,7 @@ from recorder.session.takes import Action
 from recorder.streams.sockets import Context, Socket, connect, subscriber, waiting
 
 Pollable = Socket | int
+_MOST_AT_ONCE = 5000  # messages of one source, so that a flood does not starve the others
 
 
 class Keys(Protocol):
@@ -43,11 +44,12 @@ class Inputs:
         # Waking costs more than handling a small message. A fast source that stamps its own is just
         # emptied whenever something else wakes us.
         self.unhurried: set[str] = set()
+        self._behind: set[str] = set()
         self._readable: set[Pollable] = set()
 
     def wait(self, seconds: float, builder: int) -> bool:
         """Whether the builder has something to say."""
-        watched = [socket for name, socket in self._sockets.items() if name not in self.unhurried]
+        watched = [socket for name, socket in self._sockets.items() if name not in self.unhurried - self._behind]
         pollables = [builder, *watched, *(keys.pollable for keys in self._keys if keys.pollable is not None)]
         ready = zmq.zmq_poll([(pollable, 1) for pollable in pollables], max(0, round(seconds * 1000)))
         self._readable = {pollable for pollable, _ in ready}
@@ -60,5 +62,8 @@ class Inputs:
     def messages(self) -> Iterator[tuple[str, list[bytes]]]:
         for name, socket in self._sockets.items():
             if socket in self._readable or name in self.unhurried:
-                for frames in waiting(socket):
+                count = 0
+                for frames in waiting(socket, _MOST_AT_ONCE):
+                    count += 1
                     yield name, frames
+                (self._behind.add if count == _MOST_AT_ONCE else self._behind.discard)(name)

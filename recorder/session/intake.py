@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from recorder.meta.profile import SYNCED, Profile
+from recorder.meta.profile import Profile
+from recorder.meta.rig import SYNCED, ActionName, Button
 from recorder.session.health import Health
 from recorder.session.journal import Wire
 from recorder.streams.clocks import SECOND, SenderClock
-from recorder.streams.fields import AbsentError, Fields, MalformedError
-from recorder.streams.pictures import Jpeg
+from recorder.streams.fields import AbsentError, Fields, MalformedError, numbers
+from recorder.streams.pictures import WirePicture
 from recorder.streams.reader import SourceReader
+
+_FAST_PERIOD_NS = SECOND // 90
+_FLOOD = 100  # repeats between two calls of `unhurried`
+_REPEAT_EVERY_NS = SECOND // 100  # how often a latched source that repeats itself is journaled
 
 
 class Trouble(NamedTuple):
@@ -35,15 +40,35 @@ class Intake:
         self._clocks = {source: clocks[reader.source.clock_name] for source, reader in self._readers.items()}
         self._on_trouble = on_trouble
         self._stamps: dict[str, int | None] = {}
-        self._pictures: dict[str, Jpeg] = {}
+        self._pictures: dict[str, WirePicture] = {}
         self._counters: dict[str, int] = {}
+        self.pressed: list[ActionName] = []  # for the caller to empty
+        self._buttons = {name: [b for b in profile.controls.buttons if b.source == name] for name in self._readers}
+        self._down: set[Button] = set()
+        self._latest: dict[str, Wire] = {}  # of latched sources
+        self._repeats: Counter[str] = Counter()
 
-    def is_stamped(self, source: str) -> bool:
-        return all(self._stamps.get(stream) for stream in self.streams_of[source])
+    def unhurried(self) -> set[str]:
+        """Sources that need not be read at once: fast ones that stamp their own messages, and floods of repeats."""
+        fast = {
+            source
+            for source, streams in self.streams_of.items()
+            if all(map(self._stamps.get, streams)) and 0 < self.health[streams[0]].period_ns() < _FAST_PERIOD_NS
+        }
+        floods = {source for source, repeats in self._repeats.items() if repeats > _FLOOD}
+        self._repeats.clear()
+        return fast | floods
+
+    def is_counted_but_unstamped(self, stream: str) -> bool:
+        return self.health[stream].stream.source in self._counters and not self._stamps.get(stream)
 
     def receive(self, source: str, frames: list[bytes], received_ns: int) -> Wire | None:
         """None if the message holds nothing usable."""
         reader, streams = self._readers[source], self.streams_of[source]
+        latest = self._latest.get(source)
+        if latest and received_ns - latest.received_ns < _REPEAT_EVERY_NS and frames == latest.frames:
+            self._repeats[source] += 1  # a flood of the same bytes holds no news, and no button's edge
+            return None
         try:
             fields = reader.unpack(frames)
             if fields is None:
@@ -53,25 +78,45 @@ class Intake:
             for stream in streams:
                 self._reject(stream, error)
             return None
+        self._watch_buttons(source, fields)
         times = {}
         for stream in streams:
             try:
                 times[stream] = self._sample(reader, stream, fields, received_ns)
             except MalformedError as error:
                 self._reject(stream, error)
-        return Wire(source, received_ns, times, frames) if times else None
+        wire = Wire(source, received_ns, times, frames) if times else None
+        if wire and self.health[streams[0]].stream.latched:
+            self._latest[source] = wire
+        return wire
+
+    def _watch_buttons(self, source: str, fields: Fields) -> None:
+        """Of those that go down in one message, the first in the profile acts."""
+        acted = False
+        for button in self._buttons[source]:
+            try:
+                is_down = numbers(fields, button.field, 1)[0] > 0.5
+            except MalformedError as error:
+                self._reject(source, error)
+                continue
+            if is_down and button not in self._down and not acted:
+                self.pressed.append(button.action)
+                acted = True
+            (self._down.add if is_down else self._down.discard)(button)
 
     def _sample(self, reader: SourceReader, stream: str, fields: Fields, received_ns: int) -> int:
         health, changed = self.health[stream], True
         if health.stream.is_camera:
             picture, stamp = reader.picture(fields, stream)
             size = picture.measure()
+            if not reader.cameras[stream].fits(size):
+                raise MalformedError("the picture is {}x{}, too small for the profile's `crop`".format(*size))
             if size != self.sizes.setdefault(stream, size):
                 raise MalformedError("the picture is {}x{}, not {}x{}".format(*size, *self.sizes[stream]))
             changed = not reader.cameras[stream].detect_freeze or picture != self._pictures.get(stream)
             self._pictures[stream] = picture
         else:
-            reader.parts(fields)
+            reader.check(fields)
             stamp = reader.protocol.stamp(fields)
 
         latency, previous, gap = round(reader.source.latency_s * SECOND), self._stamps.get(stream), None

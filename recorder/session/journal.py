@@ -33,6 +33,7 @@ class Header(BaseModel):
     start_ns: int
     setup: Setup
     periods_ns: dict[str, int]  # 0 where unknown
+    by_arrival: list[str] = []  # streams that count their ticks but do not stamp them
 
 
 class Mark(BaseModel):

@@ -16,6 +16,7 @@ class Orders(BaseModel):
     """
 
     root: str
+    hook: str | None = None  # the one that the user has named
     skip: list[str] = []  # takes that keep failing
     unreported: list[str] = []  # takes that an earlier builder may have committed as it died
     pause_s: float = 0  # before it begins, when builders keep dying

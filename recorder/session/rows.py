@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
 from functools import cached_property
 from typing import Any
@@ -11,11 +12,14 @@ import numpy as np
 from recorder.meta.ledger import StreamHealth
 from recorder.meta.schema import IMAGE_PREFIX, capture_columns
 from recorder.session.align import Aligner, Pick, Row, choose_lead
+from recorder.session.hooks import Derivation, Sample
 from recorder.session.journal import Header, Wire
 from recorder.streams.clocks import SECOND
 from recorder.streams.fields import Fields
+from recorder.streams.framing import Framed, Shared
 from recorder.streams.reader import SourceReader
 from recorder.writers.episode import Contents, Episode
+from recorder.writers.track import Picture
 
 
 class Message:
@@ -24,6 +28,7 @@ class Message:
     def __init__(self, reader: SourceReader, frames: list[bytes]) -> None:
         self.reader = reader
         self._frames = frames
+        self._mosaics: dict[tuple[str, bool | None], Shared] = {}
 
     @cached_property
     def fields(self) -> Fields:
@@ -33,9 +38,23 @@ class Message:
     def parts(self) -> dict[tuple[str, str], list[Any]]:
         return self.reader.parts(self.fields)
 
+    def picture(self, name: str) -> Picture:
+        camera = self.reader.cameras[name]
+        picture = self.reader.picture(self.fields, name)[0]
+        if not (camera.crop or camera.rotate or camera.resize):
+            return picture
+        origin = self.reader.origin(name)
+        if sum(self.reader.origin(other) == origin for other in self.reader.cameras) == 1:
+            return Framed(picture, camera)
+        return Framed(self._mosaics.setdefault(origin, Shared(picture)), camera)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray) else repr(value)
+
 
 class RowMaker:
-    def __init__(self, header: Header, episode: Episode) -> None:
+    def __init__(self, header: Header, episode: Episode, trusted_hook: str | None) -> None:
         profile = self._profile = header.setup.profile
         self._header, self._episode = header, episode
         self._streams = profile.streams()
@@ -44,12 +63,19 @@ class RowMaker:
         limit_ns = header.start_ns + round(profile.max_take_s * SECOND)
         self.aligner = Aligner[Message](profile.fps, self._streams, header.periods_ns, lead, header.start_ns, limit_ns)
         self.stale: dict[str, bytearray] = defaultdict(bytearray)  # a flag a row; the dataset may have no such column
+        self.script_config = profile.script_config
         self._shown: dict[str, Message] = {}
+        self._derive = Derivation(profile, trusted_hook) if profile.hook else None
 
     def add(self, wire: Wire) -> None:
         message = Message(self._readers[wire.source], wire.frames)
         for stream, time_ns in wire.times.items():
             self.aligner.add(stream, time_ns, wire.received_ns, message)
+            if stream in self._header.by_arrival:
+                self.aligner.spread_burst(stream)
+        if wire.source == self._profile.script_config_from:
+            plain = json.loads(json.dumps(message.fields, skipkeys=True, default=_plain), parse_constant=str)
+            self.script_config = plain | self._profile.script_config
 
     def make_rows(self, final: bool = False) -> None:
         for row in self.aligner.rows(final):
@@ -86,7 +112,7 @@ class RowMaker:
         for stream, pick in row.picks.items():
             time_ns, stale = capture_columns(stream)
             values[time_ns], values[stale] = (pick.time_ns, pick.stale) if pick else (0, True)
-            self.stale[stream].append(values[stale])
+            self.stale[stream].append(values[stale] and not self._streams[stream].latched)
         for camera in self._profile.cameras:
             values[IMAGE_PREFIX + camera] = self._picture(camera, row.picks[camera])
         for key, vector in self._profile.features.items():
@@ -94,10 +120,17 @@ class RowMaker:
             for name, part in vector.parts.items():
                 pick = row.picks[part.source]
                 values[key] += pick.value.parts[key, name] if pick else [0] * part.width
+        if self._derive and self._profile.hook:
+            values |= self._derive({source: _sample(row, source) for source in self._profile.hook.sources})
         return values
 
-    def _picture(self, camera: str, pick: Pick[Message] | None) -> Any:
+    def _picture(self, camera: str, pick: Pick[Message] | None) -> Picture | None:
         if pick is None or pick.value is self._shown.get(camera):
             return None
-        message = self._shown[camera] = pick.value
-        return message.reader.picture(message.fields, camera)[0]
+        self._shown[camera] = pick.value
+        return pick.value.picture(camera)
+
+
+def _sample(row: Row[Message], source: str) -> Sample | None:
+    pick = row.picks[source]
+    return Sample(pick.value.fields, (row.time_ns - pick.time_ns) / SECOND, pick.stale) if pick else None

@@ -19,10 +19,10 @@ from recorder.meta.ledger import Committed
 from recorder.session.events import Event, Finished, Notice
 from recorder.session.reports import REPORT, Building, Counted, Empty, Failed, Orders, Prepared, Report, Unreadable
 from recorder.session.setup import Setup
+from recorder.session.signals import STOP_SIGNALS
 from recorder.session.tally import Tally
 from recorder.writers.workspace import Workspace
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 TAKES_LEFT = 1
 BUILDER_RESTARTED = 3
 _ATTEMPTS = 3  # for one take in one run; the next run tries again
@@ -35,11 +35,11 @@ class Supervisor:
     _process: subprocess.Popen[bytes]
     _unread: bytes
 
-    def __init__(self, workspace: Workspace, emit: Callable[[Event], None]) -> None:
+    def __init__(self, workspace: Workspace, emit: Callable[[Event], None], hook: str | None) -> None:
         self.tally = Tally()
         self.prepared = False
         self.done = False
-        self._workspace, self._emit = workspace, emit
+        self._workspace, self._emit, self._hook = workspace, emit, hook
         self._setup: Setup | None = None
         self._finishing = False
         self._deaths: Counter[str | None] = Counter()  # by the take that it was building
@@ -97,7 +97,9 @@ class Supervisor:
     def _start(self) -> None:
         skip = [take for take, deaths in self._deaths.items() if take and deaths >= _ATTEMPTS]
         pause_s = min(max(0, self._deaths[None] - _ATTEMPTS + 1), 10)
-        orders = Orders(root=str(self._workspace.root), skip=skip, unreported=self.tally.pending, pause_s=pause_s)
+        orders = Orders(
+            root=str(self._workspace.root), hook=self._hook, skip=skip, unreported=self.tally.pending, pause_s=pause_s
+        )
         self._unread = b""
         self._building: str | None = None
         self._last_words: str | None = None
@@ -185,9 +187,9 @@ class Supervisor:
         self._start()
 
 
-def recover(workspace: Workspace, emit: Callable[[Event], None]) -> int:
+def recover(workspace: Workspace, emit: Callable[[Event], None], hook: str | None = None) -> int:
     """Commits whatever a crash left, and returns the exit status."""
     with workspace.claim():
-        supervisor = Supervisor(workspace, emit)
+        supervisor = Supervisor(workspace, emit, hook)
         supervisor.wait()
         return supervisor.conclude()

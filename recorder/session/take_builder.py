@@ -19,8 +19,16 @@ from recorder.writers.store import Store
 
 
 class TakeBuilder:
-    def __init__(self, journal: Path, store: Store, report: Callable[[Report], None], wait: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        journal: Path,
+        store: Store,
+        report: Callable[[Report], None],
+        wait: Callable[[], None],
+        trusted_hook: str | None = None,
+    ) -> None:
         self._journal, self._store, self._report = journal, store, report
+        self._trusted_hook = trusted_hook
         self._take = take_of(journal)
         self._aside = journal.with_suffix(".damaged")
         self._reader = JournalReader(journal, wait)
@@ -36,7 +44,7 @@ class TakeBuilder:
             return
         template = self._store.adopt(header.setup.dataset_schema())
         with closing(self._store.new_episode(template)) as episode:
-            rows = RowMaker(header, episode)
+            rows = RowMaker(header, episode, self._trusted_hook)
             self._follow(chunks, rows, episode)
             if len(episode):
                 self._commit(header, rows, episode)
@@ -86,7 +94,7 @@ class TakeBuilder:
             recorded_at=datetime.fromtimestamp(header.start_ns / 1e9, timezone.utc),
             profile=profile.name,
             collection=profile.collection,
-            script_config=profile.script_config,
+            script_config=rows.script_config,
             health=self._health,
         )
         rate = contents.stored_rate(profile.fps)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum
 from typing import Literal
 
 from recorder.session.events import Notice
 
 
 class Action(Enum):
-    START_OR_SAVE = auto()
-    DISCARD = auto()
-    REDO = auto()
-    FINISH = auto()
+    """The values are their names in a profile."""
+
+    START_OR_SAVE = "start_or_save"
+    DISCARD = "discard"
+    REDO = "redo"
+    FINISH = "finish"
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 
+from recorder.errors import RecorderError
 from recorder.meta.profile import Profile
 from recorder.session.events import Notice, StreamStatus
 from recorder.session.health import State
@@ -49,7 +50,11 @@ class StreamWatch:
         for name, health in self._intake.health.items():
             was, state = self._states[name], health.state(now_ns)
             self._states[name] = state
-            if state == "waiting" and now_ns - self._began_ns > _FIRST_WAIT_NOTICE_NS:
+            if (
+                state == "waiting"
+                and (health.stream.required or not health.stream.latched)
+                and now_ns - self._began_ns > _FIRST_WAIT_NOTICE_NS
+            ):
                 if self._told.get(name) not in (True, bool(health.problem)):
                     self._told[name] = bool(health.problem)
                     self._emit(Notice(event="info", message=self._describe(name), stream=name))
@@ -58,6 +63,12 @@ class StreamWatch:
                 self._emit(Notice.model_validate({"event": level, "message": self._describe(name), "stream": name}))
             elif state != was and was != "waiting":
                 self._emit(Notice(event="info", message=f"{name} is back.", stream=name))
+
+    def give_up_if_due(self, now_ns: int) -> None:
+        for name in self.outages():
+            patience = self._profile.sources[self._intake.health[name].stream.source].give_up_after_s
+            if patience and self._states[name] == "waiting" and now_ns - self._began_ns > patience * SECOND:
+                raise RecorderError(f"Gave up after {patience:g} s. {self._describe(name)}")
 
     def outages(self) -> list[str]:
         health = self._intake.health

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pybase64
 import simplejpeg
 from numpy.typing import NDArray
 
 from recorder.meta.schema import MAX_IMAGE_SIDE
 from recorder.streams.fields import MalformedError
 
+Pixels = NDArray[np.uint8]
+JPEG_START = b"\xff\xd8\xff"
 _MAX_PADDING = 64  # bytes that a USB camera may leave between a JPEG's segments; more means damage
 
 
@@ -32,11 +36,9 @@ class Jpeg:
             raise MalformedError("the picture is not a JPEG") from None
         if self.data.rfind(b"\xff\xd9") < 0:
             raise MalformedError("the JPEG is cut short")
-        if not (0 < width <= MAX_IMAGE_SIDE and 0 < height <= MAX_IMAGE_SIDE):
-            raise MalformedError(f"the picture is {width}x{height}, and the limit is {MAX_IMAGE_SIDE} a side")
-        return width, height
+        return _within_limit(width, height)
 
-    def rgb(self) -> NDArray[np.uint8]:
+    def rgb(self) -> Pixels:
         try:
             return self._decode(strict=True)
         except ValueError as error:
@@ -45,10 +47,59 @@ class Jpeg:
                 raise
             return self._decode(strict=False)
 
-    def _decode(self, strict: bool) -> NDArray[np.uint8]:
+    def _decode(self, strict: bool) -> Pixels:
         # Colour is halved again for the video, so smoothing it is wasted. The fast DCT would cost 1.2 dB.
         order = "BGR" if self.swapped else "RGB"
-        rgb: NDArray[np.uint8] = simplejpeg.decode_jpeg(
-            self.data, order, fastdct=False, fastupsample=True, strict=strict
-        )
+        rgb: Pixels = simplejpeg.decode_jpeg(self.data, order, fastdct=False, fastupsample=True, strict=strict)
         return rgb
+
+
+class Raw:
+    """An array of RGB, BGR (`swapped`) or grey levels."""
+
+    def __init__(self, array: NDArray[Any], swapped: bool) -> None:
+        self.array, self.swapped = array, swapped
+        self.nbytes = array.nbytes
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Raw):
+            return False
+        middle = len(self.array) // 2  # one line nearly always tells
+        return np.array_equal(self.array[middle], other.array[middle]) and np.array_equal(self.array, other.array)
+
+    def measure(self) -> tuple[int, int]:
+        shape = self.array.shape
+        if self.array.dtype != np.uint8 or len(shape) < 2 or shape[2:] not in ((), (1,), (3,)):
+            raise MalformedError(f"the picture is {self.array.dtype} {shape}, not uint8 (H, W, 3) or (H, W)")
+        return _within_limit(shape[1], shape[0])
+
+    def rgb(self) -> Pixels:
+        import cv2  # here, since capture never decodes
+
+        if self.array.shape[2:] == (3,) and not self.swapped:
+            return self.array
+        change = cv2.COLOR_BGR2RGB if self.array.shape[2:] == (3,) else cv2.COLOR_GRAY2RGB
+        return np.asarray(cv2.cvtColor(self.array, change), np.uint8)
+
+
+WirePicture = Jpeg | Raw
+
+
+def wire_picture(value: Any, swapped: bool) -> WirePicture:
+    """From a field that holds an array, or a JPEG as bytes or as base64 text."""
+    if isinstance(value, np.ndarray):
+        return Raw(value, swapped)
+    if isinstance(value, bytes):
+        return Jpeg(value, swapped)
+    if not isinstance(value, str):
+        raise MalformedError("the picture is not bytes, base64 text or an array")
+    try:
+        return Jpeg(pybase64.b64decode(value), swapped)
+    except ValueError:
+        raise MalformedError("the picture is not valid base64") from None
+
+
+def _within_limit(width: int, height: int) -> tuple[int, int]:
+    if not (0 < width <= MAX_IMAGE_SIDE and 0 < height <= MAX_IMAGE_SIDE):
+        raise MalformedError(f"the picture is {width}x{height}, and the limit is {MAX_IMAGE_SIDE} a side")
+    return width, height

@@ -2,55 +2,19 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Sequence
-from typing import Any
 
-import msgpack
-import pybase64
-
-from recorder.meta.profile import Source
-from recorder.streams.fields import AbsentError, Fields, MalformedError, find, offer, stamp_ns
-from recorder.streams.pictures import Jpeg
-
-MAX_VALUES = 65_536  # in one message; unpacking a hostile one could otherwise take gigabytes
-
-
-def unpack_map(payload: bytes | memoryview) -> Fields:
-    left = MAX_VALUES
-
-    def count(container: Any) -> Any:
-        nonlocal left
-        left -= len(container) + 1
-        if left < 0:
-            raise MalformedError(f"it holds over {MAX_VALUES} values")
-        return container
-
-    limits = {"max_array_len": min(MAX_VALUES, len(payload)), "max_map_len": MAX_VALUES}
-    try:
-        fields = msgpack.unpackb(payload, list_hook=count, object_hook=count, strict_map_key=False, **limits)
-    except MalformedError:
-        raise
-    except (ValueError, TypeError, RecursionError, msgpack.UnpackException):
-        raise MalformedError("it is not valid msgpack, or is too large or deep") from None
-    if not isinstance(fields, dict):
-        raise MalformedError("it is not a msgpack map")
-    return fields
-
-
-def jpeg(value: Any, colors: str | None, base64_swapped: bool = False) -> Jpeg:
-    """From raw bytes or base64 text. The profile's `colors` overrides what is usual for the protocol."""
-    if isinstance(value, bytes):
-        return Jpeg(value, colors == "swapped")
-    if not isinstance(value, str):
-        raise MalformedError("the picture is neither bytes nor base64 text")
-    try:
-        return Jpeg(pybase64.b64decode(value), colors == "swapped" if colors else base64_swapped)
-    except ValueError:
-        raise MalformedError("the picture is not valid base64") from None
+from recorder.meta.rig import Source
+from recorder.streams.fields import AbsentError, Fields, MalformedError, find, numbers, offer, stamp_ns
+from recorder.streams.payloads import Payload, unpack_json, unpack_msgpack, unpack_packed
+from recorder.streams.pictures import JPEG_START, WirePicture, wire_picture
 
 
 class Msgpack:
     """One map a message, after the topic. Other protocols differ from this one where they must."""
+
+    ONLY_CAMERA = ""  # its key, where a message can hold no other
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -61,36 +25,78 @@ class Msgpack:
         topic = self._topic
         if len(frames) > 1:
             return self.decode(frames[1]) if frames[0] == topic or not topic else None
-        payload = memoryview(frames[0])[len(topic) :]
-        if topic and payload and chr(payload[0]).isascii() and (chr(payload[0]).isalnum() or payload[0] in b"_-./"):
+        after = frames[0][len(topic) : len(topic) + 1]
+        if topic and after and (after.isalnum() or after in b"_-./"):
             return None
-        return self.decode(payload)
+        return self.decode(memoryview(frames[0])[len(topic) :])
 
-    def decode(self, payload: bytes | memoryview) -> Fields:
-        return unpack_map(payload)
+    def decode(self, payload: Payload) -> Fields:
+        return unpack_msgpack(payload)
 
     def stamp(self, fields: Fields) -> int | None:
         """Nanoseconds on the sender's clock."""
-        return stamp_ns(find(fields, self.source.time_field)) if self.source.time_field else None
+        return stamp_ns(numbers(fields, self.source.time_field, 1)[0]) if self.source.time_field else None
 
-    def picture(self, fields: Fields, key: str, colors: str | None) -> tuple[Jpeg, int | None]:
+    def picture(self, fields: Fields, key: str, swapped: bool | None) -> tuple[WirePicture, int | None]:
         """With its stamp. Raises AbsentError if this message does not carry that camera."""
-        return jpeg(find(fields, key), colors), self.stamp(fields)
+        return wire_picture(find(fields, key), bool(swapped)), self.stamp(fields)
+
+
+class Json(Msgpack):
+    def decode(self, payload: Payload) -> Fields:
+        return unpack_json(payload)
+
+
+class SonicPacked(Msgpack):
+    def decode(self, payload: Payload) -> Fields:
+        return unpack_packed(payload)
+
+
+class BareJpeg(Msgpack):
+    """One picture a message, whatever the camera's key. xr_teleoperate's test mode puts a time and a count first."""
+
+    ONLY_CAMERA = "image"
+    _TEST_MODE = struct.Struct("=dI")
+
+    def decode(self, payload: Payload) -> Fields:
+        start = self._TEST_MODE.size
+        if payload[:3] != JPEG_START and payload[start : start + 3] == JPEG_START:
+            sent, count = self._TEST_MODE.unpack(payload[:start])
+            return {"image": bytes(payload[start:]), "time": sent, "count": count}
+        return {"image": bytes(payload)}
 
 
 class Gr00tCamera(Msgpack):
-    """`images` and `timestamps`, each by camera."""
+    """`images` and `timestamps`, each by camera. Base64 pictures went through OpenCV as RGB, so they are swapped."""
 
-    def picture(self, fields: Fields, key: str, colors: str | None) -> tuple[Jpeg, int | None]:
+    def picture(self, fields: Fields, key: str, swapped: bool | None) -> tuple[WirePicture, int | None]:
+        images, stamps = self.maps(fields)
+        if key not in images:
+            raise AbsentError(f"it has no camera {key!r}. {offer(key, images)}")
+        swapped = isinstance(images[key], str) if swapped is None else swapped
+        return wire_picture(images[key], swapped), stamp_ns(stamps.get(key, 0))
+
+    @staticmethod
+    def maps(fields: Fields) -> tuple[Fields, Fields]:
         if "images" not in fields:  # a driver run as its own server nests the two maps under its mount
             mounts = [mount for mount in fields.values() if isinstance(mount, dict) and "images" in mount]
             fields = mounts[0] if mounts else fields
         images, stamps = fields.get("images"), fields.get("timestamps", {})
         if not isinstance(images, dict) or not isinstance(stamps, dict):
             raise MalformedError("it has no `images` and `timestamps` maps")
-        if key not in images:
-            raise AbsentError(f"it has no camera {key!r}. {offer(key, images)}")
-        return jpeg(images[key], colors, base64_swapped=True), stamp_ns(stamps.get(key, 0))
+        return images, stamps
 
 
-PROTOCOLS: dict[str, type[Msgpack]] = {"gr00t-camera": Gr00tCamera, "msgpack": Msgpack}
+class LerobotCamera(Json, Gr00tCamera):
+    """The same two maps, as JSON."""
+
+
+# A `described` source becomes msgpack ones before it is read.
+PROTOCOLS: dict[str, type[Msgpack]] = {
+    "msgpack": Msgpack,
+    "json": Json,
+    "jpeg": BareJpeg,
+    "gr00t-camera": Gr00tCamera,
+    "lerobot-camera": LerobotCamera,
+    "sonic-packed": SonicPacked,
+}

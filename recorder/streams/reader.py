@@ -7,7 +7,7 @@ from typing import Any
 
 from recorder.meta.profile import Profile
 from recorder.streams.fields import Fields, MalformedError, numbers
-from recorder.streams.pictures import Jpeg
+from recorder.streams.pictures import WirePicture
 from recorder.streams.protocols import PROTOCOLS
 
 MAX_MESSAGE_BYTES = 64 * 2**20
@@ -27,16 +27,36 @@ class SourceReader:
     def unpack(self, frames: Sequence[bytes]) -> Fields | None:
         if sum(map(len, frames)) > MAX_MESSAGE_BYTES:
             raise MalformedError(f"it is over {MAX_MESSAGE_BYTES // 2**20} MiB")
-        return self.protocol.unpack(frames)
+        fields = self.protocol.unpack(frames)
+        if fields is None or any(_holds(fields, *entry) for entry in self.source.skip_if.items()):
+            return None
+        for name, value in self.source.match.items():
+            if not _holds(fields, name, value):
+                raise MalformedError(f"its {name!r} is not {value!r}, so its publisher now sends something else")
+        return fields
 
-    def picture(self, fields: Fields, camera: str) -> tuple[Jpeg, int | None]:
+    def origin(self, camera: str) -> tuple[str, bool | None]:
+        """Equal for cameras that are cut from one picture."""
         spec = self.cameras[camera]
-        return self.protocol.picture(fields, spec.key or camera, spec.colors)
+        return self.protocol.ONLY_CAMERA or spec.key or camera, spec.swapped
+
+    def picture(self, fields: Fields, camera: str) -> tuple[WirePicture, int | None]:
+        return self.protocol.picture(fields, *self.origin(camera))
 
     def parts(self, fields: Fields) -> dict[tuple[str, str], list[Any]]:
         """Values by feature and part."""
         return {name: numbers(fields, path, size, dtype) for name, path, size, dtype in self._parts}
 
+    def check(self, fields: Fields) -> None:
+        """That a row could be made of it."""
+        self.parts(fields)
+        for path, size in self.source.expect.items():
+            numbers(fields, path, size)
+
     def counter(self, fields: Fields) -> int | None:
         path = self.source.counter_field
         return int(numbers(fields, path, 1, "int64")[0]) if path else None
+
+
+def _holds(fields: Fields, name: str, value: int | str) -> bool:
+    return isinstance(fields.get(name), int | str) and fields[name] == value

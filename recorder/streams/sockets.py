@@ -33,8 +33,8 @@ def connect(socket: Socket, endpoint: str) -> Socket:
     return socket
 
 
-def waiting(socket: Socket, at_most: int = 2000) -> Iterator[list[bytes]]:
-    """The messages that have arrived, each as its frames. The limit keeps a flood from starving other sockets."""
+def waiting(socket: Socket, at_most: int = 1000) -> Iterator[list[bytes]]:
+    """The messages that have arrived, each as its frames."""
     for _ in range(at_most):
         try:
             frame = socket.recv(_NO_WAIT, copy=False)  # twice as quick as recv_multipart

@@ -10,8 +10,10 @@ import zmq
 from recorder.errors import RecorderError
 from recorder.meta.profile import Profile
 from recorder.session.capture import Session
-from recorder.session.events import Display, Notice
+from recorder.session.describe import await_descriptions
+from recorder.session.events import Display, Notice, Status
 from recorder.session.inputs import Keys
+from recorder.session.signals import StopSignals
 from recorder.teleop.display import open_display
 from recorder.teleop.keys import KeyChannel
 from recorder.teleop.terminal import open_terminal
@@ -35,6 +37,7 @@ def run_session(
 ) -> int:
     """Returns the exit status."""
     with ExitStack() as held:
+        signals = held.enter_context(StopSignals())
         held.enter_context(workspace.claim())
         context = zmq.Context()
         held.callback(context.destroy, linger=0)
@@ -42,8 +45,14 @@ def run_session(
         if terminal := held.enter_context(open_terminal()):
             keys.append(terminal)
         if profile.controls.zmq_keys:
-            keys.append(KeyChannel(context, profile.controls.zmq_keys))
-        if not keys:
+            keys.append(KeyChannel(context, profile.controls.zmq_keys, profile.controls.zmq_only))
+        if not keys and not profile.controls.buttons:
             message = "No key can start a take: run this in a terminal, or set `controls.zmq_keys` in the profile."
             display.event(Notice(event="warning", message=message))
-        return Session(workspace, profile, task, context, keys, display).run()
+        if profile.described:
+            idle = Status("waiting", str(workspace.root), task, 0, False, 0, (), 0, None, ())
+            complete = await_descriptions(profile, context, keys, display, signals, idle)
+            if complete is None:
+                return 0
+            profile = complete
+        return Session(workspace, profile, task, context, keys, display).run(signals)

@@ -34,7 +34,8 @@ class KeyChannel:
 
     can_ask = False
 
-    def __init__(self, context: Context, endpoint: str) -> None:
+    def __init__(self, context: Context, endpoint: str, only: list[str] | None = None) -> None:
+        self._only = only
         self.pollable = subscriber(context)
         self._monitor: Socket | None = self.pollable.get_monitor_socket(
             zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_CONNECT_RETRIED
@@ -49,7 +50,8 @@ class KeyChannel:
 
     def read(self, now_ns: int) -> list[Action]:
         self._check_monitor()
-        return actions(frames[-1][:1000].decode(errors="replace") for frames in waiting(self.pollable))
+        keys = (frames[-1][:1000].decode(errors="replace") for frames in waiting(self.pollable))
+        return actions(key for key in keys if self._only is None or key.strip().lower() in self._only)
 
     def _check_monitor(self) -> None:
         # Left on and unread, it would fill up with retries and then block ZeroMQ's only I/O thread.

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from recorder.meta.columns import Array, conform, read_parquet, to_arrow, write_parquet
+from recorder.meta.arrays import Array
+from recorder.meta.columns import conform, read_parquet, to_arrow, write_parquet
 from recorder.meta.info import INFO, MODALITY, STATS, Info, json_bytes
 from recorder.meta.layout import layout_type
 from recorder.meta.ledger import HEADER, LEDGER, Record

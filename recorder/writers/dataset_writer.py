@@ -12,6 +12,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from recorder.errors import DatasetError, InputError, RecorderError
+from recorder.meta.arrays import as_array
 from recorder.meta.collection import CollectionInfo
 from recorder.meta.ledger import Record, new_id
 from recorder.meta.modality import Modality
@@ -21,7 +22,7 @@ from recorder.meta.typed import explained
 from recorder.writers import room
 from recorder.writers.committer import Committer, Saved
 from recorder.writers.episode import Episode
-from recorder.writers.frames import as_array, check_features, check_frame
+from recorder.writers.frames import check_features, check_frame
 from recorder.writers.store import open_store
 from recorder.writers.template import new_template
 from recorder.writers.workspace import Workspace

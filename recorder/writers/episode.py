@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from recorder.meta.columns import Array
+from recorder.meta.arrays import Array
 from recorder.meta.stats import Histogram
 from recorder.writers.plan import Plan
 from recorder.writers.template import Template

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from recorder.errors import InputError, suggest
-from recorder.meta.columns import Array
+from recorder.meta.arrays import Array, as_array, check_numbers
 from recorder.meta.schema import CAPTURE_PREFIX, MAX_IMAGE_SIDE, STANDARD, Feature, check_feature_name, check_key
 from recorder.meta.text import as_json, check_text
 from recorder.meta.typed import explained
@@ -84,30 +84,8 @@ def check_frame(frame: Mapping[str, Any], features: Mapping[str, Feature]) -> di
             row[key] = check_text(frame[key], f"Feature {key!r}")
         else:
             values = as_array(frame[key], key)
-            row[key] = _picture(values, key, feature) if feature.is_video else _numbers(values, key, feature)
+            row[key] = _picture(values, key, feature) if feature.is_video else check_numbers(values, key, feature)
     return row
-
-
-def as_array(value: Any, key: str) -> Array:
-    try:
-        if hasattr(value, "detach"):  # a torch tensor, on any device; NumPy has no bfloat16
-            value = (value.float() if "bfloat" in str(value.dtype) else value).detach().cpu()
-        values = np.asarray(value)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"Feature {key!r} is not an array: {error}") from None
-    if values.dtype.kind not in "biuf":
-        raise InputError(f"Feature {key!r} must hold numbers, not {value!r:.40}.")
-    return values
-
-
-def _numbers(values: Array, key: str, feature: Feature) -> Array:
-    if values.shape != feature.shape and (values.shape, feature.shape) != ((), (1,)):
-        raise InputError(f"Feature {key!r} has shape {values.shape}, but was declared as {feature.shape}.")
-    if values.dtype != feature.dtype and not feature.dtype.startswith("float"):
-        with np.errstate(invalid="ignore"):
-            if not np.array_equal(values.astype(feature.dtype), values):
-                raise InputError(f"Feature {key!r} is {feature.dtype}, which cannot hold {values.tolist()!r:.60}.")
-    return values
 
 
 def _picture(values: Array, key: str, feature: Feature) -> Copied:

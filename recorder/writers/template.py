@@ -33,6 +33,8 @@ def new_template(schema: Schema) -> Template:
         if feature.is_video:
             spec = videos[key] = VideoSpec.of(even(feature.size), schema.fps, encoder)
             features[key] = video(spec.size)
+            if feature.names == ["height", "width", "channel"]:  # LeRobot merges only sets whose names are equal
+                features[key].names = feature.names
             features[key].info = {
                 "video.height": spec.size[1],
                 "video.width": spec.size[0],

@@ -8,7 +8,8 @@ from itertools import cycle
 import simplejpeg
 
 from recorder.errors import InputError
-from recorder.meta.profile import Camera, Profile
+from recorder.meta.profile import Profile
+from recorder.meta.rig import Camera
 from recorder.streams.sim.fields import Fields, Signal, Tick, part_signals
 from recorder.streams.sim.packers import PACKERS, Pack
 from recorder.streams.sim.scene import DEFAULT_SIZE, FIXED_VIEWS, View, draw

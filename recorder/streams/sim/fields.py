@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 from recorder.errors import InputError
-from recorder.meta.profile import MAX_PART_SIZE, Part, Vector
+from recorder.meta.rig import MAX_PART_SIZE, Part, Vector
 from recorder.streams.sim.arm import Joints
 from recorder.streams.sim.motion import TARGET_LEAD_S, Moment
 

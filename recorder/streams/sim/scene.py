@@ -86,7 +86,7 @@ def _plain(size: Size, color: Color) -> Picture:
 def _room(view: View, size: Size) -> Picture:
     daylight = np.linspace(1.08, 0.7, size[1])[:, None, None]
     canvas = _fixed_canvas((_plain(size, WALL) * daylight).astype(np.uint8), view)
-    for plank, x in enumerate(np.arange(-0.3, 0.9, 0.11)):
+    for plank, x in enumerate(-0.3 + 0.11 * n for n in range(11)):
         corners = [(x, -1.5, 0), (x + 0.11, -1.5, 0), (x + 0.11, 1.5, 0), (x, 1.5, 0)]
         canvas.polygon(corners, shade(WOOD, (1.0, 0.96, 1.02, 0.98)[plank % 4]))
     _draw_mat_and_base(canvas)

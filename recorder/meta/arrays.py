@@ -1,0 +1,33 @@
+"""Checks on the values that a program hands over for a feature."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recorder.errors import InputError
+from recorder.meta.schema import Feature
+
+Array = NDArray[Any]
+
+
+def as_array(value: Any, key: str) -> Array:
+    try:
+        if hasattr(value, "detach"):  # a torch tensor, on any device; NumPy has no bfloat16
+            value = (value.float() if "bfloat" in str(value.dtype) else value).detach().cpu()
+        values = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"Feature {key!r} is not an array: {error}") from None
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"Feature {key!r} must hold numbers, not {value!r:.40}.")
+    return values
+
+
+def check_numbers(values: Array, key: str, feature: Feature) -> Array:
+    if values.shape != feature.shape and (values.shape, feature.shape) != ((), (1,)):
+        raise InputError(f"Feature {key!r} has shape {values.shape}, but was declared as {feature.shape}.")
+    if values.dtype != feature.dtype and not feature.dtype.startswith("float"):
+        with np.errstate(invalid="ignore"):
+            if not np.array_equal(values.astype(feature.dtype), values):
+                raise InputError(f"Feature {key!r} is {feature.dtype}, which cannot hold {values.tolist()!r:.60}.")
+    return values

@@ -1,0 +1,55 @@
+"""Waits for sources that describe themselves, and completes the profile before anything is journaled."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+from recorder.errors import InputError
+from recorder.meta.profile import Profile
+from recorder.meta.typed import explained
+from recorder.session.events import Display, Notice, Status, StreamStatus
+from recorder.session.inputs import Keys
+from recorder.session.signals import StopSignals
+from recorder.session.takes import Action
+from recorder.streams.clocks import SECOND, SteadyClock
+from recorder.streams.description import TOPIC, Description, completed
+from recorder.streams.fields import MalformedError
+from recorder.streams.payloads import unpack_msgpack
+from recorder.streams.sockets import Context, connect, subscriber, waiting
+
+
+def await_descriptions(
+    profile: Profile, context: Context, keys: Sequence[Keys], display: Display, signals: StopSignals, idle: Status
+) -> Profile | None:
+    """None if the operator finishes first."""
+    clock, heard = SteadyClock(), dict[str, Description]()
+    tell_at: int | None = clock.now() + 2 * SECOND
+    with ExitStack() as held:
+        endpoints = {name: profile.sources[name].endpoint for name in profile.described}
+        sockets = {name: connect(held.enter_context(subscriber(context, TOPIC)), at) for name, at in endpoints.items()}
+        while missing := [name for name in sockets if name not in heard]:
+            streams = (StreamStatus(name, endpoints[name], "waiting", True, None, None, 0, None) for name in missing)
+            display.status(replace(idle, streams=tuple(streams)))
+            sockets[missing[0]].poll(100)
+            for name in missing:
+                for frames in waiting(sockets[name]):
+                    heard[name] = _read(frames[-1], endpoints[name])
+            if signals.came or any(Action.FINISH in each.read(clock.now()) for each in keys):
+                return None
+            if tell_at and clock.now() > tell_at:
+                tell_at = None
+                for name in missing:
+                    message = f"Waiting for {name} at {endpoints[name]}. Start `recorder bridge`, or your Publisher."
+                    display.event(Notice(event="info", message=message, stream=name))
+    with explained(f"{profile.name}, as its publisher describes it"):
+        return completed(profile, {name: heard[name] for name in sockets})
+
+
+def _read(payload: bytes, endpoint: str) -> Description:
+    try:
+        with explained(f"The description from {endpoint}"):
+            return Description.model_validate(unpack_msgpack(payload))
+    except MalformedError as error:
+        raise InputError(f"The description from {endpoint} is unreadable: {error}. Check that publisher.") from None

@@ -1,0 +1,93 @@
+"""`recorder.Publisher`, recorded with no YAML."""
+
+import threading
+import time
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+import recorder
+from tests.support.command import Recording
+from tests.support.pictures import has_true_colours, numbered
+from tests.support.reading import read_episodes, read_json
+
+ANY_PORT = "tcp://127.0.0.1:*"
+
+
+@contextmanager
+def publishing(endpoint=ANY_PORT, names=("tick", "zero"), **options):
+    """State at 60 Hz, and on a topic of its own, a picture with every second one."""
+    stop = threading.Event()
+
+    def loop():
+        began, tick = time.monotonic(), 0
+        while not stop.wait(max(0, began + tick / 60 - time.monotonic())):
+            publisher.send({"observation.state": [tick, 0], "action": -tick}, captured_at=5 + tick / 60)
+            if tick % 2 == 0:
+                pictures = {"front": numbered(tick // 2), "observation.images.grey": numbered(tick // 2)[..., 1]}
+                publisher.send(pictures, captured_at=5 + tick / 60, topic="cameras")
+            tick += 1
+
+    with recorder.Publisher(endpoint, names={"observation.state": names}, robot_type="mine", **options) as publisher:
+        thread = threading.Thread(target=loop)
+        thread.start()
+        try:
+            yield publisher
+        finally:
+            stop.set()
+            thread.join()
+
+
+def recording_of(root, endpoint, keys):
+    return Recording(
+        root, "publisher", "--endpoint", f"robot={endpoint}", "--endpoint", f"keys={keys.endpoints['keys']}"
+    )
+
+
+@pytest.mark.parametrize("jpeg_quality", [None, 90])
+def test_what_is_sent_is_what_is_recorded(root, robot, jpeg_quality):
+    with publishing(jpeg_quality=jpeg_quality) as publisher, recording_of(root, publisher.endpoint, robot) as recording:
+        recording.next("ready")
+        robot.take(0.5)
+        recording.next("committed")
+    [episode], info = read_episodes(root), read_json(root / "meta/info.json")
+    assert np.abs(episode["observation.state"][:, 0] - 2 * episode.shown()).max() <= 1
+    assert np.array_equal(episode["action"], -episode["observation.state"][:, 0])
+    assert np.array_equal(episode.shown("grey"), episode.shown())
+    assert has_true_colours(episode.frames["observation.images.front"][0])
+    assert (info["fps"], info["robot_type"]) == (30, "mine")
+    assert info["features"]["observation.state"] == {"dtype": "float32", "shape": [2], "names": ["tick", "zero"]}
+
+
+def test_a_publisher_that_comes_back_with_other_joints_is_not_recorded_as_the_same(root, robot):
+    with publishing() as publisher:
+        recording = recording_of(root, publisher.endpoint, robot)
+        recording.next("ready")
+    with recording, publishing(publisher.endpoint, names=("zero", "tick")):
+        recording.next("warning", "now sends something else", stream="robot")
+        recording.next("error", "silent", stream="robot")
+
+
+def test_waiting_for_a_description_says_where_and_can_be_ended(root, robot):
+    with recording_of(root, robot.endpoints["arm"], robot) as recording:
+        recording.next("info", robot.endpoints["arm"], stream="robot")
+        assert recording.stop() == 0 and not root.exists()
+
+
+@pytest.mark.parametrize(
+    ("values", "said"),
+    [
+        ({"q": [1, 2, 3]}, r"'q' was \(2,\) and is now \(3,\)"),
+        ({"q": [1, 2], "front": np.zeros((48, 64, 3))}, "A picture is uint8"),
+        ({"q": "open"}, "must hold numbers"),
+    ],
+)
+def test_a_wrong_message_raises_and_the_next_goes_out(values, said):
+    with recorder.Publisher(ANY_PORT) as publisher:
+        publisher.send({"q": [1, 2]})
+        with pytest.raises(recorder.RecorderError, match=said):
+            publisher.send(values)
+        publisher.send({"q": [3, 4]})
+        with pytest.raises(recorder.RecorderError, match="Choose another address"):
+            recorder.Publisher(publisher.endpoint)
