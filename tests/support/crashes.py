@@ -88,7 +88,7 @@ class Disk:
             else:
                 synced = self._synced.get(inode, b"")
                 if not now.startswith(synced):  # overwritten in place: lost from the first byte that changed
-                    synced = os.path.commonprefix([synced, now])
+                    synced = os.path.commonprefix([synced, now])  # noqa: RUF071 (these are not paths)
                 image[path] = {"all": now, "cut": synced, "zeros": synced.ljust(len(now), b"\0")}[unsynced_bytes]
         return image
 
