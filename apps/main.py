@@ -8,7 +8,7 @@ import click
 
 from recorder.errors import RecorderError
 
-COMMANDS = ("demo", "record", "recover", "sim")
+COMMANDS = ("demo", "probe", "profiles", "record", "recover", "sim", "sonic")
 
 
 class Commands(click.Group):

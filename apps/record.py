@@ -1,9 +1,16 @@
+from __future__ import annotations
+
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from . import options
+
+if TYPE_CHECKING:
+    from recorder.meta.profile import Profile
 
 
 @click.command()
@@ -48,8 +55,33 @@ def record(
     Right, Left and Esc work as in LeRobot.
     """
     from recorder.meta.collection import CollectionInfo
-    from recorder.meta.profile import load_profile
     from recorder.meta.schema import Encoder
+
+    def adjusted(rig: Profile) -> Profile:
+        chosen = Encoder(codec=encoder) if encoder else rig.encoder
+        if encoder_option:
+            chosen = chosen or Encoder()
+            chosen = Encoder(codec=chosen.codec, options=chosen.options | encoder_option)
+        given = CollectionInfo.model_validate(collection | {"extra": info})
+        people = CollectionInfo(robot_type=rig.robot_type).updated(rig.collection).updated(given)
+        return rig.moved(host, endpoints).changed(
+            format=version, discards=discards, encoder=chosen, collection=people, robot_type=people.robot_type
+        )
+
+    record_into(folder, profile, adjusted, task, as_json=as_json, overwrite=overwrite)
+
+
+def record_into(
+    folder: Path,
+    profile: str,
+    adjusted: Callable[[Profile], Profile],
+    task: str,
+    *,
+    as_json: bool,
+    overwrite: bool = False,
+) -> NoReturn:
+    """Runs a session and exits with its status. `adjusted` puts the command line's choices into the profile."""
+    from recorder.meta.profile import load_profile
     from recorder.meta.text import check_task
     from recorder.meta.typed import explained
     from recorder.session.events import Notice
@@ -59,15 +91,7 @@ def record(
     with reporting(json=as_json) as display:
         rig, task = load_profile(profile), check_task(task)
         with explained("The command line"):
-            chosen = Encoder(codec=encoder) if encoder else rig.encoder
-            if encoder_option:
-                chosen = chosen or Encoder()
-                chosen = Encoder(codec=chosen.codec, options=chosen.options | encoder_option)
-            given = CollectionInfo.model_validate(collection | {"extra": info})
-            people = CollectionInfo(robot_type=rig.robot_type).updated(rig.collection).updated(given)
-            rig = rig.moved(host, endpoints).changed(
-                format=version, discards=discards, encoder=chosen, collection=people, robot_type=people.robot_type
-            )
+            rig = adjusted(rig)
         workspace = Workspace(folder)
         if overwrite and (aside := workspace.move_aside()):
             display.event(Notice(event="warning", message=f"The old dataset is now at {aside}."))

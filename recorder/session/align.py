@@ -12,6 +12,7 @@ from recorder.streams.clocks import SECOND
 
 T = TypeVar("T")
 _REACH = 0.75  # of a period: further than that from its row, a sample is stale
+_RATE_ERROR = 0.05  # of a period that was measured from arrival times
 _PATIENCE = 2 * SECOND  # for a silent stream, before rows go on without it
 _MOST_HELD = 12 * SECOND  # of samples, whatever a stream does
 _LOOK_AHEAD = SECOND // 10  # lets a latched value arrive, and a stop mark come before the rows that it ends
@@ -46,6 +47,8 @@ class _Samples(Generic[T]):
         self.reach = _REACH * max(period, row_period)
         self.times: list[int] = []
         self.values: list[T] = []
+        self.given: list[int] = []  # the times before any spreading
+        self.firm: int | None = None  # where times are spread: the end of the last burst that is over
         self.heard = 0  # on the aligner's count of waking time
 
     def pick(self, moment: int) -> Pick[T] | None:
@@ -61,9 +64,28 @@ class _Samples(Generic[T]):
             return Pick(times[nearest], self.values[nearest], False)
         return Pick(times[before], self.values[before], True)  # a gap is filled from the past, never the future
 
+    def spread(self, after: float) -> None:
+        """Spaces evenly the samples between the newest and the last one before it that was not held up."""
+        times, given, last = self.times, self.given, len(self.times) - 1
+        if not last:
+            self.firm = 0
+        elif given[last] - given[last - 1] > _REACH * self.period:
+            self.firm = times[last - 1]
+        fixed, anchor = bisect_right(times, after) - 1, last - 1
+        while anchor > fixed and given[last] - given[anchor] < (last - anchor) * self.period * (1 - _RATE_ERROR):
+            anchor -= 1
+        step = self.period
+        if anchor >= 0:
+            step = min((given[last] - times[anchor]) // (last - anchor), round(step * (1 + _RATE_ERROR)))
+        for n in range(anchor + 1, last):
+            times[n] = min(given[n], given[last] - (last - n) * max(1, step))
+
+    def has_passed(self, moment: int) -> bool:
+        return bool(self.times) and (self.times[-1] if self.firm is None else self.firm) >= moment
+
     def forget_before(self, moment: int) -> None:
         old = max(0, bisect_left(self.times, moment) - 1)
-        del self.times[:old], self.values[:old]
+        del self.times[:old], self.values[:old], self.given[:old]
 
 
 class Aligner(Generic[T]):
@@ -97,17 +119,13 @@ class Aligner(Generic[T]):
         self._received, self._newest, samples.heard = received_ns, max(self._newest, time_ns), self._awake
         if not samples.times or time_ns > samples.times[-1]:
             samples.times.append(time_ns)
+            samples.given.append(time_ns)
             samples.values.append(value)
 
     def spread_burst(self, stream: str) -> None:
         """For regular ticks that have only arrival times: those that came in a burst were taken a period apart."""
         samples = self._streams[stream]
-        times, gap = samples.times, samples.period * 19 // 20
-        used = bisect_right(times, self._moment + samples.reach)  # rows may have taken these
-        for n in reversed(range(used, len(times) - 1)):
-            if times[n] <= times[n + 1] - gap:
-                return
-            times[n] = max(times[n + 1] - gap, times[used - 1] + n - used + 1 if used else 0)
+        samples.spread(after=self._moment + samples.reach)  # rows may have taken the earlier ones
 
     def cut_short(self) -> None:
         """No more samples will come: stop where the streams that were still flowing do."""
@@ -154,7 +172,7 @@ class Aligner(Generic[T]):
         if self._newest - moment > _MOST_HELD:
             return True
         return all(
-            (samples.times and samples.times[-1] >= moment)
+            samples.has_passed(moment)
             or min(self._awake - samples.heard, self._newest - moment) > _PATIENCE + samples.period
             for samples in self._flowing
         )

@@ -9,6 +9,7 @@ from recorder.meta.rig import Stream
 from recorder.streams.clocks import SECOND
 
 State = Literal["waiting", "ok", "silent", "frozen"]
+_TOGETHER_NS = SECOND // 2000
 
 
 class Health:
@@ -35,7 +36,13 @@ class Health:
         """0 while unknown. A mean, which bursts do not upset, of the gaps that are not hiccups."""
         if not self._gaps:
             return 0
-        gaps = sorted(self._gaps)
+        bursts: list[list[int]] = []  # messages that come together share the wait before them
+        for gap in self._gaps:
+            if gap >= _TOGETHER_NS:
+                bursts.append([gap])
+            elif bursts:
+                bursts[-1].append(gap)
+        gaps = sorted([gap for burst in bursts for gap in [sum(burst) // len(burst)] * len(burst)] or self._gaps)
         longest = 3 * gaps[len(gaps) * 3 // 4]
         usual = [gap for gap in gaps if gap <= longest]
         return max(1, sum(usual) // len(usual))

@@ -78,7 +78,7 @@ class Intake:
             for stream in streams:
                 self._reject(stream, error)
             return None
-        self._watch_buttons(source, fields)
+        acted = self._watch_buttons(source, fields)
         times = {}
         for stream in streams:
             try:
@@ -86,12 +86,14 @@ class Intake:
             except MalformedError as error:
                 self._reject(stream, error)
         wire = Wire(source, received_ns, times, frames) if times else None
-        if wire and self.health[streams[0]].stream.latched:
+        if acted:
+            self._latest.pop(source, None)  # the same bytes again may be another pulse
+        elif wire and self.health[streams[0]].stream.latched:
             self._latest[source] = wire
         return wire
 
-    def _watch_buttons(self, source: str, fields: Fields) -> None:
-        """Of those that go down in one message, the first in the profile acts."""
+    def _watch_buttons(self, source: str, fields: Fields) -> bool:
+        """Whether one acted. Of those that go down in one message, the first in the profile does."""
         acted = False
         for button in self._buttons[source]:
             try:
@@ -102,7 +104,8 @@ class Intake:
             if is_down and button not in self._down and not acted:
                 self.pressed.append(button.action)
                 acted = True
-            (self._down.add if is_down else self._down.discard)(button)
+            (self._down.add if is_down and not button.pulse else self._down.discard)(button)
+        return acted
 
     def _sample(self, reader: SourceReader, stream: str, fields: Fields, received_ns: int) -> int:
         health, changed = self.health[stream], True

@@ -1,0 +1,85 @@
+from __future__ import annotations
+
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from . import options
+from .record import record_into
+
+if TYPE_CHECKING:
+    from recorder.meta.profile import Profile
+
+PORT = click.IntRange(1, 65535)
+WRIST_CAMERAS = ("left_wrist", "right_wrist")
+
+
+# The exporter parses its flags with tyro, which takes `_` for `-`.
+@click.command(context_settings={"token_normalize_func": lambda flag: flag.replace("_", "-"), "show_default": True})
+@click.option("--dataset-name", metavar="NAME", help="An existing one is resumed.  [default: the date and time]")
+@click.option("--root-output-dir", default="outputs", metavar="DIR", help="The folder that holds the datasets.")
+@click.option("--task-prompt", default="demo", help="What the robot is to do, in words.")
+@click.option("--data-collection-frequency", default=50, type=click.IntRange(1), metavar="HZ", help="Rows a second.")
+@click.option("--camera-host", default="localhost", metavar="HOST", help="The camera server.")
+@click.option("--camera-port", default=5555, type=PORT, metavar="PORT")
+@click.option("--sonic-zmq-host", default="localhost", metavar="HOST", help="Sends pose, planner and manager_state.")
+@click.option("--sonic-zmq-port", default=5556, type=PORT, metavar="PORT")
+@click.option("--state-zmq-host", default="localhost", metavar="HOST", help="Sends g1_debug and robot_config.")
+@click.option("--state-zmq-port", default=5557, type=PORT, metavar="PORT")
+@click.option("--robot-config-timeout", default=0.0, metavar="SECONDS", help="For robot_config; 0 waits for ever.")
+@click.option("--record-wrist-cameras/--no-record-wrist-cameras", help="Record left_wrist and right_wrist too.")
+@click.option("--text-to-speech/--no-text-to-speech", default=True, help="Say aloud what happens.")
+@options.endpoints
+@options.json_output
+def sonic(
+    dataset_name: str | None,
+    root_output_dir: str,
+    task_prompt: str,
+    data_collection_frequency: int,
+    camera_host: str,
+    camera_port: int,
+    sonic_zmq_host: str,
+    sonic_zmq_port: int,
+    state_zmq_host: str,
+    state_zmq_port: int,
+    robot_config_timeout: float,
+    record_wrist_cameras: bool,
+    text_to_speech: bool,
+    endpoints: dict[str, str],
+    as_json: bool,
+) -> None:
+    """Record a Unitree G1 under GR00T SONIC, with the flags of its run_data_exporter.py.
+
+    Left grip + A, or c, starts a take or saves it. Left grip + B, or x, discards it.
+    """
+
+    def adjusted(rig: Profile) -> Profile:
+        places = {
+            "cameras": f"tcp://{camera_host}:{camera_port}",
+            "pose": f"tcp://{sonic_zmq_host}:{sonic_zmq_port}",
+            "g1_debug": f"tcp://{state_zmq_host}:{state_zmq_port}",
+        }
+        rig = rig.moved(places=places).moved(places=endpoints).changed(fps=data_collection_frequency)
+        if robot_config_timeout > 0:
+            impatient = dict(rig.sources["robot_config"]) | {"give_up_after_s": robot_config_timeout}
+            rig = rig.changed(sources=rig.sources | {"robot_config": impatient})
+        return with_wrist_cameras(rig) if record_wrist_cameras else rig
+
+    if dataset_name in (None, "", "None"):  # tyro reads the word as no value
+        dataset_name = datetime.now().strftime("%Y-%m-%d-%H-%M-%S")
+    record_into(Path(f"{root_output_dir or '.'}/{dataset_name}"), "g1_sonic", adjusted, task_prompt, as_json=as_json)
+
+
+def with_wrist_cameras(rig: Profile) -> Profile:
+    from recorder.meta.schema import IMAGE_PREFIX
+
+    assert rig.modality
+    camera = dict(rig.cameras["ego_view"]) | {"listed_last": True}
+    videos = {name: {"original_key": IMAGE_PREFIX + name} for name in WRIST_CAMERAS}
+    return rig.changed(
+        cameras=rig.cameras | dict.fromkeys(WRIST_CAMERAS, camera),
+        modality=dict(rig.modality) | {"video": rig.modality.video | videos},
+        script_config=rig.script_config | {"record_wrist_cameras": True},
+    )
