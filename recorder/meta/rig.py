@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, NonNegativeInt, PositiveFloat, model_validator
 
+from recorder.meta.depth import METRES, USUAL_SCALE, DepthScale
 from recorder.meta.schema import MAX_IMAGE_SIDE
 from recorder.meta.typed import Typed
 
@@ -53,6 +54,7 @@ class Source(Typed):
     clock: str | None = None
     latency_s: float = Field(default=0, ge=0, le=1)
     expect: dict[str, Width] = {}  # fields that a hook needs, and how many numbers each holds
+    expect_if_sent: dict[str, Width] = {}  # likewise, but they may be absent or empty
     match: dict[str, int | str] = {}  # a message with other values is rejected
     skip_if: dict[str, int | str] = {}  # a message with one of these is not meant for us
 
@@ -63,10 +65,31 @@ class Source(Typed):
         return self.clock or ("localhost" if host in ("ipc", "127.0.0.1", "[::1]") else host)
 
 
+class Depth(Typed):
+    unit_m: float = Field(default=METRES["mm"], gt=0, le=1)  # what a sent value of 1 stands for
+    min_m: float = Field(default=USUAL_SCALE.depth_min, ge=0)
+    max_m: float = Field(default=USUAL_SCALE.depth_max, le=65.535)  # LeRobot's reader stops at 65,535 mm
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Depth:
+        if self.min_m >= self.max_m:
+            raise ValueError("min_m is not below max_m. Correct them; both are in metres.")
+        return self
+
+    @property
+    def scale(self) -> DepthScale:
+        return DepthScale(depth_min=self.min_m, depth_max=self.max_m)
+
+
+def _switched(depth: Any) -> Any:
+    return {} if depth is True else None if depth is False else depth
+
+
 class Camera(Typed):
     source: str
     key: str | None = None
     colors: Literal["normal", "swapped", "rgb", "bgr"] | None = None
+    depth: Annotated[Depth | None, BeforeValidator(_switched)] = None
     size: Size | None = None
     crop: tuple[NonNegativeInt, NonNegativeInt, Side, Side] | None = None  # left, top, width, height
     rotate: int = Field(default=0, multiple_of=90)  # degrees clockwise
@@ -148,6 +171,7 @@ class Button(Typed):
     source: str
     field: str
     action: ActionName
+    pulse: bool = False  # the sender marks each press in one message, so every such message acts
 
 
 def _key_names(keys: Any) -> Any:

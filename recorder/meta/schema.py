@@ -9,8 +9,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
 
 from recorder.errors import DatasetError
+from recorder.meta.depth import DepthScale
 from recorder.meta.modality import Modality
-from recorder.meta.typed import Typed
+from recorder.meta.typed import Typed, explained
 
 Format = Literal["v3.0", "v2.1"]
 MAX_FPS = 1000
@@ -63,7 +64,19 @@ class Feature(BaseModel):
 
     @property
     def video_info(self) -> dict[str, Any]:
-        return self.info or getattr(self, "video_info", None) or {}
+        return self.info or (self.model_extra or {}).get("video_info") or {}
+
+    @property
+    def is_depth(self) -> bool:
+        """Some v2.1 sets flag three-channel pictures too, which every reader takes for colour."""
+        if not self.is_picture or len(self.shape) != 3 or 1 not in self.shape[::2]:
+            return False
+        return bool(self.video_info.get("is_depth_map") or self.video_info.get("video.is_depth_map"))
+
+    @property
+    def depth_scale(self) -> DepthScale | None:
+        with explained("A depth feature's info"):
+            return DepthScale.of(self.video_info) if self.is_depth else None
 
     def flat_names(self) -> list[str] | None:
         """One name a value, from any of the forms found in the wild; None where they do not add up to that."""
@@ -81,8 +94,11 @@ def scalar(dtype: str) -> Feature:
     return Feature(dtype=dtype, shape=(1,))
 
 
-def video(size: tuple[int, int], axes: Sequence[str] = ("height", "width", "channels")) -> Feature:
-    return Feature(dtype="video", shape=(size[1], size[0], 3), names=list(axes))
+def video(
+    size: tuple[int, int], axes: Sequence[str] = ("height", "width", "channels"), depth: DepthScale | None = None
+) -> Feature:
+    shape = (size[1], size[0], 1 if depth else 3)
+    return Feature(dtype="video", shape=shape, names=list(axes), info=depth.info() if depth else None)
 
 
 def even(size: tuple[int, int]) -> tuple[int, int]:
@@ -154,6 +170,8 @@ class Schema(Typed):
 
     def _difference(self, there: Feature, here: Feature) -> str | None:
         if there.is_picture and here.is_picture:
+            if there.is_depth != here.is_depth:
+                return "is depth there and colour here" if there.is_depth else "is colour there and depth here"
             if there.size == here.size or (there.is_video and there.size == even(here.size)):
                 return None
             return "is {}x{} there and {}x{} here".format(*there.size, *here.size)

@@ -14,6 +14,8 @@ import numpy as np
 from datasketches import kll_doubles_sketch
 from numpy.typing import NDArray
 
+from recorder.meta.depth import TOP_CODE, DepthScale
+
 Stats = dict[str, list[Any]]
 Floats = NDArray[np.float64]
 
@@ -123,37 +125,47 @@ class RunningColumn:
 
 
 class Histogram:
-    """How often each level occurs in each colour, in a sample of a camera's frames. Each row weighs the same."""
+    """How often each level occurs in each colour, in a sample of a camera's frames. Each row weighs the same.
+
+    With a `depth` scale, there is one channel and its levels are that scale's codes.
+    """
 
     LEVELS = 256
     _SAMPLE_WIDTH = 150  # as LeRobot thins its own samples
 
-    def __init__(self, counts: Floats | None = None, rows: int = 0) -> None:
-        self.counts = np.zeros((3, self.LEVELS)) if counts is None else counts
+    def __init__(self, counts: Floats | None = None, rows: int = 0, depth: DepthScale | None = None) -> None:
+        self.counts = np.zeros((1, TOP_CODE + 1) if depth else (3, self.LEVELS)) if counts is None else counts
+        self.depth = depth
         self.rows = rows
 
-    def sample(self, rgb: NDArray[np.uint8]) -> None:
-        stride = max(1, max(rgb.shape) // self._SAMPLE_WIDTH)
-        for colour, counts in enumerate(self.counts):
-            counts += np.bincount(rgb[::stride, ::stride, colour].ravel(), minlength=self.LEVELS)
+    def sample(self, pixels: NDArray[Any]) -> None:
+        """RGB, or depth codes."""
+        stride = max(1, max(pixels.shape) // self._SAMPLE_WIDTH)
+        thinned = np.atleast_3d(pixels[::stride, ::stride])
+        for channel, counts in enumerate(self.counts):
+            counts += np.bincount(thinned[..., channel].ravel(), minlength=len(counts))
 
     def add(self, other: Histogram) -> None:
         self.counts = self.counts + other.counts * (other.rows / max(other.counts[0].sum(), 1))
         self.rows += other.rows
 
     def stats(self) -> Stats:
-        levels = np.arange(self.LEVELS) / (self.LEVELS - 1)
+        levels = self.depth.levels() if self.depth else np.arange(self.LEVELS) / (self.LEVELS - 1)
         shares = self.counts / np.maximum(self.counts.sum(axis=1, keepdims=True), 1e-9)
         mean = (shares * levels).sum(axis=1)
         std = np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1))
         low, high = levels[(shares > 0).argmax(axis=1)], levels[::-1][(shares[:, ::-1] > 0).argmax(axis=1)]
         quantiles = levels[(shares.cumsum(axis=1) >= _SHARES[:, None, None]).argmax(axis=2)]
-        return _named([low, high, mean, std], quantiles, self.rows, (3, 1, 1))
+        return _named([low, high, mean, std], quantiles, self.rows, (len(self.counts), 1, 1))
 
     def pack(self) -> str:
-        return base64.b64encode(zlib.compress(self.counts.astype("<f4").tobytes())).decode()
+        counts = base64.b64encode(zlib.compress(self.counts.astype("<f4").tobytes())).decode()
+        return f"{self.depth.model_dump_json()} {counts}" if self.depth else counts
 
     @classmethod
     def unpack(cls, packed: str, rows: int) -> Histogram:
-        raw = zlib.decompressobj().decompress(base64.b64decode(packed), 3 * cls.LEVELS * 4)
-        return cls(np.frombuffer(raw, "<f4").reshape(3, cls.LEVELS).astype(np.float64), rows)
+        scale, _, counts = packed.rpartition(" ")
+        histogram = cls(rows=rows, depth=DepthScale.model_validate_json(scale) if scale else None)
+        raw = zlib.decompressobj().decompress(base64.b64decode(counts), histogram.counts.size * 4)
+        histogram.counts += np.frombuffer(raw, "<f4").reshape(histogram.counts.shape)
+        return histogram

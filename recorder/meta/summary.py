@@ -36,7 +36,7 @@ class Summary:
                 self._columns[key] = RunningColumn(self._stats_shape(values.shape[1:]))
             self._columns[key].add(values)
         for key, histogram in cameras.items():
-            self._cameras.setdefault(key, Histogram()).add(histogram)
+            self._cameras.setdefault(key, Histogram(depth=histogram.depth)).add(histogram)
 
     def stats(self) -> dict[str, Stats]:
         columns = {key: column.stats() for key, column in self._columns.items()}

@@ -16,7 +16,8 @@ from recorder.session.hooks import Derivation, Sample
 from recorder.session.journal import Header, Wire
 from recorder.streams.clocks import SECOND
 from recorder.streams.fields import Fields
-from recorder.streams.framing import Framed, Shared
+from recorder.streams.framing import Framed, FramedDepth, Shared
+from recorder.streams.pictures import DepthMap
 from recorder.streams.reader import SourceReader
 from recorder.writers.episode import Contents, Episode
 from recorder.writers.track import Picture
@@ -41,6 +42,8 @@ class Message:
     def picture(self, name: str) -> Picture:
         camera = self.reader.cameras[name]
         picture = self.reader.picture(self.fields, name)[0]
+        if camera.depth and isinstance(picture, DepthMap):
+            return FramedDepth(picture, camera, camera.depth.unit_m)
         if not (camera.crop or camera.rotate or camera.resize):
             return picture
         origin = self.reader.origin(name)

@@ -43,7 +43,11 @@ class Setup(BaseModel):
 
     def _videos(self, last: bool) -> dict[str, Feature]:
         return {
-            IMAGE_PREFIX + name: video(camera.stored_size(self.sizes[name]), ("height", "width", camera.last_axis))
+            IMAGE_PREFIX + name: video(
+                camera.stored_size(self.sizes[name]),
+                ("height", "width", camera.last_axis),
+                camera.depth.scale if camera.depth else None,
+            )
             for name, camera in self.profile.cameras.items()
             if camera.listed_last == last
         }

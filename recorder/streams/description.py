@@ -58,9 +58,9 @@ def completed(profile: Profile, descriptions: dict[str, Description]) -> Profile
             sources[source] = dict(profile.sources[name]) | wire | {"match": {LAYOUT: content.layout()}}
             if twice := (content.cameras.keys() & cameras.keys()) | (content.features.keys() & features.keys()):
                 raise InputError(f"Two streams both send {min(twice)!r}. Rename it in one of the publishers.")
-            for camera in content.cameras:
+            for camera, image in content.cameras.items():
                 own = dict(profile.cameras[camera]) if camera in profile.cameras else {}
-                cameras[camera] = own | {"source": source}
+                cameras[camera] = own | {"source": source, "depth": own.get("depth") or image.is_depth}
             for key, values in content.features.items():
                 part = {"source": source, "field": key, "size": values.size, "names": values.names}
                 features[key] = {"dtype": values.dtype, "parts": {_part_name(key): part}}

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import threading
 from dataclasses import dataclass
-from typing import cast
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from recorder.meta.rig import Camera
-from recorder.streams.pictures import Pixels, WirePicture
+from recorder.streams.pictures import DepthMap, Pixels, WirePicture
 
 _TURNS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
 
@@ -42,14 +43,31 @@ class Framed:
         return self.picture.nbytes
 
     def rgb(self) -> Pixels:
-        pixels, camera = self.picture.rgb(), self.camera
-        if camera.crop:
-            left, top, width, height = camera.crop
-            pixels = pixels[top : top + height, left : left + width]
-        if camera.rotate % 360:
-            pixels = cast("Pixels", cv2.rotate(pixels, _TURNS[camera.rotate % 360]))
-        if camera.resize and camera.resize != pixels.shape[1::-1]:
-            shrinks = camera.resize[0] < pixels.shape[1]
-            method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
-            pixels = cast("Pixels", cv2.resize(pixels, camera.resize, interpolation=method))
-        return np.ascontiguousarray(pixels)
+        return _framed(self.picture.rgb(), self.camera)
+
+
+@dataclass(frozen=True)
+class FramedDepth:
+    picture: DepthMap
+    camera: Camera
+    unit_m: float
+
+    @property
+    def nbytes(self) -> int:
+        return self.picture.nbytes
+
+    def depths(self) -> tuple[NDArray[np.uint16], float]:
+        return _framed(self.picture.values(), self.camera), self.unit_m
+
+
+def _framed(pixels: NDArray[Any], camera: Camera) -> NDArray[Any]:
+    if camera.crop:
+        left, top, width, height = camera.crop
+        pixels = pixels[top : top + height, left : left + width]
+    if camera.rotate % 360:
+        pixels = cv2.rotate(pixels, _TURNS[camera.rotate % 360])
+    if camera.resize and camera.resize != pixels.shape[1::-1]:
+        blend = cv2.INTER_AREA if camera.resize[0] < pixels.shape[1] else cv2.INTER_LINEAR
+        # A blend of an edge's two depths would be a surface that is not there.
+        pixels = cv2.resize(pixels, camera.resize, interpolation=cv2.INTER_NEAREST_EXACT if camera.depth else blend)
+    return np.ascontiguousarray(pixels)

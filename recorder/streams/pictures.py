@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from recorder.meta.schema import MAX_IMAGE_SIDE
 from recorder.streams.fields import MalformedError
+from recorder.streams.png import PNG_START, decode_png, png_size
 
 Pixels = NDArray[np.uint8]
 JPEG_START = b"\xff\xd8\xff"
@@ -62,10 +63,7 @@ class Raw:
         self.nbytes = array.nbytes
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Raw):
-            return False
-        middle = len(self.array) // 2  # one line nearly always tells
-        return np.array_equal(self.array[middle], other.array[middle]) and np.array_equal(self.array, other.array)
+        return isinstance(other, Raw) and _same(self.array, other.array)
 
     def measure(self) -> tuple[int, int]:
         shape = self.array.shape
@@ -82,21 +80,60 @@ class Raw:
         return np.asarray(cv2.cvtColor(self.array, change), np.uint8)
 
 
-WirePicture = Jpeg | Raw
+class DepthMap:
+    """16-bit distances, in an array or a PNG."""
+
+    def __init__(self, sent: NDArray[Any] | bytes) -> None:
+        self.sent = sent
+        self.nbytes = len(sent) if isinstance(sent, bytes) else sent.nbytes
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, DepthMap):
+            return False
+        if isinstance(self.sent, bytes) or isinstance(other.sent, bytes):
+            return type(self.sent) is type(other.sent) and self.sent == other.sent
+        return _same(self.sent, other.sent)
+
+    def measure(self) -> tuple[int, int]:
+        if isinstance(self.sent, bytes):
+            return _within_limit(*png_size(self.sent))
+        if self.sent.ndim < 2 or self.sent.shape[2:] not in ((), (1,)):
+            raise MalformedError(f"the picture is uint16 {self.sent.shape}, not uint8, or depth of (H, W)")
+        return _within_limit(self.sent.shape[1], self.sent.shape[0])
+
+    def values(self) -> NDArray[np.uint16]:
+        """(H, W). Raises ValueError if it will not decode."""
+        if isinstance(self.sent, bytes):
+            return decode_png(self.sent)
+        return np.asarray(self.sent.reshape(self.sent.shape[:2]), np.uint16)
+
+    def rgb(self) -> Pixels:
+        """Only to look at: from black at 0 to white at its farthest."""
+        values = self.values()
+        return Raw((values * (255 / max(1, values.max()))).astype(np.uint8), swapped=False).rgb()
+
+
+WirePicture = Jpeg | Raw | DepthMap
 
 
 def wire_picture(value: Any, swapped: bool) -> WirePicture:
-    """From a field that holds an array, or a JPEG as bytes or as base64 text."""
+    """From a field that holds an array, or a JPEG or PNG as bytes or as base64 text."""
     if isinstance(value, np.ndarray):
-        return Raw(value, swapped)
+        return DepthMap(value) if (value.dtype.kind, value.itemsize) == ("u", 2) else Raw(value, swapped)
     if isinstance(value, bytes):
-        return Jpeg(value, swapped)
+        return DepthMap(value) if value.startswith(PNG_START) else Jpeg(value, swapped)
     if not isinstance(value, str):
         raise MalformedError("the picture is not bytes, base64 text or an array")
     try:
-        return Jpeg(pybase64.b64decode(value), swapped)
+        decoded = pybase64.b64decode(value)
     except ValueError:
         raise MalformedError("the picture is not valid base64") from None
+    return wire_picture(decoded, swapped)
+
+
+def _same(one: NDArray[Any], other: NDArray[Any]) -> bool:
+    middle = slice(len(one) // 2, len(one) // 2 + 1)  # one line nearly always tells
+    return np.array_equal(one[middle], other[middle]) and np.array_equal(one, other)
 
 
 def _within_limit(width: int, height: int) -> tuple[int, int]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from recorder.meta.profile import Profile
-from recorder.streams.fields import Fields, MalformedError, numbers
-from recorder.streams.pictures import WirePicture
+from recorder.streams.fields import AbsentError, Fields, MalformedError, find, numbers
+from recorder.streams.pictures import DepthMap, WirePicture
 from recorder.streams.protocols import PROTOCOLS
 
 MAX_MESSAGE_BYTES = 64 * 2**20
@@ -41,7 +42,13 @@ class SourceReader:
         return self.protocol.ONLY_CAMERA or spec.key or camera, spec.swapped
 
     def picture(self, fields: Fields, camera: str) -> tuple[WirePicture, int | None]:
-        return self.protocol.picture(fields, *self.origin(camera))
+        picture, stamp = self.protocol.picture(fields, *self.origin(camera))
+        if self.cameras[camera].depth and not isinstance(picture, DepthMap):
+            raise MalformedError("the picture is not a uint16 array or a 16-bit PNG, though the profile says `depth`")
+        if isinstance(picture, DepthMap) and not self.cameras[camera].depth:
+            picture.measure()  # what is not even depth is told as that
+            raise MalformedError("the picture is 16-bit, not uint8. If it is depth, give its camera `depth: true`")
+        return picture, stamp
 
     def parts(self, fields: Fields) -> dict[tuple[str, str], list[Any]]:
         """Values by feature and part."""
@@ -52,6 +59,10 @@ class SourceReader:
         self.parts(fields)
         for path, size in self.source.expect.items():
             numbers(fields, path, size)
+        for path, size in self.source.expect_if_sent.items():
+            with suppress(AbsentError):
+                if type(sent := find(fields, path)) is not list or sent:
+                    numbers(fields, path, size)
 
     def counter(self, fields: Fields) -> int | None:
         path = self.source.counter_field

@@ -11,6 +11,7 @@ import numpy as np
 
 from recorder.errors import InputError, suggest
 from recorder.meta.arrays import Array, as_array, check_numbers
+from recorder.meta.depth import METRES, USUAL_SCALE
 from recorder.meta.schema import CAPTURE_PREFIX, MAX_IMAGE_SIDE, STANDARD, Feature, check_feature_name, check_key
 from recorder.meta.text import as_json, check_text
 from recorder.meta.typed import explained
@@ -29,6 +30,19 @@ class Copied:
 
     def rgb(self) -> Pixels:
         return self.pixels
+
+
+@dataclass(frozen=True)
+class CopiedDepth:
+    values: Array
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes
+
+    def depths(self) -> tuple[Array, float]:
+        """As in LeRobot, floats are metres and whole numbers are millimetres."""
+        return self.values, METRES["m" if self.values.dtype.kind == "f" else "mm"]
 
 
 def check_features(features: Mapping[str, Mapping[str, Any]]) -> dict[str, Feature]:
@@ -51,11 +65,15 @@ def check_features(features: Mapping[str, Mapping[str, Any]]) -> dict[str, Featu
 def _check_feature(key: str, feature: Feature) -> Feature:
     if feature.is_picture:
         check_key(key)
-        if len(feature.shape) != 3 or sorted(feature.shape) != sorted((*feature.size, 3)):
-            raise ValueError(f"a picture's shape is (height, width, 3), not {feature.shape}.")
+        if len(feature.shape) != 3 or sorted(feature.shape) != sorted((*feature.size, 1 if feature.is_depth else 3)):
+            raise ValueError(
+                f"a picture's shape is (height, width, 3), not {feature.shape}. "
+                "Depth is (height, width, 1), with 'info': {'is_depth_map': True}."
+            )
         if not all(0 < side <= MAX_IMAGE_SIDE for side in feature.size):
             raise ValueError(f"a picture's sides are 1 to {MAX_IMAGE_SIDE} pixels, not {feature.shape}.")
-        return feature.model_copy(update={"dtype": "video"})
+        info = USUAL_SCALE.info() | feature.video_info if feature.is_depth else feature.info
+        return feature.model_copy(update={"dtype": "video", "info": info})
     (check_key if key.startswith(CAPTURE_PREFIX) else check_feature_name)(key)
     if not feature.is_numeric and feature.dtype != "string":
         raise ValueError(f"dtype {feature.dtype!r} is not video, string, bool or a NumPy number type such as float32.")
@@ -82,10 +100,21 @@ def check_frame(frame: Mapping[str, Any], features: Mapping[str, Feature]) -> di
             raise InputError(f"The frame lacks the feature {key!r}. Give every feature in every frame.")
         if feature.dtype == "string":
             row[key] = check_text(frame[key], f"Feature {key!r}")
+        elif feature.is_depth:
+            row[key] = _depth(as_array(frame[key], key), key, feature)
         else:
             values = as_array(frame[key], key)
             row[key] = _picture(values, key, feature) if feature.is_video else check_numbers(values, key, feature)
     return row
+
+
+def _depth(values: Array, key: str, feature: Feature) -> CopiedDepth:
+    width, height = feature.size
+    if values.shape not in ((height, width), (height, width, 1), (1, height, width)):
+        raise InputError(f"Feature {key!r} has shape {values.shape}, but was declared as {(height, width, 1)}.")
+    if values.itemsize == 1:
+        raise InputError(f"Feature {key!r} is {values.dtype}. Depth is uint16 millimetres, or floats in metres.")
+    return CopiedDepth(np.array(values.reshape(height, width), order="C"))
 
 
 def _picture(values: Array, key: str, feature: Feature) -> Copied:

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from recorder.errors import DatasetError
 from recorder.meta.columns import read_parquet, to_numpy
+from recorder.meta.depth import PIX_FMT, DepthScale
 from recorder.meta.layout import Clip, Entry, Layout
 from recorder.meta.ledger import Record, new_id, read_ledger
 from recorder.meta.stats import Histogram
@@ -40,8 +41,9 @@ def survey(layout: Layout, count_discarded: bool) -> tuple[Summary, list[Record]
         elif count_discarded:
             record.reason = record.reason or "flagged"
         for key, clip in entry.videos.items():
-            if key not in record.pixels and layout.info.features[key].shape.count(3):
-                record.pixels[key] = _sample(layout.root, clip, entry.length / layout.info.fps).pack()
+            feature, seconds = layout.info.features[key], entry.length / layout.info.fps
+            if key not in record.pixels and (feature.is_depth or feature.shape.count(3)):
+                record.pixels[key] = _sample(layout.root, clip, seconds, feature.depth_scale).pack()
         for key in layout.info.stills.keys() - record.pixels.keys():
             record.pixels[key] = _sample_table(stills_in(entry.data), key, entry.index).pack()
         records.append(record)
@@ -72,13 +74,13 @@ def _sample_table(table: pa.Table, key: str, episode: int) -> Histogram:
     return sample_stills(table[key][row].as_py() for row in rows[:: len(rows) // _SAMPLES + 1].tolist())
 
 
-def _sample(root: Path, clip: Clip, seconds: float) -> Histogram:
+def _sample(root: Path, clip: Clip, seconds: float, depth: DepthScale | None) -> Histogram:
     """Keyframes spread over the clip. A video that cannot be read is no reason to refuse new episodes."""
-    histogram = Histogram()
+    histogram = Histogram(depth=depth)
     with suppress(av.FFmpegError, IndexError), av.open(str(root / clip.path)) as video:
         video.streams.video[0].thread_count = 1
         for n in range(_SAMPLES):
             video.seek(round((clip.start_s + seconds * (n + 0.5) / _SAMPLES) * av.time_base))
             for frame in islice(video.decode(video=0), 1):
-                histogram.sample(frame.to_ndarray(format="rgb24").astype(np.uint8, copy=False))
+                histogram.sample(frame.to_ndarray(format=PIX_FMT if depth else "rgb24"))
     return histogram

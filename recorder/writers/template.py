@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from recorder.errors import DatasetError, InputError
+from recorder.meta.depth import PIX_FMT, USUAL_SCALE, DepthScale
 from recorder.meta.info import Info
 from recorder.meta.layout import layout_type
 from recorder.meta.modality import Modality
 from recorder.meta.schema import STANDARD, Encoder, Feature, Schema, even, video
 from recorder.writers.stills import STILLS
-from recorder.writers.video import VideoSpec, codec_name, try_encoder
+from recorder.writers.video import DEPTH_ENCODER, VideoSpec, codec_name, try_encoder
 
 
 @dataclass(frozen=True)
@@ -31,20 +33,23 @@ def new_template(schema: Schema) -> Template:
     features, videos = dict(schema.features), {}
     for key, feature in schema.features.items():
         if feature.is_video:
-            spec = videos[key] = VideoSpec.of(even(feature.size), schema.fps, encoder)
-            features[key] = video(spec.size)
+            size, depth = even(feature.size), feature.depth_scale
+            if depth:
+                _require_depth_format(key, version)
+            spec = VideoSpec.of_depth(size, schema.fps, depth) if depth else VideoSpec.of(size, schema.fps, encoder)
+            videos[key], features[key] = spec, video(size, depth=depth)
             if feature.names == ["height", "width", "channel"]:  # LeRobot merges only sets whose names are equal
                 features[key].names = feature.names
             features[key].info = {
                 "video.height": spec.size[1],
                 "video.width": spec.size[0],
-                "video.codec": codec_name(encoder),
+                "video.codec": codec_name(DEPTH_ENCODER if depth else encoder),
                 "video.pix_fmt": try_encoder(spec),
                 "video.fps": schema.fps,
-                "video.channels": 3,
+                "video.channels": features[key].shape[2],
                 "has_audio": False,
                 layout.DEPTH_FLAG: False,
-            }
+            } | (features[key].info or {})
     info = Info(
         codebase_version=version,
         robot_type=schema.robot_type,
@@ -59,7 +64,14 @@ def new_template(schema: Schema) -> Template:
 def adopted_template(schema: Schema, info: Info, modality: Modality | None) -> Template:
     videos = {key: VideoSpec(feature.size, schema.fps, STILLS) for key, feature in info.stills.items()}
     notes = []
-    for key, feature in info.videos.items():
+    for key, feature in info.features.items():
+        if depth := feature.depth_scale:
+            videos[key] = _adopted_depth(key, feature, depth, info)
+            asked = schema.features[key].depth_scale or depth
+            if _range(asked) not in (_range(depth), _range(USUAL_SCALE)):
+                notes.append(f"The dataset's {key} spans {_range(depth)}, so new episodes do, and not {_range(asked)}.")
+        if depth or not feature.is_video:
+            continue
         codec = feature.video_info.get("video.codec")
         encoder = schema.encoder or Encoder()
         if codec and codec != codec_name(encoder):
@@ -76,3 +88,25 @@ def adopted_template(schema: Schema, info: Info, modality: Modality | None) -> T
         notes.append(f"The dataset's robot type stays {info.robot_type!r}, though this rig's is {schema.robot_type!r}.")
     counts = {"total_episodes": 0, "total_frames": 0, "total_tasks": 0, "splits": {}, "discarded_episode_indices": []}
     return Template(info.model_copy(update=counts), modality or schema.modality, videos, tuple(dict.fromkeys(notes)))
+
+
+def _require_depth_format(key: str, version: str) -> None:
+    if version != "v3.0":
+        raise InputError(f"{key} is depth, which {version} cannot hold. Record a v3.0 dataset, or leave depth out.")
+
+
+def _adopted_depth(key: str, feature: Feature, depth: DepthScale, info: Info) -> VideoSpec:
+    _require_depth_format(key, info.codebase_version)
+    stored = feature.video_info.get("video.codec", "hevc"), feature.video_info.get("video.pix_fmt", PIX_FMT)
+    if not feature.is_video or stored != ("hevc", PIX_FMT):
+        kind = " ".join(map(str, stored)) if feature.is_video else "images"
+        raise DatasetError(
+            f"The dataset keeps {key} as {kind}, and we write depth as hevc {PIX_FMT}. Use a new folder."
+        )
+    spec = VideoSpec.of_depth(feature.size, round(info.fps), depth)
+    try_encoder(spec)
+    return spec
+
+
+def _range(depth: DepthScale) -> str:
+    return f"{depth.depth_min:g} to {depth.depth_max:g} m"

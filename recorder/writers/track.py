@@ -6,9 +6,9 @@ import os
 import queue
 import threading
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, cast
 
-import numpy as np
+from numpy.typing import NDArray
 
 from recorder.meta.stats import Histogram
 from recorder.writers.stills import STILLS, StillsWriter
@@ -20,12 +20,23 @@ _SAMPLE_EVERY = 15
 _CORES = threading.BoundedSemaphore(os.cpu_count() or 1)
 
 
-class Picture(Protocol):
+class ColourPicture(Protocol):
     @property
     def nbytes(self) -> int: ...
 
     def rgb(self) -> Pixels:
         """Raises ValueError if it will not decode."""
+
+
+class DepthPicture(Protocol):
+    @property
+    def nbytes(self) -> int: ...
+
+    def depths(self) -> tuple[NDArray[Any], float]:
+        """(H, W), and the metres that a value of 1 stands for. Raises ValueError if it will not decode."""
+
+
+Picture = ColourPicture | DepthPicture  # whichever the track's video holds
 
 
 class Track:
@@ -36,7 +47,7 @@ class Track:
 
     def __init__(self, path: Path, spec: VideoSpec) -> None:
         self.path = path
-        self.histogram = Histogram()
+        self.histogram = Histogram(depth=spec.depth)
         self.undecoded: list[int] = []  # rows that show a neighbour's picture, as their own would not decode
         self._spec = spec
         self._batch: list[Picture | None] = []
@@ -87,7 +98,7 @@ class Track:
                         for picture in batch:
                             self._encode(video, picture)
                 if self.histogram.rows and not video.frames:
-                    self._write(video, np.zeros((*self._spec.size[::-1], 3), np.uint8))
+                    self._write(video, self._spec.blank())
             finally:
                 video.close()
         except BaseException as error:
@@ -99,19 +110,24 @@ class Track:
         row = self.histogram.rows
         self.histogram.rows += 1
         try:
-            rgb = picture.rgb() if picture else None
+            pixels = self._decode(picture) if picture else None
         except ValueError:
-            rgb = None
+            pixels = None
             self.undecoded.append(row)
-        if rgb is not None:
-            self._write(video, rgb)
+        if pixels is not None:
+            self._write(video, pixels)
         elif video.frames:
             video.repeat()
 
-    def _write(self, video: VideoWriter | StillsWriter, rgb: Pixels) -> None:
+    def _decode(self, picture: Picture) -> NDArray[Any]:
+        if self._spec.depth:
+            return self._spec.depth.codes(*cast("DepthPicture", picture).depths())
+        return cast("ColourPicture", picture).rgb()
+
+    def _write(self, video: VideoWriter | StillsWriter, pixels: NDArray[Any]) -> None:
         if video.frames >= self._next_sample:
-            self.histogram.sample(rgb)
+            self.histogram.sample(pixels)
             self._next_sample = video.frames + _SAMPLE_EVERY
-        video.write(rgb)
+        video.write(pixels)
         while video.frames < self.histogram.rows:  # the first picture stands in for those missing before it
             video.repeat()

@@ -1,4 +1,4 @@
-"""Encodes RGB pictures into an mp4 that every trainer can seek in: constant rate, no B-frames, frequent keyframes."""
+"""Encodes colour or depth into an mp4 that trainers can seek in: constant rate, no B-frames, frequent keyframes."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import os
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import av
 import cv2
@@ -16,6 +16,7 @@ from av.codec.codec import UnknownCodecError
 from numpy.typing import NDArray
 
 from recorder.errors import InputError, suggest
+from recorder.meta.depth import PIX_FMT, DepthScale
 from recorder.meta.schema import Encoder
 
 Pixels = NDArray[np.uint8]
@@ -36,6 +37,12 @@ _TUNING = {
     "libx265": {"preset": "ultrafast", "tune": "zerolatency", "crf": "22", "x265-params": "log-level=none:open-gop=0"},
     "libsvtav1": {"preset": "12", "crf": "30", "g": "2"},
 }
+DEPTH_ENCODER = Encoder(codec="hevc")
+# One block size and hardly any search: half of ultrafast's work, for files a sixth larger.
+_LOSSLESS = (
+    "lossless=1:ctu={0}:min-cu-size={0}:rd=1:me=dia:subme=0:merange=4:max-merge=1:no-deblock=1"
+    ":open-gop=0:pools=none:frame-threads=1:info=0:log-level=none"
+)
 _RATE_OPTIONS = {"qp", "crf", "cq", "b", "q", "global_quality"}
 _BITS_PER_PIXEL = 0.4  # for other encoders, whose own default is far too low
 _BT601, _LIMITED_RANGE = 6, 1  # FFmpeg's numbers for what OpenCV's conversion produces
@@ -48,6 +55,17 @@ class VideoSpec:
     encoder: str
     options: tuple[tuple[str, str], ...] = ()
     pix_fmt: str = "yuv420p"
+    depth: DepthScale | None = None  # then its frames are that scale's codes
+
+    @classmethod
+    def of_depth(cls, size: tuple[int, int], fps: int, depth: DepthScale) -> VideoSpec:
+        lossless = _LOSSLESS.format(32 if min(size) >= 32 else 16)  # a picture must hold one block
+        options = _SEEKABLE | {"preset": "ultrafast", "tune": "zerolatency", "x265-params": lossless}
+        return cls(size, fps, _find(DEPTH_ENCODER).name, tuple(options.items()), PIX_FMT, depth)
+
+    def blank(self) -> NDArray[Any]:
+        width, height = self.size
+        return np.zeros((height, width), np.uint16) if self.depth else np.zeros((height, width, 3), np.uint8)
 
     @classmethod
     def of(cls, size: tuple[int, int], fps: int, encoder: Encoder, pix_fmt: str = "yuv420p") -> VideoSpec:
@@ -92,7 +110,8 @@ class VideoWriter:
         self._stream.width, self._stream.height = spec.size
         self._stream.pix_fmt = spec.pix_fmt
         context = self._stream.codec_context
-        context.colorspace, context.color_range = _BT601, _LIMITED_RANGE
+        if not spec.depth:
+            context.colorspace, context.color_range = _BT601, _LIMITED_RANGE
         context.thread_count = 1  # cameras are encoded side by side instead
         self._last: av.VideoFrame | None = None
         self.frames = 0
@@ -101,14 +120,18 @@ class VideoWriter:
         self._stream.codec_context.open(strict=False)
         return list(self._stream.codec_context.options)
 
-    def write(self, rgb: Pixels) -> None:
+    def write(self, pixels: NDArray[Any]) -> None:
+        """RGB, or the codes of a depth video."""
         width, height = self._size
-        if rgb.shape[:2] != (height, width):
-            rgb = np.pad(rgb, ((0, height - rgb.shape[0]), (0, width - rgb.shape[1]), (0, 0)), "edge")
-        if width % 2 or height % 2:  # only in a dataset that another tool began
-            self._last = av.VideoFrame.from_ndarray(rgb, format="rgb24")
+        if pixels.shape[:2] != (height, width):
+            margins = ((0, height - pixels.shape[0]), (0, width - pixels.shape[1]), (0, 0))
+            pixels = np.pad(pixels, margins[: pixels.ndim], "edge")
+        if pixels.ndim == 2:
+            self._last = av.VideoFrame.from_ndarray(pixels, format=PIX_FMT)
+        elif width % 2 or height % 2:  # only in a dataset that another tool began
+            self._last = av.VideoFrame.from_ndarray(pixels, format="rgb24")
         else:
-            planes = cast("Pixels", cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420))
+            planes = cast("Pixels", cv2.cvtColor(pixels, cv2.COLOR_RGB2YUV_I420))
             self._last = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
         self.repeat()
 
@@ -131,12 +154,14 @@ def try_encoder(spec: VideoSpec) -> str:
     """
     file, frames = io.BytesIO(), 4
     remedy = "Check its options and hardware, or leave the encoder at its default."
+    if spec.depth:
+        remedy = "Depth needs sides of 16 pixels or more, and a 12-bit x265, as PyAV's wheels have."
     try:
         writer = VideoWriter(file, spec)
         if unused := writer.unused_options():
             raise InputError(f"The encoder {spec.encoder} has no option {unused[0]!r}. Correct or remove it.")
         for _ in range(frames):
-            writer.write(np.full((spec.size[1], spec.size[0], 3), 128, np.uint8))
+            writer.write(spec.blank() + 128)
         writer.close()
         with av.open(io.BytesIO(file.getvalue()), "r") as video:
             read = [(frame.time, frame.format.name) for frame in video.decode(video=0)]

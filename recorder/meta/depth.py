@@ -1,0 +1,76 @@
+"""Depth as LeRobot 0.7.1 stores it: 12-bit codes, and the numbers in `info.json` that turn them back into distances."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, model_validator
+
+Codes = NDArray[np.uint16]
+TOP_CODE = 4095
+PIX_FMT = "gray12le"
+METRES = {"mm": 0.001, "m": 1.0}
+_PARAMETERS = ("depth_min", "depth_max", "shift", "use_log")
+
+
+class DepthScale(BaseModel):
+    """Distances are in metres. The defaults are those that LeRobot assumes where `info.json` has none."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    depth_min: float = 0.01
+    depth_max: float = 10.0
+    shift: float = 3.5
+    use_log: bool = True
+    unit: Literal["mm", "m"] = "mm"  # of the statistics
+
+    @model_validator(mode="after")
+    def _check_range(self) -> DepthScale:
+        if self.depth_min >= self.depth_max:
+            raise ValueError(f"a depth range of {self.depth_min:g} to {self.depth_max:g} m is empty. Correct it.")
+        if self.use_log and self.depth_min + self.shift <= 0:
+            raise ValueError("video.depth_min + video.shift must be above 0. Correct them.")
+        return self
+
+    @classmethod
+    def of(cls, info: Mapping[str, Any]) -> DepthScale:
+        found = {name: info.get(f"video.{name}") for name in _PARAMETERS} | {"unit": info.get("depth_unit")}
+        return cls.model_validate({name: value for name, value in found.items() if value is not None})
+
+    def info(self) -> dict[str, Any]:
+        parameters = {f"video.{name}": getattr(self, name) for name in _PARAMETERS}
+        return parameters | {"is_depth_map": True, "depth_unit": self.unit}
+
+    def codes(self, depths: NDArray[Any], unit_m: float) -> Codes:
+        """What lies outside the range becomes its nearer end, and NaN its start."""
+        if depths.dtype == np.uint16:
+            return _table(self, unit_m).take(depths)
+        return self._quantised(depths.astype(np.float64) * unit_m)
+
+    def levels(self) -> NDArray[np.float64]:
+        """The distance that each code stands for, in `unit`."""
+        low, high = self._warped(np.array([self.depth_min, self.depth_max]))
+        even = np.linspace(low, high, TOP_CODE + 1)
+        metres = np.exp(even) - self.shift if self.use_log else even
+        return np.asarray(metres.clip(self.depth_min, self.depth_max).round(9) / METRES[self.unit])
+
+    def _quantised(self, metres: NDArray[np.float64]) -> Codes:
+        low, high = self._warped(np.array([self.depth_min, self.depth_max]))
+        inside = np.fmin(np.fmax(metres, self.depth_min), self.depth_max)
+        return np.asarray(np.rint((self._warped(inside) - low) * (TOP_CODE / (high - low))), np.uint16)
+
+    def _warped(self, metres: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.log(metres + self.shift) if self.use_log else metres
+
+
+# It starts at 0, so that a pixel with no reading comes back as 0 and not as a surface 10 mm away.
+USUAL_SCALE = DepthScale(depth_min=0)
+
+
+@lru_cache(64)
+def _table(scale: DepthScale, unit_m: float) -> Codes:
+    return scale.codes(np.arange(2**16), unit_m)
