@@ -8,7 +8,7 @@ import click
 
 from recorder.errors import RecorderError
 
-COMMANDS = ("demo", "probe", "profiles", "record", "recover", "sim", "sonic")
+COMMANDS = ("bridge", "demo", "probe", "profiles", "record", "recover", "sim", "sonic")
 
 
 class Commands(click.Group):

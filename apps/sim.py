@@ -6,13 +6,15 @@ from contextlib import suppress
 
 import click
 
-from .options import DEMO_TASK
+from . import options
 
 LONGEST_RUN_S = 365 * 24 * 3600
 
 
 @click.command()
 @click.option("--profile", default="demo", show_default=True, metavar="NAME_OR_FILE", help="The rig to stand in for.")
+@options.host
+@options.endpoints
 @click.option("--seed", default=0, show_default=True, help="Sets the places of the cube and the bin, and the pace.")
 @click.option(
     "--seconds",
@@ -20,32 +22,38 @@ LONGEST_RUN_S = 365 * 24 * 3600
     metavar="SECONDS",
     help="Stop after this long, not at Ctrl-C.",
 )
-def sim(profile: str, seed: int, seconds: float | None) -> None:
+def sim(profile: str, host: str | None, endpoints: dict[str, str], seed: int, seconds: float | None) -> None:
     """Publish what a profile expects, from a simulated arm, on this machine only."""
     for stop in (signal.SIGINT, signal.SIGTERM):  # SIGINT too, as a shell ignores it for jobs in the background
         signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        _publish(profile, seed, seconds)
+        _publish(profile, host, endpoints, seed, seconds)
 
 
-def _publish(profile: str, seed: int, seconds: float | None) -> None:
+def _publish(profile: str, host: str | None, endpoints: dict[str, str], seed: int, seconds: float | None) -> None:
     from recorder.meta.profile import load_profile
+    from recorder.meta.typed import explained
     from recorder.streams.sim.publisher import Simulator
     from recorder.teleop.text import printable
 
-    with Simulator(load_profile(profile), seed=seed) as simulator:
+    written = load_profile(profile)
+    with explained("The command line"):
+        rig = written.moved(host, endpoints)
+    with Simulator(rig, seed=seed) as simulator:
         lines = [f"Simulating {simulator.profile.name}:"]
         for feed in simulator.feeds:
             topic = f", topic {feed.topic!r}" if feed.topic else ""
             cameras = f", cameras {', '.join(feed.cameras)}" if feed.cameras else ""
             lines.append(f"  {', '.join(feed.sources)}: {feed.endpoint}, {feed.protocol}, {feed.hz} Hz{topic}{cameras}")
-        if simulator.remote_sources:
-            lines.append(
-                f"The profile has {', '.join(simulator.remote_sources)} on another host, but the simulator binds only "
-                "127.0.0.1. Copy the profile, and give the copy the endpoints above."
-            )
-        recorded = "COPY" if simulator.remote_sources else profile
-        command = shlex.join(["recorder", "record", "DIR", "--profile", recorded, "--task", DEMO_TASK])
+        if remote := simulator.remote_sources:
+            lines.append(f"{', '.join(remote)} would be on another host, but the simulator binds only this machine.")
+        words = ["recorder", "record", "DIR", "--profile", profile]
+        for name, source in simulator.profile.sources.items():
+            if source.endpoint != written.sources[name].endpoint.replace("//localhost:", "//127.0.0.1:"):
+                words += ["--endpoint", f"{name}={source.endpoint}"]
+        if rig.controls.zmq_keys != written.controls.zmq_keys:
+            words += ["--endpoint", f"keys={rig.controls.zmq_keys}"]
+        command = shlex.join([*words, "--task", options.DEMO_TASK])
         lines += ["Record it from another terminal:", f"  {command}", "Ctrl-C stops the simulator."]
         click.echo("\n".join(map(printable, lines)))
         simulator.wait(seconds)

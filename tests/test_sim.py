@@ -14,11 +14,18 @@ import simplejpeg
 import zmq
 
 from recorder.errors import RecorderError
-from recorder.meta.profile import Profile, load_profile
+from recorder.meta.profile import Profile, built_in_profiles, load_profile
+from recorder.session.intake import Intake
+from recorder.streams.sim.feeds import plan_feeds
+from recorder.streams.sim.fields import Tick
+from recorder.streams.sim.loopback import is_local
 from recorder.streams.sim.motion import TARGET_LEAD_S, PickAndPlace
 from recorder.streams.sim.publisher import Simulator
 from recorder.streams.sim.scene import draw
 from recorder.streams.sim.timeline import REST_S, Timeline
+from tests.support.command import run
+from tests.support.reading import read_episodes
+from tests.support.upstream import KeyedRecording
 
 PLACEHOLDER = "tcp://127.0.0.1:27559"
 
@@ -196,3 +203,49 @@ def test_the_command_says_how_to_record_and_stops_quietly(stop, tmp_path):
             process.send_signal(stop)
         assert process.wait(30) == 0
         assert process.stderr.read() == ""
+
+
+@pytest.mark.parametrize("name", [name for name in built_in_profiles() if not load_profile(name).described])
+def test_what_is_played_is_what_each_built_in_profile_expects(name):
+    profile, troubles = load_profile(name), []
+    intake, tick = Intake(profile, troubles.append), Tick(PickAndPlace().at(1), 1e9, 0)
+    assert all(is_local(source.endpoint) for source in profile.sources.values())
+    for feed in plan_feeds(profile):
+        for source in feed.sources:
+            assert set(intake.receive(source, [feed.message(tick)], 10**18).times) == set(intake.streams_of[source])
+    assert troubles == []
+
+
+def record_simulated(profile, root):
+    with Simulator(load_profile(profile), free_ports=True) as simulator:
+        flags = [f"--endpoint={name}={source.endpoint}" for name, source in simulator.profile.sources.items()]
+        with KeyedRecording(root, profile, *flags) as recording:
+            assert recording.take()["verdict"] == "kept"
+    assert not [event for event in recording.all("warning") if "Skipped" in event["message"]]
+    return read_episodes(root, pictures=False)[0]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("name", built_in_profiles())
+def test_every_built_in_profile_is_played_and_recorded(name, root):
+    episode, profile = record_simulated(name, root), load_profile(name)
+    cameras = profile.cameras or ["front", "wrist"]
+    assert {path.name for path in root.rglob("observation.images.*")} == {f"observation.images.{c}" for c in cameras}
+    assert episode.columns.keys() >= set(profile.features)
+    if name == "g1_sonic":
+        assert set(episode["teleop.stream_mode"]) == {1} and episode["teleop.smpl_pose"].any()
+
+
+@pytest.mark.heavy
+def test_depth_is_played_in_every_protocol_that_can_carry_it(root, tmp_path):
+    protocols = ["msgpack", "json", "gr00t-camera", "lerobot-camera", "described"]
+    sources = {f"s{n}": {"endpoint": f"tcp://127.0.0.1:{n + 1}", "protocol": p} for n, p in enumerate(protocols)}
+    cameras = {f"{source}_depth": {"source": source, "depth": True, "size": [96, 64]} for source in sources}
+    (path := tmp_path / "rig.yaml").write_text(json.dumps(rig(sources=sources, cameras=cameras, features={})))
+    record_simulated(path, root)
+    assert len(list(root.rglob("*.mp4"))) == len(protocols)
+
+
+def test_the_command_that_it_prints_has_the_overrides(tmp_path):
+    done = run("sim", "--profile", "lerobot", "--endpoint", f"robot=ipc://{tmp_path}/arm", "--seconds", 0.05)
+    assert f"--profile lerobot --endpoint robot=ipc://{tmp_path}/arm --task" in done.stdout

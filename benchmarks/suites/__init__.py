@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-SUITES = ("record", "scale")
+SUITES = ("record", "rigs", "scale")
 
 
 @dataclass(frozen=True)

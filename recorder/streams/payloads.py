@@ -61,7 +61,7 @@ def _numpy_array(entries: dict[Any, Any]) -> Any:
 def _count(shape: Any) -> int:
     if not isinstance(shape, list) or len(shape) > 8 or not all(type(n) is int and 0 <= n < 2**24 for n in shape):
         raise MalformedError("it holds an array with no valid shape")
-    if 0 in shape and max(shape) > MAX_VALUES:
+    if 0 in shape and prod(filter(None, shape)) > MAX_VALUES:
         raise MalformedError("it holds an empty array of a vast shape")
     return prod(shape)
 

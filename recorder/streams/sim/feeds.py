@@ -1,23 +1,21 @@
 """From a profile to the messages that it expects, and their rates."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import cycle
+from typing import Any
 
-import simplejpeg
-
-from recorder.errors import InputError
 from recorder.meta.profile import Profile
 from recorder.meta.rig import Camera
-from recorder.streams.sim.fields import Fields, Signal, Tick, part_signals
-from recorder.streams.sim.packers import PACKERS, Pack
-from recorder.streams.sim.scene import DEFAULT_SIZE, FIXED_VIEWS, View, draw
+from recorder.streams.sim import sonic
+from recorder.streams.sim.arm import Joints
+from recorder.streams.sim.cameras import choose_views, pictures
+from recorder.streams.sim.fields import Fields, Signal, Tick, constant, field_signals, part_signals
+from recorder.streams.sim.packers import PACKERS
 
 STATE_HZ = 100
 LATCHED_HZ = 2
-JPEG_QUALITY = 80
-MAX_JPEG_SIDE = 65500
+USUAL_FPS = 30
+NAMES = dict.fromkeys(("observation.state", "action"), Joints._fields)  # of what a described source sends
 
 
 @dataclass(frozen=True)
@@ -31,62 +29,79 @@ class Feed:
     protocol: str
     hz: int
     latency_s: float
-    pack: Pack
+    fields: Fields
 
     def message(self, tick: Tick) -> bytes:
-        return self.topic.encode() + self.pack(tick)
+        return self.topic.encode() + PACKERS[self.protocol](self.fields.at(tick))
 
 
 def plan_feeds(profile: Profile) -> list[Feed]:
     groups = defaultdict(list)
     for name, source in profile.sources.items():
         groups[source.endpoint, source.topic, source.protocol].append(name)
-    views = _views(profile)
-    return [_feed(profile, names, views) for names in groups.values()]
+    cameras = profile.cameras
+    if profile.described and not any(camera.source in profile.described for camera in cameras.values()):
+        cameras = dict.fromkeys(("front", "wrist"), Camera(source=profile.described[0])) | cameras
+    return [_feed(profile, names, cameras) for names in groups.values()]
 
 
-def _feed(profile: Profile, names: list[str], views: dict[str, View]) -> Feed:
+def _feed(profile: Profile, names: list[str], all_cameras: dict[str, Camera]) -> Feed:
     first = profile.sources[names[0]]
-    cameras = {name: camera for name, camera in profile.cameras.items() if camera.source in names}
-    jpegs = {camera.key or name: _jpeg(name, camera, views[name]) for name, camera in cameras.items()}
-    hz = profile.fps if cameras else max(STATE_HZ, profile.fps)
-    return Feed(
-        sources=names,
-        cameras=list(cameras),
-        endpoint=first.endpoint,
-        topic=first.topic,
-        protocol=first.protocol,
-        hz=LATCHED_HZ if all(profile.sources[name].latched for name in names) else hz,
-        latency_s=first.latency_s,
-        pack=PACKERS[first.protocol](_fields(profile, names), jpegs),
-    )
+    cameras = {name: camera for name, camera in all_cameras.items() if camera.source in names}
+    fields, fps = _fields(profile, names), profile.fps or USUAL_FPS
+    _add_pictures(fields, pictures(cameras, choose_views(all_cameras), first.protocol), first.protocol)
+    if first.protocol == "sonic-packed" and first.topic in sonic.TOPICS:
+        hz = sonic.TOPICS[first.topic].hz
+    elif all(profile.sources[name].latched for name in names) or names == [profile.script_config_from]:
+        hz = LATCHED_HZ
+    else:
+        hz = fps if cameras or profile.align_to in names else max(STATE_HZ, fps)
+    return Feed(names, list(cameras), first.endpoint, first.topic, first.protocol, hz, first.latency_s, fields)
+
+
+def _add_pictures(fields: Fields, by_key: dict[str, Signal], protocol: str) -> None:
+    if protocol.endswith("-camera"):
+        fields.add("timestamps", lambda tick: dict.fromkeys(by_key, tick.stamp))
+        fields.add("images", lambda tick: {key: picture(tick) for key, picture in by_key.items()})
+        return
+    for key, picture in by_key.items():
+        (fields.add_key if protocol == "described" else fields.add)(key, picture)
 
 
 def _fields(profile: Profile, names: list[str]) -> Fields:
-    fields = Fields()
-    for source in (profile.sources[name] for name in names):
+    fields, sources = Fields(), [profile.sources[name] for name in names]
+    if sources[0].protocol == "described":
+        suffix = "" if names[0] == profile.described[0] else f".{names[0]}"  # two may not send one feature
+        fields.add_key(f"observation.state{suffix}", lambda tick: list(tick.moment.joints))
+        fields.add_key(f"action{suffix}", lambda tick: list(tick.moment.targets))
+        return fields
+    for source in sources:
         if source.time_field:
             fields.add(source.time_field, lambda tick: tick.stamp)
         if source.counter_field:
             fields.add(source.counter_field, lambda tick: tick.number)
+        for key, value in source.match.items():
+            fields.add_key(key, constant(value))
+    known: dict[str, Any] = {}
+    if sources[0].protocol == "sonic-packed" and sources[0].topic in sonic.TOPICS:
+        known = sonic.TOPICS[sources[0].topic].fields
+    for key, signal in known.items():
+        fields.add(key, signal)
+    for button in profile.controls.buttons:
+        if button.source in names:
+            fields.add(button.field, constant(False))
+    if profile.script_config_from in names:
+        fields.add("simulated", constant(True))
+    vectors = [
+        (part.field, list(part_signals(feature, profile.features[feature], name, part)))
+        for feature, name, part in profile.parts()
+        if part.source in names
+    ]
+    for source in sources:
+        expected = source.expect | source.expect_if_sent
+        vectors += [(path, field_signals(path, size)) for path, size in expected.items()]
     # Wide and deep fields first, so that a single value can be an element of one.
-    for feature, name, part in sorted(profile.parts(), key=lambda entry: (-entry[2].width, -entry[2].field.count("."))):
-        if part.source in names:
-            fields.add_vector(part.field, list(part_signals(feature, profile.features[feature], name, part)))
+    for path, signals in sorted(vectors, key=lambda entry: (-len(entry[1]), -entry[0].count("."))):
+        if path.partition(".")[0] not in known:
+            fields.add_vector(path, signals)
     return fields
-
-
-def _views(profile: Profile) -> dict[str, View]:
-    fixed = cycle(FIXED_VIEWS)
-    return {
-        name: "wrist" if re.search("wrist|hand|grip", f"{name} {camera.key}".lower()) else next(fixed)
-        for name, camera in profile.cameras.items()
-    }
-
-
-def _jpeg(name: str, camera: Camera, view: View) -> Signal:
-    size = camera.size or DEFAULT_SIZE
-    if max(size) > MAX_JPEG_SIDE:
-        raise InputError(f"cameras.{name}.size: a JPEG is at most {MAX_JPEG_SIDE} pixels a side. Make it smaller.")
-    order = "BGR" if camera.colors == "swapped" else "RGB"
-    return lambda tick: simplejpeg.encode_jpeg(draw(tick.moment, view, size, tick.stamp), JPEG_QUALITY, order, "420")

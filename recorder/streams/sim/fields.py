@@ -1,12 +1,14 @@
 """What goes in a message's fields: the arm's joints where they fit a part, and smooth signals elsewhere."""
 
 from collections.abc import Callable, Iterator
-from math import sin
+from itertools import product
+from math import cos, prod, sin
 from typing import Any, NamedTuple
 from zlib import crc32
 
 from recorder.errors import InputError
 from recorder.meta.rig import MAX_PART_SIZE, Part, Vector
+from recorder.streams.fields import several
 from recorder.streams.sim.arm import Joints
 from recorder.streams.sim.motion import TARGET_LEAD_S, Moment
 
@@ -24,12 +26,31 @@ Signal = Callable[[Tick], object]
 
 def part_signals(feature: str, vector: Vector, name: str, part: Part) -> Iterator[Signal]:
     """One for each element. A feature's parts use up the joints in order, except that a gripper gets the grip."""
+    if _is_quaternion(part.field, part.width) and vector.dtype.startswith("float"):
+        yield from field_signals(part.field, part.width)
+        return
     leads = feature.startswith("action")
     others = list(vector.parts.items())[: list(vector.parts).index(name)]
     offset = sum(other.width for other_name, other in others if not _is_gripper(other_name, other))
     for element in range(part.width):
         joint = GRIP + element if _is_gripper(name, part) else offset + element
         yield _typed(_joint(joint, leads) if joint <= GRIP else _wave(f"{name}.{element}", leads), vector.dtype)
+
+
+def field_signals(path: str, size: int) -> list[Signal]:
+    """For a field of which only the name and size are known. A quaternion is a slow turn about z, with w first."""
+    if not _is_quaternion(path, size):
+        return [_wave(f"{path}.{element}", leads=False) for element in range(size)]
+    half_yaw = _wave(path, leads=False)
+    return [lambda tick: cos(half_yaw(tick)), constant(0.0), constant(0.0), lambda tick: sin(half_yaw(tick))]
+
+
+def constant(value: object) -> Signal:
+    return lambda _: value
+
+
+def _is_quaternion(path: str, size: int) -> bool:
+    return size == 4 and "quat" in path.lower()
 
 
 def _is_gripper(name: str, part: Part) -> bool:
@@ -70,12 +91,31 @@ class Fields:
         if isinstance(node.setdefault(leaf, signal), dict):
             self.add(f"{path}.0", signal)
 
+    def add_key(self, key: str, signal: Signal) -> None:
+        """At the top, dots and all."""
+        self._tree.setdefault(key, signal)
+
     def add_vector(self, path: str, signals: list[Signal]) -> None:
-        for index, signal in enumerate(signals):
-            self.add(path if len(signals) == 1 else f"{path}.{index}", signal)
+        """The path may pick several places, as `motors.0:29.q` does. The signals are shared among those."""
+        steps = path.split(".")
+        picked = prod(len(several(step, 0) or [0]) for step in steps)
+        open_end = max(1, len(signals) // picked)
+        choices = [_places(step, open_end) for step in steps]
+        if len(signals) % (count := prod(map(len, choices))):
+            raise InputError(f"The field {path!r} picks {count} places, so its size cannot be {len(signals)}.")
+        each = len(signals) // count
+        for n, place in enumerate(map(".".join, product(*choices))):
+            for index in range(each):
+                self.add(place if each == 1 else f"{place}.{index}", signals[n * each + index])
 
     def at(self, tick: Tick) -> dict[str, Any]:
         return {key: _filled(node, tick) for key, node in self._tree.items()}
+
+
+def _places(step: str, open_end: int) -> list[str]:
+    """A step with no end, such as `2:`, picks `open_end` places."""
+    start = step.partition(":")[0]
+    return [str(n) for n in several(step, (int(start) if start.isdecimal() else 0) + open_end) or ()] or [step]
 
 
 def _filled(node: Any, tick: Tick) -> Any:

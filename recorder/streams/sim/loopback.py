@@ -27,11 +27,19 @@ def on_loopback(endpoint: str) -> str:
     return f"tcp://127.0.0.1:{endpoint.rpartition(':')[2]}"
 
 
+def require_free(endpoint: str) -> None:
+    """ZeroMQ would silently take a path from its owner."""
+    if endpoint.startswith("ipc://") and _has_listener(endpoint.removeprefix("ipc://")):
+        raise _in_use(endpoint)
+
+
+def _in_use(endpoint: str) -> RecorderError:
+    return RecorderError(f"{endpoint} is in use. Stop what publishes there, or choose another with --endpoint.")
+
+
 def bind(publisher: zmq.Socket[bytes], endpoint: str) -> str:
     """Returns the endpoint with its port filled in."""
-    in_use = RecorderError(f"{endpoint} is in use. Stop what publishes there, or change the endpoint in the profile.")
-    if endpoint.startswith("ipc://") and _has_listener(endpoint.removeprefix("ipc://")):
-        raise in_use  # ZeroMQ would silently take the path from its owner
+    require_free(endpoint)
     publisher.linger = 0
     publisher.sndhwm = SEND_QUEUE
     publisher.ipv6 = endpoint.startswith("tcp://[")
@@ -39,7 +47,7 @@ def bind(publisher: zmq.Socket[bytes], endpoint: str) -> str:
         publisher.bind(endpoint)
     except zmq.ZMQError as error:
         if error.errno == zmq.EADDRINUSE:
-            raise in_use from None
+            raise _in_use(endpoint) from None
         reason = zmq.strerror(error.errno or 0)
         raise RecorderError(f"Cannot publish on {endpoint}: {reason}. Change the endpoint in the profile.") from None
     return publisher.getsockopt_string(zmq.LAST_ENDPOINT)

@@ -1,29 +1,55 @@
 """Each protocol's wire form, written apart from the decoders so that one checks the other."""
 
+import json
+import struct
 from collections.abc import Callable
+from typing import Any
 
 import msgpack
+import numpy as np
+import pybase64
+from numpy.typing import NDArray
 
-from recorder.streams.sim.fields import Fields, Signal, Tick
+from recorder.errors import InputError
 
-Pack = Callable[[Tick], bytes]
-Packer = Callable[[Fields, dict[str, Signal]], Pack]
-"""From a source's fields and its JPEGs, by camera key, to the function that makes each payload."""
-
-
-def _gr00t_camera(fields: Fields, jpegs: dict[str, Signal]) -> Pack:
-    def pack(tick: Tick) -> bytes:
-        images = {key: jpeg(tick) for key, jpeg in jpegs.items()}
-        payload = fields.at(tick) | {"timestamps": dict.fromkeys(images, tick.stamp), "images": images}
-        return bytes(msgpack.packb(payload))
-
-    return pack
+_HEADER_BYTES = 1280
+_PACKED_TYPES = {"float32": "f32", "float64": "f64", "int32": "i32", "int64": "i64", "uint8": "u8", "bool": "bool"}
 
 
-def _msgpack(fields: Fields, jpegs: dict[str, Signal]) -> Pack:
-    for key, jpeg in jpegs.items():
-        fields.add(key, jpeg)
-    return lambda tick: bytes(msgpack.packb(fields.at(tick)))
+def _msgpack(message: dict[str, Any]) -> bytes:
+    def as_map(array: NDArray[Any]) -> dict[bytes, Any]:
+        return {b"nd": True, b"type": array.dtype.str, b"kind": b"", b"shape": array.shape, b"data": array.tobytes()}
+
+    return bytes(msgpack.packb(message, default=as_map))
 
 
-PACKERS: dict[str, Packer] = {"gr00t-camera": _gr00t_camera, "msgpack": _msgpack}
+def _json(message: dict[str, Any]) -> bytes:
+    return json.dumps(message, default=pybase64.b64encode_as_string).encode()
+
+
+def _jpeg(message: dict[str, Any]) -> bytes:
+    if not isinstance(picture := message.get("image"), bytes):
+        raise InputError("A `jpeg` source sends one colour picture a message. Give it such a camera.")
+    stamped = "time" in message or "count" in message
+    return (struct.pack("=dI", message.get("time", 0), int(message.get("count", 0))) if stamped else b"") + picture
+
+
+def _sonic_packed(message: dict[str, Any]) -> bytes:
+    arrays = {name: np.atleast_1d(value) for name, value in message.items() if name != "v"}
+    if odd := [name for name, array in arrays.items() if array.dtype.name not in _PACKED_TYPES]:
+        raise InputError(f"A `sonic-packed` message holds only arrays of numbers, so not {odd[0]!r}. Correct it.")
+    fields = [{"name": name, "dtype": _PACKED_TYPES[a.dtype.name], "shape": a.shape} for name, a in arrays.items()]
+    header = json.dumps({"v": message.get("v", 1), "endian": "le", "count": 1, "fields": fields}, separators=(",", ":"))
+    if len(header) > _HEADER_BYTES:
+        raise InputError(f"The header of a `sonic-packed` message cannot list {len(fields)} fields. Use fewer.")
+    return b"".join([header.encode().ljust(_HEADER_BYTES, b"\0"), *(array.tobytes() for array in arrays.values())])
+
+
+PACKERS: dict[str, Callable[[dict[str, Any]], bytes]] = {
+    "msgpack": _msgpack,
+    "json": _json,
+    "jpeg": _jpeg,
+    "gr00t-camera": _msgpack,
+    "lerobot-camera": _json,
+    "sonic-packed": _sonic_packed,
+}

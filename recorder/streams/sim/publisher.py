@@ -9,9 +9,10 @@ from threading import Event, Thread
 import zmq
 
 from recorder.meta.profile import Profile
-from recorder.streams.sim.feeds import Feed, plan_feeds
+from recorder.streams.publisher import Publisher
+from recorder.streams.sim.feeds import NAMES, USUAL_FPS, Feed, plan_feeds
 from recorder.streams.sim.fields import Tick
-from recorder.streams.sim.loopback import ANY_FREE_PORT, bind, is_local, on_loopback
+from recorder.streams.sim.loopback import ANY_FREE_PORT, bind, is_local, on_loopback, require_free
 from recorder.streams.sim.motion import Moment
 from recorder.streams.sim.timeline import Timeline
 
@@ -30,6 +31,7 @@ class Simulator:
         self._epoch = time.time() - time.monotonic()
         self._timeline = Timeline(seed, self._now(), looping=looping)
         self._sockets: dict[str, zmq.Socket[bytes]] = {}
+        self._describing: dict[str, Publisher] = {}
         self._stopped = Event()
         self._failure: Exception | None = None
 
@@ -37,7 +39,7 @@ class Simulator:
         with ExitStack() as cleanup:
             context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
             cleanup.callback(context.destroy, linger=0)
-            self.profile = self._bind(context)
+            self.profile = self._bind(context, cleanup)
             self.feeds = plan_feeds(self.profile)
             self._stopped.clear()
             thread = Thread(target=self._run, name="simulator", daemon=True)
@@ -68,15 +70,23 @@ class Simulator:
         """Unix time that never steps."""
         return self._epoch + time.monotonic()
 
-    def _bind(self, context: zmq.Context[zmq.Socket[bytes]]) -> Profile:
+    def _bind(self, context: zmq.Context[zmq.Socket[bytes]], cleanup: ExitStack) -> Profile:
         bound: dict[str, str] = {}
         sources = {}
         for name, source in self.profile.sources.items():
             apart = self._free_ports and name in self.remote_sources  # two hosts may use one port number
             wanted = source.endpoint if apart else on_loopback(source.endpoint)
+            place = ANY_FREE_PORT if self._free_ports else wanted
+            if source.protocol == "described":  # it has a socket to itself
+                require_free(place)
+                fps, robot_type = self.profile.fps or USUAL_FPS, self.profile.robot_type or "sim_arm"
+                publisher = cleanup.enter_context(Publisher(place, fps=fps, names=NAMES, robot_type=robot_type))
+                self._describing[publisher.endpoint] = publisher
+                sources[name] = source.model_copy(update={"endpoint": publisher.endpoint})
+                continue
             if wanted not in bound:
                 socket = context.socket(zmq.PUB)
-                bound[wanted] = bind(socket, ANY_FREE_PORT if self._free_ports else wanted)
+                bound[wanted] = bind(socket, place)
                 self._sockets[bound[wanted]] = socket
             sources[name] = source.model_copy(update={"endpoint": bound[wanted]})
         controls = self.profile.controls.model_copy(update={"zmq_keys": None} if self._free_ports else {})
@@ -96,9 +106,10 @@ class Simulator:
             index = due.index(min(due))
             feed, now = self.feeds[index], self._now()
             tick = Tick(self.moment_at(now - feed.latency_s), now, sent[index])
-            self._sockets[feed.endpoint].send(feed.message(tick))
+            if feed.endpoint in self._describing:
+                self._describing[feed.endpoint].send(feed.fields.at(tick), captured_at=tick.stamp)
+            else:
+                self._sockets[feed.endpoint].send(feed.message(tick))
             sent[index] += 1
-            missed = (
-                max(0.0, now - due[index]) * feed.hz // 1
-            )  # skipped, as a sensor would, rather than sent in a burst
+            missed = max(0.0, now - due[index]) * feed.hz // 1  # skipped, as by a sensor, and not sent in a burst
             due[index] += (1 + missed) / feed.hz

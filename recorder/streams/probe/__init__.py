@@ -1,0 +1,1 @@
+"""Finds out what unknown publishers send, by listening."""
