@@ -144,3 +144,35 @@ def test_the_first_camera_leads_unless_it_is_slow_and_a_source_is_not():
     assert choose_lead(streams, periods, 50) == "arm"
     assert choose_lead(streams, periods, 100) == "a"
     assert choose_lead(streams | {"a": stream(camera=True, required=False)}, periods, 30) == "b"
+
+
+def spread(arrivals, period, live):
+    """Rows of unstamped 50 Hz ticks."""
+    aligner, rows = Aligner(50, {"arm": stream()}, {"arm": period}, "arm", START, START + 4 * SECOND), []
+    for number, arrival in enumerate(arrivals):
+        aligner.add("arm", arrival, arrival, number)
+        aligner.spread_burst("arm")
+        rows += aligner.rows() if live else ()
+    return rows + list(aligner.rows(final=True))
+
+
+STALLS = st.dictionaries(st.sampled_from([40, 95, 150, 205]), st.integers(0, 900 * MS))
+
+
+@given(st.integers(0, 999), st.integers(0, 12 * MS), STALLS, st.integers(19_300_000, 20_700_000), st.booleans())
+def test_unstamped_ticks_stay_consecutive_under_jitter_and_after_stalls(seed, jitter, stalls, period, live):
+    rng, arrivals, sent = random.Random(seed), [0], ticks(50, 7, phase=seed * 20_000)
+    for number, time in enumerate(sent):
+        arrivals.append(max(arrivals[-1] + 50_000, time + rng.randint(0, jitter) + stalls.get(number, 0)))
+    rows = spread(arrivals[1:], period, live)
+    assert abs(len(rows) - 200) <= 1 and set(np.diff(values(rows, "arm"))) == {1} and not stale(rows, "arm")
+    for row in rows:
+        number = row.picks["arm"].value
+        assert abs(row.time_ns - sent[number]) <= 15 * MS and row.time_ns <= arrivals[number + 1]
+
+
+def test_spreading_does_not_hide_ticks_that_never_came():
+    sent = ticks(50, 7, phase=MS)
+    rows = spread(sent[:100] + sent[110:], 20 * MS, live=True)
+    assert stale(rows, "arm") == list(range(50, 60))
+    assert [row.picks["arm"].time_ns for row in rows if not row.picks["arm"].stale] == sent[50:100] + sent[110:250]
