@@ -69,6 +69,13 @@ def test_a_publisher_that_comes_back_with_other_joints_is_not_recorded_as_the_sa
         recording.next("error", "silent", stream="robot")
 
 
+def test_a_topic_that_starts_late_is_not_left_out_in_silence(root, robot):
+    with publishing() as publisher, recording_of(root, publisher.endpoint, robot) as recording:
+        recording.next("ready")
+        publisher.send({"wrist": numbered(0)}, topic="late")
+        recording.next("warning", "now sends something else", stream="robot")
+
+
 def test_waiting_for_a_description_says_where_and_can_be_ended(root, robot):
     with recording_of(root, robot.endpoints["arm"], robot) as recording:
         recording.next("info", robot.endpoints["arm"], stream="robot")
@@ -91,3 +98,14 @@ def test_a_wrong_message_raises_and_the_next_goes_out(values, said):
         publisher.send({"q": [3, 4]})
         with pytest.raises(recorder.RecorderError, match="Choose another address"):
             recorder.Publisher(publisher.endpoint)
+
+
+def test_a_stamp_in_another_unit_a_feature_sent_twice_and_a_change_to_depth_are_refused():
+    with recorder.Publisher(ANY_PORT) as publisher:
+        publisher.send({"front": np.zeros((4, 4), np.uint8)})
+        with pytest.raises(recorder.RecorderError, match="in seconds"):
+            publisher.send({"front": np.zeros((4, 4), np.uint8)}, captured_at=time.time_ns())
+        with pytest.raises(recorder.RecorderError, match="another topic"):
+            publisher.send({"front": np.zeros((4, 4), np.uint8)}, topic="again")
+        with pytest.raises(recorder.RecorderError, match="is now uint16"):
+            publisher.send({"front": np.zeros((4, 4), np.uint16)})

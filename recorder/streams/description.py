@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import zlib
 from typing import Annotated, Any
 
@@ -33,10 +34,6 @@ class Topic(Typed):
     features: dict[Annotated[str, AfterValidator(check_feature_name)], Values] = {}
     cameras: dict[Name, Image] = {}
 
-    def layout(self) -> int:
-        """Sent with each message, so that a publisher that restarts with other joints is not recorded as the same."""
-        return zlib.crc32(self.model_dump_json(exclude_defaults=True).encode())
-
 
 class Description(Typed):
     """It comes from a socket, so it can name fields and nothing else: no endpoint, no hook, no file."""
@@ -44,6 +41,11 @@ class Description(Typed):
     fps: int = Field(ge=1, le=MAX_FPS)
     robot_type: str | None = None
     topics: dict[Name, Topic] = Field(min_length=1, max_length=64)
+
+    def layout(self) -> int:
+        """Sent with each message, so that a publisher with other joints or a new topic is not recorded as the same."""
+        topics = {name: topic.model_dump(exclude_defaults=True) for name, topic in self.topics.items()}
+        return zlib.crc32(json.dumps(topics, sort_keys=True).encode())
 
 
 def completed(profile: Profile, descriptions: dict[str, Description]) -> Profile:
@@ -55,7 +57,7 @@ def completed(profile: Profile, descriptions: dict[str, Description]) -> Profile
         for topic, content in description.topics.items():
             source = name if topic == MAIN_TOPIC or len(description.topics) == 1 else f"{name}_{topic}"
             wire = {"protocol": "msgpack", "topic": topic, "time_field": TIME, "counter_field": COUNTER}
-            sources[source] = dict(profile.sources[name]) | wire | {"match": {LAYOUT: content.layout()}}
+            sources[source] = dict(profile.sources[name]) | wire | {"match": {LAYOUT: description.layout()}}
             if twice := (content.cameras.keys() & cameras.keys()) | (content.features.keys() & features.keys()):
                 raise InputError(f"Two streams both send {min(twice)!r}. Rename it in one of the publishers.")
             for camera, image in content.cameras.items():

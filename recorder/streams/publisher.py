@@ -1,4 +1,4 @@
-"""Sends state and pictures from your own code to `recorder record --profile publisher`. See docs/rigs.md."""
+"""Sends state and pictures from your own code to `recorder record --profile publisher`. See docs/publishing.md."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ DEFAULT_ENDPOINT = "tcp://127.0.0.1:5590"
 _QUEUED_MESSAGES = 120  # for a recorder that is slow; beyond that ZeroMQ drops them, and the recorder counts the loss
 _FIRST_DESCRIPTION_S = 1.0  # by when every topic should have been sent once
 _DESCRIPTION_EVERY_S = 0.25
+_LATEST_STAMP_S = 2**63 / 1e9
 
 
 class Publisher:
@@ -36,8 +37,12 @@ class Publisher:
         names: Mapping[str, Sequence[str]] | None = None,
         robot_type: str | None = None,
         jpeg_quality: int | None = None,
+        topics: Sequence[str] = (),
     ) -> None:
-        """`fps` is the dataset's rate, `names` names each feature's values, and `jpeg_quality` compresses pictures."""
+        """`fps` is the dataset's rate, `names` names each feature's values, and `jpeg_quality` compresses pictures.
+
+        A recorder waits until each of `topics` has been sent: list them if one may start over a second late.
+        """
         if jpeg_quality is not None and not 1 <= jpeg_quality <= 100:
             raise InputError(f"jpeg_quality is from 1 to 100, not {jpeg_quality}.")
         with explained("Publisher"):
@@ -45,8 +50,9 @@ class Publisher:
         self._description.topics.clear()
         self._names = {key: list(each) for key, each in (names or {}).items()}
         self._jpeg_quality = jpeg_quality
-        self._shapes: dict[str, dict[str, tuple[int, ...]]] = {}
-        self._layouts: dict[str, int] = {}
+        self._awaited = {topics} if isinstance(topics, str) else set(topics)
+        self._shapes: dict[str, dict[str, str]] = {}
+        self._layout = 0
         self._counts: Counter[str] = Counter()
         self._describe_at: float | None = None
         self._lock = threading.Lock()
@@ -68,13 +74,15 @@ class Publisher:
         different rates go on different topics, each with the same names and shapes every time.
         """
         stamp = time.time() if captured_at is None else float(captured_at)
+        if not 0 <= stamp < _LATEST_STAMP_S:
+            raise InputError(f"captured_at is {stamp:g}. Give it in seconds, as time.time() does.")
         arrays = {key.removeprefix(IMAGE_PREFIX): _array(key, value) for key, value in values.items()}
         fields = {key: self._encode(array) for key, array in arrays.items()}
         with self._lock:
             if self._socket.closed:
                 raise RecorderError("This publisher is closed.")
             self._check(topic, arrays)
-            fields |= {TIME: stamp, COUNTER: self._counts[topic], LAYOUT: self._layouts[topic]}
+            fields |= {TIME: stamp, COUNTER: self._counts[topic], LAYOUT: self._layout}
             self._counts[topic] += 1
             self._socket.send_multipart([topic.encode(), msgpack.packb(fields)], copy=False)
             self._describe()
@@ -100,7 +108,7 @@ class Publisher:
         return {b"nd": True, b"type": array.dtype.str, b"kind": b"", b"shape": array.shape, b"data": array.data}
 
     def _check(self, topic: str, arrays: dict[str, Array]) -> None:
-        shapes = {key: array.shape for key, array in arrays.items()}
+        shapes = {key: _form(array) for key, array in arrays.items()}
         if topic not in self._shapes:
             self._learn(topic, arrays)
             self._shapes[topic] = shapes
@@ -115,6 +123,8 @@ class Publisher:
         content: dict[str, dict[str, Any]] = {"features": {}, "cameras": {}}
         for key, array in arrays.items():
             names = self._names.get(key)
+            if any(key in shapes for shapes in self._shapes.values()):
+                raise InputError(f"{key!r} is already sent on another topic. Keep it to one.")
             if _is_picture(array):
                 content["cameras"][key] = {"is_depth": array.dtype != np.uint8}
             elif names and len(names) != array.size:
@@ -122,14 +132,15 @@ class Publisher:
             else:  # a first value of 0 says nothing of later ones, so numbers are floats, as trainers want them
                 content["features"][key] = {"dtype": _dtype(array), "size": array.size, "names": names}
         with explained("Publisher.send"):
-            topics = Description.model_validate(dict(self._description) | {"topics": {topic: content}}).topics
-        self._description.topics.update(topics)
-        self._layouts[topic] = topics[topic].layout()
+            topics = self._description.topics | {topic: content}
+            self._description = Description.model_validate(dict(self._description) | {"topics": topics})
+        self._layout = self._description.layout()
+        self._awaited.discard(topic)
 
     def _describe(self) -> None:
         now = time.monotonic()
         self._describe_at = self._describe_at or now + _FIRST_DESCRIPTION_S
-        if now >= self._describe_at:
+        if now >= self._describe_at and not self._awaited:
             self._describe_at = now + _DESCRIPTION_EVERY_S
             self._socket.send_multipart([TOPIC.encode(), msgpack.packb(self._description.model_dump())])
 
@@ -146,6 +157,10 @@ def _array(key: str, value: Any) -> Array:
 
 def _is_picture(array: Array) -> bool:
     return array.ndim >= 2 and array.dtype in (np.uint8, np.uint16)
+
+
+def _form(array: Array) -> str:
+    return f"{array.dtype} {array.shape}" if _is_picture(array) else str(array.shape)
 
 
 def _dtype(array: Array) -> str:

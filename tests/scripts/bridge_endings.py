@@ -12,9 +12,9 @@ import tempfile
 from pathlib import Path
 
 import zmq
+from recorder.apps.main import main
 
 import recorder.bridge.loop  # noqa: F401
-from recorder.apps.main import main
 from tests.support.command import until
 
 
