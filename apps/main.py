@@ -8,7 +8,21 @@ import click
 
 from recorder.errors import RecorderError
 
-COMMANDS = ("bridge", "demo", "probe", "profiles", "record", "recover", "sim", "sonic")
+COMMANDS = (
+    "bridge",
+    "demo",
+    "discard",
+    "export",
+    "merge",
+    "probe",
+    "profiles",
+    "record",
+    "recover",
+    "relabel",
+    "restore",
+    "sim",
+    "sonic",
+)
 
 
 class Commands(click.Group):

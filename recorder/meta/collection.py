@@ -29,6 +29,13 @@ class CollectionInfo(Typed):
         ours = {theirs: name for name, theirs in _GROOT_NAMES.items()}
         return {ours.get(key, key): value for key, value in typed.items()} if isinstance(typed, dict) else typed
 
+    @classmethod
+    def from_info(cls, given: dict[str, Any]) -> "CollectionInfo":
+        """From any tool's `data_collection_info`. Keys that we do not know go into `extra`."""
+        known = {*cls.model_fields, *_GROOT_NAMES.values()}
+        others = {key: str(value) for key, value in given.items() if key not in known and value is not None}
+        return cls(extra=others).updated(cls.model_validate({key: given[key] for key in given.keys() & known}))
+
     def updated(self, newer: "CollectionInfo") -> "CollectionInfo":
         return self.model_copy(update=newer.model_dump(exclude_none=True) | {"extra": self.extra | newer.extra})
 

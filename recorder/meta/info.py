@@ -18,6 +18,8 @@ MODALITY = Path("meta/modality.json")
 STATS = Path("meta/stats.json")
 DISCARDED = Path("discarded")
 
+Version = Literal["v2.0", "v2.1", "v3.0"]
+
 
 def _check_template(template: str) -> str:
     if re.search(r"[{}]", re.sub(r"\{\w+(:0?\d?d)?\}", "", template)):
@@ -31,7 +33,7 @@ Template = Annotated[str, AfterValidator(_check_template)]
 class Info(BaseModel):
     model_config = ConfigDict(extra="allow")
 
-    codebase_version: Literal["v2.0", "v2.1", "v3.0"]
+    codebase_version: Version
     robot_type: str | None = None
     fps: Annotated[int, Field(gt=0)] | Annotated[float, Field(gt=0, allow_inf_nan=False)]
     total_episodes: NonNegativeInt = 0

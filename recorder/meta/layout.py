@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from recorder.errors import DatasetError
 from recorder.meta.info import INFO, Info, inside
@@ -30,6 +30,24 @@ class Entry:
     first_row: int
     data: Path
     videos: dict[str, Clip]
+    extra: dict[str, Any] = field(default_factory=dict)  # whatever else its line or row in the list holds
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a new episode's video is: by default, from the start of a file of its own."""
+
+    start_s: float = 0.0
+    shares_last_file: bool = False
+
+
+@dataclass(frozen=True)
+class NewEpisode:
+    length: int
+    tasks: list[str]
+    stats: dict[str, Stats]
+    videos: Mapping[str, Placement]
+    extra: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -47,11 +65,20 @@ class Layout(ABC):
     DATA_PATH: ClassVar[str]
     VIDEO_PATH: ClassVar[str]
     DEPTH_FLAG: ClassVar[str]
+    HAS_DEPTH: ClassVar[bool] = False
+    HAS_LANGUAGE: ClassVar[bool] = False
+    SHARES_FILES: ClassVar[bool] = False
+    NEEDS_MODALITY: ClassVar[bool] = False  # its main reader is GR00T
 
     def __init__(self, root: Path, info: Info) -> None:
         self.root = root
         self.info = info
+        self.is_afresh = False
         self._new_tasks: dict[int, str] = {}
+
+    def start_afresh(self) -> None:
+        """Ignores the files at the root: what is added will replace them."""
+        self.is_afresh, self.tasks = True, {}
 
     @cached_property
     def tasks(self) -> dict[int, str]:
@@ -67,11 +94,11 @@ class Layout(ABC):
         self.info.total_tasks = len(self.tasks)
         return indices
 
-    def add(self, length: int, tasks: list[str], stats: dict[str, Stats]) -> Entry:
-        """Gives the next episode its number and files of its own."""
-        entry = self._add(length, tasks, stats)
+    def add(self, new: NewEpisode) -> Entry:
+        """Gives the next episode its number and its files."""
+        entry = self._add(new)
         self.info.total_episodes += 1
-        self.info.total_frames += length
+        self.info.total_frames += new.length
         if self.info.splits.keys() <= {"train"}:
             self.info.splits = {"train": f"0:{self.info.total_episodes}"}
         return entry
@@ -91,6 +118,10 @@ class Layout(ABC):
     def episodes(self) -> list[Entry]: ...
 
     @abstractmethod
+    def list_files(self) -> list[Path]:
+        """Those that list the episodes and the tasks."""
+
+    @abstractmethod
     def last_episode(self) -> Entry | None:
         """Without reading the rest. Raises if the list does not end where `info.json` says."""
 
@@ -102,7 +133,7 @@ class Layout(ABC):
     def _read_tasks(self) -> dict[int, str]: ...
 
     @abstractmethod
-    def _add(self, length: int, tasks: list[str], stats: dict[str, Stats]) -> Entry: ...
+    def _add(self, new: NewEpisode) -> Entry: ...
 
     @abstractmethod
     def _changes(self) -> Iterator[Change]: ...
@@ -123,7 +154,7 @@ class Layout(ABC):
     def _miscounted(self, listed: int) -> DatasetError:
         return DatasetError(
             f"{self.root / INFO} counts {self.info.total_episodes} episodes, but their list ends at {listed}: "
-            "the program that wrote it did not finish. Mend it, or use another folder."
+            "the program that wrote it did not finish. `recorder check --repair` mends it."
         )
 
 

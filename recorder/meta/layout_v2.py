@@ -10,7 +10,7 @@ from typing import Any
 
 from recorder.errors import DatasetError
 from recorder.meta.info import Info
-from recorder.meta.layout import Change, Clip, Entry, Layout
+from recorder.meta.layout import Change, Clip, Entry, Layout, NewEpisode
 from recorder.meta.stats import Stats
 
 EPISODES = Path("meta/episodes.jsonl")
@@ -24,6 +24,7 @@ class LayoutV2(Layout):
     DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
     VIDEO_PATH = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
     DEPTH_FLAG = "video.is_depth_map"
+    NEEDS_MODALITY = True
 
     def __init__(self, root: Path, info: Info) -> None:
         super().__init__(root, info)
@@ -36,6 +37,9 @@ class LayoutV2(Layout):
                 entries.append(self._entry(line, row))
                 row += line["length"]
         return entries
+
+    def list_files(self) -> list[Path]:
+        return [EPISODES, EPISODE_STATS, TASKS]
 
     def last_episode(self) -> Entry | None:
         with self._lines(EPISODES, self.info.total_episodes) as lines:
@@ -54,12 +58,12 @@ class LayoutV2(Layout):
         with self._lines(TASKS, self.info.total_tasks) as lines:
             return {int(line["task_index"]): str(line["task"]) for line in map(json.loads, lines)}
 
-    def _add(self, length: int, tasks: list[str], stats: dict[str, Stats]) -> Entry:
+    def _add(self, new: NewEpisode) -> Entry:
         number = {"episode_index": self.info.total_episodes}
-        line = number | {"tasks": tasks, "length": length}
+        line = number | {"tasks": new.tasks, "length": new.length, **new.extra}
         self._new_lines.setdefault(EPISODES, []).append(line)
         if self.info.codebase_version != "v2.0":
-            chosen = {key: {name: stat[name] for name in _EPISODE_STATS} for key, stat in stats.items()}
+            chosen = {key: {name: stat[name] for name in _EPISODE_STATS} for key, stat in new.stats.items()}
             self._new_lines.setdefault(EPISODE_STATS, []).append(number | {"stats": chosen})
         return self._entry(line, self.info.total_frames)
 
@@ -76,15 +80,19 @@ class LayoutV2(Layout):
         yield from (self._appended(path, lines) for path, lines in self._new_lines.items())
         self._new_lines = {}
 
-    @staticmethod
-    def _appended(path: Path, lines: Iterable[dict[str, Any]]) -> Change:
-        return Change(path, "".join(json.dumps(line) + "\n" for line in lines).encode(), append=True)
+    def _appended(self, path: Path, lines: Iterable[dict[str, Any]]) -> Change:
+        return Change(
+            path, "".join(json.dumps(line, default=str) + "\n" for line in lines).encode(), append=not self.is_afresh
+        )
 
     def _entry(self, line: dict[str, Any], first_row: int) -> Entry:
         index = int(line["episode_index"])
         place = {"episode_chunk": index // self.info.chunks_size, "episode_index": index}
         videos = {key: Clip(self._video_file(key, **place)) for key in self.info.videos}
-        return Entry(index, int(line["length"]), line.get("tasks") or [], first_row, self._data_file(**place), videos)
+        extra = {name: value for name, value in line.items() if name not in ("episode_index", "tasks", "length")}
+        tasks = line.get("tasks") or []
+        tasks = [str(task) for task in (tasks if isinstance(tasks, list) else [tasks])]
+        return Entry(index, int(line["length"]), tasks, first_row, self._data_file(**place), videos, extra)
 
     @contextmanager
     def _lines(self, name: Path, expected: int) -> Iterator[list[bytes]]:

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import pyarrow as pa
 from recorder.errors import DatasetError
 from recorder.meta.columns import conform, parquet_bytes, read_parquet
 from recorder.meta.info import Info
-from recorder.meta.layout import Change, Clip, Entry, Layout
+from recorder.meta.layout import Change, Clip, Entry, Layout, NewEpisode
 from recorder.meta.stats import Stats
 
 TASKS = Path("meta/tasks.parquet")
@@ -34,6 +35,8 @@ _TASK_IS_INDEX = {
     ],
 }
 
+_OWN_COLUMN = re.compile(r"(data|videos|stats|meta/episodes)/.*|episode_index|tasks|length|dataset_\w+_index|__.*")
+
 Row = dict[str, Any]
 Place = dict[str, int]
 
@@ -46,10 +49,15 @@ def _prefixed(prefix: str, values: dict[str, Any]) -> Row:
     return {f"{prefix}/{name}": value for name, value in values.items()}
 
 
+def _without_stats(table: pa.Table) -> list[str]:
+    return [name for name in table.column_names if not name.startswith("stats/")]
+
+
 class LayoutV3(Layout):
     DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
     VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
     DEPTH_FLAG = "is_depth_map"
+    HAS_DEPTH = HAS_LANGUAGE = SHARES_FILES = True
 
     def __init__(self, root: Path, info: Info) -> None:
         super().__init__(root, info)
@@ -60,8 +68,13 @@ class LayoutV3(Layout):
         return shape[-1:]  # LeRobot pools the other axes, and cannot append to statistics of another shape
 
     def episodes(self) -> list[Entry]:
-        rows = [row for path in self._episode_files() for row in self._rows(read_parquet(path))]
+        rows: list[Row] = []
+        for path in self._episode_files():
+            rows += read_parquet(path, _without_stats(read_parquet(path, schema_only=True))).to_pylist()
         return [self._entry(row) for row in rows[: self.info.total_episodes]]  # rows past the total are not committed
+
+    def list_files(self) -> list[Path]:
+        return [TASKS, *(path.relative_to(self.root) for path in self._episode_files())]
 
     def last_episode(self) -> Entry | None:
         row = self._last_row()
@@ -79,19 +92,23 @@ class LayoutV3(Layout):
             raise DatasetError(f"{self.root / TASKS} holds no task text. Restore it, or use another folder.")
         return dict(zip(table["task_index"].to_pylist(), table[text].to_pylist(), strict=True))
 
-    def _add(self, length: int, tasks: list[str], stats: dict[str, Stats]) -> Entry:
+    def _add(self, new: NewEpisode) -> Entry:
         last, first_row = self._last_row(), self.info.total_frames
-        row: Row = {"episode_index": self.info.total_episodes, "tasks": tasks, "length": length}
+        row: Row = {"episode_index": self.info.total_episodes, "tasks": new.tasks, "length": new.length}
         row |= _prefixed("data", self._after(last and _place(last, "data")))
-        row |= {"dataset_from_index": first_row, "dataset_to_index": first_row + length}
-        for key in self.info.videos:
-            prefix = f"videos/{key}"
-            row |= _prefixed(prefix, self._unused(key, self._after(last and _place(last, prefix))))
-            row |= _prefixed(prefix, {"from_timestamp": 0.0, "to_timestamp": length / self.info.fps})
-        for key, stat in stats.items():
+        row |= {"dataset_from_index": first_row, "dataset_to_index": first_row + new.length}
+        for key, video in new.videos.items():
+            prefix, end_s = f"videos/{key}", video.start_s + new.length / self.info.fps
+            place = last and _place(last, prefix)
+            row |= _prefixed(
+                prefix, place if place and video.shares_last_file else self._unused(key, self._after(place))
+            )
+            row |= _prefixed(prefix, {"from_timestamp": float(video.start_s), "to_timestamp": end_s})
+        entry = self._entry(row | dict(new.extra))
+        for key, stat in new.stats.items():
             row |= _prefixed(f"stats/{key}", stat)
-        self._new_rows.append(row)
-        return self._entry(row)
+        self._new_rows.append(row | dict(new.extra))
+        return entry
 
     def _changes(self) -> Iterator[Change]:
         for name, default in _FILE_SIZES.items():
@@ -105,7 +122,7 @@ class LayoutV3(Layout):
         if table is not None and len(table) >= EPISODES_PER_FILE:
             place, table = self._after(place), table.slice(0, 0)
         rows = [row | _prefixed("meta/episodes", place) for row in self._new_rows]
-        added = {name: pa.array([row.get(name) for row in rows]) for name in rows[0]}
+        added = {name: pa.array([row.get(name) for row in rows]) for name in dict.fromkeys(chain(*rows))}
         if table is None:
             table = pa.table(added)
         else:
@@ -116,7 +133,7 @@ class LayoutV3(Layout):
     @cached_property
     def _tail(self) -> tuple[Place, pa.Table] | None:
         """The last episodes file."""
-        paths = self._episode_files()
+        paths = [] if self.is_afresh else self._episode_files()
         if not paths:
             return None
         chunk, file = map(int, re.findall(r"\d+", f"{paths[-1].parent.name} {paths[-1].stem}"))
@@ -125,7 +142,7 @@ class LayoutV3(Layout):
     def _last_row(self) -> Row | None:
         if self._new_rows:
             return self._new_rows[-1]
-        rows = self._rows(self._tail[1][-1:]) if self._tail else []
+        rows: list[Row] = self._tail[1][-1:].select(_without_stats(self._tail[1])).to_pylist() if self._tail else []
         listed = rows[0].get("episode_index", -1) + 1 if rows else 0
         if listed != self.info.total_episodes:
             raise self._miscounted(listed)
@@ -135,13 +152,6 @@ class LayoutV3(Layout):
         found = self.root.glob("meta/episodes/*/*.parquet")
         return sorted(path for path in found if re.fullmatch(r"chunk-\d+/file-\d+", f"{path.parent.name}/{path.stem}"))
 
-    @staticmethod
-    def _rows(table: pa.Table) -> list[Row]:
-        rows: list[Row] = table.select(
-            [name for name in table.column_names if not name.startswith("stats/")]
-        ).to_pylist()
-        return rows
-
     def _after(self, place: Place | None) -> Place:
         size = self.info.chunks_size
         chunk, file = divmod(place["chunk_index"] * size + place["file_index"] + 1 if place else 0, size)
@@ -149,7 +159,7 @@ class LayoutV3(Layout):
 
     def _unused(self, key: str, place: Place) -> Place:
         """From this video file on. After an edit by another tool, the last episode's need not be the last."""
-        if (self.root / self._video_file(key, **place)).exists():
+        if not self.is_afresh and (self.root / self._video_file(key, **place)).exists():
             used = {entry.videos[key].path for entry in self.episodes()}
             while self._video_file(key, **place) in used:
                 place = self._after(place)
@@ -162,6 +172,10 @@ class LayoutV3(Layout):
                 for key in self.info.videos
             }
             data = self._data_file(**_place(row, "data"))
-            return Entry(row["episode_index"], row["length"], row["tasks"], row["dataset_from_index"], data, videos)
+            extra = {
+                name: value for name, value in row.items() if value is not None and not _OWN_COLUMN.fullmatch(name)
+            }
+            index, tasks = row["episode_index"], row["tasks"] or []
+            return Entry(index, row["length"], tasks, row["dataset_from_index"], data, videos, extra)
         except KeyError as column:
             raise DatasetError(f"{self.root}/meta/episodes has no column {column}. Restore that table.") from None

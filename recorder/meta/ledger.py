@@ -12,10 +12,13 @@ from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 
 from recorder.errors import DatasetError
 from recorder.meta.collection import CollectionInfo
+from recorder.meta.labels import Labels
 
 LEDGER = Path("meta/recorder/ledger.jsonl")
 VERSION = 1
 HEADER = json.dumps({"ledger": VERSION}).encode() + b"\n"
+
+REASONS = ("operator", "redo", "failure", "interrupted", "recovered", "outage", "disk_full", "flagged")
 
 Verdict = Literal["kept", "discarded"]
 
@@ -46,6 +49,7 @@ class Record(BaseModel):
     profile: str | None = None
     collection: CollectionInfo = CollectionInfo()
     script_config: dict[str, JsonValue] = {}
+    labels: Labels = Labels()
     health: dict[str, StreamHealth] = {}
     non_finite: dict[str, int] = {}  # rows with NaN or infinity, by feature
     pixels: dict[str, str] = {}  # a packed histogram for each camera

@@ -16,10 +16,18 @@ if TYPE_CHECKING:
 DEFAULT_COLUMN = {"state": "observation.state", "action": "action"}
 
 
+def section_of(key: str) -> str | None:
+    """Where a column's slices belong, going by its name as LeRobot does."""
+    return "state" if key.startswith("observation") else "action" if key.startswith("action") else None
+
+
 class Entry(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     original_key: str | None = None
+
+
+TASK_ANNOTATION = {"human.task_description": Entry(original_key="task_index")}
 
 
 class Slice(BaseModel):

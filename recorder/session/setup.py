@@ -5,7 +5,7 @@ from __future__ import annotations
 from pydantic import BaseModel
 
 from recorder.errors import InputError
-from recorder.meta.modality import DEFAULT_COLUMN, Entry, Modality, Slice
+from recorder.meta.modality import DEFAULT_COLUMN, TASK_ANNOTATION, Entry, Modality, Slice, section_of
 from recorder.meta.profile import Profile
 from recorder.meta.schema import IMAGE_PREFIX, STANDARD, Feature, Schema, capture_columns, scalar, video
 
@@ -56,7 +56,7 @@ class Setup(BaseModel):
         sections: dict[str, dict[str, Slice]] = {"state": {}, "action": {}}
         # The two usual columns go first, so that their parts keep plain names.
         for key in sorted(self.profile.features, key=lambda key: key not in DEFAULT_COLUMN.values()):
-            section = "state" if key.startswith("observation") else "action" if key.startswith("action") else None
+            section = section_of(key)
             if section is None:
                 continue
             start, original_key = 0, None if key == DEFAULT_COLUMN[section] else key
@@ -69,5 +69,5 @@ class Setup(BaseModel):
         return Modality(
             **sections,
             video={name: Entry(original_key=IMAGE_PREFIX + name) for name in self.profile.cameras},
-            annotation={"human.task_description": Entry(original_key="task_index")},
+            annotation=TASK_ANNOTATION,
         )

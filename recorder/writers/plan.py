@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 import secrets
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
@@ -29,6 +30,7 @@ class Step(BaseModel):
     offset: int = 0  # the target's size before an append
 
 
+_MANY_FILES = 100
 _STEPS = TypeAdapter(list[Step])
 
 
@@ -36,8 +38,8 @@ class Plan:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._root = workspace.root
-        self._steps: list[Step] = []
-        self._deleted: set[str] = set()
+        self._steps: dict[str, Step] = {}  # one a target: a deletion, repeated after a crash, would take its new file
+        self._checked: dict[Path, Path] = {}
         self.folder = workspace.stage / secrets.token_hex(6)
         make_folder(self.folder)
 
@@ -46,11 +48,7 @@ class Plan:
         return self.folder / secrets.token_hex(6)
 
     def put(self, target: Path, staged: Path) -> None:
-        name = self._relative(target)
-        if name in self._deleted:  # repeated after a crash, that deletion would take the new file
-            self._deleted.remove(name)
-            self._steps.remove(Step(do="delete", target=name))
-        self._steps.append(Step(do="put", target=name, staged=self._relative(staged)))
+        self._add(Step(do="put", target=self._relative(target), staged=self._relative(staged)))
 
     def write(self, target: Path, data: bytes) -> None:
         self.put(target, self._stage(data))
@@ -68,26 +66,29 @@ class Plan:
             self.write(target, target.read_bytes()[:offset] + lines)
         else:
             staged = self._relative(self._stage(lines))
-            self._steps.append(Step(do="append", target=self._relative(target), staged=staged, offset=offset))
+            self._add(Step(do="append", target=self._relative(target), staged=staged, offset=offset))
 
     def delete(self, target: Path) -> None:
-        if (name := self._relative(target)) not in self._deleted:
-            self._deleted.add(name)
-            self._steps.append(Step(do="delete", target=name))
+        self._add(Step(do="delete", target=self._relative(target)))
 
     def commit(self) -> None:
-        written = self._stage(_STEPS.dump_json(self._steps))
-        for staged in self.folder.iterdir():
-            sync(staged)
+        steps = list(self._steps.values())
+        written = self._stage(_STEPS.dump_json(steps))
+        _sync_all(list(self.folder.iterdir()))
         sync(self.folder)
         written.replace(self._workspace.plan)
         sync(self._workspace.folder)
-        _carry_out(self._workspace, self._steps)
+        _carry_out(self._workspace, steps)
 
     def close(self) -> None:
         """Removes what was staged, unless a plan that is still to be finished may need it."""
         if not self._workspace.plan.exists():
             shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _add(self, step: Step) -> None:
+        earlier = self._steps.pop(step.target, None)
+        assert earlier is None or step.do != "append"
+        self._steps[step.target] = step
 
     def _stage(self, data: bytes) -> Path:
         staged = self.new_file()
@@ -95,7 +96,20 @@ class Plan:
         return staged
 
     def _relative(self, path: Path) -> str:
-        return path.relative_to(self._root).as_posix()
+        if path.parent not in self._checked:  # a folder of a dataset from elsewhere may be a link
+            if not path.parent.resolve().is_relative_to(self._root):
+                raise DatasetError(f"{path.parent} leads outside the dataset. Put a copy of that folder there.")
+            self._checked[path.parent] = path.parent.relative_to(self._root)
+        return (self._checked[path.parent] / path.name).as_posix()
+
+
+def _sync_all(files: list[Path]) -> None:
+    if len(files) < _MANY_FILES:
+        for file in files:
+            sync(file)
+    else:  # syncs that wait together share one write of the filesystem's journal
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(sync, files))
 
 
 def finish_plan(workspace: Workspace) -> bool:

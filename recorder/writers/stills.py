@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pyarrow as pa
 
+from recorder.errors import DatasetError
 from recorder.meta.stats import Histogram
 from recorder.writers.video import Pixels, VideoSpec
 
@@ -54,7 +56,15 @@ def stills_metadata(keys: list[str]) -> dict[str, str] | None:
 def sample_stills(stills: Iterable[dict[str, bytes] | None]) -> Histogram:
     """Leaves out those that are missing or will not decode."""
     histogram = Histogram()
-    for encoded in (still["bytes"] for still in stills if still and still.get("bytes")):
-        if (bgr := cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_COLOR)) is not None:
-            histogram.sample(bgr[..., ::-1].astype(np.uint8, copy=False))
+    for still in stills:
+        with suppress(DatasetError):
+            histogram.sample(decode_still(still, "A row"))
     return histogram
+
+
+def decode_still(still: dict[str, bytes] | None, where: str) -> Pixels:
+    encoded = still.get("bytes") if isinstance(still, dict) else None
+    bgr = cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_COLOR) if encoded else None
+    if bgr is None:
+        raise DatasetError(f"{where} holds no readable picture. `recorder check` tells what to do.")
+    return np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), np.uint8)

@@ -91,12 +91,16 @@ class Store:
                 plan.delete(path)
             plan.commit()
         except BaseException:
-            self._appenders.clear()
+            self.forget()
             raise
         return Committed.of(record)
+
+    def forget(self) -> None:
+        """After a change that was made by other means, or that failed."""
+        self._appenders.clear()
 
     def _appender(self, root: Path, template: Template) -> Appender:
         if root not in self._appenders:
             info = read_info(root) if (root / INFO).exists() else template.info.model_copy(deep=True)
-            self._appenders[root] = Appender(root, info, root == self._pile, self._tell)
+            self._appenders[root] = Appender.resume(root, info, root == self._pile, self._tell)
         return self._appenders[root]

@@ -14,8 +14,10 @@ import pyarrow as pa
 from recorder.errors import DatasetError
 from recorder.meta.columns import read_parquet, to_numpy
 from recorder.meta.depth import PIX_FMT, DepthScale
+from recorder.meta.info import Info
 from recorder.meta.layout import Clip, Entry, Layout
-from recorder.meta.ledger import Record, new_id, read_ledger
+from recorder.meta.ledger import Record, read_ledger
+from recorder.meta.reconcile import reconcile
 from recorder.meta.stats import Histogram
 from recorder.meta.summary import Summary
 from recorder.writers.stills import sample_stills
@@ -26,27 +28,10 @@ _SAMPLES = 3  # frames of each episode and camera
 def survey(layout: Layout, count_discarded: bool) -> tuple[Summary, list[Record], list[Record]]:
     """The summary, every episode's record, and those of the records that the ledger lacks."""
     entries, ledger = layout.episodes(), read_ledger(layout.root)
-    listed = layout.info.discarded_episode_indices  # None once LeRobot has erased it
-    flagged = set(listed or ())
-    records, summary = [], Summary(layout.info)
-    stills_in = lru_cache(1)(lambda data: read_parquet(layout.root / data, ["episode_index", *layout.info.stills]))
-    in_step = True  # after one episode that is not as the ledger has it, the numbers may all have moved
-    for entry in entries:
-        known = ledger.get(entry.index)
-        in_step = in_step and (known is None or known.length == entry.length)
-        record = known if known and in_step else Record(id=new_id(), episode_index=entry.index, length=entry.length)
-        record = record.model_copy(deep=True)
-        if listed is not None and not count_discarded:
-            record.reason = (record.reason or "flagged") if entry.index in flagged else None
-        elif count_discarded:
-            record.reason = record.reason or "flagged"
-        for key, clip in entry.videos.items():
-            feature, seconds = layout.info.features[key], entry.length / layout.info.fps
-            if key not in record.pixels and (feature.is_depth or feature.shape.count(3)):
-                record.pixels[key] = _sample(layout.root, clip, seconds, feature.depth_scale).pack()
-        for key in layout.info.stills.keys() - record.pixels.keys():
-            record.pixels[key] = _sample_table(stills_in(entry.data), key, entry.index).pack()
-        records.append(record)
+    records, summary = reconcile(layout, entries, ledger, count_discarded), Summary(layout.info)
+    for entry, record in zip(entries, records, strict=True):
+        unknown = [key for key in _countable(layout.info) if key not in record.pixels]
+        record.pixels = record.pixels | {key: _sample_episode(layout, entry, key).pack() for key in unknown}
 
     counted = [pair for pair in zip(entries, records, strict=True) if count_discarded or pair[1].reason is None]
     for _, record in counted:
@@ -54,6 +39,33 @@ def survey(layout: Layout, count_discarded: bool) -> tuple[Summary, list[Record]
     for _, sharing in groupby((entry for entry, _ in counted), lambda entry: entry.data):
         _add_rows(summary, layout, list(sharing))
     return summary, records, [record for record in records if record != ledger.get(record.episode_index)]
+
+
+def episode_histograms(layout: Layout, entry: Entry, record: Record, wanted: Info, rows: int) -> dict[str, Histogram]:
+    """From the ledger where it has them, and otherwise from a few frames."""
+    histograms = {}
+    for key in _countable(wanted):
+        known = record.pixels.get(key)
+        histograms[key] = Histogram.unpack(known, rows) if known else _sample_episode(layout, entry, key)
+        histograms[key].rows = rows
+    return histograms
+
+
+def _countable(info: Info) -> list[str]:
+    return [key for key, f in info.features.items() if f.is_picture and (f.is_depth or not f.is_video or 3 in f.shape)]
+
+
+def _sample_episode(layout: Layout, entry: Entry, key: str) -> Histogram:
+    if key in entry.videos:
+        depth = layout.info.features[key].depth_scale
+        return _sample(layout.root, entry.videos[key], entry.length / layout.info.fps, depth)
+    path = layout.root / entry.data
+    return _sample_table(_stills_in(path, key, path.stat().st_mtime_ns), key, entry.index)
+
+
+@lru_cache(1)
+def _stills_in(path: Path, key: str, _changed_ns: int) -> pa.Table:
+    return read_parquet(path, ["episode_index", key])
 
 
 def _add_rows(summary: Summary, layout: Layout, entries: list[Entry]) -> None:
@@ -77,7 +89,7 @@ def _sample_table(table: pa.Table, key: str, episode: int) -> Histogram:
 def _sample(root: Path, clip: Clip, seconds: float, depth: DepthScale | None) -> Histogram:
     """Keyframes spread over the clip. A video that cannot be read is no reason to refuse new episodes."""
     histogram = Histogram(depth=depth)
-    with suppress(av.FFmpegError, IndexError), av.open(str(root / clip.path)) as video:
+    with suppress(av.FFmpegError, IndexError), av.open(str(root / clip.path), format="mp4") as video:
         video.streams.video[0].thread_count = 1
         for n in range(_SAMPLES):
             video.seek(round((clip.start_s + seconds * (n + 0.5) / _SAMPLES) * av.time_base))

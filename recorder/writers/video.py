@@ -170,6 +170,6 @@ def try_encoder(spec: VideoSpec) -> str:
     except (av.FFmpegError, ValueError, IndexError) as error:
         size = "{}x{}".format(*spec.size)
         raise InputError(f"The encoder {spec.encoder} does not work here at {size}: {error}. {remedy}") from None
-    if len(read) != frames or any(abs(time - n / spec.fps) > 1e-5 for n, (time, _) in enumerate(read)):
+    if len(read) != frames or any(time is None or abs(time - n / spec.fps) > 1e-5 for n, (time, _) in enumerate(read)):
         raise InputError(f"The encoder {spec.encoder} drops or delays frames, which trainers cannot read. {remedy}")
     return read[0][1]

@@ -104,11 +104,14 @@ class Workspace:
                 ) from None
         return aside
 
+    def require_no_links(self) -> None:
+        if any(path.is_symlink() for path in (self.folder, self.journals, self.stage, self._owner)):
+            raise DatasetError(f"{self.folder} is or holds a link, which could lead outside the dataset. Remove it.")
+
     def _require_usable(self) -> None:
         if self.root.exists() and not self.root.is_dir():
             raise DatasetError(f"{self.root} is a file. Choose a new or empty folder, or a dataset.")
-        if any(path.is_symlink() for path in (self.folder, self.journals, self.stage, self._owner)):
-            raise DatasetError(f"{self.folder} is or holds a link, which could lead outside the dataset. Remove it.")
+        self.require_no_links()
         unfinished = self.has_unfinished_work()  # asked first, as a builder may be finishing the first commit
         if (self.root / INFO).exists():
             read_info(self.root)

@@ -1,0 +1,27 @@
+from pathlib import Path
+
+import click
+
+from . import episodes as typed
+from . import options
+from .progress import progress, tell
+
+
+@click.command()
+@options.folder
+@typed.argument
+@click.option("--reason", default="operator", show_default=True, help="Why; `export --include` goes by it.")
+def discard(folder: Path, episodes: tuple[str, ...], reason: str) -> None:
+    """Move episodes to DIR/discarded, and renumber the rest.
+
+    An EPISODE is a number, a range such as 3-7, or an id.
+    """
+    from recorder.dataset.edit import editing
+
+    if not reason.strip():
+        raise click.BadParameter("it is empty. Give a word.", param_hint="--reason")
+    with editing(folder, tell) as editor, progress("Rewriting") as report:
+        chosen = [editor.dataset.find(name).id for name in typed.expand(episodes)]
+        moves = editor.apply(discard=dict.fromkeys(chosen, reason.strip().lower()), progress=report)
+    typed.print_moves(moves)
+    click.echo(f"Discarded {len(set(chosen))}. `recorder restore` brings one back.")

@@ -1,0 +1,45 @@
+"""Episodes as people type them, and how their numbers moved."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from recorder.dataset.edit import Move
+
+_LONGEST_RANGE = 1_000_000
+
+argument = click.argument("episodes", metavar="EPISODE...", nargs=-1, required=True)
+
+
+def expand(typed: Iterable[str]) -> list[str]:
+    """Numbers, ids and ranges such as 0-9, apart by commas or spaces."""
+    names: list[str] = []
+    for word in re.sub(r"\s*-\s*", "-", " ".join(typed)).replace(",", " ").split():
+        ends = re.fullmatch(r"(\d+)-(\d+)", word)
+        if ends and not 0 <= int(ends[2]) - int(ends[1]) < _LONGEST_RANGE:
+            raise click.BadParameter(f"{word} is not a range of episodes. Write it like 0-9.")
+        names += map(str, range(int(ends[1]), int(ends[2]) + 1)) if ends else [word]
+    if not names:
+        raise click.BadParameter("name at least one episode.")
+    return names
+
+
+def print_moves(moves: list[Move]) -> None:
+    def run_of(numbered: tuple[int, Move]) -> object:
+        n, move = numbered
+        if move.before.discarded != move.after.discarded:
+            return move.id
+        return move.before.discarded, move.before.index - n, move.after.index - n
+
+    for _, numbered in groupby(enumerate(moves), run_of):
+        first, *rest = (move for _, move in numbered)
+        if rest:
+            click.echo(f"{first.before}-{rest[-1].before.index} -> {first.after}-{rest[-1].after.index}")
+        else:
+            click.echo(f"{first.before} -> {first.after}  ({first.id})")

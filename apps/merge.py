@@ -1,0 +1,14 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .export import output_options, write_dataset
+
+
+@click.command()
+@click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@output_options
+def merge(folders: tuple[Path, ...], **how: Any) -> None:
+    """Join the kept episodes of several datasets into a new one."""
+    write_dataset(folders, None, **how)

@@ -1,0 +1,42 @@
+"""How commands that work through a dataset talk to a person. It all goes to standard error."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+import click
+
+from recorder.teleop.text import printable
+
+_QUIET_S = 1.0  # work that is over by then needs no bar
+_LINE_EVERY_S = 10.0
+
+
+def tell(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
+@contextmanager
+def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
+    """A function to call with how much is done, and of how much. Without a terminal it prints a line now and then."""
+    due, bar = time.monotonic() + _QUIET_S, None
+
+    def report(done: int, total: int) -> None:
+        nonlocal due, bar
+        if bar is None and time.monotonic() < due:
+            return
+        if not sys.stderr.isatty():
+            due = time.monotonic() + _LINE_EVERY_S
+            tell(f"{doing}: {done} of {total}")
+            return
+        if bar is None:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            bar = shown.enter_context(Progress(console=Console(stderr=True), transient=True, redirect_stdout=False))
+            bar.add_task(doing)
+        bar.update(bar.task_ids[0], completed=done, total=total)
+
+    with ExitStack() as shown:
+        yield report

@@ -1,0 +1,25 @@
+from pathlib import Path
+
+import click
+
+from . import episodes as typed
+from . import options
+from .progress import progress, tell
+
+
+@click.command()
+@options.folder
+@typed.argument
+@click.option("--task", required=True, help="Their new task.")
+def relabel(folder: Path, episodes: tuple[str, ...], task: str) -> None:
+    """Change the task of episodes. Their numbers stay.
+
+    An EPISODE is a number, a range such as 3-7, or an id, which may be of a discarded one.
+    """
+    from recorder.dataset.edit import editing
+
+    with editing(folder, tell) as editor, progress("Rewriting") as report:
+        chosen = {editor.dataset.find(name).id: task for name in typed.expand(episodes)}
+        moves = editor.apply(relabel=chosen, progress=report)
+    typed.print_moves(moves)
+    click.echo(f"Relabelled {len(chosen)}.")

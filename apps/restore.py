@@ -1,0 +1,29 @@
+from pathlib import Path
+
+import click
+
+from . import episodes as typed
+from . import options
+from .progress import progress, tell
+
+
+@click.command()
+@options.folder
+@typed.argument
+def restore(folder: Path, episodes: tuple[str, ...]) -> None:
+    """Bring discarded episodes back, at the end of the dataset.
+
+    An EPISODE is a number or a range in DIR/discarded, or an id. One that is flagged in place loses its flag.
+    """
+    from recorder.dataset.edit import editing
+    from recorder.errors import InputError
+
+    with editing(folder, tell) as editor, progress("Rewriting") as report:
+        chosen = [editor.dataset.find(name, among_discarded=True) for name in typed.expand(episodes)]
+        if kept := [episode for episode in chosen if episode.reason is None]:
+            raise InputError(
+                f"Episode {kept[0].index} is not discarded. `recorder info --episodes` lists those that are."
+            )
+        moves = editor.apply(restore=[episode.id for episode in chosen], progress=report)
+    typed.print_moves(moves)
+    click.echo(f"Restored {len(set(chosen))}.")

@@ -1,0 +1,151 @@
+"""Makes a new dataset out of existing ones, which are never changed."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import count
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from recorder.dataset.clips import copy_file
+from recorder.dataset.compose import Composer
+from recorder.dataset.edit import own_files
+from recorder.dataset.parts import Part
+from recorder.dataset.reader import Dataset, Episode
+from recorder.dataset.shape import Progress, Tell, common_features, empty_info
+from recorder.errors import DatasetError, InputError, suggest
+from recorder.meta.info import INFO, MODALITY
+from recorder.meta.layout import layout_type
+from recorder.meta.ledger import REASONS, new_id
+from recorder.meta.modality import DEFAULT_COLUMN, TASK_ANNOTATION, Entry, Modality, Slice, section_of
+from recorder.meta.schema import IMAGE_PREFIX, Feature, Format, scalar
+from recorder.writers.appender import DERIVED_BY_GROOT
+from recorder.writers.plan import Plan
+from recorder.writers.workspace import Workspace, sync
+
+ALL_REASONS = "all"
+
+
+@dataclass
+class Export:
+    """What to write. Steps that add columns or trim episodes change this before it is written."""
+
+    sources: Sequence[Dataset]
+    parts: list[Part]
+    version: Format
+    plain: bool = False
+    link: bool = False
+    more_features: dict[str, Feature] = field(default_factory=dict)
+
+
+def choose(dataset: Dataset, episodes: Iterable[Episode] | None, include: Collection[str]) -> list[Part]:
+    """The kept ones among `episodes` (by default all), and those discarded for a reason in `include`."""
+    chosen = dict.fromkeys(dataset.everything if episodes is None else episodes)
+    wanted = (e for e in chosen if e.reason is None or e.reason in include or ALL_REASONS in include)
+    return [Part.of(episode, reason=None) for episode in wanted]
+
+
+def check_reasons(datasets: Sequence[Dataset], typed: Iterable[str]) -> set[str]:
+    """A mistyped reason would silently include nothing."""
+    known = {*REASONS, ALL_REASONS, *(e.reason for dataset in datasets for e in dataset.everything if e.reason)}
+    words = {word.strip().lower() for word in typed}
+    if unknown := words - {reason.lower() for reason in known}:
+        raise InputError(f"No episode is discarded as {min(unknown)!r}. {suggest(min(unknown), sorted(known))}")
+    return {reason for reason in known if reason.lower() in words}
+
+
+def with_exact_time(export: Export) -> None:
+    """GR00T N1.5 asks for the frame playing at each timestamp, and float32 rounds a third of them down a frame."""
+    export.more_features["timestamp"] = scalar("float64")
+    for part in export.parts:
+        part.columns["timestamp"] = np.arange(len(part.rows)) / export.sources[0].fps
+
+
+def write(export: Export, output: Path, tell: Tell, progress: Progress = lambda *_: None) -> None:
+    """It appears whole or not at all."""
+    output = output.expanduser().absolute()
+    _require_free(output, export.sources)
+    if not export.parts:
+        raise InputError("No episode is left to write. `--include REASON` takes discarded ones along.")
+    first = export.sources[0]
+    datasets = list(dict.fromkeys([*filter(len, export.sources), *(part.episode.dataset for part in export.parts)]))
+    features = common_features(datasets, tell, export.plain) | export.more_features
+    info = empty_info(first.info, features, export.version, tell)
+    info.robot_type = next((dataset.info.robot_type for dataset in datasets if dataset.info.robot_type), None)
+    modality = next((dataset.modality for dataset in datasets if dataset.modality), None)
+    if modality is None and layout_type(export.version).NEEDS_MODALITY:
+        modality = _whole_columns(info.features)
+    _make_ids_unique(export.parts)
+
+    workspace = Workspace(output.with_name(f".{output.name}.partial"))
+    workspace.folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = workspace.writer_lock().acquire(timeout=0)
+    except TimeoutError:
+        raise DatasetError(f"Another command is writing {output}. Wait for it, or choose another folder.") from None
+    with lock:
+        try:
+            _clear(workspace)  # of an attempt that was killed
+            with closing(Plan(workspace)) as plan:
+                _copy_other_files(first, plan, workspace.root, everything=len(export.sources) == 1)
+                tasks = [text for _, text in sorted(first.tasks.items())]
+                composer, done = Composer(plan, workspace.root, info, link=export.link), count(1)
+                composer.write(export.parts, modality, tasks, lambda: progress(next(done), len(export.parts)))
+                plan.commit()
+            shutil.rmtree(workspace.folder)
+            _require_free(output, export.sources)
+            workspace.root.rename(output)
+            sync(output.parent)
+        finally:
+            shutil.rmtree(workspace.root, ignore_errors=True)
+
+
+def _require_free(output: Path, sources: Sequence[Dataset]) -> None:
+    if output.exists() or output.is_symlink():
+        raise DatasetError(f"{output} exists. Choose a new folder.")
+    for source in sources:
+        if output.resolve().is_relative_to(source.root):
+            raise DatasetError(f"{output} is inside the dataset {source.root}. Choose a folder outside it.")
+
+
+def _clear(workspace: Workspace) -> None:
+    for path in (*workspace.root.iterdir(), workspace.stage, workspace.plan):
+        if path.is_dir() and path != workspace.folder:
+            shutil.rmtree(path)
+        elif path != workspace.folder:
+            path.unlink(missing_ok=True)
+
+
+def _make_ids_unique(parts: Sequence[Part]) -> None:
+    """The same episode can come twice, from a dataset and a copy of it."""
+    seen = set()
+    for part in parts:
+        part.record.id = new_id() if part.record.id in seen else part.record.id
+        seen.add(part.record.id)
+
+
+def _copy_other_files(source: Dataset, plan: Plan, root: Path, everything: bool) -> None:
+    """Its licence, and other tools' files in meta/."""
+    own = {*own_files(source), INFO, MODALITY, DERIVED_BY_GROOT}
+    for path in (*source.root.glob("LICEN[CS]E*"), *(source.root.glob("meta/[!.]*") if everything else ())):
+        name = path.relative_to(source.root)
+        if path.is_file() and name not in own:
+            copy_file(source.file(name), staged := plan.new_file(), link=False)
+            plan.put(root / name, staged)
+
+
+def _whole_columns(features: dict[str, Feature]) -> Modality:
+    """A `modality.json` for a dataset that has none. Nothing groups its values, so each column is one slice."""
+    sections: dict[str, dict[str, Slice]] = {"state": {}, "action": {}}
+    for key, feature in features.items():
+        if feature.is_numeric and (section := section_of(key)):
+            original_key = None if key == DEFAULT_COLUMN[section] else key
+            name = key.partition(".")[2] or key
+            sections[section][name] = Slice(start=0, end=prod(feature.shape), original_key=original_key)
+    videos = {key.removeprefix(IMAGE_PREFIX): Entry(original_key=key) for key, f in features.items() if f.is_video}
+    return Modality(**sections, video=videos, annotation=TASK_ANNOTATION)

@@ -1,0 +1,81 @@
+"""Per-frame score files, which must be renumbered along with their episodes."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from recorder.dataset.parts import Part
+from recorder.dataset.reader import Dataset
+from recorder.errors import DatasetError
+from recorder.meta.columns import read_parquet
+
+OLD_SCORES = Path("sarm_progress.parquet")  # what LeRobot read before 0.7
+KEYS = ("index", "episode_index", "frame_index")
+DATASET_KEY = b"lerobot.scores.dataset"
+
+
+def score_files(root: Path) -> list[Path]:
+    """Relative to the root."""
+    found = [*sorted(root.glob("scores/[!.]*.parquet")), *root.glob(OLD_SCORES.name)]
+    return [path.relative_to(root) for path in found]
+
+
+def read_scores(dataset: Dataset, name: Path) -> tuple[pa.Schema, dict[int, pa.Table]]:
+    """By episode number."""
+    table = read_parquet(dataset.file(name))
+    if not set(KEYS) <= set(table.column_names):
+        raise DatasetError(f"{dataset.root / name} lacks one of {', '.join(KEYS)}. Move it out of the dataset.")
+    numbers = table["episode_index"].to_numpy()
+    if np.any(np.diff(numbers) < 0):
+        order = np.argsort(numbers, kind="stable")
+        table, numbers = table.take(order), numbers[order]
+    episodes, starts, counts = np.unique(numbers, return_index=True, return_counts=True)
+    return table.schema, {int(n): table.slice(at, rows) for n, at, rows in zip(episodes, starts, counts, strict=True)}
+
+
+def write_scores(path: Path, schema: pa.Schema, episodes: Sequence[pa.Table]) -> None:
+    """A row group for each episode, as LeRobot's own tools demand."""
+    with pq.ParquetWriter(path, schema) as file:
+        for table in episodes:
+            file.write_table(table)
+
+
+def carried_scores(parts: Sequence[Part]) -> Iterator[tuple[Path, pa.Schema, list[pa.Table]]]:
+    """The score files of a dataset that is made of these parts."""
+    sources = list(dict.fromkeys(part.episode.dataset for part in parts))
+    names = {dataset: score_files(dataset.root) for dataset in sources}
+    for name in dict.fromkeys(name for dataset in sources for name in names[dataset]):
+        scores = {dataset: read_scores(dataset, name) for dataset in sources if name in names[dataset]}
+        schemas, tables, first_row = [schema for schema, _ in scores.values()], [], 0
+        if any(set(schema.names) != set(schemas[0].names) for schema in schemas):
+            raise DatasetError(f"The datasets' {name} hold different signals. Rename one, or score them alike.")
+        for number, part in enumerate(parts):
+            by_episode = scores[part.episode.dataset][1] if part.episode.dataset in scores else {}
+            if part.episode.index in by_episode:
+                tables.append(_renumbered(by_episode[part.episode.index], part, number, first_row, schemas[0]))
+            first_row += len(part.rows)
+        if tables := [table for table in tables if len(table)]:
+            yield name, _with_totals(schemas[0], len(parts), first_row), tables
+
+
+def _renumbered(table: pa.Table, part: Part, number: int, first_row: int, schema: pa.Schema) -> pa.Table:
+    frames = table["frame_index"].to_numpy() - part.rows.start
+    inside = (frames >= 0) & (frames < len(part.rows))
+    if not inside.all():
+        table, frames = table.filter(inside), frames[inside]
+    keys = dict(zip(KEYS, (first_row + frames, np.full(len(frames), number), frames), strict=True))
+    return pa.table({name: keys[name] if name in keys else table[name] for name in schema.names}, schema)
+
+
+def _with_totals(schema: pa.Schema, episodes: int, frames: int) -> pa.Schema:
+    metadata = dict(schema.metadata or {})
+    if DATASET_KEY in metadata:
+        totals = {"total_episodes": episodes, "total_frames": frames}
+        metadata[DATASET_KEY] = json.dumps(json.loads(metadata[DATASET_KEY]) | totals).encode()
+    return schema.with_metadata(metadata)

@@ -1,0 +1,124 @@
+"""The features of a dataset that is made from others: what their files really hold, in the form that readers want."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import pyarrow as pa
+
+from recorder.dataset.reader import Dataset
+from recorder.errors import DatasetError
+from recorder.meta.columns import read_parquet
+from recorder.meta.info import Info, Version
+from recorder.meta.layout import layout_type
+from recorder.meta.schema import CAPTURE_PREFIX, STANDARD, Feature
+
+Tell = Callable[[str], None]
+Progress = Callable[[int, int], None]  # how much is done, and of how much
+_DEPTH_FLAGS = ("is_depth_map", "video.is_depth_map")
+_MUST_MATCH = ("video.codec", "video.pix_fmt")
+_OF_ONE_FORMAT = ("total_videos", "total_chunks", "data_files_size_in_mb", "video_files_size_in_mb")
+
+
+def real_features(dataset: Dataset, tell: Tell) -> dict[str, Feature]:
+    """Without what is declared and nowhere stored, and with what is stored and not declared."""
+    features = {key: feature.model_copy(deep=True) for key, feature in dataset.features.items()}
+    if dataset.episodes:
+        stored = read_parquet(dataset.file(dataset.episodes[0].entry.data), schema_only=True).schema
+        for key, feature in dataset.features.items():
+            files = (dataset.root / episode.entry.videos[key].path for episode in dataset)
+            if not (any(path.exists() for path in files) if feature.is_video else key in (*stored.names, *STANDARD)):
+                tell(f"Leaving out {key}: {dataset.root} declares it, but holds none of it.")
+                del features[key]
+        for column in stored:
+            if column.name not in features and column.name not in STANDARD and not column.name.startswith("__"):
+                features[column.name] = _declared(dataset, column)
+    return features | {key: feature.model_copy() for key, feature in STANDARD.items() if key not in features}
+
+
+def _declared(dataset: Dataset, column: pa.Field) -> Feature:
+    value, kind, shape = dataset.episodes[0].table([column.name])[0][0].as_py(), column.type, list[int]()
+    while isinstance(value, list) and value:
+        shape, value, kind = [*shape, len(value)], value[0], kind.value_type
+    dtype = {"float": "float32", "double": "float64", "halffloat": "float16", "large_string": "string"}
+    feature = Feature(dtype=dtype.get(str(kind), str(kind)), shape=tuple(shape or [1]))
+    if not feature.is_numeric and feature.dtype != "string":
+        raise DatasetError(f"{dataset.root} has a column {column.name!r} that meta/info.json lacks. Declare it there.")
+    return feature
+
+
+def common_features(datasets: Sequence[Dataset], tell: Tell, plain: bool = False) -> dict[str, Feature]:
+    """Refuses datasets that differ in more than our `capture.*` columns, naming the difference."""
+    each = [real_features(dataset, tell) for dataset in datasets]
+    ours = [key for features in each for key in features if key.startswith(CAPTURE_PREFIX)]
+    dropped = {key for key in ours if plain or not all(key in features for features in each)}
+    if dropped and not plain:
+        tell(f"Leaving out {len(dropped)} {CAPTURE_PREFIX}* columns, which not every dataset has.")
+    each = [{key: feature for key, feature in features.items() if key not in dropped} for features in each]
+    for other, features in zip(datasets[1:], each[1:], strict=True):
+        if differences := _differences(datasets[0], each[0], other, features):
+            raise DatasetError(
+                f"{datasets[0].root} and {other.root} differ: {'; '.join(differences)}. Keep them as two datasets."
+            )
+    return each[0]
+
+
+def _differences(a: Dataset, first: dict[str, Feature], b: Dataset, second: dict[str, Feature]) -> list[str]:
+    pairs: list[tuple[str, object, object]] = [("fps", a.fps, b.fps)]
+    if a.info.robot_type and b.info.robot_type:
+        pairs.append(("robot_type", a.info.robot_type, b.info.robot_type))
+    lone = [
+        f"only the {'first' if key in first else 'second'} has {key}" for key in sorted(first.keys() ^ second.keys())
+    ]
+    for key in (key for key in first if key in second and key not in STANDARD):
+        one, two = first[key], second[key]
+        pairs.append((f"the type of {key}", one.dtype, two.dtype))
+        if one.is_picture and two.is_picture:
+            pairs.append((f"the size of {key}", "{}x{}".format(*one.size), "{}x{}".format(*two.size)))
+            pairs.append((f"the depth scale of {key}", one.depth_scale, two.depth_scale))
+            both = (name for name in _MUST_MATCH if name in one.video_info and name in two.video_info)
+            pairs += [(f"{name} of {key}", one.video_info[name], two.video_info[name]) for name in both]
+        else:
+            pairs.append((f"the shape of {key}", list(one.shape), list(two.shape)))
+            names = zip(one.flat_names() or (), two.flat_names() or (), strict=False)
+            pairs += [(f"value {n} of {key}", x, y) for n, (x, y) in enumerate(names) if x != y][:1]
+    found = lone + [f"{what} is {x!r} in the first and {y!r} in the second" for what, x, y in pairs if x != y]
+    return found or (a.modality.conflicts(b.modality) if a.modality and b.modality else [])
+
+
+def empty_info(like: Info, features: dict[str, Feature], version: Version, tell: Tell) -> Info:
+    """Of a dataset in this format, with no episodes yet."""
+    layout, fps = layout_type(version), int(like.fps) if like.fps == int(like.fps) else like.fps
+    features = dict(features)
+    for key, feature in list(features.items()):
+        if feature.is_video:
+            features[key] = _video(key, feature, fps, version)
+        elif feature.dtype == "language" and not layout.HAS_LANGUAGE:
+            tell(f"Leaving out {key}, which {version} readers cannot load.")
+            del features[key]
+    others = {name: value for name, value in (like.model_extra or {}).items() if name not in _OF_ONE_FORMAT}
+    named_splits = like.splits.keys() - {"train"}
+    if named_splits:
+        tell(f"The split {min(named_splits)!r} goes by episode numbers, so it is left out.")
+    return Info(
+        codebase_version=version,
+        robot_type=like.robot_type,
+        fps=fps,
+        data_path=layout.DATA_PATH,
+        video_path=layout.VIDEO_PATH if any(feature.is_video for feature in features.values()) else None,
+        features=features,
+        script_config=like.script_config,
+        data_collection_info=like.data_collection_info,
+        **others,
+    )
+
+
+def _video(key: str, feature: Feature, fps: float, version: str) -> Feature:
+    layout, (width, height) = layout_type(version), feature.size
+    is_depth = feature.is_depth
+    if is_depth and not layout.HAS_DEPTH:
+        raise DatasetError(f"{key} is depth, which {version} cannot hold. Keep the dataset in v3.0.")
+    needed = {"video.height": height, "video.width": width, "video.fps": fps, "video.channels": 1 if is_depth else 3}
+    given = {name: value for name, value in feature.video_info.items() if name not in _DEPTH_FLAGS}
+    declared = feature.model_dump(exclude={"video_info"})
+    return Feature.model_validate(declared | {"info": needed | given | {layout.DEPTH_FLAG: is_depth}})
