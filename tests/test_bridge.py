@@ -14,7 +14,7 @@ import pytest
 from tests.support.command import Recording, run
 from tests.support.components import PROJECT, python_of, run_in
 from tests.support.depth import depth_map, read_depth
-from tests.support.pictures import has_true_colours
+from tests.support.pictures import BITS, has_true_colours
 from tests.support.reading import read_episodes, read_json
 
 LEROBOT = "lerobot-0.7.1"
@@ -104,12 +104,12 @@ def test_it_records_what_lerobot_record_would_and_resumes_its_dataset(root, robo
     dataset = {"repo_id": "local/test", "root": theirs, "single_task": "theirs", "num_episodes": 1}
     dataset |= {"episode_time_s": 0.5, "push_to_hub": "false"}
     flags = [f"--dataset.{name}={value}" for name, value in dataset.items()]
-    with running(tmp_path, "lerobot-record", *flags, "--play_sounds=false") as process:
-        assert process.wait(150) == 0
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     places = ["--endpoint", f"robot={port}", "--endpoint", f"keys={robot.endpoints['keys']}"]
     with running(tmp_path, "recorder bridge", f"--bind={port}") as bridge:
+        with running(tmp_path, "lerobot-record", *flags, "--play_sounds=false") as process:
+            assert process.wait(150) == 0
         assert any(f"Publishing on tcp://127.0.0.1:{port}." in line for line in bridge.stdout)
         for folder in (root, theirs):
             with Recording(folder, "lerobot", *places) as recording:
@@ -128,7 +128,8 @@ def test_it_records_what_lerobot_record_would_and_resumes_its_dataset(root, robo
     [ours], [original, added] = read_episodes(root), read_episodes(theirs)
     for episode, folder, number, limit in ((ours, root, 0, 5), (original, theirs, 0, 9), (added, theirs, 1, 5)):
         steps = episode["observation.state"][:, 0]
-        assert np.array_equal(episode.shown(), steps) and (episode["observation.state"][:, 1] == 0.25).all()
+        assert np.array_equal(episode.shown(), steps % 2**BITS)
+        assert (episode["observation.state"][:, 1] == 0.25).all()
         # LeRobot stores what the leader asked for, and we store what the arm was sent.
         assert np.array_equal(episode["action"], np.transpose([steps + 0.5, np.minimum(steps % 10, limit)]))
         assert has_true_colours(episode.frames["observation.images.front"][0])
