@@ -97,6 +97,12 @@ def test_the_report_has_the_figures(tmp_path):
     assert "clock offset +3.000 s" in text and "head_camera  image 96x64, base64 JPEG, 30.0 Hz" in text
 
 
+def test_an_odd_message_does_not_hide_the_usual_ones(tmp_path):
+    heard = heard_from(lambda tick, stamp: [packb({"t": stamp, "q": [1, 2]} if tick % 10 else {"hello": 1})])
+    profile = starter_of(tmp_path, heard)
+    assert [part.field for _, _, part in profile.parts()] == ["q"] and profile.sources["state"].time_field == "t"
+
+
 def probe_and_record(endpoints, folder, seconds):
     done = run("probe", *endpoints, "--seconds", seconds, "--out", folder / "probe")
     assert done.returncode == 0, done.stdout

@@ -16,6 +16,8 @@ import zmq
 from recorder.errors import RecorderError
 from recorder.meta.profile import Profile, built_in_profiles, load_profile
 from recorder.session.intake import Intake
+from recorder.streams.framing import Framed
+from recorder.streams.reader import SourceReader
 from recorder.streams.sim.feeds import plan_feeds
 from recorder.streams.sim.fields import Tick
 from recorder.streams.sim.loopback import is_local
@@ -249,3 +251,20 @@ def test_depth_is_played_in_every_protocol_that_can_carry_it(root, tmp_path):
 def test_the_command_that_it_prints_has_the_overrides(tmp_path):
     done = run("sim", "--profile", "lerobot", "--endpoint", f"robot=ipc://{tmp_path}/arm", "--seconds", 0.05)
     assert f"--profile lerobot --endpoint robot=ipc://{tmp_path}/arm --task" in done.stdout
+
+
+@pytest.mark.parametrize("protocol", ["msgpack", "json"])
+def test_ranges_of_fields_and_turned_cameras_are_served(protocol):
+    parts = {"a": part("motors.1:.q", 3), "b": part("hand.2,0", 2), "c": part("feet.0:2.force", 6)}
+    profile = rig(
+        sources={"arm": {"endpoint": PLACEHOLDER, "protocol": protocol}},
+        cameras={"front": {"source": "arm", "crop": [600, 0, 240, 320], "rotate": 90}},
+        features={"observation.state": {"parts": parts}},
+    )
+    profile, tick = Profile.model_validate(profile), Tick(PickAndPlace().at(1), 5.0, 0)
+    reader = SourceReader(profile, "arm")
+    fields = reader.unpack([plan_feeds(profile)[0].message(tick)])
+    assert (len(fields["motors"]), len(fields["hand"]), len(fields["feet"][1]["force"])) == (4, 3, 3)
+    assert reader.parts(fields)["observation.state", "a"] == list(tick.moment.joints[:3])
+    stored = Framed(reader.picture(fields, "front")[0], profile.cameras["front"]).rgb()
+    assert np.abs(stored.astype(int) - draw(tick.moment, "front", (320, 240), 5.0)).mean() < 4

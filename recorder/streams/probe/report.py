@@ -20,6 +20,8 @@ def report(heard: Heard) -> Iterator[str]:
         yield f"  protocol described: it names its own features and cameras, for {heard.description.fps} rows a second"
     for topic in heard.topics.values():
         yield from _topic(topic)
+    if len(heard.topics) > 1 and any(not topic for topic, _ in heard.topics):
+        yield "  A source with no topic gets this socket's other messages too. Give each kind of message a topic."
     for reason, count in heard.unread.items():
         yield f"  {counted(count, 'message')} could not be read: {reason}."
     for name in {_BUILT_IN_FOR[topic] for topic, _ in heard.topics if topic in _BUILT_IN_FOR}:
@@ -76,8 +78,5 @@ def _silence(heard: Heard) -> tuple[str, str]:
         return "No answer from that host.", "Check its address, the cable or Wi-Fi, and any firewall."
     if is_tcp and zmq.EVENT_CLOSED not in events:
         return "That host's name is unknown.", "Check its spelling, or give its IP address."
-    bound = "the host and port are right, and that it binds an address that this machine can reach (tcp://*:PORT)"
-    return (
-        "Nothing listens there.",
-        f"Check that the publisher is running, that {bound if is_tcp else 'it binds this path'}.",
-    )
+    binds = "this port, on an address that this machine can reach (tcp://*:PORT)" if is_tcp else "this path"
+    return "Nothing listens there.", f"Check that the publisher is running, and that it binds {binds}."

@@ -8,6 +8,7 @@ from itertools import chain, count
 from typing import Any
 
 from recorder.meta.schema import MAX_FPS, capture_columns
+from recorder.streams.description import LAYOUT
 from recorder.streams.probe.listen import Heard
 from recorder.streams.probe.timing import rate_hz
 from recorder.streams.probe.topics import HeardCamera, HeardTopic
@@ -67,7 +68,7 @@ class Starter:
         return {"name": "my_rig"} | fps | {name: section for name, section in sections.items() if section}
 
     def _fps(self) -> int:
-        of_cameras = [rate for name, rate in self._rates.items() if name in self._cameras]
+        of_cameras = [rate for name, rate in self._rates.items() if name in self._cameras and rate]
         rate = of_cameras[0] if of_cameras else min(max(self._rates.values()), _FPS_WITHOUT_CAMERAS)
         usual = min(_USUAL_FPS, key=lambda fps: abs(fps - rate))
         return usual if abs(usual - rate) < 0.08 * usual else min(max(1, round(rate)), MAX_FPS)
@@ -94,8 +95,8 @@ class Starter:
     def _add_topic(self, endpoint: str, topic: HeardTopic) -> None:
         latched = not _flows(topic) and (self._any_flows or not rate_hz(topic.arrivals))
         cameras = self._name_cameras(endpoint, topic)
-        timekeepers = (*topic.clocks(), topic.counter_field(), "$layout", "v" * (topic.protocol == "sonic-packed"))
-        fields = {path: size for path, size in topic.steady().items() if path not in timekeepers and path.isprintable()}
+        not_data = (*topic.clocks(), topic.counter_field(), "v" if topic.protocol == "sonic-packed" else LAYOUT)
+        fields = {path: size for path, size in topic.steady().items() if path not in not_data and path.isprintable()}
         if not (cameras or fields):
             return
         source = self._streams.new(topic.topic, "cams" if cameras else "state")

@@ -40,7 +40,8 @@ class HeardTopic:
         self.cameras: dict[str, HeardCamera] = {}
         self.sizes: dict[str, Counter[int]] = {}  # how often each numeric field had each length
         self.others: dict[str, str] = {}
-        self._series: dict[str, array[float]] = defaultdict(lambda: array("d"))
+        self._series: dict[str, array[float]] = defaultdict(lambda: array("d"))  # of what may be a clock or a counter
+        self._heard_at: dict[str, array[float]] = defaultdict(lambda: array("d"))
 
     def add(self, fields: Fields, arrival: float) -> None:
         self.arrivals.append(arrival)
@@ -50,6 +51,7 @@ class HeardTopic:
                 self.sizes.setdefault(path, Counter())[len(values)] += 1
                 if len(values) == 1 and isfinite(values[0]) and timing.may_keep_time(path):
                     self._series[path].append(values[0])
+                    self._heard_at[path].append(arrival)
         if len(self.others) < MAX_FIELDS:
             self.others |= found.others
         for key, value in found.pictures.items():
@@ -76,25 +78,25 @@ class HeardTopic:
             camera.offset_s = offset if camera.offset_s is None else max(camera.offset_s, offset)
 
     def steady(self) -> dict[str, int]:
-        """The numeric fields that every message has, at one length. A row can rely on no others."""
+        """The numeric fields that its usual message always has, at one length. A row can rely on no others."""
         usual = {path: sizes.most_common(1)[0] for path, sizes in self.sizes.items()}
-        return {path: size for path, (size, count) in usual.items() if size and count == len(self.arrivals)}
+        most = max([len(self.arrivals) // 2 + 1, *(count for _, count in usual.values())])
+        return {path: size for path, (size, count) in usual.items() if size and count == most}
 
     def clocks(self) -> list[str]:
-        return [path for path, values in self._whole_series().items() if timing.is_clock(path, values)]
+        return [path for path, values in self._steady_series().items() if timing.is_clock(path, values)]
 
     def time_field(self) -> str | None:
-        in_seconds = (path for path in self.clocks() if timing.is_in_seconds(self._series[path], self.arrivals))
+        in_seconds = (path for path in self.clocks() if timing.is_in_seconds(self._series[path], self._heard_at[path]))
         return next(in_seconds, None)
 
     def counter_field(self) -> str | None:
-        return next((path for path, values in self._whole_series().items() if timing.is_counter(path, values)), None)
+        return next((path for path, values in self._steady_series().items() if timing.is_counter(path, values)), None)
 
     def offset_s(self) -> float | None:
         if path := self.time_field():
-            return timing.clock_offset_s(self.arrivals, self._series[path])
+            return timing.clock_offset_s(self._heard_at[path], self._series[path])
         return max((each.offset_s for each in self.cameras.values() if each.offset_s is not None), default=None)
 
-    def _whole_series(self) -> dict[str, array[float]]:
-        whole = {path: values for path, values in self._series.items() if len(values) == len(self.arrivals)}
-        return {path: values for path, values in whole.items() if path.isprintable()}
+    def _steady_series(self) -> dict[str, array[float]]:
+        return {path: self._series[path] for path in self.steady() if path in self._series and path.isprintable()}
