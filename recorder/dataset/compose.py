@@ -50,6 +50,8 @@ class Composer:
             rows.histograms = episode_histograms(
                 episode.dataset.layout, episode.entry, part.record, self._info, rows.length
             )
+            if part.task is not None or not part.is_whole:  # they were of another task, or of other rows
+                part.record.measures, part.record.warnings = None, []
             self._appender.add_rows(self._plan, rows, part.record)
             step()
         for name, schema, tables in carried_scores(parts):

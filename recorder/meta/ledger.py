@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import json
+import os
 import secrets
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -13,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 from recorder.errors import DatasetError
 from recorder.meta.collection import CollectionInfo
 from recorder.meta.labels import Labels
+from recorder.meta.measures import Measures
 
 LEDGER = Path("meta/recorder/ledger.jsonl")
 VERSION = 1
@@ -53,6 +57,8 @@ class Record(BaseModel):
     health: dict[str, StreamHealth] = {}
     non_finite: dict[str, int] = {}  # rows with NaN or infinity, by feature
     pixels: dict[str, str] = {}  # a packed histogram for each camera
+    measures: Measures | None = None
+    warnings: list[str] = []  # what was wrong with it, as it was recorded
 
     @property
     def verdict(self) -> Verdict:
@@ -89,6 +95,15 @@ class Committed(BaseModel):
             episode_index=record.episode_index,
             frames=record.length,
         )
+
+
+def readable_records(root: Path, last_bytes: int | None = None) -> Iterator[Record]:
+    """In the order written, from the whole ledger or its end, passing over any line that is not a record."""
+    with suppress(FileNotFoundError), (root / LEDGER).open("rb") as lines:
+        lines.seek(max(0, lines.seek(0, os.SEEK_END) - last_bytes) if last_bytes else 0)
+        for line in lines:
+            with suppress(ValidationError):
+                yield Record.model_validate_json(line)
 
 
 def read_ledger(root: Path) -> dict[int, Record]:

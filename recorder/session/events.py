@@ -35,6 +35,7 @@ class Notice(BaseModel):
     message: str
     stream: str | None = None
     take: str | None = None
+    spoken: str | None = None  # the same in a few words, to be said aloud
 
 
 class Finished(BaseModel):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from recorder.meta.ledger import Record, StreamHealth
 from recorder.meta.schema import IMAGE_PREFIX
+from recorder.session import assessor
 from recorder.session.events import Notice
 from recorder.session.journal import Header, Item, Mark, Wire, take_of
 from recorder.session.journal_reader import JournalReader
@@ -97,6 +98,7 @@ class TakeBuilder:
             script_config=rows.script_config,
             health=self._health,
         )
+        assessor.assess(self._store, episode, contents, record)
         rate = contents.stored_rate(profile.fps)
         if self._reader.damaged:
             episode.plan.put(self._aside, self._journal)
@@ -107,6 +109,8 @@ class TakeBuilder:
         committed = self._store.commit(episode, contents, record, in_place=in_place, used=[self._journal])
         self._report(Counted(episodes=self._store.episodes, stored_rate=rate))
         self._report(committed)
+        for notice in assessor.notices(record):
+            self._report(notice)
         if note := record.non_finite_note():
             self._warn(note)
 

@@ -10,6 +10,7 @@ from typing import Any, Protocol, cast
 
 from numpy.typing import NDArray
 
+from recorder.dataset.measure import Thumbnails, thumbnail
 from recorder.meta.stats import Histogram
 from recorder.writers.stills import STILLS, StillsWriter
 from recorder.writers.video import Pixels, VideoSpec, VideoWriter
@@ -48,6 +49,7 @@ class Track:
     def __init__(self, path: Path, spec: VideoSpec) -> None:
         self.path = path
         self.histogram = Histogram(depth=spec.depth)
+        self.thumbnails: Thumbnails = {}
         self.undecoded: list[int] = []  # rows that show a neighbour's picture, as their own would not decode
         self._spec = spec
         self._batch: list[Picture | None] = []
@@ -127,6 +129,8 @@ class Track:
     def _write(self, video: VideoWriter | StillsWriter, pixels: NDArray[Any]) -> None:
         if video.frames >= self._next_sample:
             self.histogram.sample(pixels)
+            if not self._spec.depth:
+                self.thumbnails[video.frames] = thumbnail(pixels)
             self._next_sample = video.frames + _SAMPLE_EVERY
         video.write(pixels)
         while video.frames < self.histogram.rows:  # the first picture stands in for those missing before it
