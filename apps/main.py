@@ -16,6 +16,8 @@ COMMANDS = (
     "merge",
     "probe",
     "profiles",
+    "pull",
+    "push",
     "record",
     "recover",
     "relabel",

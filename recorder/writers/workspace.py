@@ -16,7 +16,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from recorder.errors import BusyError, DatasetError
 from recorder.meta.info import INFO, read_info
 
-_LITTER = {".recorder", ".DS_Store", "lost+found", "Thumbs.db", "desktop.ini"}
+LITTER = {".recorder", ".DS_Store", "lost+found", "Thumbs.db", "desktop.ini"}
 
 
 def sync(path: Path) -> None:
@@ -116,7 +116,7 @@ class Workspace:
         if (self.root / INFO).exists():
             read_info(self.root)
         elif self.root.exists() and not unfinished:
-            others = sorted({path.name for path in self.root.iterdir()} - _LITTER)
+            others = sorted({path.name for path in self.root.iterdir()} - LITTER)
             if others:
                 raise DatasetError(
                     f"{self.root} holds {others[0]!r} and is not a LeRobot dataset. "

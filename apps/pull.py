@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import click
+
+from recorder.teleop.text import counted, printable
+
+from . import options
+from .progress import progress
+from .push import require_hub
+
+
+@click.command()
+@click.argument("repo_id")
+@options.folder
+@click.option("--revision", help="A branch, tag or commit.  [default: the last finished push]")
+def pull(repo_id: str, folder: Path, revision: str | None) -> None:
+    """Download a dataset from the Hugging Face Hub.
+
+    REPO_ID is OWNER/NAME, and DIR a new or empty folder. Run it again after an interruption.
+    """
+    require_hub()
+    from recorder.dataset import hub
+
+    with progress("Fetching files") as report:
+        info = hub.pull(repo_id, folder, revision=revision, progress=report)
+    click.echo(printable(f"{folder} holds {repo_id}: {counted(info.total_episodes, 'episode')}."))

@@ -1,0 +1,6 @@
+"""Datasets to and from the Hugging Face Hub. It needs the `hub` extra. See docs/hub.md."""
+
+from recorder.dataset.hub.download import pull
+from recorder.dataset.hub.upload import Push, push
+
+__all__ = ["Push", "pull", "push"]

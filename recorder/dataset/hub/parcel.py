@@ -1,0 +1,156 @@
+"""Which files of a dataset are published, as they were at one moment."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from filelock import FileLock, Timeout
+
+from recorder.dataset import export
+from recorder.dataset.edit import own_files
+from recorder.dataset.reader import Dataset
+from recorder.dataset.scores import score_files
+from recorder.dataset.shape import Tell
+from recorder.errors import BusyError, DatasetError
+from recorder.meta.info import DISCARDED, INFO, read_info
+from recorder.writers.appender import DERIVED_BY_GROOT
+from recorder.writers.workspace import Workspace
+
+CARD = Path("README.md")
+_OTHER_FILES = ("LICEN[CS]E*", "meta/[!.]*.json", "meta/[!.]*.jsonl", "meta/[!.]*.parquet")
+
+Stamp = tuple[int, int, int] | None
+
+
+@dataclass
+class Parcel:
+    """Files by their names in the repository."""
+
+    dataset: Dataset
+    episode_files: dict[str, Path]  # read where they lie
+    metadata: dict[str, Path]  # copies, so that a recording can start meanwhile
+    flagged: int  # episodes left out
+    stamps: dict[Path, Stamp]
+
+    def require_unchanged(self, paths: Iterable[Path]) -> None:
+        if any(path in self.stamps and _stamp(path) != self.stamps[path] for path in paths):
+            raise BusyError("The dataset changed during the push. Push it again once nothing is writing it.")
+
+
+@contextmanager
+def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Parcel]:
+    """Refuses a dataset that is being recorded or edited. It holds the dataset only while it looks at it."""
+    workspace = Workspace(root)
+    if not workspace.plan.exists():
+        read_info(workspace.root)
+    with ExitStack() as cleanup:
+        scratch = Path(cleanup.enter_context(TemporaryDirectory(prefix="recorder-push-")))
+        with ExitStack() as held:
+            if workspace.folder.exists() and os.access(workspace.folder, os.W_OK):
+                held.enter_context(workspace.claim())
+            stamps = {} if workspace.plan.exists() else {workspace.root / INFO: _stamp(workspace.root / INFO)}
+            source = dataset = Dataset(workspace.root)
+            if not source.kept:
+                raise DatasetError(f"{source.root} has no kept episode, and discarded ones are never pushed.")
+            if workspace.journal_files():
+                tell("Some takes are not saved yet, and stay behind. `recorder recover` adds them.")
+            for key in sorted(source.info.videos.keys() - _filmed(source)):
+                tell(f"{key} is declared and has no videos, here or on the Hub. `recorder check` tells what to do.")
+            files = _episode_files(source)
+            described = _metadata_files(source)
+            linked = {name for name in [CARD, *described] if not _may_leave(source, name)}
+            for name in sorted(linked):
+                tell(f"Leaving out {name}: it leads outside the dataset, or to a hidden or discarded file.")
+            stamps = {path: _stamp(path) for path in (*files.values(), *(source.root / n for n in described))} | stamps
+            if flagged := len(source) - len(source.kept):
+                beside = os.access(source.root.parent, os.W_OK)  # where videos can be linked instead of copied
+                folder = source.root.with_name(f".{source.root.name}.push") if beside else scratch / "export"
+                dataset = _kept_only(source, cleanup.enter_context(_held_folder(folder)), tell)
+                files = _episode_files(dataset)
+            originals = {name: dataset.root / name for name in _metadata_files(dataset)} | {CARD: source.root / CARD}
+            metadata: dict[str, Path] = {}
+            for name, path in originals.items():
+                if name not in linked and path.is_file():
+                    metadata[name.as_posix()] = shutil.copyfile(path, scratch / str(len(metadata)))
+            parcel = Parcel(dataset, files, metadata, flagged, stamps)
+            parcel.require_unchanged(stamps)
+        yield parcel
+
+
+def _filmed(dataset: Dataset) -> list[str]:
+    """GR00T's own samples declare a camera that has no files. With no video at all, the files are simply missing."""
+    declared = list(dataset.info.videos)
+    found = [key for key in declared if any(os.path.lexists(dataset.root / e.entry.videos[key].path) for e in dataset)]
+    return found or declared
+
+
+def _episode_files(dataset: Dataset) -> dict[str, Path]:
+    files, cameras = {}, _filmed(dataset)
+    for episode in dataset:
+        for name in (episode.entry.data, *(episode.entry.videos[key].path for key in cameras)):
+            path = files[name.as_posix()] = dataset.file(name)
+            if not path.is_file():
+                raise DatasetError(f"{path} is missing. `recorder check` tells what to do.")
+            if not _may_leave(dataset, name):
+                raise DatasetError(f"{path} is, or leads to, a hidden or discarded file. `recorder export` copies it.")
+    for name in (INFO, *dataset.layout.list_files()):
+        if not _may_leave(dataset, name):
+            raise DatasetError(f"{dataset.root / name} is a link that cannot be pushed. Put a copy of the file there.")
+    return files
+
+
+def _metadata_files(dataset: Dataset) -> list[Path]:
+    """All that is allowed besides the episodes' tables and videos."""
+    described = [name for name in own_files(dataset) if name.parts[0] == INFO.parts[0]]
+    others = [path.relative_to(dataset.root) for pattern in _OTHER_FILES for path in dataset.root.glob(pattern)]
+    return sorted({*described, *score_files(dataset.root), *others} - {DERIVED_BY_GROOT})
+
+
+def is_hidden(name: Path) -> bool:
+    return any(part.startswith(".") for part in name.parts)
+
+
+def _may_leave(dataset: Dataset, name: Path) -> bool:
+    try:
+        real = dataset.file(name).resolve()
+    except DatasetError:
+        return False
+    names = [name, real.relative_to(dataset.root)] if real.is_relative_to(dataset.root) else [name]
+    return not any(is_hidden(each) or each.is_relative_to(DISCARDED) for each in names)
+
+
+def _kept_only(source: Dataset, folder: Path, tell: Tell) -> Dataset:
+    output = folder / "kept"
+    shutil.rmtree(output, ignore_errors=True)  # of a push that was killed
+    parts = export.choose(source, source.kept, ())
+    job = export.Export([source], parts, "v3.0" if source.info.codebase_version == "v3.0" else "v2.1", link=True)
+    export.write(job, output, tell)
+    return Dataset(output)
+
+
+@contextmanager
+def _held_folder(folder: Path) -> Iterator[Path]:
+    folder.mkdir(exist_ok=True)
+    try:
+        lock = FileLock(folder / "lock").acquire(timeout=0)
+    except Timeout:
+        raise BusyError("Another command is pushing this dataset. Wait for it.") from None
+    with lock:
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _stamp(path: Path) -> Stamp:
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns

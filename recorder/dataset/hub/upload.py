@@ -1,0 +1,171 @@
+"""Makes a repository hold a dataset. LeRobot reads the version tag, which moves only once everything is there."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
+from huggingface_hub.hf_api import RepoFile
+
+from recorder.dataset.hub import card
+from recorder.dataset.hub.mentions import Mentions, find_mentions
+from recorder.dataset.hub.parcel import CARD, Parcel, packed
+from recorder.dataset.hub.remote import (
+    DATASET,
+    LOG_IN,
+    VERSION_TAG,
+    HubError,
+    check_id,
+    find,
+    list_files,
+    same_content,
+    talking_to_hub,
+)
+from recorder.dataset.scores import OLD_SCORES
+from recorder.dataset.shape import Progress, Tell
+from recorder.meta.info import DISCARDED, INFO
+from recorder.teleop.text import counted
+
+FILES_PER_COMMIT = 96  # the Hub times out on large commits
+_FILES_AT_ONCE = 16
+# What else a repository holds, such as pictures for its card, is its owner's.
+_MIRRORED = {"data", "videos", "images", "meta", "scores", OLD_SCORES.name, DISCARDED.name, ".recorder", ".strays"}
+
+
+@dataclass(frozen=True)
+class Push:
+    """What a push is about to do, or did."""
+
+    url: str
+    public: bool
+    opens_history: bool  # a private repository becomes public, with its earlier commits
+    tag: str
+    episodes: int
+    flagged: int  # episodes left out
+    mentions: Mentions
+    send: dict[str, int]  # sizes, by name; what the repository holds already is not among them
+    remove: list[str]
+    replaces_card: bool  # one that a person wrote, with the dataset's own README.md
+
+
+def push(
+    root: str | os.PathLike[str],
+    repo_id: str,
+    *,
+    confirm: Callable[[Push], None],
+    public: bool = False,
+    tell: Tell = lambda _: None,
+    progress: Progress = lambda *_: None,
+) -> Push:
+    """Nothing is created or sent before `confirm` returns. It raises to stop the push."""
+    check_id(repo_id)
+    if not get_token():
+        raise HubError(f"Pushing needs a Hugging Face token that may write. {LOG_IN}")
+    api = HfApi()
+    with packed(root, tell) as parcel, TemporaryDirectory(prefix="recorder-card-") as scratch:
+        mentions, tag = find_mentions(parcel.metadata), parcel.dataset.info.codebase_version
+        with talking_to_hub(repo_id):
+            repo = find(api, repo_id)
+            head, remote, theirs = repo.sha if repo else None, {}, None
+            if repo:
+                _require_private(repo_id, repo.private, public)
+                if any(branch.name == tag for branch in api.list_repo_refs(repo_id, repo_type=DATASET).branches):
+                    raise HubError(f"LeRobot would read the branch {tag} of {repo_id}, and not this. Delete it first.")
+                remote = list_files(api, repo_id, head)
+            if CARD.name in remote:
+                path = api.hf_hub_download(repo_id, CARD.name, repo_type=DATASET, revision=head, local_dir=scratch)
+                theirs = _by_a_person(Path(path))
+        ours, files = _by_a_person(parcel.metadata.get(CARD.name)), parcel.episode_files | parcel.metadata
+        files.pop(CARD.name, None)
+        if ours or not theirs:
+            files[CARD.name] = Path(scratch, "card")
+            text = card.with_metadata(ours) if ours else card.generate(parcel.dataset, repo_id)
+            files[CARD.name].write_bytes(text.encode())
+        if INFO.as_posix() in remote:
+            tell("Comparing with what the Hub holds.")
+        send = {name: path.stat().st_size for name, path in files.items() if not same_content(path, remote.get(name))}
+        plan = Push(
+            url=f"{api.endpoint}/datasets/{repo_id}",
+            public=public,
+            opens_history=bool(public and repo and repo.private),
+            tag=tag,
+            episodes=len(parcel.dataset),
+            flagged=parcel.flagged,
+            mentions=mentions,
+            send=send,
+            remove=[name for name in remote if name not in files and name.partition("/")[0] in _MIRRORED],
+            replaces_card=bool(theirs and CARD.name in send),
+        )
+        confirm(plan)
+        with talking_to_hub(repo_id):
+            if repo is None:
+                api.create_repo(repo_id, repo_type=DATASET, private=not public)
+            repo = find(api, repo_id)  # again, as the question may have been open for long
+            _require_private(repo_id, repo.private if repo else True, public)
+            head = _send(api, repo_id, head, parcel, files, remote, plan, progress)
+            _move_tag(api, repo_id, tag, head, tell)
+            if plan.opens_history:
+                api.update_repo_settings(repo_id, repo_type=DATASET, private=False)
+        return plan
+
+
+def _require_private(repo_id: str, private: bool | None, allowed_public: bool) -> None:
+    if not private and not allowed_public:
+        raise HubError(f"{repo_id} exists and is public. Add --public to publish there, or choose another name.")
+
+
+def _by_a_person(path: Path | None) -> str | None:
+    text = path.read_text("utf-8-sig", errors="replace") if path else ""
+    return text if text.strip() and not card.is_generated(text) else None
+
+
+def _send(
+    api: HfApi,
+    repo_id: str,
+    head: str | None,
+    parcel: Parcel,
+    files: dict[str, Path],
+    remote: dict[str, RepoFile],
+    plan: Push,
+    progress: Progress,
+) -> str | None:
+    """Episodes first and metadata last. Between those commits there is no `info.json`, so nothing looks whole."""
+    info = INFO.as_posix()
+    *early, last = _batches([name for name in plan.send if name in parcel.episode_files], FILES_PER_COMMIT) or [[]]
+    last += [name for name in files if name not in parcel.episode_files and (name in plan.send or name == info)]
+    if not plan.send and not plan.remove:
+        return head
+    done, total = 0, sum(map(len, early)) + len(last)
+    for number, names in enumerate([*early, last]):
+        is_last, operations = names is last, list[CommitOperationAdd | CommitOperationDelete]()
+        for group in _batches(names, _FILES_AT_ONCE):
+            parcel.require_unchanged(files[name] for name in group)
+            additions = [CommitOperationAdd(name, files[name]) for name in group]
+            api.preupload_lfs_files(repo_id, additions, repo_type=DATASET, free_memory=False, gitignore_content="")
+            operations += additions
+            progress(done := done + len(group), total)
+        remove = plan.remove if is_last else [info] if number == 0 and info in remote else []
+        operations += [CommitOperationDelete(name, is_folder=False) for name in remove]
+        parcel.require_unchanged(files.values() if is_last else (files[name] for name in names))
+        message = f"Push {counted(plan.episodes, 'episode')}" + ("" if is_last else f", part {number + 1}")
+        head = api.create_commit(repo_id, operations, repo_type=DATASET, commit_message=message, parent_commit=head).oid
+    return head
+
+
+def _move_tag(api: HfApi, repo_id: str, tag: str, head: str | None, tell: Tell) -> None:
+    tags = {each.name: each.target_commit for each in api.list_repo_refs(repo_id, repo_type=DATASET).tags}
+    if tag not in tags or tags[tag] != head:
+        if tag in tags:
+            api.delete_tag(repo_id, tag=tag, repo_type=DATASET)
+        api.create_tag(repo_id, tag=tag, revision=head, repo_type=DATASET)
+    for other in tags:
+        if other != tag and VERSION_TAG.fullmatch(other):
+            tell(f"The tag {other} stays at an earlier push, which is what a LeRobot that reads {other} loads.")
+
+
+def _batches(names: Sequence[str], size: int) -> list[list[str]]:
+    return [list(names[start : start + size]) for start in range(0, len(names), size)]
