@@ -32,14 +32,14 @@ def judge(take: Measures, peers: Sequence[Measures]) -> list[str]:
     found = [f"{_column(key)} has NaN" for key in take.non_finite]
     for key, view in take.cameras.items():
         if fault := _camera(view, [peer.cameras[key] for peer in peers if key in peer.cameras]):
-            name = [word for word in words(key) if word not in ("observation", "images", "image", "cam", "camera")]
-            found.append(" ".join([*name, "camera", fault]))
+            place = [word for word in words(key) if word not in ("observation", "images", "image", "cam", "camera")]
+            found.append(" ".join([*place, "camera", fault]))
     dead = dict(_dead_columns(take, peers))
     found += [f"{_column(key)} {how}" for key, how in dead.items()]
     for name, motion in take.groups.items():
         others = [peer for peer in peers if name in peer.groups]
         part = " ".join(words(name.partition(".")[2]))
-        if motion.column not in dead and _stood_still(name, take, others):
+        if motion.column not in (*dead, *take.non_finite) and _stood_still(name, take, others):
             found.append(f"{part} never moved")
         if _jumped(name, take, others):
             found.append(f"{part} jumped")

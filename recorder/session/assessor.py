@@ -36,8 +36,11 @@ def note_verdict(store: Store, record: Record) -> None:
 
 def notices(record: Record) -> Iterator[Notice]:
     """For a take that has been committed."""
-    for warning in record.warnings:
-        message = f"Episode {record.episode_index}: {warning}."
+    note = record.non_finite_note()
+    if note and not record.warnings:
+        yield Notice(event="warning", take=record.id, message=note)
+    for warning in record.warnings:  # those about NaN come first, and the note tells more of them
+        message, note = note or f"Episode {record.episode_index}: {warning}.", None
         yield Notice(event="warning", take=record.id, message=message, spoken=warning)
 
 

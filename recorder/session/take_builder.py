@@ -111,8 +111,6 @@ class TakeBuilder:
         self._report(committed)
         for notice in assessor.notices(record):
             self._report(notice)
-        if note := record.non_finite_note():
-            self._warn(note)
 
     def _drop(self) -> None:
         if self._reader.damaged:
