@@ -67,7 +67,7 @@ def _listed(root, info, cameras):
 
 def _frames(path, start_s, rows, fps):
     with av.open(str(path)) as video:
-        video.seek(round(start_s * av.time_base))
+        video.seek(round(max(0, start_s - 0.5) * av.time_base))  # with open groups, a seek can land late
         frames = []
         for frame in video.decode(video=0):
             if frame.time > start_s + rows / fps - 1e-4:
