@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from recorder.teleop.text import printable
+
 if TYPE_CHECKING:
     from recorder.dataset.edit import Move
 
@@ -21,10 +23,10 @@ def expand(typed: Iterable[str]) -> list[str]:
     """Numbers, ids and ranges such as 0-9, apart by commas or spaces."""
     names: list[str] = []
     for word in re.sub(r"\s*-\s*", "-", " ".join(typed)).replace(",", " ").split():
-        ends = re.fullmatch(r"(\d+)-(\d+)", word)
-        if ends and not 0 <= int(ends[2]) - int(ends[1]) < _LONGEST_RANGE:
+        ends = re.fullmatch(r"(discarded/)?(\d{1,18})-(\d{1,18})", word)
+        if ends and not 0 <= int(ends[3]) - int(ends[2]) < _LONGEST_RANGE:
             raise click.BadParameter(f"{word} is not a range of episodes. Write it like 0-9.")
-        names += map(str, range(int(ends[1]), int(ends[2]) + 1)) if ends else [word]
+        names += [f"{ends[1] or ''}{n}" for n in range(int(ends[2]), int(ends[3]) + 1)] if ends else [word]
     if not names:
         raise click.BadParameter("name at least one episode.")
     return names
@@ -42,4 +44,4 @@ def print_moves(moves: list[Move]) -> None:
         if rest:
             click.echo(f"{first.before}-{rest[-1].before.index} -> {first.after}-{rest[-1].after.index}")
         else:
-            click.echo(f"{first.before} -> {first.after}  ({first.id})")
+            click.echo(f"{first.before} -> {first.after}  ({printable(first.id)})")

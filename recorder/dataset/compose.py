@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from itertools import groupby
+from concurrent.futures import Future
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from recorder.dataset.clips import copy_file, cut
+from recorder.dataset.clips import copy_file
+from recorder.dataset.footage import Footage
 from recorder.dataset.parts import Part
 from recorder.dataset.reader import Dataset
 from recorder.dataset.scores import carried_scores, write_scores
@@ -18,11 +20,13 @@ from recorder.errors import DatasetError
 from recorder.meta.arrays import Array
 from recorder.meta.columns import to_numpy
 from recorder.meta.info import Info
-from recorder.meta.layout import Placement
 from recorder.meta.modality import Modality
-from recorder.writers.appender import Appender, Rows
+from recorder.meta.schema import Feature
+from recorder.writers.appender import Appender, Rows, place_for_stray
 from recorder.writers.plan import Plan
 from recorder.writers.survey import episode_histograms
+
+_VIDEOS_AHEAD = 24  # of those being copied or cut; more would only make the progress shown wrong
 
 
 class Composer:
@@ -30,7 +34,15 @@ class Composer:
         """`info` is that of the dataset while it is empty. Whatever `root` holds now is ignored."""
         self._plan, self._root, self._info, self._link = plan, root, info, link
         self._appender = Appender.afresh(root, info, all_discarded)
-        self._shared: dict[tuple[int, str], bool] = {}  # by part and camera: whether it begins a file that it shares
+        self._features = info.columns | info.stills
+        self._kept = 0
+
+    def keep(self, parts: Sequence[Part], summaries: Iterable[bytes]) -> bool:
+        """Leaves the files of these first parts alone, which are at `root` just as `write` would make them."""
+        entries, records = [part.episode.entry for part in parts], [part.record for part in parts]
+        if parts and self._appender.keep(entries, records, summaries):
+            self._kept = len(parts)
+        return bool(self._kept)
 
     def write(
         self,
@@ -41,41 +53,69 @@ class Composer:
     ) -> None:
         """`tasks` come first in the table of tasks, so that they keep their numbers. `step` follows each part."""
         self._appender.layout.task_indices(tasks)
-        for key in self._info.videos:
-            self._find_whole_files(parts, key)
-        for number, part in enumerate(parts):
-            rows = self._rows(part)
-            rows.videos = {key: self._video(number, part, key) for key in self._info.videos}
-            episode = part.episode
-            rows.histograms = episode_histograms(
-                episode.dataset.layout, episode.entry, part.record, self._info, rows.length
-            )
-            if part.task is not None or not part.is_whole:  # they were of another task, or of other rows
-                part.record.measures, part.record.warnings = None, []
-            self._appender.add_rows(self._plan, rows, part.record)
+        for _ in range(self._kept):
             step()
+        self._add(parts[self._kept :], step)
         for name, schema, tables in carried_scores(parts):
             write_scores(staged := self._plan.new_file(), schema, tables)
             self._plan.put(self._root / name, staged)
         self._appender.flush(self._plan, modality)
 
+    def _add(self, parts: Sequence[Part], step: Callable[[], None]) -> None:
+        plan, layout, busy = self._plan, self._appender.layout, deque[Future[None]]()
+        with ExitStack() as threads:
+            cameras = {
+                key: threads.enter_context(closing(Footage(key, parts, layout, plan, self._link)))
+                for key in self._info.videos
+            }
+            for number, part in enumerate(parts):
+                rows, episode = self._rows(part), part.episode
+                placements = {key: camera.placement(number) for key, camera in cameras.items()}
+                rows.videos = {key: (None, placement) for key, placement in placements.items()}
+                for key in cameras.keys() - part.record.pixels.keys():
+                    episode.dataset.file(episode.entry.videos[key].path)  # before it is sampled
+                rows.histograms = episode_histograms(
+                    episode.dataset.layout, episode.entry, part.record, self._info, rows.length
+                )
+                if part.task is not None or not part.is_whole:  # they were of another task, or of other rows
+                    part.record.measures, part.record.warnings = None, []
+                entry = self._appender.add_rows(plan, rows, part.record, self._save_stray)
+                for key in (key for key in cameras if not placements[key].shares_last_file):
+                    self._save_stray(entry.videos[key].path)
+                    busy += filter(None, [cameras[key].stage(number, self._root / entry.videos[key].path)])
+                while len(busy) > (_VIDEOS_AHEAD if number + 1 < len(parts) else 0):
+                    busy.popleft().result()
+                step()
+
+    def _save_stray(self, name: Path) -> None:
+        """An unlisted file in an episode's way is from another tool's crash, and may be all there is of a take."""
+        path = self._root / name
+        if not self._plan.touches(path) and path.is_file() and not path.is_symlink():
+            copy_file(path, staged := self._plan.new_file(), link=True)
+            self._plan.put(place_for_stray(self._root, name), staged)
+
     def _rows(self, part: Part) -> Rows:
         episode, info, length = part.episode, self._info, len(part.rows)
-        table = episode.table().slice(part.rows.start, length)
+        if not length:
+            raise self._misfit(part, "has no rows")
+        table = episode.table() if part.is_whole else episode.table().slice(part.rows.start, length)
+        stored = set(table.column_names) - {"frame_index", "index", "episode_index"}
         numeric: dict[str, Array] = {}
         others: dict[str, pa.Array] = {}
-        for key, feature in (info.columns | info.stills).items():
+        for key, feature in self._features.items():
             if key in part.columns and not feature.is_numeric:
                 others[key] = part.columns[key]
             elif key in part.columns:
                 numeric[key] = part.columns[key].reshape(length, *feature.shape)
-            elif key in table.column_names and not feature.is_numeric:
+            elif key in stored and not feature.is_numeric:
                 others[key] = table[key]
-            elif key in table.column_names:
+            elif key in stored:
                 try:
-                    numeric[key] = to_numpy(table[key], feature)
+                    numeric[key] = _widened(to_numpy(table[key], feature), feature)
                 except ValueError:
-                    raise self._misfit(part, f"has {key} in another shape than {list(feature.shape)}") from None
+                    raise self._misfit(
+                        part, f"has no {feature.dtype} of shape {list(feature.shape)} in {key}"
+                    ) from None
             elif key not in ("frame_index", "index", "episode_index", "timestamp"):
                 raise self._misfit(part, f"lacks the column {key}")
         frames = np.arange(length).reshape(-1, 1)
@@ -88,46 +128,23 @@ class Composer:
     def _retask(self, part: Part, columns: dict[str, Array]) -> list[str]:
         """Numbers the tasks as this dataset does, in each column that refers to one. Returns the episode's tasks."""
         dataset, old = part.episode.dataset, columns["task_index"]
-        if unknown := [n for n in np.unique(old).tolist() if n not in dataset.tasks and part.task is None]:
+        used = list(dict.fromkeys(old.ravel().tolist()))
+        if unknown := [n for n in used if n not in dataset.tasks and part.task is None]:
             raise self._misfit(part, f"refers to task {unknown[0]}, which is not listed")
-        replaced = set(old.ravel().tolist()) if part.task is not None else set()
+        replaced = set(used if part.task is not None else ())
         for key in _task_columns(dataset, columns):
-            numbers, places = np.unique(columns[key], return_inverse=True)
-            texts = [part.task if n in replaced else dataset.tasks.get(n) for n in numbers.tolist()]
-            new = self._appender.layout.task_indices(text for text in texts if text is not None)
-            renumbered = [n if text is None else new[text] for n, text in zip(numbers, texts, strict=True)]
-            columns[key] = np.array(renumbered, columns[key].dtype)[places].reshape(columns[key].shape)
-        own = [dataset.tasks[n] for n in dict.fromkeys(old.ravel().tolist()) if n in dataset.tasks]
+            numbers = used if key == "task_index" else np.unique(columns[key]).tolist()
+            texts = {
+                n: text for n in numbers if (text := part.task if n in replaced else dataset.tasks.get(n)) is not None
+            }
+            new = self._appender.layout.task_indices(texts.values())
+            if moved := {n: new[text] for n, text in texts.items() if new[text] != n}:
+                renumbered = [moved.get(n, n) for n in columns[key].ravel().tolist()]
+                columns[key] = np.array(renumbered, columns[key].dtype).reshape(columns[key].shape)
+        own = [dataset.tasks[n] for n in used if n in dataset.tasks]
         if part.task is None:
             return list(dict.fromkeys([*part.episode.tasks, *own]))
         return list(dict.fromkeys([part.task, *(text for text in part.episode.tasks if text not in own)]))
-
-    def _find_whole_files(self, parts: Sequence[Part], key: str) -> None:
-        """A video whose episodes all come along, whole and together, need not be cut."""
-        datasets = dict.fromkeys(part.episode.dataset for part in parts)
-        users = Counter((dataset, e.entry.videos[key].path) for dataset in datasets for e in dataset)
-        files = [(part.episode.dataset, part.episode.entry.videos[key].path) for part in parts]
-        for file, run in groupby(range(len(parts)), files.__getitem__):
-            numbers = list(run)
-            episodes = [parts[n].episode for n in numbers if parts[n].is_whole]
-            starts = [episode.entry.videos[key].start_s for episode in episodes]
-            gapless = np.allclose(
-                starts, np.cumsum([0, *(e.seconds for e in episodes)])[:-1], atol=0.5 / self._info.fps
-            )
-            allowed = len(numbers) == 1 or self._appender.layout.SHARES_FILES
-            if len(episodes) == len(numbers) == users[file] and gapless and allowed:
-                self._shared |= {(n, key): n == numbers[0] for n in numbers}
-
-    def _video(self, number: int, part: Part, key: str) -> tuple[Path | None, Placement]:
-        clip, fps = part.episode.entry.videos[key], self._info.fps
-        if self._shared.get((number, key)) is False:
-            return None, Placement(clip.start_s, shares_last_file=True)
-        source, staged = part.episode.dataset.file(clip.path), self._plan.new_file()
-        if (number, key) in self._shared:
-            copy_file(source, staged, self._link)
-        else:
-            cut(source, staged, clip.start_s + part.rows.start / fps, len(part.rows), fps)
-        return staged, Placement()
 
     @staticmethod
     def _misfit(part: Part, what: str) -> DatasetError:
@@ -135,11 +152,17 @@ class Composer:
         return DatasetError(f"Episode {part.episode.index}, in {path}, {what}. `recorder check` tells what to do.")
 
 
+def _widened(values: Array, feature: Feature) -> Array:
+    """The first episode fixes the type of a column, and must not narrow the values of those that follow."""
+    declared = np.dtype(feature.dtype)
+    is_narrower = values.dtype.kind == declared.kind and values.dtype.itemsize < declared.itemsize
+    return values.astype(declared) if is_narrower else values
+
+
 def _task_columns(dataset: Dataset, columns: dict[str, Array]) -> list[str]:
-    """GR00T's annotation columns hold numbers of tasks too."""
-    named = [entry.original_key for entry in dataset.modality.annotation.values()] if dataset.modality else []
-    return [
-        key
-        for key, values in columns.items()
-        if values.dtype.kind in "iu" and (key == "task_index" or key.startswith("annotation.") or key in named)
-    ]
+    """GR00T's annotation columns hold numbers of tasks too. Without a `modality.json`, their names must tell."""
+    named = [key for key in columns if key.startswith("annotation.")]
+    if dataset.modality:
+        named = [entry.original_key or f"annotation.{name}" for name, entry in dataset.modality.annotation.items()]
+    whole = (key for key in named if key in columns and columns[key].dtype.kind in "iu")
+    return list(dict.fromkeys(["task_index", *whole]))

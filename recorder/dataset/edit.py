@@ -6,21 +6,24 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import count
 from pathlib import Path
 
+from recorder.dataset.clips import copy_file
 from recorder.dataset.compose import Composer
-from recorder.dataset.parts import Part
+from recorder.dataset.parts import Part, carry_picture_stats
 from recorder.dataset.reader import Dataset
 from recorder.dataset.scores import score_files
-from recorder.dataset.shape import Progress, Tell, common_features, empty_info
-from recorder.errors import InputError
-from recorder.meta.info import DISCARDED, INFO, MODALITY, STATS, read_info
+from recorder.dataset.shape import Progress, Tell, common_features, empty_info, require_whole_list
+from recorder.errors import DatasetError, InputError
+from recorder.meta.info import DISCARDED, INFO, MODALITY, STATS, Info, read_info
+from recorder.meta.layout import Entry
 from recorder.meta.ledger import LEDGER, Record, read_ledger
-from recorder.meta.summary import SUMMARY
+from recorder.meta.summary import SUMMARY, Summary, read_summary
 from recorder.meta.text import check_task
-from recorder.writers.appender import add_to_ledger
-from recorder.writers.plan import Plan
+from recorder.writers.appender import DERIVED_BY_GROOT, add_to_ledger
+from recorder.writers.plan import Plan, finish_plan
 from recorder.writers.store import Store, open_store
 from recorder.writers.workspace import Workspace
 
@@ -57,13 +60,14 @@ class Editor:
     """Episodes are named by id here."""
 
     def __init__(self, store: Store, tell: Tell) -> None:
-        self._store, self._tell = store, tell
+        self._store, self._tell = store, cache(tell)  # each note once
         self._dataset: Dataset | None = None
 
     @property
     def dataset(self) -> Dataset:
         """As it is now."""
         if self._dataset is None:
+            finish_plan(self._store.workspace)  # after a commit that failed half way
             self._dataset = Dataset(self._store.workspace.root)
         return self._dataset
 
@@ -82,6 +86,12 @@ class Editor:
         """
         dataset, restore = self.dataset, list(dict.fromkeys(restore))
         parts = {episode.id: Part.of(episode) for episode in dataset.everything}
+        for folder in (dataset, dataset.discarded):
+            if folder is not None:
+                require_whole_list(folder)
+        if len(parts) < len(dataset.everything):
+            twice = next(episode.id for episode in dataset if parts[episode.id].episode is not episode)
+            raise DatasetError(f"{twice} is the id of an episode in both folders. Change it in one {LEDGER}.")
         if unknown := [name for name in (*discard, *restore, *relabel) if name not in parts]:
             raise InputError(f"{dataset.root} has no episode {unknown[0]}.")
         for name, task in relabel.items():
@@ -94,9 +104,9 @@ class Editor:
         main = [parts[e.id] for e in dataset if e.id not in moving] + [parts[name] for name in coming]
         pile = [parts[e.id] for e in dataset.discarded or () if e.id not in moving] + [parts[name] for name in leaving]
         touched = {parts[name].episode.dataset is dataset for name in (*discard, *restore, *relabel)}
-        self.rewrite(
-            main if moving or True in touched else None, pile if moving or False in touched else None, progress
-        )
+        carry_picture_stats(list(parts.values()))
+        changed = main if moving or True in touched else None, pile if moving or False in touched else None
+        self._rewrite(*changed, progress, keep_start=True)
         after = {part.record.id: Place(n, each is pile) for each in (main, pile) for n, part in enumerate(each)}
         before = {name: Place(part.episode.index, part.episode.dataset is not dataset) for name, part in parts.items()}
         return [Move(name, before[name], after[name]) for name in parts if before[name] != after[name]]
@@ -120,23 +130,44 @@ class Editor:
         self, main: Sequence[Part] | None, pile: Sequence[Part] | None, progress: Progress | None = None
     ) -> None:
         """Makes the dataset, and its `discarded/` folder, hold exactly these. None leaves one as it is."""
+        self._rewrite(main, pile, progress, keep_start=False)
+
+    def rebuild(self, readable: Dataset, parts: Sequence[Part], aside: Mapping[Path, Path], progress: Progress) -> None:
+        """Rewrites a dataset that may not open, from the part of it that is `readable`.
+
+        `aside` gives files that move, as they are now, to other places under the root.
+        """
+        self._dataset = readable
+        self._rewrite(parts, None, progress, keep_start=False, aside=aside)
+
+    def _rewrite(
+        self,
+        main: Sequence[Part] | None,
+        pile: Sequence[Part] | None,
+        progress: Progress | None,
+        keep_start: bool,
+        aside: Mapping[Path, Path] = {},
+    ) -> None:
         dataset, total, done = self.dataset, len(main or ()) + len(pile or ()), count(1)
 
         def step() -> None:
             if progress:
                 progress(next(done), total)
 
+        earlier = {}
         with self.plan() as plan:
+            for path, place in aside.items():
+                copy_file(dataset.file(path), staged := plan.new_file(), link=True)
+                plan.put(dataset.root / place, staged)
+                plan.delete(dataset.root / path)
             old_pile = dataset.discarded
-            if pile is not None and old_pile is not None:
-                for path in own_files(old_pile) + ([] if pile else [MODALITY, INFO]):
-                    plan.delete(old_pile.root / path)
-            if pile:
-                self._compose(plan, dataset.root / DISCARDED, dataset if old_pile is None else old_pile, pile, step)
-            if main is not None:
-                for path in own_files(dataset):
-                    plan.delete(dataset.root / path)
-                self._compose(plan, dataset.root, dataset, main, step)
+            for root, old, parts in ((dataset.root / DISCARDED, old_pile, pile), (dataset.root, dataset, main)):
+                if parts or (parts is not None and old is dataset):
+                    earlier[root] = self._compose(plan, root, old, parts, step, keep_start)
+                elif parts is not None and old is not None:
+                    for path in (*own_files(old), MODALITY, INFO):
+                        plan.delete(root / path)
+        self._store.earlier_summaries = earlier
         for folder in (DISCARDED, "data", "videos", "scores", "meta/episodes"):
             _remove_empty_folders(dataset.root / folder)
 
@@ -153,7 +184,17 @@ class Editor:
                 self._dataset.close()
             self._dataset = None
 
-    def _compose(self, plan: Plan, root: Path, like: Dataset, parts: Sequence[Part], step: Callable[[], None]) -> None:
+    def _compose(
+        self,
+        plan: Plan,
+        root: Path,
+        old: Dataset | None,
+        parts: Sequence[Part],
+        step: Callable[[], None],
+        keep_start: bool,
+    ) -> bytes:
+        """Returns the old summary, if the episodes that it covers all stay as they are."""
+        like = self.dataset if old is None else old
         sources = list(dict.fromkeys([like, *(part.episode.dataset for part in parts)]))
         features = common_features([source for source in sources if len(source)] or sources, self._tell)
         info = empty_info(like.info, features, like.info.codebase_version, self._tell)
@@ -162,18 +203,47 @@ class Editor:
         gone -= {task for part in parts if part.task is None for task in part.episode.tasks}
         tasks = [text for _, text in sorted(like.tasks.items()) if text not in gone]
         composer = Composer(plan, root, info, all_discarded=root != self.dataset.root, link=True)
+        summary, kept = b"", 0
+        if old is not None:
+            summary = read_summary(root) if keep_start else b""
+            if Summary.unpack(summary, old.info):  # then no other tool has written since we did
+                kept = _settled(old, parts, info, tasks)
+                kept *= composer.keep(parts[:kept], (summary, self._store.earlier_summaries.get(root, b"")))
+            for path in own_files(old, kept):
+                plan.delete(root / path)
         composer.write(parts, like.modality, tasks, step)
+        return summary if kept == len(like) else b""
 
 
-def own_files(dataset: Dataset) -> list[Path]:
-    """Those that a rewrite replaces."""
-    entries = [episode.entry for episode in dataset]
-    files = [entry.data for entry in entries] + [clip.path for entry in entries for clip in entry.videos.values()]
-    files += [*dataset.layout.list_files(), *score_files(dataset.root), STATS, LEDGER, SUMMARY]
+def _settled(old: Dataset, parts: Sequence[Part], info: Info, tasks: list[str]) -> int:
+    """How many of the first parts are in `old` already, just as they would be written."""
+    form = {"features", "data_path", "video_path", "chunks_size"}
+    if old.info.model_dump(include=form) != info.model_dump(include=form):
+        return 0
+    if old.tasks != dict(enumerate(dict.fromkeys(tasks))):
+        return 0
+    same = 0
+    for part, episode in zip(parts, old, strict=False):
+        if part.episode is not episode or episode.index != same or not part.is_unchanged:
+            break
+        same += 1
+    later = {path for episode in old.episodes[same:] for path in _files(episode.entry)}
+    is_own = (old.layout.has_own_files(e.entry) and later.isdisjoint(_files(e.entry)) for e in old.episodes[:same])
+    return next((number for number, own in enumerate(is_own) if not own), same)
+
+
+def _files(entry: Entry) -> list[Path]:
+    return [entry.data, *(clip.path for clip in entry.videos.values())]
+
+
+def own_files(dataset: Dataset, first: int = 0) -> list[Path]:
+    """Those that a rewrite replaces, when it leaves the episodes before `first` alone."""
+    files = [path for episode in dataset.episodes[first:] for path in _files(episode.entry)]
+    files += [*dataset.layout.list_files(), *score_files(dataset.root), STATS, LEDGER, SUMMARY, DERIVED_BY_GROOT]
     return list(dict.fromkeys(files))
 
 
 def _remove_empty_folders(top: Path) -> None:
-    for folder, _, _ in os.walk(top, topdown=False):
+    for folder, _, _ in () if top.is_symlink() else os.walk(top, topdown=False):
         with suppress(OSError):
             Path(folder).rmdir()

@@ -15,10 +15,11 @@ import numpy as np
 from recorder.dataset.clips import copy_file
 from recorder.dataset.compose import Composer
 from recorder.dataset.edit import own_files
-from recorder.dataset.parts import Part
+from recorder.dataset.parts import Part, carry_picture_stats
 from recorder.dataset.reader import Dataset, Episode
-from recorder.dataset.shape import Progress, Tell, common_features, empty_info
+from recorder.dataset.shape import Progress, Tell, common_features, empty_info, require_whole_list
 from recorder.errors import DatasetError, InputError, suggest
+from recorder.meta import layout_v2, layout_v3
 from recorder.meta.info import INFO, MODALITY
 from recorder.meta.layout import layout_type
 from recorder.meta.ledger import REASONS, new_id
@@ -29,6 +30,7 @@ from recorder.writers.plan import Plan
 from recorder.writers.workspace import Workspace, sync
 
 ALL_REASONS = "all"
+_LISTS = (layout_v2.EPISODES, layout_v2.EPISODE_STATS, layout_v2.TASKS, layout_v3.TASKS)  # converters leave old ones
 
 
 @dataclass
@@ -74,15 +76,24 @@ def write(export: Export, output: Path, tell: Tell, progress: Progress = lambda 
         raise InputError("No episode is left to write. `--include REASON` takes discarded ones along.")
     first = export.sources[0]
     datasets = list(dict.fromkeys([*filter(len, export.sources), *(part.episode.dataset for part in export.parts)]))
+    for dataset in datasets:
+        require_whole_list(dataset)
     features = common_features(datasets, tell, export.plain) | export.more_features
     info = empty_info(first.info, features, export.version, tell)
     info.robot_type = next((dataset.info.robot_type for dataset in datasets if dataset.info.robot_type), None)
     modality = next((dataset.modality for dataset in datasets if dataset.modality), None)
     if modality is None and layout_type(export.version).NEEDS_MODALITY:
         modality = _whole_columns(info.features)
+    elif modality is not None:
+        declared = {key for dataset in datasets for key in dataset.features}
+        modality = _without(modality, declared - info.features.keys())
     _make_ids_unique(export.parts)
+    carry_picture_stats(export.parts)
 
-    workspace = Workspace(output.with_name(f".{output.name}.partial"))
+    partial = output.with_name(f".{output.name}.partial")
+    if partial.is_symlink():
+        raise DatasetError(f"{partial} is a link, and the export is made under that name. Remove it.")
+    workspace = Workspace(partial)
     workspace.folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = workspace.writer_lock().acquire(timeout=0)
@@ -131,12 +142,23 @@ def _make_ids_unique(parts: Sequence[Part]) -> None:
 
 def _copy_other_files(source: Dataset, plan: Plan, root: Path, everything: bool) -> None:
     """Its licence, and other tools' files in meta/."""
-    own = {*own_files(source), INFO, MODALITY, DERIVED_BY_GROOT}
+    own = {*own_files(source), INFO, MODALITY, DERIVED_BY_GROOT, *_LISTS}
     for path in (*source.root.glob("LICEN[CS]E*"), *(source.root.glob("meta/[!.]*") if everything else ())):
         name = path.relative_to(source.root)
         if path.is_file() and name not in own:
             copy_file(source.file(name), staged := plan.new_file(), link=False)
             plan.put(root / name, staged)
+
+
+def _without(modality: Modality, gone: Collection[str]) -> Modality:
+    """GR00T fails on an entry whose feature is gone. Its versions differ on which camera a bare name means."""
+    modality = modality.model_copy(deep=True)
+    for name, entry in modality.video.items():
+        entry.original_key = entry.original_key or (name if name.startswith(IMAGE_PREFIX) else IMAGE_PREFIX + name)
+    for entries in (modality.state, modality.action, modality.video, modality.annotation):
+        for name in [name for name, entry in entries.items() if entry.original_key in gone]:
+            del entries[name]
+    return modality
 
 
 def _whole_columns(features: dict[str, Feature]) -> Modality:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from recorder.dataset.reader import Episode
+from recorder.dataset.reader import Dataset, Episode
 from recorder.meta.arrays import Array
 from recorder.meta.ledger import Record
+from recorder.meta.picture_fit import fitted
+
+_FITTED_TOGETHER = 50  # episodes
 
 
 @dataclass
@@ -26,3 +30,26 @@ class Part:
     @property
     def is_whole(self) -> bool:
         return len(self.rows) == len(self.episode)
+
+    @property
+    def is_unchanged(self) -> bool:
+        """In its rows and its entry in the list, and in whether it counts for the statistics."""
+        same = self.extra == self.episode.entry.extra and (self.record.reason is None) == (self.episode.reason is None)
+        return same and self.is_whole and self.task is None and not self.columns
+
+
+def carry_picture_stats(parts: Sequence[Part]) -> None:
+    """Takes over those that another tool stored. Where it stored none, composing decodes a few frames."""
+    by_dataset: dict[Dataset, list[Part]] = {}
+    for part in parts:
+        by_dataset.setdefault(part.episode.dataset, []).append(part)
+    for dataset, its in by_dataset.items():
+        colour = [key for key in dataset.cameras if not dataset.features[key].is_depth]
+        lacking = [(part, key) for part in its for key in colour if key not in part.record.pixels]
+        stored = dataset.layout.episode_stats(colour) if lacking else {}
+        for start in range(0, len(lacking), _FITTED_TOGETHER):
+            batch = lacking[start : start + _FITTED_TOGETHER]
+            histograms = fitted([stored.get(part.episode.index, {}).get(key) for part, key in batch])
+            for (part, key), histogram in zip(batch, histograms, strict=True):
+                if histogram is not None:
+                    part.record.pixels = part.record.pixels | {key: histogram.pack()}

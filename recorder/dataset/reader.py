@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-import threading
-from collections import OrderedDict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+import stat
+from collections.abc import Iterator, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,16 +14,17 @@ import numpy as np
 import pyarrow as pa
 from filelock import Timeout
 
+from recorder.dataset.open_files import OpenFiles
 from recorder.dataset.video import VideoFile
-from recorder.errors import DatasetError, InputError, suggest
+from recorder.errors import BusyError, DatasetError, InputError, suggest
 from recorder.meta.arrays import Array
 from recorder.meta.collection import CollectionInfo
-from recorder.meta.columns import read_parquet, to_numpy
+from recorder.meta.columns import to_numpy
 from recorder.meta.depth import METRES, PIX_FMT
-from recorder.meta.info import DISCARDED, INFO, read_info, read_modality
+from recorder.meta.info import DISCARDED, INFO, MODALITY, read_info, read_modality
 from recorder.meta.labels import Labels
 from recorder.meta.layout import Entry, layout_type
-from recorder.meta.ledger import Record, Verdict, read_ledger
+from recorder.meta.ledger import LEDGER, Record, Verdict, read_ledger
 from recorder.meta.modality import Modality
 from recorder.meta.reconcile import reconcile
 from recorder.meta.schema import IMAGE_PREFIX
@@ -122,26 +122,35 @@ class Episode:
             values = to_numpy(table[name], feature)
         except ValueError:
             path = self.dataset.root / self.entry.data
-            raise DatasetError(f"{path}: {name} does not have its declared shape, {list(feature.shape)}.") from None
+            raise DatasetError(
+                f"{path}: {name} is not {feature.dtype} of shape {list(feature.shape)}, as declared."
+            ) from None
         return values.reshape(-1) if feature.shape == (1,) else values
 
 
 class Dataset:
     """The dataset as it was when opened: open it again after an edit. It can be shared by threads and workers."""
 
+    spoilt: Set[Path] = frozenset()  # files that a repair must not carry over as they are
+
     def __init__(self, root: str | os.PathLike[str]) -> None:
         self.root = Path(root).expanduser().resolve()
         self.holds_discards = self.root.name == DISCARDED.name and (self.root.parent / INFO).exists()
         _settle(Workspace(self.root.parent if self.root.name == DISCARDED.name else self.root))
+        self._folders_inside: set[str] = set()
+        for name in (INFO, MODALITY, LEDGER):
+            self.file(name)
         self.info = read_info(self.root)
         self.layout = layout_type(self.info.codebase_version)(self.root, self.info)
+        for name in self.layout.list_files():
+            self.file(name)
         self.fps = self.info.fps
         self.features = self.info.features
         self.cameras = [key for key, feature in self.features.items() if feature.is_picture]
         entries = self.layout.episodes()
         records = reconcile(self.layout, entries, read_ledger(self.root), self.holds_discards)
         self.episodes = [Episode(self, entry, record) for entry, record in zip(entries, records, strict=True)]
-        self._open = _OpenFiles()
+        self._open = OpenFiles()
 
     def __len__(self) -> int:
         return len(self.episodes)
@@ -174,7 +183,7 @@ class Dataset:
 
     @cached_property
     def discarded(self) -> Dataset | None:
-        return Dataset(self.root / DISCARDED) if (self.root / DISCARDED / INFO).exists() else None
+        return Dataset(self.root / DISCARDED) if self.file(DISCARDED / INFO).exists() else None
 
     @property
     def everything(self) -> list[Episode]:
@@ -182,8 +191,10 @@ class Dataset:
         return [*self.episodes, *(self.discarded or ())]
 
     def find(self, name: str, among_discarded: bool = False) -> Episode:
-        """What a person typed: an id, in either folder, or a number, in one."""
+        """What a person typed: an id, in either folder, or a number, in one; or `discarded/3`."""
         pile, name = self.discarded, name.strip().lower()
+        if pile is not None and name.startswith(f"{DISCARDED}/"):
+            return pile[name.partition("/")[2]]
         if pile is not None and (among_discarded if name.isdecimal() else name in pile._by_name):
             return pile[name]
         return self[name]
@@ -197,21 +208,21 @@ class Dataset:
     def file(self, relative: Path) -> Path:
         """A file that the dataset names. A link may lead out only to the blobs of the Hub's cache."""
         path = self.root / relative
-        real = path.resolve()
-        in_cache = next((above.parent for above in self.root.parents if above.name == "snapshots"), None)
-        if not real.is_relative_to(self.root) and not (in_cache and real.is_relative_to(in_cache / "blobs")):
-            raise DatasetError(f"{path} is a link that leads outside the dataset. Put a copy of the file there.")
+        folder = str(relative).rpartition(os.sep)[0]
+        if folder not in self._folders_inside:
+            self._require_inside(path.parent)
+            self._folders_inside.add(folder)
+        with suppress(OSError):  # whoever opens it says what is wrong
+            if not stat.S_ISREG(path.lstat().st_mode):
+                self._require_inside(path)
+                if path.exists() and not path.is_file():  # opening a pipe would wait for ever
+                    raise DatasetError(f"{path} is not a plain file. Put the file that belongs there in its place.")
         return path
 
     def rows_of(self, entry: Entry, names: Sequence[str] | None) -> pa.Table:
-        path, wanted = self.file(entry.data), None if names is None else tuple(dict.fromkeys([*names, "episode_index"]))
+        path = self.file(entry.data)
         with self._open.for_this_process() as files:
-            if files.table_key != (path, wanted):  # episodes that share a file are usually read one after another
-                files.table, files.table_key = read_parquet(path, wanted), (path, wanted)
-            table = files.table
-        if len(table) != entry.length and "episode_index" in table.column_names:
-            rows = np.flatnonzero(table["episode_index"].to_numpy() == entry.index)
-            table = table.slice(rows[0], rows[-1] - rows[0] + 1) if len(rows) else table.slice(0, 0)
+            table = files.rows_in(path).of_episode(entry, names)
         if len(table) != entry.length:
             raise DatasetError(
                 f"{path} has {len(table)} rows of episode {entry.index}, which is listed with {entry.length}. "
@@ -247,28 +258,13 @@ class Dataset:
 
     @cached_property
     def _by_name(self) -> dict[str, Episode]:
-        return {name: episode for episode in self.episodes for name in (str(episode.index), episode.id)}
+        return {name: episode for episode in self.episodes for name in (str(episode.index), episode.id.lower())}
 
-
-class _OpenFiles:
-    """Left behind by a fork or a pickle, since a child would share their positions with its parent."""
-
-    def __init__(self) -> None:
-        self._pid = os.getpid()
-        self._lock = threading.Lock()
-        self.videos: OrderedDict[Path, VideoFile] = OrderedDict()
-        self.table_key: object = None
-        self.table: pa.Table = None
-
-    def __reduce__(self) -> tuple[type[_OpenFiles], tuple[()]]:
-        return _OpenFiles, ()
-
-    @contextmanager
-    def for_this_process(self) -> Iterator[_OpenFiles]:
-        if self._pid != os.getpid():
-            self._pid, self._lock, self.videos = os.getpid(), threading.Lock(), OrderedDict()
-        with self._lock:
-            yield self
+    def _require_inside(self, path: Path) -> None:
+        real = Path(os.path.realpath(path))
+        in_cache = next((above.parent for above in self.root.parents if above.name == "snapshots"), None)
+        if not real.is_relative_to(self.root) and not (in_cache and real.is_relative_to(in_cache / "blobs")):
+            raise DatasetError(f"{path} is a link that leads outside the dataset. Put a copy of it there.")
 
 
 def _settle(workspace: Workspace) -> None:
@@ -285,3 +281,4 @@ def _settle(workspace: Workspace) -> None:
                 f"A change to {workspace.root} was interrupted, and cannot be finished ({error.strerror}). "
                 "Run `recorder recover` on it, with the right to write."
             ) from None
+    raise BusyError(f"{workspace.root} is being changed by another command. Try again when that has finished.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -29,8 +30,11 @@ def score_files(root: Path) -> list[Path]:
 def read_scores(dataset: Dataset, name: Path) -> tuple[pa.Schema, dict[int, pa.Table]]:
     """By episode number."""
     table = read_parquet(dataset.file(name))
-    if not set(KEYS) <= set(table.column_names):
-        raise DatasetError(f"{dataset.root / name} lacks one of {', '.join(KEYS)}. Move it out of the dataset.")
+    for key in KEYS:
+        if key not in table.column_names or not pa.types.is_integer(table[key].type) or table[key].null_count:
+            raise DatasetError(
+                f"{dataset.root / name} has no column {key} of whole numbers. Move it out of the dataset."
+            )
     numbers = table["episode_index"].to_numpy()
     if np.any(np.diff(numbers) < 0):
         order = np.argsort(numbers, kind="stable")
@@ -49,11 +53,11 @@ def write_scores(path: Path, schema: pa.Schema, episodes: Sequence[pa.Table]) ->
 def carried_scores(parts: Sequence[Part]) -> Iterator[tuple[Path, pa.Schema, list[pa.Table]]]:
     """The score files of a dataset that is made of these parts."""
     sources = list(dict.fromkeys(part.episode.dataset for part in parts))
-    names = {dataset: score_files(dataset.root) for dataset in sources}
+    names = {each: [name for name in score_files(each.root) if name not in each.spoilt] for each in sources}
     for name in dict.fromkeys(name for dataset in sources for name in names[dataset]):
         scores = {dataset: read_scores(dataset, name) for dataset in sources if name in names[dataset]}
         schemas, tables, first_row = [schema for schema, _ in scores.values()], [], 0
-        if any(set(schema.names) != set(schemas[0].names) for schema in schemas):
+        if any(_signals(schema) != _signals(schemas[0]) for schema in schemas):
             raise DatasetError(f"The datasets' {name} hold different signals. Rename one, or score them alike.")
         for number, part in enumerate(parts):
             by_episode = scores[part.episode.dataset][1] if part.episode.dataset in scores else {}
@@ -62,6 +66,10 @@ def carried_scores(parts: Sequence[Part]) -> Iterator[tuple[Path, pa.Schema, lis
             first_row += len(part.rows)
         if tables := [table for table in tables if len(table)]:
             yield name, _with_totals(schemas[0], len(parts), first_row), tables
+
+
+def _signals(schema: pa.Schema) -> dict[str, pa.DataType]:
+    return {field.name: field.type for field in schema if field.name not in KEYS}
 
 
 def _renumbered(table: pa.Table, part: Part, number: int, first_row: int, schema: pa.Schema) -> pa.Table:
@@ -75,7 +83,7 @@ def _renumbered(table: pa.Table, part: Part, number: int, first_row: int, schema
 
 def _with_totals(schema: pa.Schema, episodes: int, frames: int) -> pa.Schema:
     metadata = dict(schema.metadata or {})
-    if DATASET_KEY in metadata:
+    with suppress(KeyError, ValueError, TypeError):  # LeRobot's older file has none, and what is damaged stays so
         totals = {"total_episodes": episodes, "total_frames": frames}
         metadata[DATASET_KEY] = json.dumps(json.loads(metadata[DATASET_KEY]) | totals).encode()
     return schema.with_metadata(metadata)

@@ -23,6 +23,10 @@ _OF_ONE_FORMAT = ("total_videos", "total_chunks", "data_files_size_in_mb", "vide
 def real_features(dataset: Dataset, tell: Tell) -> dict[str, Feature]:
     """Without what is declared and nowhere stored, and with what is stored and not declared."""
     features = {key: feature.model_copy(deep=True) for key, feature in dataset.features.items()}
+    for key, feature in features.items():
+        feature.shape = feature.shape or (1,)
+        if key in STANDARD and not (feature.is_numeric and feature.shape == (1,)):
+            features[key] = STANDARD[key].model_copy()
     if dataset.episodes:
         stored = read_parquet(dataset.file(dataset.episodes[0].entry.data), schema_only=True).schema
         for key, feature in dataset.features.items():
@@ -60,7 +64,18 @@ def common_features(datasets: Sequence[Dataset], tell: Tell, plain: bool = False
             raise DatasetError(
                 f"{datasets[0].root} and {other.root} differ: {'; '.join(differences)}. Keep them as two datasets."
             )
-    return each[0]
+    return each[0] | {
+        "timestamp": max((features["timestamp"] for features in each), key=lambda f: f.dtype == "float64")
+    }
+
+
+def require_whole_list(dataset: Dataset) -> None:
+    """Episodes that are missing from the list would be lost without a word."""
+    if dataset.layout.SHARES_FILES and len(dataset) != dataset.info.total_episodes:
+        raise DatasetError(
+            f"{dataset.root} counts {dataset.info.total_episodes} episodes, and lists {len(dataset)}. "
+            "`recorder check` tells what to do."
+        )
 
 
 def _differences(a: Dataset, first: dict[str, Feature], b: Dataset, second: dict[str, Feature]) -> list[str]:
@@ -121,4 +136,7 @@ def _video(key: str, feature: Feature, fps: float, version: str) -> Feature:
     needed = {"video.height": height, "video.width": width, "video.fps": fps, "video.channels": 1 if is_depth else 3}
     given = {name: value for name, value in feature.video_info.items() if name not in _DEPTH_FLAGS}
     declared = feature.model_dump(exclude={"video_info"})
+    if not (isinstance(feature.names, list) and "height" in feature.names and "width" in feature.names):
+        axes = ["height", "width", "channels"]  # GR00T N1.5 finds the size by these
+        declared["names"] = axes if feature.shape[:2] == (height, width) else [axes[2], *axes[:2]]
     return Feature.model_validate(declared | {"info": needed | given | {layout.DEPTH_FLAG: is_depth}})

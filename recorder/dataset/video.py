@@ -13,6 +13,7 @@ from recorder.errors import DatasetError
 from recorder.meta.arrays import Array
 
 _DECODE_ON = 8  # frames; to one this close ahead, decoding on is quicker than seeking
+_FURTHEST_BACK = 128  # frames
 
 
 @contextmanager
@@ -28,7 +29,7 @@ def open_video(path: Path) -> av.container.InputContainer:
     """As an mp4 whatever it holds: left to guess, FFmpeg would follow a playlist to other files."""
     with reading(path):
         container = av.open(str(path), format="mp4")
-        container.streams.video[0].thread_count = 1
+        container.streams.video[0].codec_context.thread_count = 1
     return container
 
 
@@ -48,14 +49,16 @@ class VideoFile:
 
     def frame_at(self, seconds: float) -> av.VideoFrame:
         wanted, half = self._first + seconds / self._tick_s, 0.5 / self._fps / self._tick_s
+        frame, self._last = self._last, None  # after an error, the next call seeks
         with reading(self.path):
-            at = self._last.pts if self._last else None
-            if at is None or not -half < wanted - at < 2 * half * _DECODE_ON:
-                self._seek(wanted)
-                if self._last and (self._last.pts or 0) > wanted + half:  # with B-frames a seek can land just after
-                    self._seek(wanted - 2 * half * _DECODE_ON)
-            while self._last and (self._last.pts or 0) < wanted - half:
-                self._last = next(self._frames, None)
+            if frame is None or not -half < wanted - (frame.pts or 0) < 2 * half * _DECODE_ON:
+                frame, back = self._seek(wanted), 2 * half * _DECODE_ON
+                # With B-frames, a seek can land on a keyframe that is shown after the wanted frame.
+                while frame and (frame.pts or 0) > wanted + half and back < 2 * half * _FURTHEST_BACK:
+                    frame, back = self._seek(wanted - back), 2 * back
+            while frame and (frame.pts or 0) < wanted - half:
+                frame = next(self._frames, None)
+        self._last = frame
         if self._last is None or abs((self._last.pts or 0) - wanted) > half:
             raise DatasetError(f"{self.path} has no frame at {seconds:.3f} s. `recorder check` tells what to do.")
         return self._last
@@ -66,8 +69,7 @@ class VideoFile:
     def close(self) -> None:
         self._container.close()
 
-    def _seek(self, ticks: float) -> None:
-        self._last = None
+    def _seek(self, ticks: float) -> av.VideoFrame | None:
         self._container.seek(max(0, round(ticks)), stream=self._stream)
         self._frames = self._container.decode(self._stream)
-        self._last = next(self._frames, None)
+        return next(self._frames, None)

@@ -1,6 +1,6 @@
 """Frame columns, between NumPy and Arrow."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -22,39 +22,48 @@ def to_arrow(values: Array, feature: Feature) -> pa.Array:
 
 
 def to_numpy(column: pa.ChunkedArray, feature: Feature) -> Array:
-    """One row a frame, in the stored type."""
-    array = column.combine_chunks()
+    """One row a frame, in the stored type. Raises ValueError if it is not as declared."""
+    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if isinstance(array, pa.ExtensionArray):
         array = array.storage
-    while pa.types.is_nested(array.type):
+    while hasattr(array, "offsets") or isinstance(array, pa.FixedSizeListArray):
         array = array.flatten()
     values: Array = array.to_numpy(zero_copy_only=False)
+    if feature.is_numeric and values.dtype.kind not in "biuf":
+        raise ValueError(f"{array.type} is not a number")
     return values.reshape(len(column), *feature.shape)
 
 
 def conform(columns: Mapping[str, pa.Array], schema: pa.Schema, rows: int) -> pa.Table:
     """A table with exactly the columns and types of a dataset's earlier files: its first file fixes them."""
-    arrays = [
-        columns[field.name].cast(field.type, safe=False) if field.name in columns else pa.nulls(rows, field.type)
-        for field in schema
-    ]
+    arrays = [columns[field.name] if field.name in columns else pa.nulls(rows, field.type) for field in schema]
+    arrays = [a if a.type == kind else a.cast(kind, safe=False) for a, kind in zip(arrays, schema.types, strict=True)]
     return pa.Table.from_arrays(arrays, schema=schema)
 
 
-def read_parquet(path: Path, columns: Sequence[str] | None = None, *, schema_only: bool = False) -> pa.Table:
+def read_parquet(
+    path: Path, columns: Sequence[str] | Callable[[list[str]], list[str]] | None = None, *, schema_only: bool = False
+) -> pa.Table:
+    """`columns` are names, or a function that chooses among the file's."""
     try:
-        with pq.ParquetFile(path) as file:
+        with pq.ParquetFile(str(path), pre_buffer=False) as file:
+            columns = columns(file.schema_arrow.names) if callable(columns) else columns
             return file.schema_arrow.empty_table() if schema_only else file.read(columns, use_threads=False)
     except (pa.ArrowException, OSError) as error:
         raise DatasetError(f"{path} is missing or damaged ({error}). Restore it, or use another folder.") from None
 
 
-def write_parquet(table: pa.Table, sink: Path | pa.NativeFile) -> None:
-    rows = max(1, len(table) // (1 + table.nbytes // _ROW_GROUP_BYTES))
-    pq.write_table(table, sink, use_dictionary=False, write_statistics=False, row_group_size=rows)
+def write_parquet(table: pa.Table, path: Path) -> None:
+    with pa.output_stream(str(path), compression=None, buffer_size=1 << 16) as file:
+        _write(table, file)
 
 
 def parquet_bytes(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    write_parquet(table, sink)
+    _write(table, sink)
     return bytes(sink.getvalue())
+
+
+def _write(table: pa.Table, sink: pa.NativeFile) -> None:
+    rows = max(1, len(table) // (1 + table.nbytes // _ROW_GROUP_BYTES))
+    pq.write_table(table, sink, use_dictionary=False, write_statistics=False, row_group_size=rows)

@@ -27,6 +27,12 @@ def _check_template(template: str) -> str:
     return template
 
 
+def _check_picture(feature: Feature) -> Feature:
+    if feature.is_picture and (len(feature.shape) != 3 or not isinstance(feature.video_info, dict)):
+        raise ValueError("a camera needs a shape of three numbers, and its info must be an object")
+    return feature
+
+
 Template = Annotated[str, AfterValidator(_check_template)]
 
 
@@ -43,7 +49,7 @@ class Info(BaseModel):
     splits: dict[str, Any] = {}
     data_path: Template | None = None
     video_path: Template | None = None
-    features: dict[str, Feature]
+    features: dict[str, Annotated[Feature, AfterValidator(_check_picture)]]
     # GR00T's extras. LeRobot erases them when it rewrites this file; the ledger brings them back.
     discarded_episode_indices: list[int] | None = None
     script_config: Any = None

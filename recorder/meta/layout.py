@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,8 @@ from typing import Any, ClassVar
 from recorder.errors import DatasetError
 from recorder.meta.info import INFO, Info, inside
 from recorder.meta.stats import Stats
+
+_MOST = 2**53
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,11 @@ class Entry:
     data: Path
     videos: dict[str, Clip]
     extra: dict[str, Any] = field(default_factory=dict)  # whatever else its line or row in the list holds
+
+    def __post_init__(self) -> None:
+        counts, starts = (self.index, self.length, self.first_row), [clip.start_s for clip in self.videos.values()]
+        if not all(0 <= number < _MOST for number in (*counts, *starts)):
+            raise ValueError(f"episode {self.index} has a number out of range")
 
 
 @dataclass(frozen=True)
@@ -75,6 +82,7 @@ class Layout(ABC):
         self.info = info
         self.is_afresh = False
         self._new_tasks: dict[int, str] = {}
+        self._task_numbers: dict[str, int] | None = None
 
     def start_afresh(self) -> None:
         """Ignores the files at the root: what is added will replace them."""
@@ -86,21 +94,27 @@ class Layout(ABC):
 
     def task_indices(self, texts: Iterable[str]) -> dict[str, int]:
         """By text. Adds the tasks that are new."""
-        indices = {text: index for index, text in reversed(self.tasks.items())}
-        new = [text for text in dict.fromkeys(texts) if text not in indices]
-        for index, text in enumerate(new, max(self.tasks, default=-1) + 1):
-            self.tasks[index] = self._new_tasks[index] = text
-            indices[text] = index
+        if self._task_numbers is None:
+            self._task_numbers = {text: index for index, text in reversed(self.tasks.items())}
+        numbers, wanted = self._task_numbers, dict.fromkeys(texts)
+        if new := [text for text in wanted if text not in numbers]:
+            for index, text in enumerate(new, max(self.tasks, default=-1) + 1):
+                self.tasks[index] = self._new_tasks[index] = text
+                numbers[text] = index
         self.info.total_tasks = len(self.tasks)
-        return indices
+        return {text: numbers[text] for text in wanted}
+
+    def keep(self, entries: list[Entry]) -> bool:
+        """Begins afresh with the first episodes that are at the root, as they are listed there, if they all are."""
+        if not self._keep(len(entries)):
+            return False
+        self._count(len(entries), sum(entry.length for entry in entries))
+        return True
 
     def add(self, new: NewEpisode) -> Entry:
         """Gives the next episode its number and its files."""
         entry = self._add(new)
-        self.info.total_episodes += 1
-        self.info.total_frames += new.length
-        if self.info.splits.keys() <= {"train"}:
-            self.info.splits = {"train": f"0:{self.info.total_episodes}"}
+        self._count(1, new.length)
         return entry
 
     def changes(self) -> list[Change]:
@@ -118,6 +132,19 @@ class Layout(ABC):
     def episodes(self) -> list[Entry]: ...
 
     @abstractmethod
+    def episode_stats(self, keys: Collection[str]) -> dict[int, dict[str, Any]]:
+        """What is stored of these features' statistics, by episode. Unchecked, and without what cannot be read."""
+
+    @abstractmethod
+    def own_place(self, index: int) -> dict[str, int]:
+        """What fills the path templates for this episode, when each episode has files of its own."""
+
+    def has_own_files(self, entry: Entry) -> bool:
+        place = self.own_place(entry.index)
+        clips = {key: Clip(self._video_file(key, **place)) for key in entry.videos}
+        return entry.data == self._data_file(**place) and entry.videos == clips
+
+    @abstractmethod
     def list_files(self) -> list[Path]:
         """Those that list the episodes and the tasks."""
 
@@ -133,10 +160,19 @@ class Layout(ABC):
     def _read_tasks(self) -> dict[int, str]: ...
 
     @abstractmethod
+    def _keep(self, episodes: int) -> bool: ...
+
+    @abstractmethod
     def _add(self, new: NewEpisode) -> Entry: ...
 
     @abstractmethod
     def _changes(self) -> Iterator[Change]: ...
+
+    def _count(self, episodes: int, frames: int) -> None:
+        self.info.total_episodes += episodes
+        self.info.total_frames += frames
+        if self.info.splits.keys() <= {"train"}:
+            self.info.splits = {"train": f"0:{self.info.total_episodes}"}
 
     def _data_file(self, **place: int) -> Path:
         return self._fill(self.info.data_path or self.DATA_PATH, **place)
@@ -156,6 +192,10 @@ class Layout(ABC):
             f"{self.root / INFO} counts {self.info.total_episodes} episodes, but their list ends at {listed}: "
             "the program that wrote it did not finish. `recorder check --repair` mends it."
         )
+
+
+def task_list(stored: object) -> list[str]:
+    return [str(task) for task in (stored if isinstance(stored, list) else [stored] if stored else [])]
 
 
 def layout_type(version: str) -> type[Layout]:

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from recorder.errors import DatasetError
-from recorder.meta.columns import conform, parquet_bytes, read_parquet
+from recorder.meta.columns import parquet_bytes, read_parquet
+from recorder.meta.episode_rows import Row, RowBuffer
 from recorder.meta.info import Info
-from recorder.meta.layout import Change, Clip, Entry, Layout, NewEpisode
+from recorder.meta.layout import Change, Clip, Entry, Layout, NewEpisode, task_list
 from recorder.meta.stats import Stats
 
 TASKS = Path("meta/tasks.parquet")
@@ -37,7 +37,6 @@ _TASK_IS_INDEX = {
 
 _OWN_COLUMN = re.compile(r"(data|videos|stats|meta/episodes)/.*|episode_index|tasks|length|dataset_\w+_index|__.*")
 
-Row = dict[str, Any]
 Place = dict[str, int]
 
 
@@ -49,8 +48,8 @@ def _prefixed(prefix: str, values: dict[str, Any]) -> Row:
     return {f"{prefix}/{name}": value for name, value in values.items()}
 
 
-def _without_stats(table: pa.Table) -> list[str]:
-    return [name for name in table.column_names if not name.startswith("stats/")]
+def _without_stats(names: list[str]) -> list[str]:
+    return [name for name in names if not name.startswith("stats/")]
 
 
 class LayoutV3(Layout):
@@ -61,7 +60,7 @@ class LayoutV3(Layout):
 
     def __init__(self, root: Path, info: Info) -> None:
         super().__init__(root, info)
-        self._new_rows: list[Row] = []
+        self._new_rows = RowBuffer()
 
     @staticmethod
     def stats_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -70,8 +69,24 @@ class LayoutV3(Layout):
     def episodes(self) -> list[Entry]:
         rows: list[Row] = []
         for path in self._episode_files():
-            rows += read_parquet(path, _without_stats(read_parquet(path, schema_only=True))).to_pylist()
+            rows += read_parquet(path, _without_stats).to_pylist()
         return [self._entry(row) for row in rows[: self.info.total_episodes]]  # rows past the total are not committed
+
+    def episode_stats(self, keys: Collection[str]) -> dict[int, dict[str, Any]]:
+        def wanted(names: list[str]) -> list[str]:
+            return ["episode_index", *(n for n in names if n.removeprefix("stats/").rpartition("/")[0] in keys)]
+
+        found: dict[int, dict[str, Any]] = {}
+        for path in self._episode_files():
+            for row in read_parquet(path, wanted).to_pylist():
+                stats = found[row.pop("episode_index")] = {}
+                for column, value in row.items():
+                    key, _, name = column.removeprefix("stats/").rpartition("/")
+                    stats.setdefault(key, {})[name] = value
+        return found
+
+    def own_place(self, index: int) -> Place:
+        return dict(zip(("chunk_index", "file_index"), divmod(index, self.info.chunks_size), strict=True))
 
     def list_files(self) -> list[Path]:
         return [TASKS, *(path.relative_to(self.root) for path in self._episode_files())]
@@ -90,7 +105,17 @@ class LayoutV3(Layout):
         text = next((name for name in ("task", "__index_level_0__") if name in table.column_names), None)
         if text is None or "task_index" not in table.column_names:
             raise DatasetError(f"{self.root / TASKS} holds no task text. Restore it, or use another folder.")
-        return dict(zip(table["task_index"].to_pylist(), table[text].to_pylist(), strict=True))
+        tasks = list(zip(table["task_index"].to_pylist(), table[text].to_pylist(), strict=True))
+        if not all(isinstance(number, int) and isinstance(task, str) for number, task in tasks):
+            raise DatasetError(f"{self.root / TASKS} must hold a number and a text in each row. Restore it.")
+        return dict(tasks)
+
+    def _keep(self, episodes: int) -> bool:
+        tables = [read_parquet(path) for path in self._episode_files()]
+        if any(table.schema != tables[0].schema for table in tables):
+            return False
+        self._tail = self._after(None), pa.concat_tables(tables).slice(0, episodes)
+        return True
 
     def _add(self, new: NewEpisode) -> Entry:
         last, first_row = self._last_row(), self.info.total_frames
@@ -104,10 +129,11 @@ class LayoutV3(Layout):
                 prefix, place if place and video.shares_last_file else self._unused(key, self._after(place))
             )
             row |= _prefixed(prefix, {"from_timestamp": float(video.start_s), "to_timestamp": end_s})
-        entry = self._entry(row | dict(new.extra))
+        row |= {name: value for name, value in new.extra.items() if not _OWN_COLUMN.fullmatch(name)}
+        entry = self._entry(row)
         for key, stat in new.stats.items():
             row |= _prefixed(f"stats/{key}", stat)
-        self._new_rows.append(row | dict(new.extra))
+        self._new_rows.add(row)
         return entry
 
     def _changes(self) -> Iterator[Change]:
@@ -116,18 +142,13 @@ class LayoutV3(Layout):
         if self._new_tasks:
             tasks = pa.table({"task_index": list(self.tasks), "task": list(self.tasks.values())})
             yield Change(TASKS, parquet_bytes(tasks.replace_schema_metadata({"pandas": json.dumps(_TASK_IS_INDEX)})))
-        if not self._new_rows:
+        if not self._new_rows.last and not (self.is_afresh and self._tail):
             return
         place, table = self._tail or (self._after(None), None)
-        if table is not None and len(table) >= EPISODES_PER_FILE:
+        if table is not None and len(table) >= EPISODES_PER_FILE and not self.is_afresh:
             place, table = self._after(place), table.slice(0, 0)
-        rows = [row | _prefixed("meta/episodes", place) for row in self._new_rows]
-        added = {name: pa.array([row.get(name) for row in rows]) for name in dict.fromkeys(chain(*rows))}
-        if table is None:
-            table = pa.table(added)
-        else:
-            table = pa.concat_tables([table, conform(added, table.schema, len(rows))]).combine_chunks()
-        self._tail, self._new_rows = (place, table), []
+        table = self._new_rows.after(table, _prefixed("meta/episodes", place), widen=self.is_afresh)
+        self._tail, self._new_rows = (place, table), RowBuffer()
         yield Change(Path(EPISODES.format(**place)), parquet_bytes(table))
 
     @cached_property
@@ -140,10 +161,12 @@ class LayoutV3(Layout):
         return {"chunk_index": chunk, "file_index": file}, read_parquet(paths[-1])
 
     def _last_row(self) -> Row | None:
-        if self._new_rows:
-            return self._new_rows[-1]
-        rows: list[Row] = self._tail[1][-1:].select(_without_stats(self._tail[1])).to_pylist() if self._tail else []
-        listed = rows[0].get("episode_index", -1) + 1 if rows else 0
+        if self._new_rows.last:
+            return self._new_rows.last
+        rows: list[Row] = (
+            self._tail[1][-1:].select(_without_stats(self._tail[1].column_names)).to_pylist() if self._tail else []
+        )
+        listed = self._entry(rows[0]).index + 1 if rows else 0
         if listed != self.info.total_episodes:
             raise self._miscounted(listed)
         return rows[0] if rows else None
@@ -153,9 +176,7 @@ class LayoutV3(Layout):
         return sorted(path for path in found if re.fullmatch(r"chunk-\d+/file-\d+", f"{path.parent.name}/{path.stem}"))
 
     def _after(self, place: Place | None) -> Place:
-        size = self.info.chunks_size
-        chunk, file = divmod(place["chunk_index"] * size + place["file_index"] + 1 if place else 0, size)
-        return {"chunk_index": chunk, "file_index": file}
+        return self.own_place(place["chunk_index"] * self.info.chunks_size + place["file_index"] + 1 if place else 0)
 
     def _unused(self, key: str, place: Place) -> Place:
         """From this video file on. After an edit by another tool, the last episode's need not be the last."""
@@ -175,7 +196,9 @@ class LayoutV3(Layout):
             extra = {
                 name: value for name, value in row.items() if value is not None and not _OWN_COLUMN.fullmatch(name)
             }
-            index, tasks = row["episode_index"], row["tasks"] or []
-            return Entry(index, row["length"], tasks, row["dataset_from_index"], data, videos, extra)
+            index, length, first_row = (int(row[name]) for name in ("episode_index", "length", "dataset_from_index"))
+            return Entry(index, length, task_list(row["tasks"]), first_row, data, videos, extra)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise DatasetError(f"{self.root}/meta/episodes is damaged ({error}). Restore that table.") from None
         except KeyError as column:
             raise DatasetError(f"{self.root}/meta/episodes has no column {column}. Restore that table.") from None

@@ -16,7 +16,8 @@ from recorder.meta.ledger import Record
 def reconcile(layout: Layout, entries: list[Entry], ledger: dict[int, Record], all_discarded: bool) -> list[Record]:
     """The list of flags in `info.json` wins while it exists, since people and other tools edit it."""
     listed = layout.info.discarded_episode_indices  # None once LeRobot has erased it
-    flagged, records, unknown = set(listed or ()), [], _unknown_record(layout)
+    flagged, records, unknown = set(listed or ()), list[Record](), _unknown_record(layout)
+    ids = set()
     in_step = True  # after one episode that is not as the ledger has it, the numbers may all have moved
     for entry in entries:
         known = ledger.get(entry.index)
@@ -26,6 +27,9 @@ def reconcile(layout: Layout, entries: list[Entry], ledger: dict[int, Record], a
         else:
             place = {"id": _derived_id(layout, entry), "episode_index": entry.index, "length": entry.length}
             record = unknown.model_copy(update=place)
+        if record.id in ids:  # edits go by id, and would take one episode for the other
+            record.id = _derived_id(layout, entry, len(records))
+        ids.add(record.id)
         if all_discarded or listed is not None:
             record.reason = (record.reason or "flagged") if all_discarded or entry.index in flagged else None
         records.append(record)
@@ -42,8 +46,8 @@ def _unknown_record(layout: Layout) -> Record:
     return record
 
 
-def _derived_id(layout: Layout, entry: Entry) -> str:
+def _derived_id(layout: Layout, entry: Entry, *more: int) -> str:
     """The same at every reading, until an edit writes it down."""
     path = layout.root / entry.data
-    facts = [entry.index, entry.length, entry.tasks, path.stat().st_size if path.exists() else 0]
+    facts = [entry.index, entry.length, entry.tasks, path.stat().st_size if path.exists() else 0, *more]
     return "e" + hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:12]

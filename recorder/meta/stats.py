@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import base64
 import zlib
+from collections.abc import Mapping
 from math import prod
 from typing import Any
 
@@ -20,14 +21,15 @@ Stats = dict[str, list[Any]]
 Floats = NDArray[np.float64]
 
 QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
+_NAMES = ("min", "max", "mean", "std", *QUANTILES)
 _SHARES = np.array(list(QUANTILES.values()))
 _SKETCH_SIZE = 2000  # exact up to this many rows; beyond, the rank error is under 0.15% at 99% confidence
 
 
-def _named(columns: list[Floats], quantiles: Floats, count: int, shape: tuple[int, ...]) -> Stats:
-    named = dict(zip(("min", "max", "mean", "std", *QUANTILES), [*columns, *quantiles], strict=True))
-    stats = {name: np.nan_to_num(values, posinf=0, neginf=0).reshape(shape).tolist() for name, values in named.items()}
-    return stats | {"count": [count]}
+def _named(table: Floats, count: int, shape: tuple[int, ...]) -> Stats:
+    """`table` has a row for each of _NAMES."""
+    rows = np.where(np.isfinite(table), table, 0).reshape(len(_NAMES), *shape).tolist()
+    return dict(zip(_NAMES, rows, strict=True), count=[count])
 
 
 def _flat(values: NDArray[Any], shape: tuple[int, ...]) -> Floats:
@@ -35,21 +37,43 @@ def _flat(values: NDArray[Any], shape: tuple[int, ...]) -> Floats:
 
 
 def _finite_columns(flat: Floats) -> list[Floats]:
-    columns = np.ascontiguousarray(flat.T)
+    """Each sorted."""
+    columns = np.array(flat.T, order="C")
+    columns.sort()
     return list(columns) if np.isfinite(columns).all() else [column[np.isfinite(column)] for column in columns]
 
 
+def _exact(series: Floats) -> Floats:
+    """A row for each of _NAMES, and a column for each row of `series`, which this sorts."""
+    if not series.shape[1]:
+        return np.zeros((len(_NAMES), len(series)))
+    series.sort()
+    if not np.isfinite(series[:, [0, -1]]).all():
+        return np.hstack([_exact(row[np.isfinite(row)][None]) for row in series])
+    places = _SHARES * (series.shape[1] - 1)
+    low, high = series[:, np.floor(places).astype(int)], series[:, np.ceil(places).astype(int)]
+    with np.errstate(over="ignore", invalid="ignore"):
+        quantiles = low + (high - low) * (places % 1)
+        return np.vstack([series[:, 0], series[:, -1], series.mean(axis=1), series.std(axis=1), quantiles.T])
+
+
+def table_stats(columns: Mapping[str, NDArray[Any]], shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Stats]:
+    """`shapes` are those of each column's statistics: a row's, or the end of it, to pool the axes before."""
+    alike: dict[int, dict[str, NDArray[Any]]] = {}  # those of one length are sorted and summed together
+    for key, values in columns.items():
+        flat = values.reshape(-1, prod(shapes[key]))
+        alike.setdefault(len(flat), {})[key] = flat.T
+    stats = {}
+    for group in alike.values():
+        table, start = _exact(np.ascontiguousarray(np.concatenate(list(group.values()), dtype=np.float64))), 0
+        for key, series in group.items():
+            stats[key] = _named(table[:, start : start + len(series)], len(columns[key]), shapes[key])
+            start += len(series)
+    return {key: stats[key] for key in columns}
+
+
 def column_stats(values: NDArray[Any], shape: tuple[int, ...] | None = None) -> Stats:
-    """`shape` is that of each statistic: a row's, or the end of it, to pool the axes before."""
-    shape = shape or values.shape[1:]
-    flat = _flat(values, shape)
-    finite = np.isfinite(flat)
-    if finite.all():
-        quantiles = np.quantile(flat, _SHARES, axis=0)
-    else:
-        each = [np.quantile(column, _SHARES) if len(column) else 0 * _SHARES for column in _finite_columns(flat)]
-        quantiles = np.transpose(each)
-    return _named(Moments.of(flat).summary(), quantiles, len(values), shape)
+    return table_stats({"": values}, {"": shape or values.shape[1:]})[""]
 
 
 class Moments:
@@ -94,11 +118,11 @@ class RunningColumn:
         flat = _flat(values, self.shape)
         self.moments = self.moments.merged(Moments.of(flat))
         for sketch, column in zip(self.sketches, _finite_columns(flat), strict=True):
-            sketch.update(column.copy())  # the binding wants a writable array of its own
+            sketch.update(column)  # several times quicker for values that come in order
 
     def stats(self) -> Stats:
         quantiles = np.transpose([self._quantiles(sketch) for sketch in self.sketches])
-        return _named(self.moments.summary(), quantiles, self.rows, self.shape)
+        return _named(np.vstack([*self.moments.summary(), quantiles]), self.rows, self.shape)
 
     @staticmethod
     def _quantiles(sketch: Any) -> Floats:
@@ -156,7 +180,7 @@ class Histogram:
         std = np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1))
         low, high = levels[(shares > 0).argmax(axis=1)], levels[::-1][(shares[:, ::-1] > 0).argmax(axis=1)]
         quantiles = levels[(shares.cumsum(axis=1) >= _SHARES[:, None, None]).argmax(axis=2)]
-        return _named([low, high, mean, std], quantiles, self.rows, (len(self.counts), 1, 1))
+        return _named(np.vstack([low, high, mean, std, quantiles]), self.rows, (len(self.counts), 1, 1))
 
     def pack(self) -> str:
         counts = base64.b64encode(zlib.compress(self.counts.astype("<f4").tobytes())).decode()

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import msgpack
+import numpy as np
 
 from recorder.meta.arrays import Array
 from recorder.meta.info import Info
@@ -18,6 +19,7 @@ from recorder.meta.stats import Histogram, RunningColumn, Stats
 
 SUMMARY = Path("meta/recorder/summary.msgpack")
 _VERSION = 1
+_BATCH_VALUES = 1_000_000
 
 
 def _fingerprint(info: Info) -> list[object]:
@@ -29,20 +31,25 @@ class Summary:
         self._stats_shape = layout_type(info.codebase_version).stats_shape
         self._columns: dict[str, RunningColumn] = {}
         self._cameras: dict[str, Histogram] = {}
+        self._waiting: dict[str, list[Array]] = {}  # adding many episodes at once costs little more than one
+        self._waiting_values = 0
 
     def add(self, columns: Mapping[str, Array], cameras: Mapping[str, Histogram]) -> None:
         for key, values in columns.items():
-            if key not in self._columns:
-                self._columns[key] = RunningColumn(self._stats_shape(values.shape[1:]))
-            self._columns[key].add(values)
+            self._waiting.setdefault(key, []).append(values)
+            self._waiting_values += values.size
+        if self._waiting_values > _BATCH_VALUES:
+            self._catch_up()
         for key, histogram in cameras.items():
             self._cameras.setdefault(key, Histogram(depth=histogram.depth)).add(histogram)
 
     def stats(self) -> dict[str, Stats]:
+        self._catch_up()
         columns = {key: column.stats() for key, column in self._columns.items()}
         return columns | {key: camera.stats() for key, camera in self._cameras.items()}
 
     def pack(self, info: Info) -> bytes:
+        self._catch_up()
         columns = {key: column.pack() for key, column in self._columns.items()}
         cameras = {key: [camera.pack(), camera.rows] for key, camera in self._cameras.items()}
         body = msgpack.packb([columns, cameras])
@@ -51,14 +58,32 @@ class Summary:
     @classmethod
     def load(cls, root: Path, info: Info) -> Summary | None:
         """None unless it describes the dataset as it is now."""
+        return cls.unpack(read_summary(root), info)
+
+    @classmethod
+    def unpack(cls, content: bytes, info: Info) -> Summary | None:
         summary = cls(info)
         try:
-            fingerprint, checksum, body = msgpack.unpackb((root / SUMMARY).read_bytes())
+            fingerprint, checksum, body = msgpack.unpackb(content)
             if fingerprint != _fingerprint(info) or checksum != zlib.crc32(body):
                 return None
             columns, cameras = msgpack.unpackb(body)
             summary._columns = {key: RunningColumn.unpack(packed) for key, packed in columns.items()}
             summary._cameras = {key: Histogram.unpack(*packed) for key, packed in cameras.items()}
-        except (OSError, ValueError, TypeError):
+        except (ValueError, TypeError):
             return None
         return summary
+
+    def _catch_up(self) -> None:
+        for key, batch in self._waiting.items():
+            if key not in self._columns:
+                self._columns[key] = RunningColumn(self._stats_shape(batch[0].shape[1:]))
+            self._columns[key].add(np.concatenate(batch))
+        self._waiting, self._waiting_values = {}, 0
+
+
+def read_summary(root: Path) -> bytes:
+    try:
+        return (root / SUMMARY).read_bytes()
+    except OSError:
+        return b""

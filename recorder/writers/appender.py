@@ -10,20 +10,21 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pydantic_core import to_json
 
 from recorder.meta.arrays import Array
 from recorder.meta.collection import CollectionInfo
 from recorder.meta.columns import conform, read_parquet, to_arrow, write_parquet
 from recorder.meta.info import INFO, MODALITY, STATS, Info, json_bytes
-from recorder.meta.layout import NewEpisode, Placement, layout_type
+from recorder.meta.layout import Entry, NewEpisode, Placement, layout_type
 from recorder.meta.ledger import HEADER, LEDGER, Record
 from recorder.meta.modality import Modality
-from recorder.meta.stats import Histogram, column_stats
-from recorder.meta.summary import SUMMARY, Summary
+from recorder.meta.stats import Histogram, table_stats
+from recorder.meta.summary import SUMMARY, Summary, read_summary
 from recorder.writers.episode import Contents
 from recorder.writers.plan import Plan
 from recorder.writers.stills import read_stills, stills_metadata
-from recorder.writers.survey import survey
+from recorder.writers.survey import summarise, survey
 from recorder.writers.workspace import make_folder
 
 STRAYS = Path(".strays")
@@ -41,6 +42,10 @@ class Rows:
     videos: dict[str, tuple[Path | None, Placement]] = field(default_factory=dict)  # staged, unless the file is shared
     histograms: dict[str, Histogram] = field(default_factory=dict)
     extra: dict[str, Any] = field(default_factory=dict)
+
+
+def place_for_stray(root: Path, path: Path) -> Path:
+    return root / STRAYS / f"{path}.{secrets.token_hex(3)}"
 
 
 def add_to_ledger(plan: Plan, root: Path, records: Iterable[Record], afresh: bool = False) -> None:
@@ -62,6 +67,7 @@ class Appender:
         self._new_records: list[Record] = []
         self._schema: pa.Schema | None = None
         self._summary = Summary(info)
+        self.packed_summary = b""  # as last read or flushed
 
     @classmethod
     def afresh(cls, root: Path, info: Info, all_discarded: bool) -> Appender:
@@ -78,7 +84,8 @@ class Appender:
         if last is None:
             return self
         self._schema = read_parquet(root / last.data, schema_only=True).schema
-        summary = Summary.load(root, info)
+        self.packed_summary = read_summary(root)
+        summary = Summary.unpack(self.packed_summary, info)
         if summary is None:
             on_slow(f"Reading the {info.total_episodes} episodes in {root} once, for their statistics.")
             summary, records, self._new_records = survey(self.layout, all_discarded)
@@ -87,6 +94,20 @@ class Appender:
                 self._restore_extras(record)
         self._summary = summary
         return self
+
+    def keep(self, entries: list[Entry], records: list[Record], summaries: Iterable[bytes]) -> bool:
+        """Begins afresh with the first episodes at the root, whose files stay. False if they must be written anew.
+
+        Their rows are read again unless one of the packed `summaries` covers exactly them.
+        """
+        if not self.layout.keep(entries):
+            return False
+        self._schema = read_parquet(self.root / entries[-1].data, schema_only=True).schema
+        self.info.discarded_episode_indices = [record.episode_index for record in records if record.reason is not None]
+        summary = next(filter(None, (Summary.unpack(packed, self.info) for packed in summaries)), None)
+        self._summary = summary or summarise(self.layout, entries, records, self._all_discarded)
+        self._new_records = list(records)
+        return True
 
     def add(self, plan: Plan, contents: Contents, record: Record) -> None:
         """A newly recorded episode."""
@@ -99,13 +120,12 @@ class Appender:
         rows.videos = {key: (contents.videos[key], Placement()) for key in self.info.videos}
         rows.histograms = contents.histograms
         self.describe(record)
-        self.add_rows(plan, rows, record)
+        self.add_rows(plan, rows, record, self._clear)
 
-    def add_rows(self, plan: Plan, rows: Rows, record: Record) -> None:
-        """Fills in the record's number, length and summaries."""
+    def add_rows(self, plan: Plan, rows: Rows, record: Record, clear: Callable[[Path], None]) -> Entry:
+        """Fills in the record's number, length and summaries. `clear` deals with what lies where a file is to go."""
         features, numeric = self.info.features, rows.numeric
-        shape_of = self.layout.stats_shape
-        stats = {key: column_stats(values, shape_of(features[key].shape)) for key, values in numeric.items()}
+        stats = table_stats(numeric, {key: self.layout.stats_shape(features[key].shape) for key in numeric})
         stats |= {key: histogram.stats() for key, histogram in rows.histograms.items()}
         placements = {key: placement for key, (_, placement) in rows.videos.items()}
         entry = self.layout.add(NewEpisode(rows.length, rows.tasks, stats, placements, rows.extra))
@@ -117,19 +137,21 @@ class Appender:
         write_parquet(conform(arrays, self._schema, entry.length), staged_rows := plan.new_file())
         files = {entry.videos[key].path: staged for key, (staged, _) in rows.videos.items() if staged}
         for path, staged in ({entry.data: staged_rows} | files).items():
-            self._clear(path)
+            clear(path)
             plan.put(self.root / path, staged)
 
         record.episode_index, record.length = entry.index, entry.length
-        record.pixels = {key: histogram.pack() for key, histogram in rows.histograms.items()}
-        spoilt = {key: ~np.isfinite(values).reshape(entry.length, -1).all(axis=1) for key, values in numeric.items()}
-        record.non_finite = {key: int(each.sum()) for key, each in spoilt.items() if each.any()}
+        record.pixels = {key: record.pixels.get(key) or histogram.pack() for key, histogram in rows.histograms.items()}
+        finite = {key: np.isfinite(values) for key, values in numeric.items() if values.dtype.kind == "f"}
+        spoilt = {key: ~each.reshape(entry.length, -1).all(axis=1) for key, each in finite.items() if not each.all()}
+        record.non_finite = {key: int(each.sum()) for key, each in spoilt.items()}
         self._new_records.append(record)
         if record.reason is None or self._all_discarded:
             self._summary.add(numeric, rows.histograms)
         if record.reason is not None:
             self.info.discarded_episode_indices = [*(self.info.discarded_episode_indices or ()), entry.index]
         self._restore_extras(record)
+        return entry
 
     def describe(self, record: Record) -> None:
         """`info.json` shows the newest collection info and script config that were given."""
@@ -150,8 +172,9 @@ class Appender:
             plan.write(root / MODALITY, json_bytes(modality.model_dump(mode="json", exclude_none=True)))
         if self._new_records:
             add_to_ledger(plan, root, self._new_records, afresh=self.layout.is_afresh)
-            plan.write(root / SUMMARY, self._summary.pack(info))
-            plan.write(root / STATS, json_bytes(self.layout.whole_set_stats(self._summary.stats())))
+            self.packed_summary = self._summary.pack(info)
+            plan.write(root / SUMMARY, self.packed_summary)
+            plan.write(root / STATS, to_json(self.layout.whole_set_stats(self._summary.stats()), indent=4) + b"\n")
             plan.delete(root / DERIVED_BY_GROOT)
             self._new_records = []
         plan.write(root / INFO, json_bytes(info.model_dump(mode="json")))
@@ -174,7 +197,7 @@ class Appender:
 
     def _clear(self, path: Path) -> None:
         """A file where the next episode belongs is from another tool's crash, and may be all there is of a take."""
-        if not self.layout.is_afresh and (self.root / path).exists():
-            aside = self.root / STRAYS / f"{path}.{secrets.token_hex(3)}"
+        if (self.root / path).exists():
+            aside = place_for_stray(self.root, path)
             make_folder(aside.parent)
             (self.root / path).rename(aside)

@@ -11,6 +11,7 @@ import os
 import secrets
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from pathlib import Path
 from typing import Literal
 
@@ -39,13 +40,14 @@ class Plan:
         self._workspace = workspace
         self._root = workspace.root
         self._steps: dict[str, Step] = {}  # one a target: a deletion, repeated after a crash, would take its new file
-        self._checked: dict[Path, Path] = {}
+        self._checked: dict[str, str] = {}  # folders, and their way from the root
+        self._names = count()
         self.folder = workspace.stage / secrets.token_hex(6)
         make_folder(self.folder)
 
     def new_file(self) -> Path:
         """Somewhere to stage a file. It has no suffix, since LeRobot counts every .parquet and .mp4 under the root."""
-        return self.folder / secrets.token_hex(6)
+        return self.folder / str(next(self._names))
 
     def put(self, target: Path, staged: Path) -> None:
         self._add(Step(do="put", target=self._relative(target), staged=self._relative(staged)))
@@ -70,6 +72,13 @@ class Plan:
 
     def delete(self, target: Path) -> None:
         self._add(Step(do="delete", target=self._relative(target)))
+
+    def spare(self, target: Path) -> None:
+        """Takes back its deletion."""
+        self._steps.pop(self._relative(target), None)
+
+    def touches(self, target: Path) -> bool:
+        return self._relative(target) in self._steps
 
     def commit(self) -> None:
         steps = list(self._steps.values())
@@ -96,20 +105,25 @@ class Plan:
         return staged
 
     def _relative(self, path: Path) -> str:
-        if path.parent not in self._checked:  # a folder of a dataset from elsewhere may be a link
-            if not path.parent.resolve().is_relative_to(self._root):
-                raise DatasetError(f"{path.parent} leads outside the dataset. Put a copy of that folder there.")
-            self._checked[path.parent] = path.parent.relative_to(self._root)
-        return (self._checked[path.parent] / path.name).as_posix()
+        folder, _, name = str(path).rpartition(os.sep)
+        if folder not in self._checked:  # a folder of a dataset from elsewhere may be a link
+            if not Path(os.path.realpath(folder)).is_relative_to(self._root):
+                raise DatasetError(f"{folder} leads outside the dataset. Put a copy of that folder there.")
+            self._checked[folder] = "".join(f"{part}/" for part in path.parent.relative_to(self._root).parts)
+        return self._checked[folder] + name
+
+
+def _sync_each(files: list[Path]) -> None:
+    for file in files:
+        sync(file)
 
 
 def _sync_all(files: list[Path]) -> None:
     if len(files) < _MANY_FILES:
-        for file in files:
-            sync(file)
+        _sync_each(files)
     else:  # syncs that wait together share one write of the filesystem's journal
         with ThreadPoolExecutor(16) as pool:
-            list(pool.map(sync, files))
+            list(pool.map(_sync_each, (files[start::16] for start in range(16))))
 
 
 def finish_plan(workspace: Workspace) -> bool:
@@ -132,25 +146,31 @@ def finish_plan(workspace: Workspace) -> bool:
     return True
 
 
+def _folder_of(step: Step) -> str:
+    return step.target.rpartition("/")[0]
+
+
 def _carry_out(workspace: Workspace, steps: list[Step]) -> None:
-    root = workspace.root
+    root, made = workspace.root, set()
     for step in steps:
-        target, staged = root / step.target, root / step.staged
+        target, staged = f"{root}/{step.target}", f"{root}/{step.staged}"  # a Path for each would double the cost
         if step.do == "delete":
-            target.unlink(missing_ok=True)
-        elif not staged.exists():
+            Path(target).unlink(missing_ok=True)
+        elif not os.access(staged, os.F_OK):
             continue  # done before the crash
         elif step.do == "put":
-            make_folder(target.parent)
-            staged.replace(target)
+            if (folder := _folder_of(step)) not in made:
+                make_folder(root / folder)
+                made.add(folder)
+            os.replace(staged, target)  # noqa: PTH105
         else:
             with os.fdopen(os.open(target, os.O_WRONLY | os.O_NOFOLLOW), "wb") as file:
                 file.seek(step.offset)
-                file.write(staged.read_bytes())
+                file.write(Path(staged).read_bytes())
                 file.truncate()
                 os.fsync(file.fileno())
-    for folder in {(root / step.target).parent for step in steps}:
-        if folder.exists():
-            sync(folder)
+    for folder in set(map(_folder_of, steps)):
+        if (root / folder).exists():
+            sync(root / folder)
     workspace.plan.unlink()
     sync(workspace.folder)

@@ -44,6 +44,8 @@ class Store:
         self._pile = workspace.root / DISCARDED
         self._tell = tell
         self._appenders: dict[Path, Appender] = {}
+        # By folder, from before its last episode. With it, taking that one out again rereads no rows.
+        self.earlier_summaries: dict[Path, bytes] = {}
 
     @property
     def episodes(self) -> int:
@@ -85,6 +87,7 @@ class Store:
                 empty.describe(record)
                 empty.flush(plan, template.modality)
             appender = self._appender(root, template)
+            self.earlier_summaries[root] = appender.packed_summary
             appender.add(plan, contents, record)
             appender.flush(plan, template.modality)
             for path in used:
@@ -98,6 +101,7 @@ class Store:
     def forget(self) -> None:
         """After a change that was made by other means, or that failed."""
         self._appenders.clear()
+        self.earlier_summaries = {}
 
     def _appender(self, root: Path, template: Template) -> Appender:
         if root not in self._appenders:

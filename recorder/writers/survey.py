@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from contextlib import suppress
 from functools import lru_cache
 from itertools import groupby, islice
@@ -28,30 +29,38 @@ _SAMPLES = 3  # frames of each episode and camera
 def survey(layout: Layout, count_discarded: bool) -> tuple[Summary, list[Record], list[Record]]:
     """The summary, every episode's record, and those of the records that the ledger lacks."""
     entries, ledger = layout.episodes(), read_ledger(layout.root)
-    records, summary = reconcile(layout, entries, ledger, count_discarded), Summary(layout.info)
+    records = reconcile(layout, entries, ledger, count_discarded)
     for entry, record in zip(entries, records, strict=True):
-        unknown = [key for key in _countable(layout.info) if key not in record.pixels]
-        record.pixels = record.pixels | {key: _sample_episode(layout, entry, key).pack() for key in unknown}
-
-    counted = [pair for pair in zip(entries, records, strict=True) if count_discarded or pair[1].reason is None]
-    for _, record in counted:
-        summary.add({}, {key: Histogram.unpack(packed, record.length) for key, packed in record.pixels.items()})
-    for _, sharing in groupby((entry for entry, _ in counted), lambda entry: entry.data):
-        _add_rows(summary, layout, list(sharing))
+        episode_histograms(layout, entry, record, layout.info, entry.length)
+    summary = summarise(layout, entries, records, count_discarded)
     return summary, records, [record for record in records if record != ledger.get(record.episode_index)]
 
 
+def summarise(layout: Layout, entries: list[Entry], records: list[Record], count_discarded: bool) -> Summary:
+    summary = Summary(layout.info)
+    counted = [pair for pair in zip(entries, records, strict=True) if count_discarded or pair[1].reason is None]
+    for entry, record in counted:
+        summary.add({}, episode_histograms(layout, entry, record, layout.info, entry.length))
+    for _, sharing in groupby((entry for entry, _ in counted), lambda entry: entry.data):
+        _add_rows(summary, layout, list(sharing))
+    return summary
+
+
 def episode_histograms(layout: Layout, entry: Entry, record: Record, wanted: Info, rows: int) -> dict[str, Histogram]:
-    """From the ledger where it has them, and otherwise from a few frames."""
+    """From the record where it has them, and otherwise from a few frames, which then go into the record."""
     histograms = {}
-    for key in _countable(wanted):
-        known = record.pixels.get(key)
-        histograms[key] = Histogram.unpack(known, rows) if known else _sample_episode(layout, entry, key)
-        histograms[key].rows = rows
+    for key in countable(wanted):
+        try:
+            histograms[key] = Histogram.unpack(record.pixels[key], rows)
+        except (KeyError, ValueError, zlib.error):
+            histograms[key] = _sample_episode(layout, entry, key)
+            histograms[key].rows = rows
+            record.pixels = record.pixels | {key: histograms[key].pack()}
     return histograms
 
 
-def _countable(info: Info) -> list[str]:
+def countable(info: Info) -> list[str]:
+    """The cameras that have statistics."""
     return [key for key, f in info.features.items() if f.is_picture and (f.is_depth or not f.is_video or 3 in f.shape)]
 
 
@@ -74,7 +83,7 @@ def _add_rows(summary: Summary, layout: Layout, entries: list[Entry]) -> None:
     table = read_parquet(path, list(numeric))
     try:
         columns = {key: to_numpy(table[key], numeric[key]) for key in table.column_names}
-        wanted = np.isin(columns["episode_index"].ravel(), [entry.index for entry in entries])
+        wanted = np.isin(columns["episode_index"].ravel(), [entry.index for entry in entries], kind="sort")
     except (ValueError, KeyError) as error:
         raise DatasetError(f"{path} does not match the declared features ({error}). Use another folder.") from None
     if wanted.any():
@@ -90,7 +99,7 @@ def _sample(root: Path, clip: Clip, seconds: float, depth: DepthScale | None) ->
     """Keyframes spread over the clip. A video that cannot be read is no reason to refuse new episodes."""
     histogram = Histogram(depth=depth)
     with suppress(av.FFmpegError, IndexError), av.open(str(root / clip.path), format="mp4") as video:
-        video.streams.video[0].thread_count = 1
+        video.streams.video[0].codec_context.thread_count = 1
         for n in range(_SAMPLES):
             video.seek(round((clip.start_s + seconds * (n + 0.5) / _SAMPLES) * av.time_base))
             for frame in islice(video.decode(video=0), 1):

@@ -107,9 +107,9 @@ class VideoWriter:
         self._container = av.open(str(file) if isinstance(file, Path) else file, "w", format="mp4")
         stream = self._container.add_stream(spec.encoder, spec.fps, dict(spec.options))
         self._stream = cast("av.VideoStream", stream)
-        self._stream.width, self._stream.height = spec.size
-        self._stream.pix_fmt = spec.pix_fmt
         context = self._stream.codec_context
+        context.width, context.height = spec.size
+        context.pix_fmt = spec.pix_fmt
         if not spec.depth:
             context.colorspace, context.color_range = _BT601, _LIMITED_RANGE
         context.thread_count = 1  # cameras are encoded side by side instead

@@ -1,0 +1,61 @@
+"""Times one edit for each line of standard input, with our tools or LeRobot's. Imports are done beforehand."""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+Tools = dict[str, Callable[..., object]]
+
+
+def ours() -> Tools:
+    from recorder.dataset import export
+    from recorder.dataset.edit import editing
+    from recorder.dataset.reader import Dataset
+
+    def remove(sources: list[str], _: str, episodes: list[int]) -> None:
+        with editing(sources[0]) as editor:
+            editor.apply(discard={editor.dataset[number].id: "operator" for number in episodes})
+
+    def merge(sources: list[str], output: str, _: object) -> None:
+        datasets = [Dataset(source) for source in sources]
+        parts = [part for dataset in datasets for part in export.choose(dataset, None, ())]
+        export.write(export.Export(datasets, parts, "v3.0"), Path(output), lambda _: None)
+
+    return {"remove": remove, "merge": merge, "convert": merge}
+
+
+def lerobot() -> Tools:
+    from lerobot.datasets.dataset_tools import delete_episodes, merge_datasets
+    from lerobot.datasets.lerobot_dataset import LeRobotDataset
+    from lerobot.scripts.convert_dataset_v21_to_v30 import convert_dataset
+
+    def remove(sources: list[str], output: str, episodes: list[int]) -> None:
+        delete_episodes(LeRobotDataset("local/bench", root=sources[0]), episodes, Path(output))
+
+    def merge(sources: list[str], output: str, _: object) -> None:
+        merge_datasets([LeRobotDataset("local/bench", root=source) for source in sources], "local/all", Path(output))
+
+    def convert(sources: list[str], output: str, _: object) -> None:
+        convert_dataset("local/bench", root=sources[0], push_to_hub=False)
+        Path(sources[0]).rename(output)
+
+    return {"remove": remove, "merge": merge, "convert": convert}
+
+
+def cpu_s() -> float:
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+
+if __name__ == "__main__":
+    events, sys.stdout = sys.stdout, sys.stderr
+    tools = {"ours": ours, "lerobot": lerobot}[sys.argv[1]]()
+    for line in sys.stdin:
+        name, *arguments = json.loads(line)
+        began, used = time.perf_counter(), cpu_s()
+        tools[name](*arguments)
+        cost = {"seconds": time.perf_counter() - began, "cpu_s": cpu_s() - used}
+        print(json.dumps({"event": "done"} | cost), file=events, flush=True)
