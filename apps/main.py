@@ -10,9 +10,11 @@ from recorder.errors import RecorderError
 
 COMMANDS = (
     "bridge",
+    "check",
     "demo",
     "discard",
     "export",
+    "info",
     "merge",
     "probe",
     "profiles",

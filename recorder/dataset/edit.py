@@ -16,9 +16,9 @@ from recorder.dataset.parts import Part, carry_picture_stats
 from recorder.dataset.reader import Dataset
 from recorder.dataset.scores import score_files
 from recorder.dataset.shape import Progress, Tell, common_features, empty_info, require_whole_list
+from recorder.dataset.untouched import count_untouched
 from recorder.errors import DatasetError, InputError
-from recorder.meta.info import DISCARDED, INFO, MODALITY, STATS, Info, read_info
-from recorder.meta.layout import Entry
+from recorder.meta.info import DISCARDED, INFO, MODALITY, STATS, read_info
 from recorder.meta.ledger import LEDGER, Record, read_ledger
 from recorder.meta.summary import SUMMARY, Summary, read_summary
 from recorder.meta.text import check_task
@@ -202,12 +202,12 @@ class Editor:
         gone = {task for part in parts if part.task is not None for task in part.episode.tasks[:1]}
         gone -= {task for part in parts if part.task is None for task in part.episode.tasks}
         tasks = [text for _, text in sorted(like.tasks.items()) if text not in gone]
-        composer = Composer(plan, root, info, all_discarded=root != self.dataset.root, link=True)
+        composer = Composer(plan, root, info, all_discarded=root != self._store.workspace.root, link=True)
         summary, kept = b"", 0
         if old is not None:
             summary = read_summary(root) if keep_start else b""
             if Summary.unpack(summary, old.info):  # then no other tool has written since we did
-                kept = _settled(old, parts, info, tasks)
+                kept = count_untouched(old, parts, info, tasks)
                 kept *= composer.keep(parts[:kept], (summary, self._store.earlier_summaries.get(root, b"")))
             for path in own_files(old, kept):
                 plan.delete(root / path)
@@ -215,30 +215,9 @@ class Editor:
         return summary if kept == len(like) else b""
 
 
-def _settled(old: Dataset, parts: Sequence[Part], info: Info, tasks: list[str]) -> int:
-    """How many of the first parts are in `old` already, just as they would be written."""
-    form = {"features", "data_path", "video_path", "chunks_size"}
-    if old.info.model_dump(include=form) != info.model_dump(include=form):
-        return 0
-    if old.tasks != dict(enumerate(dict.fromkeys(tasks))):
-        return 0
-    same = 0
-    for part, episode in zip(parts, old, strict=False):
-        if part.episode is not episode or episode.index != same or not part.is_unchanged:
-            break
-        same += 1
-    later = {path for episode in old.episodes[same:] for path in _files(episode.entry)}
-    is_own = (old.layout.has_own_files(e.entry) and later.isdisjoint(_files(e.entry)) for e in old.episodes[:same])
-    return next((number for number, own in enumerate(is_own) if not own), same)
-
-
-def _files(entry: Entry) -> list[Path]:
-    return [entry.data, *(clip.path for clip in entry.videos.values())]
-
-
 def own_files(dataset: Dataset, first: int = 0) -> list[Path]:
     """Those that a rewrite replaces, when it leaves the episodes before `first` alone."""
-    files = [path for episode in dataset.episodes[first:] for path in _files(episode.entry)]
+    files = [path for episode in dataset.episodes[first:] for path in episode.entry.files]
     files += [*dataset.layout.list_files(), *score_files(dataset.root), STATS, LEDGER, SUMMARY, DERIVED_BY_GROOT]
     return list(dict.fromkeys(files))
 

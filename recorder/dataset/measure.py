@@ -12,6 +12,7 @@ import numpy as np
 from recorder.dataset.groups import Group
 from recorder.meta.arrays import Array
 from recorder.meta.measures import Measures, Motion, View
+from recorder.meta.modality import section_of
 
 Thumbnails = dict[int, Array]  # by row, in order
 
@@ -65,7 +66,7 @@ def _clean(values: Array) -> Array:
 
 
 def _motion(name: str, column: str, values: Array) -> Motion:
-    jump = 0.0 if _SPIKY.search(f"{name} {column}") else _jump(values)
+    jump = _jump(values) if section_of(column) and not _SPIKY.search(f"{name} {column}") else 0.0
     return Motion(column=column, span=_short(np.ptp(values, axis=0).max()), jump=_short(jump))
 
 

@@ -1,0 +1,36 @@
+import json
+import sys
+from pathlib import Path
+
+import click
+
+from . import options
+from .printing import print_all
+from .progress import progress, tell
+
+
+@click.command()
+@options.folder
+@click.option("--deep", is_flag=True, help="Decode every frame, and not only a few of each episode.")
+@click.option("--repair", is_flag=True, help="Rebuild from the episodes that can be read. Deletes nothing.")
+@options.json_output
+def check(folder: Path, deep: bool, repair: bool, as_json: bool) -> None:
+    """Find what would break or mislead training, and say which trainers can use a dataset.
+
+    The exit status is 1 if it has a fault. Poor takes are warnings.
+    """
+    from recorder.dataset.check import run
+    from recorder.dataset.check.show import render
+
+    if repair:
+        with progress("Repairing") as step:
+            repaired, set_aside = run.repair(folder, tell, deep=deep, progress=step)
+    with progress("Checking") as step:
+        report = run.check(folder, deep=deep, progress=step)
+    if repair:
+        report.repaired, report.set_aside = repaired, set_aside
+    if as_json:
+        click.echo(json.dumps(report.model_dump()))
+    else:
+        print_all(render(report, str(folder)))
+    sys.exit(not report.sound)

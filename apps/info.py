@@ -1,0 +1,23 @@
+import json
+from pathlib import Path
+
+import click
+
+from . import options
+from .printing import print_all
+
+
+@click.command()
+@options.folder
+@click.option("--episodes", is_flag=True, help="List each one too, with its number and id.")
+@options.json_output
+def info(folder: Path, episodes: bool, as_json: bool) -> None:
+    """Summarise a dataset: episodes, tasks, cameras, discards and stream health."""
+    from recorder.dataset.overview import overview, render
+    from recorder.dataset.reader import Dataset
+
+    facts = overview(Dataset(folder), episodes)
+    if as_json:
+        click.echo(json.dumps(facts))
+    else:
+        print_all(render(facts, str(folder)))

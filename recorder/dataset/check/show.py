@@ -1,0 +1,116 @@
+"""A report, for a person."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+from pathlib import PurePosixPath
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from recorder.dataset.check.findings import SET_ASIDE, Finding, Report
+from recorder.teleop.text import counted, printable
+
+_SHOWN = 4  # of one kind of finding
+_SHOWN_RANGES = 8
+_MARKS = {"fault": ("✗", "red"), "warning": ("!", "yellow"), "repaired": ("✓", "green")}
+
+
+def render(report: Report, folder: str) -> Iterator[RenderableType]:
+    """`folder` is the dataset as the person named it."""
+
+    def command(text: str) -> Text:
+        return Text(printable(re.sub(r"\bDIR\b", lambda _: shlex.quote(folder), text)), "cyan")
+
+    facts = f"  {report.version}, {counted(report.episodes, 'episode')}, {report.frames:,} frames"
+    yield Text.assemble((printable(folder), "bold"), (facts if report.version else "", "dim"))
+    if report.repaired:
+        yield Text("\nRepaired", "bold")
+        for findings in _alike(report.repaired):
+            yield _block("repaired", list(_lines(findings)))
+    if lost := _episodes([finding.episode for finding in report.repaired if finding.remedy == SET_ASIDE]):
+        yield Text(f"  {lost} had to be set aside. The rest are renumbered, and keep their ids.", "yellow")
+    if report.set_aside:
+        place = PurePosixPath(*PurePosixPath(next(iter(report.set_aside.values()))).parts[:2])
+        yield Text(printable(f"  Kept {counted(len(report.set_aside), 'file')} as found, in {folder}/{place}."), "dim")
+    counts = {level: sum(finding.level == level for finding in report.findings) for level in ("fault", "warning")}
+    for level in (level for level, count in counts.items() if count):
+        yield Text(f"\n{level.capitalize()}s", "bold")
+        alike = sorted(_alike(f for f in report.findings if f.level == level), key=lambda each: each[0].remedy)
+        for remedy, sharing in groupby(alike, lambda each: each[0].remedy):
+            yield from (_block(level, list(_lines(findings))) for findings in sharing)
+            yield _grid([(Text("    →", "dim"), command(remedy))])
+    if report.trainers:
+        yield Text("\nTrainers", "bold")
+        yield from _trainers(report, command)
+    found = " and ".join(counted(count, level) for level, count in counts.items() if count)
+    verdict = ("Sound", "bold green") if report.sound else ("Not sound", "bold red")
+    yield Text.assemble("\n", verdict, f": {found}." if found else ".")
+
+
+def ranges(numbers: Iterable[int]) -> str:
+    """Such as `0-3, 7`."""
+    ordered = sorted(set(numbers))
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0])]
+    shown = ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs[:_SHOWN_RANGES])
+    rest = sum(map(len, runs[_SHOWN_RANGES:]))
+    return f"{shown} and {rest} more" if rest else shown
+
+
+def _trainers(report: Report, command: Callable[[str], Text]) -> Iterator[Table]:
+    alike: dict[tuple[str | None, str | None], list[str]] = defaultdict(list)
+    for name, state in sorted(report.trainers.items(), key=lambda pair: not pair[1].ready):
+        alike[state.why, state.command].append(name)
+    for (why, commands), names in alike.items():
+        mark = Text("  ✗", "red") if why else Text("  ✓", "green")
+        yield _grid([(mark, Text.assemble((", ".join(names), "bold"), printable(f": {why or 'ready'}")))])
+        if commands:
+            yield _grid((Text("    →", "dim"), command(step)) for step in commands.split(" && "))
+
+
+def _alike(findings: Iterable[Finding]) -> list[list[Finding]]:
+    kinds: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
+    for finding in findings:
+        kinds[finding.code, finding.remedy, finding.message if finding.code == "take" else ""].append(finding)
+    return list(kinds.values())
+
+
+def _lines(findings: Sequence[Finding]) -> Iterator[Text]:
+    same: dict[tuple[str | None, str], list[int | None]] = defaultdict(list)
+    for finding in findings:
+        same[finding.file, finding.message].append(finding.episode)
+    said = list(same.items())
+    shown = len(said) if len(said) <= _SHOWN + 1 else _SHOWN
+    for (file, message), episodes in said[:shown]:
+        where = _episodes(episodes)
+        yield Text.assemble(
+            (f"{where}: " if where else "", "bold"), printable(f"{file} {message}" if file else message)
+        )
+    if rest := [episode for _, episodes in said[shown:] for episode in episodes]:
+        where = _episodes(rest)
+        yield Text(f"and {len(rest)} more like it{f', in {where.lower()}' if where else ''} (--json lists all)", "dim")
+
+
+def _episodes(episodes: Sequence[int | None]) -> str:
+    numbers = {number for number in episodes if number is not None}
+    return f"Episode{'s' * (len(numbers) > 1)} {ranges(numbers)}" if numbers else ""
+
+
+def _block(level: str, lines: Sequence[Text]) -> Table:
+    mark, colour = _MARKS[level]
+    return _grid((Text("" if line.style else f"  {mark}", colour), line) for line in lines)
+
+
+def _grid(rows: Iterable[tuple[Text, Text]]) -> Table:
+    """Marks, and text that wraps clear of them."""
+    table = Table.grid(padding=(0, 1))
+    table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    return table

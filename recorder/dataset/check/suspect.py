@@ -1,0 +1,101 @@
+"""A dataset that may be broken, and what has been found in it so far."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from recorder.dataset.check.findings import GROOTS, REPAIR, SET_ASIDE, TRAINERS, Finding
+from recorder.dataset.check.listing import ListingV2, ListingV3
+from recorder.dataset.open_files import OpenFiles
+from recorder.dataset.reader import Dataset, Episode
+from recorder.errors import DatasetError
+from recorder.meta.info import DISCARDED, INFO, MODALITY, read_info, read_modality
+from recorder.meta.layout import Entry
+from recorder.meta.ledger import HEADER, LEDGER, read_ledger, readable_records
+from recorder.meta.reconcile import reconcile
+
+
+def holds_discards(root: Path) -> bool:
+    return root.name == DISCARDED.name and (root.parent / INFO).exists()
+
+
+class Suspect(Dataset):
+    """It opens whatever has a valid `info.json`, and writes nothing. Its `episodes` are those given to `admit`."""
+
+    layout: ListingV2 | ListingV3
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.holds_discards = holds_discards(root)
+        self._folders_inside = set()
+        for name in (INFO, MODALITY, LEDGER):
+            self.file(name)
+        self.info = read_info(root)
+        self.is_v3 = self.info.codebase_version == "v3.0"
+        self.layout = (ListingV3 if self.is_v3 else ListingV2)(root, self.info)
+        for name in self.layout.list_files():
+            self.file(name)
+        self.fps, self.features = self.info.fps, self.info.features
+        self.cameras = [key for key, feature in self.features.items() if feature.is_picture]
+        self.findings: list[Finding] = []
+        self.lost: set[int] = set()  # episodes that cannot be read as they should be
+        self.listed = self.layout.episodes()
+        self.entries = {entry.index: entry for entry in reversed(self.listed)}  # corrected as the rows are read
+        self.episodes, self.discarded, self._open = [], None, OpenFiles()
+        try:
+            self.modality = read_modality(root)
+        except DatasetError as error:
+            self.modality = None
+            self.fault("modality", self._cause(error, MODALITY), MODALITY, remedy="Mend it", blocks=GROOTS)
+        self._check_ledger()
+
+    def fault(
+        self,
+        code: str,
+        message: str,
+        file: Path | None = None,
+        episode: int | None = None,
+        *,
+        remedy: str = REPAIR,
+        blocks: tuple[str, ...] = TRAINERS,
+    ) -> None:
+        self.warn(code, message, file, episode, remedy=remedy)
+        self.findings[-1].level, self.findings[-1].blocks = "fault", blocks
+
+    def warn(
+        self, code: str, message: str, file: Path | None = None, episode: int | None = None, *, remedy: str = REPAIR
+    ) -> None:
+        name = file.as_posix() if file else None
+        self.findings.append(
+            Finding(level="warning", code=code, message=message, episode=episode, file=name, remedy=remedy)
+        )
+
+    def lose(self, code: str, message: str, file: Path, episode: int) -> None:
+        self.lost.add(episode)
+        self.fault(code, message, file, episode, remedy=SET_ASIDE)
+
+    def obstacle(self, file: Path) -> tuple[str, str] | None:
+        """The code and message, if the file cannot even be opened."""
+        try:
+            return None if self.file(file).is_file() else ("missing", "is missing")
+        except (DatasetError, RuntimeError):
+            return "link", "is a link that leads outside the dataset"
+
+    def admit(self) -> None:
+        entries: list[Entry] = [self.entries[index] for index in sorted(self.entries)]
+        ledger = {record.episode_index: record for record in readable_records(self.root)}
+        records = reconcile(self.layout, entries, ledger, self.holds_discards)
+        self.episodes = [Episode(self, e, r) for e, r in zip(entries, records, strict=True) if e.index not in self.lost]
+
+    def _check_ledger(self) -> None:
+        try:
+            read_ledger(self.root)
+        except DatasetError as error:
+            with (self.root / LEDGER).open("rb") as lines:
+                is_ours = lines.readline().strip() == HEADER.strip()
+            remedy = REPAIR if is_ours else "Upgrade the recorder, or move that file away"
+            self.fault("ledger", self._cause(error, LEDGER), LEDGER, remedy=remedy, blocks=())
+
+    def _cause(self, error: DatasetError, file: Path) -> str:
+        """The error, less the file that it begins with and the advice that it ends with."""
+        return str(error).removeprefix(str(self.root / file)).rpartition(". ")[0].lstrip(", ")
