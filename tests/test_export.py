@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recorder import Dataset, DatasetWriter, RecorderError
-from recorder.dataset import export
+from recorder.dataset import export, lossless
 from recorder.meta.picture_fit import fitted
 from recorder.meta.schema import scalar
 from recorder.meta.stats import Histogram
@@ -96,6 +96,18 @@ def test_only_an_episode_that_cannot_stand_alone_is_encoded_again_and_no_picture
     source, (first, _, third) = packets(next(root.rglob("*.mp4"))), map(packets, sorted(out.rglob("*.mp4")))
     assert encoder == "libx265" or first == source[:8]  # x265's groups are open, and lean on the next keyframe
     assert third[0] not in source
+
+
+def test_an_encoder_that_is_not_exact_is_not_trusted(root, out, monkeypatch):
+    monkeypatch.setitem(lossless._ENCODERS, "h264", [("libx264", {"qp": "1"}), ("libx264", {"preset": "none such"})])
+    with pytest.raises(RecorderError, match="keeps this h264 video exactly"):
+        command("export", shared_files(root, "libx264"), "--output", out, "--episodes", 2)
+    assert not out.exists()
+
+
+def test_timestamps_off_the_grid_are_put_on_it(real_data, out):
+    assert "timestamps of 1 episodes" in command("export", real_data / "gr1_sim_v20", "--output", out, "--episodes", 3)
+    assert np.array_equal(Dataset(out)[0]["timestamp"], np.arange(412) / 20)
 
 
 def test_discards_are_left_out_unless_included(root, out, tmp_path):

@@ -5,23 +5,14 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import closing
-from fractions import Fraction
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import av
-from av.video.frame import PictureType
 
-from recorder.dataset.video import VideoFile, open_video, reading
+from recorder.dataset.lossless import encode_again
+from recorder.dataset.video import open_video, reading
 from recorder.errors import DatasetError
-
-# For the rare clip that does not start on a keyframe. Several times larger, but an edit must not cost quality.
-_LOSSLESS = {
-    "h264": ("libx264", {"qp": "0", "preset": "veryfast"}),
-    "hevc": ("libx265", {"preset": "ultrafast", "x265-params": "lossless=1:log-level=none:open-gop=0"}),
-    "av1": ("libsvtav1", {"preset": "10", "svtav1-params": "lossless=1"}),
-}
 
 
 def copy_file(source: Path, target: Path, link: bool) -> None:
@@ -52,7 +43,7 @@ class Cutter:
             self._open = source, open_video(source)
         try:
             if not _copy_packets(self._open[1], source, target, start_s, frames, fps):
-                _encode_again(source, target, start_s, frames, fps)
+                encode_again(source, target, start_s, frames, fps)
         except av.FFmpegError as error:
             raise DatasetError(f"An episode cannot be cut out of {source}: {error.strerror}.") from None
 
@@ -98,28 +89,3 @@ def _packets(video: av.container.InputContainer, source: Path, ticks: int) -> It
     with reading(source):
         video.seek(ticks, stream=video.streams.video[0])
         yield from video.demux(video=0)
-
-
-def _encode_again(source: Path, target: Path, start_s: float, frames: int, fps: float) -> None:
-    os.environ.setdefault("SVT_LOG", "1")
-    with open_video(source) as video:
-        codec = video.streams.video[0].codec_context
-        name, rate = codec.codec.canonical_name, Fraction(fps).limit_denominator(1001)
-        colours = codec.color_primaries, codec.color_trc
-    if name not in _LOSSLESS:
-        raise DatasetError(f"{source} is {name}, and an episode in it does not start on a keyframe. It cannot be cut.")
-    encoder, options = _LOSSLESS[name]
-    with closing(VideoFile(source, fps)) as reader, av.open(str(target), "w", format="mp4") as output:
-        stream = cast("av.VideoStream", output.add_stream(encoder, rate, options | {"g": "6", "bf": "0"}))
-        first = reader.frame_at(start_s)
-        context = stream.codec_context
-        context.width, context.height, context.pix_fmt = first.width, first.height, first.format.name
-        context.colorspace, context.color_range = first.colorspace, first.color_range
-        context.color_primaries, context.color_trc = colours
-        for row in range(frames):
-            frame = reader.frame_at(start_s + row / fps)
-            stored = frame.pts, frame.time_base
-            frame.pts, frame.time_base, frame.pict_type = row, 1 / rate, PictureType.NONE
-            output.mux(stream.encode(frame))
-            frame.pts, frame.time_base = stored  # the reader goes by them
-        output.mux(stream.encode(None))

@@ -26,16 +26,27 @@ from recorder.writers.appender import Appender, Rows, place_for_stray
 from recorder.writers.plan import Plan
 from recorder.writers.survey import episode_histograms
 
+_TOLERANCE_S = 1e-4  # LeRobot's, between a row and its frame
 _VIDEOS_AHEAD = 24  # of those being copied or cut; more would only make the progress shown wrong
 
 
 class Composer:
-    def __init__(self, plan: Plan, root: Path, info: Info, *, all_discarded: bool = False, link: bool = False) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        root: Path,
+        info: Info,
+        *,
+        all_discarded: bool = False,
+        link: bool = False,
+        mend_time: bool = False,
+    ) -> None:
         """`info` is that of the dataset while it is empty. Whatever `root` holds now is ignored."""
         self._plan, self._root, self._info, self._link = plan, root, info, link
         self._appender = Appender.afresh(root, info, all_discarded)
         self._features = info.columns | info.stills
-        self._kept = 0
+        self._kept, self._mend_time = 0, mend_time
+        self.retimed = 0  # episodes whose timestamps `mend_time` put on the grid
 
     def keep(self, parts: Sequence[Part], summaries: Iterable[bytes]) -> bool:
         """Leaves the files of these first parts alone, which are at `root` just as `write` would make them."""
@@ -121,8 +132,11 @@ class Composer:
         frames = np.arange(length).reshape(-1, 1)
         numeric |= {"frame_index": frames, "index": frames + info.total_frames}
         numeric["episode_index"] = np.full_like(frames, info.total_episodes)
+        grid = (frames / info.fps).astype(info.features["timestamp"].dtype)
         if "timestamp" not in numeric or not part.is_whole:
-            numeric["timestamp"] = (frames / info.fps).astype(info.features["timestamp"].dtype)
+            numeric["timestamp"] = grid
+        elif self._mend_time and not (abs(numeric["timestamp"] - grid) < _TOLERANCE_S).all():
+            numeric["timestamp"], self.retimed = grid, self.retimed + 1
         return Rows(length, self._retask(part, numeric), numeric, others, extra=part.extra)
 
     def _retask(self, part: Part, columns: dict[str, Array]) -> list[str]:

@@ -105,9 +105,11 @@ def write(export: Export, output: Path, tell: Tell, progress: Progress = lambda 
             with closing(Plan(workspace)) as plan:
                 _copy_other_files(first, plan, workspace.root, everything=len(export.sources) == 1)
                 tasks = [text for _, text in sorted(first.tasks.items())]
-                composer, done = Composer(plan, workspace.root, info, link=export.link), count(1)
+                composer, done = Composer(plan, workspace.root, info, link=export.link, mend_time=True), count(1)
                 composer.write(export.parts, modality, tasks, lambda: progress(next(done), len(export.parts)))
                 plan.commit()
+            if composer.retimed:
+                tell(f"Set the timestamps of {composer.retimed} episodes to frame_index / fps, as LeRobot needs.")
             shutil.rmtree(workspace.folder)
             _require_free(output, export.sources)
             workspace.root.rename(output)

@@ -34,6 +34,10 @@ class Entry:
     videos: dict[str, Clip]
     extra: dict[str, Any] = field(default_factory=dict)  # whatever else its line or row in the list holds
 
+    @property
+    def files(self) -> list[Path]:
+        return [self.data, *(clip.path for clip in self.videos.values())]
+
     def __post_init__(self) -> None:
         counts, starts = (self.index, self.length, self.first_row), [clip.start_s for clip in self.videos.values()]
         if not all(0 <= number < _MOST for number in (*counts, *starts)):
@@ -141,8 +145,9 @@ class Layout(ABC):
 
     def has_own_files(self, entry: Entry) -> bool:
         place = self.own_place(entry.index)
-        clips = {key: Clip(self._video_file(key, **place)) for key in entry.videos}
-        return entry.data == self._data_file(**place) and entry.videos == clips
+        names = [(self.info.data_path or self.DATA_PATH).format(**place)]
+        names += [(self.info.video_path or self.VIDEO_PATH).format(video_key=key, **place) for key in entry.videos]
+        return names == list(map(str, entry.files)) and not any(clip.start_s for clip in entry.videos.values())
 
     @abstractmethod
     def list_files(self) -> list[Path]:

@@ -98,7 +98,7 @@ def contents(root, pictures=True):
     return found
 
 
-def shared_files(root: Path, encoder, lengths=(8, 5, 11)):
+def shared_files(root: Path, encoder, lengths=(8, 5, 11), options=None):
     """v3.0, with one data file and one video with B-frames. Keyframes are 8 apart; the third starts between two."""
     starts = np.cumsum([0, *lengths])
     write(root, *map(range, starts, starts[1:]), vcodec=encoder)
@@ -108,7 +108,7 @@ def shared_files(root: Path, encoder, lengths=(8, 5, 11)):
         path.unlink()
     pq.write_table(rows, files[0])
     with av.open(str(root / f"videos/{CAMERA}/chunk-000/file-000.mp4"), "w") as video:
-        stream = video.add_stream(encoder, 30, B_FRAMES[encoder])
+        stream = video.add_stream(encoder, 30, options or B_FRAMES[encoder])
         stream.codec_context.height, stream.codec_context.width, _ = frame(0)[CAMERA].shape
         for number in range(starts[-1]):
             noise = np.random.default_rng(number).integers(0, 8, frame(0)[CAMERA].shape, np.uint8)
