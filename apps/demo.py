@@ -5,15 +5,18 @@ from pathlib import Path
 
 import click
 
+from . import options
 from .options import DEMO_TASK
 
 
 @click.command()
 @click.argument("folder", metavar="[DIR]", type=click.Path(path_type=Path), default="recordings/demo")
 @click.option("--manual", is_flag=True, help="Press the keys yourself.")
-def demo(folder: Path, manual: bool) -> None:
+@options.speak
+def demo(folder: Path, manual: bool, speak: bool) -> None:
     """Record a few takes of a simulated arm, into DIR (recordings/demo)."""
     from recorder.meta.profile import load_profile
+    from recorder.session.agenda import Agenda
     from recorder.streams.sim.publisher import Simulator
     from recorder.teleop.console import reporting, run_session
     from recorder.teleop.demo_operator import DemoOperator
@@ -24,18 +27,18 @@ def demo(folder: Path, manual: bool) -> None:
         raise click.UsageError("--manual takes its keys from a terminal. Run it in one.")
     workspace = Workspace(folder)
     arm = Simulator(load_profile("demo"), seed=secrets.randbits(32), free_ports=True, looping=manual)
-    with arm, reporting(json=False) as display:
+    with arm, reporting(json=False, speak=speak and manual) as display:
         if manual:
-            status = run_session(workspace, arm.profile, DEMO_TASK, display)
+            status = run_session(workspace, arm.profile, Agenda({DEMO_TASK: None}), display)
         else:
             operator = DemoOperator(arm, display)
-            status = run_session(workspace, arm.profile, DEMO_TASK, operator, [operator])
+            status = run_session(workspace, arm.profile, Agenda({DEMO_TASK: None}), operator, [operator])
     command = shlex.quote(sys.argv[0])
     hints = {
         f"{command} demo --manual": "press the keys yourself",
         f"{command} record --help": "your own robot: see docs/profiles.md",
     }
-    if workspace.root.exists():
+    if (workspace.root / "meta").exists():
         click.echo(printable(f"The dataset is in {folder}, and its discarded takes in {folder / 'discarded'}."))
     click.echo("Try next:")
     for line, why in hints.items():

@@ -26,6 +26,7 @@ def output_options(command: Callable[..., None]) -> Callable[..., None]:
             "--include", multiple=True, metavar="REASON", help="Take along those discarded for this, or `all`."
         ),
         click.option("--link", is_flag=True, help="Hard-link videos instead of copying them, where that is possible."),
+        click.option("--labels", is_flag=True, help="Write labels as columns too: next.success, intervention."),
         click.option("--plain", is_flag=True, help="Leave out the capture.* columns."),
         click.option("--exact-time", is_flag=True, help="Timestamps in float64, which GR00T N1.5 needs."),
     ]
@@ -42,10 +43,12 @@ def write_dataset(
     version: "Format | None",
     include: tuple[str, ...],
     link: bool,
+    labels: bool,
     plain: bool,
     exact_time: bool,
 ) -> None:
     from recorder.dataset import export
+    from recorder.dataset.label_columns import add_label_columns
     from recorder.dataset.reader import Dataset
     from recorder.teleop.text import printable
 
@@ -57,6 +60,8 @@ def write_dataset(
     parts = [part for source in sources for part in export.choose(source, named, reasons)]
     version = version or ("v3.0" if sources[0].info.codebase_version == "v3.0" else "v2.1")
     job = export.Export(sources, parts, version, plain=plain, link=link)
+    if labels:
+        add_label_columns(job)
     if exact_time:
         export.with_exact_time(job)
     with progress("Writing") as report:

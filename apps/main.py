@@ -24,6 +24,7 @@ COMMANDS = (
     "recover",
     "relabel",
     "restore",
+    "send",
     "sim",
     "sonic",
 )

@@ -27,3 +27,15 @@ endpoints = click.option(
     callback=pairs,
     help="Another HOST, PORT or HOST:PORT for one source, or for `keys`.",
 )
+
+
+speak = click.option(
+    "--speak/--no-speak", default=True, envvar="RECORDER_SPEAK", help="Say aloud what happens.  [default: on]"
+)
+subtasks = click.option(
+    "--subtasks",
+    default="",
+    metavar="A,B,C",
+    callback=lambda _context, _parameter, typed: [name.strip() for name in typed.split(",") if name.strip()],
+    help="The names of a task's steps, in order.",
+)

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +12,7 @@ from . import options
 
 if TYPE_CHECKING:
     from recorder.meta.profile import Profile
+    from recorder.session.agenda import Agenda
 
 
 @click.command()
@@ -18,7 +20,21 @@ if TYPE_CHECKING:
 @click.option("--profile", required=True, metavar="NAME_OR_FILE", help="The rig: a YAML file, or a built-in name.")
 @options.host
 @options.endpoints
-@click.option("--task", required=True, help="What the robot is to do, in words.")
+@click.option("--task", multiple=True, help="What the robot is to do, in words. Repeat it for several.")
+@click.option(
+    "--tasks", metavar="FILE", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="One a line."
+)
+@click.option("--target", multiple=True, type=click.IntRange(1), metavar="N", help="Episodes wanted of each task.")
+@options.subtasks
+@click.option(
+    "--episode-time", type=click.FloatRange(0.1, 900), metavar="SECONDS", help="Save each take after this long."
+)
+@click.option(
+    "--reset-time", type=click.FloatRange(0, 86400), metavar="SECONDS", help="Start the next after this long."
+)
+@click.option("--num-episodes", type=click.IntRange(1), metavar="N", help="Finish when this run has kept so many.")
+@options.speak
+@click.option("--voice", help="A voice or language of the system's speech program.")
 @click.option("--format", "version", metavar="v3.0|v2.1", help="Of a new dataset.  [default: the profile's, or v3.0]")
 @click.option("--discards", metavar="move|flag", help="Move discarded takes to DIR/discarded, or flag them in place.")
 @click.option("--overwrite", is_flag=True, help="Start afresh, and move the dataset that is in DIR aside.")
@@ -39,7 +55,15 @@ def record(
     profile: str,
     host: str | None,
     endpoints: dict[str, str],
-    task: str,
+    task: tuple[str, ...],
+    tasks: Path | None,
+    target: tuple[int, ...],
+    subtasks: list[str],
+    episode_time: float | None,
+    reset_time: float | None,
+    num_episodes: int | None,
+    speak: bool,
+    voice: str | None,
     version: str | None,
     discards: str | None,
     overwrite: bool,
@@ -51,11 +75,16 @@ def record(
 ) -> None:
     """Record takes into the dataset at DIR, or resume it.
 
-    Keys: c starts a take or saves it, x discards it, r discards it and starts again, q finishes.
-    Right, Left and Esc work as in LeRobot.
+    \b
+    c  start a take, or save it     s  save as a success    m    next subtask
+    x  discard it                   f  save as a failure    i    intervention on or off
+    r  discard it and start again   u  undo last verdict    1-9  choose the task
+    q  finish                       Right, Left and Esc work as in LeRobot
     """
     from recorder.meta.collection import CollectionInfo
     from recorder.meta.schema import Encoder
+    from recorder.meta.text import check_text
+    from recorder.session.agenda import Agenda, gather_tasks
 
     def adjusted(rig: Profile) -> Profile:
         chosen = Encoder(codec=encoder) if encoder else rig.encoder
@@ -68,32 +97,39 @@ def record(
             format=version, discards=discards, encoder=chosen, collection=people, robot_type=people.robot_type
         )
 
-    record_into(folder, profile, adjusted, task, as_json=as_json, overwrite=overwrite)
+    def agenda() -> Agenda:
+        if any(map(math.isnan, filter(None, (episode_time, reset_time)))):
+            raise click.BadParameter("a time must be a number of seconds.")
+        names = [check_text(name, "A subtask") for name in subtasks]
+        return Agenda(gather_tasks(task, tasks, target), names, episode_time, reset_time, num_episodes)
+
+    record_into(folder, profile, adjusted, agenda, as_json=as_json, overwrite=overwrite, speak=speak, voice=voice)
 
 
 def record_into(
     folder: Path,
     profile: str,
     adjusted: Callable[[Profile], Profile],
-    task: str,
+    agenda: Callable[[], Agenda],
     *,
     as_json: bool,
+    speak: bool,
+    voice: str | None = None,
     overwrite: bool = False,
 ) -> NoReturn:
     """Runs a session and exits with its status. `adjusted` puts the command line's choices into the profile."""
     from recorder.meta.profile import load_profile
-    from recorder.meta.text import check_task
     from recorder.meta.typed import explained
     from recorder.session.events import Notice
     from recorder.teleop.console import reporting, run_session
     from recorder.writers.workspace import Workspace
 
-    with reporting(json=as_json) as display:
-        rig, task = load_profile(profile), check_task(task)
+    with reporting(json=as_json, speak=speak, voice=voice) as display:
+        rig, shift = load_profile(profile), agenda()
         with explained("The command line"):
             rig = adjusted(rig)
         workspace = Workspace(folder)
         if overwrite and (aside := workspace.move_aside()):
             display.event(Notice(event="warning", message=f"The old dataset is now at {aside}."))
-        status = run_session(workspace, rig, task, display)
+        status = run_session(workspace, rig, shift, display)
     sys.exit(status)

@@ -30,7 +30,9 @@ WRIST_CAMERAS = ("left_wrist", "right_wrist")
 @click.option("--state-zmq-port", default=5557, type=PORT, metavar="PORT")
 @click.option("--robot-config-timeout", default=0.0, metavar="SECONDS", help="For robot_config; 0 waits for ever.")
 @click.option("--record-wrist-cameras/--no-record-wrist-cameras", help="Record left_wrist and right_wrist too.")
-@click.option("--text-to-speech/--no-text-to-speech", default=True, help="Say aloud what happens.")
+@click.option(
+    "--text-to-speech/--no-text-to-speech", default=True, envvar="RECORDER_SPEAK", help="Say aloud what happens."
+)
 @options.endpoints
 @options.json_output
 def sonic(
@@ -54,6 +56,7 @@ def sonic(
 
     Left grip + A, or c, starts a take or saves it. Left grip + B, or x, discards it.
     """
+    from recorder.session.agenda import Agenda, tidy_task
 
     def adjusted(rig: Profile) -> Profile:
         places = {
@@ -69,7 +72,15 @@ def sonic(
 
     if dataset_name in (None, "", "None"):  # tyro reads the word as no value
         dataset_name = datetime.now().strftime("%Y-%m-%d-%H-%M-%S")
-    record_into(Path(f"{root_output_dir or '.'}/{dataset_name}"), "g1_sonic", adjusted, task_prompt, as_json=as_json)
+    folder = Path(f"{root_output_dir or '.'}/{dataset_name}")
+    record_into(
+        folder,
+        "g1_sonic",
+        adjusted,
+        lambda: Agenda({tidy_task(task_prompt): None}),
+        as_json=as_json,
+        speak=text_to_speech,
+    )
 
 
 def with_wrist_cameras(rig: Profile) -> Profile:

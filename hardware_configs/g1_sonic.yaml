@@ -190,7 +190,7 @@ script_config: {record_wrist_cameras: false}
 
 controls:
   zmq_keys: tcp://localhost:5580
-  zmq_only: [c, x]            # GR00T's inference script shares this channel
+  zmq_only: [c, x, s, f, "prompt:"]   # the inference script shares this channel, and takes i, k and p
   buttons:                    # left grip + B, then left grip + A; if both come at once, the first wins
     - {source: manager_state, field: toggle_data_abort, action: discard, pulse: true}
     - {source: manager_state, field: toggle_data_collection, action: start_or_save, pulse: true}

@@ -155,12 +155,12 @@ def text_of(status, notices=(), width=80, height=24):
 STATES = {
     "idle": (IDLE, ["IDLE", "30.0 Hz   12 ms     7", "kept: episode 41", "discarded: interrupted", "1:05 saving"]),
     "blocked": (replace(IDLE, streams=(stream("wrist", "frozen"),)), ["no take can start", "FROZEN", ":5555"]),
-    "recording": (RECORDING, ["REC 1:23", "c start/save   x discard   r redo   q finish"]),
+    "recording": (RECORDING, ["REC 1:23", "c start/save  x discard  r redo  q finish"]),
     "spoiled": (
         replace(RECORDING, spoiled=True, streams=(*TWELVE, stream("wrist", "silent"))),
         ["outage: this take will be set aside", "1:23", "SILENT", "3.2 s", "+3 more"],
     ),
-    "asking": (replace(RECORDING, state="asking"), ["SAVE?", "c save   x discard   q set aside"]),
+    "asking": (replace(RECORDING, state="asking"), ["SAVE?", "c save  x discard  q set aside"]),
     "asking spoiled": (replace(RECORDING, state="asking", spoiled=True), ["will be set aside", "x discard"]),
     "finishing": (replace(IDLE, state="finishing"), ["FINISHING", "0.4 s left to encode"]),
     "waiting": (
@@ -236,7 +236,7 @@ def test_ascii_terminal_without_colour_ends_with_errors_and_summary(terminal):
     items = [*EVENTS, *warnings, replace(IDLE, task="杯 " * 90)]
     run_display(items, terminal.slave, env={"NO_COLOR": "1", "PYTHONIOENCODING": "ascii"})
     text = terminal.wait_for(lambda: "43 episodes." in terminal.text)
-    after_frame = text.partition("also work)")[2]
+    after_frame = text.partition("u undo")[2]
     assert "Error: The disk is full." in after_frame
     assert "Slow 8." in after_frame
     assert "Slow 0." not in after_frame

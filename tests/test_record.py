@@ -71,7 +71,7 @@ def test_a_session_and_its_resumption(tmp_path, root, version):
         "video": {name: {"original_key": f"observation.images.{name}"} for name in ("front", "wrist")},
         "annotation": {"human.task_description": {"original_key": "task_index"}},
     }
-    assert sorted(path.name for path in root.iterdir()) == ["data", "discarded", "meta", "videos"]
+    assert sorted(path.name for path in root.iterdir()) == [".logs", "data", "discarded", "meta", "videos"]
 
 
 def test_discards_flagged_in_place_stay_out_of_the_statistics(tmp_path, root, robot):
@@ -94,7 +94,7 @@ def test_an_empty_take_stores_nothing_and_says_so(tmp_path, root, robot):
         robot.take(0)
         recording.next("warning", "empty")
         assert recording.stop() == 0 and not recording.all("committed")
-    assert not root.exists()
+    assert [path.name for path in root.iterdir()] == [".logs"]
 
 
 def test_a_take_at_its_limit_goes_on_as_another_with_no_row_lost(tmp_path, root, robot):

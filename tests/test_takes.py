@@ -1,59 +1,153 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recorder.session.events import Notice
-from recorder.session.takes import Action, Begin, End, Judge, Takes
+from recorder.errors import InputError
+from recorder.session.agenda import Agenda, gather_tasks
+from recorder.session.commands import Action, ChooseTask, NewTask
+from recorder.session.effects import Amend, Begin, End, Intervention, Judge, Subtask
+from recorder.session.journal import Mark
+from recorder.session.labelling import labels_of
+from recorder.session.takes import Takes
+
+SECOND = 10**9
+SAVE = Action.START_OR_SAVE
 
 
-def recording():
-    takes = Takes(max_take_ns=900)
-    assert takes.act(Action.START_OR_SAVE, 10) == [Begin(10)]
+def machine(**agenda):
+    return Takes(Agenda({"a": None, "b": None}, **agenda), max_take_ns=900 * SECOND)
+
+
+def recording(**agenda):
+    takes = machine(**agenda)
+    assert takes.act(SAVE, 10) == [Begin(10, "a")]
     return takes
 
 
 def test_redo_discards_and_starts_again_at_the_same_moment():
-    assert recording().act(Action.REDO, 20) == [End(20), Judge("redo"), Begin(20)]
+    assert recording().act(Action.REDO, 20) == [End(20), Judge("redo"), Begin(20, "a")]
 
 
 def test_an_obstacle_stops_a_start_but_never_a_save():
     takes = recording()
-    assert takes.act(Action.START_OR_SAVE, 20, obstacle="no room") == [End(20), Judge(None)]
-    [refusal] = takes.act(Action.START_OR_SAVE, 30, obstacle="no room")
+    assert takes.act(SAVE, 20, obstacle="no room") == [End(20), Judge(None)]
+    [refusal] = takes.act(SAVE, 30, obstacle="no room")
     assert "no room" in refusal.message and takes.state == "idle"
 
 
 def test_saving_after_an_outage_sets_the_take_aside_and_says_so():
     takes = recording()
     takes.outage("wrist")
-    *effects, told = takes.act(Action.START_OR_SAVE, 20)
+    *effects, told = takes.act(SAVE, 20)
     assert effects == [End(20), Judge("outage")] and told.stream == "wrist"
-    takes.act(Action.START_OR_SAVE, 30)
-    assert takes.act(Action.START_OR_SAVE, 40) == [End(40), Judge(None)]
+    takes.act(SAVE, 30)
+    assert takes.act(SAVE, 40) == [End(40), Judge(None)]
 
 
 def test_finishing_ends_the_take_at_once_and_then_asks():
     takes = recording()
     assert takes.act(Action.FINISH, 20, can_ask=True)[0] == End(20)
-    assert takes.act(Action.START_OR_SAVE, 500) == [Judge(None)] and takes.state == "finishing"
+    assert takes.act(SAVE, 500) == [Judge(None)] and takes.state == "finishing"
     assert recording().act(Action.FINISH, 20) == [End(20), Judge("interrupted")]
 
 
-def test_a_take_at_its_limit_meets_the_next_exactly():
-    assert recording().tick(909) == []
-    assert recording().tick(950)[:3] == [End(910), Judge(None), Begin(910)]
+def test_a_take_at_its_limit_meets_the_next_exactly_and_hands_on_its_labels():
+    takes, limit = recording(subtasks=["reach", "grasp"]), 10 + 900 * SECOND
+    for command in (Action.SUBTASK, Action.INTERVENTION, ChooseTask(2)):
+        takes.act(command, 20)
+    assert takes.tick(limit - 1) == []
+    expected = [End(limit), Judge(None), Begin(limit, "a"), Subtask(limit, "grasp"), Intervention(limit)]
+    assert takes.tick(limit + 50)[:5] == expected
 
 
-@given(st.lists(st.tuples(st.sampled_from([*Action, "outage"]), st.integers(0, 600), st.booleans(), st.booleans())))
-def test_every_take_that_begins_ends_and_is_judged_once(script):
-    takes, now, effects = Takes(max_take_ns=900), 0, []
-    for action, wait, blocked, can_ask in script:
-        now += wait
+@pytest.mark.parametrize(
+    ("ending", "verdict", "reversed_verdict"),
+    [
+        (Action.SUCCESS, Judge(None, True), Judge("operator")),
+        (Action.FAILURE, Judge("failure", False), Judge(None)),
+        (Action.DISCARD, Judge("operator"), Judge(None)),
+    ],
+)
+def test_undo_goes_both_ways_and_can_itself_be_undone(ending, verdict, reversed_verdict):
+    takes = recording()
+    assert takes.act(ending, 20)[1] == verdict
+    takes.act(SAVE, 30)
+    assert [takes.act(Action.UNDO, 40)[0] for _ in range(2)] == [Amend(reversed_verdict), Amend(verdict)]
+    assert takes.state == "recording"
+
+
+def test_undo_follows_the_builder_where_it_overruled_a_save():
+    takes = recording()
+    takes.act(SAVE, 20)
+    takes.overruled("outage", was_last=True)
+    assert takes.act(Action.UNDO, 30)[0] == Amend(Judge(None)) and takes.kept == 1
+
+
+def test_a_task_is_chosen_for_the_next_take():
+    takes = recording()
+    assert [takes.act(command, 20)[0].event for command in (NewTask(" 杯子 "), NewTask(" "), ChooseTask(4))] == [
+        "task",
+        "warning",
+        "info",
+    ]
+    assert takes.take_task == "a" and takes.act(Action.REDO, 30)[-1] == Begin(30, "杯子")
+    assert takes.act(Action.NEXT_TASK, 40)[0].task == "a"
+
+
+def test_timed_mode_runs_by_the_clock_and_the_reset_judges_the_last_take():
+    takes = machine(episode_time_s=10, reset_time_s=5, num_episodes=2)
+    takes.ready(0)
+    assert takes.countdown_ns(SECOND) == 2 * SECOND and takes.tick(3 * SECOND, "an outage") == []
+    assert takes.tick(4 * SECOND) == [Begin(4 * SECOND, "a")]
+    assert takes.tick(14 * SECOND + 7) == [End(14 * SECOND), Judge(None)]
+    assert takes.act(Action.REDO, 15 * SECOND)[0] == Amend(Judge("redo")) and takes.kept == 0
+    for second in range(16, 60):
+        takes.tick(second * SECOND)
+    assert (takes.kept, takes.state) == (2, "finishing")
+
+
+COMMANDS = st.sampled_from([*Action, SAVE, SAVE, ChooseTask(2), "outage"])
+TIMING = st.fixed_dictionaries(
+    {}, optional={"episode_time_s": st.just(400), "reset_time_s": st.just(100), "num_episodes": st.just(3)}
+)
+
+
+@given(TIMING, st.lists(st.tuples(COMMANDS, st.integers(0, 600), st.booleans(), st.booleans())))
+def test_every_take_that_begins_ends_and_is_judged_once(timing, script):
+    takes, now, effects = machine(**timing), 0, []
+    takes.ready(0)
+    for command, wait, blocked, can_ask in script:
+        now += wait * SECOND
         effects += takes.tick(now)
-        if action == "outage":
+        if command == "outage":
             takes.outage("arm")
         else:
-            effects += takes.act(action, now, obstacle="no" if blocked else None, can_ask=can_ask)
-    effects = [effect for effect in effects + takes.interrupt(now) if not isinstance(effect, Notice)]
-    assert [type(effect) for effect in effects] == [Begin, End, Judge] * (len(effects) // 3)
-    times = [effect.at_ns for effect in effects if not isinstance(effect, Judge)]
+            effects += takes.act(command, now, obstacle="no" if blocked else None, can_ask=can_ask)
+    effects += takes.interrupt(now)
+    steps, verdicts = [e for e in effects if isinstance(e, Begin | End | Judge)], []
+    assert [type(step) for step in steps] == [Begin, End, Judge] * (len(steps) // 3)
+    times = [step.at_ns for step in steps if not isinstance(step, Judge)]
     assert times == sorted(times)
+    for effect in effects:
+        if isinstance(effect, Judge | Amend):
+            verdicts = [*verdicts, effect] if isinstance(effect, Judge) else [*verdicts[:-1], effect.verdict]
+    assert takes.kept == sum(verdict.reason is None for verdict in verdicts)
+
+
+def test_marks_become_spans_of_rows():
+    marks = [Mark(kind="subtask", at_ns=at, name=name) for at, name in ((0, "reach"), (31, "slip"), (35, "grasp"))]
+    marks += [Mark(kind="intervention", at_ns=at) for at in (15, 30, 75)]
+    labels = labels_of(marks, range(10, 101, 10))
+    assert [(span.name, span.start, span.end) for span in labels.subtasks] == [("reach", 0, 3), ("grasp", 3, 10)]
+    assert [(span.start, span.end) for span in labels.interventions] == [(1, 2), (7, 10)] and labels.success is None
+
+
+def test_a_file_of_tasks_as_people_save_it(tmp_path):
+    path = tmp_path / "tasks.txt"
+    path.write_bytes("\ufeff# today\r\n  wipe the table |20 \r\n\r\n把杯子放进盒子\r\n#1 bin: left | right".encode())
+    assert gather_tasks([], path, [5]) == {"wipe the table": 20, "把杯子放进盒子": 5, "#1 bin: left | right": 5}
+    path.write_text("wipe", "utf-16")
+    with pytest.raises(InputError, match="not UTF-8"):
+        gather_tasks([], path, [])
+    with pytest.raises(InputError, match="2 targets for 3 tasks"):
+        gather_tasks(["a", "b", "c"], None, [1, 2])

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from recorder.session.takes import Action
+from recorder.session.commands import Action, ChooseTask, Keymap
 from recorder.teleop.terminal import Terminal
 from tests.support.command import RECORDER, TASK, until
 from tests.support.reading import ledger, read_episodes
@@ -106,10 +106,10 @@ def test_output_that_goes_nowhere_costs_nothing(tmp_path, root, robot, output):
     assert_paired(read_episodes(root)[0])
 
 
-def typing(*arrivals):
+def typing(*arrivals, rebound={}):  # noqa: B006
     """Actions for (milliseconds, bytes) arriving in turn."""
     reader, writer = os.pipe()
-    terminal, actions = Terminal(reader), []
+    terminal, actions = Terminal(reader, Keymap(rebound)), []
     for at_ms, data in arrivals:
         os.write(writer, data.encode())
         actions += terminal.read(10**12 + at_ms * MS)
@@ -129,3 +129,13 @@ def test_other_sequences_hold_no_keys():
 def test_a_key_acts_again_only_after_a_pause_but_another_acts_at_once():
     held = [(ms, "c") for ms in (0, 600, 630, 1200, 1800)]
     assert typing(*held, (1801, "x"), (2600, "c")) == [Action.START_OR_SAVE, Action.DISCARD, Action.START_OR_SAVE]
+
+
+def test_a_pedal_can_be_any_key():
+    rebound = {"space": "start_or_save", "pagedown": "discard", "f9": "task_2", "é": "undo", "c": "none"}
+    assert typing((0, " \x1b[6~\x1b[20~Éc"), rebound=rebound) == [
+        Action.START_OR_SAVE,
+        Action.DISCARD,
+        ChooseTask(2),
+        Action.UNDO,
+    ]

@@ -48,7 +48,7 @@ class DepthScale(BaseModel):
     def codes(self, depths: NDArray[Any], unit_m: float) -> Codes:
         """What lies outside the range becomes its nearer end, and NaN its start."""
         if depths.dtype == np.uint16:
-            return _table(self, unit_m).take(depths)
+            return np.asarray(_table(self, unit_m).take(depths), np.uint16)
         return self._quantised(depths.astype(np.float64) * unit_m)
 
     def levels(self) -> NDArray[np.float64]:

@@ -13,12 +13,16 @@ import shutil
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
+from recorder.dataset.reader import Dataset
 from recorder.errors import RecorderError
 from recorder.meta.ledger import Committed
+from recorder.session.amending import apply_amendments
 from recorder.session.events import Notice
 from recorder.session.hooks import Derivation
 from recorder.session.journal import take_of
@@ -64,22 +68,37 @@ class Builder:
                     raise
 
     def _work(self, store: Store) -> None:
-        self.report(Counted(episodes=store.episodes))
+        self._count(store)
         if self._unreported:
             self._settle_committed(store)
         while True:
             ended = self._input_ended.is_set()
+            self._amend(store)
             journal = next((path for path in self._workspace.journal_files() if self._is_wanted(path)), None)
             if journal:
                 self._unreported[take_of(journal)] = None
                 self.report(Building(take=take_of(journal)))
-                TakeBuilder(journal, store, self.report, self._nap, self._orders.hook).build()
+                TakeBuilder(journal, store, self.report, partial(self._catch_up, store), self._orders.hook).build()
             elif ended:
                 return
             elif not self._setups.empty():
                 self._prepare(store, Setup.model_validate_json(self._setups.get()))
             else:
                 self._nap(5)
+
+    def _count(self, store: Store) -> None:
+        root, episodes = self._workspace.root, store.episodes
+        kept = Dataset(root).kept if self._orders.count_tasks and episodes else []
+        self.report(Counted(episodes=episodes, tasks=Counter(episode.task for episode in kept)))
+
+    def _amend(self, store: Store) -> None:
+        if apply_amendments(store, self.report):
+            self._count(store)
+
+    def _catch_up(self, store: Store) -> None:
+        """While a take is being recorded, so that an undo does not wait for its end."""
+        self._nap()
+        self._amend(store)
 
     def _prepare(self, store: Store, setup: Setup) -> None:
         if setup.profile.hook:

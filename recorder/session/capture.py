@@ -5,17 +5,20 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Sequence
 
-from recorder.meta.ledger import new_id
 from recorder.meta.profile import Profile
-from recorder.session.events import Display, Event, Notice, Ready, Started, Status, Stopped
+from recorder.session.agenda import Agenda
+from recorder.session.clerk import Clerk
+from recorder.session.commands import Command, Keymap, command_named
+from recorder.session.effects import Effect, Judge
+from recorder.session.events import Display, Event, Notice, Ready, Status, TaskStatus
 from recorder.session.inputs import Inputs, Keys
 from recorder.session.intake import Intake, Trouble
-from recorder.session.journal import Header, take_of
+from recorder.session.journal import take_of
 from recorder.session.journal_writer import JournalWriter
 from recorder.session.setup import Setup
 from recorder.session.signals import StopSignals
 from recorder.session.supervisor import Supervisor
-from recorder.session.takes import Action, Begin, Effect, End, Judge, Takes
+from recorder.session.takes import Takes
 from recorder.session.tape import Tape
 from recorder.session.watch import StreamWatch, Warnings
 from recorder.streams.clocks import SECOND, SteadyClock
@@ -34,26 +37,30 @@ class Session:
         self,
         workspace: Workspace,
         profile: Profile,
-        task: str,
+        agenda: Agenda,
         context: Context,
         keys: Sequence[Keys],
         display: Display,
     ) -> None:
-        self._workspace, self._profile, self._task, self._keys, self._display = workspace, profile, task, keys, display
+        self._workspace, self._profile, self._agenda = workspace, profile, agenda
+        self._keys, self._display = keys, display
+        self._hints = Keymap(profile.controls.bindings).hints()
         self._clock = SteadyClock()
         self._now = self._clock.now()
         self._warnings = Warnings(self._emit)
         self._intake = Intake(profile, self._note_trouble)
         self._inputs = Inputs(context, profile, self._intake.streams_of, keys)
         self._watch = StreamWatch(profile, self._intake, self._emit, self._now)
-        self._builder = Supervisor(workspace, self._emit, profile.hook.name if profile.hook else None)
+        self._shows_tasks = len(agenda.tasks) > 1 or any(agenda.tasks.values())
+        self._builder = Supervisor(
+            workspace, self._emit, profile.hook.name if profile.hook else None, self._shows_tasks
+        )
         self._writer = JournalWriter(workspace.journals, self._builder.poke)
         latency_ns = round(max(source.latency_s for source in profile.sources.values()) * SECOND)
         self._tape = Tape(workspace.journals, self._writer, latency_ns)
-        self._takes = Takes(round(profile.max_take_s * SECOND))
-        self._setup: Setup | None = None
-        self._take: Header | None = None
-        self._take_s = 0.0
+        self._takes = Takes(agenda, round(profile.max_take_s * SECOND))
+        self._clerk = Clerk(self._tape, self._builder.tally, self._intake, self._emit)
+        self._ready_ns = 0
         self._ready = self._closing = self._disk_failed = False
         self._next_tick = self._next_status = self._stalled_until = 0
         self._bytes_seen: deque[tuple[int, int]] = deque([(self._now, 0)], maxlen=50)
@@ -64,7 +71,8 @@ class Session:
             self._step(signals)
         self._report_disk_failures()
         self._show_status()
-        return self._builder.conclude() or int(self._disk_failed)
+        hours = (self._now - self._ready_ns) / SECOND / 3600 if self._ready else None
+        return self._builder.conclude(hours, self._watch.problems) or int(self._disk_failed)
 
     def _step(self, signals: StopSignals) -> None:
         hurry = self._tape.is_running_on or (self._closing and not self._writer.closed)
@@ -74,14 +82,15 @@ class Session:
         if self._now - before > SECOND // 2:  # we were not running, and what came meanwhile is still on its way
             self._stalled_until = self._now + SECOND // 4
         is_tick = self._now >= self._next_tick - SECOND // 1000
-        self._apply(self._takes.tick(self._now))
+        if self._takes.is_due(self._now):
+            self._apply(self._takes.tick(self._now, self._obstacle()))
         for action in self._inputs.actions(self._now, from_all=is_tick):
             self._act(action)
         if signals.came or (self._takes.state == "asking" and not self._can_ask()):
             self._apply(self._takes.interrupt(self._now))
         self._receive()
         if builder_spoke:
-            self._builder.poll()
+            self._hear_builder()
         if is_tick:
             self._tick()
         if self._takes.state == "finishing" or self._tape.is_running_on:
@@ -95,9 +104,11 @@ class Session:
             if wire and not self._tape.add(wire):
                 message = "The disk is too far behind, so messages are being dropped. Their rows are marked stale."
                 self._warnings.warn("dropped", message, self._now)
+                for stream in wire.times:
+                    self._watch.problems[stream]["dropped"] += 1
             if self._intake.pressed:
                 self._now = self._clock.now()
-                self._act(Action(self._intake.pressed.pop()))
+                self._act(command_named(self._intake.pressed.pop()))
 
     def _tick(self) -> None:
         self._next_tick = self._now + _TICK_NS
@@ -118,11 +129,12 @@ class Session:
         self._watch.give_up_if_due(self._now)
         if self._watch.obstacle() or not self._watch.has_lead_in(self._now):
             return
-        if self._setup is None:
-            self._setup = Setup(profile=self._profile, sizes=self._intake.sizes)
-            self._builder.prepare(self._setup)
+        if self._clerk.setup is None:
+            self._clerk.setup = Setup(profile=self._profile, sizes=self._intake.sizes)
+            self._builder.prepare(self._clerk.setup)
         if self._builder.prepared and all(keys.is_settled(self._now) for keys in self._keys):
-            self._ready = True
+            self._ready, self._ready_ns = True, self._now
+            self._takes.ready(self._now)
             self._emit(Ready(episodes=self._builder.tally.episodes))
 
     def _wind_down(self) -> None:
@@ -134,44 +146,28 @@ class Session:
             if self._writer.closed:
                 self._builder.finish()
 
-    def _act(self, action: Action) -> None:
+    def _act(self, command: Command) -> None:
+        self._apply(self._takes.act(command, self._now, obstacle=self._obstacle(), can_ask=self._can_ask()))
+
+    def _obstacle(self) -> str | None:
         self._check_streams()
-        obstacle = self._watch.obstacle()
-        if obstacle is None and not self._ready:
-            obstacle = "the recorder is still getting ready."
-        elif obstacle is None and (left := self._room()).seconds < room.START_S:
-            obstacle = f"{left.describe()} Free some space."
-        self._apply(self._takes.act(action, self._now, obstacle=obstacle, can_ask=self._can_ask()))
+        if obstacle := self._watch.obstacle():
+            return obstacle
+        if not self._ready:
+            return "the recorder is still getting ready."
+        return f"{left.describe()} Free some space." if (left := self._room()).seconds < room.START_S else None
 
     def _apply(self, effects: Iterable[Effect]) -> None:
-        for effect in effects:
-            if isinstance(effect, Begin):
-                assert self._setup
-                periods = {name: health.period_ns() for name, health in self._intake.health.items()}
-                by_arrival = [name for name in periods if self._intake.is_counted_but_unstamped(name)]
-                take = Header(
-                    take=new_id(),
-                    task=self._task,
-                    start_ns=effect.at_ns,
-                    setup=self._setup,
-                    periods_ns=periods,
-                    by_arrival=by_arrival,
-                )
-                self._take = take
-                self._tape.start(take)
-                self._builder.tally.add(take.take)
-                self._emit(Started(take=take.take, task=take.task))
-            elif isinstance(effect, End):
-                assert self._take
-                self._take_s = (effect.at_ns - self._take.start_ns) / SECOND
-                self._tape.stop(effect.at_ns)
-            elif isinstance(effect, Judge):
-                assert self._take
-                self._tape.judge(effect.reason, self._now)
-                self._builder.tally.stopped(self._take.take, self._take_s, effect.reason)
-                self._emit(Stopped(take=self._take.take, reason=effect.reason, seconds=round(self._take_s, 3)))
-            else:
-                self._emit(effect)
+        self._clerk.carry_out(effects, self._now)
+
+    def _hear_builder(self) -> None:
+        self._builder.poll()
+        for take in list(self._clerk.saved):
+            state, reason = self._builder.tally.state(take)
+            if state != "saving":
+                self._clerk.saved.remove(take)
+            if state in ("discarded", "empty"):
+                self._takes.overruled(reason, was_last=take == self._clerk.last_judged)
 
     def _check_streams(self) -> None:
         if self._now < self._stalled_until:
@@ -192,8 +188,9 @@ class Session:
     def _check_room(self) -> None:
         left = self._room()
         if left.seconds < room.CLOSE_S and self._takes.state == "recording":
-            self._apply(self._takes.close("disk_full", self._now))
-            self._emit(Notice(event="error", message=f"{left.describe()} The take is set aside. Free some space."))
+            self._apply(self._takes.close(Judge("disk_full"), self._now))
+            message = f"{left.describe()} The take is set aside. Free some space."
+            self._emit(Notice(event="error", message=message, spoken="The disk is full"))
         elif left.seconds < room.WARN_S:
             self._warnings.warn("room", f"{left.describe()} Free some space.", self._now, counted=False)
 
@@ -217,10 +214,11 @@ class Session:
             message = f"Cannot write {path}: {error.strerror}. What it holds so far is recovered. Check the disk."
             self._disk_failed = True
             self._emit(Notice(event="error", message=message, take=take))
-            if self._take and self._take.take == take:
-                self._apply(self._takes.close("recovered", self._now))
+            if self._clerk.take and self._clerk.take.take == take and path.suffix == ".mcap":
+                self._apply(self._takes.close(Judge("recovered"), self._now))
 
     def _note_trouble(self, trouble: Trouble) -> None:
+        self._watch.problems[trouble.stream][trouble.kind] += trouble.amount
         if trouble.kind != "restarted":
             self._tape.count(trouble.stream, trouble.kind, trouble.amount)
         self._warnings.warn(trouble.kind, trouble.message, self._now, trouble.stream)
@@ -235,10 +233,11 @@ class Session:
     def _show_status(self) -> None:
         self._next_status = self._now + _STATUS_NS
         takes, tally, left = self._takes, self._builder.tally, self._room()
+        countdown = takes.countdown_ns(self._now)
         status = Status(
             state="waiting" if takes.state == "idle" and not self._ready else takes.state,
             root=str(self._workspace.root),
-            task=self._task,
+            task=takes.take_task if takes.state in ("recording", "asking") else takes.next_task,
             elapsed_s=takes.elapsed_ns(self._now) / SECOND,
             spoiled=takes.spoiled_by is not None,
             episodes=tally.episodes,
@@ -246,5 +245,14 @@ class Session:
             backlog_s=left.backlog_s,
             disk_minutes=left.seconds / 60 if self._ready else None,
             takes=tally.latest(),
+            tasks=tuple(
+                TaskStatus(text, tally.by_task[text], self._agenda.tasks.get(text), text == takes.next_task)
+                for text in (takes.tasks if self._shows_tasks else ())
+            ),
+            countdown_s=None if countdown is None else countdown / SECOND,
+            wanted=(takes.kept, self._agenda.num_episodes) if self._agenda.num_episodes else None,
+            subtask=takes.subtask,
+            intervening=takes.intervening,
+            keys=self._hints,
         )
         self._display.status(status)

@@ -9,10 +9,10 @@ from dataclasses import replace
 from recorder.errors import InputError
 from recorder.meta.profile import Profile
 from recorder.meta.typed import explained
+from recorder.session.commands import Action
 from recorder.session.events import Display, Notice, Status, StreamStatus
 from recorder.session.inputs import Keys
 from recorder.session.signals import StopSignals
-from recorder.session.takes import Action
 from recorder.streams.clocks import SECOND, SteadyClock
 from recorder.streams.description import TOPIC, Description, completed
 from recorder.streams.fields import MalformedError

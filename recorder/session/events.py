@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from pydantic import BaseModel
 
-from recorder.meta.ledger import Committed
+from recorder.meta.ledger import Committed, Verdict
+from recorder.session.commands import Action, Keymap
 
 
 class Ready(BaseModel):
@@ -27,7 +28,27 @@ class Stopped(BaseModel):
     event: Literal["stopped"] = "stopped"
     take: str
     reason: str | None  # None if it is to be kept
+    success: bool | None = None
     seconds: float
+
+
+class Undone(BaseModel):
+    """A stored take has another verdict, and perhaps another place."""
+
+    event: Literal["undone"] = "undone"
+    take: str
+    verdict: Verdict
+    reason: str | None
+    episode_index: int
+    frames: int
+
+
+class TaskChosen(BaseModel):
+    """For the takes that start from now on."""
+
+    event: Literal["task"] = "task"
+    task: str
+    number: int
 
 
 class Notice(BaseModel):
@@ -44,9 +65,13 @@ class Finished(BaseModel):
     episodes: int  # in the dataset
     kept: int  # in this run
     discarded: int
+    reasons: dict[str, int] = {}  # of the discarded
+    minutes: float = 0  # of the kept takes
+    takes_per_hour: float | None = None  # kept ones, since the run was ready
+    problems: dict[str, dict[str, int]] = {}  # by stream and kind
 
 
-Event = Ready | Started | Stopped | Committed | Notice | Finished
+Event = Ready | Started | Stopped | Committed | Undone | TaskChosen | Notice | Finished
 
 
 @dataclass(frozen=True)
@@ -71,6 +96,14 @@ class TakeStatus:
 
 
 @dataclass(frozen=True)
+class TaskStatus:
+    text: str
+    episodes: int  # kept, in the whole dataset
+    target: int | None
+    is_next: bool
+
+
+@dataclass(frozen=True)
 class Status:
     # `asking`: the operator is finishing with a take open, and must save or discard it.
     state: Literal["waiting", "idle", "recording", "asking", "finishing"]
@@ -83,6 +116,12 @@ class Status:
     backlog_s: float  # recorded but not yet encoded
     disk_minutes: float | None
     takes: tuple[TakeStatus, ...]  # the last few, oldest first
+    tasks: tuple[TaskStatus, ...] = ()  # if there is a choice or a target
+    countdown_s: float | None = None  # to the end of the open take, or the start of the next
+    wanted: tuple[int, int] | None = None  # takes kept in this run, of how many
+    subtask: str | None = None
+    intervening: bool = False
+    keys: dict[Action, str] = field(default_factory=Keymap().hints)
 
 
 class Display(Protocol):

@@ -8,7 +8,7 @@ from typing import Protocol
 import zmq
 
 from recorder.meta.profile import Profile
-from recorder.session.takes import Action
+from recorder.session.commands import Command
 from recorder.streams.sockets import Context, Socket, connect, subscriber, waiting
 
 Pollable = Socket | int
@@ -29,7 +29,7 @@ class Keys(Protocol):
     def is_settled(self, now_ns: int) -> bool:
         """Connected, or found absent."""
 
-    def read(self, now_ns: int) -> Iterable[Action]:
+    def read(self, now_ns: int) -> Iterable[Command]:
         """Never waits. Called when `pollable` is readable, and ten times a second besides."""
 
 
@@ -55,7 +55,7 @@ class Inputs:
         self._readable = {pollable for pollable, _ in ready}
         return builder in self._readable
 
-    def actions(self, now_ns: int, from_all: bool) -> list[Action]:
+    def actions(self, now_ns: int, from_all: bool) -> list[Command]:
         chosen = (keys for keys in self._keys if from_all or keys.pollable in self._readable)
         return [action for keys in chosen for action in keys.read(now_ns)]
 

@@ -102,7 +102,7 @@ class Intake:
                 self._reject(source, error)
                 continue
             if is_down and button not in self._down and not acted:
-                self.pressed.append(button.action)
+                self.pressed += [] if button.action == "none" else [button.action]
                 acted = True
             (self._down.add if is_down and not button.pulse else self._down.discard)(button)
         return acted

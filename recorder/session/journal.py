@@ -39,10 +39,21 @@ class Header(BaseModel):
 class Mark(BaseModel):
     """`stop` ends the rows, `verdict` says where they go, `health` is the tally so far, and `end` comes last."""
 
-    kind: Literal["stop", "verdict", "health", "end"]
+    kind: Literal["stop", "verdict", "subtask", "intervention", "health", "end"]
     at_ns: int
     reason: str | None = None
+    success: bool | None = None
+    name: str = ""
     health: dict[str, StreamHealth] = {}
+
+
+class Amendment(BaseModel):
+    """Another verdict for a take whose journal may be gone. It is a small JSON file beside the journals."""
+
+    take: str
+    reason: str | None
+    success: bool | None
+    in_place: bool
 
 
 Item = Header | Wire | Mark

@@ -107,7 +107,7 @@ class JournalWriter:
         self._on_change = on_change  # a journal has appeared or ended
         self._queued_bytes = self._written_bytes = 0  # each is changed by one thread only
         self._give_up_at = float("inf")
-        self._batches: queue.SimpleQueue[tuple[Path, list[Item], int] | None] = queue.SimpleQueue()
+        self._batches: queue.SimpleQueue[tuple[Path, list[Item] | bytes, int] | None] = queue.SimpleQueue()
         self._to_sync: queue.SimpleQueue[Path] = queue.SimpleQueue()
         self._sync_now, self._written = threading.Event(), threading.Event()
         self._files: dict[Path, JournalFile] = {}
@@ -123,6 +123,10 @@ class JournalWriter:
         """A Header opens the journal, and an `end` mark closes it."""
         self._queued_bytes += size
         self._batches.put((path, items, size))
+
+    def write_whole(self, path: Path, data: bytes) -> None:
+        """A small file, which appears complete or not at all."""
+        self._batches.put((path, data, 0))
 
     def close(self) -> None:
         """Returns at once; `closed` tells when everything is written and synced."""
@@ -148,7 +152,14 @@ class JournalWriter:
             self._written.set()
             self._sync_now.set()
 
-    def _write(self, path: Path, items: list[Item]) -> None:
+    def _write(self, path: Path, items: list[Item] | bytes) -> None:
+        if isinstance(items, bytes):
+            (unfinished := path.with_suffix(".new")).write_bytes(items)
+            sync(unfinished)
+            unfinished.rename(path)
+            self._to_sync.put(self._folder)
+            self._on_change()
+            return
         opens = isinstance(items[0], Header)
         if opens:
             self._files[path] = JournalFile(path, lambda: time.monotonic() < self._give_up_at)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, TypeAdapter
 
 from recorder.meta.ledger import Committed
-from recorder.session.events import Notice
+from recorder.session.events import Notice, Undone
 
 
 class Orders(BaseModel):
@@ -17,6 +17,7 @@ class Orders(BaseModel):
 
     root: str
     hook: str | None = None  # the one that the user has named
+    count_tasks: bool = False
     skip: list[str] = []  # takes that keep failing
     unreported: list[str] = []  # takes that an earlier builder may have committed as it died
     pause_s: float = 0  # before it begins, when builders keep dying
@@ -32,6 +33,8 @@ class Counted(BaseModel):
     event: Literal["counted"] = "counted"
     episodes: int
     stored_rate: float | None = None  # bytes a second, in the latest episode
+    tasks: dict[str, int] | None = None  # kept episodes, if they were counted afresh
+    added: str | None = None  # or the task of one more
 
 
 class Building(BaseModel):
@@ -61,5 +64,5 @@ class Failed(BaseModel):
     message: str
 
 
-Report = Prepared | Counted | Building | Empty | Unreadable | Failed | Committed | Notice
+Report = Prepared | Counted | Building | Empty | Unreadable | Failed | Committed | Undone | Notice
 REPORT: TypeAdapter[Report] = TypeAdapter(Annotated[Report, Field(discriminator="event")])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from array import array
 from collections import defaultdict
 from functools import cached_property
 from typing import Any
@@ -66,6 +67,7 @@ class RowMaker:
         limit_ns = header.start_ns + round(profile.max_take_s * SECOND)
         self.aligner = Aligner[Message](profile.fps, self._streams, header.periods_ns, lead, header.start_ns, limit_ns)
         self.stale: dict[str, bytearray] = defaultdict(bytearray)  # a flag a row; the dataset may have no such column
+        self.times_ns = array("q")  # of each row
         self.script_config = profile.script_config
         self._shown: dict[str, Message] = {}
         self._derive = Derivation(profile, trusted_hook) if profile.hook else None
@@ -82,6 +84,7 @@ class RowMaker:
 
     def make_rows(self, final: bool = False) -> None:
         for row in self.aligner.rows(final):
+            self.times_ns.append(row.time_ns)
             with np.errstate(over="ignore"):  # too large for float32 is infinity, which is reported
                 self._episode.add(self._values(row), self._header.task)
 

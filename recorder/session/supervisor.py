@@ -9,14 +9,14 @@ import subprocess
 import sys
 import threading
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import recorder
 from recorder.errors import RecorderError
 from recorder.meta.ledger import Committed
-from recorder.session.events import Event, Finished, Notice
+from recorder.session.events import Event, Notice, Undone
 from recorder.session.reports import REPORT, Building, Counted, Empty, Failed, Orders, Prepared, Report, Unreadable
 from recorder.session.setup import Setup
 from recorder.session.signals import STOP_SIGNALS
@@ -35,11 +35,14 @@ class Supervisor:
     _process: subprocess.Popen[bytes]
     _unread: bytes
 
-    def __init__(self, workspace: Workspace, emit: Callable[[Event], None], hook: str | None) -> None:
+    def __init__(
+        self, workspace: Workspace, emit: Callable[[Event], None], hook: str | None, count_tasks: bool = False
+    ) -> None:
         self.tally = Tally()
         self.prepared = False
         self.done = False
         self._workspace, self._emit, self._hook = workspace, emit, hook
+        self._count_tasks = count_tasks
         self._setup: Setup | None = None
         self._finishing = False
         self._deaths: Counter[str | None] = Counter()  # by the take that it was building
@@ -80,9 +83,9 @@ class Supervisor:
         if not data:
             self._ended(self._process.wait())
 
-    def conclude(self) -> int:
+    def conclude(self, hours: float | None = None, problems: Mapping[str, Mapping[str, int]] = {}) -> int:
         """Says how the run went, and returns its exit status."""
-        outcomes, root = self.tally.outcomes, self._workspace.root
+        root = self._workspace.root
         left = self._workspace.journal_files()
         if left:
             message = (
@@ -90,15 +93,19 @@ class Supervisor:
                 f"Mend the cause, then run `recorder recover {root}`."
             )
             self._emit(Notice(event="error", message=message))
-        episodes = self.tally.episodes
-        self._emit(Finished(root=str(root), episodes=episodes, kept=outcomes["kept"], discarded=outcomes["discarded"]))
-        return TAKES_LEFT if left or outcomes["failed"] else BUILDER_RESTARTED if self._restarted else 0
+        self._emit(self.tally.summary(str(root), hours, problems))
+        return TAKES_LEFT if left or self.tally.has_failures else BUILDER_RESTARTED if self._restarted else 0
 
     def _start(self) -> None:
         skip = [take for take, deaths in self._deaths.items() if take and deaths >= _ATTEMPTS]
         pause_s = min(max(0, self._deaths[None] - _ATTEMPTS + 1), 10)
         orders = Orders(
-            root=str(self._workspace.root), hook=self._hook, skip=skip, unreported=self.tally.pending, pause_s=pause_s
+            root=str(self._workspace.root),
+            hook=self._hook,
+            count_tasks=self._count_tasks,
+            skip=skip,
+            unreported=self.tally.pending,
+            pause_s=pause_s,
         )
         self._unread = b""
         self._building: str | None = None
@@ -137,7 +144,10 @@ class Supervisor:
             self._building = report.take
             self.tally.building(report)
         elif isinstance(report, Counted):
-            self.tally.episodes, self.tally.stored_rate = report.episodes, report.stored_rate or self.tally.stored_rate
+            self.tally.counted(report)
+        elif isinstance(report, Undone):
+            self.tally.undone(report)
+            self._emit(report)
         elif isinstance(report, Committed):
             self._building, self._deaths[None] = None, 0
             if self.tally.committed(report):
@@ -145,7 +155,14 @@ class Supervisor:
         elif isinstance(report, Empty):
             self._building = None
             self.tally.settle(report.take, "empty")
-            self._emit(Notice(event="warning", message="The take was empty, so nothing was stored.", take=report.take))
+            self._emit(
+                Notice(
+                    event="warning",
+                    message="The take was empty, so nothing was stored.",
+                    spoken="Empty take",
+                    take=report.take,
+                )
+            )
         elif isinstance(report, Unreadable):
             self._building = None
             self.tally.settle(report.take, "failed")

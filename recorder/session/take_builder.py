@@ -13,6 +13,7 @@ from recorder.session import assessor
 from recorder.session.events import Notice
 from recorder.session.journal import Header, Item, Mark, Wire, take_of
 from recorder.session.journal_reader import JournalReader
+from recorder.session.labelling import labels_of
 from recorder.session.reports import Building, Counted, Empty, Report, Unreadable
 from recorder.session.rows import RowMaker
 from recorder.writers.episode import Episode
@@ -35,7 +36,7 @@ class TakeBuilder:
         self._reader = JournalReader(journal, wait)
         self._reason: str | None = "recovered"  # until the journal shows a verdict
         self._health: dict[str, StreamHealth] = {}
-        self._marks: set[str] = set()
+        self._marks: list[Mark] = []
 
     def build(self) -> None:
         chunks = self._reader.chunks()
@@ -64,12 +65,13 @@ class TakeBuilder:
             if len(episode) - reported >= fps:
                 reported = len(episode)
                 self._report_progress(rows, episode)
-        if not {"stop", "end"} <= self._marks:
+        if not {"stop", "end"} <= {mark.kind for mark in self._marks}:
             rows.aligner.cut_short()
         rows.make_rows(final=True)
 
     def _note(self, mark: Mark, rows: RowMaker) -> None:
-        self._marks.add(mark.kind)
+        if mark.kind != "health":
+            self._marks.append(mark)
         if mark.kind == "stop":
             rows.aligner.stop_ns = mark.at_ns
         elif mark.kind == "verdict":
@@ -96,6 +98,7 @@ class TakeBuilder:
             profile=profile.name,
             collection=profile.collection,
             script_config=rows.script_config,
+            labels=labels_of(self._marks, rows.times_ns),
             health=self._health,
         )
         assessor.assess(self._store, episode, contents, record)
@@ -107,7 +110,11 @@ class TakeBuilder:
             )
         in_place = profile.discards == "flag"
         committed = self._store.commit(episode, contents, record, in_place=in_place, used=[self._journal])
-        self._report(Counted(episodes=self._store.episodes, stored_rate=rate))
+        self._report(
+            Counted(
+                episodes=self._store.episodes, stored_rate=rate, added=header.task if record.reason is None else None
+            )
+        )
         self._report(committed)
         for notice in assessor.notices(record):
             self._report(notice)

@@ -2,84 +2,113 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from enum import Enum
 from typing import Literal
 
-from recorder.session.events import Notice
+from recorder.errors import InputError
+from recorder.session.agenda import Agenda, tidy_task
+from recorder.session.commands import Action, ChooseTask, Command, NewTask
+from recorder.session.effects import Amend, Begin, Effect, End, Intervention, Judge, Subtask
+from recorder.session.events import Notice, TaskChosen
+from recorder.streams.clocks import SECOND
+
+_FIRST_COUNTDOWN_NS = 3 * SECOND
+_VERDICTS = {
+    Action.START_OR_SAVE: Judge(None),
+    Action.SUCCESS: Judge(None, success=True),
+    Action.FAILURE: Judge("failure", success=False),
+    Action.DISCARD: Judge("operator"),
+    Action.REDO: Judge("redo"),
+}
 
 
-class Action(Enum):
-    """The values are their names in a profile."""
-
-    START_OR_SAVE = "start_or_save"
-    DISCARD = "discard"
-    REDO = "redo"
-    FINISH = "finish"
+def _say(message: str, spoken: str | None = None) -> list[Effect]:
+    return [Notice(event="info", message=message, spoken=spoken)]
 
 
-@dataclass(frozen=True)
-class Begin:
-    at_ns: int
-
-
-@dataclass(frozen=True)
-class End:
-    at_ns: int
-
-
-@dataclass(frozen=True)
-class Judge:
-    reason: str | None  # None keeps the take
-
-
-Effect = Begin | End | Judge | Notice
+def _nanoseconds(seconds: float | None) -> int | None:
+    return None if seconds is None else round(seconds * SECOND)
 
 
 class Takes:
-    def __init__(self, max_take_ns: int) -> None:
+    """An `obstacle` says why no take may start just now, if there is a reason."""
+
+    def __init__(self, agenda: Agenda, max_take_ns: int) -> None:
         self.state: Literal["idle", "recording", "asking", "finishing"] = "idle"
+        self.tasks = list(agenda.tasks)
+        self.next_task = self.take_task = self.tasks[0]
         self.spoiled_by: str | None = None  # the stream that had an outage during the open take
-        self._max_take_ns = max_take_ns
-        self._start_ns = self._end_ns = 0
+        self.intervening = False
+        self.kept = 0  # in this run
+        self._agenda, self._max_take_ns = agenda, max_take_ns
+        self._episode_ns, self._reset_ns = _nanoseconds(agenda.episode_time_s), _nanoseconds(agenda.reset_time_s)
+        self._start_ns = self._end_ns = self._subtask = 0
+        self._start_due_ns: int | None = None  # in timed mode
+        self._verdict: Judge | None = None  # the last one
+        self._undone: Judge | None = None  # what another undo brings back
+
+    @property
+    def subtask(self) -> str | None:
+        names = self._agenda.subtasks
+        if self.state != "recording" or not (names or self._subtask):
+            return None
+        return self._subtask_name(self._subtask)
 
     def elapsed_ns(self, now_ns: int) -> int:
         return {"recording": now_ns, "asking": self._end_ns}.get(self.state, self._start_ns) - self._start_ns
 
-    def act(self, action: Action, now_ns: int, *, obstacle: str | None = None, can_ask: bool = False) -> list[Effect]:
-        """`obstacle` says why no take may start now, if there is a reason."""
+    def countdown_ns(self, now_ns: int) -> int | None:
+        """To the end of the open take, or to the start of the next."""
+        if self.state == "recording" and self._episode_ns:
+            return max(0, self._start_ns + self._episode_ns - now_ns)
+        return max(0, self._start_due_ns - now_ns) if self.state == "idle" and self._start_due_ns is not None else None
+
+    def ready(self, now_ns: int) -> None:
+        if self._reset_ns is not None:
+            self._start_due_ns = now_ns + _FIRST_COUNTDOWN_NS
+
+    def act(self, command: Command, now_ns: int, *, obstacle: str | None = None, can_ask: bool = False) -> list[Effect]:
         if self.state == "finishing":
             return []
-        if action is Action.FINISH:
+        if isinstance(command, ChooseTask | NewTask) or command is Action.NEXT_TASK:
+            return self._choose_task(command)
+        if command is Action.UNDO:
+            return self._undo()
+        if command is Action.FINISH:
             if self.state != "recording" or not can_ask:
                 return self.interrupt(now_ns)
             self.state, self._end_ns = "asking", now_ns
-            return [
-                End(now_ns),
-                Notice(event="info", message="A take is open: c saves it, x discards it, q sets it aside."),
-            ]
-        if self.state == "idle":
-            if action is Action.START_OR_SAVE:
-                return self._begin(now_ns, obstacle)
-            return [Notice(event="info", message="No take is open. Press c to start one.")]
-        reason = {Action.DISCARD: "operator", Action.REDO: "redo"}.get(action)
-        again = action is Action.REDO and self.state == "recording"
-        return self.close(reason, now_ns) + (self._begin(now_ns, obstacle) if again else [])
+            return [End(now_ns), *_say("A take is open. Save it, discard it, or finish to set it aside.", "Save it?")]
+        if self.state == "idle" and command is Action.START_OR_SAVE:
+            return self._begin(now_ns, obstacle)
+        if self.state == "idle" and command in _VERDICTS and self._reset_ns is not None and self._verdict:
+            return self._amend(_VERDICTS[command])  # the clock ended that take, so the reset is the time to judge it
+        if self.state == "idle" or (self.state == "asking" and command not in _VERDICTS):
+            return _say("No take is being recorded.")
+        if command in _VERDICTS:
+            again = command is Action.REDO and self.state == "recording" and self._reset_ns is None
+            return self.close(_VERDICTS[command], now_ns) + (self._begin(now_ns, obstacle) if again else [])
+        return self._mark_subtask(now_ns) if command is Action.SUBTASK else self._mark_intervention(now_ns)
 
-    def close(self, reason: str | None, now_ns: int) -> list[Effect]:
+    def close(self, verdict: Judge, now_ns: int) -> list[Effect]:
         """Ends the open take, if there is one."""
         if self.state not in ("recording", "asking"):
             return []
         effects: list[Effect] = [End(now_ns)] if self.state == "recording" else []
         self.state = "idle" if self.state == "recording" else "finishing"
-        stream, self.spoiled_by = self.spoiled_by, None
-        if reason is None and stream:
+        self._start_due_ns = None if self._reset_ns is None else now_ns + self._reset_ns
+        stream, self.spoiled_by, self.intervening = self.spoiled_by, None, False
+        if verdict.reason is None and stream:
             message = f"Not saved: {stream} had an outage during this take, so it is set aside."
-            return [*effects, Judge("outage"), Notice(event="warning", message=message, stream=stream)]
-        return [*effects, Judge(reason)]
+            verdict = Judge("outage", verdict.success)
+            effects += [verdict, Notice(event="warning", message=message, stream=stream)]
+        else:
+            effects.append(verdict)
+        self._verdict = self._undone = None
+        self._count(verdict)
+        return effects
 
     def interrupt(self, now_ns: int) -> list[Effect]:
-        effects = self.close("interrupted", now_ns)
+        effects = self.close(Judge("interrupted"), now_ns)
         self.state = "finishing"
         return effects
 
@@ -87,16 +116,95 @@ class Takes:
         if self.state == "recording":
             self.spoiled_by = self.spoiled_by or stream
 
-    def tick(self, now_ns: int) -> list[Effect]:
-        """Splits a take that has reached its limit. The two meet exactly, however late this is called."""
-        limit = self._start_ns + self._max_take_ns
-        if self.state != "recording" or now_ns < limit:
-            return []
-        message = f"The take reached {self._max_take_ns / 1e9:g} s, its limit. It has ended, and a new one has begun."
-        return [*self.close(None, limit), *self._begin(limit, None), Notice(event="warning", message=message)]
+    def overruled(self, reason: str | None, was_last: bool) -> None:
+        """The builder set a saved take aside for this reason, or with None found it empty."""
+        self.kept -= 1
+        if was_last and self._verdict:
+            self._verdict = Judge(reason, self._verdict.success) if reason else None
 
-    def _begin(self, at_ns: int, obstacle: str | None) -> list[Effect]:
+    def is_due(self, now_ns: int) -> bool:
+        """Whether `tick` has anything to do."""
+        if self.state == "recording":
+            return now_ns >= self._start_ns + min(self._max_take_ns, self._episode_ns or self._max_take_ns)
+        return self.countdown_ns(now_ns) == 0
+
+    def tick(self, now_ns: int, obstacle: str | None = None) -> list[Effect]:
+        """A take ends exactly at its limit, however late this is called."""
+        if not self.is_due(now_ns):
+            return []
+        if self.state == "idle":
+            return [] if obstacle else self._begin(now_ns, None)
+        if self._episode_ns and self._episode_ns <= self._max_take_ns:
+            return self.close(Judge(None), self._start_ns + self._episode_ns)
+        return self._split(self._start_ns + self._max_take_ns)
+
+    def _split(self, at_ns: int) -> list[Effect]:
+        """The next take carries on with the same task and labels."""
+        task, subtask, intervening = self.take_task, self._subtask, self.intervening
+        effects = self.close(Judge(None), at_ns)
+        if self.state == "finishing":
+            return effects
+        effects += self._begin(at_ns, None, task)
+        self._subtask, self.intervening = subtask, intervening
+        effects += [Subtask(at_ns, self._subtask_name(subtask))] if subtask else []
+        effects += [Intervention(at_ns)] if intervening else []
+        message = (
+            f"The take reached {self._max_take_ns / SECOND:g} s, its limit. It has ended, and a new one has begun."
+        )
+        return [*effects, Notice(event="warning", message=message, spoken="Time limit. Still recording")]
+
+    def _begin(self, at_ns: int, obstacle: str | None, task: str | None = None) -> list[Effect]:
         if obstacle:
-            return [Notice(event="warning", message=f"Cannot start a take: {obstacle}")]
-        self.state, self._start_ns = "recording", at_ns
-        return [Begin(at_ns)]
+            return [Notice(event="warning", message=f"Cannot start a take: {obstacle}", spoken="Cannot start")]
+        self.state, self._start_ns, self._subtask, self.take_task = "recording", at_ns, 0, task or self.next_task
+        return [Begin(at_ns, self.take_task)]
+
+    def _undo(self) -> list[Effect]:
+        if self._verdict is None:
+            return _say("There is no verdict to undo in this run.", "Nothing to undo")
+        return self._amend(self._undone or Judge("operator" if self._verdict.reason is None else None))
+
+    def _amend(self, verdict: Judge) -> list[Effect]:
+        assert self._verdict
+        reverses = (verdict.reason is None) != (self._verdict.reason is None)
+        self._undone = self._verdict if reverses else None
+        self._count(verdict)
+        fate = "kept" if verdict.reason is None else "set aside"
+        return [Amend(verdict), *_say(f"The last take is now {fate}.", f"Last take {fate}")]
+
+    def _count(self, verdict: Judge) -> None:
+        self.kept += (verdict.reason is None) - (self._verdict is not None and self._verdict.reason is None)
+        self._verdict = verdict
+        if self.state == "idle" and self.kept >= (self._agenda.num_episodes or self.kept + 1):
+            self.state = "finishing"
+
+    def _choose_task(self, command: Command) -> list[Effect]:
+        if isinstance(command, NewTask):
+            try:
+                self.next_task = tidy_task(command.text)
+            except InputError as error:
+                return [Notice(event="warning", message=f"The prompt is ignored. {error}")]
+            self.tasks += [] if self.next_task in self.tasks else [self.next_task]
+        elif not isinstance(command, ChooseTask):
+            self.next_task = self.tasks[(self.tasks.index(self.next_task) + 1) % len(self.tasks)]
+        elif command.number <= len(self.tasks):
+            self.next_task = self.tasks[command.number - 1]
+        else:
+            return _say(f"There is no task {command.number}: they go up to {len(self.tasks)}.", "No such task")
+        return [TaskChosen(task=self.next_task, number=self.tasks.index(self.next_task) + 1)]
+
+    def _mark_subtask(self, now_ns: int) -> list[Effect]:
+        """The first subtask began with the take; but a take with no mark at all has no subtasks."""
+        first: list[Effect] = [] if self._subtask else [Subtask(self._start_ns, self._subtask_name(0))]
+        self._subtask += 1
+        name = self._subtask_name(self._subtask)
+        return [*first, Subtask(now_ns, name), *_say(f"Subtask: {name}", name)]
+
+    def _subtask_name(self, position: int) -> str:
+        names = self._agenda.subtasks
+        return names[position] if position < len(names) else f"subtask {position + 1}"
+
+    def _mark_intervention(self, now_ns: int) -> list[Effect]:
+        self.intervening = not self.intervening
+        words = "Intervening" if self.intervening else "Intervention over"
+        return [Intervention(now_ns), *_say(f"{words}.", words)]

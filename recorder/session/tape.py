@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from recorder.meta.ledger import StreamHealth
-from recorder.session.journal import Header, Item, Mark, Wire, journal_name, number_of
+from recorder.session.journal import Amendment, Header, Item, Mark, Wire, journal_name, number_of
 from recorder.session.journal_writer import JournalWriter
 from recorder.streams.clocks import SECOND
 
@@ -36,7 +36,7 @@ class Tape:
         self._folder = folder
         self._writer = writer
         self._run_on_ns = RUN_ON_NS + extra_run_on_ns
-        self._number = max(map(number_of, folder.glob("*.mcap")), default=0)
+        self._number = max(map(number_of, folder.iterdir()), default=0)
         self._recent: deque[Wire] = deque()
         self._before_recent: dict[str, Wire] = {}  # the latest older message of each stream
         self._journals: list[_Journal] = []
@@ -90,10 +90,18 @@ class Tape:
         self._journals[-1].stop_ns = at_ns
         self._journals[-1].items.append(Mark(kind="stop", at_ns=at_ns))
 
-    def judge(self, reason: str | None, at_ns: int) -> None:
+    def mark(self, mark: Mark) -> None:
+        self._journals[-1].items.append(mark)
+        self.flush(mark.at_ns)
+
+    def judge(self, verdict: Mark) -> None:
         self._journals[-1].judged = True
-        self._journals[-1].items.append(Mark(kind="verdict", at_ns=at_ns, reason=reason))
-        self.flush(at_ns)
+        self.mark(verdict)
+
+    def amend(self, amendment: Amendment) -> None:
+        self._number += 1
+        path = (self._folder / journal_name(self._number, amendment.take)).with_suffix(".json")
+        self._writer.write_whole(path, amendment.model_dump_json().encode())
 
     def run_on(self, now_ns: int, all_streams_past_ns: int) -> None:
         """Ends the journals whose last moment every stream has passed, or that have waited long enough."""

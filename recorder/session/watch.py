@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from recorder.errors import RecorderError
@@ -13,6 +13,7 @@ from recorder.session.intake import Intake
 from recorder.session.tape import LEAD_IN_NS
 from recorder.streams.clocks import SECOND
 
+_SPOKEN = {"room": "The disk is nearly full", "dropped": "The disk is too slow"}
 _REPEAT_AFTER_NS = 10 * SECOND
 _FIRST_WAIT_NOTICE_NS = 2 * SECOND
 
@@ -34,14 +35,14 @@ class Warnings:
         pause = min(2 * pause, 16 * _REPEAT_AFTER_NS) if now_ns < until + _REPEAT_AFTER_NS else _REPEAT_AFTER_NS
         self._quiet[key] = (now_ns + pause, pause)
         more = self._withheld.pop(key, 0)
-        self._emit(
-            Notice(event="warning", message=message + (f" ({more} more like it)" if more else ""), stream=stream)
-        )
+        message += f" ({more} more like it)" if more else ""
+        self._emit(Notice(event="warning", message=message, stream=stream, spoken=_SPOKEN.get(kind)))
 
 
 class StreamWatch:
     def __init__(self, profile: Profile, intake: Intake, emit: Callable[[Notice], None], now_ns: int) -> None:
         self._profile, self._intake, self._emit = profile, intake, emit
+        self.problems: dict[str, Counter[str]] = defaultdict(Counter)  # in this run, by stream and kind
         self._began_ns = now_ns
         self._states: dict[str, State] = dict.fromkeys(intake.health, "waiting")
         self._told: dict[str, bool] = {}  # that we wait for it; True if with the reason
@@ -60,9 +61,11 @@ class StreamWatch:
                     self._emit(Notice(event="info", message=self._describe(name), stream=name))
             elif state != was and state != "ok":
                 level = "error" if health.stream.required else "warning"
-                self._emit(Notice.model_validate({"event": level, "message": self._describe(name), "stream": name}))
+                self.problems[name]["outages"] += 1
+                alert = {"message": self._describe(name), "stream": name, "spoken": f"{name} is {state}"}
+                self._emit(Notice.model_validate({"event": level} | alert))
             elif state != was and was != "waiting":
-                self._emit(Notice(event="info", message=f"{name} is back.", stream=name))
+                self._emit(Notice(event="info", message=f"{name} is back.", stream=name, spoken=f"{name} is back"))
 
     def give_up_if_due(self, now_ns: int) -> None:
         for name in self.outages():

@@ -110,7 +110,7 @@ class DepthMap:
     def rgb(self) -> Pixels:
         """Only to look at: from black at 0 to white at its farthest."""
         values = self.values()
-        return Raw((values * (255 / max(1, values.max()))).astype(np.uint8), swapped=False).rgb()
+        return Raw((values * (255 / max(1, int(values.max())))).astype(np.uint8), swapped=False).rgb()
 
 
 WirePicture = Jpeg | Raw | DepthMap

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
 
+from recorder.session.commands import Action
 from recorder.session.events import Status
 from recorder.teleop.cells import BLOCK, Row, centre, span
 from recorder.teleop.text import minutes_seconds
@@ -49,6 +51,7 @@ AMBER = ("color(16)", "color(214)")
 BLUE = ("color(231)", "color(26)")
 GREEN = ("color(231)", "color(28)")
 GREY = ("color(231)", "color(240)")
+PURPLE = ("color(231)", "color(91)")
 RED = ("color(231)", "color(160)")
 YELLOW = ("color(16)", "color(226)")
 
@@ -64,6 +67,7 @@ class Sign:
 
 def sign_for(status: Status) -> Sign:
     elapsed = minutes_seconds(status.elapsed_s)
+    left, start = minutes_seconds(math.ceil(status.countdown_s or 0)), status.keys.get(Action.START_OR_SAVE, "a button")
     down = [stream for stream in status.streams if stream.required and stream.state != "ok"]
     match status.state:
         case "waiting":
@@ -71,16 +75,25 @@ def sign_for(status: Status) -> Sign:
         case "idle" if down:
             trouble = ", ".join(f"{stream.name} is {stream.state}" for stream in down)
             return Sign("IDLE", AMBER, f"no take can start: {trouble}")
+        case "idle" if status.countdown_s is not None:
+            return Sign(f"RESET {left}", BLUE, f"{start} starts the next take now")
         case "idle":
-            return Sign("IDLE", GREEN, "press c to start a take")
+            return Sign("IDLE", GREEN, f"press {start} to start a take")
         case "recording" if status.spoiled:
             return Sign("OUTAGE", YELLOW, f"REC {elapsed}   {SPOILED}")
         case "recording":
-            return Sign(f"REC {elapsed}", RED)
+            timed = status.countdown_s is not None
+            remarks = [
+                "left" * timed,
+                f"subtask: {status.subtask}" * bool(status.subtask),
+                "INTERVENTION" * status.intervening,
+            ]
+            colours = PURPLE if status.intervening else RED
+            return Sign(f"REC {left if timed else elapsed}", colours, "   ".join(filter(None, remarks)))
         case "asking" if status.spoiled:
             return Sign("SAVE?", YELLOW, f"{elapsed}   {SPOILED}")
         case "asking":
-            return Sign("SAVE?", BLUE, f"{elapsed}   c save   x discard   q set aside")
+            return Sign("SAVE?", BLUE, f"{elapsed}   a take is open")
         case "finishing":
             return Sign("FINISHING", GREY, f"{status.backlog_s:.1f} s left to encode")
 

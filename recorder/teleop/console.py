@@ -1,31 +1,55 @@
-"""Runs a session with the operator's keys and display attached."""
+"""Runs a session with the operator's keys, display, speech and log attached."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 
 import zmq
 
 from recorder.errors import RecorderError
 from recorder.meta.profile import Profile
+from recorder.session.agenda import Agenda
 from recorder.session.capture import Session
+from recorder.session.commands import Keymap
 from recorder.session.describe import await_descriptions
-from recorder.session.events import Display, Notice, Status
+from recorder.session.events import Display, Event, Notice, Status
 from recorder.session.inputs import Keys
 from recorder.session.signals import StopSignals
+from recorder.streams.sockets import Context
 from recorder.teleop.display import open_display
 from recorder.teleop.keys import KeyChannel
+from recorder.teleop.log import RunLog
+from recorder.teleop.remote import remote_keys
+from recorder.teleop.speech import Speech
 from recorder.teleop.terminal import open_terminal
 from recorder.writers.workspace import Workspace
 
 
+@dataclass(frozen=True)
+class Displays:
+    each: Sequence[Display]
+
+    def event(self, event: Event) -> None:
+        for display in self.each:
+            display.event(event)
+
+    def status(self, status: Status) -> None:
+        for display in self.each:
+            display.status(status)
+
+
 @contextmanager
-def reporting(*, json: bool, dashboard: bool = True) -> Iterator[Display]:
+def reporting(
+    *, json: bool, dashboard: bool = True, speak: bool = False, voice: str | None = None
+) -> Iterator[Display]:
     """A display. A script that reads JSON also gets the error that ends the run as an event."""
-    with open_display(json=json, dashboard=dashboard) as display:
+    with ExitStack() as held:
+        speech = [held.enter_context(closing(Speech(voice)))] if speak else []
+        display = held.enter_context(open_display(json=json, dashboard=dashboard))
         try:
-            yield display
+            yield Displays([display, *speech])
         except (RecorderError, OSError) as error:
             if json:
                 display.event(Notice(event="error", message=str(error)))
@@ -33,26 +57,40 @@ def reporting(*, json: bool, dashboard: bool = True) -> Iterator[Display]:
 
 
 def run_session(
-    workspace: Workspace, profile: Profile, task: str, display: Display, more_keys: Sequence[Keys] = ()
+    workspace: Workspace, profile: Profile, agenda: Agenda, display: Display, more_keys: Sequence[Keys] = ()
 ) -> int:
     """Returns the exit status."""
     with ExitStack() as held:
         signals = held.enter_context(StopSignals())
         held.enter_context(workspace.claim())
+        log = held.enter_context(closing(RunLog(workspace)))
+        display = Displays([display, log])
         context = zmq.Context()
         held.callback(context.destroy, linger=0)
-        keys = list(more_keys)
-        if terminal := held.enter_context(open_terminal()):
-            keys.append(terminal)
-        if profile.controls.zmq_keys:
-            keys.append(KeyChannel(context, profile.controls.zmq_keys, profile.controls.zmq_only))
-        if not keys and not profile.controls.buttons:
-            message = "No key can start a take: run this in a terminal, or set `controls.zmq_keys` in the profile."
-            display.event(Notice(event="warning", message=message))
-        if profile.described:
-            idle = Status("waiting", str(workspace.root), task, 0, False, 0, (), 0, None, ())
-            complete = await_descriptions(profile, context, keys, display, signals, idle)
-            if complete is None:
-                return 0
-            profile = complete
-        return Session(workspace, profile, task, context, keys, display).run(signals)
+        keys = [*more_keys, *_open_keys(held, workspace, profile, context, display)]
+        try:
+            if profile.described:
+                idle = Status("waiting", str(workspace.root), next(iter(agenda.tasks)), 0, False, 0, (), 0, None, ())
+                complete = await_descriptions(profile, context, keys, display, signals, idle)
+                if complete is None:
+                    return 0
+                profile = complete
+            return Session(workspace, profile, agenda, context, keys, display).run(signals)
+        except (RecorderError, OSError) as error:
+            log.event(Notice(event="error", message=str(error)))
+            raise
+
+
+def _open_keys(
+    held: ExitStack, workspace: Workspace, profile: Profile, context: Context, display: Display
+) -> list[Keys]:
+    controls, keymap, keys = profile.controls, Keymap(profile.controls.bindings), list[Keys]()
+    if terminal := held.enter_context(open_terminal(keymap)):
+        keys.append(terminal)
+    if controls.zmq_keys:
+        keys.append(KeyChannel(context, controls.zmq_keys, keymap, controls.zmq_only))
+    try:
+        keys.append(held.enter_context(remote_keys(workspace.root, keymap)))
+    except (RecorderError, OSError) as error:
+        display.event(Notice(event="warning", message=f"`recorder send` cannot reach this recorder: {error}"))
+    return keys

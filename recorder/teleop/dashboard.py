@@ -7,15 +7,25 @@ from itertools import zip_longest
 
 from rich.segment import Segment
 
-from recorder.session.events import Notice, Status
+from recorder.session.commands import Action
+from recorder.session.events import Notice, Status, TaskStatus
 from recorder.teleop.banner import banner, sign_for
 from recorder.teleop.cells import Row, shorten, shorten_start, span, wrap
 from recorder.teleop.lines import sentence
 from recorder.teleop.tables import TAKES_WIDTH, in_trouble, stream_table, take_table
 from recorder.teleop.text import counted
 
-KEYS = {"c": "start/save", "x": "discard", "r": "redo", "q": "finish"}
-ASKING_KEYS = {"c": "save", "x": "discard", "q": "set aside"}
+MAIN_KEYS = {
+    Action.START_OR_SAVE: "start/save",
+    Action.DISCARD: "discard",
+    Action.REDO: "redo",
+    Action.FINISH: "finish",
+}
+MORE_KEYS = {  # shown as far as there is room
+    "idle": {Action.UNDO: "undo", Action.NEXT_TASK: "task"},
+    "recording": {Action.SUCCESS: "ok", Action.FAILURE: "fail", Action.SUBTASK: "mark", Action.INTERVENTION: "help"},
+}
+ASKING_KEYS = {Action.START_OR_SAVE: "save", Action.DISCARD: "discard", Action.FINISH: "set aside"}
 NOTICE_STYLES = {"error": "bold red", "warning": "yellow", "info": "none"}  # gravest first
 MOST_NOTICES = 3
 LONG_BACKLOG_S = 30
@@ -34,6 +44,7 @@ def render(status: Status, notices: Sequence[Notice], width: int, height: int) -
         *banner(sign_for(status), width, scale),
         *gap,
         *_task(status.task, width, most_lines=2 if height >= 30 else 1),
+        *_tasks(status.tasks, width, most=max(0, (height - 16) // 2)),
         _gauges(status, width),
     ]
     foot = [*gap, _keys(status, width)] if height > 1 else []
@@ -61,7 +72,9 @@ def _gauges(status: Status, width: int) -> Row:
         span("   encoder backlog ", "dim"),
         span(f"{status.backlog_s:.1f} s", ALARM if status.backlog_s > LONG_BACKLOG_S else "none"),
     ]
-    episodes = f"   {counted(status.episodes, 'episode')}"
+    episodes = (
+        "   {} of {} kept".format(*status.wanted) if status.wanted else f"   {counted(status.episodes, 'episode')}"
+    )
     room = width - Segment.get_line_length(row) - len(episodes)
     if room >= 0:
         row.append(span(episodes))
@@ -71,12 +84,28 @@ def _gauges(status: Status, width: int) -> Row:
 
 
 def _keys(status: Status, width: int) -> Row:
-    asking = status.state == "asking"
-    row = []
-    for key, action in (ASKING_KEYS if asking else KEYS).items():
-        row += [span(f" {key}", "bold cyan"), span(f" {action}  ")]
-    aside = span("(Right, Left and Esc also work)", "dim")
-    return row if asking or Segment.get_line_length([*row, aside]) >= width else [*row, aside]
+    row: Row = []
+    for action, words in (
+        ASKING_KEYS if status.state == "asking" else MAIN_KEYS | MORE_KEYS.get(status.state, {})
+    ).items():
+        if action in status.keys and (action is not Action.NEXT_TASK or len(status.tasks) > 1):
+            hint = [span(f" {status.keys[action]}", "bold cyan"), span(f" {words} ")]
+            row += hint if action in MAIN_KEYS or Segment.get_line_length(row + hint) <= width else []
+    return row
+
+
+def _tasks(tasks: Sequence[TaskStatus], width: int, most: int) -> list[Row]:
+    """Those around the chosen one, each with its key and its progress."""
+    chosen = next((n for n, task in enumerate(tasks) if task.is_next), 0)
+    first = max(0, min(chosen - most // 2, len(tasks) - most))
+    rows = []
+    for number, task in list(enumerate(tasks, 1))[first : first + most]:
+        done = task.target is not None and task.episodes >= task.target
+        count = f"{task.episodes}/{task.target}" if task.target else str(task.episodes)
+        key = span(f" {'>' if task.is_next else ' '} {number % 10 if number <= 10 else ' '}", "bold cyan")
+        text = span(shorten(task.text, max(1, width - 16)), "bold" if task.is_next else "dim")
+        rows.append([key, span(f" {count:>9} ", "bold green" if done else "none"), text])
+    return rows
 
 
 def _body(status: Status, notices: Sequence[Notice], width: int, height: int) -> list[Row]:

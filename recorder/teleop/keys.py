@@ -1,32 +1,15 @@
-"""Which key does what, and keys that come over ZeroMQ."""
+"""Keys that come over ZeroMQ."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import zmq
 
-from recorder.session.takes import Action
+from recorder.session.commands import Command, Keymap, key_name
 from recorder.streams.clocks import SECOND
 from recorder.streams.sockets import Context, Socket, connect, subscriber, waiting
 
-BINDINGS = {
-    "c": Action.START_OR_SAVE,
-    "x": Action.DISCARD,
-    "r": Action.REDO,
-    "q": Action.FINISH,
-    # As in lerobot-record.
-    "right": Action.START_OR_SAVE,
-    "left": Action.REDO,
-    "esc": Action.FINISH,
-}
+_LONGEST_BYTES = 16_384  # past any task that is accepted, so none is silently cut
 _CONNECT_NS = 2 * SECOND  # after which a host that does not answer counts as absent
-
-
-def actions(keys: Iterable[str]) -> list[Action]:
-    """Other keys are ignored: a channel may be shared with other programs."""
-    names = (key.strip().lower() for key in keys)
-    return [BINDINGS[name] for name in names if name in BINDINGS]
 
 
 class KeyChannel:
@@ -34,8 +17,8 @@ class KeyChannel:
 
     can_ask = False
 
-    def __init__(self, context: Context, endpoint: str, only: list[str] | None = None) -> None:
-        self._only = only
+    def __init__(self, context: Context, endpoint: str, keymap: Keymap, only: list[str] | None = None) -> None:
+        self._keymap, self._only = keymap, only
         self.pollable = subscriber(context)
         self._monitor: Socket | None = self.pollable.get_monitor_socket(
             zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_CONNECT_RETRIED
@@ -48,10 +31,10 @@ class KeyChannel:
         self._check_monitor()
         return self._monitor is None or now_ns - self._asked_ns > _CONNECT_NS
 
-    def read(self, now_ns: int) -> list[Action]:
+    def read(self, now_ns: int) -> list[Command]:
         self._check_monitor()
-        keys = (frames[-1][:1000].decode(errors="replace") for frames in waiting(self.pollable))
-        return actions(key for key in keys if self._only is None or key.strip().lower() in self._only)
+        keys = (frames[-1][:_LONGEST_BYTES].decode(errors="replace") for frames in waiting(self.pollable))
+        return self._keymap.commands(key for key in keys if self._only is None or key_name(key) in self._only)
 
     def _check_monitor(self) -> None:
         # Left on and unread, it would fill up with retries and then block ZeroMQ's only I/O thread.

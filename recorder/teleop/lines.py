@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from recorder.meta.ledger import Committed
-from recorder.session.events import Event, Finished, Notice, Ready, Started, Status, Stopped
+from recorder.session.events import Event, Finished, Notice, Ready, Started, Status, Stopped, TaskChosen, Undone
 from recorder.teleop.text import counted, printable
 
 
@@ -37,9 +37,26 @@ def sentence(event: Event) -> str:
             label = "" if event.event == "info" else f"{event.event.capitalize()}: "
             subject = f"{event.stream}: " if event.stream and event.stream not in event.message else ""
             return label + subject + event.message
+        case Undone(verdict="kept"):
+            return f"Take {event.take} is now kept, as episode {event.episode_index}."
+        case Undone():
+            return f"Take {event.take} is now discarded ({event.reason})."
+        case TaskChosen():
+            return f"Task {event.number}, from the next take: {event.task}"
         case Finished():
-            total = counted(event.episodes, "episode")
-            return f"Finished: {event.kept} kept, {event.discarded} discarded. {event.root} has {total}."
+            return _summary(event)
+
+
+def _summary(run: Finished) -> str:
+    def listed(counts: dict[str, int]) -> str:
+        return ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items())
+
+    parts = [f"Finished: {run.kept} kept, {run.discarded} discarded{f' ({listed(run.reasons)})' * bool(run.reasons)}."]
+    if run.takes_per_hour is not None:
+        parts.append(f"{run.minutes:.1f} min recorded, {run.takes_per_hour:.0f} takes an hour.")
+        problems = "; ".join(f"{stream}: {listed(counts)}" for stream, counts in run.problems.items())
+        parts.append(f"Stream problems: {problems or 'none'}.")
+    return " ".join([*parts, f"{run.root} has {counted(run.episodes, 'episode')}."])
 
 
 @dataclass(frozen=True)

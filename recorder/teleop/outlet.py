@@ -42,8 +42,8 @@ class Outlet:
         self._thread = threading.Thread(target=self._run, name="display", daemon=True)
         self._thread.start()
 
-    def event(self, event: Event) -> None:
-        self._events.append((self._queued, event, time.time()))
+    def event(self, event: Event, unix_time: float | None = None) -> None:
+        self._events.append((self._queued, event, unix_time or time.time()))
         self._queued += 1
         self._wake.set()
 
@@ -51,13 +51,14 @@ class Outlet:
         self._status = status
         self._wake.set()
 
-    def close(self) -> None:
-        """Writes what is queued, unless the reader takes nothing for `PATIENCE_S`."""
+    def close(self) -> bool:
+        """Writes what is queued, unless the reader takes nothing for `PATIENCE_S`; then it returns False."""
         self._progress_at = time.monotonic()
         self._closing = True
         self._wake.set()
         while self._thread.is_alive() and (left_s := self._progress_at + PATIENCE_S - time.monotonic()) > 0:
             self._thread.join(left_s)
+        return not self._thread.is_alive()
 
     def _run(self) -> None:
         last_round = False

@@ -10,19 +10,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from recorder.session.takes import Action
+from recorder.session.commands import Command, Keymap, key_name
 from recorder.streams.clocks import SECOND
-from recorder.teleop.keys import actions
 
 _HELD_NS = SECOND * 7 // 10  # a terminal cannot tell a held key from one pressed again; this outlasts its repeat delay
 _SEQUENCE_NS = SECOND // 8  # an arrow starts with the same byte as Esc, and the rest may come a packet later
-_KEY = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]|\x1bO.|\x1b[^\x1b]|.", re.DOTALL)
+_KEY = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]|\x1bO.|\x1b[^\x1b]|[\xc2-\xf4][\x80-\xbf]+|.", re.DOTALL)
 _UNFINISHED = re.compile(rb"\x1b(\[[0-?]{0,16}|O)?\Z")
-_NAMES = {b"\x1b[C": "right", b"\x1bOC": "right", b"\x1b[D": "left", b"\x1bOD": "left", b"\x1b": "esc"}
+_BY_LETTER = {"A": "up", "B": "down", "C": "right", "D": "left", "H": "home", "F": "end"}
+_BY_NUMBER = {1: "home", 2: "insert", 3: "delete", 4: "end", 5: "pageup", 6: "pagedown"}
+_BY_NUMBER |= {code: f"f{n}" for n, code in enumerate((11, 12, 13, 14, 15, 17, 18, 19, 20, 21, 23, 24), 1)}
+_NAMES = {f"\x1b{start}{letter}".encode(): name for letter, name in _BY_LETTER.items() for start in "[O"}
+_NAMES |= {f"\x1b[{code}~".encode(): name for code, name in _BY_NUMBER.items()}
+_NAMES |= {f"\x1bO{letter}".encode(): f"f{n}" for n, letter in enumerate("PQRS", 1)}
+_NAMES |= {b"\x1b": "esc", b"\x7f": "backspace", b"\b": "backspace"}
 
 
 class Terminal:
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, descriptor: int, keymap: Keymap) -> None:
+        self._keymap = keymap
         self.pollable: int | None = descriptor
         self._unfinished, self._unfinished_ns = b"", 0
         self._arrived_ns: dict[str, int] = {}
@@ -34,15 +40,15 @@ class Terminal:
     def is_settled(self, now_ns: int) -> bool:
         return True
 
-    def read(self, now_ns: int) -> list[Action]:
+    def read(self, now_ns: int) -> list[Command]:
         typed = self._typed()
         if not typed and now_ns - self._unfinished_ns < _SEQUENCE_NS:
             return []
         data, self._unfinished = self._unfinished + typed, b""
         if typed and (start := _UNFINISHED.search(data)):
             data, self._unfinished, self._unfinished_ns = data[: start.start()], start[0], now_ns
-        names = (_NAMES.get(key) or key.decode(errors="replace").lower() for key in _KEY.findall(data))
-        return actions(name for name in names if self._is_new_press(name, now_ns))
+        names = (_NAMES.get(key) or key_name(key.decode(errors="replace")) for key in _KEY.findall(data))
+        return self._keymap.commands(name for name in names if self._is_new_press(name, now_ns))
 
     def _is_new_press(self, name: str, now_ns: int) -> bool:
         last, self._arrived_ns[name] = self._arrived_ns.get(name), now_ns
@@ -59,7 +65,7 @@ class Terminal:
 
 
 @contextmanager
-def open_terminal(descriptor: int = 0) -> Iterator[Terminal | None]:
+def open_terminal(keymap: Keymap, descriptor: int = 0) -> Iterator[Terminal | None]:
     """None where there is no terminal, or it belongs to another job. Its settings are put back on the way out."""
     if not os.isatty(descriptor) or _is_in_background(descriptor):
         yield None
@@ -71,7 +77,7 @@ def open_terminal(descriptor: int = 0) -> Iterator[Terminal | None]:
     settings[6][termios.VSUSP] = os.fpathconf(descriptor, "PC_VDISABLE")  # and Ctrl-Z would freeze capture
     try:
         _set(descriptor, settings)
-        yield Terminal(descriptor)
+        yield Terminal(descriptor, keymap)
     finally:
         with suppress(termios.error):
             _set(descriptor, before)

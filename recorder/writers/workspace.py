@@ -16,7 +16,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from recorder.errors import BusyError, DatasetError
 from recorder.meta.info import INFO, read_info
 
-LITTER = {".recorder", ".DS_Store", "lost+found", "Thumbs.db", "desktop.ini"}
+LITTER = {".recorder", ".logs", ".DS_Store", "lost+found", "Thumbs.db", "desktop.ini"}
 
 
 def sync(path: Path) -> None:
@@ -47,12 +47,16 @@ class Workspace:
         self.folder = self.root / ".recorder"
         self.journals = self.folder / "journal"
         self.stage = self.folder / "stage"
+        self.logs = self.root / ".logs"
         self.plan = self.folder / "plan.json"
         self._owner = self.folder / "owner.txt"
 
     def journal_files(self) -> list[Path]:
         """In the order in which they were recorded."""
         return sorted(self.journals.glob("*.mcap"))
+
+    def amendment_files(self) -> list[Path]:
+        return sorted(self.journals.glob("*.json"))
 
     def has_unfinished_work(self) -> bool:
         return self.plan.exists() or bool(self.journal_files())
@@ -105,8 +109,10 @@ class Workspace:
         return aside
 
     def require_no_links(self) -> None:
-        if any(path.is_symlink() for path in (self.folder, self.journals, self.stage, self._owner)):
-            raise DatasetError(f"{self.folder} is or holds a link, which could lead outside the dataset. Remove it.")
+        if any(path.is_symlink() for path in (self.folder, self.journals, self.stage, self.logs, self._owner)):
+            raise DatasetError(
+                f"{self.folder} or {self.logs} is or holds a link, which could lead elsewhere. Remove it."
+            )
 
     def _require_usable(self) -> None:
         if self.root.exists() and not self.root.is_dir():

@@ -11,6 +11,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 RECORDER = str(Path(sys.executable).with_name("recorder"))
 TASK = "stack the blocks"
 
@@ -74,6 +76,10 @@ class Recording:
 
     def all(self, *events):
         return [seen for seen in self.events if seen["event"] in events]
+
+    def pause_builder(self):
+        for child in psutil.Process(self.process.pid).children():
+            child.suspend()
 
     def stderr(self):
         self._errors.seek(0)

@@ -20,6 +20,7 @@ class InTerminal:
         self._keyboard, self.tty = pty.openpty()
         fcntl.ioctl(self.tty, termios.TIOCSWINSZ, struct.pack("HHHH", 24, 80, 0, 0))
         self.settings_before = termios.tcgetattr(self.tty)
+        self.output = b""
         self.screen = pyte.Screen(80, 24)
         self._stream = pyte.ByteStream(self.screen)
         self.process = subprocess.Popen(
@@ -45,11 +46,13 @@ class InTerminal:
 
     def text(self):
         while self._keyboard is not None and select.select([self._keyboard], [], [], 0)[0]:
-            self._stream.feed(os.read(self._keyboard, 65536))
+            self.output += (data := os.read(self._keyboard, 65536))
+            self._stream.feed(data)
         return "\n".join(self.screen.display)
 
     def see(self, words):
-        until(lambda: words in self.text(), lambda: f"{words!r} on:\n{self.text()}")
+        until(lambda: self.process.poll() is not None or words in self.text(), lambda: f"{words!r} on:\n{self.text()}")
+        assert words in self.text(), self.text()
 
     def wait(self):
         until(lambda: self.text() and self.process.poll() is not None, self.text)

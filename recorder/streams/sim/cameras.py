@@ -66,7 +66,7 @@ def _encoded(key: str, cameras: dict[str, Camera], paint: Painter, protocol: str
         levels = np.linspace(far * units, near * units, 256).clip(1, 65535).astype(np.uint16)  # bright is near
 
         def depth(tick: Tick) -> NDArray[np.uint16]:
-            return levels[np.asarray(cv2.cvtColor(paint(tick), cv2.COLOR_RGB2GRAY), np.uint8)]
+            return np.asarray(levels[np.asarray(cv2.cvtColor(paint(tick), cv2.COLOR_RGB2GRAY), np.uint8)], np.uint16)
 
         return (lambda tick: cv2.imencode(".png", depth(tick))[1].tobytes()) if as_text else depth
     if protocol in ("msgpack", "gr00t-camera", "described"):

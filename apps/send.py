@@ -1,0 +1,16 @@
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("keys", metavar="KEY...", nargs=-1, required=True)
+@click.option("--dir", "folder", type=click.Path(path_type=Path), help="Its dataset, if several recorders are running.")
+def send(keys: tuple[str, ...], folder: Path | None) -> None:
+    """Press keys on a recorder that you are running on this machine.
+
+    A KEY is any of `recorder record`, or 'prompt:TEXT' to set the task.
+    """
+    from recorder.teleop import remote
+
+    remote.send(list(keys), folder)

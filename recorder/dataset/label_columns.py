@@ -1,0 +1,26 @@
+"""Writes labels from the ledger into an export's frames, for trainers that read only columns."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from recorder.dataset.export import Export
+from recorder.meta.schema import scalar
+
+SUCCESS = "next.success"
+INTERVENTION = "intervention"
+
+
+def add_label_columns(export: Export) -> None:
+    """Success is true on a successful episode's last frame. A source's own column stands where we have no label."""
+    for key in (SUCCESS, INTERVENTION):
+        export.more_features[key] = export.sources[0].features.get(key, scalar("bool"))
+    for part in export.parts:
+        labels, rows = part.episode.labels, np.array(part.rows)
+        helped = np.zeros(len(rows), bool)
+        for span in labels.interventions:
+            helped |= (rows >= span.start) & (rows < span.end)
+        labelled = {SUCCESS: labels.success is not None, INTERVENTION: bool(labels.interventions)}
+        for key, values in {SUCCESS: (rows == rows[-1]) & bool(labels.success), INTERVENTION: helped}.items():
+            if labelled[key] or key not in part.episode.dataset.features:
+                part.columns[key] = values.astype(export.more_features[key].dtype)

@@ -1,0 +1,39 @@
+"""Each run's log, in DIR/.logs."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import deque
+from contextlib import suppress
+
+from recorder.session.events import Event, Finished, Ready, Status
+from recorder.teleop.lines import Lines, plain_line
+from recorder.teleop.outlet import BACKLOG, Outlet
+from recorder.writers.workspace import Workspace
+
+
+class RunLog:
+    """A display. It holds back until the run is ready, so that a dataset that refuses the rig stays untouched."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._path = workspace.logs / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.getpid()}.log"
+        self._early: deque[tuple[Event, float]] = deque(maxlen=BACKLOG)
+        self._outlet: Outlet | None = None
+
+    def event(self, event: Event) -> None:
+        self._early.append((event, time.time()))
+        if self._outlet is None and isinstance(event, Ready | Finished):
+            with suppress(OSError):  # a full disk is reported by others
+                self._path.parent.mkdir(exist_ok=True)
+                self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
+                self._outlet = Outlet(self._descriptor, Lines(plain_line, "utf-8"))
+        while self._outlet and self._early:
+            self._outlet.event(*self._early.popleft())
+
+    def status(self, status: Status) -> None:
+        pass
+
+    def close(self) -> None:
+        if self._outlet and self._outlet.close():
+            os.close(self._descriptor)

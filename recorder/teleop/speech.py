@@ -1,0 +1,119 @@
+"""Says what happens, for an operator whose eyes are in a headset."""
+
+from __future__ import annotations
+
+import math
+import os
+import shutil
+import subprocess
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+
+from recorder.session.events import Event, Finished, Notice, Ready, Started, Status, Stopped, TaskChosen
+from recorder.teleop.text import printable
+
+# Each reads its text from standard input, so that none of it can be taken for an option. The last flag names a voice.
+_PROGRAMS = {
+    "espeak-ng": ["-b", "1", "--stdin", "-v"],
+    "spd-say": ["--wait", "--pipe-mode", "--language"],
+    "espeak": ["-b", "1", "--stdin", "-v"],
+    "say": ["-f", "-", "-v"],
+}
+_STALE_S = 6.0  # by then the words would be about something else
+_LONGEST_S = 15.0
+_LAST_WORDS_S = 2.0
+_SET_ASIDE = {"operator": "Discarded", "redo": "Again", "failure": "Failure", "outage": "Not saved. Outage"}
+
+
+def words_for(event: Event) -> str | None:
+    match event:
+        case Ready():
+            return "Ready"
+        case Started():
+            return "Recording"
+        case Stopped(reason=None):
+            return "Success" if event.success else "Saved"
+        case Stopped():
+            return _SET_ASIDE.get(event.reason or "", "Set aside")
+        case TaskChosen():
+            return f"Task: {event.task}"
+        case Notice():
+            return event.spoken or ("Error. See the screen" if event.event == "error" else None)
+        case Finished():
+            return "Finished"
+    return None
+
+
+class Speech:
+    """A display. It speaks on a thread of its own, and rings the terminal's bell where it cannot."""
+
+    def __init__(self, voice: str | None = None) -> None:
+        self._command: list[str] | None = None
+        for name, (*flags, voice_flag) in _PROGRAMS.items():
+            if self._command is None and (program := shutil.which(name)):
+                self._command = [program, *flags, *((voice_flag, voice) if voice else ())]
+        self._waiting: deque[tuple[float, str]] = deque(maxlen=6)
+        self._counted: int | None = None
+        self._speaker: subprocess.Popen[bytes] | None = None
+        self._closing = False
+        self._wake = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="speech", daemon=True)
+        self._thread.start()
+
+    def event(self, event: Event) -> None:
+        if words := words_for(event):
+            self._say(words)
+
+    def status(self, status: Status) -> None:
+        left = math.ceil(status.countdown_s) if status.state == "idle" and status.countdown_s else None
+        if left != self._counted and left in (1, 2, 3, 10) and not self._waiting:
+            self._say(str(left))
+        self._counted = left
+
+    def close(self) -> None:
+        self._closing = True
+        self._wake.set()
+        self._thread.join(_LAST_WORDS_S)
+        self._waiting.clear()
+        if self._speaker:
+            self._speaker.kill()
+
+    def _say(self, words: str) -> None:
+        self._waiting.append((time.monotonic(), words))
+        self._wake.set()
+
+    def _run(self) -> None:
+        last_round = False
+        while not last_round:
+            self._wake.wait()
+            self._wake.clear()
+            last_round = self._closing
+            with suppress(IndexError):
+                while True:
+                    asked, words = self._waiting.popleft()
+                    if time.monotonic() - asked < _STALE_S and not self._speak(words):
+                        _ring()
+
+    def _speak(self, words: str) -> bool:
+        if self._command is None:
+            return False
+        # Between double brackets espeak and say expect phonemes and commands; spd-say takes `!-!` for one.
+        text = printable(words)[:300].replace("[", " ").replace("]", " ").lstrip("!")
+        quiet = subprocess.DEVNULL
+        try:
+            with subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet) as self._speaker:
+                try:
+                    self._speaker.communicate(text.encode() + b"\n", _LONGEST_S)
+                except subprocess.TimeoutExpired:
+                    self._speaker.kill()
+                return self._speaker.wait() == 0
+        except OSError:
+            return False
+
+
+def _ring() -> None:
+    with suppress(OSError):
+        if terminal := next((descriptor for descriptor in (2, 1) if os.isatty(descriptor)), None):
+            os.write(terminal, b"\a")
