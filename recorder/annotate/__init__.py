@@ -1,0 +1,1 @@
+"""Labels a dataset after the session: progress, subtasks, idle spans and rank."""
