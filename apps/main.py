@@ -9,6 +9,7 @@ import click
 from recorder.errors import RecorderError
 
 COMMANDS = (
+    "annotate",
     "bridge",
     "check",
     "demo",

@@ -1,0 +1,71 @@
+"""Writes the results of all episodes into their dataset, as one change."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from recorder.annotate.scorer import Result, Scorer
+from recorder.annotate.settings import Settings
+from recorder.dataset.edit import Editor
+from recorder.dataset.reader import Dataset, Episode
+from recorder.dataset.scores import DATASET_KEY, KEYS, OLD_SCORES
+from recorder.errors import DatasetError
+from recorder.meta.arrays import Array
+
+_OLD_COLUMNS = {
+    "progress_sparse": ("progress", "sarm.sparse_progress"),
+    "progress_dense": ("progress", "sarm.dense_progress"),
+}
+
+
+def write_results(
+    editor: Editor, results: Mapping[str, Result], scorer: Scorer, settings: Settings, repo_id: str
+) -> None:
+    """`results` go by episode id. Each is looked up once, in order, so the mapping may make or load it just then."""
+    dataset, signals = editor.dataset, scorer.describe()
+    old_columns = {old: name for old, names in _OLD_COLUMNS.items() for name in names if name in signals}
+    new_metadata = _metadata(dataset, signals, settings, repo_id)
+    old_metadata = {"reward_model_path": settings.reward_model_path or ""}
+    with editor.plan() as plan:
+        new, old = plan.new_file(), plan.new_file()
+        with (
+            pq.ParquetWriter(new, _schema(list(signals), new_metadata)) as new_file,
+            pq.ParquetWriter(old, _schema(list(old_columns), old_metadata)) as old_file,
+        ):
+            for episode in dataset:
+                columns = _columns(episode, results[episode.id], list(signals))
+                new_file.write_table(pa.table(columns, new_file.schema))
+                renamed = {key: columns[old_columns.get(key, key)] for key in old_file.schema.names}
+                old_file.write_table(pa.table(renamed, old_file.schema))
+        plan.put(dataset.root / Path("scores", f"{settings.score_name}.parquet"), new)
+        plan.put(dataset.root / OLD_SCORES, old)
+
+
+def _schema(signals: list[str], metadata: Mapping[str, str]) -> pa.Schema:
+    return pa.schema([*((key, pa.int64()) for key in KEYS), *((name, pa.float32()) for name in signals)], metadata)
+
+
+def _metadata(dataset: Dataset, signals: Mapping[str, object], settings: Settings, repo_id: str) -> dict[str, str]:
+    totals = {"total_episodes": len(dataset), "total_frames": sum(map(len, dataset))}
+    return {
+        "lerobot.scores.format": "lerobot.scores",
+        "lerobot.scores.schema_version": "1",
+        DATASET_KEY.decode(): json.dumps({"repo_id": repo_id} | totals),
+        "lerobot.scores.info": json.dumps({"signals": signals, "provenance": settings.model_dump()}),
+    }
+
+
+def _columns(episode: Episode, result: Result, signals: list[str]) -> dict[str, Array]:
+    frames = np.arange(len(episode))
+    keys = (episode.entry.first_row + frames, np.full_like(frames, episode.index), frames)
+    for name in signals:
+        values = result.signals.get(name, frames[:0])
+        if len(values) != len(episode) or not np.isfinite(values).all():
+            raise DatasetError(f"Episode {episode.index} lacks {name} for some frames. Annotate it again.")
+    return dict(zip(KEYS, keys, strict=True)) | {name: result.signals[name].astype(np.float32) for name in signals}
