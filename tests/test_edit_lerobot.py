@@ -15,6 +15,7 @@ from tests.support.reading import fingerprint
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(600)]
 
+CLOSED_GROUPS = {"x265-params": B_FRAMES["libx265"]["x265-params"] + ":open-gop=0"}  # LeRobot cannot seek in open ones
 LEROBOT = {"v3.0": "lerobot-0.7.1", "v2.1": "lerobot-0.3.3"}
 
 
@@ -58,7 +59,8 @@ def test_lerobot_loads_and_extends_our_edits(tmp_path, version):
         shutil.rmtree(root / "scores", ignore_errors=True)  # nor beside any other Parquet file
     sources = [a, b, stills]
     for encoder in B_FRAMES if version == "v3.0" else ():
-        sources.append(shared := shared_files(tmp_path / encoder, encoder))
+        options = CLOSED_GROUPS if encoder == "libx265" else None
+        sources.append(shared := shared_files(tmp_path / encoder, encoder, options=options))
         command("export", shared, "--output", cut := tmp_path / f"cut {encoder}", "--episodes", "2,0,1")
         command("export", shared, "--output", whole := tmp_path / f"whole {encoder}", "--link")
         results |= {cut: [(shared, 2), (shared, 0), (shared, 1)], whole: [(shared, number) for number in range(3)]}

@@ -30,6 +30,7 @@ from tests.support.editing import (
     tasks_in,
     with_stills,
 )
+from tests.support.journals import batches, build, write_journal
 from tests.support.reading import fingerprint, read_episodes, read_json, read_lines
 from tests.support.writing import CAMERA, FEATURES, JOINTS, write
 
@@ -153,6 +154,16 @@ def test_capture_columns_are_dropped_where_a_source_lacks_them_or_with_plain(roo
     command("export", ours, "--output", tmp_path / "plain", "--plain")
     assert "capture.*" in command("merge", ours, root, "--output", tmp_path / "merged")
     assert contents(tmp_path / "merged") == 2 * contents(root) == 2 * contents(tmp_path / "plain")
+
+
+def test_a_recording_keeps_its_capture_columns_and_stream_health(root, out, version):
+    root.mkdir()
+    for take, reason in {"ta": None, "tb": "operator", "tc": None}.items():
+        write_journal(root, take, batches(take, 3, reason, version))
+        build(root)
+    command("export", root, "--output", out, "--format", OTHER[version])
+    assert contents(out) == contents(root) and any(key.startswith("capture.") for key in contents(out)[0])
+    assert [episode.record for episode in Dataset(out)] == [episode.record for episode in Dataset(root)]
 
 
 def test_only_annotations_that_name_tasks_are_renumbered(out, tmp_path):

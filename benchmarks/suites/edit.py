@@ -24,6 +24,7 @@ from recorder.meta.schema import Format
 from tests.support.components import python_of
 
 TARGETS = {"remove": 10, "merge": 2, "convert": 2}
+SLOW_S = 10  # a job that takes LeRobot longer is timed once
 COLUMNS = ["Job", "Files", "Episodes", "Ours", "LeRobot", "Faster", "Target", "Less CPU"]
 
 
@@ -81,6 +82,8 @@ def compare(case: Case, programs: Sequence[Program], scratch: Path) -> list[obje
         for program, its in zip(programs, costs, strict=True):
             its.append(measure(program, case, scratch / "output"))
             shutil.rmtree(scratch / "output", ignore_errors=True)
+        if costs[-1][-1].seconds > SLOW_S:
+            break
     ours, theirs = (Cost._make(map(median, zip(*its, strict=True))) for its in costs)
     episodes = " + ".join(str(read_info(source).total_episodes) for source in case.sources)
     faster = at_least(theirs.seconds / ours.seconds, TARGETS[case.job], "{:.1f}x")
@@ -100,6 +103,7 @@ def beside_lerobot(take: Dataset, episodes: int, repeats: int, scratch: Path) ->
     old, new = (repeated(take, scratch / version, episodes, version) for version in ("v2.1", "v3.0"))
     table = Table(
         f"Episodes of {len(take[0])} rows with {len(VIDEOS)} cameras; the median of {repeats}, without imports. "
+        f"A job that takes over {SLOW_S} s is timed once. "
         "Shared files are what LeRobot's converter makes of ours. "
         "Our times include syncing to disk, which LeRobot leaves out.",
         COLUMNS,

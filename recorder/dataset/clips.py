@@ -28,6 +28,14 @@ def copy_file(source: Path, target: Path, link: bool) -> None:
         else:
             return
     shutil.copyfile(source, target)
+    _start_writing_out(target)
+
+
+def _start_writing_out(path: Path) -> None:
+    """So that the disk works while the rest is composed, and the commit's sync has little left to wait for."""
+    if hasattr(os, "posix_fadvise"):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 class Cutter:
@@ -46,6 +54,7 @@ class Cutter:
                 encode_again(source, target, start_s, frames, fps)
         except av.FFmpegError as error:
             raise DatasetError(f"An episode cannot be cut out of {source}: {error.strerror}.") from None
+        _start_writing_out(target)
 
     def close(self) -> None:
         if self._open:
