@@ -10,8 +10,8 @@ import av
 import numpy as np
 import pytest
 from click.testing import CliRunner
-
 from recorder.apps.main import cli
+
 from recorder.dataset.check.run import check, repair
 from recorder.errors import DatasetError
 from tests.support import faults, writing
@@ -104,6 +104,7 @@ def test_an_interrupted_change_is_reported_and_left_alone(clean):
     [
         (lambda root: shutil.rmtree(root / "videos"), "No episode"),
         (lambda root: faults.edit_json(root / "meta/info.json", fps=25), "25 fps"),
+        (faults.add_column_and_stray, "others lack"),
     ],
 )
 def test_a_repair_that_would_do_harm_is_refused(clean, spoil, said):

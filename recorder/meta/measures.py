@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from pydantic import BaseModel
 
 
-class Motion(BaseModel):
+@dataclass(slots=True)  # a humanoid has dozens in each take, and a model would take five times the memory
+class Motion:
     """Of one group of values, such as a hand's joints, in their own unit."""
 
     column: str

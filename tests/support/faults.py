@@ -70,6 +70,12 @@ def drop_rows(root):
     pq.write_table(pq.read_table(data(root, 1))[:-2], data(root, 1))
 
 
+def add_column_and_stray(root):
+    table = pq.read_table(data(root, 1))
+    pq.write_table(table.append_column("mine", table["index"]), data(root, 1))
+    (root / "data/notes.txt").touch()
+
+
 def spoil_ledger(root):
     with (root / "meta/recorder/ledger.jsonl").open("a") as ledger:
         ledger.write("{oops\n")

@@ -138,9 +138,9 @@ class ListingV3(layout_v3.LayoutV3):
         for path in self._episode_files():
             name = path.relative_to(self.root)
             try:
-                with pq.ParquetFile(path) as file:
+                with pq.ParquetFile(path, buffer_size=1 << 14, pre_buffer=False) as file:
                     columns = list(filter(wanted, file.schema_arrow.names))
-                    for batch in file.iter_batches(100, columns=columns, use_threads=False):
+                    for batch in file.iter_batches(25, columns=columns, use_threads=False):
                         yield from ((name, row) for row in batch.to_pylist())
             except Unreadable:
                 self.damaged.add(name)

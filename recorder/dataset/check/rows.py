@@ -20,6 +20,7 @@ from recorder.meta.layout import Entry
 from recorder.meta.schema import STANDARD
 
 TOLERANCE_S = 1e-4  # LeRobot's
+ODD_COLUMN = "odd column"
 
 
 def episodes_in(path: Path, only: Entry | None, shared: bool) -> Iterator[tuple[int, pa.Table]]:
@@ -43,7 +44,7 @@ class Rows:
         self._suspect = suspect
         self._declared = suspect.info.columns | suspect.info.stills
         self._lacking: dict[str, list[Entry]] = defaultdict(list)
-        self._undeclared: dict[str, Path] = {}
+        self._undeclared: dict[str, list[Entry]] = defaultdict(list)
         self._listed_scalars: dict[str, Path] = {}
         self._indices: dict[int, tuple[int, int]] = {}  # each episode's first and last
         self._seen = 0
@@ -56,7 +57,8 @@ class Rows:
         suspect, columns, names = self._suspect, {}, table.column_names
         self._seen += 1
         self.has_new_list_type |= b'"_type": "List"' in (table.schema.metadata or {}).get(b"huggingface", b"")
-        self._undeclared |= {name: entry.data for name in names if name not in self._declared}
+        for name in (name for name in names if name not in self._declared):
+            self._undeclared[name].append(entry)
         for key, feature in self._declared.items():
             if key not in names:
                 self._lacking[key].append(entry)
@@ -86,9 +88,15 @@ class Rows:
                 report("column", f"lacks the column {key}", entry.data, entry.index)
         for key in (key for key in STANDARD if key not in self._declared and key not in self._undeclared):
             (suspect.warn if key == "frame_index" else suspect.fault)("column", f"has no {key} column", INFO)
-        for key, path in self._undeclared.items():
-            message = f"has a column {key} that {INFO} does not declare"
-            (suspect.fault if suspect.is_v3 else suspect.warn)("column", message, path)
+        for key, entries in self._undeclared.items():
+            if len(entries) == self._seen:
+                (suspect.fault if suspect.is_v3 else suspect.warn)("column", f"does not declare the column {key}", INFO)
+                continue
+            remedy = "Remove that column, or give it to every episode"
+            for entry in entries:
+                suspect.fault(
+                    ODD_COLUMN, f"has a column {key} that others lack", entry.data, entry.index, remedy=remedy
+                )
         for key, path in self._listed_scalars.items() if suspect.is_v3 else ():
             suspect.fault("column", f"holds {key} as lists of one value", path, blocks=(LEROBOT,))
         for index, (first, _) in self._indices.items():

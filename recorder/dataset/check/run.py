@@ -10,6 +10,7 @@ import numpy as np
 
 from recorder.dataset.check import metadata
 from recorder.dataset.check.findings import Finding, Report
+from recorder.dataset.check.rows import ODD_COLUMN
 from recorder.dataset.check.scan import Scan
 from recorder.dataset.check.suspect import Suspect, holds_discards
 from recorder.dataset.check.trainers import readiness
@@ -67,7 +68,7 @@ def repair(
         if not mended:
             return [], {}
         for finding in suspect.findings:
-            if finding.code == "link" or (finding.code == "ledger" and not finding.repairable):
+            if finding.code in ("link", ODD_COLUMN) or (finding.code == "ledger" and not finding.repairable):
                 raise DatasetError(f"{suspect.root / str(finding.file)} {finding.message}. Mend that first.")
             if finding.code == "time" and not finding.repairable and finding.episode in scan.rows.off_grid:
                 raise DatasetError(

@@ -43,13 +43,13 @@ class Scan:
         for entry in suspect.entries.values():
             files[entry.data].append(entry)
         others = {path.relative_to(suspect.root) for path in suspect.root.glob("data/chunk-*/[ef]*.parquet")}
-        with closing(self._videos):
+        with closing(self._videos), closing(self.statistics):
             for path in sorted({*files, *others}):
                 self._read(path, files[path])
             self.rows.finish()
             suspect.spoilt = self._videos.finish()
-        suspect.admit()
-        self.statistics.finish()
+            suspect.admit(whole_records=not self._quality)
+            self.statistics.finish()
 
     def _read(self, path: Path, listed: list[Entry]) -> None:
         suspect, problem = self.suspect, self.suspect.obstacle(path)

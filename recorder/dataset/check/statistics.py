@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping
 from math import prod
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from recorder.meta.schema import CAPTURE_PREFIX, STANDARD
 from recorder.meta.stats import Moments
 
 _NAMES = ("min", "max", "mean", "std")
+_IN_MEMORY_BYTES = 8_000_000
+Widths = tuple[tuple[str, int], ...]
 
 
 class Statistics:
@@ -26,15 +29,23 @@ class Statistics:
 
     def __init__(self, suspect: Suspect) -> None:
         self._suspect = suspect
-        self._episodes: dict[int, dict[str, Moments]] = {}
+        self._episodes: dict[int, tuple[Widths, int]] = {}  # with where its moments are in the spool
+        self._spool = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+        self._widths: dict[Widths, Widths] = {}
         self.stored: dict[str, Any] | None = None  # stats.json
 
     def add(self, index: int, columns: Mapping[str, Array]) -> None:
-        self._episodes[index] = {
+        moments = {
             key: Moments.of(values.reshape(len(values), -1).astype(np.float64))
             for key, values in columns.items()
             if key not in STANDARD and not key.startswith(CAPTURE_PREFIX) and values.size
         }
+        widths = tuple((key, each.table.shape[1]) for key, each in moments.items())
+        self._episodes[index] = self._widths.setdefault(widths, widths), self._spool.tell()
+        self._spool.write(b"".join(each.table.tobytes() for each in moments.values()))
+
+    def close(self) -> None:
+        self._spool.close()
 
     def finish(self) -> None:
         if self._episodes:
@@ -70,7 +81,7 @@ class Statistics:
             if isinstance(index, int) and index in self._episodes and isinstance(stats, dict):
                 seen.add(index)
                 bare |= suspect.info.videos.keys() - stats.keys()
-                if index not in suspect.lost and (stale := _stale(stats, self._episodes[index])):
+                if index not in suspect.lost and (stale := _stale(stats, self._moments(index))):
                     suspect.fault("stats", f"is out of date for {', '.join(stale)}", path, index, blocks=blocks)
         if path and not suspect.is_v3:
             for index in sorted({entry.index for entry in suspect.listed} - suspect.lost - seen):
@@ -80,10 +91,15 @@ class Statistics:
         elif not path and not suspect.is_v3 and suspect.listed:
             suspect.layout.damaged.add(suspect.layout.list_files()[1])
 
+    def _moments(self, index: int) -> dict[str, Moments]:
+        widths, start = self._episodes[index]
+        self._spool.seek(start)
+        return {key: Moments(np.frombuffer(self._spool.read(5 * 8 * n)).reshape(5, n)) for key, n in widths}
+
     def _merged(self, indices: Iterable[int]) -> dict[str, Moments]:
         merged: dict[str, Moments] = {}
         for index in indices:
-            for key, moments in self._episodes[index].items():
+            for key, moments in self._moments(index).items():
                 merged[key] = merged[key].merged(moments) if key in merged else moments
         return merged
 

@@ -81,9 +81,11 @@ class Suspect(Dataset):
         except (DatasetError, RuntimeError):
             return "link", "is a link that leads outside the dataset"
 
-    def admit(self) -> None:
+    def admit(self, whole_records: bool) -> None:
+        """Only a repair needs the bulky parts of the records."""
+        dropped: dict[str, object] = {} if whole_records else {"measures": None, "pixels": {}, "script_config": {}}
         entries: list[Entry] = [self.entries[index] for index in sorted(self.entries)]
-        ledger = {record.episode_index: record for record in readable_records(self.root)}
+        ledger = {record.episode_index: record.model_copy(update=dropped) for record in readable_records(self.root)}
         records = reconcile(self.layout, entries, ledger, self.holds_discards)
         self.episodes = [Episode(self, e, r) for e, r in zip(entries, records, strict=True) if e.index not in self.lost]
 
