@@ -25,11 +25,11 @@ ODD_COLUMN = "odd column"
 
 def episodes_in(path: Path, only: Entry | None, shared: bool) -> Iterator[tuple[int, pa.Table]]:
     """Each run of rows with one `episode_index`; or all rows, if the file is just that of the `only` episode."""
-    with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+    with pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
         if only and (not shared or file.metadata.num_rows == only.length):
             yield only.index, file.read(use_threads=False)
             return
-        pieces = (piece for batch in file.iter_batches(1000, use_threads=False) for piece in _runs(batch))
+        pieces = (piece for batch in file.iter_batches(250, use_threads=False) for piece in _runs(batch))
         for index, run in groupby(pieces, lambda piece: int(piece["episode_index"][0].as_py())):
             yield index, pa.Table.from_batches(list(run))
 
