@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from . import options
+from . import annotate_scale, options
 from .progress import progress, tell
 
 
@@ -15,7 +15,8 @@ from .progress import progress, tell
 @click.option("--head-mode", type=click.Choice(["sparse", "dense", "both"]), default="sparse", show_default=True)
 @click.option("--device", help="Where the model runs, such as cuda or cpu.  [default: the best there is]")
 @click.option("--stride", type=click.IntRange(1), default=1, metavar="N", help="The model scores every Nth frame.")
-def annotate(folder: Path, repo_id: str | None, **chosen: Any) -> None:
+@annotate_scale.options
+def annotate(folder: Path, repo_id: str | None, scale: annotate_scale.Scale, **chosen: Any) -> None:
     """Label each frame with its task's progress, and each episode with subtasks, idle spans and a rank."""
     from recorder.annotate.here import ScoredHere
     from recorder.annotate.output import write_results
@@ -23,7 +24,10 @@ def annotate(folder: Path, repo_id: str | None, **chosen: Any) -> None:
     from recorder.dataset.edit import editing
 
     settings = Settings(**chosen)
+    if not scale.compute(folder, settings):
+        return
     with editing(folder, tell) as editor, progress("Scoring") as report:
         repo_id = repo_id or f"local/{editor.dataset.root.name}"
         scorer = make_scorer(editor.dataset, settings)
-        write_results(editor, ScoredHere(editor.dataset, scorer, report), scorer, settings, repo_id)
+        results = scale.merged(editor.dataset, scorer, settings) or ScoredHere(editor.dataset, scorer, report)
+        write_results(editor, results, scorer, settings, repo_id)

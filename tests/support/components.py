@@ -11,7 +11,7 @@ from pathlib import Path
 
 PROJECT = Path(__file__).parents[2]
 COMPONENTS = {  # name: Python versions, requirements
-    "lerobot-0.7.1": (">=3.12,<3.14", ["lerobot[dataset]==0.7.1", "-e", str(PROJECT)]),
+    "lerobot-0.7.1": (">=3.12,<3.14", ["lerobot[dataset,sarm]==0.7.1", "-e", f"{PROJECT}[cluster]"]),
     "lerobot-0.3.3": (">=3.10,<3.13", ["lerobot==0.3.3"]),
 }
 

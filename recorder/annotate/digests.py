@@ -1,0 +1,52 @@
+"""Digests of what an episode holds, which stay the same when it is renumbered, or the dataset moved or copied."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+
+import numpy as np
+
+from recorder.dataset.reader import Episode
+from recorder.dataset.video import open_video, reading
+
+_NUMBERING = ("index", "episode_index", "task_index")
+
+
+def digest_of(facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+
+
+def rows_digest(episode: Episode) -> str:
+    """Of its numbers and the text of its tasks."""
+    dataset, columns = episode.dataset, episode.columns()
+    tasks = [dataset.tasks.get(number) for number in columns.get("task_index", np.zeros(0)).tolist()]
+    numbers = {
+        name: hashlib.sha256(values.tobytes()).hexdigest()
+        for name, values in columns.items()
+        if name not in _NUMBERING and values.dtype != object
+    }
+    return digest_of([len(episode), float(dataset.fps), tasks, numbers])
+
+
+def footage_digest(episode: Episode, camera: str) -> str:
+    """Of one camera's pictures as they are stored, without those of other episodes in the file. Decodes nothing."""
+    digest = hashlib.sha256()
+    if (clip := episode.entry.videos.get(camera)) is None:
+        for still in episode.table([camera])[camera]:
+            digest.update(repr(still.as_py()).encode())
+        return digest.hexdigest()
+    path, fps = episode.dataset.file(clip.path), episode.dataset.fps
+    with open_video(path) as video, reading(path):
+        stream = video.streams.video[0]
+        period = 1 / fps / float(stream.time_base or 1)
+        start = (stream.start_time or 0) + clip.start_s * fps * period
+        video.seek(round(start + period / 2), stream=stream)
+        for packet in video.demux(stream):
+            if packet.pts is None or packet.dts is None:
+                continue
+            if round((packet.dts - start) / period) >= len(episode):
+                break
+            if 0 <= round((packet.pts - start) / period) < len(episode):
+                digest.update(packet)
+    return digest.hexdigest()
