@@ -46,6 +46,7 @@ class Scan:
         with closing(self._videos), closing(self.statistics):
             for path in sorted({*files, *others}):
                 self._read(path, files[path])
+            pa.default_memory_pool().release_unused()  # or what follows comes on top of the largest file
             self.rows.finish()
             suspect.spoilt = self._videos.finish()
             suspect.admit(whole_records=not self._quality)
