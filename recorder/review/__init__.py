@@ -1,0 +1,1 @@
+"""The web pages: `recorder review`, and the live page of `recorder record --web`."""
