@@ -21,7 +21,7 @@ _BLACK_LEVEL, _BLACK_AREA = 16, 0.99
 _BLOWN_LEVEL, _BLOWN_AREA = 247, 0.8
 _CODEC_NOISE = 2  # levels by which two thumbnails of one picture differ, once it has been through a video
 _FEWEST_STEPS = 10  # a value that changes less often is a switch, such as a gripper's command, and may jump
-_SPIKY = re.compile(r"vel|effort|torque|force|acc|gyro|current|tactile|token|quat|dq", re.IGNORECASE)
+SPIKY = re.compile(r"vel|effort|torque|force|acc|gyro|current|tactile|token|quat|dq", re.IGNORECASE)
 _LARGEST = 1e30
 
 
@@ -43,7 +43,7 @@ def measure(
     """`from_video` says that the pictures have been through a lossy codec."""
     numeric = {key: v.reshape(len(v), -1) for key, v in columns.items() if v.dtype.kind in "biuf" and v.size}
     groups = {name: group for name, group in groups.items() if group.column in numeric}
-    clean = {key: _clean(numeric[key]) for key in dict.fromkeys(group.column for group in groups.values())}
+    clean = {key: held_finite(numeric[key]) for key in dict.fromkeys(group.column for group in groups.values())}
     rows = max(map(len, numeric.values()), default=1)
     noise = _CODEC_NOISE if from_video else 0
     return Measures(
@@ -56,7 +56,7 @@ def measure(
     )
 
 
-def _clean(values: Array) -> Array:
+def held_finite(values: Array) -> Array:
     """A value that is not finite repeats the one before it, so that it counts as neither motion nor a jump."""
     finite = np.isfinite(values)
     if not finite.all():
@@ -66,7 +66,7 @@ def _clean(values: Array) -> Array:
 
 
 def _motion(name: str, column: str, values: Array) -> Motion:
-    jump = _jump(values) if section_of(column) and not _SPIKY.search(f"{name} {column}") else 0.0
+    jump = _jump(values) if section_of(column) and not SPIKY.search(f"{name} {column}") else 0.0
     return Motion(column=column, span=_short(np.ptp(values, axis=0).max()), jump=_short(jump))
 
 
