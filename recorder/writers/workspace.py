@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import shutil
 import socket
@@ -64,6 +65,21 @@ class Workspace:
     def writer_lock(self) -> BaseFileLock:
         return FileLock(self.folder / "writer.lock", thread_local=False)
 
+    def holder(self) -> str | None:
+        """Who has the claim just now. Asking writes nothing."""
+        try:
+            self.require_no_links()
+            descriptor = os.open(self.folder / "claim.lock", os.O_RDONLY | os.O_NONBLOCK)
+        except (OSError, DatasetError):
+            return None
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return self._owner_name() if isinstance(error, BlockingIOError) else None
+        finally:
+            os.close(descriptor)
+        return None
+
     @contextmanager
     def claim(self) -> Iterator[None]:
         """Refuses, untouched, a folder that holds anything but a dataset."""
@@ -74,9 +90,8 @@ class Workspace:
         try:
             lock.acquire(timeout=0.2)
         except Timeout:
-            owner = self._owner.read_text(errors="replace")[:300] if self._owner.exists() else ""
             raise BusyError(
-                f"{self.root} is in use by {owner or 'another recorder'}. Finish that one, or choose another folder."
+                f"{self.root} is in use by {self._owner_name()}. Finish that one, or choose another folder."
             ) from None
         try:
             command = " ".join([Path(sys.argv[0]).name, *sys.argv[1:2]])
@@ -113,6 +128,10 @@ class Workspace:
             raise DatasetError(
                 f"{self.folder} or {self.logs} is or holds a link, which could lead elsewhere. Remove it."
             )
+
+    def _owner_name(self) -> str:
+        owner = self._owner.read_text(errors="replace")[:300] if self._owner.exists() else ""
+        return owner or "another recorder"
 
     def _require_usable(self) -> None:
         if self.root.exists() and not self.root.is_dir():
