@@ -1,4 +1,4 @@
-"""The options of `recorder annotate` that keep results as shards, and spread the scoring over processes or a cluster."""
+"""The options of `recorder annotate` that keep results as shards, and spread the scoring over processes or nodes."""
 
 from __future__ import annotations
 
@@ -144,7 +144,7 @@ def options(command: Callable[..., None]) -> Callable[..., None]:
         command(scale=scale, **given)
 
     for option in reversed(_OPTIONS):
-        with_scale = option(with_scale)  # type: ignore[assignment]
+        with_scale = option(with_scale)
     return with_scale
 
 

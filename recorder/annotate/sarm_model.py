@@ -61,11 +61,15 @@ class SarmModel:
     def judge(self, pictures: Array, states: Array, text: Array, head: str) -> tuple[Array, Array]:
         """The progress and the likeliest stage at the middle of each window."""
         features = zip(_FEATURES, (pictures, states, text), strict=True)
-        with torch.inference_mode():
+        within_stage: list[torch.Tensor] = []
+        watching = self._model.subtask_model.register_forward_hook(lambda *call: within_stage.append(call[-1]))
+        with torch.inference_mode(), watching:
             batch = {name: torch.from_numpy(values).to(self._device) for name, values in features}
             found = self._model.predict_progress(batch, head_mode=head)
+        # LeRobot turns a NaN of either network into a progress that looks valid.
+        progress = found.progress.where((found.stage_confidence + within_stage[0]).isfinite(), torch.nan)
         middle = self._config.n_obs_steps // 2
-        return found.progress[:, middle].cpu().numpy(), found.stage_probabilities[:, middle].argmax(-1).cpu().numpy()
+        return progress[:, middle].cpu().numpy(), found.stage_probabilities[:, middle].argmax(-1).cpu().numpy()
 
 
 def brief(error: Exception) -> str:
