@@ -3,21 +3,31 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from recorder.annotate.rank import automatic_labels
 from recorder.annotate.scorer import Result, Scorer
 from recorder.annotate.settings import Settings
+from recorder.dataset.clips import copy_file
 from recorder.dataset.edit import Editor
 from recorder.dataset.reader import Dataset, Episode
-from recorder.dataset.scores import DATASET_KEY, KEYS, OLD_SCORES
+from recorder.dataset.scores import DATASET_KEY, KEYS, OLD_SCORES, score_files
+from recorder.dataset.shape import Tell
+from recorder.dataset.subtask_columns import stage_labels
 from recorder.errors import DatasetError
 from recorder.meta.arrays import Array
+from recorder.meta.columns import read_parquet
+from recorder.writers.plan import Plan
 
+_OURS = "teleop-recorder"
 _OLD_COLUMNS = {
     "progress_sparse": ("progress", "sarm.sparse_progress"),
     "progress_dense": ("progress", "sarm.dense_progress"),
@@ -25,13 +35,19 @@ _OLD_COLUMNS = {
 
 
 def write_results(
-    editor: Editor, results: Mapping[str, Result], scorer: Scorer, settings: Settings, repo_id: str
+    editor: Editor,
+    results: Mapping[str, Result],
+    scorer: Scorer,
+    settings: Settings,
+    repo_id: str,
+    tell: Tell = lambda _: None,
 ) -> None:
     """`results` go by episode id. Each is looked up once, in order, so the mapping may make or load it just then."""
     dataset, signals = editor.dataset, scorer.describe()
     old_columns = {old: name for old, names in _OLD_COLUMNS.items() for name in names if name in signals}
     new_metadata = _metadata(dataset, signals, settings, repo_id)
-    old_metadata = {"reward_model_path": settings.reward_model_path or ""}
+    old_metadata = {"reward_model_path": settings.reward_model_path or "", _OURS: "annotate"}
+    labels = {}
     with editor.plan() as plan:
         new, old = plan.new_file(), plan.new_file()
         with (
@@ -39,12 +55,41 @@ def write_results(
             pq.ParquetWriter(old, _schema(list(old_columns), old_metadata)) as old_file,
         ):
             for episode in dataset:
-                columns = _columns(episode, results[episode.id], list(signals))
+                result = results[episode.id]
+                columns = _columns(episode, result, list(signals))
                 new_file.write_table(pa.table(columns, new_file.schema))
                 renamed = {key: columns[old_columns.get(key, key)] for key in old_file.schema.names}
                 old_file.write_table(pa.table(renamed, old_file.schema))
-        plan.put(dataset.root / Path("scores", f"{settings.score_name}.parquet"), new)
+                if settings.reward_model_path is None and len(episode):
+                    auto = automatic_labels(episode, result.facts)
+                    labels[episode.id] = episode.labels.model_copy(update={"auto": auto})
+        _keep_theirs(dataset, plan, tell)
+        plan.put(dataset.root / settings.score_file, new)
         plan.put(dataset.root / OLD_SCORES, old)
+        stage_labels(editor, plan, labels)
+
+
+def usual_repo_id(dataset: Dataset) -> str:
+    """The one that its scores name already, or one made from its folder."""
+    for name in score_files(dataset.root):
+        with suppress(DatasetError, KeyError, TypeError, ValueError):
+            return str(json.loads(_stored_metadata(dataset, name)[DATASET_KEY])["repo_id"])
+    return "local/" + (re.sub(r"[^A-Za-z0-9_]+", "-", dataset.root.name).strip("-") or "dataset")
+
+
+def _stored_metadata(dataset: Dataset, name: Path) -> dict[bytes, bytes]:
+    return read_parquet(dataset.file(name), schema_only=True).schema.metadata or {}
+
+
+def _keep_theirs(dataset: Dataset, plan: Plan, tell: Tell) -> None:
+    """The old format has room for one set of scores, and another tool's may have taken hours."""
+    with suppress(DatasetError):  # missing or damaged
+        if _OURS.encode() not in _stored_metadata(dataset, OLD_SCORES):
+            places = (dataset.root / f"{OLD_SCORES}.{number}.bak" for number in count(1))
+            place = next(path for path in places if not path.exists())
+            copy_file(dataset.file(OLD_SCORES), staged := plan.new_file(), link=False)
+            plan.put(place, staged)
+            tell(f"Another tool wrote {OLD_SCORES}. It is kept as {place.name}.")
 
 
 def _schema(signals: list[str], metadata: Mapping[str, str]) -> pa.Schema:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from importlib import import_module
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, PositiveInt
@@ -20,8 +21,11 @@ class Settings(BaseModel):
 
     @property
     def score_name(self) -> str:
-        """Of the file in `scores/`."""
         return "progress" if self.reward_model_path is None else "sarm"
+
+    @property
+    def score_file(self) -> Path:
+        return Path("scores", f"{self.score_name}.parquet")
 
 
 def make_scorer(dataset: Dataset, settings: Settings) -> Scorer:

@@ -5,7 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from recorder.dataset.export import Export
-from recorder.meta.schema import scalar
+from recorder.dataset.language import LANGUAGE, language_column
+from recorder.meta.labels import spans_within
+from recorder.meta.layout import layout_type
+from recorder.meta.schema import Feature, scalar
+from recorder.meta.subtask_entries import subtasks_of
 
 SUCCESS = "next.success"
 INTERVENTION = "intervention"
@@ -24,3 +28,13 @@ def add_label_columns(export: Export) -> None:
         for key, values in {SUCCESS: (rows == rows[-1]) & bool(labels.success), INTERVENTION: helped}.items():
             if labelled[key] or key not in part.episode.dataset.features:
                 part.columns[key] = values.astype(export.more_features[key].dtype)
+    if layout_type(export.version).HAS_LANGUAGE:
+        _add_language(export)
+
+
+def _add_language(export: Export) -> None:
+    subtasks = [subtasks_of(part.episode.labels, part.extra, len(part.episode)) for part in export.parts]
+    if any(subtasks):
+        export.more_features[LANGUAGE] = Feature(dtype="language", shape=(1,))
+        for part, spans in zip(export.parts, subtasks, strict=True):
+            part.columns[LANGUAGE] = language_column(part, spans_within(spans, part.rows))

@@ -1,6 +1,8 @@
-"""What people say about an episode. It is kept in the ledger, and follows the episode through every edit."""
+"""What is said about an episode. It is kept in the ledger, and follows the episode through every edit."""
 
 from __future__ import annotations
+
+from collections.abc import Iterable
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
@@ -13,10 +15,40 @@ class Span(BaseModel):
     name: str = ""
 
 
+def spans_within(spans: Iterable[Span], rows: range) -> list[Span]:
+    """What is left of them, in order, when only these rows are kept."""
+    cut = ((max(span.start, rows.start), min(span.end, rows.stop), span.name) for span in spans)
+    return [Span(start=a - rows.start, end=b - rows.start, name=name) for a, b, name in sorted(cut) if a < b]
+
+
+class Automatic(BaseModel):
+    """What `recorder annotate` found. Each run replaces it."""
+
+    subtasks: list[Span] = []
+    idle: list[Span] = []  # at the start and at the end
+    quality: float  # from 0 to 1; episodes are ranked by it
+    reasons: list[str] = []  # for which it is below 1
+
+
 class Labels(BaseModel):
+    """All but `auto` come from people."""
+
     model_config = ConfigDict(extra="allow")
 
     success: bool | None = None
     subtasks: list[Span] = []
     interventions: list[Span] = []
     note: str = ""
+    auto: Automatic | None = None
+
+    @property
+    def subtasks_in_force(self) -> list[Span]:
+        return self.subtasks or (self.auto.subtasks if self.auto else [])
+
+    def within(self, rows: range) -> Labels:
+        """Those of an episode that is cut down to these rows."""
+        cut = self.model_copy(deep=True)
+        cut.subtasks, cut.interventions = spans_within(cut.subtasks, rows), spans_within(cut.interventions, rows)
+        if cut.auto:
+            cut.auto.subtasks, cut.auto.idle = spans_within(cut.auto.subtasks, rows), spans_within(cut.auto.idle, rows)
+        return cut

@@ -1,0 +1,79 @@
+"""Simulated takes with known progress and subtasks, and how close an annotation comes to them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+import numpy as np
+
+from recorder import Dataset, DatasetWriter
+from recorder.dataset.scores import read_scores
+from recorder.meta.arrays import Array
+from recorder.meta.schema import Format
+from recorder.streams.sim.arm import Joints
+from recorder.streams.sim.motion import PickAndPlace
+
+FPS = 30
+TASK = "Put the cube in the bin"
+PHASES = ("reach", "grasp", "carry", "release", "return")
+PAUSE_S = 3.0
+NOISE_RAD = 0.001
+
+
+@dataclass(frozen=True)
+class Take:
+    state: Array
+    action: Array
+    progress: Array
+    starts: list[int]  # of each phase but the first; of a grasp that was tried again, the last try
+    paused: Array
+    resting: Array
+    failed_grasps: int
+
+
+def simulate(seed: int, *, failing: float = 0.4, fumble: bool = False) -> Take:
+    """At 0.7 to 1.4 times the speed, wavering by a quarter, with 0 to 2 pauses and up to 1.5 s of rest at each end."""
+    random = Random(f"take {seed}")
+    speed, waver = random.uniform(0.7, 1.4), random.uniform(0, 6.28)
+    failed = random.choice([1, 1, 2]) if random.random() < failing else 0
+    pauses = [PAUSE_S * speed] * random.choice([0, 1, 1, 2])
+    cycle = PickAndPlace(seed, pauses=pauses, failed_grasps=failed, fumble=fumble)
+    now, end, moments = -random.uniform(0, 1.5), cycle.seconds + random.uniform(0, 1.5), []
+    while now < end:
+        moments.append(cycle.at(now))
+        now += speed / FPS * (1 if moments[-1].paused else 1 + 0.25 * np.sin(waver + 1.5 * now))
+    phases = [moment.phase for moment in moments]
+    starts = {phase: row for row, phase in enumerate(phases) if row and phase != phases[row - 1]}
+    state = np.array([moment.joints for moment in moments])
+    return Take(
+        state=(state + np.random.default_rng(seed).normal(0, NOISE_RAD, state.shape)).astype(np.float32),
+        action=np.array([moment.targets for moment in moments], np.float32),
+        progress=np.array([moment.progress for moment in moments]),
+        starts=[starts[phase] for phase in PHASES[1:]],  # type: ignore[index]
+        paused=np.array([moment.paused for moment in moments]),
+        resting=np.array(phases) == "rest",
+        failed_grasps=failed,
+    )
+
+
+def write_takes(root: Path, takes: Sequence[Take], version: Format | None = None, named: bool = True) -> Path:
+    joints = {"dtype": "float32", "shape": (6,), "names": [*Joints._fields[:-1], "gripper"] if named else None}
+    with DatasetWriter.create(root, FPS, {"observation.state": joints, "action": joints}, TASK, format=version) as out:
+        for take in takes:
+            for state, action in zip(take.state, take.action, strict=True):
+                out.add_frame({"observation.state": state, "action": action})
+            out.save_episode()
+    return root
+
+
+def errors(root: Path, takes: Sequence[Take]) -> tuple[Array, Array, Array]:
+    """Of each frame's progress, of progress that is linear in time, and of each boundary in seconds."""
+    dataset, ours, linear, boundaries = Dataset(root), [], [], []
+    scores = read_scores(dataset, Path("scores/progress.parquet"))[1]
+    for episode, take in zip(dataset, takes, strict=True):
+        ours.append(scores[episode.index]["progress"].to_numpy() - take.progress)
+        linear.append(np.linspace(0, 1, len(episode)) - take.progress)
+        found = {span.name: span.start for span in episode.labels.subtasks_in_force}
+        boundaries += [(found.get(name, np.inf) - row) / FPS for name, row in zip(PHASES[1:], take.starts, strict=True)]
+    return np.abs(np.concatenate(ours)), np.abs(np.concatenate(linear)), np.abs(boundaries)

@@ -1,0 +1,68 @@
+"""What `recorder annotate` says at its end."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from recorder.annotate.motion_scorer import is_example
+from recorder.annotate.rank import worst_first
+from recorder.annotate.settings import Settings
+from recorder.dataset.reader import Dataset
+from recorder.dataset.scores import OLD_SCORES
+from recorder.teleop.text import counted
+
+_WORST, _SEQUENCES = 5, 3
+
+
+def summary(dataset: Dataset, settings: Settings, signals: Sequence[str], repo_id: str) -> Iterator[str]:
+    tasks, frames = {episode.task for episode in dataset}, sum(map(len, dataset))
+    yield f"Annotated {counted(len(dataset), 'episode')} of {counted(len(tasks), 'task')}, {counted(frames, 'frame')}."
+    yield f"Progress: {settings.score_file}, and {OLD_SCORES} for LeRobot before 0.7."
+    if settings.reward_model_path is None:
+        yield from _labels(dataset)
+    yield ""
+    yield from _training(dataset, settings, signals, repo_id)
+
+
+def _labels(dataset: Dataset) -> Iterator[str]:
+    examples = Counter(episode.task for episode in dataset if is_example(episode))
+    if alone := sum(examples[episode.task] <= is_example(episode) for episode in dataset):
+        yield (
+            f"With no other episode of the same task to go by, progress in {counted(alone, 'episode')} is the share "
+            "of its own motion: pauses earn none, but retries do."
+        )
+    sequences = Counter(", ".join(span.name for span in episode.labels.subtasks_in_force) for episode in dataset)
+    for names, count in sequences.most_common(_SEQUENCES):
+        yield f"Subtasks of {counted(count, 'episode')}: {names}"
+    if len(sequences) > _SEQUENCES:
+        yield f"The rest have {counted(len(sequences) - _SEQUENCES, 'other sequence')} of subtasks."
+    if marked := sum(bool(episode.labels.subtasks) for episode in dataset):
+        yield f"Kept the subtasks that were marked in {counted(marked, 'episode')}; the others are automatic."
+    ranked = worst_first(dataset.kept)
+    idle = sum(span.end - span.start for _, auto in ranked for span in auto.idle) / dataset.fps
+    yield f"Idle at the ends: {idle:.1f} s." + " `recorder export --trim-idle` cuts that off." * bool(idle)
+    worst = [(episode, auto) for episode, auto in ranked[:_WORST] if auto.reasons]
+    yield ""
+    yield "The worst episodes, with their quality from 0 to 1:" if worst else "No episode stands out as bad."
+    for episode, auto in worst:
+        yield f"  {episode.index:>4}  {episode.id}  {auto.quality:.2f}  {'; '.join(auto.reasons)}"
+
+
+def _training(dataset: Dataset, settings: Settings, signals: Sequence[str], repo_id: str) -> Iterator[str]:
+    root = dataset.root
+    if dataset.info.codebase_version != "v3.0" or len(dataset.kept) < len(dataset):
+        root = root.with_name(f"{root.name}-train")
+        why = "reads only v3.0" if dataset.info.codebase_version != "v3.0" else "would train on flagged episodes too"
+        yield f"LeRobot 0.7.1 {why}, so first make a copy. The scores go along:"
+        yield "  " + shlex.join(["recorder", "export", str(dataset.root), "--format", "v3.0", "--output", str(root)])
+    flags = {
+        "dataset.repo_id": repo_id,
+        "dataset.root": root,
+        "sample_weighting.type": "rabc",
+        "sample_weighting.score_name": settings.score_name,
+        "sample_weighting.signal_name": next(name for name in signals if name.endswith("progress")),
+    }
+    yield "To train with RA-BC, add your policy's flags (pi0, pi05 or smolvla) to:"
+    yield "  " + shlex.join(["lerobot-train", *(f"--{name}={value}" for name, value in flags.items())])
