@@ -25,6 +25,7 @@ COMMANDS = (
     "recover",
     "relabel",
     "restore",
+    "review",
     "send",
     "sim",
     "sonic",

@@ -1,0 +1,113 @@
+"""The page's edits. Each holds the dataset only while it runs, and returns the edit that undoes it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, StrictBool
+
+from recorder.dataset.edit import Editor, editing
+from recorder.dataset.reader import Episode
+from recorder.errors import BusyError, InputError
+from recorder.meta.labels import Span
+from recorder.review.library import Library
+from recorder.review.pending import Moves, read_pending, stage_pending, still_due
+
+
+class SetTask(BaseModel):
+    kind: Literal["task"] = "task"
+    id: str
+    value: str
+
+
+class SetSuccess(BaseModel):
+    kind: Literal["success"] = "success"
+    id: str
+    value: StrictBool | None
+
+
+class SetNote(BaseModel):
+    kind: Literal["note"] = "note"
+    id: str
+    value: str
+
+
+class SetSubtasks(BaseModel):
+    kind: Literal["subtasks"] = "subtasks"
+    id: str
+    value: list[Span]
+
+
+class Queue(BaseModel):
+    """Changes the pending list."""
+
+    kind: Literal["queue"] = "queue"
+    add: Moves = {}
+    drop: list[str] = []
+
+
+class Apply(BaseModel):
+    """Names its moves, so that only what the person saw is applied."""
+
+    kind: Literal["apply"] = "apply"
+    moves: Moves
+
+
+Edit = Annotated[SetTask | SetSuccess | SetNote | SetSubtasks | Queue | Apply, Field(discriminator="kind")]
+
+
+def make(library: Library, edit: Edit) -> Edit:
+    """It is in the dataset's files when this returns."""
+    with _holding(library) as editor:
+        if isinstance(edit, Queue):
+            return _queue(library, editor, edit)
+        if isinstance(edit, Apply):
+            return _apply(library, editor, edit)
+        episode = library.current()[edit.id]
+        if isinstance(edit, SetTask):
+            if len(set(episode["task_index"].tolist())) > 1:
+                raise InputError("Its frames have several tasks. `recorder relabel` replaces them all, with no undo.")
+            editor.apply(relabel={edit.id: edit.value})
+            return SetTask(id=edit.id, value=episode.task)
+        if isinstance(edit, SetSubtasks):
+            _check_spans(edit.value, episode)
+        editor.amend({edit.id: {"labels": episode.labels.model_copy(update={edit.kind: edit.value})}})
+        return edit.model_copy(update={"value": getattr(episode.labels, edit.kind)})
+
+
+@contextmanager
+def _holding(library: Library) -> Iterator[Editor]:
+    if why := library.why_read_only():
+        raise BusyError(why)
+    with library.editing, editing(library.root) as editor:
+        yield editor
+
+
+def _queue(library: Library, editor: Editor, edit: Queue) -> Queue:
+    snapshot = library.current()
+    before, named = read_pending(snapshot), [*(snapshot[name].id for name in edit.add), *edit.drop]
+    after = {name: why for name, why in before.items() if name not in edit.drop} | edit.add
+    with editor.plan() as plan:
+        stage_pending(plan, library.root, still_due(snapshot, after))
+    return Queue(add={name: before[name] for name in named if name in before}, drop=named)
+
+
+def _apply(library: Library, editor: Editor, edit: Apply) -> Apply:
+    snapshot = library.current()
+    pending, moves = read_pending(snapshot), still_due(snapshot, edit.moves)
+    if moves:
+        discard = {name: why for name, why in moves.items() if why is not None}
+        editor.apply(discard=discard, restore=[name for name in moves if name not in discard])
+    with editor.plan() as plan:
+        stage_pending(plan, library.root, {name: why for name, why in pending.items() if name not in moves})
+    return Apply(moves={name: snapshot[name].reason for name in moves})
+
+
+def _check_spans(spans: list[Span], episode: Episode) -> None:
+    if any(not span.start < span.end <= len(episode) for span in spans):
+        raise InputError(f"A subtask must hold at least one frame, between 0 and {len(episode)}.")
+    if any(first.end > second.start for first, second in pairwise(spans)):
+        raise InputError("Subtasks must follow one another without overlapping.")

@@ -1,0 +1,82 @@
+// Two ways to show a camera, with the same methods. Frames are counted from the episode's start.
+import { clamp, el } from "./dom.js";
+import { episodePath } from "./store.js";
+
+const JUMP_S = 0.3; // a camera further out of step than this is moved, and a nearer one is hurried or slowed
+
+/** The stored mp4, in which the episode may be one of many. */
+export class Video {
+  constructor(episode, camera, onFailure) {
+    const query = new URLSearchParams({ camera: camera.key, stamp: camera.video.stamp });
+    const src = `${episodePath(episode.id)}/video?${query}`;
+    this.node = el("video", { src, muted: true, playsInline: true, preload: "auto", onerror: onFailure });
+    this.start = camera.video.start;
+    this.fps = episode.fps;
+    this.wanted = null;
+    this.node.onseeked = () => this.#seek();
+    this.node.onloadedmetadata = () => (this.node.videoWidth ? this.#seek() : onFailure());
+  }
+
+  /** In frames, with a fraction. */
+  get position() {
+    return this.wanted ?? (this.node.currentTime - this.start) * this.fps;
+  }
+
+  show(frame) {
+    this.node.pause();
+    this.wanted = frame + 0.5; // its middle, as rounding could put its start in the frame before
+    this.#seek();
+  }
+
+  follow(position, speed) {
+    const lateS = (position - this.position) / this.fps;
+    const rate = Math.abs(lateS) * this.fps < 0.5 ? speed : speed * (1 + clamp(3 * lateS, -0.5, 0.5));
+    if (Math.abs(lateS) > JUMP_S * Math.max(1, speed)) {
+      this.wanted = position;
+      this.#seek();
+    }
+    if (this.node.playbackRate !== rate) this.node.playbackRate = rate;
+    if (this.node.paused && !this.node.ended) this.node.play().catch(() => {}); // rejected by a pause that overtakes it
+  }
+
+  close() {
+    this.node.onerror = null;
+    this.node.removeAttribute("src");
+    this.node.load();
+  }
+
+  /** One at a time: a new seek would cancel the last, and a quick drag would show nothing. */
+  #seek() {
+    if (this.wanted === null || this.node.seeking || !this.node.readyState) return;
+    this.node.currentTime = this.start + this.wanted / this.fps;
+    this.wanted = null;
+  }
+}
+
+/** Frames decoded by the server: depth, `image` columns, and codecs that this browser lacks. */
+export class Stills {
+  constructor(episode, camera) {
+    this.address = `${episodePath(episode.id)}/frame?${new URLSearchParams({ camera: camera.key })}`;
+    this.node = el("img", { alt: "", draggable: false });
+    this.node.onload = this.node.onerror = ({ type }) => {
+      this.node.classList.toggle("missing", type === "error");
+      this.loading = false;
+      this.show(this.wanted);
+    };
+  }
+
+  show(frame) {
+    this.wanted = frame;
+    if (this.loading || frame === this.asked) return;
+    [this.loading, this.asked] = [true, frame];
+    this.node.src = `${this.address}&row=${frame}`;
+  }
+
+  follow(position) {
+    this.show(Math.floor(position));
+  }
+
+  close() {
+    this.node.onload = this.node.onerror = null;
+  }
+}

@@ -1,0 +1,75 @@
+// What the server last said, and the edits on their way to it.
+import { $, say } from "./dom.js";
+
+const POLL_MS = 1000;
+const listeners = [];
+const undos = [];
+let queue = Promise.resolve();
+let waiting = 0;
+let asked = 0;
+
+export let state = { pending: [], episodes: null };
+export const pendingOf = (id) => state.pending.find((move) => move.id === id);
+export const episodePath = (id) => `/api/episodes/${encodeURIComponent(id)}`;
+export const onChange = (listener) => listeners.push(listener);
+export const complain = (error) => say($("error"), error.message);
+
+export async function ask(path, options) {
+  const response = await fetch(path, options).catch(() => {
+    throw new Error("recorder review does not answer. Start it again.");
+  });
+  if (response.ok) return response.json();
+  const isJson = response.headers.get("content-type") === "application/json";
+  throw new Error(isJson ? (await response.json()).error : await response.text());
+}
+
+async function refresh(always) {
+  const turn = ++asked;
+  const fresh = await ask("/api/state");
+  if (!always && (turn !== asked || JSON.stringify(fresh) === JSON.stringify(state))) return;
+  state = fresh;
+  await Promise.all(listeners.map((listener) => listener()));
+}
+
+export async function poll() {
+  try {
+    if (!document.hidden && !waiting) await refresh();
+    say($("offline"), null);
+  } catch (error) {
+    say($("offline"), error.message);
+  }
+  setTimeout(poll, POLL_MS);
+}
+
+/** Edits go one at a time. `build` runs when its turn comes, so that it sees the result of those before it. */
+export function edit(build, done = (undo) => undos.push({ undo, hash: location.hash })) {
+  waiting += 1;
+  $("saving").textContent = "Saving…";
+  say($("error"), null);
+  queue = queue.then(async () => {
+    let outcome = "";
+    try {
+      const body = await build();
+      if (body) {
+        done((await ask("/api/edit", { method: "POST", body: JSON.stringify(body) })).undo);
+        outcome = body.kind === "queue" ? "List updated" : "Saved";
+      }
+    } catch (error) {
+      outcome = "Not saved";
+      complain(error);
+    }
+    await refresh(true).catch(complain);
+    $("undo").disabled = !undos.length;
+    if (!--waiting) $("saving").textContent = outcome;
+  });
+  return queue;
+}
+
+export function undo() {
+  edit(
+    () => undos.at(-1)?.undo,
+    () => (location.hash = undos.pop().hash),
+  );
+}
+
+addEventListener("beforeunload", (event) => waiting && event.preventDefault());
