@@ -50,7 +50,7 @@ def write_dataset(
     from recorder.dataset import export
     from recorder.dataset.label_columns import add_label_columns
     from recorder.dataset.reader import Dataset
-    from recorder.teleop.text import printable
+    from recorder.teleop.text import counted, printable
 
     sources = [Dataset(folder) for folder in folders]
     if len({source.root for source in sources}) < len(sources):
@@ -71,7 +71,7 @@ def write_dataset(
     left_out = sum(episode not in taken for episode in considered)
     note = f" Left out {left_out} discarded; --include takes them along." if left_out else ""
     frames = sum(len(part.rows) for part in parts)
-    click.echo(printable(f"Wrote {len(parts)} episodes, {frames} frames, as {version} to {output}.{note}"))
+    click.echo(printable(f"Wrote {counted(len(parts), 'episode')}, {frames} frames, as {version} to {output}.{note}"))
 
 
 @click.command()

@@ -13,6 +13,7 @@ import av
 from recorder.dataset.lossless import encode_again
 from recorder.dataset.video import open_video, reading
 from recorder.errors import DatasetError
+from recorder.writers.plan import Plan
 
 
 def copy_file(source: Path, target: Path, link: bool) -> None:
@@ -29,6 +30,12 @@ def copy_file(source: Path, target: Path, link: bool) -> None:
             return
     shutil.copyfile(source, target)
     _start_writing_out(target)
+
+
+def keep_copy(plan: Plan, path: Path, place: Path) -> None:
+    """Of a file that the plan is about to replace or delete."""
+    copy_file(path, staged := plan.new_file(), link=True)
+    plan.put(place, staged)
 
 
 def _start_writing_out(path: Path) -> None:

@@ -11,22 +11,22 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from recorder.dataset.clips import copy_file
+from recorder.dataset.clips import keep_copy
 from recorder.dataset.footage import Footage
 from recorder.dataset.parts import Part
-from recorder.dataset.reader import Dataset
+from recorder.dataset.retask import retask
 from recorder.dataset.scores import carried_scores, write_scores
+from recorder.dataset.video import TOLERANCE_S
 from recorder.errors import DatasetError
 from recorder.meta.arrays import Array
-from recorder.meta.columns import to_numpy
-from recorder.meta.info import Info
+from recorder.meta.columns import read_parquet, to_numpy
+from recorder.meta.info import INFO, Info
 from recorder.meta.modality import Modality
-from recorder.meta.schema import Feature
+from recorder.meta.schema import CAPTURE_PREFIX, Feature
 from recorder.writers.appender import Appender, Rows, place_for_stray
 from recorder.writers.plan import Plan
 from recorder.writers.survey import episode_histograms
 
-_TOLERANCE_S = 1e-4  # LeRobot's, between a row and its frame
 _VIDEOS_AHEAD = 24  # of those being copied or cut; more would only make the progress shown wrong
 
 
@@ -46,6 +46,7 @@ class Composer:
         self._appender = Appender.afresh(root, info, all_discarded)
         self._features = info.columns | info.stills
         self._kept, self._mend_time = 0, mend_time
+        self._types: dict[str, np.dtype[np.generic]] = {}  # the first episode fixes them
         self.retimed = 0  # episodes whose timestamps `mend_time` put on the grid
 
     def keep(self, parts: Sequence[Part], summaries: Iterable[bytes]) -> bool:
@@ -53,6 +54,9 @@ class Composer:
         entries, records = [part.episode.entry for part in parts], [part.record for part in parts]
         if parts and self._appender.keep(entries, records, summaries):
             self._kept = len(parts)
+            first = read_parquet(self._root / entries[-1].data, schema_only=True)
+            numeric = (key for key in first.column_names if key in self._features and self._features[key].is_numeric)
+            self._types = {key: to_numpy(first[key], self._features[key]).dtype for key in numeric}
         return bool(self._kept)
 
     def write(
@@ -102,15 +106,16 @@ class Composer:
         """An unlisted file in an episode's way is from another tool's crash, and may be all there is of a take."""
         path = self._root / name
         if not self._plan.touches(path) and path.is_file() and not path.is_symlink():
-            copy_file(path, staged := self._plan.new_file(), link=True)
-            self._plan.put(place_for_stray(self._root, name), staged)
+            keep_copy(self._plan, path, place_for_stray(self._root, name))
 
     def _rows(self, part: Part) -> Rows:
         episode, info, length = part.episode, self._info, len(part.rows)
         if not length:
-            raise self._misfit(part, "has no rows")
+            raise part.misfit("has no rows")
         table = episode.table() if part.is_whole else episode.table().slice(part.rows.start, length)
         stored = set(table.column_names) - {"frame_index", "index", "episode_index"}
+        if odd := [key for key in sorted(stored - info.features.keys()) if not _is_left_out_on_purpose(part, key)]:
+            raise part.misfit(f"has a column {odd[0]} that others lack")
         numeric: dict[str, Array] = {}
         others: dict[str, pa.Array] = {}
         for key, feature in self._features.items():
@@ -124,59 +129,41 @@ class Composer:
                 try:
                     numeric[key] = _widened(to_numpy(table[key], feature), feature)
                 except ValueError:
-                    raise self._misfit(
-                        part, f"has no {feature.dtype} of shape {list(feature.shape)} in {key}"
-                    ) from None
+                    raise part.misfit(f"has no {feature.dtype} of shape {list(feature.shape)} in {key}") from None
             elif key not in ("frame_index", "index", "episode_index", "timestamp"):
-                raise self._misfit(part, f"lacks the column {key}")
+                raise part.misfit(f"lacks the column {key}")
+        self._require_exact(part, numeric)
         frames = np.arange(length).reshape(-1, 1)
         numeric |= {"frame_index": frames, "index": frames + info.total_frames}
         numeric["episode_index"] = np.full_like(frames, info.total_episodes)
         grid = (frames / info.fps).astype(info.features["timestamp"].dtype)
         if "timestamp" not in numeric or not part.is_whole:
             numeric["timestamp"] = grid
-        elif self._mend_time and not (abs(numeric["timestamp"] - grid) < _TOLERANCE_S).all():
+        elif self._mend_time and not (abs(numeric["timestamp"] - grid) < TOLERANCE_S).all():
             numeric["timestamp"], self.retimed = grid, self.retimed + 1
-        return Rows(length, self._retask(part, numeric), numeric, others, extra=part.extra)
+        return Rows(length, retask(part, numeric, self._appender.layout), numeric, others, extra=part.extra)
 
-    def _retask(self, part: Part, columns: dict[str, Array]) -> list[str]:
-        """Numbers the tasks as this dataset does, in each column that refers to one. Returns the episode's tasks."""
-        dataset, old = part.episode.dataset, columns["task_index"]
-        used = list(dict.fromkeys(old.ravel().tolist()))
-        if unknown := [n for n in used if n not in dataset.tasks and part.task is None]:
-            raise self._misfit(part, f"refers to task {unknown[0]}, which is not listed")
-        replaced = set(used if part.task is not None else ())
-        for key in _task_columns(dataset, columns):
-            numbers = used if key == "task_index" else np.unique(columns[key]).tolist()
-            texts = {
-                n: text for n in numbers if (text := part.task if n in replaced else dataset.tasks.get(n)) is not None
-            }
-            new = self._appender.layout.task_indices(texts.values())
-            if moved := {n: new[text] for n, text in texts.items() if new[text] != n}:
-                renumbered = [moved.get(n, n) for n in columns[key].ravel().tolist()]
-                columns[key] = np.array(renumbered, columns[key].dtype).reshape(columns[key].shape)
-        own = [dataset.tasks[n] for n in used if n in dataset.tasks]
-        if part.task is None:
-            return list(dict.fromkeys([*part.episode.tasks, *own]))
-        return list(dict.fromkeys([part.task, *(text for text in part.episode.tasks if text not in own)]))
+    def _require_exact(self, part: Part, columns: dict[str, Array]) -> None:
+        for key, values in columns.items():
+            first = self._types.setdefault(key, values.dtype)
+            with np.errstate(invalid="ignore", over="ignore"):
+                if first == values.dtype or key == "timestamp" or np.array_equal(values.astype(first), values, True):
+                    continue
+            raise DatasetError(
+                f"{part.episode.dataset.root} holds {key} as {values.dtype} in episode {part.episode.index}, and "
+                f"earlier episodes as {first}, which would change its values. Declare it {values.dtype} in {INFO}."
+            )
 
-    @staticmethod
-    def _misfit(part: Part, what: str) -> DatasetError:
-        path = part.episode.dataset.root / part.episode.entry.data
-        return DatasetError(f"Episode {part.episode.index}, in {path}, {what}. `recorder check` tells what to do.")
+
+def _is_left_out_on_purpose(part: Part, key: str) -> bool:
+    declared = part.episode.dataset.features.get(key)
+    return key.startswith((CAPTURE_PREFIX, "__")) or (declared is not None and declared.dtype == "language")
 
 
 def _widened(values: Array, feature: Feature) -> Array:
     """The first episode fixes the type of a column, and must not narrow the values of those that follow."""
     declared = np.dtype(feature.dtype)
     is_narrower = values.dtype.kind == declared.kind and values.dtype.itemsize < declared.itemsize
+    if declared.kind == "f" and values.dtype.kind != "f":  # a writer that guesses types, and saw only whole numbers
+        is_narrower = np.array_equal(values.astype(declared), values)
     return values.astype(declared) if is_narrower else values
-
-
-def _task_columns(dataset: Dataset, columns: dict[str, Array]) -> list[str]:
-    """GR00T's annotation columns hold numbers of tasks too. Without a `modality.json`, their names must tell."""
-    named = [key for key in columns if key.startswith("annotation.")]
-    if dataset.modality:
-        named = [entry.original_key or f"annotation.{name}" for name, entry in dataset.modality.annotation.items()]
-    whole = (key for key in named if key in columns and columns[key].dtype.kind in "iu")
-    return list(dict.fromkeys(["task_index", *whole]))

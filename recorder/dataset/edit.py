@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
-from itertools import count
 from pathlib import Path
 
-from recorder.dataset.clips import copy_file
-from recorder.dataset.compose import Composer
+from recorder.dataset.folder import holds_discards
 from recorder.dataset.parts import Part, carry_picture_stats
 from recorder.dataset.reader import Dataset
-from recorder.dataset.scores import score_files
-from recorder.dataset.shape import Progress, Tell, common_features, empty_info, require_whole_list
-from recorder.dataset.untouched import count_untouched
+from recorder.dataset.rewrite import Rewrite, remove_empty_folders
+from recorder.dataset.shape import Progress, Tell, require_whole_list
 from recorder.errors import DatasetError, InputError
-from recorder.meta.info import DISCARDED, INFO, MODALITY, STATS, read_info
+from recorder.meta.info import DISCARDED, read_info
 from recorder.meta.ledger import LEDGER, Record, read_ledger
-from recorder.meta.summary import SUMMARY, Summary, read_summary
 from recorder.meta.text import check_task
-from recorder.writers.appender import DERIVED_BY_GROOT, add_to_ledger
+from recorder.writers.appender import add_to_ledger
 from recorder.writers.plan import Plan, finish_plan
 from recorder.writers.store import Store, open_store
 from recorder.writers.workspace import Workspace
@@ -50,7 +46,7 @@ def editing(root: str | os.PathLike[str], tell: Tell = lambda _: None) -> Iterat
     workspace = Workspace(root)
     if not workspace.plan.exists():
         read_info(workspace.root)
-    if workspace.root.name == DISCARDED.name and (workspace.root.parent / INFO).exists():
+    if holds_discards(workspace.root):
         raise InputError(f"Edit discarded episodes through their dataset, {workspace.root.parent}.")
     with workspace.claim(), open_store(workspace, tell) as store:
         yield Editor(store, tell)
@@ -148,28 +144,14 @@ class Editor:
         keep_start: bool,
         aside: Mapping[Path, Path] = {},
     ) -> None:
-        dataset, total, done = self.dataset, len(main or ()) + len(pile or ()), count(1)
-
-        def step() -> None:
-            if progress:
-                progress(next(done), total)
-
-        earlier = {}
+        dataset = self.dataset
         with self.plan() as plan:
+            rewrite = Rewrite(self._store, plan, dataset, self._tell, keep_start)
             for path, place in aside.items():
-                copy_file(dataset.file(path), staged := plan.new_file(), link=True)
-                plan.put(dataset.root / place, staged)
-                plan.delete(dataset.root / path)
-            old_pile = dataset.discarded
-            for root, old, parts in ((dataset.root / DISCARDED, old_pile, pile), (dataset.root, dataset, main)):
-                if parts or (parts is not None and old is dataset):
-                    earlier[root] = self._compose(plan, root, old, parts, step, keep_start)
-                elif parts is not None and old is not None:
-                    for path in (*own_files(old), MODALITY, INFO):
-                        plan.delete(root / path)
-        self._store.earlier_summaries = earlier
-        for folder in (DISCARDED, "data", "videos", "scores", "meta/episodes"):
-            _remove_empty_folders(dataset.root / folder)
+                rewrite.move(path, place)
+            summaries = rewrite.stage(main, pile, progress)
+        self._store.earlier_summaries = summaries
+        remove_empty_folders(dataset.root)
 
     @contextmanager
     def plan(self) -> Iterator[Plan]:
@@ -183,46 +165,3 @@ class Editor:
             if self._dataset is not None:
                 self._dataset.close()
             self._dataset = None
-
-    def _compose(
-        self,
-        plan: Plan,
-        root: Path,
-        old: Dataset | None,
-        parts: Sequence[Part],
-        step: Callable[[], None],
-        keep_start: bool,
-    ) -> bytes:
-        """Returns the old summary, if the episodes that it covers all stay as they are."""
-        like = self.dataset if old is None else old
-        sources = list(dict.fromkeys([like, *(part.episode.dataset for part in parts)]))
-        features = common_features([source for source in sources if len(source)] or sources, self._tell)
-        info = empty_info(like.info, features, like.info.codebase_version, self._tell)
-        # A task that was just relabelled away was a mistake, and should not linger in the list.
-        gone = {task for part in parts if part.task is not None for task in part.episode.tasks[:1]}
-        gone -= {task for part in parts if part.task is None for task in part.episode.tasks}
-        tasks = [text for _, text in sorted(like.tasks.items()) if text not in gone]
-        composer = Composer(plan, root, info, all_discarded=root != self._store.workspace.root, link=True)
-        summary, kept = b"", 0
-        if old is not None:
-            summary = read_summary(root) if keep_start else b""
-            if Summary.unpack(summary, old.info):  # then no other tool has written since we did
-                kept = count_untouched(old, parts, info, tasks)
-                kept *= composer.keep(parts[:kept], (summary, self._store.earlier_summaries.get(root, b"")))
-            for path in own_files(old, kept):
-                plan.delete(root / path)
-        composer.write(parts, like.modality, tasks, step)
-        return summary if kept == len(like) else b""
-
-
-def own_files(dataset: Dataset, first: int = 0) -> list[Path]:
-    """Those that a rewrite replaces, when it leaves the episodes before `first` alone."""
-    files = [path for episode in dataset.episodes[first:] for path in episode.entry.files]
-    files += [*dataset.layout.list_files(), *score_files(dataset.root), STATS, LEDGER, SUMMARY, DERIVED_BY_GROOT]
-    return list(dict.fromkeys(files))
-
-
-def _remove_empty_folders(top: Path) -> None:
-    for folder, _, _ in () if top.is_symlink() else os.walk(top, topdown=False):
-        with suppress(OSError):
-            Path(folder).rmdir()

@@ -14,10 +14,11 @@ import numpy as np
 
 from recorder.dataset.clips import copy_file
 from recorder.dataset.compose import Composer
-from recorder.dataset.edit import own_files
 from recorder.dataset.parts import Part, carry_picture_stats
 from recorder.dataset.reader import Dataset, Episode
-from recorder.dataset.shape import Progress, Tell, common_features, empty_info, require_whole_list
+from recorder.dataset.rewrite import own_files
+from recorder.dataset.scores import stale_scores
+from recorder.dataset.shape import MASKS, Progress, Tell, common_features, empty_info, require_whole_list
 from recorder.errors import DatasetError, InputError, suggest
 from recorder.meta import layout_v2, layout_v3
 from recorder.meta.info import INFO, MODALITY
@@ -78,8 +79,12 @@ def write(export: Export, output: Path, tell: Tell, progress: Progress = lambda 
     datasets = list(dict.fromkeys([*filter(len, export.sources), *(part.episode.dataset for part in export.parts)]))
     for dataset in datasets:
         require_whole_list(dataset)
+        for name in stale_scores(dataset):
+            tell(f"Leaving out {dataset.root / name}, which is out of date. Score the result again.")
     features = common_features(datasets, tell, export.plain) | export.more_features
     info = empty_info(first.info, features, export.version, tell)
+    if (info.model_extra or {}).pop(MASKS, None):
+        tell("Leaving out GR00T's masks.")
     info.robot_type = next((dataset.info.robot_type for dataset in datasets if dataset.info.robot_type), None)
     modality = next((dataset.modality for dataset in datasets if dataset.modality), None)
     if modality is None and layout_type(export.version).NEEDS_MODALITY:
@@ -103,10 +108,12 @@ def write(export: Export, output: Path, tell: Tell, progress: Progress = lambda 
         try:
             _clear(workspace)  # of an attempt that was killed
             with closing(Plan(workspace)) as plan:
-                _copy_other_files(first, plan, workspace.root, everything=len(export.sources) == 1)
+                _copy_other_files(export.sources, plan, workspace.root, tell)
                 tasks = [text for _, text in sorted(first.tasks.items())]
                 composer, done = Composer(plan, workspace.root, info, link=export.link, mend_time=True), count(1)
                 composer.write(export.parts, modality, tasks, lambda: progress(next(done), len(export.parts)))
+                for dataset in datasets:
+                    dataset.require_unedited()
                 plan.commit()
             if composer.retimed:
                 tell(f"Set the timestamps of {composer.retimed} episodes to frame_index / fps, as LeRobot needs.")
@@ -142,14 +149,19 @@ def _make_ids_unique(parts: Sequence[Part]) -> None:
         seen.add(part.record.id)
 
 
-def _copy_other_files(source: Dataset, plan: Plan, root: Path, everything: bool) -> None:
-    """Its licence, and other tools' files in meta/."""
-    own = {*own_files(source), INFO, MODALITY, DERIVED_BY_GROOT, *_LISTS}
-    for path in (*source.root.glob("LICEN[CS]E*"), *(source.root.glob("meta/[!.]*") if everything else ())):
-        name = path.relative_to(source.root)
-        if path.is_file() and name not in own:
-            copy_file(source.file(name), staged := plan.new_file(), link=False)
-            plan.put(root / name, staged)
+def _copy_other_files(sources: Sequence[Dataset], plan: Plan, root: Path, tell: Tell) -> None:
+    """The first licence, and other tools' files in meta/, which in a merge would tell of only some episodes."""
+    for source in sources:
+        own = {*own_files(source), INFO, MODALITY, DERIVED_BY_GROOT, *_LISTS}
+        for path in (*source.root.glob("LICEN[CS]E*"), *source.root.glob("meta/[!.]*")):
+            name = path.relative_to(source.root)
+            if not path.is_file() or name in own:
+                continue
+            if len(sources) == 1 or (source is sources[0] and path.parent == source.root):
+                copy_file(source.file(name), staged := plan.new_file(), link=False)
+                plan.put(root / name, staged)
+            else:
+                tell(f"Leaving out {path}, which is about one source alone.")
 
 
 def _without(modality: Modality, gone: Collection[str]) -> Modality:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from recorder.dataset.reader import Dataset, Episode
+from recorder.errors import DatasetError
 from recorder.meta.arrays import Array
 from recorder.meta.ledger import Record
 from recorder.meta.picture_fit import fitted
@@ -36,6 +37,10 @@ class Part:
         """In its rows and its entry in the list, and in whether it counts for the statistics."""
         same = self.extra == self.episode.entry.extra and (self.record.reason is None) == (self.episode.reason is None)
         return same and self.is_whole and self.task is None and not self.columns
+
+    def misfit(self, what: str) -> DatasetError:
+        path = self.episode.dataset.root / self.episode.entry.data
+        return DatasetError(f"Episode {self.episode.index}, in {path}, {what}. `recorder check` tells what to do.")
 
 
 def carry_picture_stats(parts: Sequence[Part]) -> None:

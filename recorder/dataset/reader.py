@@ -3,129 +3,31 @@
 from __future__ import annotations
 
 import os
-import stat
 from collections.abc import Iterator, Sequence, Set
-from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from filelock import Timeout
 
+from recorder.dataset.episode import Episode
+from recorder.dataset.folder import Folder, holds_discards, settle, stamp
 from recorder.dataset.open_files import OpenFiles
 from recorder.dataset.video import VideoFile
 from recorder.errors import BusyError, DatasetError, InputError, suggest
 from recorder.meta.arrays import Array
-from recorder.meta.collection import CollectionInfo
-from recorder.meta.columns import to_numpy
 from recorder.meta.depth import METRES, PIX_FMT
 from recorder.meta.info import DISCARDED, INFO, MODALITY, read_info, read_modality
-from recorder.meta.labels import Labels
-from recorder.meta.layout import Entry, layout_type
-from recorder.meta.ledger import LEDGER, Record, Verdict, read_ledger
+from recorder.meta.layout import Entry, Layout, layout_type
+from recorder.meta.ledger import LEDGER, read_ledger
 from recorder.meta.modality import Modality
 from recorder.meta.reconcile import reconcile
 from recorder.meta.schema import IMAGE_PREFIX
-from recorder.writers.plan import finish_plan
-from recorder.writers.stills import decode_still
 from recorder.writers.workspace import Workspace
 
+__all__ = ["Dataset", "Episode"]
+
 _OPEN_VIDEOS = 8
-
-
-@dataclass(frozen=True, eq=False)
-class Episode:
-    dataset: Dataset = field(repr=False)
-    entry: Entry = field(repr=False)
-    record: Record = field(repr=False)
-
-    def __len__(self) -> int:
-        return self.entry.length
-
-    def __repr__(self) -> str:
-        return f"<Episode {self.index} ({self.id}), {len(self)} frames, {self.reason or 'kept'}>"
-
-    @property
-    def index(self) -> int:
-        return self.entry.index
-
-    @property
-    def id(self) -> str:
-        """Unlike the index, no edit changes it."""
-        return self.record.id
-
-    @property
-    def seconds(self) -> float:
-        return len(self) / self.dataset.fps
-
-    @property
-    def tasks(self) -> list[str]:
-        return self.entry.tasks
-
-    @property
-    def task(self) -> str:
-        return self.tasks[0] if self.tasks else ""
-
-    @property
-    def verdict(self) -> Verdict:
-        return self.record.verdict
-
-    @property
-    def reason(self) -> str | None:
-        return self.record.reason
-
-    @property
-    def collection(self) -> CollectionInfo:
-        return self.record.collection
-
-    @property
-    def labels(self) -> Labels:
-        return self.record.labels
-
-    def table(self, names: Sequence[str] | None = None) -> pa.Table:
-        """Its rows as they are stored."""
-        return self.dataset.rows_of(self.entry, names)
-
-    def columns(self, names: Sequence[str] | None = None) -> dict[str, Array]:
-        """Arrays with a row for each frame, in their stored types. By default all but the cameras. Opens no video."""
-        declared = self.dataset.info.columns
-        for name in names or ():
-            if name not in declared:
-                raise InputError(f"{self.dataset.root} has no column {name!r}. {suggest(name, declared)}")
-        table = self.table(list(names or declared))
-        if missing := [name for name in names or () if name not in table.column_names]:
-            raise DatasetError(f"{self.dataset.root / self.entry.data} lacks the column {missing[0]!r}.")
-        return {name: self._column(table, name) for name in names or declared if name in table.column_names}
-
-    def __getitem__(self, name: str) -> Array:
-        return self.columns([name])[name]
-
-    def frame(self, camera: str, row: int) -> Array:
-        """The picture of that row: RGB uint8 (H, W, 3), or depth as float32 millimetres (H, W, 1)."""
-        if not -len(self) <= row < len(self):
-            raise IndexError(f"Episode {self.index} has {len(self)} frames, and no frame {row}.")
-        key, row = self.dataset.camera_key(camera), row % len(self)
-        if key in self.entry.videos:
-            return self.dataset.picture_of(self.entry, key, row)
-        return decode_still(self.table([key])[key][row].as_py(), f"{self.dataset.root / self.entry.data}, row {row}")
-
-    def frames(self, camera: str) -> Iterator[Array]:
-        return (self.frame(camera, row) for row in range(len(self)))
-
-    def _column(self, table: pa.Table, name: str) -> Array:
-        feature = self.dataset.info.features[name]
-        if not feature.is_numeric:
-            return np.fromiter(table[name].to_pylist(), object, len(table))
-        try:
-            values = to_numpy(table[name], feature)
-        except ValueError:
-            path = self.dataset.root / self.entry.data
-            raise DatasetError(
-                f"{path}: {name} is not {feature.dtype} of shape {list(feature.shape)}, as declared."
-            ) from None
-        return values.reshape(-1) if feature.shape == (1,) else values
 
 
 class Dataset:
@@ -134,23 +36,12 @@ class Dataset:
     spoilt: Set[Path] = frozenset()  # files that a repair must not carry over as they are
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
-        self.root = Path(root).expanduser().resolve()
-        self.holds_discards = self.root.name == DISCARDED.name and (self.root.parent / INFO).exists()
-        _settle(Workspace(self.root.parent if self.root.name == DISCARDED.name else self.root))
-        self._folders_inside: set[str] = set()
-        for name in (INFO, MODALITY, LEDGER):
-            self.file(name)
-        self.info = read_info(self.root)
-        self.layout = layout_type(self.info.codebase_version)(self.root, self.info)
-        for name in self.layout.list_files():
-            self.file(name)
-        self.fps = self.info.fps
-        self.features = self.info.features
-        self.cameras = [key for key, feature in self.features.items() if feature.is_picture]
+        root = Path(root).expanduser().resolve()
+        settle(Workspace(root.parent if root.name == DISCARDED.name else root))
+        self._read_description(root)
         entries = self.layout.episodes()
         records = reconcile(self.layout, entries, read_ledger(self.root), self.holds_discards)
         self.episodes = [Episode(self, entry, record) for entry, record in zip(entries, records, strict=True)]
-        self._open = OpenFiles()
 
     def __len__(self) -> int:
         return len(self.episodes)
@@ -206,18 +97,8 @@ class Dataset:
         raise InputError(f"{self.root} has no camera {camera!r}. {suggest(camera, self.cameras)}")
 
     def file(self, relative: Path) -> Path:
-        """A file that the dataset names. A link may lead out only to the blobs of the Hub's cache."""
-        path = self.root / relative
-        folder = str(relative).rpartition(os.sep)[0]
-        if folder not in self._folders_inside:
-            self._require_inside(path.parent)
-            self._folders_inside.add(folder)
-        with suppress(OSError):  # whoever opens it says what is wrong
-            if not stat.S_ISREG(path.lstat().st_mode):
-                self._require_inside(path)
-                if path.exists() and not path.is_file():  # opening a pipe would wait for ever
-                    raise DatasetError(f"{path} is not a plain file. Put the file that belongs there in its place.")
-        return path
+        """A file that the dataset names. Raises if it leads outside."""
+        return self._folder.file(relative)
 
     def rows_of(self, entry: Entry, names: Sequence[str] | None) -> pa.Table:
         path = self.file(entry.data)
@@ -244,6 +125,15 @@ class Dataset:
         millimetres: Array = (depth.levels() * METRES[depth.unit] / METRES["mm"]).astype(np.float32)
         return np.atleast_3d(millimetres[codes.astype(np.intp)])
 
+    def require_unedited(self) -> None:
+        """After an edit, its files' names belong to other episodes. Episodes that were only added do no harm."""
+        top = self.root.parent if self.holds_discards else self.root
+        if stamp(self.root / INFO) == self._stamp and not Workspace(top).plan.exists():
+            return
+        now = Dataset(self.root) if (self.root / INFO).exists() else ()
+        if [(e.id, e.entry) for e in self] != [(e.id, e.entry) for e in now][: len(self)]:
+            raise BusyError(f"{self.root} was edited while it was being read. Run the command again.")
+
     def close(self) -> None:
         """Closes the videos that are open. Reading opens them again."""
         with self._open.for_this_process() as files:
@@ -260,25 +150,17 @@ class Dataset:
     def _by_name(self) -> dict[str, Episode]:
         return {name: episode for episode in self.episodes for name in (str(episode.index), episode.id.lower())}
 
-    def _require_inside(self, path: Path) -> None:
-        real = Path(os.path.realpath(path))
-        in_cache = next((above.parent for above in self.root.parents if above.name == "snapshots"), None)
-        if not real.is_relative_to(self.root) and not (in_cache and real.is_relative_to(in_cache / "blobs")):
-            raise DatasetError(f"{path} is a link that leads outside the dataset. Put a copy of it there.")
+    def _read_description(self, root: Path) -> None:
+        self.root, self.holds_discards = root, holds_discards(root)
+        self._folder, self._open, self._stamp = Folder(root), OpenFiles(), stamp(root / INFO)
+        for name in (INFO, MODALITY, LEDGER):
+            self.file(name)
+        self.info = read_info(root)
+        self.layout = self._new_layout()
+        for name in self.layout.list_files():
+            self.file(name)
+        self.fps, self.features = self.info.fps, self.info.features
+        self.cameras = [key for key, feature in self.features.items() if feature.is_picture]
 
-
-def _settle(workspace: Workspace) -> None:
-    """Finishes a change that a crash interrupted, or lets one that is under way finish."""
-    for _ in range(600):
-        if not workspace.plan.exists():
-            return
-        workspace.require_no_links()
-        try:
-            with suppress(Timeout), workspace.writer_lock().acquire(timeout=0.05):
-                finish_plan(workspace)
-        except OSError as error:
-            raise DatasetError(
-                f"A change to {workspace.root} was interrupted, and cannot be finished ({error.strerror}). "
-                "Run `recorder recover` on it, with the right to write."
-            ) from None
-    raise BusyError(f"{workspace.root} is being changed by another command. Try again when that has finished.")
+    def _new_layout(self) -> Layout:
+        return layout_type(self.info.codebase_version)(self.root, self.info)

@@ -15,9 +15,11 @@ from recorder.dataset.parts import Part
 from recorder.dataset.reader import Dataset
 from recorder.errors import DatasetError
 from recorder.meta.columns import read_parquet
+from recorder.meta.layout import Entry
 
 OLD_SCORES = Path("sarm_progress.parquet")  # what LeRobot read before 0.7
 KEYS = ("index", "episode_index", "frame_index")
+DAMAGED = "is damaged"
 DATASET_KEY = b"lerobot.scores.dataset"
 
 
@@ -25,6 +27,34 @@ def score_files(root: Path) -> list[Path]:
     """Relative to the root."""
     found = [*sorted(root.glob("scores/[!.]*.parquet")), *root.glob(OLD_SCORES.name)]
     return [path.relative_to(root) for path in found]
+
+
+def fit_of_scores(dataset: Dataset, name: Path, listed: Sequence[Entry]) -> tuple[str | None, int]:
+    """What is wrong with the file, if anything, and else how many frames of these episodes it has no score for."""
+    try:
+        return _fit(read_parquet(dataset.file(name), KEYS), listed)
+    except (DatasetError, ValueError, KeyError, TypeError, AttributeError, RecursionError, pa.ArrowException):
+        return DAMAGED, 0
+
+
+def stale_scores(dataset: Dataset) -> list[Path]:
+    """Those of other episodes than it has now. Renumbered, they would pass for fresh."""
+    names = [name for name in score_files(dataset.root) if name not in dataset.spoilt]
+    listed = dataset.layout.episodes() if names else []
+    return [name for name in names if fit_of_scores(dataset, name, listed)[0] not in (None, DAMAGED)]
+
+
+def _fit(table: pa.Table, listed: Sequence[Entry]) -> tuple[str | None, int]:
+    index, episode, frame = (table[key].to_numpy() for key in KEYS)
+    frames = sum(entry.length for entry in listed)
+    totals = json.loads((table.schema.metadata or {}).get(DATASET_KEY, "{}"))
+    if totals.get("total_episodes", 0) > len(listed) or totals.get("total_frames", 0) > frames:
+        return "is out of date: it scores a larger dataset", 0
+    places = np.array([*sorted((e.index, e.first_row, e.length) for e in listed), (-1, 0, 0)]).T
+    numbers, starts, lengths = places[:, np.searchsorted(places[0, :-1], episode)]
+    if len(wrong := np.flatnonzero((numbers != episode) | (index != starts + frame) | (frame >= lengths))):
+        return f"is out of date: its rows for episode {episode[wrong[0]]} are not that episode's", 0
+    return None, max(0, frames - len(index))
 
 
 def read_scores(dataset: Dataset, name: Path) -> tuple[pa.Schema, dict[int, pa.Table]]:
@@ -53,12 +83,13 @@ def write_scores(path: Path, schema: pa.Schema, episodes: Sequence[pa.Table]) ->
 def carried_scores(parts: Sequence[Part]) -> Iterator[tuple[Path, pa.Schema, list[pa.Table]]]:
     """The score files of a dataset that is made of these parts."""
     sources = list(dict.fromkeys(part.episode.dataset for part in parts))
-    names = {each: [name for name in score_files(each.root) if name not in each.spoilt] for each in sources}
+    names = {each: sorted({*score_files(each.root)} - {*each.spoilt, *stale_scores(each)}) for each in sources}
     for name in dict.fromkeys(name for dataset in sources for name in names[dataset]):
         scores = {dataset: read_scores(dataset, name) for dataset in sources if name in names[dataset]}
         schemas, tables, first_row = [schema for schema, _ in scores.values()], [], 0
         if any(_signals(schema) != _signals(schemas[0]) for schema in schemas):
-            raise DatasetError(f"The datasets' {name} hold different signals. Rename one, or score them alike.")
+            files = " and ".join(str(dataset.root / name) for dataset in scores)
+            raise DatasetError(f"{files} hold different signals. Rename one, or score them alike.")
         for number, part in enumerate(parts):
             by_episode = scores[part.episode.dataset][1] if part.episode.dataset in scores else {}
             if part.episode.index in by_episode:

@@ -15,6 +15,7 @@ from recorder.meta.schema import CAPTURE_PREFIX, STANDARD, Feature
 
 Tell = Callable[[str], None]
 Progress = Callable[[int, int], None]  # how much is done, and of how much
+MASKS = "mask_path"  # the key in info.json of GR00T N1.7's files of masks, which go by episode numbers
 _DEPTH_FLAGS = ("is_depth_map", "video.is_depth_map")
 _MUST_MATCH = ("video.codec", "video.pix_fmt")
 _OF_ONE_FORMAT = ("total_videos", "total_chunks", "data_files_size_in_mb", "video_files_size_in_mb")
@@ -106,8 +107,10 @@ def empty_info(like: Info, features: dict[str, Feature], version: Version, tell:
     layout, fps = layout_type(version), int(like.fps) if like.fps == int(like.fps) else like.fps
     features = dict(features)
     for key, feature in list(features.items()):
+        if feature.is_depth and not layout.HAS_DEPTH:
+            raise DatasetError(f"{key} is depth, which {version} cannot hold. Keep the dataset in v3.0.")
         if feature.is_video:
-            features[key] = _video(key, feature, fps, version)
+            features[key] = _video(feature, fps, version)
         elif feature.dtype == "language" and not layout.HAS_LANGUAGE:
             tell(f"Leaving out {key}, which {version} readers cannot load.")
             del features[key]
@@ -128,11 +131,9 @@ def empty_info(like: Info, features: dict[str, Feature], version: Version, tell:
     )
 
 
-def _video(key: str, feature: Feature, fps: float, version: str) -> Feature:
+def _video(feature: Feature, fps: float, version: str) -> Feature:
     layout, (width, height) = layout_type(version), feature.size
     is_depth = feature.is_depth
-    if is_depth and not layout.HAS_DEPTH:
-        raise DatasetError(f"{key} is depth, which {version} cannot hold. Keep the dataset in v3.0.")
     needed = {"video.height": height, "video.width": width, "video.fps": fps, "video.channels": 1 if is_depth else 3}
     given = {name: value for name, value in feature.video_info.items() if name not in _DEPTH_FLAGS}
     declared = feature.model_dump(exclude={"video_info"})

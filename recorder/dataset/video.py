@@ -12,6 +12,7 @@ from av.video.reformatter import VideoReformatter
 from recorder.errors import DatasetError
 from recorder.meta.arrays import Array
 
+TOLERANCE_S = 1e-4  # LeRobot's, between a row and its frame
 _DECODE_ON = 8  # frames; to one this close ahead, decoding on is quicker than seeking
 _FURTHEST_BACK = 128  # frames
 

@@ -12,10 +12,13 @@ import numpy as np
 import pyarrow as pa
 
 from recorder.errors import DatasetError
+from recorder.meta.arrays import Array
+from recorder.meta.depth import METRES, DepthScale
 from recorder.meta.stats import Histogram
 from recorder.writers.video import Pixels, VideoSpec
 
 STILLS = "stills"  # in place of an encoder's name
+_FARTHEST_M = 65.535  # of 16-bit millimetres: a still is not confined to a video's range
 _STAGED = pa.schema({"still": pa.struct({"bytes": pa.binary(), "path": pa.string()})})
 
 
@@ -53,18 +56,24 @@ def stills_metadata(keys: list[str]) -> dict[str, str] | None:
     return {"huggingface": json.dumps({"info": {"features": features}})} if keys else None
 
 
-def sample_stills(stills: Iterable[dict[str, bytes] | None]) -> Histogram:
+def sample_stills(stills: Iterable[dict[str, bytes] | None], depth: DepthScale | None = None) -> Histogram:
     """Leaves out those that are missing or will not decode."""
-    histogram = Histogram()
+    depth = depth and DepthScale(depth_min=0, depth_max=_FARTHEST_M, unit=depth.unit)
+    histogram = Histogram(depth=depth)
     for still in stills:
         with suppress(DatasetError):
-            histogram.sample(decode_still(still, "A row"))
+            pixels = decode_still(still, "A row", depth)
+            histogram.sample(depth.codes(pixels, METRES["mm"]) if depth else pixels)
     return histogram
 
 
-def decode_still(still: dict[str, bytes] | None, where: str) -> Pixels:
+def decode_still(still: dict[str, bytes] | None, where: str, depth: DepthScale | None = None) -> Array:
+    """RGB, or float32 millimetres (H, W, 1): depth is stored as measured, in its unit."""
     encoded = still.get("bytes") if isinstance(still, dict) else None
-    bgr = cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_COLOR) if encoded else None
-    if bgr is None:
+    how = cv2.IMREAD_ANYDEPTH if depth else cv2.IMREAD_COLOR
+    pixels = cv2.imdecode(np.frombuffer(encoded, np.uint8), how) if encoded else None
+    if pixels is None:
         raise DatasetError(f"{where} holds no readable picture. `recorder check` tells what to do.")
-    return np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), np.uint8)
+    if depth:
+        return np.atleast_3d(pixels * (METRES[depth.unit] / METRES["mm"])).astype(np.float32)
+    return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)

@@ -65,11 +65,11 @@ def countable(info: Info) -> list[str]:
 
 
 def _sample_episode(layout: Layout, entry: Entry, key: str) -> Histogram:
+    depth = layout.info.features[key].depth_scale
     if key in entry.videos:
-        depth = layout.info.features[key].depth_scale
         return _sample(layout.root, entry.videos[key], entry.length / layout.info.fps, depth)
     path = layout.root / entry.data
-    return _sample_table(_stills_in(path, key, path.stat().st_mtime_ns), key, entry.index)
+    return _sample_table(_stills_in(path, key, path.stat().st_mtime_ns), key, entry.index, depth)
 
 
 @lru_cache(1)
@@ -90,9 +90,9 @@ def _add_rows(summary: Summary, layout: Layout, entries: list[Entry]) -> None:
         summary.add({key: values[wanted] for key, values in columns.items()}, {})
 
 
-def _sample_table(table: pa.Table, key: str, episode: int) -> Histogram:
+def _sample_table(table: pa.Table, key: str, episode: int, depth: DepthScale | None) -> Histogram:
     rows = np.flatnonzero(table["episode_index"].to_numpy() == episode) if key in table.column_names else np.empty(0)
-    return sample_stills(table[key][row].as_py() for row in rows[:: len(rows) // _SAMPLES + 1].tolist())
+    return sample_stills((table[key][row].as_py() for row in rows[:: len(rows) // _SAMPLES + 1].tolist()), depth)
 
 
 def _sample(root: Path, clip: Clip, seconds: float, depth: DepthScale | None) -> Histogram:

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from itertools import accumulate, pairwise
 from pathlib import Path
 
-import numpy as np
-
 from recorder.dataset.check.findings import GROOTS, LEROBOT, LEROBOTS, REPAIR
-from recorder.dataset.check.listing import Unreadable
 from recorder.dataset.check.suspect import Suspect
-from recorder.dataset.scores import DATASET_KEY, KEYS, score_files
-from recorder.errors import DatasetError
+from recorder.dataset.scores import fit_of_scores, score_files
 from recorder.meta.columns import read_parquet
 from recorder.meta.info import INFO, MODALITY
 
@@ -102,10 +97,7 @@ def check_strays(suspect: Suspect, unreadable: set[Path]) -> None:
 
 def check_scores(suspect: Suspect) -> None:
     for path in score_files(suspect.root):
-        try:
-            problem, unscored = _score_problem(suspect, path)
-        except (DatasetError, *Unreadable):
-            problem, unscored = "is damaged", 0
+        problem, unscored = fit_of_scores(suspect, path, suspect.listed)
         if problem:
             suspect.spoilt |= {path}
             remedy = f"Score the dataset again; or {REPAIR} sets the file aside"
@@ -113,17 +105,3 @@ def check_scores(suspect: Suspect) -> None:
         elif unscored:
             message = f"has no score for {unscored} frames, which RA-BC then gives full weight"
             suspect.warn("scores", message, path, remedy="Score the dataset again")
-
-
-def _score_problem(suspect: Suspect, path: Path) -> tuple[str | None, int]:
-    table, listed = read_parquet(suspect.file(path), KEYS), suspect.listed
-    index, episode, frame = (table[key].to_numpy() for key in KEYS)
-    frames = sum(entry.length for entry in listed)
-    totals = json.loads((table.schema.metadata or {}).get(DATASET_KEY, "{}"))
-    if totals.get("total_episodes", 0) > len(listed) or totals.get("total_frames", 0) > frames:
-        return "is out of date: it scores a larger dataset", 0
-    places = np.array([*sorted((e.index, e.first_row, e.length) for e in listed), (-1, 0, 0)]).T
-    numbers, starts, lengths = places[:, np.searchsorted(places[0, :-1], episode)]
-    if len(wrong := np.flatnonzero((numbers != episode) | (index != starts + frame) | (frame >= lengths))):
-        return f"is out of date: its rows for episode {episode[wrong[0]]} are not that episode's", 0
-    return None, max(0, frames - len(index))

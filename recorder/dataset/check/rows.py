@@ -13,13 +13,13 @@ import pyarrow.parquet as pq
 
 from recorder.dataset.check.findings import GROOT, LEROBOT, LEROBOTS, TRAINERS
 from recorder.dataset.check.suspect import Suspect
+from recorder.dataset.video import TOLERANCE_S
 from recorder.meta.arrays import Array
 from recorder.meta.columns import to_numpy
 from recorder.meta.info import INFO
 from recorder.meta.layout import Entry
 from recorder.meta.schema import STANDARD
 
-TOLERANCE_S = 1e-4  # LeRobot's
 ODD_COLUMN = "odd column"
 
 

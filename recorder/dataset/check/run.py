@@ -12,9 +12,10 @@ from recorder.dataset.check import metadata
 from recorder.dataset.check.findings import Finding, Report
 from recorder.dataset.check.rows import ODD_COLUMN
 from recorder.dataset.check.scan import Scan
-from recorder.dataset.check.suspect import Suspect, holds_discards
+from recorder.dataset.check.suspect import Suspect
 from recorder.dataset.check.trainers import readiness
 from recorder.dataset.edit import editing
+from recorder.dataset.folder import holds_discards
 from recorder.dataset.parts import Part
 from recorder.dataset.quality import judge_all
 from recorder.dataset.scores import score_files

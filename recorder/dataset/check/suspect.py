@@ -6,17 +6,12 @@ from pathlib import Path
 
 from recorder.dataset.check.findings import GROOTS, REPAIR, SET_ASIDE, TRAINERS, Finding
 from recorder.dataset.check.listing import ListingV2, ListingV3
-from recorder.dataset.open_files import OpenFiles
 from recorder.dataset.reader import Dataset, Episode
 from recorder.errors import DatasetError
-from recorder.meta.info import DISCARDED, INFO, MODALITY, read_info, read_modality
+from recorder.meta.info import MODALITY, read_modality
 from recorder.meta.layout import Entry
 from recorder.meta.ledger import HEADER, LEDGER, read_ledger, readable_records
 from recorder.meta.reconcile import reconcile
-
-
-def holds_discards(root: Path) -> bool:
-    return root.name == DISCARDED.name and (root.parent / INFO).exists()
 
 
 class Suspect(Dataset):
@@ -25,29 +20,22 @@ class Suspect(Dataset):
     layout: ListingV2 | ListingV3
 
     def __init__(self, root: Path) -> None:
-        self.root = root
-        self.holds_discards = holds_discards(root)
-        self._folders_inside = set()
-        for name in (INFO, MODALITY, LEDGER):
-            self.file(name)
-        self.info = read_info(root)
-        self.is_v3 = self.info.codebase_version == "v3.0"
-        self.layout = (ListingV3 if self.is_v3 else ListingV2)(root, self.info)
-        for name in self.layout.list_files():
-            self.file(name)
-        self.fps, self.features = self.info.fps, self.info.features
-        self.cameras = [key for key, feature in self.features.items() if feature.is_picture]
+        self._read_description(root)
         self.findings: list[Finding] = []
         self.lost: set[int] = set()  # episodes that cannot be read as they should be
         self.listed = self.layout.episodes()
         self.entries = {entry.index: entry for entry in reversed(self.listed)}  # corrected as the rows are read
-        self.episodes, self.discarded, self._open = [], None, OpenFiles()
+        self.episodes, self.discarded = [], None
         try:
             self.modality = read_modality(root)
         except DatasetError as error:
             self.modality = None
             self.fault("modality", self._cause(error, MODALITY), MODALITY, remedy="Mend it", blocks=GROOTS)
         self._check_ledger()
+
+    @property
+    def is_v3(self) -> bool:
+        return self.info.codebase_version == "v3.0"
 
     def fault(
         self,
@@ -88,6 +76,9 @@ class Suspect(Dataset):
         ledger = {record.episode_index: record.model_copy(update=dropped) for record in readable_records(self.root)}
         records = reconcile(self.layout, entries, ledger, self.holds_discards)
         self.episodes = [Episode(self, e, r) for e, r in zip(entries, records, strict=True) if e.index not in self.lost]
+
+    def _new_layout(self) -> ListingV2 | ListingV3:
+        return (ListingV3 if self.is_v3 else ListingV2)(self.root, self.info)
 
     def _check_ledger(self) -> None:
         try:

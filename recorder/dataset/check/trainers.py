@@ -35,7 +35,7 @@ def _beyond_export(scan: Scan, trainer: str) -> str | None:
     suspect = scan.suspect
     if not suspect.kept:
         return "there is no episode to train on"
-    if trainer != LEROBOT and any(feature.is_depth for feature in suspect.info.videos.values()):
+    if trainer != LEROBOT and any(feature.is_depth for feature in suspect.features.values()):
         return "needs v2.1, which cannot hold depth"
     if trainer in (*GROOTS, EVO) and not suspect.info.videos:
         return "needs a camera in video files"

@@ -11,10 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from recorder.dataset.check.findings import LEROBOTS
-from recorder.dataset.check.rows import TOLERANCE_S
 from recorder.dataset.check.suspect import Suspect
 from recorder.dataset.measure import Thumbnails, thumbnail
-from recorder.dataset.video import VideoFile, open_video
+from recorder.dataset.video import TOLERANCE_S, VideoFile, open_video
 from recorder.errors import DatasetError
 from recorder.meta.arrays import Array
 from recorder.meta.info import INFO
@@ -118,7 +117,7 @@ class Videos:
                     raise DatasetError
                 rgb = video.reader.rgb_at(seconds) if row in sampled else None
             else:
-                rgb = decode_still(table[key][row].as_py(), key)
+                rgb = decode_still(table[key][row].as_py(), key, suspect.features[key].depth_scale)
             if rgb is not None and row in sampled:
                 thumbnails[row] = thumbnail(rgb)
         return thumbnails

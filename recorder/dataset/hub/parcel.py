@@ -13,8 +13,9 @@ from tempfile import TemporaryDirectory
 from filelock import FileLock, Timeout
 
 from recorder.dataset import export
-from recorder.dataset.edit import own_files
+from recorder.dataset.folder import Stamp, stamp
 from recorder.dataset.reader import Dataset
+from recorder.dataset.rewrite import own_files
 from recorder.dataset.scores import score_files
 from recorder.dataset.shape import Tell
 from recorder.errors import BusyError, DatasetError
@@ -24,8 +25,6 @@ from recorder.writers.workspace import Workspace
 
 CARD = Path("README.md")
 _OTHER_FILES = ("LICEN[CS]E*", "meta/[!.]*.json", "meta/[!.]*.jsonl", "meta/[!.]*.parquet")
-
-Stamp = tuple[int, int, int] | None
 
 
 @dataclass
@@ -39,7 +38,7 @@ class Parcel:
     stamps: dict[Path, Stamp]
 
     def require_unchanged(self, paths: Iterable[Path]) -> None:
-        if any(path in self.stamps and _stamp(path) != self.stamps[path] for path in paths):
+        if any(path in self.stamps and stamp(path) != self.stamps[path] for path in paths):
             raise BusyError("The dataset changed during the push. Push it again once nothing is writing it.")
 
 
@@ -54,7 +53,7 @@ def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Parcel]:
         with ExitStack() as held:
             if workspace.folder.exists() and os.access(workspace.folder, os.W_OK):
                 held.enter_context(workspace.claim())
-            stamps = {} if workspace.plan.exists() else {workspace.root / INFO: _stamp(workspace.root / INFO)}
+            stamps = {} if workspace.plan.exists() else {workspace.root / INFO: stamp(workspace.root / INFO)}
             source = dataset = Dataset(workspace.root)
             if not source.kept:
                 raise DatasetError(f"{source.root} has no kept episode, and discarded ones are never pushed.")
@@ -67,7 +66,7 @@ def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Parcel]:
             linked = {name for name in [CARD, *described] if not _may_leave(source, name)}
             for name in sorted(linked):
                 tell(f"Leaving out {name}: it leads outside the dataset, or to a hidden or discarded file.")
-            stamps = {path: _stamp(path) for path in (*files.values(), *(source.root / n for n in described))} | stamps
+            stamps = {path: stamp(path) for path in (*files.values(), *(source.root / n for n in described))} | stamps
             if flagged := len(source) - len(source.kept):
                 beside = os.access(source.root.parent, os.W_OK)  # where videos can be linked instead of copied
                 folder = source.root.with_name(f".{source.root.name}.push") if beside else scratch / "export"
@@ -146,11 +145,3 @@ def _held_folder(folder: Path) -> Iterator[Path]:
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
-
-
-def _stamp(path: Path) -> Stamp:
-    try:
-        status = path.stat()
-    except FileNotFoundError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns

@@ -1,0 +1,39 @@
+"""Tasks merge by text, so an episode's task numbers change with the dataset that holds it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from recorder.dataset.parts import Part
+from recorder.dataset.reader import Dataset
+from recorder.meta.arrays import Array
+from recorder.meta.layout import Layout
+
+
+def retask(part: Part, columns: dict[str, Array], layout: Layout) -> list[str]:
+    """Numbers the tasks as `layout` does, in each column that refers to one. Returns the episode's tasks."""
+    dataset, old = part.episode.dataset, columns["task_index"]
+    used = list(dict.fromkeys(old.ravel().tolist()))
+    if unknown := [n for n in used if n not in dataset.tasks and part.task is None]:
+        raise part.misfit(f"refers to task {unknown[0]}, which is not listed")
+    replaced = set(used if part.task is not None else ())
+    for key in _task_columns(dataset, columns):
+        numbers = used if key == "task_index" else np.unique(columns[key]).tolist()
+        texts = {n: text for n in numbers if (text := part.task if n in replaced else dataset.tasks.get(n)) is not None}
+        new = layout.task_indices(texts.values())
+        if moved := {n: new[text] for n, text in texts.items() if new[text] != n}:
+            renumbered = [moved.get(n, n) for n in columns[key].ravel().tolist()]
+            columns[key] = np.array(renumbered, columns[key].dtype).reshape(columns[key].shape)
+    own = [dataset.tasks[n] for n in used if n in dataset.tasks]
+    if part.task is None:
+        return list(dict.fromkeys([*part.episode.tasks, *own]))
+    return list(dict.fromkeys([part.task, *(text for text in part.episode.tasks if text not in own)]))
+
+
+def _task_columns(dataset: Dataset, columns: dict[str, Array]) -> list[str]:
+    """GR00T's annotation columns hold numbers of tasks too. Without a `modality.json`, their names must tell."""
+    named = [key for key in columns if key.startswith("annotation.")]
+    if dataset.modality:
+        named = [entry.original_key or f"annotation.{name}" for name, entry in dataset.modality.annotation.items()]
+    whole = (key for key in named if key in columns and columns[key].dtype.kind in "iu")
+    return list(dict.fromkeys(["task_index", *whole]))

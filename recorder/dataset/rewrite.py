@@ -1,0 +1,110 @@
+"""Stages the files with which an edit replaces those of a dataset and of its `discarded/` folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from recorder.dataset.clips import keep_copy
+from recorder.dataset.compose import Composer
+from recorder.dataset.parts import Part
+from recorder.dataset.reader import Dataset
+from recorder.dataset.scores import score_files, stale_scores
+from recorder.dataset.shape import MASKS, Progress, Tell, common_features, empty_info
+from recorder.dataset.untouched import count_untouched
+from recorder.errors import DatasetError
+from recorder.meta.info import DISCARDED, INFO, MODALITY, STATS
+from recorder.meta.ledger import LEDGER
+from recorder.meta.summary import SUMMARY, Summary, read_summary
+from recorder.writers.appender import DERIVED_BY_GROOT, STRAYS, place_for_stray
+from recorder.writers.plan import Plan
+from recorder.writers.store import Store
+
+
+class Rewrite:
+    def __init__(self, store: Store, plan: Plan, dataset: Dataset, tell: Tell, keep_start: bool) -> None:
+        """With `keep_start`, the episodes before the first changed one are left alone where they can be."""
+        self._store, self._plan, self._dataset, self._tell, self._keep_start = store, plan, dataset, tell, keep_start
+
+    def move(self, name: Path, place: Path) -> None:
+        """Both are relative to the root."""
+        keep_copy(self._plan, self._dataset.file(name), self._dataset.root / place)
+        self._plan.delete(self._dataset.root / name)
+
+    def stage(
+        self, main: Sequence[Part] | None, pile: Sequence[Part] | None, progress: Progress | None
+    ) -> dict[Path, bytes]:
+        """None leaves a folder as it is. Returns what is to become the store's `earlier_summaries`."""
+        dataset, total, done = self._dataset, len(main or ()) + len(pile or ()), count(1)
+
+        def step() -> None:
+            if progress:
+                progress(next(done), total)
+
+        _require_masks_stay(dataset, main or ())
+        earlier = {}
+        for root, old, parts in ((dataset.root / DISCARDED, dataset.discarded, pile), (dataset.root, dataset, main)):
+            if parts is None:
+                continue
+            if old is not None:
+                self._set_stale_scores_aside(old)
+            if parts or old is dataset:
+                earlier[root] = self._compose(root, old, parts, step)
+            elif old is not None:
+                for path in (*own_files(old), MODALITY, INFO):
+                    self._plan.delete(root / path)
+        return earlier
+
+    def _set_stale_scores_aside(self, old: Dataset) -> None:
+        top = self._dataset.root
+        for name in ((old.root / name).relative_to(top) for name in stale_scores(old)):
+            self.move(name, place_for_stray(Path(), name))
+            self._tell(f"{name} is out of date, so it moves to {STRAYS}. Score the dataset again.")
+
+    def _compose(self, root: Path, old: Dataset | None, parts: Sequence[Part], step: Callable[[], None]) -> bytes:
+        """Returns the old summary, if the episodes that it covers all stay as they are."""
+        like = self._dataset if old is None else old
+        sources = list(dict.fromkeys([like, *(part.episode.dataset for part in parts)]))
+        features = common_features([source for source in sources if len(source)] or sources, self._tell)
+        info = empty_info(like.info, features, like.info.codebase_version, self._tell)
+        # A task that was just relabelled away was a mistake, and should not linger in the list.
+        gone = {task for part in parts if part.task is not None for task in part.episode.tasks[:1]}
+        gone -= {task for part in parts if part.task is None for task in part.episode.tasks}
+        tasks = [text for _, text in sorted(like.tasks.items()) if text not in gone]
+        composer = Composer(self._plan, root, info, all_discarded=root != self._store.workspace.root, link=True)
+        summary, kept = b"", 0
+        if old is not None:
+            summary = read_summary(root) if self._keep_start else b""
+            if Summary.unpack(summary, old.info):  # then no other tool has written since we did
+                kept = count_untouched(old, parts, info, tasks)
+                kept *= composer.keep(parts[:kept], (summary, self._store.earlier_summaries.get(root, b"")))
+            for path in own_files(old, kept):
+                self._plan.delete(root / path)
+        composer.write(parts, like.modality, tasks, step)
+        return summary if kept == len(like) else b""
+
+
+def _require_masks_stay(dataset: Dataset, parts: Sequence[Part]) -> None:
+    moved = any(part.episode.dataset is not dataset or part.episode.index != n for n, part in enumerate(parts))
+    if moved and getattr(dataset.info, MASKS, None):
+        raise DatasetError(
+            f"{dataset.root} has GR00T's masks, which would stay behind when their episodes are renumbered. "
+            f"Remove `{MASKS}` from {INFO} to do without them."
+        )
+
+
+def own_files(dataset: Dataset, first: int = 0) -> list[Path]:
+    """Those that a rewrite replaces, when it leaves the episodes before `first` alone."""
+    files = [path for episode in dataset.episodes[first:] for path in episode.entry.files]
+    files += [*dataset.layout.list_files(), *score_files(dataset.root), STATS, LEDGER, SUMMARY, DERIVED_BY_GROOT]
+    return list(dict.fromkeys(files))
+
+
+def remove_empty_folders(root: Path) -> None:
+    for top in (root / name for name in (DISCARDED, "data", "videos", "scores", "meta/episodes")):
+        for folder, _, _ in () if top.is_symlink() else os.walk(top, topdown=False):
+            with suppress(OSError):
+                Path(folder).rmdir()
