@@ -10,10 +10,19 @@ from pydantic import BaseModel
 from recorder.meta.ledger import Committed, Verdict
 from recorder.session.commands import Action, Keymap
 
+CANNOT_START = "Cannot start a take"
+
 
 class Ready(BaseModel):
     event: Literal["ready"] = "ready"
     episodes: int
+
+
+class Serving(BaseModel):
+    """The live page is up. Its link may hold a token, so this is kept out of the run's log."""
+
+    event: Literal["web"] = "web"
+    link: str
 
 
 class Started(BaseModel):
@@ -71,7 +80,7 @@ class Finished(BaseModel):
     problems: dict[str, dict[str, int]] = {}  # by stream and kind
 
 
-Event = Ready | Started | Stopped | Committed | Undone | TaskChosen | Notice | Finished
+Event = Ready | Serving | Started | Stopped | Committed | Undone | TaskChosen | Notice | Finished
 
 
 @dataclass(frozen=True)

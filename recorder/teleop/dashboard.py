@@ -33,7 +33,7 @@ LOW_DISK_MINUTES = 15
 ALARM = "bold reverse yellow"
 
 
-def render(status: Status, notices: Sequence[Notice], width: int, height: int) -> list[Row]:
+def render(status: Status, notices: Sequence[Notice], width: int, height: int, link: str = "") -> list[Row]:
     """Exactly `height` rows, none wider than `width`. `notices` are oldest first.
 
     The head and the keys take the rows they need, and the tables and notices share the rest.
@@ -46,6 +46,7 @@ def render(status: Status, notices: Sequence[Notice], width: int, height: int) -
         *_task(status.task, width, most_lines=2 if height >= 30 else 1),
         *_tasks(status.tasks, width, most=max(0, (height - 16) // 2)),
         _gauges(status, width),
+        *([span(f" {line}", "cyan")] for line in (wrap(f"page {link}", width - 1) if link else ())),
     ]
     foot = [*gap, _keys(status, width)] if height > 1 else []
     body = _body(status, notices, width, max(height - len(head) - len(foot), 0))

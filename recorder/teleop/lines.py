@@ -8,7 +8,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from recorder.meta.ledger import Committed
-from recorder.session.events import Event, Finished, Notice, Ready, Started, Status, Stopped, TaskChosen, Undone
+from recorder.session.events import (
+    Event,
+    Finished,
+    Notice,
+    Ready,
+    Serving,
+    Started,
+    Status,
+    Stopped,
+    TaskChosen,
+    Undone,
+)
 from recorder.teleop.text import counted, printable
 
 
@@ -24,6 +35,8 @@ def sentence(event: Event) -> str:
     match event:
         case Ready():
             return f"Ready. The dataset has {counted(event.episodes, 'episode')}."
+        case Serving():
+            return f"The live page is at {event.link}"
         case Started():
             return f"Recording take {event.take}: {event.task}"
         case Stopped():
@@ -49,7 +62,7 @@ def sentence(event: Event) -> str:
 
 def _summary(run: Finished) -> str:
     def listed(counts: dict[str, int]) -> str:
-        return ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items())
+        return ", ".join(f"{n} {name.removesuffix('s' * (n == 1)).replace('_', ' ')}" for name, n in counts.items())
 
     parts = [f"Finished: {run.kept} kept, {run.discarded} discarded{f' ({listed(run.reasons)})' * bool(run.reasons)}."]
     if run.takes_per_hour is not None:

@@ -11,14 +11,13 @@ from rich.console import COLOR_SYSTEMS, Console
 from rich.control import Control
 from rich.segment import Segment
 
-from recorder.session.events import Event, Finished, Notice, Ready, Status
+from recorder.session.events import Event, Finished, Notice, Serving, Status
 from recorder.teleop.cells import BLOCK, ELLIPSIS, Row
 from recorder.teleop.dashboard import render
 from recorder.teleop.lines import plain_line
+from recorder.teleop.notices import RecentNotices
 from recorder.teleop.outlet import BACKLOG
 
-SHOWN_FOR_S = {"info": 8.0, "warning": 30.0, "error": 120.0}
-RECENT_NOTICES = 20
 CLOSING_WARNINGS = 5
 REPAINT_EVERY_S = 5.0  # mends what stray output, such as another process's, did to rows that have not changed
 ERASE_TO_END = "\x1b[K"
@@ -36,22 +35,22 @@ class Screen:
             for glyph, stand_in in ((BLOCK, "#"), (ELLIPSIS, "~"))
             if not glyph.encode(encoding, "ignore")
         }
-        self._recent: list[tuple[float, Notice]] = []  # each with the time it expires
+        self._recent = RecentNotices()
         self._errors: deque[tuple[float, Event]] = deque(maxlen=BACKLOG)
         self._warnings: deque[tuple[float, Event]] = deque(maxlen=CLOSING_WARNINGS)
         self._summary: list[tuple[float, Event]] = []
         self._rows: list[Row] = []
+        self._link = ""
         self._width = 0
         self._repainted_at = 0.0
 
     def event(self, event: Event, unix_time: float) -> bytes:
+        self._recent.event(event)
         if isinstance(event, Notice):
-            others = [entry for entry in self._recent[-RECENT_NOTICES:] if entry[1] != event]
-            self._recent = [*others, (time.monotonic() + SHOWN_FOR_S[event.event], event)]
             if event.event != "info":
                 (self._errors if event.event == "error" else self._warnings).append((unix_time, event))
-        elif isinstance(event, Ready):  # what was said about awaited streams no longer holds
-            self._recent = [(until, old) for until, old in self._recent if old.event != "info" or old.stream is None]
+        elif isinstance(event, Serving):
+            self._link = event.link
         elif isinstance(event, Finished):
             self._summary = [(unix_time, event)]
         return b""
@@ -59,7 +58,7 @@ class Screen:
     def status(self, status: Status) -> bytes:
         now = time.monotonic()
         width, height = self._size()
-        rows = render(status, [notice for until, notice in self._recent if until > now], width, height)
+        rows = render(status, self._recent.current(), width, height, self._link)
         if rows == self._rows and width == self._width:
             return b""
         # The first frame scrolls what was on the terminal into its history.

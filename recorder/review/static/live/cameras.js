@@ -1,0 +1,44 @@
+// The cameras' pictures. Each is asked for once the one before is on the screen.
+const holder = document.getElementById("cameras");
+let names = [];
+let shown = [];
+
+export function labelCameras(view) {
+  if (JSON.stringify(view.cameras) !== JSON.stringify(names)) {
+    names = view.cameras;
+    holder.replaceChildren(...names.map(() => {
+      const figure = document.createElement("figure");
+      figure.append(document.createElement("canvas"), document.createElement("figcaption"));
+      return figure;
+    }));
+  }
+  names.forEach((name, n) => {
+    const state = view.streams.find((stream) => stream.name === name)?.state ?? "ok";
+    const trouble = state !== "ok" ? state : shown[n] ? "" : "no picture";
+    holder.children[n].classList.toggle("down", Boolean(trouble));
+    holder.children[n].lastChild.textContent = trouble ? `${name}: ${trouble}` : name;
+  });
+}
+
+export async function refreshPictures(ask) {
+  try {
+    const answer = await ask("/pictures");
+    const all = await answer.blob();
+    let end = 0;
+    const lengths = JSON.parse(answer.headers.get("Picture-Lengths"));
+    shown = await Promise.all(lengths.map((length, n) => draw(n, all.slice(end, (end += length), "image/jpeg"))));
+  } catch (error) {
+    shown = [];
+    throw error;
+  }
+}
+
+async function draw(n, jpeg) {
+  const canvas = holder.children[n]?.firstChild;
+  if (!canvas || !jpeg.size) return false;
+  const picture = await createImageBitmap(jpeg);
+  Object.assign(canvas, { width: picture.width, height: picture.height });
+  canvas.getContext("2d").drawImage(picture, 0, 0);
+  picture.close();
+  return true;
+}
