@@ -26,7 +26,8 @@ def output_options(command: Callable[..., None]) -> Callable[..., None]:
             "--include", multiple=True, metavar="REASON", help="Take along those discarded for this, or `all`."
         ),
         click.option("--link", is_flag=True, help="Hard-link videos instead of copying them, where that is possible."),
-        click.option("--labels", is_flag=True, help="Write labels as columns too: next.success, intervention."),
+        click.option("--labels", is_flag=True, help="Write labels as columns: next.success, intervention, subtasks."),
+        click.option("--trim-idle", is_flag=True, help="Cut off the idle ends that `recorder annotate` found."),
         click.option("--plain", is_flag=True, help="Leave out the capture.* columns."),
         click.option("--exact-time", is_flag=True, help="Timestamps in float64, which GR00T N1.5 needs."),
     ]
@@ -44,10 +45,11 @@ def write_dataset(
     include: tuple[str, ...],
     link: bool,
     labels: bool,
+    trim_idle: bool,
     plain: bool,
     exact_time: bool,
 ) -> None:
-    from recorder.dataset import export
+    from recorder.dataset import export, trim
     from recorder.dataset.label_columns import add_label_columns
     from recorder.dataset.reader import Dataset
     from recorder.teleop.text import counted, printable
@@ -60,6 +62,8 @@ def write_dataset(
     parts = [part for source in sources for part in export.choose(source, named, reasons)]
     version = version or ("v3.0" if sources[0].info.codebase_version == "v3.0" else "v2.1")
     job = export.Export(sources, parts, version, plain=plain, link=link)
+    if trim_idle:
+        tell(f"Cutting off {counted(trim.trim_idle(job), 'idle frame')}.")
     if labels:
         add_label_columns(job)
     if exact_time:

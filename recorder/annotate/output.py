@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from recorder.annotate.rank import automatic_labels
 from recorder.annotate.scorer import Result, Scorer
 from recorder.annotate.settings import Settings
-from recorder.dataset.clips import copy_file
+from recorder.dataset.clips import keep_copy
 from recorder.dataset.edit import Editor
 from recorder.dataset.reader import Dataset, Episode
 from recorder.dataset.scores import DATASET_KEY, KEYS, OLD_SCORES, score_files
@@ -87,8 +87,7 @@ def _keep_theirs(dataset: Dataset, plan: Plan, tell: Tell) -> None:
         if _OURS.encode() not in _stored_metadata(dataset, OLD_SCORES):
             places = (dataset.root / f"{OLD_SCORES}.{number}.bak" for number in count(1))
             place = next(path for path in places if not path.exists())
-            copy_file(dataset.file(OLD_SCORES), staged := plan.new_file(), link=False)
-            plan.put(place, staged)
+            keep_copy(plan, dataset.file(OLD_SCORES), place)
             tell(f"Another tool wrote {OLD_SCORES}. It is kept as {place.name}.")
 
 

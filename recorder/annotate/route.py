@@ -16,7 +16,9 @@ _STEP_S = 1 / 15
 _MOST_PLACES, _MOST_STEPS = 600, 1500  # of a route and of a path; their product bounds the memory
 _SKETCH_PLACES, _SKETCH_UNDONE = 32, 1.0
 _EXTRA_MOTION = 0.2  # its price against missing motion, so that a take without a retry becomes the model
+_NEAR_END, _LONG_TAIL = 0.8, 0.3
 _UNDONE, _UNDONE_PER_MISFIT = 0.5, 2.0
+_NEVER = 1e6
 _ROUNDS = 2
 _PACE_PLACES = 5
 _SMOOTH = 0.05  # of its time that an episode may spend going back, and still shape the route
@@ -49,6 +51,9 @@ class Route:
         return Course(progress, float(match.misfits.mean()), repeated)
 
     def match(self, path: Path) -> Match:
+        """Without the episode's constant offset, such as from another calibration or another operator's hand."""
+        places = Warp(path, self.path, _NEVER).match().places
+        path = path.less(np.median(path.poses - self.path.poses[places], axis=0))
         return Warp(path, self.path, _UNDONE + _UNDONE_PER_MISFIT * self.misfit).match()
 
 
@@ -65,7 +70,8 @@ def fit_route(tracks: Sequence[Track], fps: float) -> Route:
         smooth = [number for number, share in enumerate(retries) if share <= min(retries) + _SMOOTH]
         steps = np.array([_passing(matches[number], len(route.path)) for number in smooth])
         passed = list(zip((paths[number] for number in smooth), steps[:, _at_usual_pace(steps)], strict=True))
-        poses = np.median([path.poses[at] for path, at in passed], axis=0)
+        each = np.array([path.poses[at] for path, at in passed])
+        poses = np.median(each - np.median(each - each.mean(axis=0), axis=1, keepdims=True), axis=0)
         headings = np.median([path.headings[at] for path, at in passed], axis=0)
         misfit = float(np.quantile([match.misfits.mean() for match in matches], 0.5, method="higher"))
         route = Route(Path(poses, headings, model.grips), route.step, misfit)
@@ -93,9 +99,17 @@ def _most_typical(tracks: Sequence[Track]) -> Track:
     spacing, sketches = np.median([way[-1] for way in ways]) / _SKETCH_PLACES, []
     for track, way in zip(tracks, ways, strict=True):
         marks = np.linspace(0, way[-1], int(np.clip(way[-1] / spacing, 2, 3 * _SKETCH_PLACES)))
-        sketches.append(track.path(np.interp(marks, way, np.arange(len(way)))))
+        sketch = track.path(np.interp(marks, way, np.arange(len(way))))
+        sketches.append(sketch.less(sketch.poses.mean(axis=0)))
     costs = [
         sum(Warp(other, sketch, _SKETCH_UNDONE, _EXTRA_MOTION).cost for other in sketches if other is not sketch)
         for sketch in sketches
     ]
-    return tracks[int(np.argmin(costs))]
+    ranked = np.argsort(costs, kind="stable").tolist()
+    return tracks[next((number for number in ranked if not _ends_early(sketches[number], sketches)), ranked[0])]
+
+
+def _ends_early(model: Path, paths: Sequence[Path]) -> bool:
+    """Whether most takes go on well after its end."""
+    reached = (np.maximum.accumulate(Warp(path, model, _NEVER).match().places) for path in paths if path is not model)
+    return bool(np.median([(places >= _NEAR_END * len(model)).mean() for places in reached] or [0]) > _LONG_TAIL)

@@ -28,6 +28,9 @@ class Path:
     def __len__(self) -> int:
         return len(self.poses)
 
+    def less(self, offset: Array) -> Path:
+        return Path(self.poses - offset, self.headings, self.grips)
+
 
 @dataclass(frozen=True)
 class Track:

@@ -34,7 +34,6 @@ class Warp:
         self._misfit = apart + _HEADING_WEIGHT * _distances(path.headings, route.headings)
         reversing = apart + _HEADING_WEIGHT * _distances(path.headings, -route.headings) + _GOING_BACK
         self._stay = staying * self._misfit
-        self._stay[:, [0, -1]] = self._misfit[:, [0, -1]]  # or a route that lacks an end would do as well
         self._on, self._back = self._misfit.cumsum(axis=1), reversing[:, ::-1].cumsum(axis=1)[:, ::-1]
         totals = self._totals = self._on.copy()
         for step in range(1, len(path)):

@@ -23,6 +23,7 @@ from recorder.meta.columns import read_parquet, to_numpy
 from recorder.meta.info import INFO, Info
 from recorder.meta.modality import Modality
 from recorder.meta.schema import CAPTURE_PREFIX, Feature
+from recorder.meta.subtask_entries import proportion_files
 from recorder.writers.appender import Appender, Rows, place_for_stray
 from recorder.writers.plan import Plan
 from recorder.writers.survey import episode_histograms
@@ -74,6 +75,10 @@ class Composer:
         for name, schema, tables in carried_scores(parts):
             write_scores(staged := self._plan.new_file(), schema, tables)
             self._plan.put(self._root / name, staged)
+        kept = [part for part in parts if part.record.reason is None] or parts
+        for name, shares in proportion_files([(part.extra, len(part.rows)) for part in kept]):
+            if shares:
+                self._plan.write(self._root / name, shares)
         self._appender.flush(self._plan, modality)
 
     def _add(self, parts: Sequence[Part], step: Callable[[], None]) -> None:

@@ -19,6 +19,7 @@ from recorder.dataset.reader import Dataset, Episode
 from recorder.dataset.rewrite import own_files
 from recorder.dataset.scores import stale_scores
 from recorder.dataset.shape import MASKS, Progress, Tell, common_features, empty_info, require_whole_list
+from recorder.dataset.subtask_columns import carry_subtasks
 from recorder.errors import DatasetError, InputError, suggest
 from recorder.meta import layout_v2, layout_v3
 from recorder.meta.info import INFO, MODALITY
@@ -94,6 +95,7 @@ def write(export: Export, output: Path, tell: Tell, progress: Progress = lambda 
         modality = _without(modality, declared - info.features.keys())
     _make_ids_unique(export.parts)
     carry_picture_stats(export.parts)
+    carry_subtasks(export.parts, export.version)
 
     partial = output.with_name(f".{output.name}.partial")
     if partial.is_symlink():
@@ -150,14 +152,19 @@ def _make_ids_unique(parts: Sequence[Part]) -> None:
 
 
 def _copy_other_files(sources: Sequence[Dataset], plan: Plan, root: Path, tell: Tell) -> None:
-    """The first licence, and other tools' files in meta/, which in a merge would tell of only some episodes."""
-    for source in sources:
+    """Each different licence; and other tools' files in meta/, but not in a merge, where they tell of only a part."""
+    licences = set()
+    for number, source in enumerate(sources, 1):
         own = {*own_files(source), INFO, MODALITY, DERIVED_BY_GROOT, *_LISTS}
-        for path in (*source.root.glob("LICEN[CS]E*"), *source.root.glob("meta/[!.]*")):
+        for path in sorted((*source.root.glob("LICEN[CS]E*"), *source.root.glob("meta/[!.]*"))):
             name = path.relative_to(source.root)
             if not path.is_file() or name in own:
                 continue
-            if len(sources) == 1 or (source is sources[0] and path.parent == source.root):
+            if path.parent == source.root:
+                if (text := source.file(name).read_bytes()) not in licences:
+                    licences.add(text)
+                    plan.write(root / (f"{name}.{number}" if plan.touches(root / name) else name), text)
+            elif len(sources) == 1:
                 copy_file(source.file(name), staged := plan.new_file(), link=False)
                 plan.put(root / name, staged)
             else:

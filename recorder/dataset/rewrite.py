@@ -18,6 +18,7 @@ from recorder.dataset.untouched import count_untouched
 from recorder.errors import DatasetError
 from recorder.meta.info import DISCARDED, INFO, MODALITY, STATS
 from recorder.meta.ledger import LEDGER
+from recorder.meta.subtask_entries import PROPORTIONS
 from recorder.meta.summary import SUMMARY, Summary, read_summary
 from recorder.writers.appender import DERIVED_BY_GROOT, STRAYS, place_for_stray
 from recorder.writers.plan import Plan
@@ -49,8 +50,11 @@ class Rewrite:
         for root, old, parts in ((dataset.root / DISCARDED, dataset.discarded, pile), (dataset.root, dataset, main)):
             if parts is None:
                 continue
+            if root.exists() and not root.is_dir():
+                raise DatasetError(f"{root} is a file, where a folder is needed. Rename it.")
             if old is not None:
                 self._set_stale_scores_aside(old)
+                self._set_delisted_aside(old)
             if parts or old is dataset:
                 earlier[root] = self._compose(root, old, parts, step)
             elif old is not None:
@@ -63,6 +67,16 @@ class Rewrite:
         for name in ((old.root / name).relative_to(top) for name in stale_scores(old)):
             self.move(name, place_for_stray(Path(), name))
             self._tell(f"{name} is out of date, so it moves to {STRAYS}. Score the dataset again.")
+
+    def _set_delisted_aside(self, old: Dataset) -> None:
+        """GR00T's users exclude an episode by deleting its line. Without the gap, it would look like a crash's."""
+        if all(episode.index == number for number, episode in enumerate(old)):
+            return
+        listed = {old.root / name for episode in old for name in episode.entry.files}
+        found = {path for pattern in ("data/**/*.parquet", "videos/**/*.mp4") for path in old.root.glob(pattern)}
+        for path in sorted(path for path in found - listed if not self._plan.touches(path)):
+            self.move(name := path.relative_to(self._dataset.root), place_for_stray(Path(), name))
+            self._tell(f"Files that belong to no listed episode move to {STRAYS}.")
 
     def _compose(self, root: Path, old: Dataset | None, parts: Sequence[Part], step: Callable[[], None]) -> bytes:
         """Returns the old summary, if the episodes that it covers all stay as they are."""
@@ -100,7 +114,7 @@ def own_files(dataset: Dataset, first: int = 0) -> list[Path]:
     """Those that a rewrite replaces, when it leaves the episodes before `first` alone."""
     files = [path for episode in dataset.episodes[first:] for path in episode.entry.files]
     files += [*dataset.layout.list_files(), *score_files(dataset.root), STATS, LEDGER, SUMMARY, DERIVED_BY_GROOT]
-    return list(dict.fromkeys(files))
+    return list(dict.fromkeys([*files, *PROPORTIONS.values()]))
 
 
 def remove_empty_folders(root: Path) -> None:

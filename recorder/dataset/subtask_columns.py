@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 
 from recorder.dataset.edit import Editor
+from recorder.dataset.parts import Part
 from recorder.dataset.reader import Dataset
 from recorder.meta import layout_v2, layout_v3
 from recorder.meta.columns import parquet_bytes, read_parquet
-from recorder.meta.labels import Labels
+from recorder.meta.labels import Labels, spans_within
 from recorder.meta.subtask_entries import (
     IS_SUBTASK_ENTRY,
     SARM_COLUMNS,
@@ -54,6 +55,15 @@ def stage_labels(editor: Editor, plan: Plan, changes: Mapping[str, Labels]) -> N
             for name, shares in proportion_files([(entries[e.index], len(e)) for e in dataset.kept or dataset]):
                 plan.write(dataset.root / name, shares) if shares else plan.delete(dataset.root / name)
     editor.stage_amendments(plan, {name: {"labels": labels} for name, labels in changes.items()})
+
+
+def carry_subtasks(parts: Sequence[Part], version: str) -> None:
+    """Lists each part's subtasks as that format does, counted from its first row."""
+    for part in parts:
+        episode, length = part.episode, len(part.episode)
+        if spans := subtasks_of(episode.labels, part.extra, length):
+            spans = spans_within(spans, part.rows)
+            part.extra = with_subtasks(part.extra, length, spans, part.rows, version, episode.dataset.fps)
 
 
 def _tables(dataset: Dataset, entries: Mapping[int, Extra]) -> Iterator[tuple[Path, bytes]]:
