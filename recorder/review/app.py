@@ -14,8 +14,9 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
-from recorder.dataset.reader import Episode
+from recorder.dataset.episode import Episode
 from recorder.errors import BusyError, InputError, RecorderError
+from recorder.meta.subtask_entries import subtasks_of
 from recorder.review import edits, listing, pictures, series
 from recorder.review.inspector import Inspector
 from recorder.review.library import GoneError, Library, Snapshot, stamp_of
@@ -97,7 +98,9 @@ class Review:
 
     def _episodes(self, request: Request, snapshot: Snapshot) -> Any:
         query = listing.Query.model_validate(dict(request.query_params))
-        return listing.page_of(snapshot, self._inspector.findings, query)
+        page = listing.page_of(snapshot, self._inspector.findings, query)
+        self._inspector.on_screen = {row["id"] for row in page["rows"]}
+        return page
 
     def _episode(self, request: Request, snapshot: Snapshot) -> Any:
         episode = _named(request, snapshot)
@@ -105,7 +108,7 @@ class Review:
             "frames": len(episode),
             "fps": episode.dataset.fps,
             "cameras": pictures.cameras_of(episode),
-            "subtasks": [span.model_dump() for span in episode.labels.subtasks],
+            "subtasks": [span.model_dump() for span in subtasks_of(episode.labels, episode.entry.extra, len(episode))],
         }
 
     def _timeline(self, request: Request, snapshot: Snapshot) -> Any:

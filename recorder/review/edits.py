@@ -10,9 +10,11 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, StrictBool
 
 from recorder.dataset.edit import Editor, editing
-from recorder.dataset.reader import Episode
+from recorder.dataset.episode import Episode
+from recorder.dataset.subtask_columns import set_labels
 from recorder.errors import BusyError, InputError
 from recorder.meta.labels import Span
+from recorder.meta.subtask_entries import marks_of
 from recorder.review.library import Library
 from recorder.review.pending import Moves, read_pending, stage_pending, still_due
 
@@ -73,7 +75,7 @@ def make(library: Library, edit: Edit) -> Edit:
             editor.apply(relabel={edit.id: edit.value})
             return SetTask(id=edit.id, value=episode.task)
         if isinstance(edit, SetSubtasks):
-            _check_spans(edit.value, episode)
+            return _set_subtasks(editor, episode, edit.value)
         editor.amend({edit.id: {"labels": episode.labels.model_copy(update={edit.kind: edit.value})}})
         return edit.model_copy(update={"value": getattr(episode.labels, edit.kind)})
 
@@ -104,6 +106,19 @@ def _apply(library: Library, editor: Editor, edit: Apply) -> Apply:
     with editor.plan() as plan:
         stage_pending(plan, library.root, {name: why for name, why in pending.items() if name not in moves})
     return Apply(moves={name: snapshot[name].reason for name in moves})
+
+
+def _set_subtasks(editor: Editor, episode: Episode, spans: list[Span]) -> SetSubtasks:
+    """With none, those of `recorder annotate` are in force again."""
+    _check_spans(spans, episode)
+    labels = episode.labels
+    marks = marks_of(labels, episode.entry.extra, len(episode))
+    if not spans and not marks and labels.subtasks_in_force:
+        raise InputError("The last automatic subtask cannot be removed. Rename it, or move its ends.")
+    if not spans and marks and not labels.subtasks:
+        set_labels(editor, {episode.id: labels})  # another tool's marks must be ours before they can be removed
+    set_labels(editor, {episode.id: labels.model_copy(update={"subtasks": spans})})
+    return SetSubtasks(id=episode.id, value=marks)
 
 
 def _check_spans(spans: list[Span], episode: Episode) -> None:

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from recorder.dataset.episode import Episode
 from recorder.dataset.groups import groups_of
 from recorder.dataset.measure import measure, thumbnail
 from recorder.dataset.quality import judge_all
-from recorder.dataset.reader import Episode
 from recorder.errors import RecorderError
 from recorder.meta.measures import Measures
 from recorder.review.library import Library, Snapshot
@@ -39,6 +39,7 @@ class Inspector:
 
     def __init__(self, library: Library) -> None:
         self.findings = Findings()
+        self.on_screen: set[str] = set()  # ids, which go first
         self._library = library
         self._measures: dict[tuple[str, int], Measures | None] = {}  # by id and length
         self._busy_until = 0.0
@@ -74,20 +75,16 @@ class Inspector:
     def _measure_some(self, snapshot: Snapshot) -> None:
         """Batches grow, since all that are measured are judged again after each."""
         deadline, found = time.monotonic() + max(_BATCH_S, len(self._measures) / 500), {}
-        for name, episode in snapshot.episodes.items():
-            if (name, len(episode)) in self._measures:
-                continue
+        due = [episode for name, episode in snapshot.episodes.items() if (name, len(episode)) not in self._measures]
+        for episode in sorted(due, key=lambda each: (each.record.measures is None, each.id not in self.on_screen)):
             if not self._wait_for_quiet() or (found and time.monotonic() > deadline):
                 break
-            found[name, len(episode)] = episode.record.measures or _measured(episode)
+            found[episode.id, len(episode)] = episode.record.measures or _measured(episode)
         # After a renumbering, the files that were read may have been other episodes'.
         now = self._library.current().episodes
-        self._measures |= {
-            key: measures
-            for key, measures in found.items()
-            if key[0] in now and now[key[0]].entry.data == snapshot[key[0]].entry.data
-            if now[key[0]].index == snapshot[key[0]].index
-        }
+        for (name, length), measures in found.items():
+            if name in now and now[name].entry == snapshot[name].entry:
+                self._measures[name, length] = measures
 
     def _judge(self, snapshot: Snapshot) -> None:
         """Kept takes are compared only with kept ones."""

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from recorder.dataset.reader import Dataset, Episode
-from recorder.dataset.scores import OLD_SCORES, read_scores, score_files
+from recorder.dataset.episode import Episode
+from recorder.dataset.reader import Dataset
+from recorder.dataset.scores import OLD_SCORES, read_scores, score_files, stale_scores
 from recorder.errors import DatasetError, RecorderError
 from recorder.meta.info import DISCARDED, INFO, MODALITY
 from recorder.meta.ledger import LEDGER
@@ -50,8 +51,12 @@ class Snapshot:
     @cached_property
     def scores(self) -> list[dict[int, pa.Table]]:
         """Of each file, by episode number. LeRobot's older file repeats the newer ones."""
-        names = score_files(self.dataset.root)
-        return [read_scores(self.dataset, name)[1] for name in [n for n in names if n != OLD_SCORES] or names]
+        names = sorted({*score_files(self.dataset.root)} - {*stale_scores(self.dataset)})
+        found = []
+        for name in [name for name in names if name != OLD_SCORES] or names:
+            with suppress(DatasetError):  # `recorder check` reports it, and the other lanes can do without
+                found.append(read_scores(self.dataset, name)[1])
+        return found
 
 
 class Library:

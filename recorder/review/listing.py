@@ -9,8 +9,8 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, NonNegativeInt
 
+from recorder.dataset.episode import Episode
 from recorder.dataset.overview import overview
-from recorder.dataset.reader import Episode
 from recorder.review.inspector import UNREADABLE, Findings
 from recorder.review.library import Snapshot
 
@@ -56,7 +56,8 @@ def page_of(snapshot: Snapshot, findings: Findings, query: Query) -> dict[str, A
     def badness(episode: Episode) -> tuple[float, ...]:
         stale = sum(health.stale_rows for health in episode.record.health.values()) / max(1, len(episode))
         found, failed = warnings(episode), episode.labels.success is False
-        return episode.reason is not None, -(UNREADABLE in found), -len(found), -failed, -stale
+        quality = episode.labels.auto.quality if episode.labels.auto else 1
+        return episode.reason is not None, -(UNREADABLE in found), -len(found), -failed, quality, -stale
 
     shows: dict[str, Callable[[Episode], object]] = {
         "kept": lambda e: e.reason is None,

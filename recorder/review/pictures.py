@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from recorder.dataset.reader import Episode
+from recorder.dataset.episode import Episode
 from recorder.dataset.video import open_video
 from recorder.errors import DatasetError
 from recorder.meta.arrays import Array

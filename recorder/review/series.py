@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from recorder.dataset.episode import Episode
 from recorder.dataset.groups import groups_of
 from recorder.dataset.label_columns import INTERVENTION
-from recorder.dataset.reader import Episode
 from recorder.meta.arrays import Array
 from recorder.meta.schema import CAPTURE_PREFIX
 from recorder.review.library import Snapshot
@@ -52,7 +52,9 @@ def timeline(snapshot: Snapshot, episode: Episode) -> dict[str, Any]:
             section, _, part = name.partition(".")
             names, shown = dataset.features[key].flat_names() or [], places[:_MOST_LINES]
             labels = [names[place] if place < len(names) else str(place) for place in shown]
-            parts["all" if part == section else part].append((section, labels, columns[key][:, shown]))
+            parts["" if part == section else part].append((section, labels, columns[key][:, shown]))
+    if unnamed := parts.pop("", None):
+        parts["other" if parts else "all"] = unnamed
     progress = [("state", [name], values[:, None]) for name, values in _progress(snapshot, episode)]
     helped = [[span.start, span.end] for span in episode.labels.interventions]
     return {

@@ -20,7 +20,7 @@ export async function ask(path, options) {
   });
   if (response.ok) return response.json();
   const isJson = response.headers.get("content-type") === "application/json";
-  throw new Error(isJson ? (await response.json()).error : await response.text());
+  throw new Error(isJson ? (await response.json()).error : await response.text(), { cause: response.status });
 }
 
 async function refresh(always) {
@@ -42,7 +42,7 @@ export async function poll() {
 }
 
 /** Edits go one at a time. `build` runs when its turn comes, so that it sees the result of those before it. */
-export function edit(build, done = (undo) => undos.push({ undo, hash: location.hash })) {
+export function edit(build, done = (undo) => undos.push({ undo, hash: location.hash }), failed = null) {
   waiting += 1;
   $("saving").textContent = "Saving…";
   say($("error"), null);
@@ -57,6 +57,7 @@ export function edit(build, done = (undo) => undos.push({ undo, hash: location.h
     } catch (error) {
       outcome = "Not saved";
       complain(error);
+      failed?.(error);
     }
     await refresh(true).catch(complain);
     $("undo").disabled = !undos.length;
@@ -69,6 +70,7 @@ export function undo() {
   edit(
     () => undos.at(-1)?.undo,
     () => (location.hash = undos.pop().hash),
+    ({ cause }) => [400, 404].includes(cause) && undos.pop(), // it can never be undone, and would block the rest
   );
 }
 
