@@ -28,6 +28,7 @@ COMMANDS = (
     "review",
     "send",
     "sim",
+    "snapshot",
     "sonic",
 )
 
