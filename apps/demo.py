@@ -5,6 +5,8 @@ from pathlib import Path
 
 import click
 
+from recorder.session.signals import StopSignals
+
 from . import options
 from .options import DEMO_TASK
 
@@ -13,7 +15,9 @@ from .options import DEMO_TASK
 @click.argument("folder", metavar="[DIR]", type=click.Path(path_type=Path), default="recordings/demo")
 @click.option("--manual", is_flag=True, help="Press the keys yourself.")
 @options.speak
-def demo(folder: Path, manual: bool, speak: bool) -> None:
+@options.live_page
+@options.finishing_on_signals
+def demo(signals: StopSignals, folder: Path, manual: bool, speak: bool, web: tuple[str, int] | None) -> None:
     """Record a few takes of a simulated arm, into DIR (recordings/demo)."""
     from recorder.meta.profile import load_profile
     from recorder.session.agenda import Agenda
@@ -23,23 +27,26 @@ def demo(folder: Path, manual: bool, speak: bool) -> None:
     from recorder.teleop.text import printable
     from recorder.writers.workspace import Workspace
 
-    if manual and not sys.stdin.isatty():
+    manual = manual or web is not None
+    if manual and not web and not sys.stdin.isatty():
         raise click.UsageError("--manual takes its keys from a terminal. Run it in one.")
     workspace = Workspace(folder)
     arm = Simulator(load_profile("demo"), seed=secrets.randbits(32), free_ports=True, looping=manual)
     with arm, reporting(json=False, speak=speak and manual) as display:
         if manual:
-            status = run_session(workspace, arm.profile, Agenda({DEMO_TASK: None}), display)
+            status = run_session(workspace, arm.profile, Agenda({DEMO_TASK: None}), display, signals, web=web)
         else:
             operator = DemoOperator(arm, display)
-            status = run_session(workspace, arm.profile, Agenda({DEMO_TASK: None}), operator, [operator])
+            status = run_session(workspace, arm.profile, Agenda({DEMO_TASK: None}), operator, signals, [operator])
     command = shlex.quote(sys.argv[0])
     hints = {
         f"{command} demo --manual": "press the keys yourself",
         f"{command} record --help": "your own robot: see docs/profiles.md",
     }
     if (workspace.root / "meta").exists():
-        click.echo(printable(f"The dataset is in {folder}, and its discarded takes in {folder / 'discarded'}."))
+        pile = f", and its discarded takes in {folder / 'discarded'}" * (workspace.root / "discarded").exists()
+        click.echo(printable(f"The dataset is in {folder}{pile}."))
+        hints = {f"{command} info {shlex.quote(str(folder))} --episodes": "what it holds"} | hints
     click.echo("Try next:")
     for line, why in hints.items():
         click.echo(printable(f"  {line}   # {why}"))

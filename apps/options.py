@@ -1,13 +1,43 @@
 """Arguments that several commands take."""
 
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
+from typing import Any
 
 import click
+
+from recorder.session.signals import StopSignals
 
 DEMO_TASK = "Put the red cube in the blue bin"
 
 folder = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 json_output = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
+
+
+def finishing_on_signals(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command `signals`, which are caught from before its slow imports."""
+
+    @wraps(command)
+    def guarded(**arguments: Any) -> None:
+        with StopSignals() as signals:
+            command(signals=signals, **arguments)
+
+    return guarded
+
+
+def live_page(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command `web`: the host and port for the live page, or None."""
+
+    @click.option("--web", is_flag=True, help="Serve a live page, with the cameras and the operator's buttons.")
+    @click.option("--web-host", metavar="ADDRESS", help="For a phone, 0.0.0.0.  [default: 127.0.0.1]")
+    @click.option("--web-port", type=click.IntRange(0, 65535), metavar="N", help="0 takes any.  [default: 8421]")
+    @wraps(command)
+    def serving(web: bool, web_host: str | None, web_port: int | None, **arguments: Any) -> None:
+        address = web_host or "127.0.0.1", 8421 if web_port is None else web_port
+        command(web=address if web or web_host or web_port is not None else None, **arguments)
+
+    return serving
 
 
 def pairs(_context: click.Context, _parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
+from recorder.errors import InputError
+from recorder.session.signals import StopSignals
+
 from . import options
 
 if TYPE_CHECKING:
@@ -49,8 +52,11 @@ if TYPE_CHECKING:
 )
 @click.option("--encoder", metavar="NAME", help="An FFmpeg encoder, such as h264_nvenc, hevc or av1.  [default: h264]")
 @click.option("--encoder-option", multiple=True, metavar="KEY=VALUE", callback=options.pairs, help="Such as crf=18.")
+@options.live_page
 @options.json_output
+@options.finishing_on_signals
 def record(
+    signals: StopSignals,
     folder: Path,
     profile: str,
     host: str | None,
@@ -70,6 +76,7 @@ def record(
     info: dict[str, str],
     encoder: str | None,
     encoder_option: dict[str, str],
+    web: tuple[str, int] | None,
     as_json: bool,
     **collection: str | None,
 ) -> None:
@@ -103,7 +110,18 @@ def record(
         names = [check_text(name, "A subtask") for name in subtasks]
         return Agenda(gather_tasks(task, tasks, target), names, episode_time, reset_time, num_episodes)
 
-    record_into(folder, profile, adjusted, agenda, as_json=as_json, overwrite=overwrite, speak=speak, voice=voice)
+    record_into(
+        folder,
+        profile,
+        adjusted,
+        agenda,
+        signals,
+        as_json=as_json,
+        overwrite=overwrite,
+        speak=speak,
+        voice=voice,
+        web=web,
+    )
 
 
 def record_into(
@@ -111,11 +129,13 @@ def record_into(
     profile: str,
     adjusted: Callable[[Profile], Profile],
     agenda: Callable[[], Agenda],
+    signals: StopSignals,
     *,
     as_json: bool,
     speak: bool,
     voice: str | None = None,
     overwrite: bool = False,
+    web: tuple[str, int] | None = None,
 ) -> NoReturn:
     """Runs a session and exits with its status. `adjusted` puts the command line's choices into the profile."""
     from recorder.meta.profile import load_profile
@@ -128,8 +148,12 @@ def record_into(
         rig, shift = load_profile(profile), agenda()
         with explained("The command line"):
             rig = adjusted(rig)
+        if (shift.episode_time_s or 0) > rig.max_take_s:
+            raise InputError(f"--episode-time is over the profile's max_take_s of {rig.max_take_s:g}. Change one.")
+        if signals.came:
+            sys.exit(0)
         workspace = Workspace(folder)
         if overwrite and (aside := workspace.move_aside()):
             display.event(Notice(event="warning", message=f"The old dataset is now at {aside}."))
-        status = run_session(workspace, rig, shift, display)
+        status = run_session(workspace, rig, shift, display, signals, web=web)
     sys.exit(status)

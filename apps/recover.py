@@ -10,7 +10,8 @@ from . import options
 @options.folder
 @click.option("--profile", metavar="NAME_OR_FILE", help="Needed only for takes that were recorded with a hook.")
 @options.json_output
-def recover(folder: Path, profile: str | None, as_json: bool) -> None:
+@options.finishing_on_signals
+def recover(folder: Path, profile: str | None, as_json: bool, **_: object) -> None:
     """Finish the takes that a crash left in DIR, without a robot.
 
     `recorder record` does the same when it starts.

@@ -11,6 +11,7 @@ from .record import record_into
 
 if TYPE_CHECKING:
     from recorder.meta.profile import Profile
+    from recorder.session.signals import StopSignals
 
 PORT = click.IntRange(1, 65535)
 WRIST_CAMERAS = ("left_wrist", "right_wrist")
@@ -34,8 +35,11 @@ WRIST_CAMERAS = ("left_wrist", "right_wrist")
     "--text-to-speech/--no-text-to-speech", default=True, envvar="RECORDER_SPEAK", help="Say aloud what happens."
 )
 @options.endpoints
+@options.live_page
 @options.json_output
+@options.finishing_on_signals
 def sonic(
+    signals: StopSignals,
     dataset_name: str | None,
     root_output_dir: str,
     task_prompt: str,
@@ -50,6 +54,7 @@ def sonic(
     record_wrist_cameras: bool,
     text_to_speech: bool,
     endpoints: dict[str, str],
+    web: tuple[str, int] | None,
     as_json: bool,
 ) -> None:
     """Record a Unitree G1 under GR00T SONIC, with the flags of its run_data_exporter.py.
@@ -78,8 +83,10 @@ def sonic(
         "g1_sonic",
         adjusted,
         lambda: Agenda({tidy_task(task_prompt): None}),
+        signals,
         as_json=as_json,
         speak=text_to_speech,
+        web=web,
     )
 
 

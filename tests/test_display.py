@@ -19,7 +19,17 @@ import pytest
 from rich.segment import Segment
 
 from recorder.meta.ledger import Committed
-from recorder.session.events import Finished, Notice, Ready, Started, Status, Stopped, StreamStatus, TakeStatus
+from recorder.session.events import (
+    CANNOT_START,
+    Finished,
+    Notice,
+    Ready,
+    Started,
+    Status,
+    Stopped,
+    StreamStatus,
+    TakeStatus,
+)
 from recorder.teleop import outlet, screen
 from recorder.teleop.dashboard import render
 from recorder.teleop.lines import Lines, json_line
@@ -309,3 +319,17 @@ def test_a_late_reader_of_a_non_blocking_pipe_gets_whole_lines_and_the_newest(mo
     skipped = sum(int(entry["message"].split()[1]) for entry in objects if entry["event"] == "warning")
     assert skipped > 0
     assert skipped + sum(entry["event"] == "info" for entry in objects) == 200
+
+
+def test_an_alarm_leaves_the_dashboard_when_it_is_over():
+    def shown(*events):
+        shows = screen.Screen(-1, "utf-8")
+        for event in events:
+            shows.event(event, 0)
+        return shows.status(Status("idle", "dir", "task", 0, False, 0, (), 0, None, ())).decode()
+
+    alarms = [Notice(event="error", message=f"{name} has died", stream=name) for name in ("arm", "wrist")]
+    alarms.append(Notice(event="warning", message=f"{CANNOT_START}: no arm"))
+    later = shown(*alarms, Notice(event="info", message="arm is back", stream="arm"), Started(take="a", task="b"))
+    assert "no arm" in shown(*alarms) and "wrist has died" in later
+    assert "arm has died" not in later and "no arm" not in later

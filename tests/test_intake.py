@@ -125,7 +125,7 @@ def test_a_bad_message_is_counted_and_skipped(name):
     assert rig.receive(source, good, NOW)
     assert rig.receive(source, frames, NOW + 1) is None
     assert [trouble.kind for trouble in troubles] == ["rejected"] and why in troubles[0].message
-    assert rig.receive(source, good, NOW + 2)
+    assert rig.receive(source, good if source == "arm" else pictures(stamp=12.51), NOW + 2)
 
 
 def test_a_camera_missing_from_a_message_is_no_fault_but_explains_a_wait():
@@ -161,6 +161,14 @@ def test_sources_on_a_host_share_a_clock_unless_one_is_named(clock, lag_s):
     rig, _ = intake(arm={"clock": clock})
     rig.receive("cams", pictures(stamp=100), NOW)
     assert NOW - rig.receive("arm", state(t=99.7), NOW).times["arm"] == pytest.approx(lag_s * SECOND, abs=999)
+
+
+def test_a_slow_camera_that_is_sent_again_with_faster_ones_keeps_its_own_period():
+    rig, _ = intake()
+    messages = [pictures(jpeg(numbered(min(n // 3, 5))), 12.5 + min(n // 3, 5) / 10) for n in range(90)]
+    wires = [rig.receive("cams", message, NOW + n * SECOND // 30) for n, message in enumerate(messages)]
+    assert sum(map(bool, wires)) == 6 and rig.health["front"].period_ns() == pytest.approx(SECOND / 10)
+    assert rig.health["front"].state(NOW + 3 * SECOND) == "frozen"
 
 
 @pytest.mark.parametrize(("detect", "state_then"), [(True, "frozen"), (False, "ok")])

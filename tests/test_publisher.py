@@ -82,6 +82,16 @@ def test_waiting_for_a_description_says_where_and_can_be_ended(root, robot):
         assert recording.stop() == 0 and not root.exists()
 
 
+def test_a_task_that_is_set_before_the_description_comes_is_not_forgotten(root, robot):
+    with recorder.Publisher(ANY_PORT) as absent:
+        endpoint = absent.endpoint
+    with recording_of(root, endpoint, robot) as recording:
+        recording.next("info", endpoint)
+        robot.press("prompt:wipe it")
+        with publishing(endpoint):
+            recording.next("task", task="wipe it")
+
+
 @pytest.mark.parametrize(
     ("values", "said"),
     [

@@ -53,7 +53,7 @@ def test_it_writes_the_exporters_dataset(g1, root):
         recording.next("ready")
         g1.once.append(manager_state(1, collect=True))
         recording.next("started")
-        for key in ("q", "r", "s", "prompt:c"):  # not ours, on this channel
+        for key in ("q", "r", "i", "k", "p", "u", "2"):  # not ours, on this channel
             g1.press(key)
         wait_ticks(g1, 30)
         g1.headset = [sonic.planner(), manager_state(5)]
@@ -115,9 +115,14 @@ def parsed(monkeypatch, *flags):
     calls = []
     monkeypatch.setattr(command, "record_into", lambda *given, **_: calls.append(given))
     command.sonic.main(list(flags), standalone_mode=False)
-    ((folder, name, adjusted, task),) = calls
+    ((folder, name, adjusted, agenda, _),) = calls
     rig = adjusted(load_profile(name))
-    return str(folder), task, rig, [source.endpoint.removeprefix("tcp://") for source in rig.sources.values()]
+    return (
+        str(folder),
+        *agenda().tasks,
+        rig,
+        [source.endpoint.removeprefix("tcp://") for source in rig.sources.values()],
+    )
 
 
 @pytest.mark.parametrize("flags", [[], ["--dataset-name", "None", "--no-record-wrist-cameras", "--text_to_speech"]])

@@ -76,11 +76,28 @@ def test_undo_goes_both_ways_and_can_itself_be_undone(ending, verdict, reversed_
     assert takes.state == "recording"
 
 
-def test_undo_follows_the_builder_where_it_overruled_a_save():
-    takes = recording()
+@pytest.mark.parametrize("ending", [SAVE, Action.FAILURE, Action.DISCARD])
+@pytest.mark.parametrize("then", [Action.UNDO, Action.SUCCESS, Action.FAILURE])
+def test_no_key_makes_a_take_with_an_outage_fit_for_training(ending, then):
+    takes = recording(reset_time_s=5)
+    takes.outage("wrist")
+    assert takes.act(ending, 20)[1].reason == ("operator" if ending is Action.DISCARD else "outage")
+    [refusal] = takes.act(then, 30)
+    assert "outage" in refusal.message and takes.kept == 0
+
+
+@pytest.mark.parametrize("reason", ["outage", None])
+def test_a_run_is_complete_only_once_the_builder_agrees(reason):
+    takes = recording(num_episodes=1)
     takes.act(SAVE, 20)
-    takes.overruled("outage", was_last=True)
-    assert takes.act(Action.UNDO, 30)[0] == Amend(Judge(None)) and takes.kept == 1
+    assert takes.tick(30, all_stored=False) == [] and "all its episodes" in takes.act(SAVE, 30)[0].message
+    takes.overruled(reason, was_kept=True, was_last=True)
+    assert not any(isinstance(effect, Amend) for effect in takes.act(Action.UNDO, 40))
+    assert (takes.tick(50), takes.kept, takes.state) == ([], 0, "idle")
+    for command in (SAVE, SAVE):
+        takes.act(command, 60)
+    takes.tick(70)
+    assert takes.state == "finishing" and "recorder discard" in takes.act(Action.UNDO, 80)[0].message
 
 
 def test_a_task_is_chosen_for_the_next_take():
@@ -97,13 +114,15 @@ def test_a_task_is_chosen_for_the_next_take():
 def test_timed_mode_runs_by_the_clock_and_the_reset_judges_the_last_take():
     takes = machine(episode_time_s=10, reset_time_s=5, num_episodes=2)
     takes.ready(0)
-    assert takes.countdown_ns(SECOND) == 2 * SECOND and takes.tick(3 * SECOND, "an outage") == []
-    assert takes.tick(4 * SECOND) == [Begin(4 * SECOND, "a")]
-    assert takes.tick(14 * SECOND + 7) == [End(14 * SECOND), Judge(None)]
-    assert takes.act(Action.REDO, 15 * SECOND)[0] == Amend(Judge("redo")) and takes.kept == 0
-    for second in range(16, 60):
+    assert takes.countdown_ns(SECOND) == 2 * SECOND and "an outage" in takes.tick(3 * SECOND, "an outage")[0].message
+    assert takes.tick(4 * SECOND, "an outage") == takes.tick(5 * SECOND) == []  # told once, then a new countdown
+    assert takes.tick(8 * SECOND) == [Begin(8 * SECOND, "a")]
+    assert takes.tick(18 * SECOND + 7) == [End(18 * SECOND), Judge(None)]
+    assert takes.act(Action.REDO, 19 * SECOND)[0] == Amend(Judge("redo")) and takes.kept == 0
+    for second in range(20, 50):
         takes.tick(second * SECOND)
-    assert (takes.kept, takes.state) == (2, "finishing")
+    assert takes.is_complete and takes.act(Action.SUCCESS, 50 * SECOND)[0] == Amend(Judge(None, True))
+    assert takes.tick(53 * SECOND) == [] and (takes.kept, takes.state) == (2, "finishing")
 
 
 COMMANDS = st.sampled_from([*Action, SAVE, SAVE, ChooseTask(2), "outage"])

@@ -22,6 +22,11 @@ class Agenda:
     reset_time_s: float | None = None
     num_episodes: int | None = None  # to keep in this run
 
+    @property
+    def shows_tasks(self) -> bool:
+        """Whether there is a choice or a target."""
+        return len(self.tasks) > 1 or any(self.tasks.values())
+
 
 def tidy_task(text: str) -> str:
     task = check_task(text).strip()

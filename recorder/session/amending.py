@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Callable
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from recorder.dataset.edit import Editor
-from recorder.errors import RecorderError
 from recorder.meta.info import INFO
 from recorder.meta.ledger import Committed
+from recorder.session import assessor
 from recorder.session.events import Notice, Undone
 from recorder.session.journal import Amendment, take_of
 from recorder.session.reports import Report
@@ -25,7 +26,9 @@ def apply_amendments(store: Store, report: Callable[[Report], None]) -> bool:
     for path in due:
         try:
             _apply(path, store, report)
-        except (RecorderError, ValidationError) as error:
+        except Exception as error:  # left in place, it would stop every builder before its first take
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise  # the builder waits for room
             why = "its record is damaged" if isinstance(error, ValidationError) else str(error).rstrip(".")
             message = f"Could not change the verdict of take {take_of(path)}: {why}."
             report(Notice(event="error", message=message, take=take_of(path), spoken="Undo failed"))
@@ -40,11 +43,21 @@ def _apply(path: Path, store: Store, report: Callable[[Report], None]) -> None:
     episode = next((episode for episode in stored if episode.id == wanted.take), None)
     if episode is None:
         return  # the take was empty
+    reason = "outage" if episode.reason == "outage" else wanted.reason  # the operator may not have known of it
+    restoring = reason is None and episode.reason is not None
+    changes: dict[str, object] = {}
     if episode.labels.success != wanted.success:
-        editor.amend({episode.id: {"labels": episode.labels.model_copy(update={"success": wanted.success})}})
-    if wanted.reason is None and episode.reason is not None:
+        changes["labels"] = episode.labels.model_copy(update={"success": wanted.success})
+    if restoring and (warnings := assessor.warnings_for(store, episode.record)):
+        changes["warnings"] = warnings
+    if changes:
+        editor.amend({episode.id: changes})
+    if restoring:
         editor.apply(restore=[episode.id])
-    elif wanted.reason is not None and wanted.reason != episode.reason:
-        editor.apply(discard={episode.id: wanted.reason}, in_place=wanted.in_place)
-    now = Committed.of(editor.dataset.find(episode.id).record)
-    report(Undone(**now.model_dump(exclude={"event"})))
+    elif reason is not None and reason != episode.reason:
+        editor.apply(discard={episode.id: reason}, in_place=wanted.in_place)
+    record = editor.dataset.find(episode.id).record
+    assessor.note_verdict(store, record)
+    report(Undone(**Committed.of(record).model_dump(exclude={"event"})))
+    for notice in assessor.notices(record) if restoring else ():
+        report(notice)

@@ -25,8 +25,14 @@ def assess(store: Store, episode: Episode, contents: Contents, record: Record) -
     pictures = {key: track.thumbnails for key, track in episode.tracks.items()}
     record.measures = measure(task, len(episode) / info.fps, contents.columns, groups, pictures)
     if record.reason is None:
-        record.warnings = judge(record.measures, list(_peers(store)[task].values()))
+        record.warnings = warnings_for(store, record)
     note_verdict(store, record)
+
+
+def warnings_for(store: Store, record: Record) -> list[str]:
+    """For a take that is about to be kept."""
+    measures = record.measures
+    return judge(measures, list(_peers(store)[measures.task].values())) if measures else []
 
 
 def note_verdict(store: Store, record: Record) -> None:

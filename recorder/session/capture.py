@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterable, Sequence
 
 from recorder.meta.profile import Profile
 from recorder.session.agenda import Agenda
 from recorder.session.clerk import Clerk
 from recorder.session.commands import Command, Keymap, command_named
+from recorder.session.disk import DiskGauge
 from recorder.session.effects import Effect, Judge
-from recorder.session.events import Display, Event, Notice, Ready, Status, TaskStatus
+from recorder.session.events import Display, Event, Notice, Ready
 from recorder.session.inputs import Inputs, Keys
 from recorder.session.intake import Intake, Trouble
 from recorder.session.journal import take_of
 from recorder.session.journal_writer import JournalWriter
 from recorder.session.setup import Setup
 from recorder.session.signals import StopSignals
+from recorder.session.status import StatusMaker
 from recorder.session.supervisor import Supervisor
 from recorder.session.takes import Takes
 from recorder.session.tape import Tape
@@ -42,31 +43,32 @@ class Session:
         keys: Sequence[Keys],
         display: Display,
     ) -> None:
-        self._workspace, self._profile, self._agenda = workspace, profile, agenda
-        self._keys, self._display = keys, display
-        self._hints = Keymap(profile.controls.bindings).hints()
+        self._profile, self._keys, self._display = profile, keys, display
         self._clock = SteadyClock()
         self._now = self._clock.now()
         self._warnings = Warnings(self._emit)
         self._intake = Intake(profile, self._note_trouble)
+        self.pictures = self._intake.pictures
         self._inputs = Inputs(context, profile, self._intake.streams_of, keys)
         self._watch = StreamWatch(profile, self._intake, self._emit, self._now)
-        self._shows_tasks = len(agenda.tasks) > 1 or any(agenda.tasks.values())
-        self._builder = Supervisor(
-            workspace, self._emit, profile.hook.name if profile.hook else None, self._shows_tasks
-        )
+        hook = profile.hook.name if profile.hook else None
+        self._builder = Supervisor(workspace, self._emit, hook, agenda.shows_tasks)
         self._writer = JournalWriter(workspace.journals, self._builder.poke)
         latency_ns = round(max(source.latency_s for source in profile.sources.values()) * SECOND)
         self._tape = Tape(workspace.journals, self._writer, latency_ns)
         self._takes = Takes(agenda, round(profile.max_take_s * SECOND))
-        self._clerk = Clerk(self._tape, self._builder.tally, self._intake, self._emit)
+        tally, hints = self._builder.tally, Keymap(profile.controls.bindings).hints()
+        self._clerk = Clerk(self._tape, tally, self._intake, self._emit)
+        self._disk = DiskGauge(profile, self._intake.sizes, self._writer, tally, self._now)
+        self._status = StatusMaker(str(workspace.root), agenda, self._takes, tally, self._watch, hints)
         self._ready_ns = 0
         self._ready = self._closing = self._disk_failed = False
         self._next_tick = self._next_status = self._stalled_until = 0
-        self._bytes_seen: deque[tuple[int, int]] = deque([(self._now, 0)], maxlen=50)
 
-    def run(self, signals: StopSignals) -> int:
-        """Returns the exit status."""
+    def run(self, signals: StopSignals, early: Iterable[Command] = ()) -> int:
+        """Returns the exit status. `early` is what the operator asked for before there was a session."""
+        for command in early:
+            self._act(command)
         while not self._builder.done:
             self._step(signals)
         self._report_disk_failures()
@@ -83,14 +85,16 @@ class Session:
             self._stalled_until = self._now + SECOND // 4
         is_tick = self._now >= self._next_tick - SECOND // 1000
         if self._takes.is_due(self._now):
-            self._apply(self._takes.tick(self._now, self._obstacle()))
+            self._apply(self._takes.tick(self._now, self._obstacle(), all_stored=not self._clerk.awaited))
         for action in self._inputs.actions(self._now, from_all=is_tick):
             self._act(action)
         if signals.came or (self._takes.state == "asking" and not self._can_ask()):
             self._apply(self._takes.interrupt(self._now))
         self._receive()
         if builder_spoke:
-            self._hear_builder()
+            self._builder.poll()
+        if builder_spoke or is_tick:
+            self._clerk.pass_on_rulings(self._takes)
         if is_tick:
             self._tick()
         if self._takes.state == "finishing" or self._tape.is_running_on:
@@ -119,7 +123,7 @@ class Session:
         self._check_streams()
         self._inputs.unhurried = self._intake.unhurried()
         self._check_own_clock()
-        self._bytes_seen.append((self._now, self._tape.bytes_seen))
+        self._disk.note(self._now, self._tape.bytes_seen)
         if self._ready:
             self._check_room()
         else:
@@ -160,15 +164,6 @@ class Session:
     def _apply(self, effects: Iterable[Effect]) -> None:
         self._clerk.carry_out(effects, self._now)
 
-    def _hear_builder(self) -> None:
-        self._builder.poll()
-        for take in list(self._clerk.saved):
-            state, reason = self._builder.tally.state(take)
-            if state != "saving":
-                self._clerk.saved.remove(take)
-            if state in ("discarded", "empty"):
-                self._takes.overruled(reason, was_last=take == self._clerk.last_judged)
-
     def _check_streams(self) -> None:
         if self._now < self._stalled_until:
             return
@@ -195,17 +190,7 @@ class Session:
             self._warnings.warn("room", f"{left.describe()} Free some space.", self._now, counted=False)
 
     def _room(self) -> room.Room:
-        (began, first), (ended, last) = self._bytes_seen[0], self._bytes_seen[-1]
-        tally = self._builder.tally
-        return room.Room(
-            free_bytes=self._writer.free_bytes - self._writer.backlog_bytes,
-            stored_rate=tally.stored_rate or room.guess_stored_rate(self._stored_sizes(), self._profile.fps),
-            journal_rate=(last - first) * SECOND / max(1, ended - began),
-            backlog_s=tally.backlog_s(self._takes.elapsed_ns(self._now) / SECOND),
-        )
-
-    def _stored_sizes(self) -> list[tuple[int, int]]:
-        return [self._profile.cameras[name].stored_size(size) for name, size in self._intake.sizes.items()]
+        return self._disk.room(self._takes.elapsed_ns(self._now))
 
     def _report_disk_failures(self) -> None:
         while not self._writer.failures.empty():
@@ -232,27 +217,4 @@ class Session:
 
     def _show_status(self) -> None:
         self._next_status = self._now + _STATUS_NS
-        takes, tally, left = self._takes, self._builder.tally, self._room()
-        countdown = takes.countdown_ns(self._now)
-        status = Status(
-            state="waiting" if takes.state == "idle" and not self._ready else takes.state,
-            root=str(self._workspace.root),
-            task=takes.take_task if takes.state in ("recording", "asking") else takes.next_task,
-            elapsed_s=takes.elapsed_ns(self._now) / SECOND,
-            spoiled=takes.spoiled_by is not None,
-            episodes=tally.episodes,
-            streams=self._watch.statuses(self._now, tally.stale_rows),
-            backlog_s=left.backlog_s,
-            disk_minutes=left.seconds / 60 if self._ready else None,
-            takes=tally.latest(),
-            tasks=tuple(
-                TaskStatus(text, tally.by_task[text], self._agenda.tasks.get(text), text == takes.next_task)
-                for text in (takes.tasks if self._shows_tasks else ())
-            ),
-            countdown_s=None if countdown is None else countdown / SECOND,
-            wanted=(takes.kept, self._agenda.num_episodes) if self._agenda.num_episodes else None,
-            subtask=takes.subtask,
-            intervening=takes.intervening,
-            keys=self._hints,
-        )
-        self._display.status(status)
+        self._display.status(self._status.status(self._now, self._ready, self._room()))

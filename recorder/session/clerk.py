@@ -10,6 +10,7 @@ from recorder.session.events import Event, Started, Stopped
 from recorder.session.intake import Intake
 from recorder.session.journal import Amendment, Header, Mark
 from recorder.session.setup import Setup
+from recorder.session.takes import Takes
 from recorder.session.tally import Tally
 from recorder.session.tape import Tape
 from recorder.streams.clocks import SECOND
@@ -20,7 +21,7 @@ class Clerk:
         self.setup: Setup | None = None  # known once every camera has been heard
         self.take: Header | None = None  # the open one, or else the last
         self.last_judged: str | None = None
-        self.saved: set[str] = set()  # takes that are meant to be kept, until the builder has had its say
+        self.awaited: dict[str, bool] = {}  # whether each take is meant to be kept, until the builder has had its say
         self._tape, self._tally, self._intake, self._emit = tape, tally, intake, emit
         self._seconds = 0.0
 
@@ -44,6 +45,15 @@ class Clerk:
                 case _:
                     self._emit(effect)
 
+    def pass_on_rulings(self, takes: Takes) -> None:
+        """Tells the state machine of takes in which the builder found an outage, or no row."""
+        for take in list(self.awaited):
+            state, reason = self._tally.state(take)
+            if state != "saving":
+                was_kept = self.awaited.pop(take)
+                if state == "empty" or reason == "outage":
+                    takes.overruled(None if state == "empty" else reason, was_kept, take == self.last_judged)
+
     def _begin(self, begin: Begin) -> None:
         assert self.setup
         periods = {name: health.period_ns() for name, health in self._intake.health.items()}
@@ -62,15 +72,15 @@ class Clerk:
     def _judge(self, verdict: Judge, now_ns: int) -> None:
         assert self.take
         take = self.last_judged = self.take.take
-        if verdict.reason is None:
-            self.saved.add(take)
+        self.awaited[take] = verdict.reason is None
         self._tape.judge(Mark(kind="verdict", at_ns=now_ns, reason=verdict.reason, success=verdict.success))
         self._tally.stopped(take, self._seconds, verdict.reason)
         self._emit(Stopped(take=take, reason=verdict.reason, success=verdict.success, seconds=round(self._seconds, 3)))
 
     def _amend(self, verdict: Judge) -> None:
         assert self.last_judged and self.setup
-        self.saved.discard(self.last_judged)
+        if self.last_judged in self.awaited:
+            self.awaited[self.last_judged] = verdict.reason is None
         in_place = self.setup.profile.discards == "flag"
         self._tape.amend(
             Amendment(take=self.last_judged, reason=verdict.reason, success=verdict.success, in_place=in_place)

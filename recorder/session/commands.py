@@ -58,6 +58,10 @@ def command_named(name: str) -> Command:
     return ChooseTask(int(name[5:])) if name.startswith("task_") else Action(name)
 
 
+def chooses_task(command: Command) -> bool:
+    return isinstance(command, ChooseTask | NewTask) or command is Action.NEXT_TASK
+
+
 def key_name(typed: str) -> str:
     """For a prompt, `prompt:` alone."""
     name = {" ": "space", "\t": "tab", "\r": "enter", "\n": "enter"}.get(typed, typed.strip().lower())

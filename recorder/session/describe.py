@@ -9,7 +9,7 @@ from dataclasses import replace
 from recorder.errors import InputError
 from recorder.meta.profile import Profile
 from recorder.meta.typed import explained
-from recorder.session.commands import Action
+from recorder.session.commands import Action, Command, chooses_task
 from recorder.session.events import Display, Notice, Status, StreamStatus
 from recorder.session.inputs import Keys
 from recorder.session.signals import StopSignals
@@ -22,8 +22,9 @@ from recorder.streams.sockets import Context, connect, subscriber, waiting
 
 def await_descriptions(
     profile: Profile, context: Context, keys: Sequence[Keys], display: Display, signals: StopSignals, idle: Status
-) -> Profile | None:
-    """None if the operator finishes first."""
+) -> tuple[Profile, list[Command]] | None:
+    """With the tasks that were chosen meanwhile. None if the operator finishes first."""
+    chosen: list[Command] = []
     clock, heard = SteadyClock(), dict[str, Description]()
     tell_at: int | None = clock.now() + 2 * SECOND
     with ExitStack() as held:
@@ -36,15 +37,17 @@ def await_descriptions(
             for name in missing:
                 for frames in waiting(sockets[name]):
                     heard[name] = _read(frames[-1], endpoints[name])
-            if signals.came or any(Action.FINISH in each.read(clock.now()) for each in keys):
+            commands = [command for each in keys for command in each.read(clock.now())]
+            if signals.came or Action.FINISH in commands:
                 return None
+            chosen += (command for command in commands if chooses_task(command))
             if tell_at and clock.now() > tell_at:
                 tell_at = None
                 for name in missing:
                     message = f"Waiting for {name} at {endpoints[name]}. Start `recorder bridge`, or your Publisher."
                     display.event(Notice(event="info", message=message, stream=name))
     with explained(f"{profile.name}, as its publisher describes it"):
-        return completed(profile, {name: heard[name] for name in sockets})
+        return completed(profile, {name: heard[name] for name in sockets}), chosen
 
 
 def _read(payload: bytes, endpoint: str) -> Description:

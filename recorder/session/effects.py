@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from recorder.session.events import Notice, TaskChosen
 
+SAVED = (None, "failure")  # verdicts under which a take may be trained on, so an outage overrules them
+
 
 @dataclass(frozen=True)
 class Begin:

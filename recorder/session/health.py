@@ -51,12 +51,14 @@ class Health:
         if self.stream.latched:
             return "waiting" if self.first_heard_ns is None else "ok"
         period = self.period_ns()
-        if not period:
-            return "waiting"
         limit = self.stream.outage_ns(period)
+        if not period:
+            return "frozen" if self.heard_ns - self.changed_ns > limit else "waiting"
         if now_ns - self.heard_ns > limit:
             return "silent"
+        if self.heard_ns - self.changed_ns > limit:
+            return "frozen"
         if now_ns - self.time_ns > limit + SECOND:
             self.problem = f"its messages are {(now_ns - self.time_ns) / SECOND:.1f} s old when they arrive"
             return "silent"
-        return "frozen" if self.heard_ns - self.changed_ns > limit else "ok"
+        return "ok"

@@ -40,7 +40,7 @@ class Intake:
         self._clocks = {source: clocks[reader.source.clock_name] for source, reader in self._readers.items()}
         self._on_trouble = on_trouble
         self._stamps: dict[str, int | None] = {}
-        self._pictures: dict[str, WirePicture] = {}
+        self.pictures: dict[str, WirePicture] = {}  # each camera's latest
         self._counters: dict[str, int] = {}
         self.pressed: list[ActionName] = []  # for the caller to empty
         self._buttons = {name: [b for b in profile.controls.buttons if b.source == name] for name in self._readers}
@@ -82,7 +82,8 @@ class Intake:
         times = {}
         for stream in streams:
             try:
-                times[stream] = self._sample(reader, stream, fields, received_ns)
+                if (time_ns := self._sample(reader, stream, fields, received_ns)) is not None:
+                    times[stream] = time_ns
             except MalformedError as error:
                 self._reject(stream, error)
         wire = Wire(source, received_ns, times, frames) if times else None
@@ -107,7 +108,8 @@ class Intake:
             (self._down.add if is_down and not button.pulse else self._down.discard)(button)
         return acted
 
-    def _sample(self, reader: SourceReader, stream: str, fields: Fields, received_ns: int) -> int:
+    def _sample(self, reader: SourceReader, stream: str, fields: Fields, received_ns: int) -> int | None:
+        """None for a picture that is only sent again, as some servers do with their slower cameras."""
         health, changed = self.health[stream], True
         if health.stream.is_camera:
             picture, stamp = reader.picture(fields, stream)
@@ -116,8 +118,11 @@ class Intake:
                 raise MalformedError("the picture is {}x{}, too small for the profile's `crop`".format(*size))
             if size != self.sizes.setdefault(stream, size):
                 raise MalformedError("the picture is {}x{}, not {}x{}".format(*size, *self.sizes[stream]))
-            changed = not reader.cameras[stream].detect_freeze or picture != self._pictures.get(stream)
-            self._pictures[stream] = picture
+            if stamp is not None and stamp == self._stamps.get(stream) and picture == self.pictures.get(stream):
+                health.heard_ns, health.problem = received_ns, None
+                return None
+            changed = not reader.cameras[stream].detect_freeze or picture != self.pictures.get(stream)
+            self.pictures[stream] = picture
         else:
             reader.check(fields)
             stamp = reader.protocol.stamp(fields)

@@ -10,6 +10,7 @@ from pathlib import Path
 from recorder.meta.ledger import Record, StreamHealth
 from recorder.meta.schema import IMAGE_PREFIX
 from recorder.session import assessor
+from recorder.session.effects import SAVED
 from recorder.session.events import Notice
 from recorder.session.journal import Header, Item, Mark, Wire, take_of
 from recorder.session.journal_reader import JournalReader
@@ -86,7 +87,7 @@ class TakeBuilder:
         for camera in profile.cameras:
             if undecoded := episode.tracks[IMAGE_PREFIX + camera].undecoded:
                 self._warn(f"{len(undecoded)} pictures of {camera} would not decode. Their rows are stale.", camera)
-        if self._reason is None and (stream := rows.outage()):
+        if self._reason in SAVED and (stream := rows.outage()):
             self._reason = "outage"
             self._warn(
                 f"Not saved: too much of {stream} is missing from take {self._take}, so it is set aside.", stream

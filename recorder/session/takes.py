@@ -6,12 +6,13 @@ from typing import Literal
 
 from recorder.errors import InputError
 from recorder.session.agenda import Agenda, tidy_task
-from recorder.session.commands import Action, ChooseTask, Command, NewTask
-from recorder.session.effects import Amend, Begin, Effect, End, Intervention, Judge, Subtask
-from recorder.session.events import Notice, TaskChosen
+from recorder.session.commands import Action, ChooseTask, Command, NewTask, chooses_task
+from recorder.session.effects import SAVED, Amend, Begin, Effect, End, Intervention, Judge, Subtask
+from recorder.session.events import CANNOT_START, Notice, TaskChosen
 from recorder.streams.clocks import SECOND
 
-_FIRST_COUNTDOWN_NS = 3 * SECOND
+_COUNTDOWN_NS = 3 * SECOND  # before the first timed take, and one that was held up
+_LAST_RESET_NS = 5 * SECOND  # at most; it is only there for judging the last take
 _VERDICTS = {
     Action.START_OR_SAVE: Judge(None),
     Action.SUCCESS: Judge(None, success=True),
@@ -41,10 +42,17 @@ class Takes:
         self.kept = 0  # in this run
         self._agenda, self._max_take_ns = agenda, max_take_ns
         self._episode_ns, self._reset_ns = _nanoseconds(agenda.episode_time_s), _nanoseconds(agenda.reset_time_s)
-        self._start_ns = self._end_ns = self._subtask = 0
+        self._start_ns = self._end_ns = self._finish_due_ns = self._subtask = 0
         self._start_due_ns: int | None = None  # in timed mode
+        self._held_up = False  # a timed take was due, and could not start
         self._verdict: Judge | None = None  # the last one
         self._undone: Judge | None = None  # what another undo brings back
+        self._had_outage = False  # the take that was judged last
+
+    @property
+    def is_complete(self) -> bool:
+        """The run has its episodes, unless the operator or the builder takes one back."""
+        return self.state == "idle" and self.kept >= (self._agenda.num_episodes or self.kept + 1)
 
     @property
     def subtask(self) -> str | None:
@@ -60,16 +68,19 @@ class Takes:
         """To the end of the open take, or to the start of the next."""
         if self.state == "recording" and self._episode_ns:
             return max(0, self._start_ns + self._episode_ns - now_ns)
-        return max(0, self._start_due_ns - now_ns) if self.state == "idle" and self._start_due_ns is not None else None
+        if self.state != "idle" or self._start_due_ns is None or self.is_complete:
+            return None
+        return max(0, self._start_due_ns - now_ns)
 
     def ready(self, now_ns: int) -> None:
         if self._reset_ns is not None:
-            self._start_due_ns = now_ns + _FIRST_COUNTDOWN_NS
+            self._start_due_ns = now_ns + _COUNTDOWN_NS
 
     def act(self, command: Command, now_ns: int, *, obstacle: str | None = None, can_ask: bool = False) -> list[Effect]:
         if self.state == "finishing":
-            return []
-        if isinstance(command, ChooseTask | NewTask) or command is Action.NEXT_TASK:
+            late = "The run is finishing. Change a verdict with `recorder discard` or `recorder restore`."
+            return [Notice(event="warning", message=late, spoken="Too late")] if command is Action.UNDO else []
+        if chooses_task(command):
             return self._choose_task(command)
         if command is Action.UNDO:
             return self._undo()
@@ -96,8 +107,10 @@ class Takes:
         effects: list[Effect] = [End(now_ns)] if self.state == "recording" else []
         self.state = "idle" if self.state == "recording" else "finishing"
         self._start_due_ns = None if self._reset_ns is None else now_ns + self._reset_ns
+        self._finish_due_ns = now_ns + min(self._reset_ns or 0, _LAST_RESET_NS)
         stream, self.spoiled_by, self.intervening = self.spoiled_by, None, False
-        if verdict.reason is None and stream:
+        self._had_outage = stream is not None
+        if verdict.reason in SAVED and stream:
             message = f"Not saved: {stream} had an outage during this take, so it is set aside."
             verdict = Judge("outage", verdict.success)
             effects += [verdict, Notice(event="warning", message=message, stream=stream)]
@@ -116,33 +129,43 @@ class Takes:
         if self.state == "recording":
             self.spoiled_by = self.spoiled_by or stream
 
-    def overruled(self, reason: str | None, was_last: bool) -> None:
-        """The builder set a saved take aside for this reason, or with None found it empty."""
-        self.kept -= 1
-        if was_last and self._verdict:
-            self._verdict = Judge(reason, self._verdict.success) if reason else None
+    def overruled(self, reason: str | None, was_kept: bool, was_last: bool) -> None:
+        """The builder found an outage in a take, or with None found it empty."""
+        self.kept -= was_kept
+        if was_last:
+            self._verdict, self._undone, self._had_outage = Judge(reason) if reason else None, None, bool(reason)
 
     def is_due(self, now_ns: int) -> bool:
         """Whether `tick` has anything to do."""
         if self.state == "recording":
             return now_ns >= self._start_ns + min(self._max_take_ns, self._episode_ns or self._max_take_ns)
-        return self.countdown_ns(now_ns) == 0
+        return now_ns >= self._finish_due_ns if self.is_complete else self.countdown_ns(now_ns) == 0
 
-    def tick(self, now_ns: int, obstacle: str | None = None) -> list[Effect]:
+    def tick(self, now_ns: int, obstacle: str | None = None, all_stored: bool = True) -> list[Effect]:
         """A take ends exactly at its limit, however late this is called."""
         if not self.is_due(now_ns):
             return []
+        if self.is_complete:
+            self._held_up = True
+            return self.interrupt(now_ns) if all_stored else []
         if self.state == "idle":
-            return [] if obstacle else self._begin(now_ns, None)
+            return self._begin_by_the_clock(now_ns, obstacle)
         if self._episode_ns and self._episode_ns <= self._max_take_ns:
             return self.close(Judge(None), self._start_ns + self._episode_ns)
         return self._split(self._start_ns + self._max_take_ns)
+
+    def _begin_by_the_clock(self, now_ns: int, obstacle: str | None) -> list[Effect]:
+        """An obstacle is told once. When it is gone, whoever mended it gets a countdown."""
+        was_held_up, self._held_up = self._held_up, obstacle is not None
+        if was_held_up and not obstacle:
+            self._start_due_ns = now_ns + _COUNTDOWN_NS
+        return [] if was_held_up else self._begin(now_ns, obstacle)
 
     def _split(self, at_ns: int) -> list[Effect]:
         """The next take carries on with the same task and labels."""
         task, subtask, intervening = self.take_task, self._subtask, self.intervening
         effects = self.close(Judge(None), at_ns)
-        if self.state == "finishing":
+        if self.is_complete:
             return effects
         effects += self._begin(at_ns, None, task)
         self._subtask, self.intervening = subtask, intervening
@@ -154,18 +177,22 @@ class Takes:
         return [*effects, Notice(event="warning", message=message, spoken="Time limit. Still recording")]
 
     def _begin(self, at_ns: int, obstacle: str | None, task: str | None = None) -> list[Effect]:
-        if obstacle:
-            return [Notice(event="warning", message=f"Cannot start a take: {obstacle}", spoken="Cannot start")]
+        if obstacle := "this run has all its episodes." if self.is_complete else obstacle:
+            return [Notice(event="warning", message=f"{CANNOT_START}: {obstacle}", spoken="Cannot start")]
+        self._held_up = False
         self.state, self._start_ns, self._subtask, self.take_task = "recording", at_ns, 0, task or self.next_task
         return [Begin(at_ns, self.take_task)]
 
     def _undo(self) -> list[Effect]:
         if self._verdict is None:
-            return _say("There is no verdict to undo in this run.", "Nothing to undo")
+            return _say("There is no take whose verdict could be undone.", "Nothing to undo")
         return self._amend(self._undone or Judge("operator" if self._verdict.reason is None else None))
 
     def _amend(self, verdict: Judge) -> list[Effect]:
         assert self._verdict
+        if self._had_outage and verdict.reason in SAVED:
+            message = "The last take had an outage, so it stays set aside. `recorder restore` can bring it back."
+            return [Notice(event="warning", message=message, spoken="Not saved. Outage")]
         reverses = (verdict.reason is None) != (self._verdict.reason is None)
         self._undone = self._verdict if reverses else None
         self._count(verdict)
@@ -175,8 +202,6 @@ class Takes:
     def _count(self, verdict: Judge) -> None:
         self.kept += (verdict.reason is None) - (self._verdict is not None and self._verdict.reason is None)
         self._verdict = verdict
-        if self.state == "idle" and self.kept >= (self._agenda.num_episodes or self.kept + 1):
-            self.state = "finishing"
 
     def _choose_task(self, command: Command) -> list[Effect]:
         if isinstance(command, NewTask):

@@ -71,7 +71,10 @@ def sign_for(status: Status) -> Sign:
     down = [stream for stream in status.streams if stream.required and stream.state != "ok"]
     match status.state:
         case "waiting":
-            return Sign("WAITING", AMBER, f"for {', '.join(stream.name for stream in down)}" if down else "")
+            awaited = ", ".join(stream.name for stream in down)
+            return Sign("WAITING", AMBER, f"for {awaited}" if down else "getting the dataset ready")
+        case "idle" if status.wanted and status.wanted[0] >= status.wanted[1]:
+            return Sign("DONE", GREEN, f"{status.keys.get(Action.UNDO, 'undo')} takes the last one back")
         case "idle" if down:
             trouble = ", ".join(f"{stream.name} is {stream.state}" for stream in down)
             return Sign("IDLE", AMBER, f"no take can start: {trouble}")

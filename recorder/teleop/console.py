@@ -12,7 +12,7 @@ from recorder.errors import RecorderError
 from recorder.meta.profile import Profile
 from recorder.session.agenda import Agenda
 from recorder.session.capture import Session
-from recorder.session.commands import Keymap
+from recorder.session.commands import Command, Keymap
 from recorder.session.describe import await_descriptions
 from recorder.session.events import Display, Event, Notice, Status
 from recorder.session.inputs import Keys
@@ -57,25 +57,40 @@ def reporting(
 
 
 def run_session(
-    workspace: Workspace, profile: Profile, agenda: Agenda, display: Display, more_keys: Sequence[Keys] = ()
+    workspace: Workspace,
+    profile: Profile,
+    agenda: Agenda,
+    display: Display,
+    signals: StopSignals,
+    more_keys: Sequence[Keys] = (),
+    web: tuple[str, int] | None = None,
 ) -> int:
-    """Returns the exit status."""
+    """Returns the exit status. `web` is the host and port for the live page."""
     with ExitStack() as held:
-        signals = held.enter_context(StopSignals())
         held.enter_context(workspace.claim())
+        page = None
+        if web:
+            from recorder.review.live import live_page
+
+            page = held.enter_context(live_page(*web, display))
+            display, more_keys = Displays([display, page.panel]), [*more_keys, page.panel]
         log = held.enter_context(closing(RunLog(workspace)))
         display = Displays([display, log])
         context = zmq.Context()
         held.callback(context.destroy, linger=0)
         keys = [*more_keys, *_open_keys(held, workspace, profile, context, display)]
+        early: list[Command] = []
         try:
             if profile.described:
                 idle = Status("waiting", str(workspace.root), next(iter(agenda.tasks)), 0, False, 0, (), 0, None, ())
                 complete = await_descriptions(profile, context, keys, display, signals, idle)
                 if complete is None:
                     return 0
-                profile = complete
-            return Session(workspace, profile, agenda, context, keys, display).run(signals)
+                profile, early = complete
+            session = Session(workspace, profile, agenda, context, keys, display)
+            if page:
+                page.show(profile.cameras, session.pictures)
+            return session.run(signals, early)
         except (RecorderError, OSError) as error:
             log.event(Notice(event="error", message=str(error)))
             raise

@@ -90,7 +90,11 @@ def send(keys: list[str], root: Path | None) -> None:
                     raise RecorderError(f"The recorder with process id {address.stem} does not answer.") from None
         address = _choose(running, root)
         for key in keys:
-            if ask(address, os.fsencode(key)) != _TAKEN:
+            try:
+                answer = ask(address, os.fsencode(key))
+            except (TimeoutError, ConnectionRefusedError, FileNotFoundError):
+                raise RecorderError(f"The recorder ended or hung before it had taken the key {key!r}.") from None
+            if answer != _TAKEN:
                 raise InputError(f"The recorder has no key {key!r}. `recorder record --help` lists them.")
 
 
