@@ -18,10 +18,11 @@ def discard(folder: Path, episodes: tuple[str, ...], reason: str) -> None:
     """
     from recorder.dataset.edit import editing
 
-    if not reason.strip():
-        raise click.BadParameter("it is empty. Give a word.", param_hint="--reason")
+    reason = reason.strip().lower()
+    if reason in ("", "all") or "," in reason or not reason.isprintable():  # `export --include` could not name it
+        raise click.BadParameter("give plain words, without commas, and not `all`.", param_hint="--reason")
     with editing(folder, tell) as editor, progress("Rewriting") as report:
         chosen = [editor.dataset.find(name).id for name in typed.expand(episodes)]
-        moves = editor.apply(discard=dict.fromkeys(chosen, reason.strip().lower()), progress=report)
+        moves = editor.apply(discard=dict.fromkeys(chosen, reason), progress=report)
     typed.print_moves(moves)
     click.echo(f"Discarded {len(set(chosen))}. `recorder restore` brings one back.")

@@ -1,5 +1,7 @@
 """What an edit or an export must not lose, change or pass off as sound, in datasets from other tools."""
 
+import shutil
+
 import cv2
 import numpy as np
 import pyarrow as pa
@@ -90,3 +92,31 @@ def test_depth_in_an_image_column_stays_depth(root, out, unit, suffix):
     assert check(out, deep=True).sound
     with pytest.raises(RecorderError, match="is depth"):
         command("export", root, "--output", out / "old", "--format", "v2.1")
+
+
+def test_a_merge_keeps_each_licence_and_names_the_files_that_it_drops(three, out):
+    copies = [shutil.copytree(three, three.with_name(name)) for name in ("same", "other")]
+    for folder, text in zip([three, *copies], ["MIT", "MIT", "Apache"], strict=True):
+        (folder / "LICENSE").write_text(text)
+    (three / "meta/theirs.json").write_text("{}")
+    assert "theirs.json" in command("merge", three, *copies, "--output", out)
+    assert {path.name: path.read_text() for path in out.glob("LICENSE*")} == {"LICENSE": "MIT", "LICENSE.3": "Apache"}
+
+
+def test_an_episode_whose_line_was_deleted_stays_out(three):
+    lines = (path := three / "meta/episodes.jsonl").read_text().splitlines(keepends=True)
+    path.write_text(lines[0] + lines[2])
+    command("discard", three, 0)
+    assert check(three).findings == [] and len(list(three.glob(".strays/**/episode_000001.*"))) == 2
+
+
+def test_a_ledger_from_an_editor_is_read_and_bad_discards_are_refused(three):
+    ids, ledger = [episode.id for episode in Dataset(three)], three / "meta/recorder/ledger.jsonl"
+    ledger.write_text(ledger.read_text(), "utf-8-sig", newline="\r\n")
+    (three / "discarded").touch()
+    with pytest.raises(RecorderError, match="is a file"):
+        command("discard", three, 0)
+    for reason in ("a\udcff", "All", "a,b"):
+        with pytest.raises(AssertionError, match="plain words"):
+            command("discard", three, 0, "--reason", reason)
+    assert [episode.id for episode in Dataset(three)] == ids

@@ -97,6 +97,10 @@ class Committed(BaseModel):
         )
 
 
+def is_header(line: bytes) -> bool:
+    return line.decode("utf-8-sig", "replace").strip() == HEADER.decode().strip()
+
+
 def readable_records(root: Path, last_bytes: int | None = None) -> Iterator[Record]:
     """In the order written, from the whole ledger or its end, passing over any line that is not a record."""
     with suppress(FileNotFoundError), (root / LEDGER).open("rb") as lines:
@@ -113,7 +117,7 @@ def read_ledger(root: Path) -> dict[int, Record]:
         return {}
     records = {}
     with path.open("rb") as lines:
-        if next(lines, HEADER).strip() != HEADER.strip():
+        if not is_header(next(lines, HEADER)):
             raise DatasetError(f"{path} is not a version {VERSION} ledger. If a newer recorder wrote it, upgrade.")
         for number, line in enumerate(lines, 2):
             try:

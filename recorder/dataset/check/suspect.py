@@ -10,7 +10,7 @@ from recorder.dataset.reader import Dataset, Episode
 from recorder.errors import DatasetError
 from recorder.meta.info import MODALITY, read_modality
 from recorder.meta.layout import Entry
-from recorder.meta.ledger import HEADER, LEDGER, read_ledger, readable_records
+from recorder.meta.ledger import LEDGER, is_header, read_ledger, readable_records
 from recorder.meta.reconcile import reconcile
 
 
@@ -85,7 +85,7 @@ class Suspect(Dataset):
             read_ledger(self.root)
         except DatasetError as error:
             with (self.root / LEDGER).open("rb") as lines:
-                is_ours = lines.readline().strip() == HEADER.strip()
+                is_ours = is_header(lines.readline())
             remedy = REPAIR if is_ours else "Upgrade the recorder, or move that file away"
             self.fault("ledger", self._cause(error, LEDGER), LEDGER, remedy=remedy, blocks=())
 
