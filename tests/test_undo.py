@@ -8,7 +8,7 @@ from recorder.dataset.edit import Editor
 from recorder.session import assessor
 from recorder.session.journal import Amendment, journal_name
 from recorder.writers.workspace import Workspace
-from tests.support.command import Recording
+from tests.support.command import Recording, run
 from tests.support.damage import injected
 from tests.support.journals import batches, build, write_journal
 
@@ -85,3 +85,8 @@ def test_a_signal_during_start_up_ends_the_run_in_order(tmp_path, root, robot):
     """
     with Recording(root, robot.write_profile(tmp_path), env=injected(tmp_path, capture=at_import)) as recording:
         assert recording.wait() == 0 and not root.exists()
+
+
+def test_a_folder_whose_name_is_not_text_is_refused(tmp_path):
+    done = run("record", tmp_path / "\udcff", "--profile", "demo", "--task", "t")
+    assert done.returncode == 1 and "not valid Unicode" in done.stderr and not list(tmp_path.iterdir())

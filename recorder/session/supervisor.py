@@ -16,6 +16,7 @@ from pathlib import Path
 import recorder
 from recorder.errors import RecorderError
 from recorder.meta.ledger import Committed
+from recorder.meta.text import check_text
 from recorder.session.events import Event, Notice, Undone
 from recorder.session.reports import REPORT, Building, Counted, Empty, Failed, Orders, Prepared, Report, Unreadable
 from recorder.session.setup import Setup
@@ -38,6 +39,7 @@ class Supervisor:
     def __init__(
         self, workspace: Workspace, emit: Callable[[Event], None], hook: str | None, count_tasks: bool = False
     ) -> None:
+        check_text(str(workspace.root), "The folder's path")
         self.tally = Tally()
         self.prepared = False
         self.done = False
