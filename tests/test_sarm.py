@@ -54,7 +54,7 @@ def compared(tmp_path_factory):
     states[5][1] = np.nan
     column = table.schema.get_field_index("observation.state")
     pq.write_table(table.set_column(column, table.field(column), pa.array(states, table.field(column).type)), rows)
-    env = {"HF_HOME": str(home), "HF_HUB_CACHE": str(home / "hub"), "HF_HUB_OFFLINE": "1"}
+    env = {"HF_HOME": str(home), "HF_HUB_CACHE": str(home / "hub"), "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
     found = components.run_in(LEROBOT, "sarm_scores.py", root, torn, not_finite, writing.CAMERA, env=env)
     return SimpleNamespace(root=root, env=env, found=found)
 

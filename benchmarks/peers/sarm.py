@@ -22,8 +22,7 @@ def cached(repo_id: str) -> Path:
     return repository / "snapshots" / commit
 
 
-def save_clip(size: str) -> None:
-    """`full` has the real one's picture encoder, ViT-B/32, with random weights."""
+def save_clip() -> None:
     from tokenizers.pre_tokenizers import ByteLevel
     from transformers import CLIPConfig, CLIPImageProcessor, CLIPModel, CLIPProcessor, CLIPTokenizer
 
@@ -33,7 +32,7 @@ def save_clip(size: str) -> None:
     tiny = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
     text = tiny | {"vocab_size": len(words), "bos_token_id": len(words) - 2, "eos_token_id": len(words) - 1}
     folder = cached(CLIP)
-    CLIPModel(CLIPConfig(text_config=text, vision_config={} if size == "full" else tiny)).save_pretrained(folder)
+    CLIPModel(CLIPConfig(text_config=text, vision_config=tiny)).save_pretrained(folder)
     CLIPProcessor(CLIPImageProcessor(), tokenizer).save_pretrained(folder)
 
 
@@ -52,9 +51,9 @@ def save_checkpoint(folder: Path, camera: str, joints: int, frame_gap: int) -> N
         processor.save_pretrained(folder)
 
 
-def make(repo_id: str, camera: str, joints: str, frame_gap: str, clip_size: str) -> dict[str, object]:
+def make(repo_id: str, camera: str, joints: str, frame_gap: str) -> dict[str, object]:
     torch.manual_seed(0)
-    save_clip(clip_size)
+    save_clip()
     save_checkpoint(folder := cached(repo_id), camera, int(joints), int(frame_gap))
     return {"folder": str(folder)}
 

@@ -25,12 +25,14 @@ SIGNAL = "sarm.sparse_progress"
 
 class Cost(NamedTuple):
     seconds: float
+    cpu_s: float
     gibibytes: float
     printed: str
 
 
 def measure(home: Path, *command: object) -> Cost:
     env = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(home), "HF_HUB_CACHE": str(home / "hub")}
+    env["OMP_NUM_THREADS"] = "1"  # idle threads spin, which would count as work
     with tempfile.TemporaryFile("w+") as errors:
         began, words = time.perf_counter(), list(map(str, command))
         with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=errors, text=True, cwd=PROJECT, env=env) as process:
@@ -39,7 +41,7 @@ def measure(home: Path, *command: object) -> Cost:
         if status:
             errors.seek(0)
             raise BenchmarkError(f"{words} failed:\n{errors.read()[-2000:]}")
-    return Cost(time.perf_counter() - began, usage.ru_maxrss / 2**20, printed)
+    return Cost(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20, printed)
 
 
 def episode(root: Path, pictures: list[footage.Picture], rows: int) -> Path:
@@ -55,26 +57,26 @@ def episode(root: Path, pictures: list[footage.Picture], rows: int) -> Path:
 def run(options: Options) -> Iterator[Table]:
     rows, python, home = 40 if options.quick else 240, python_of("lerobot-0.7.1"), options.scratch / "hf"
     peer, pictures = (python, "-m", "benchmarks.peers.sarm"), footage.load(options.video, 60)
-    model = json.loads(measure(home, *peer, "make", "local/tiny", VIDEOS[0], JOINTS, FPS, "tiny").printed)["folder"]
+    model = json.loads(measure(home, *peer, "make", "local/tiny", VIDEOS[0], JOINTS, FPS).printed)["folder"]
 
     def annotate(root: Path) -> Cost:
         return measure(home, python.with_name("recorder"), "annotate", root, "--reward-model-path", model)
 
     root = episode(options.scratch / "episode", pictures, rows)
     theirs, ours = measure(home, *peer, "score", root, model, "theirs"), annotate(root)
-    longer = annotate(episode(options.scratch / "longer", pictures, 5 * rows))
+    longer = annotate(episode(options.scratch / "longer", pictures, 3 * rows))
     values = [pq.read_table(root / f"scores/{name}.parquet")[SIGNAL].to_numpy() for name in ("sarm", "theirs")]
     table = Table(
-        "One episode of 640x480 at stride 1, on the CPU, with a tiny random SARM and CLIP. Whole commands, imports "
+        "One episode of 640x480 at stride 1, on one thread, with a tiny random SARM and CLIP. Whole commands, imports "
         f"included, once each; memory is the peak resident size. {footage.describe(options.video)}",
-        ["Scorer", "Frames", "Time", "Memory", "Faster (5x)", "Share of memory (1/3)", "Largest difference (1e-5)"],
+        ["Scorer", "Frames", "Time", "CPU", "Memory", "Less CPU (5x)", "Memory share (1/3)", "Difference (1e-5)"],
     )
     ratios = (
-        at_least(theirs.seconds / ours.seconds, 5, "{:.1f}x"),
+        at_least(theirs.cpu_s / ours.cpu_s, 5, "{:.1f}x"),
         at_most(ours.gibibytes / theirs.gibibytes, 1 / 3, "{:.2f}"),
         at_most(float(np.abs(np.subtract(*values)).max()), 1e-5, "{:.1e}"),
     )
-    for name, frames, cost in (("LeRobot", rows, theirs), ("Ours", rows, ours), ("Ours", 5 * rows, longer)):
+    for name, frames, cost in (("LeRobot", rows, theirs), ("Ours", rows, ours), ("Ours", 3 * rows, longer)):
         cells = ratios if cost is ours else [""] * len(ratios)
-        table.add(name, frames, f"{cost.seconds:.1f} s", f"{cost.gibibytes:.2f} GiB", *cells)
+        table.add(name, frames, f"{cost.seconds:.1f} s", f"{cost.cpu_s:.1f} s", f"{cost.gibibytes:.2f} GiB", *cells)
     yield table

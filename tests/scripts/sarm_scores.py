@@ -16,7 +16,7 @@ from benchmarks.peers import sarm
 from recorder.errors import RecorderError
 
 root, torn, not_finite, camera = sys.argv[1:]
-folder = Path(sarm.make("local/tiny", camera, "3", "4", "tiny")["folder"])
+folder = Path(sarm.make("local/tiny", camera, "3", "4")["folder"])
 embed, embedded = CLIPModel.get_image_features, []
 
 
