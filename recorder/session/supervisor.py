@@ -48,7 +48,7 @@ class Supervisor:
         self._setup: Setup | None = None
         self._finishing = False
         self._deaths: Counter[str | None] = Counter()  # by the take that it was building
-        self._restarted = False
+        self._restarted = self._undo_failed = False
         self._input_lock = threading.Lock()
         self._start()
 
@@ -96,7 +96,13 @@ class Supervisor:
             )
             self._emit(Notice(event="error", message=message))
         self._emit(self.tally.summary(str(root), hours, problems))
-        return TAKES_LEFT if left or self.tally.has_failures else BUILDER_RESTARTED if self._restarted else 0
+        return (
+            TAKES_LEFT
+            if left or self._undo_failed or self.tally.has_failures
+            else BUILDER_RESTARTED
+            if self._restarted
+            else 0
+        )
 
     def _start(self) -> None:
         skip = [take for take, deaths in self._deaths.items() if take and deaths >= _ATTEMPTS]
@@ -175,6 +181,7 @@ class Supervisor:
         elif isinstance(report, Failed):
             self._last_words = report.message
         else:
+            self._undo_failed |= report.event == "error" and report.take is not None
             self._emit(report)
 
     def _ended(self, status: int) -> None:
