@@ -43,7 +43,9 @@ def annotate(
     from recorder.dataset.edit import editing
     from recorder.meta.text import check_text
 
-    settings = Settings(**chosen | {"subtasks": [check_text(name, "A subtask") for name in chosen["subtasks"]]})
+    settings = Settings.model_validate(
+        chosen | {"subtasks": [check_text(name, "A subtask") for name in chosen["subtasks"]]}
+    )
     if settings.subtasks and settings.reward_model_path is not None:
         raise click.UsageError("A reward model only scores. Give --subtasks in a run without it.")
     if public and not push_to_hub:

@@ -43,14 +43,14 @@ def simulate(seed: int, *, failing: float = 0.4, fumble: bool = False) -> Take:
     while now < end:
         moments.append(cycle.at(now))
         now += speed / FPS * (1 if moments[-1].paused else 1 + 0.25 * np.sin(waver + 1.5 * now))
-    phases = [moment.phase for moment in moments]
+    phases: list[str] = [moment.phase for moment in moments]
     starts = {phase: row for row, phase in enumerate(phases) if row and phase != phases[row - 1]}
     state = np.array([moment.joints for moment in moments])
     return Take(
         state=(state + np.random.default_rng(seed).normal(0, NOISE_RAD, state.shape)).astype(np.float32),
         action=np.array([moment.targets for moment in moments], np.float32),
         progress=np.array([moment.progress for moment in moments]),
-        starts=[starts[phase] for phase in PHASES[1:]],  # type: ignore[index]
+        starts=[starts[phase] for phase in PHASES[1:]],
         paused=np.array([moment.paused for moment in moments]),
         resting=np.array(phases) == "rest",
         failed_grasps=failed,

@@ -109,7 +109,8 @@ def test_odd_episodes_are_scored_and_ranked_last_and_flagged_ones_shape_nothing(
     cut = good.starts[1]
     states = [good.state[:cut], holed, good.state[:1], good.state[:2], good.state[:60] * 0, good.state[::-1]]
     write_takes(root, [*takes[:5], *(replace(good, state=state, action=state) for state in states)])
-    command("discard", root, "5-10", "--in-place")
+    with editing(root) as editor:
+        editor.apply(discard={episode.id: "failure" for episode in editor.dataset.episodes[5:]}, in_place=True)
     said = command("annotate", root)
     command("annotate", write_takes(tmp_path / "alone", takes[:5]))
     scores, reasons = progress(root), [episode.labels.auto.reasons for episode in Dataset(root)]

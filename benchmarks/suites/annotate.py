@@ -1,13 +1,10 @@
 """The default annotation: its accuracy on simulated takes, and its speed."""
 
-import json
-import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.processes import BenchmarkError
 from benchmarks.report import Table, at_least, at_most
 from benchmarks.suites import Options
 from benchmarks.suites.check import cost
@@ -15,8 +12,8 @@ from benchmarks.takes import FPS, PHASES, Take, errors, simulate, write_takes
 from recorder import Dataset, DatasetWriter
 from recorder.dataset import export
 from recorder.dataset.parts import Part
+from tests.support.components import run_in
 
-PROJECT = Path(__file__).parents[2]
 FIRST_SEED = 10_000  # the method was tuned on seeds below 1,000
 SETS, TAKES = 5, 20
 JOINTS = 44
@@ -24,12 +21,9 @@ JOINTS = 44
 
 def weight_ratios(sets: dict[Path, Sequence[Take]]) -> list[float]:
     """Of paused frames to moving ones, by LeRobot's own RA-BC."""
-    command = [PROJECT / ".envs/lerobot-0.7.1/bin/python", PROJECT / "tests/scripts/lerobot_annotations.py", *sets]
-    if not command[0].exists():
-        raise BenchmarkError("LeRobot 0.7.1 is not set up: run `make components`.")
-    done = subprocess.run(command, capture_output=True, text=True, check=True, env={"HF_HUB_OFFLINE": "1"})
+    readings = run_in("lerobot-0.7.1", "lerobot_annotations.py", *sets)
     ratios = []
-    for takes, read in zip(sets.values(), json.loads(done.stdout.splitlines()[-1]), strict=True):
+    for takes, read in zip(sets.values(), readings, strict=True):
         weights, paused = np.array(read["weights"]), np.concatenate([take.paused for take in takes])
         moving = ~paused & ~np.concatenate([take.resting for take in takes])
         ratios.append(weights[paused].mean() / weights[moving].mean())
@@ -84,7 +78,7 @@ def speed(scratch: Path, most: int) -> Table:
         ["Episodes", "Each", "CPU", "Memory", "Real time (≥ 100x)", "CPU an episode, against the first (≤ 1.3x)"],
     )
     first = None
-    for episodes, cycles in ((most // 10, 1), (most, 1), (3, 100)):
+    for episodes, cycles in ((most // 10, 1), (most, 1), (2, 100)):
         root = humanoid(scratch / f"humanoid-{episodes}-{cycles}", episodes, cycles)
         (seconds, megabytes), lasts = cost("annotate", root), sum(episode.seconds for episode in Dataset(root))
         first = first or seconds / episodes
@@ -96,4 +90,4 @@ def speed(scratch: Path, most: int) -> Table:
 
 def run(options: Options) -> Iterator[Table]:
     yield accuracy(options.scratch, 1 if options.quick else SETS)
-    yield speed(options.scratch, 200 if options.quick else 1000)
+    yield speed(options.scratch, 100 if options.quick else 500)

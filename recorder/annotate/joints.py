@@ -119,4 +119,4 @@ def _moves_alone(takes: Sequence[Array]) -> Array:
     steps = np.abs(np.concatenate([velocity(values) for values in takes]))
     alone = steps**2 > _ALONE * (steps**2).sum(axis=1, keepdims=True)
     found: Array = (steps * alone).sum(axis=0) > _OFTEN * steps.sum(axis=0)
-    return found & (found.sum() <= len(found) / 2)
+    return found if found.sum() <= len(found) / 2 else np.zeros_like(found)

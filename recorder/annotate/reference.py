@@ -29,8 +29,8 @@ class Examples:
     def __init__(self, joints: Joints, episodes: Sequence[Episode], names: Sequence[str]) -> None:
         self.joints, self.episodes = joints, _spread(episodes)
         marks = {episode: marks_of(episode.labels, episode.entry.extra, len(episode)) for episode in episodes}
-        earlier = [episode.labels.auto.subtasks for episode in episodes if episode.labels.auto]
-        self.names = list(names) or _usual_names(list(marks.values())) or _given(_usual_names(earlier))
+        in_use = [spans if _divides(spans, len(e)) else _named_earlier(e) for e, spans in marks.items()]
+        self.names = list(names) or _usual_names(in_use)
         alike = [episode for episode, spans in marks.items() if spans and _names(spans) == self.names]
         self.marked = {episode: marks[episode] for episode in _spread(alike)}
 
@@ -96,5 +96,11 @@ def _numbered(count: int) -> list[str]:
     return [f"subtask {number + 1}" for number in range(count)]
 
 
-def _given(names: list[str]) -> list[str]:
-    return [] if names == _numbered(len(names)) else names
+def _named_earlier(episode: Episode) -> list[Span]:
+    spans = episode.labels.auto.subtasks if episode.labels.auto else []
+    return [] if _names(spans) == _numbered(len(spans)) else spans
+
+
+def _divides(spans: Sequence[Span], length: int) -> bool:
+    """A mark on one moment of one episode says nothing of how the task is divided."""
+    return len(spans) > 1 and sum(span.end - span.start for span in spans) > length / 2

@@ -17,7 +17,7 @@ _MOST_PLACES, _MOST_STEPS = 600, 1500  # of a route and of a path; their product
 _SKETCH_PLACES, _SKETCH_UNDONE = 32, 1.0
 _EXTRA_MOTION = 0.2  # its price against missing motion, so that a take without a retry becomes the model
 _NEAR_END, _LONG_TAIL = 0.8, 0.3
-_UNDONE, _UNDONE_PER_MISFIT = 0.5, 2.0
+_UNDONE, _UNDONE_PER_MISFIT = 0.2, 1.2
 _NEVER = 1e6
 _ROUNDS = 2
 _PACE_PLACES = 5
@@ -43,7 +43,7 @@ class Route:
         ticks = track.ticks(self.step, _MOST_STEPS)
         match = self.match(track.path(ticks))
         lasting = match.lasting
-        # Between the steps at which it advances, so that a slow episode climbs evenly and not in stairs.
+        # So that a slow episode climbs evenly, and not in stairs.
         soft = np.convolve(np.pad(lasting, 1, "reflect", reflect_type="odd"), [0.25, 0.5, 0.25], "valid")
         progress = np.interp(track.clock, ticks, soft / (len(self.path) - 1))
         progress[: int(track.moving.argmax()) + 1] = 0
@@ -52,9 +52,10 @@ class Route:
 
     def match(self, path: Path) -> Match:
         """Without the episode's constant offset, such as from another calibration or another operator's hand."""
-        places = Warp(path, self.path, _NEVER).match().places
+        undone = _UNDONE + _UNDONE_PER_MISFIT * self.misfit
+        places = Warp(path, self.path, undone).match().places
         path = path.less(np.median(path.poses - self.path.poses[places], axis=0))
-        return Warp(path, self.path, _UNDONE + _UNDONE_PER_MISFIT * self.misfit).match()
+        return Warp(path, self.path, undone).match()
 
 
 def fit_route(tracks: Sequence[Track], fps: float) -> Route:
@@ -105,7 +106,7 @@ def _most_typical(tracks: Sequence[Track]) -> Track:
         sum(Warp(other, sketch, _SKETCH_UNDONE, _EXTRA_MOTION).cost for other in sketches if other is not sketch)
         for sketch in sketches
     ]
-    ranked = np.argsort(costs, kind="stable").tolist()
+    ranked = sorted(range(len(costs)), key=costs.__getitem__)
     return tracks[next((number for number in ranked if not _ends_early(sketches[number], sketches)), ranked[0])]
 
 

@@ -56,7 +56,7 @@ class Track:
     @property
     def clock(self) -> Array:
         """For each row, how many rows of motion lie behind it."""
-        return np.maximum(np.cumsum(self.moving) - 1, 0)
+        return np.asarray(np.maximum(np.cumsum(self.moving) - 1, 0))
 
     @property
     def length(self) -> int:

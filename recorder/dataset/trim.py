@@ -46,7 +46,7 @@ def _possible_cuts(episode: Episode, keyframes: Callable[[Path], Array]) -> Arra
     for clip in episode.entry.videos.values():
         if (path := dataset.file(clip.path)).exists():
             rows = np.intersect1d(rows, ((keyframes(path) - clip.start_s) * dataset.fps).round().astype(int))
-    return np.union1d(rows, [0, len(episode)])
+    return np.asarray(np.union1d(rows, [0, len(episode)]))
 
 
 def _keyframe_times(path: Path) -> Array:
