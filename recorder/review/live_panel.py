@@ -92,12 +92,13 @@ class Panel:
         at, status = self._status
         sign = sign_for(replace(status, keys=_BUTTONS))
         notices = sorted(self._notices.current(), key=lambda notice: SHOWN_FOR_S[notice.event])  # the gravest last
+        notices = notices[max(0, sum(notice.event == "info" for notice in notices) - 1) :]  # only the newest remark
         return asdict(status) | {
             "at": at,
             "keys": None,
             "sign": {"headline": sign.headline, "remark": sign.remark, "tone": _TONES[sign.colours]},
             "notices": [{"level": notice.event, "text": sentence(notice)} for notice in notices[:-4:-1]],
-            "summary": self._finished and sentence(self._finished),
+            "summary": self._finished and sentence(self._finished).removeprefix("Finished: "),
         }
 
     def _is_current(self, command: Command, seen_at: float) -> bool:

@@ -98,7 +98,7 @@ function show() {
     wanted ? `${wanted[0]} of ${wanted[1]} kept` : `${view.episodes} episode${view.episodes === 1 ? "" : "s"}`,
     disk !== null && `disk for ${disk < 120 ? `${Math.round(disk)} min` : `${Math.round(disk / 60)} h`}`,
     `${view.backlog_s.toFixed(1)} s to encode`,
-  ].filter(Boolean).join(" · "));
+  ].filter(Boolean).map((gauge) => gauge.replaceAll(" ", "\u00a0")).join(" · "));
   $("history").hidden = !takes.length;
   fill("takes", "p", [...takes].reverse().map(({ number, seconds, state, reason }) => [
     `row ${FATES[state] ?? "dim"}`, `${number} · ${clock(seconds)}`, reason ? `${state}: ${reason}` : state,

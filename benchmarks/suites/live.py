@@ -1,0 +1,96 @@
+"""What the live page costs the process that captures, by who is watching."""
+
+import socket
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from http.client import HTTPConnection
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import numpy as np
+
+from benchmarks import footage
+from benchmarks.footage import Clip
+from benchmarks.peers.features import CAMERAS, TASK
+from benchmarks.processes import recorder
+from benchmarks.report import Table, at_most
+from benchmarks.rig import Rig
+from benchmarks.suites import Options
+from tests.support.reading import read_episodes
+
+# Viewers that keep up, and viewers that ask for pictures and never read them.
+CASES = {
+    "Without `--web`": None,
+    "No viewer": (0, 0),
+    "1 viewer": (1, 0),
+    "5 stalled viewers": (0, 5),
+    "30 viewers": (30, 0),
+}
+
+
+@contextmanager
+def viewers(port: int, keen: int, stalled: int) -> Iterator[Counter[str]]:
+    """They ask as the page does. Yields how often each path was answered."""
+    done, answered = threading.Event(), Counter[str]()
+
+    def follow(path: str, pause_s: float) -> None:
+        with closing(HTTPConnection("127.0.0.1", port)) as connection:
+            while not done.wait(pause_s):
+                connection.request("GET", path)
+                answer = connection.getresponse()
+                answered[path] += bool(answer.read()) and answer.status == 200
+
+    with ExitStack() as held:
+        for _ in range(stalled):
+            connection = held.enter_context(socket.create_connection(("127.0.0.1", port)))
+            connection.sendall(b"GET /pictures HTTP/1.1\r\nHost: localhost\r\n\r\n" * 1000)
+        for asked in [("/state", 0.2), ("/pictures", 0)] * keen:
+            thread = threading.Thread(target=follow, args=asked)
+            thread.start()
+            held.callback(thread.join)
+        held.callback(done.set)
+        yield answered
+
+
+def cpu_seconds(pid: int) -> np.ndarray:
+    """Of the capture thread, and of the process's other threads."""
+    spent = {
+        int(task.name): int((task / "schedstat").read_text().split()[0]) for task in Path(f"/proc/{pid}/task").iterdir()
+    }
+    return np.array([spent.pop(pid), sum(spent.values())]) / 1e9
+
+
+def measure(rig: Rig, root: Path, audience: tuple[int, int] | None, seconds: float) -> list[object]:
+    flags = ["--web-port", 0] if audience else []
+    with recorder("record", root, "--profile", rig.profile, "--task", TASK, *flags) as program:
+        port = urlsplit(program.next("web")["link"]).port if audience else 0
+        program.next("ready")
+        keen, stalled = audience or (0, 0)
+        with viewers(port or 0, keen, stalled) as answered:
+            rig.press("c")
+            program.next("started")
+            before, answers = cpu_seconds(program.process.pid), answered["/pictures"]
+            time.sleep(seconds)
+            shares = (cpu_seconds(program.process.pid) - before) / seconds
+            rate = f"{(answered['/pictures'] - answers) / keen / seconds:.1f}" if keen else "-"
+            rig.press("c")
+            program.next("committed")
+    (episode,) = read_episodes(root)
+    steps = np.diff([rig.cameras.number_at(int(at)) for at in episode[f"capture.{CAMERAS[0]}.time_ns"]])
+    return [*(f"{share:.1%}" for share in shares), rate, at_most(int(np.sum(steps != 1)), 0, "{}")]
+
+
+def run(options: Options) -> Iterator[Table]:
+    seconds = 3 if options.quick else 12
+    table = Table(
+        f"Three 640x480 cameras, one take of {seconds} s. CPU is a share of one core, without the encoder. "
+        f"{footage.describe(options.video)}",
+        ["Live page", "Capture thread", "Other threads", "Updates a second", "Frames lost or repeated"],
+    )
+    with Rig(Clip.of(footage.load(options.video, 90)), options.scratch) as rig:
+        for number, (name, audience) in enumerate(CASES.items()):
+            table.add(name, *measure(rig, options.scratch / str(number), audience, seconds))
+    yield table

@@ -1,0 +1,198 @@
+"""`recorder record --web`: over plain HTTP, and in a browser."""
+
+import asyncio
+import json
+import signal
+import socket
+import time
+from contextlib import closing, contextmanager
+from http.cookiejar import CookieJar
+from urllib.error import HTTPError
+from urllib.parse import urlsplit
+from urllib.request import HTTPCookieProcessor, ProxyHandler, Request, build_opener
+
+import cv2
+import numpy as np
+import pytest
+import simplejpeg
+
+from recorder.meta.rig import Camera
+from recorder.review import live_panel
+from recorder.review.live_pictures import Previews
+from recorder.session.commands import Action, ChooseTask
+from recorder.session.events import Notice, Started, Status
+from recorder.streams.pictures import DepthMap, Jpeg, Raw
+from recorder.teleop.dashboard import render
+from tests.support.command import TASK, Recording, until
+from tests.support.pictures import has_true_colours, jpeg, number_on, numbered
+from tests.support.reading import read_episodes
+from tests.support.robot import assert_paired
+
+IDLE = Status("idle", "/data", TASK, 0, False, 0, (), 0, None, ())
+MARKUP = "<img src=x onerror=alert(1)> & <b>pour</b>"
+
+
+def test_previews_are_framed_small_in_true_colours_and_shared():
+    rgb, depths = numbered(77), np.repeat(np.array([[0, 250, 5000]], np.uint16), 32, 1).repeat(32, 0)
+    mosaic = jpeg(np.hstack([numbered(5), rgb]))
+    sent = {
+        "plain": (Jpeg(jpeg(rgb), False), {}),
+        "swapped": (Jpeg(jpeg(rgb, swapped=True), True), {}),
+        "bgr": (Raw(rgb[..., ::-1], True), {}),
+        "large": (Raw(numbered(77, (1920, 1080)), False), {}),
+        "turned": (Raw(np.rot90(rgb), False), {"rotate": 90}),
+        "right": (Jpeg(mosaic, False), {"crop": (96, 0, 96, 64)}),
+        "left": (Jpeg(mosaic, False), {"crop": (0, 0, 96, 64)}),
+        "depth": (DepthMap(cv2.imencode(".png", depths)[1].tobytes()), {"depth": True}),
+        "damaged": (Jpeg(jpeg(rgb)[:-200], False), {}),
+        "absent": (None, {}),
+    }
+    cameras = {name: Camera(source="cams", **spec) for name, (_, spec) in sent.items()}
+    previews = Previews(cameras, {name: picture for name, (picture, _) in sent.items() if picture})
+
+    async def two_viewers():
+        return await asyncio.gather(previews.next(), previews.next())
+
+    one, other = asyncio.run(two_viewers())
+    assert one is other and one[-2:] == [b"", b""]
+    shown = dict(zip(sent, map(simplejpeg.decode_jpeg, one[:-2]), strict=False))
+    nothing, near, far = shown.pop("depth")[16, 16::32].astype(int)
+    assert nothing.max() < 10 and near[0] > near[2] + 100 and far[2] > far[0] + 100
+    assert [number_on(picture) for picture in shown.values()] == [77] * 6 + [5]
+    assert all(map(has_true_colours, shown.values())) and shown["large"].shape == (360, 640, 3)
+
+
+def test_a_double_tap_acts_once_and_a_late_tap_not_at_all(monkeypatch):
+    now = [100.0]
+    monkeypatch.setattr(live_panel, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    start = Action.START_OR_SAVE
+    with closing(live_panel.Panel()) as panel:
+
+        def look(after_s):
+            now[0] += after_s
+            panel.status(IDLE)
+            return panel.view()["at"]
+
+        def tap(command, seen_at):
+            return panel.press(command, seen_at), panel.read(0)
+
+        assert not panel.can_ask and panel.view() is None
+        before = look(0)
+        assert tap(start, before) == (True, [start]) and panel.can_ask
+        now[0] += 0.1
+        panel.event(Started(take="a", task=TASK))
+        assert tap(start, look(0.2)) == (True, [])
+        after = look(1)
+        assert tap(start, before) == (False, [])  # from a second phone, which still showed Start
+        assert tap(ChooseTask(2), before) == (True, [ChooseTask(2)])
+        assert tap(start, after) == (True, [start])
+        for level in ("error", "info", "info", "info", "warning"):
+            panel.event(Notice(event=level, message=str(look(0.1))))
+        assert [notice["level"] for notice in panel.view()["notices"]] == ["error", "warning", "info"]
+        now[0] += 6
+        assert tap(Action.DISCARD, after) == (False, []) and not panel.can_ask and panel.view() is None
+
+
+def test_the_dashboard_shows_the_whole_link():
+    link = "http://robot-workstation.lab.example:8421/?token=" + "t" * 22
+    for width in (40, 80):
+        assert link in "".join(cell.text.strip() for row in render(IDLE, [], width, 24, link) for cell in row)
+
+
+class Viewer:
+    def __init__(self, link):
+        self._opener = build_opener(ProxyHandler({}), HTTPCookieProcessor(CookieJar()))
+        parts = urlsplit(link)
+        self.address, self.query = ("127.0.0.1", parts.port), parts.query
+
+    def ask(self, path, method="GET", **headers):
+        request = Request("http://{}:{}".format(*self.address) + path, method=method, headers=headers)
+        try:
+            with self._opener.open(request, timeout=60) as answer:
+                return answer.status, answer.read()
+        except HTTPError as refusal:
+            with refusal:
+                return refusal.code, b"{}"
+
+    def press(self, name, state, **headers):
+        """Once the page shows that state. Returns the HTTP status."""
+        view = until(lambda: (view := json.loads(self.ask("/state")[1])).get("state") == state and view)
+        return self.ask(f"/press/{name}?at={view['at']}", "POST", **headers)[0]
+
+    @contextmanager
+    def stalled(self):
+        """Asks for much, and reads nothing."""
+        cookie = f"recorder-{self.address[1]}={self.query.removeprefix('token=')}"
+        with socket.socket() as connection:
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1)
+            connection.connect(self.address)
+            connection.sendall(f"GET /pictures HTTP/1.1\r\nHost: localhost\r\nCookie: {cookie}\r\n\r\n".encode() * 100)
+            yield
+
+
+def test_a_take_beside_a_stalled_viewer_is_whole_and_the_token_is_not_logged(tmp_path, root, robot):
+    with Recording(root, robot.write_profile(tmp_path), "--web-host", "0.0.0.0", "--web-port", "0") as recording:
+        viewer = Viewer(recording.next("web")["link"])
+        recording.next("ready")
+        assert [viewer.ask(path)[0] for path in ("/state", "/pictures", f"/?{viewer.query}")] == [403, 403, 200]
+        assert viewer.press("start_or_save", "idle", Origin="http://elsewhere.example") == 403
+        assert [viewer.press(name, "idle") for name in ("dance", "task_0", "task_x")] == [400] * 3
+        with viewer.stalled():
+            assert viewer.press("start_or_save", "idle") == 204
+            assert has_true_colours(simplejpeg.decode_jpeg(viewer.ask("/pictures")[1]))
+            time.sleep(0.5)
+            assert viewer.press("finish", "recording") == 204
+            assert viewer.press("success", "asking") == 204
+            assert recording.wait() == 0
+    (episode,) = read_episodes(root)
+    assert_paired(episode)
+    (log,) = (path.read_text() for path in root.glob(".logs/*"))
+    assert "Kept take" in log and viewer.query.removeprefix("token=") not in log
+
+
+@pytest.mark.heavy
+def test_takes_are_recorded_from_a_phone(tmp_path, root, robot):
+    from tests.support.browser import PHONE, chromium, page_at
+
+    flags = "--task", MARKUP, "--web", "--web-port", "0"
+    with (
+        chromium() as browser,
+        Recording(root, robot.write_profile(tmp_path), *flags) as recording,
+        page_at(browser, recording.next("web")["link"], PHONE) as page,
+    ):
+
+        def sign(text):
+            page.locator("#headline", has_text=text).wait_for()
+
+        def button(name):
+            return page.get_by_role("button", name=name, exact=True)
+
+        def picture():
+            copy = "c => [c.width, Array.from(c.getContext('2d').getImageData(0, 0, c.width, c.height).data)]"
+            width, values = page.locator("figure:not(.down) canvas").evaluate(copy)
+            return np.reshape(values, (-1, width, 4))[..., :3]
+
+        sign("IDLE")
+        first = picture()
+        assert has_true_colours(first) and until(lambda: number_on(picture()) > number_on(first))
+        page.locator("#tasks button", has_text=MARKUP).tap()
+        page.locator("#task", has_text=MARKUP).wait_for()
+        button("Start").evaluate("button => { button.click(); button.click(); }")
+        sign("REC")
+        time.sleep(1)
+        button("Save").tap()
+        recording.next("committed", verdict="kept")
+        assert len(recording.all("started")) == 1
+
+        recording.process.send_signal(signal.SIGSTOP)
+        sign("NO CONNECTION")
+        assert button("Start").is_disabled()
+        recording.process.send_signal(signal.SIGCONT)
+        sign("IDLE")
+        button("Finish").tap()
+        time.sleep(0.4)
+        button("Finish the run").tap()
+        assert recording.wait() == 0
+    (episode,) = read_episodes(root)
+    assert recording.all("started")[0]["task"] == MARKUP
+    assert_paired(episode)
