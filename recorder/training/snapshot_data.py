@@ -15,7 +15,8 @@ from recorder.dataset.reader import Dataset, Episode
 from recorder.errors import DatasetError, InputError, suggest
 from recorder.meta.info import STATS
 
-VECTORS = ("observation.state", "observation.environment_state")  # what both policies read, beside pictures
+_STATE, _ENVIRONMENT = "observation.state", "observation.environment_state"
+VECTORS = (_STATE, _ENVIRONMENT)  # what both policies read, beside pictures
 _NUMBERING = ("index", "episode_index", "task_index")
 
 
@@ -45,13 +46,17 @@ class Request:
             likely = [key for key in numeric if key.startswith("action")] or numeric
             hint = f"Choose from: {', '.join(likely)}." if self.action == "action" else suggest(self.action, numeric)
             raise InputError(f"{root} has no column {self.action!r}. Name the one to learn with --action. {hint}")
+        if _STATE not in numeric:
+            raise DatasetError(f"{root} has no column {_STATE}, which {self.policy} reads. Record the robot's state.")
         colour = [key for key in dataset.cameras if not dataset.features[key].is_depth]
         chosen = {dataset.camera_key(name) for name in self.cameras} or set(colour)
         if depth := chosen - set(colour):
             raise InputError(f"{min(depth)} is depth, which {self.policy} does not take. Name a colour camera.")
         self.cameras = [key for key in colour if key in chosen]
-        if not self.cameras and VECTORS[1] not in numeric:
-            raise DatasetError(f"{root} has no colour camera and no {VECTORS[1]}. Record one, as {self.policy} needs.")
+        if not self.cameras and _ENVIRONMENT not in numeric:
+            raise DatasetError(
+                f"{root} has no colour camera and no {_ENVIRONMENT}. Record one, as {self.policy} needs."
+            )
         if self.policy == "diffusion" and len({dataset.features[key].size for key in self.cameras}) > 1:
             sizes = ", ".join("{} is {}x{}".format(key, *dataset.features[key].size) for key in self.cameras)
             raise InputError(f"Diffusion needs cameras of one size, but {sizes}. Choose some with --camera.")

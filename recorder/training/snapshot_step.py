@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -42,6 +43,7 @@ def run(request: Request, config: Any, rows: list[tuple[int, int]], cache: Path)
     torch.set_num_threads(1)  # the order of a sum, and so its last digits, depend on the number
     datasets.config.HF_DATASETS_CACHE = cache
     datasets.disable_progress_bars()
+    logging.getLogger("lerobot.datasets.utils").setLevel(logging.ERROR)  # it warns of GR00T's fields in info.json
     renames = {} if request.action == ACTION else {request.action: ACTION, ACTION: "unused_action"}
     with _lerobot("read the dataset"):
         meta = LeRobotDatasetMetadata(_REPO, request.dataset.root)
