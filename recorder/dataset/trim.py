@@ -53,7 +53,8 @@ def _keyframe_times(path: Path) -> Array:
     with open_video(path) as video, reading(path):
         stream = video.streams.video[0]
         ticks = [packet.pts for packet in video.demux(stream) if packet.is_keyframe and packet.pts is not None]
-        return (np.array(ticks, float) - (stream.start_time or 0)) * float(stream.time_base or 0)
+        first, tick_s = stream.start_time or 0, float(stream.time_base or 0)
+    return np.array([(tick - first) * tick_s for tick in ticks])
 
 
 def _carry_outcomes(part: Part) -> None:
