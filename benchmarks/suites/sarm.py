@@ -1,4 +1,4 @@
-"""`recorder annotate --reward-model-path` beside LeRobot 0.7.1's scorer, on one checkpoint and one episode."""
+"""`recorder annotate --reward-model-path` beside LeRobot 0.7.1's scorer, on the same checkpoint and data."""
 
 import json
 import os
@@ -21,6 +21,7 @@ from recorder import DatasetWriter
 from tests.support.components import PROJECT, python_of
 
 SIGNAL = "sarm.sparse_progress"
+EPISODES = 3
 
 
 class Cost(NamedTuple):
@@ -44,13 +45,14 @@ def measure(home: Path, *command: object) -> Cost:
     return Cost(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20, printed)
 
 
-def episode(root: Path, pictures: list[footage.Picture], rows: int) -> Path:
+def recorded(root: Path, pictures: list[footage.Picture], episodes: int, rows: int) -> Path:
     features, random = {key: FEATURES[key] for key in (VIDEOS[0], *VECTORS)}, np.random.default_rng(0)
     with DatasetWriter.create(root, FPS, features, TASK) as writer:
-        for row in range(rows):
+        for row in range(episodes * rows):
             joints = dict.fromkeys(VECTORS, random.standard_normal(JOINTS))
             writer.add_frame({VIDEOS[0]: pictures[row % len(pictures)]} | joints)
-        writer.save_episode()
+            if (row + 1) % rows == 0:
+                writer.save_episode()
     return root
 
 
@@ -62,12 +64,12 @@ def run(options: Options) -> Iterator[Table]:
     def annotate(root: Path) -> Cost:
         return measure(home, python.with_name("recorder"), "annotate", root, "--reward-model-path", model)
 
-    root = episode(options.scratch / "episode", pictures, rows)
+    root = recorded(options.scratch / "episodes", pictures, EPISODES, rows)
     theirs, ours = measure(home, *peer, "score", root, model, "theirs"), annotate(root)
-    longer = annotate(episode(options.scratch / "longer", pictures, 3 * rows))
+    longer = annotate(recorded(options.scratch / "longer", pictures, 1, EPISODES * rows))
     values = [pq.read_table(root / f"scores/{name}.parquet")[SIGNAL].to_numpy() for name in ("sarm", "theirs")]
     table = Table(
-        "One episode of 640x480 at stride 1, on one thread, with a tiny random SARM and CLIP. Whole commands, imports "
+        "Pictures of 640x480 at stride 1, on one thread, with a tiny random SARM and CLIP. Whole commands, imports "
         f"included, once each; memory is the peak resident size. {footage.describe(options.video)}",
         ["Scorer", "Frames", "Time", "CPU", "Memory", "Less CPU (5x)", "Memory share (1/3)", "Difference (1e-5)"],
     )
@@ -76,7 +78,8 @@ def run(options: Options) -> Iterator[Table]:
         at_most(ours.gibibytes / theirs.gibibytes, 1 / 3, "{:.2f}"),
         at_most(float(np.abs(np.subtract(*values)).max()), 1e-5, "{:.1e}"),
     )
-    for name, frames, cost in (("LeRobot", rows, theirs), ("Ours", rows, ours), ("Ours", 3 * rows, longer)):
+    several, one = f"{EPISODES} x {rows}", f"1 x {EPISODES * rows}"
+    for name, frames, cost in (("LeRobot", several, theirs), ("Ours", several, ours), ("Ours", one, longer)):
         cells = ratios if cost is ours else [""] * len(ratios)
         table.add(name, frames, f"{cost.seconds:.1f} s", f"{cost.cpu_s:.1f} s", f"{cost.gibibytes:.2f} GiB", *cells)
     yield table
