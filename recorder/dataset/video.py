@@ -26,10 +26,10 @@ def reading(path: Path) -> Iterator[None]:
         raise DatasetError(f"{path} is missing or damaged ({why}). `recorder check` tells what to do.") from None
 
 
-def open_video(path: Path) -> av.container.InputContainer:
+def open_video(path: Path, **options: str) -> av.container.InputContainer:
     """As an mp4 whatever it holds: left to guess, FFmpeg would follow a playlist to other files."""
     with reading(path):
-        container = av.open(str(path), format="mp4")
+        container = av.open(str(path), format="mp4", options=options)
         container.streams.video[0].codec_context.thread_count = 1
     return container
 
@@ -37,10 +37,10 @@ def open_video(path: Path) -> av.container.InputContainer:
 class VideoFile:
     """Frames by their time. Asking for them in order costs no seeks. For one thread at a time."""
 
-    def __init__(self, path: Path, fps: float) -> None:
+    def __init__(self, path: Path, fps: float, **options: str) -> None:
         self.path = path
         self._fps = fps
-        self._container = open_video(path)
+        self._container = open_video(path, **options)
         self._stream = self._container.streams.video[0]
         self._tick_s = float(self._stream.time_base or 0)
         self._first = self._stream.start_time or 0
