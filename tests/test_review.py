@@ -1,5 +1,6 @@
 """The server of `recorder review`. What the page does with it is in test_review_page.py."""
 
+import os
 import socket
 from contextlib import closing, contextmanager
 
@@ -50,6 +51,7 @@ def test_only_its_own_page_is_answered(root, monkeypatch):
         assert fetch(link, "/", Sec_Fetch_Site="cross-site", Sec_Fetch_Dest="iframe").status == 403
         part, stored = fetch(link, video, Range="bytes=4-99"), next(root.rglob("*.mp4"))
         assert (part.status, part.body) == (206, stored.read_bytes()[4:100])
+        assert fetch(link, video, Range="bytes=9-").body == stored.read_bytes()[9:]
         assert fetch(link, "/static/../app.py").status == fetch(link, f"{video}&stamp=old").status == 404
         assert fingerprint(root) == before
         stored.symlink_to(stored.rename(root.parent / "outside.mp4"))
@@ -123,6 +125,8 @@ def test_the_worst_come_first_from_any_page(root, monkeypatch):
         assert (chart["low"], chart["high"]) == (-16, 20)
         assert [line["levels"][-1] for line in chart["lines"]] == [1000, 1000, -1, -1]
         assert fetch(link, "/api/overview").json["tasks"] == [["stack the blocks", 4]]
+        monkeypatch.setattr(os, "access", lambda _, mode: mode != os.W_OK)  # root may write whatever the mode bits say
+        assert "may not write" in fetch(link, "/api/edit", {"kind": "queue", "add": {names[0]: "x"}}).json["error"]
     assert fingerprint(root) == before
 
 

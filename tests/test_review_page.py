@@ -49,6 +49,12 @@ def wait_for_pictures(page, *numbers):
     until(lambda: shown() == list(numbers), lambda: f"{numbers} in place of {shown()}")
 
 
+def number_on_screen(page):
+    screen = cv2.imdecode(np.frombuffer(page.locator("figure").screenshot(), np.uint8), cv2.IMREAD_COLOR)
+    margin = (screen.shape[1] - screen.shape[0] * 3 // 2) // 2
+    return number_on(screen[:, margin:-margin])
+
+
 def press(page, *keys):
     for key in keys:
         page.keyboard.press(key)
@@ -71,11 +77,9 @@ def test_stepping_and_playing_in_a_shared_file(browser, root, encoder):
         for number in range(11, 25):
             wait_for_pictures(page, number)
             press(page, "ArrowRight")
-        press(page, "ArrowLeft", "ArrowLeft")
-        wait_for_pictures(page, 22)
-        screen = cv2.imdecode(np.frombuffer(page.locator("figure").screenshot(), np.uint8), cv2.IMREAD_COLOR)
-        margin = (screen.shape[1] - screen.shape[0] * 3 // 2) // 2
-        assert number_on(screen[:, margin:-margin]) == 22
+        for number in (22, 20, 18, 16):
+            press(page, "ArrowLeft", "ArrowLeft")
+            until(lambda number=number: number_on_screen(page) == number, f"{number} on the screen")
         press(page, "Home", "Space")
         expect(page.locator("#position")).to_have_text("frame 13")
         expect(page.locator("#play")).to_have_text("Play")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
+import av
 import numpy as np
 from playwright.sync_api import Browser
 
@@ -12,8 +13,9 @@ from benchmarks import footage
 from benchmarks.peers.features import FEATURES, FPS, JOINTS, TASK, VECTORS, VIDEOS
 from benchmarks.report import Table, at_least, at_most
 from benchmarks.suites import Options
-from benchmarks.suites.edit import repeated
+from benchmarks.suites.edit import one_take, repeated
 from recorder import Dataset, DatasetWriter
+from recorder.meta.info import INFO, read_info
 from tests.support.browser import chromium, page_at
 from tests.support.review import reviewing
 
@@ -26,7 +28,7 @@ FEWEST_PICTURES = 15  # a second
 WAIT_FOR_SCREEN = """async () => {
   const all = (selector) => [...document.querySelectorAll(selector)];
   const inView = (node) => node.getBoundingClientRect().top < innerHeight;
-  const isDrawn = () => all("canvas").length && all("video").every((video) => video.readyState > 1)
+  const isDrawn = () => all(".track canvas").length && all("video").every((video) => video.readyState > 1)
     && all(".row img").length && all(".row img").filter(inView).every((image) => image.naturalWidth);
   while (!isDrawn()) await new Promise(requestAnimationFrame);
 }"""
@@ -46,16 +48,30 @@ DRAG = """async (seconds) => {
 }"""
 
 
-def take(root: Path, pictures: list[footage.Picture], rows: int, cameras: int) -> Dataset:
-    features = {key: FEATURES[key] for key in VECTORS}
-    features |= {key: FEATURES[key] | {"shape": pictures[0].shape} for key in VIDEOS[:cameras]}
-    joints = np.random.default_rng(0).standard_normal((rows, JOINTS)).cumsum(0)
-    with DatasetWriter.create(root, FPS, features, TASK) as writer:
-        for row in range(rows):
-            shown = dict.fromkeys(VIDEOS[:cameras], pictures[row % len(pictures)])
-            writer.add_frame(shown | dict.fromkeys(VECTORS, joints[row]))
+def long_take(short: Dataset, root: Path, repeats: int) -> Dataset:
+    """Its videos are the short take's, looped without encoding, which would take minutes."""
+    joints = np.random.default_rng(0).standard_normal((repeats * len(short[0]), JOINTS)).cumsum(0)
+    with DatasetWriter.create(root, FPS, {key: FEATURES[key] for key in VECTORS}, TASK, format="v2.1") as writer:
+        for values in joints:
+            writer.add_frame(dict.fromkeys(VECTORS, values))
         writer.save_episode()
-    return Dataset(root)
+    info = read_info(root)
+    info.features |= short.info.videos
+    (root / INFO).write_text(info.model_dump_json())
+    looped = root / "looped.mp4"
+    with av.open(short.root / short[0].entry.videos[VIDEOS[0]].path) as source, av.open(looped, "w") as video:
+        stream = video.add_stream_from_template(source.streams.video[0], opaque=True)
+        for repeat in range(repeats):
+            source.seek(0)
+            for packet in (packet for packet in source.demux() if packet.size):
+                later = round(repeat * short[0].seconds / packet.time_base)
+                packet.pts, packet.dts, packet.stream = packet.pts + later, packet.dts + later, stream
+                video.mux(packet)
+    long = Dataset(root)
+    for clip in long[0].entry.videos.values():
+        (root / clip.path).parent.mkdir(parents=True)
+        (root / clip.path).hardlink_to(looped)
+    return long
 
 
 def first_screen(browser: Browser, root: Path) -> tuple[float, float]:
@@ -91,9 +107,8 @@ def scrubbing(browser: Browser, long: Dataset) -> Table:
         page.hover("#scrubber")
         page.mouse.down()
         times, pictures = page.evaluate(DRAG, DRAG_S)
-    width, height = long.features[VIDEOS[0]].size
     table = Table(
-        f"Dragging across a whole episode in {DRAG_S} s, with one camera of {width}x{height} and {2 * JOINTS} lines.",
+        f"Dragging across a whole episode in {DRAG_S} s, with {len(VIDEOS)} cameras of 640x480 and {2 * JOINTS} lines.",
         ["Episode", f"Redraw, 95th percentile (≤ {SLOWEST_REDRAW_MS} ms)", f"Pictures a second (≥ {FEWEST_PICTURES})"],
     )
     redraw = at_most(float(np.percentile(np.diff(times), 95)), SLOWEST_REDRAW_MS, "{:.0f} ms")
@@ -102,13 +117,11 @@ def scrubbing(browser: Browser, long: Dataset) -> Table:
 
 
 def run(options: Options) -> Iterator[Table]:
-    pictures, scratch = footage.load(options.video, 60), options.scratch
-    short = take(scratch / "take", pictures, len(pictures), len(VIDEOS))
+    scratch = options.scratch
+    short = one_take(scratch / "take", footage.load(options.video, FPS), FPS)
     counts = (20, 200 if options.quick else 2000)
     roots = {count: repeated(short, scratch / str(count), count, "v3.0") for count in counts}
-    shrink = 1 if options.long else 4  # or writing the video would take minutes
-    small = [np.ascontiguousarray(picture[::shrink, ::shrink]) for picture in pictures]
-    long = take(scratch / "long", small, (1 if options.quick else 15) * 60 * FPS, 1)
+    long = long_take(short, scratch / "long", 60 if options.quick else 15 * 60)
     with chromium() as browser:
         yield first_screens(browser, roots)
         yield scrubbing(browser, long)

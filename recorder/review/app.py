@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -10,9 +11,11 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from recorder.dataset.episode import Episode
 from recorder.errors import BusyError, InputError, RecorderError
@@ -25,6 +28,7 @@ from recorder.review.server import STATIC, static_files
 
 _LARGEST_EDIT = 1_000_000  # bytes
 _THUMBNAILS = 2000
+_STATUS: dict[type[Exception], int] = {GoneError: 404, BusyError: 409}
 _ROW = TypeAdapter(int)
 _EDIT: TypeAdapter[edits.Edit] = TypeAdapter(edits.Edit)
 
@@ -130,7 +134,22 @@ class Review:
         path = pictures.video_file(_named(request, snapshot), request.query_params.get("camera", ""))
         if request.query_params.get("stamp") not in (None, stamp_of(path)):
             raise GoneError("That video has been replaced.")
-        return FileResponse(path, media_type="video/mp4")
+        return _Video(path, media_type="video/mp4", headers={"Cache-Control": "no-store"})
+
+
+class _Video(FileResponse):
+    """Answers a range with no end by one chunk, and the browser asks again for more.
+
+    Otherwise each seek would send megabytes before it is cut off, and six cameras would hold all of its connections.
+    """
+
+    chunk_size = 512 * 1024
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = MutableHeaders(scope=scope)
+        if endless := re.fullmatch(r"bytes=(\d{1,18})-", headers.get("range", "")):
+            headers["range"] += str(int(endless[1]) + self.chunk_size - 1)
+        await super().__call__(scope, receive, send)
 
 
 def _named(request: Request, snapshot: Snapshot) -> Episode:
@@ -146,4 +165,4 @@ def _refusal(_: Request, error: Exception) -> Response:
     if isinstance(error, ValidationError):
         first = error.errors()[0]
         message = f"{'.'.join(map(str, first['loc'])) or 'The request'}: {first['msg']}."
-    return _json({"error": message}, {GoneError: 404, BusyError: 409}.get(type(error), 400))
+    return _json({"error": message}, _STATUS.get(type(error), 400))

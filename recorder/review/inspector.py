@@ -74,7 +74,8 @@ class Inspector:
 
     def _measure_some(self, snapshot: Snapshot) -> None:
         """Batches grow, since all that are measured are judged again after each."""
-        deadline, found = time.monotonic() + max(_BATCH_S, len(self._measures) / 500), {}
+        deadline = time.monotonic() + max(_BATCH_S, len(self._measures) / 500)
+        found: dict[tuple[str, int], Measures | None] = {}
         due = [episode for name, episode in snapshot.episodes.items() if (name, len(episode)) not in self._measures]
         for episode in sorted(due, key=lambda each: (each.record.measures is None, each.id not in self.on_screen)):
             if not self._wait_for_quiet() or (found and time.monotonic() > deadline):

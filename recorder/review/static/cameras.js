@@ -3,17 +3,23 @@ import { clamp, el } from "./dom.js";
 import { episodePath } from "./store.js";
 
 const JUMP_S = 0.3; // a camera further out of step than this is moved, and a nearer one is hurried or slowed
+const SETTLE_MS = 60;
 
 /** The stored mp4, in which the episode may be one of many. */
 export class Video {
   constructor(episode, camera, onFailure) {
     const query = new URLSearchParams({ camera: camera.key, stamp: camera.video.stamp });
     const src = `${episodePath(episode.id)}/video?${query}`;
-    this.node = el("video", { src, muted: true, playsInline: true, preload: "auto", onerror: onFailure });
+    this.node = el("video", { src, muted: true, playsInline: true, preload: "metadata", onerror: onFailure });
     this.start = camera.video.start;
     this.fps = episode.fps;
     this.wanted = null;
-    this.node.onseeked = () => this.#seek();
+    this.cover = el("canvas");
+    this.node.onseeked = () => {
+      this.#uncover();
+      this.settling = setTimeout(() => this.#cover(), SETTLE_MS);
+      this.#seek();
+    };
     this.node.onloadedmetadata = () => (this.node.videoWidth ? this.#seek() : onFailure());
   }
 
@@ -29,6 +35,7 @@ export class Video {
   }
 
   follow(position, speed) {
+    this.#uncover();
     const lateS = (position - this.position) / this.fps;
     const rate = Math.abs(lateS) * this.fps < 0.5 ? speed : speed * (1 + clamp(3 * lateS, -0.5, 0.5));
     if (Math.abs(lateS) > JUMP_S * Math.max(1, speed)) {
@@ -40,9 +47,23 @@ export class Video {
   }
 
   close() {
+    this.#uncover();
     this.node.onerror = null;
     this.node.removeAttribute("src");
     this.node.load();
+  }
+
+  /** After quick seeks, Chromium may leave the last frame but one on the screen. A copy gets the right one. */
+  #cover() {
+    if (!this.node.paused || this.node.seeking) return;
+    [this.cover.width, this.cover.height] = [this.node.videoWidth, this.node.videoHeight];
+    this.cover.getContext("2d").drawImage(this.node, 0, 0);
+    this.node.after(this.cover);
+  }
+
+  #uncover() {
+    clearTimeout(this.settling);
+    this.cover.remove();
   }
 
   /** One at a time: a new seek would cancel the last, and a quick drag would show nothing. */

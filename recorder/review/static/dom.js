@@ -21,7 +21,7 @@ export function fill(input, value) {
   if (input !== document.activeElement) input.value = value;
 }
 
-export const count = (number) => number.toLocaleString("en");
+export const count = new Intl.NumberFormat("en").format;
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const percent = (part, whole) => `${(100 * part) / (whole || 1)}%`;
 export const clamp = (value, low, high) => Math.max(low, Math.min(high, value));

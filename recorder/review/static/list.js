@@ -22,7 +22,7 @@ export function chipsOf(row) {
 }
 
 function rowOf(row, thumbnail) {
-  const about = [`#${numberOf(row)}`, clock(row.seconds), row.operator, row.note && "has a note"];
+  const about = [row.aside ? numberOf(row) : `#${row.number}`, clock(row.seconds), row.operator, row.note && "has a note"];
   return el(
     row.reason === null ? "a.row" : "a.row.discarded",
     { href: linkTo(row.id) },
@@ -99,7 +99,7 @@ export async function step(by) {
 
 function turnTo(number) {
   place = 0;
-  load(number).then(() => $("rows").scrollTo(0, 0), complain);
+  load(number).then(() => [window, $("rows")].forEach((each) => each.scrollTo(0, 0)), complain);
 }
 
 $("filters").oninput = () => turnTo(0);

@@ -43,7 +43,8 @@ function chart({ name, low, high, lines }, frames) {
   const canvas = el("canvas");
   charts.set(canvas, { lines, frames });
   resized.observe(canvas);
-  const node = lane("chart", name.replaceAll("_", " "), `${short(low)} to ${short(high)}`, canvas);
+  const range = low === high ? short(low) : `${short(low)} to ${short(high)}`;
+  const node = lane("chart", name.replaceAll("_", " "), range, canvas);
   node.firstChild.title = [name, ...new Set(lines.map((line) => line.name))].join("\n");
   return node;
 }
@@ -89,7 +90,7 @@ export function drawSubtasks({ subtasks, frames }) {
 }
 
 export function moveCursor(frame, frames) {
-  $("cursor").style.transform = `translateX(${percent(frame + 0.5, frames)})`;
+  $("cursor").style.transform = `translateX(${(100 * (frame + 0.5)) / frames}cqw)`;
 }
 
 /** A drag scrubs. One that starts on a boundary moves that too. */
