@@ -1,0 +1,135 @@
+"""The torch layer: tensors, batches and DataLoaders."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from recorder.errors import InputError
+from recorder.training.config import Given
+from recorder.training.mixture import Mixture
+from recorder.training.normaliser import Normaliser
+from recorder.training.samples import Draw, Sample, Samples, batch_edges
+
+import_module("recorder.apps.extras").require_extra("training", "torch")
+
+import torch  # noqa: E402
+from torch.utils.data import DataLoader, DistributedSampler, default_collate  # noqa: E402
+
+Collator = Callable[[list[Sample]], Any]
+_LOADER_OPTIONS = {
+    "multiprocessing_context",
+    "num_workers",
+    "persistent_workers",
+    "pin_memory",
+    "prefetch_factor",
+    "timeout",
+    "worker_init_fn",
+}
+
+
+class Tensors:
+    """A torch dataset of samples. A list of keys gives a list of samples."""
+
+    def __init__(self, samples: Samples) -> None:
+        self.samples, config = samples, samples.mixture.config
+        self._dtypes = {"images": config.image_dtype, "state": config.dtype, "action": config.dtype}
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, key: int | Draw | list[Draw]) -> Any:
+        if isinstance(key, list):
+            return [self[each] for each in key]
+        return {name: _tensor(value, self._dtypes.get(name)) for name, value in self.samples[key].items()}
+
+
+def _tensor(value: Any, dtype: str | None) -> Any:
+    if isinstance(value, list):
+        return [_tensor(each, dtype) for each in value]
+    return (
+        value if isinstance(value, str) else torch.as_tensor(np.asarray(value), dtype=dtype and getattr(torch, dtype))
+    )
+
+
+def collate(samples: Sequence[Sample]) -> Sample:
+    """Stacks tensors. Text, and pictures that keep their aspect, become lists with an item for each sample."""
+    columns = {key: [sample[key] for sample in samples] for key in samples[0]}
+    return {key: default_collate(each) if torch.is_tensor(each[0]) else each for key, each in columns.items()}
+
+
+class EvenSampler(DistributedSampler):  # type: ignore[misc]
+    """Yields whole batches. Unlike its base it repeats no sample, and goes on to the next epoch unless one is set."""
+
+    epoch: int
+
+    def __init__(self, tensors: Tensors, batch_size: int, rank: int, world_size: int) -> None:
+        self._samples, self._share = tensors.samples, (batch_size, rank, world_size)
+        self._count = len(batch_edges(len(self._samples.order(0)), *self._share, self._samples.training)) - 1
+        super().__init__(tensors, world_size, rank, self._samples.training, self._samples.mixture.config.seed)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[list[Draw]]:
+        epoch = self.epoch
+        yield from self._samples.batches(epoch, *self._share)
+        self.epoch = epoch + 1
+
+
+@dataclass(frozen=True)
+class Loaders:
+    train: DataLoader
+    validation: DataLoader
+    mixture: Mixture
+
+    @property
+    def normaliser(self) -> Normaliser:
+        return self.mixture.normaliser
+
+    def set_epoch(self, epoch: int) -> None:
+        self.train.sampler.set_epoch(epoch)
+
+    def episode(self, number_or_id: int | str, dataset: str | None = None, batch_size: int = 1) -> DataLoader:
+        """All of its frames in order, whichever rank asks."""
+        return _loader(self.mixture.episode(number_or_id, dataset), batch_size, 0, 1, collate_fn=self.train.collate_fn)
+
+
+def make_loaders(
+    config: Given | Mixture,
+    batch_size: int = 32,
+    *,
+    collator: Collator = collate,
+    normaliser: Normaliser | str | os.PathLike[str] | None = None,
+    rank: int | None = None,
+    world_size: int | None = None,
+    **options: Any,
+) -> Loaders:
+    """`options` are fields of the config, and arguments of `DataLoader` such as `num_workers`.
+
+    The rank and world size default to those of the process group, or else to what `torchrun` sets.
+    """
+    passed_on = {name: options.pop(name) for name in _LOADER_OPTIONS & options.keys()}
+    if isinstance(config, Mixture) and (options or normaliser):
+        raise InputError(f"A Mixture has its settings already. Give {next(iter(options), 'normaliser')} to it.")
+    mixture = config if isinstance(config, Mixture) else Mixture(config, normaliser, **options)
+    group = torch.distributed if torch.distributed.is_available() and torch.distributed.is_initialized() else None
+    if rank is None:
+        rank = group.get_rank() if group else int(os.environ.get("RANK", 0))
+    if world_size is None:
+        world_size = group.get_world_size() if group else int(os.environ.get("WORLD_SIZE", 1))
+    train, validation = (
+        _loader(samples, batch_size, rank, world_size, collate_fn=collator, **passed_on)
+        for samples in (mixture.train, mixture.validation)
+    )
+    return Loaders(train, validation, mixture)
+
+
+def _loader(samples: Samples, batch_size: int, rank: int, world_size: int, **options: Any) -> DataLoader:
+    tensors = Tensors(samples)
+    return DataLoader(tensors, batch_size=None, sampler=EvenSampler(tensors, batch_size, rank, world_size), **options)

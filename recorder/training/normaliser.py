@@ -1,0 +1,108 @@
+"""Scales states and actions for a model, and its actions back for a robot."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from recorder.errors import InputError, suggest
+from recorder.meta.arrays import Array, as_array
+from recorder.meta.stats import Moments, column_stats
+from recorder.training.config import Scaling
+
+Section = Literal["state", "action"]
+QUANTILE_ROWS = 50_000
+
+
+class Scale(BaseModel):
+    """A value is `centre + spread * scaled`. A constant dimension has no spread."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    centre: list[float]
+    spread: list[float]
+
+    @model_validator(mode="after")
+    def _check(self) -> Scale:
+        if len(self.centre) != len(self.spread) or min(self.spread, default=0) < 0:
+            raise ValueError("centre and spread do not fit")
+        return self
+
+    @classmethod
+    def fit(cls, episodes: Iterable[Array], rows: int, width: int, method: Scaling) -> Scale:
+        """Quantiles come from a seeded sample of the rows, since every rank must find the same ones."""
+        if method == "none" or not width:
+            return cls(centre=[0] * width, spread=[1] * width)
+        moments, sample, random = Moments.of(np.empty((0, width))), [], np.random.default_rng(0)
+        for values in episodes:
+            moments = moments.merged(Moments.of(values.astype(np.float64)))
+            if method == "bounds_q99":
+                sample.append(values[random.random(len(values)) < QUANTILE_ROWS / rows])
+        low, high, mean, deviation = np.nan_to_num(moments.summary(), posinf=0, neginf=0)
+        if sample:
+            stats = column_stats(np.concatenate(sample))
+            # A gripper that closes in under 1% of the rows is not constant.
+            low, high = np.where(np.less(stats["q01"], stats["q99"]), [stats["q01"], stats["q99"]], [low, high])
+        if method == "normal":
+            return cls(centre=np.where(low < high, mean, low).tolist(), spread=(deviation * (low < high)).tolist())
+        return cls(centre=((low + high) / 2).tolist(), spread=((high - low) / 2).tolist())
+
+
+class Normaliser(BaseModel):
+    """An embodiment is given by its name or its `embodiment_id`, and may be left out if there is only one."""
+
+    method: Scaling
+    embodiments: dict[str, dict[Section, Scale]]  # in the order of their ids
+
+    def normalise(self, section: Section, values: Any, embodiment: str | int | None = None) -> Array:
+        """The last axis is the robot's vector. NaN and infinity become 0."""
+        centre, spread = self._scale(section, embodiment)
+        raw = as_array(values, section)
+        if raw.shape[-1:] != centre.shape:
+            raise InputError(f"The {section} has shape {raw.shape}, and this robot's has {len(centre)} values.")
+        scaled: Array = np.divide(raw - centre, spread, out=np.zeros(raw.shape), where=np.isfinite(raw) & (spread > 0))
+        return scaled.clip(-1, 1) if self.method.startswith("bounds") else scaled
+
+    def invert(self, section: Section, values: Any, embodiment: str | int | None = None) -> Array:
+        """In the robot's units, without the padding."""
+        centre, spread = self._scale(section, embodiment)
+        scaled = as_array(values, section)
+        if not scaled.ndim or scaled.shape[-1] < len(centre):
+            raise InputError(f"The {section} has shape {scaled.shape}, and this robot's has {len(centre)} values.")
+        raw: Array = centre + spread * scaled[..., : len(centre)]
+        return raw
+
+    def embodiment_id(self, name: str) -> int:
+        if name not in self.embodiments:
+            raise InputError(f"The normaliser has no embodiment {name!r}. {suggest(name, self.embodiments)}")
+        return list(self.embodiments).index(name)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As JSON. Several ranks may save to one path."""
+        target = Path(path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        staged = target.with_name(f".{target.name}.{os.getpid()}")
+        staged.write_text(self.model_dump_json(indent=1), encoding="utf-8")
+        staged.replace(target)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Normaliser:
+        try:
+            return cls.model_validate_json(Path(path).read_bytes())
+        except (OSError, ValidationError) as error:
+            why = getattr(error, "strerror", "it holds something else")
+            raise InputError(f"{path} is no normaliser ({why}). Give a file that `Normaliser.save` wrote.") from None
+
+    def _scale(self, section: Section, embodiment: str | int | None) -> tuple[Array, Array]:
+        names = list(self.embodiments)
+        if embodiment is None and len(names) > 1:
+            raise InputError(f"Say which embodiment this is. Choose from: {', '.join(names)}.")
+        number = self.embodiment_id(embodiment) if isinstance(embodiment, str) else int(embodiment or 0)
+        if not 0 <= number < len(names) or (scale := self.embodiments[names[number]].get(section)) is None:
+            raise InputError(f"The normaliser has no {section} for embodiment {number}. It has {', '.join(names)}.")
+        return np.array(scale.centre), np.array(scale.spread)

@@ -1,0 +1,45 @@
+"""Rows of numbers, at random access and outside the process's memory."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import weakref
+from typing import Any
+
+import numpy as np
+
+from recorder.errors import RecorderError
+from recorder.meta.arrays import Array
+
+
+class RowStore:
+    """In a temporary file that has no name: forked workers share it, and it ends with them."""
+
+    def __init__(self, dtype: str, content: bytes = b"") -> None:
+        self.dtype = np.dtype(dtype)
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._values = 0
+        self.add(np.frombuffer(content, dtype))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._file.seek(0)
+        return RowStore, (self.dtype.name, self._file.read())
+
+    def add(self, rows: Array) -> int:
+        """Returns their place."""
+        try:
+            with np.errstate(over="ignore"):
+                self._file.write(rows.astype(self.dtype).tobytes())
+            self._file.flush()
+        except OSError as error:
+            why = f"{tempfile.gettempdir()} cannot hold the states and actions ({error.strerror})"
+            raise RecorderError(f"{why}. Set TMPDIR to a larger folder.") from None
+        self._values += rows.size
+        return self._values - rows.size
+
+    def read(self, place: int, rows: int, width: int) -> Array:
+        size = self.dtype.itemsize
+        content = os.pread(self._file.fileno(), rows * width * size, place * size)
+        return np.frombuffer(content, self.dtype).reshape(rows, width)

@@ -1,0 +1,99 @@
+"""One dataset of a mixture: its kept episodes, their numbers and their pictures."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from recorder.dataset.folder import stamp
+from recorder.dataset.reader import Dataset, Episode
+from recorder.errors import DatasetError
+from recorder.meta.arrays import Array
+from recorder.meta.info import INFO
+from recorder.training.config import Config, DatasetConfig
+from recorder.training.normaliser import Section
+from recorder.training.pictures import planes_of
+from recorder.training.rabc import rabc_weights
+from recorder.training.rows import RowStore
+from recorder.training.split import is_held_out
+from recorder.training.vectors import Vector
+from recorder.training.videos import Videos
+from recorder.training.views import View
+from recorder.writers.workspace import Workspace
+
+SECTIONS: tuple[Section, ...] = ("state", "action")
+
+
+class Rows(NamedTuple):
+    state: Array
+    action: Array
+    task: Array
+    weight: Array
+
+
+class Take(NamedTuple):
+    source: Source
+    episode: Episode
+    place: int  # in the store
+    held_out: bool
+
+    def rows(self, first: int = 0, most: int | None = None) -> Rows:
+        state, action = (self.source.vectors[section].width for section in SECTIONS)
+        width, left = state + action + 2, len(self.episode) - first
+        table = self.source.store.read(self.place + first * width, min(most or left, left), width)
+        return Rows(table[:, :state], table[:, state:-2], table[:, -2], table[:, -1])
+
+
+class Source:
+    def __init__(self, embodiment: str, name: str, config: DatasetConfig, store: RowStore) -> None:
+        self.embodiment, self.name, self.config, self.store = embodiment, name, config, store
+        self._stamp = stamp(config.path / INFO)
+        self.dataset = Dataset(config.path)
+        self._plan = Workspace(self.dataset.root).plan
+        if not any(map(len, self.dataset.kept)):
+            raise DatasetError(f"{self.dataset.root} has no kept episodes. Record some, or leave it out.")
+        self.vectors = {section: Vector(self.dataset, section, config) for section in SECTIONS}
+        self.views: dict[int, View] = {}
+        self.is_scored = False
+
+    def read_takes(self, config: Config) -> list[Take]:
+        """The first episode always trains, unless it is named for validation."""
+        dataset, named, takes = self.dataset, self.config.validation_episodes, list[Take]()
+        weights = rabc_weights(dataset, config.rabc, config.action_horizon) if config.rabc else {}
+        self.is_scored = bool(weights)
+        chosen = {dataset[name].index for name in named or ()}
+        names = list(dict.fromkeys(["task_index", *(key for each in self.vectors.values() for key in each.columns)]))
+        for episode in filter(len, dataset.kept):
+            columns, rows = episode.columns(names), len(episode)
+            if unknown := set(np.unique(columns["task_index"]).tolist()) - dataset.tasks.keys():
+                where = dataset.root / episode.entry.data
+                raise DatasetError(f"{where} has task {min(unknown)}, which is not listed. Run `recorder check`.")
+            values = np.hstack([vector.of(columns, rows) for vector in self.vectors.values()])
+            weight = weights.get(episode.index, np.ones(rows))
+            place = self.store.add(np.column_stack([values, columns["task_index"], weight]))
+            drawn = named is None and bool(takes) and is_held_out(episode, values, config.validation_share)
+            takes.append(Take(self, episode, place, drawn or episode.index in chosen))
+        self._require_unedited()
+        return takes
+
+    def picture(self, videos: Videos, episode: Episode, slot: int, row: int) -> Sequence[Array]:
+        _, camera, size = self.views[slot]
+        try:
+            if (clip := episode.entry.videos.get(camera)) is None:
+                frame, converter = av.VideoFrame.from_ndarray(episode.frame(camera, row), "rgb24"), VideoReformatter()
+            else:
+                fps = self.dataset.fps
+                frame, converter = videos.frame(slot, self.dataset.file(clip.path), fps, clip.start_s + row / fps)
+        finally:
+            self._require_unedited()
+        return planes_of(frame, size, converter)
+
+    def _require_unedited(self) -> None:
+        """An edit gives files' names to other episodes. The full check is slow, so it runs once for each change."""
+        if (now := stamp(self.dataset.root / INFO)) != self._stamp or self._plan.exists():
+            self.dataset.require_unedited()
+            self._stamp = now
