@@ -164,6 +164,7 @@ def test_speech_that_hangs_holds_nothing_up(tmp_path, root, robot):
     with Recording(root, robot.write_profile(tmp_path), env=speaking_through(tmp_path, "exec sleep 600")) as recording:
         recording.next("ready")
         robot.take(0.4)
+        recording.next("committed")
         assert recording.stop() == 0
     assert_paired(read_episodes(root)[0])
 
