@@ -143,7 +143,7 @@ class _Video(FileResponse):
     Otherwise each seek would send megabytes before it is cut off, and six cameras would hold all of its connections.
     """
 
-    chunk_size = 512 * 1024
+    chunk_size = 256 * 1024
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = MutableHeaders(scope=scope)
