@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from recorder.errors import DatasetError, InputError
-from recorder.teleop.text import printable
+from recorder.text import printable
 
 from . import annotate_scale, options
 from .progress import progress, tell

@@ -22,10 +22,11 @@ def demo(signals: StopSignals, folder: Path, manual: bool, speak: bool, web: tup
     from recorder.meta.profile import load_profile
     from recorder.session.agenda import Agenda
     from recorder.streams.sim.publisher import Simulator
-    from recorder.teleop.console import reporting, run_session
     from recorder.teleop.demo_operator import DemoOperator
-    from recorder.teleop.text import printable
+    from recorder.text import printable
     from recorder.writers.workspace import Workspace
+
+    from .console import reporting, run_session
 
     manual = manual or web is not None
     if manual and not web and not sys.stdin.isatty():

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from recorder.teleop.text import printable
+from recorder.text import printable
 
 if TYPE_CHECKING:
     from recorder.dataset.edit import Move

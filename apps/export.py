@@ -52,7 +52,7 @@ def write_dataset(
     from recorder.dataset import export, trim
     from recorder.dataset.label_columns import add_label_columns
     from recorder.dataset.reader import Dataset
-    from recorder.teleop.text import counted, printable
+    from recorder.text import counted, printable
 
     sources = [Dataset(folder) for folder in folders]
     if len({source.root for source in sources}) < len(sources):

@@ -58,6 +58,6 @@ def main() -> None:
     try:
         cli(prog_name="recorder")
     except (RecorderError, OSError) as error:
-        from recorder.teleop.text import printable
+        from recorder.text import printable
 
         sys.exit("\n".join(printable(line) for line in f"Error: {error}".splitlines()))

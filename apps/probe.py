@@ -28,7 +28,7 @@ def probe(places: tuple[str, ...], seconds: float, out: Path) -> None:
     from recorder.streams.probe.listen import endpoint_of, listen
     from recorder.streams.probe.report import report
     from recorder.streams.probe.starter import Starter
-    from recorder.teleop.text import printable
+    from recorder.text import printable
 
     def say(*lines: str) -> None:
         click.echo("\n".join(map(printable, lines)))

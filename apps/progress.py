@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 import click
 
-from recorder.teleop.text import printable
+from recorder.text import printable
 
 _QUIET_S = 1.0  # work that is over by then needs no bar
 _LINE_EVERY_S = 10.0

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from recorder.teleop.text import counted, printable
+from recorder.text import counted, printable
 
 from . import options
 from .progress import progress

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from recorder.errors import InputError
-from recorder.teleop.text import counted, printable
+from recorder.text import counted, printable
 
 from . import options
 from .extras import require_extra

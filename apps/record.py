@@ -141,8 +141,9 @@ def record_into(
     from recorder.meta.profile import load_profile
     from recorder.meta.typed import explained
     from recorder.session.events import Notice
-    from recorder.teleop.console import reporting, run_session
     from recorder.writers.workspace import Workspace
+
+    from .console import reporting, run_session
 
     with reporting(json=as_json, speak=speak, voice=voice) as display:
         rig, shift = load_profile(profile), agenda()

@@ -19,8 +19,9 @@ def recover(folder: Path, profile: str | None, as_json: bool, **_: object) -> No
     from recorder.meta.info import read_info
     from recorder.meta.profile import load_profile
     from recorder.session import supervisor
-    from recorder.teleop.console import reporting
     from recorder.writers.workspace import Workspace
+
+    from .console import reporting
 
     with reporting(json=as_json, dashboard=False) as display:
         workspace = Workspace(folder)

@@ -34,7 +34,7 @@ def _publish(profile: str, host: str | None, endpoints: dict[str, str], seed: in
     from recorder.meta.profile import load_profile
     from recorder.meta.typed import explained
     from recorder.streams.sim.publisher import Simulator
-    from recorder.teleop.text import printable
+    from recorder.text import printable
 
     written = load_profile(profile)
     with explained("The command line"):

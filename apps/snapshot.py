@@ -27,7 +27,7 @@ def snapshot(folder: Path, output: Path | None, against: Path | None, tolerance:
     """Prove that a dataset trains, with one seeded step of a LeRobot policy."""
     from recorder.dataset.export import _require_free
     from recorder.dataset.reader import Dataset
-    from recorder.teleop.text import counted, printable
+    from recorder.text import counted, printable
     from recorder.training.snapshot import Snapshot, take_snapshot
     from recorder.training.snapshot_compare import compare
     from recorder.training.snapshot_data import Request

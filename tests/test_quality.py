@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from recorder.dataset.groups import Group, groups_of
-from recorder.dataset.measure import measure, thumbnail
+from recorder.dataset.measure import measure
 from recorder.dataset.quality import judge
 from recorder.dataset.reader import Dataset
 from recorder.meta.measures import Measures
+from recorder.writers.thumbnails import thumbnail
 from tests.support.command import Recording
 from tests.support.pictures import jpeg, numbered
 from tests.support.reading import ledger

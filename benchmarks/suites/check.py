@@ -18,8 +18,9 @@ from benchmarks.suites import Options
 from benchmarks.suites.edit import one_take, repeated
 from recorder import Dataset, DatasetWriter
 from recorder.dataset.groups import groups_of
-from recorder.dataset.measure import measure, thumbnail
+from recorder.dataset.measure import measure
 from recorder.dataset.quality import PEERS, judge
+from recorder.writers.thumbnails import thumbnail
 
 ROWS = 150
 MOST_MB = 300

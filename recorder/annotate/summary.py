@@ -11,7 +11,7 @@ from recorder.annotate.rank import worst_first
 from recorder.annotate.settings import Settings
 from recorder.dataset.reader import Dataset
 from recorder.dataset.scores import OLD_SCORES
-from recorder.teleop.text import counted
+from recorder.text import counted
 
 _WORST, _SEQUENCES = 5, 3
 

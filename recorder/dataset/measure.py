@@ -6,29 +6,20 @@ import re
 from collections.abc import Mapping
 from itertools import pairwise
 
-import cv2
 import numpy as np
 
 from recorder.dataset.groups import Group
 from recorder.meta.arrays import Array
 from recorder.meta.measures import Measures, Motion, View
 from recorder.meta.modality import section_of
+from recorder.writers.thumbnails import Thumbnails
 
-Thumbnails = dict[int, Array]  # by row, in order
-
-_THUMBNAIL = (32, 24)
 _BLACK_LEVEL, _BLACK_AREA = 16, 0.99
 _BLOWN_LEVEL, _BLOWN_AREA = 247, 0.8
 _CODEC_NOISE = 2  # levels by which two thumbnails of one picture differ, once it has been through a video
 _FEWEST_STEPS = 10  # a value that changes less often is a switch, such as a gripper's command, and may jump
 SPIKY = re.compile(r"vel|effort|torque|force|acc|gyro|current|tactile|token|quat|dq", re.IGNORECASE)
 _LARGEST = 1e30
-
-
-def thumbnail(rgb: Array) -> Array:
-    """Small and grey."""
-    thinned = cv2.resize(rgb, (4 * _THUMBNAIL[0], 4 * _THUMBNAIL[1]), interpolation=cv2.INTER_NEAREST)
-    return cv2.resize(cv2.cvtColor(thinned, cv2.COLOR_RGB2GRAY), _THUMBNAIL, interpolation=cv2.INTER_AREA)
 
 
 def measure(

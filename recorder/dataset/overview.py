@@ -16,7 +16,7 @@ from rich.text import Text
 from recorder.dataset.reader import Dataset, Episode
 from recorder.meta.info import DISCARDED
 from recorder.meta.ledger import StreamHealth
-from recorder.teleop.text import counted, minutes_seconds, printable
+from recorder.text import counted, minutes_seconds, printable
 from recorder.writers.workspace import Workspace
 
 _SHOWN = 10  # of a list

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 
 from recorder.dataset.episode import Episode
 from recorder.dataset.groups import groups_of
-from recorder.dataset.measure import measure, thumbnail
+from recorder.dataset.measure import measure
 from recorder.dataset.quality import judge_all
 from recorder.errors import RecorderError
 from recorder.meta.measures import Measures
 from recorder.review.library import Library, Snapshot
 from recorder.review.pictures import filmed
+from recorder.writers.thumbnails import thumbnail
 
 UNREADABLE = "cannot be read"
 _SAMPLES = 6  # pictures of each camera

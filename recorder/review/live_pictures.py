@@ -9,18 +9,17 @@ from contextlib import suppress
 from typing import Any
 
 import cv2
-import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
 
 from recorder.meta.rig import Camera
+from recorder.review.depth_colours import coloured
 from recorder.streams.framing import Framed, FramedDepth, Shared
-from recorder.streams.pictures import DepthMap, Pixels, WirePicture
+from recorder.streams.pictures import DepthMap, WirePicture
 
 LONGEST_SIDE = 640
 PERIOD_S = 0.1
 CORE_SHARE = 0.15  # many or large cameras are shown less often, so as to stay under it
-_MIDDLE_M = 1.0  # the distance in the middle of the colour scale
 
 
 class Previews:
@@ -51,7 +50,7 @@ class Previews:
             with suppress(ValueError):  # it is damaged, which the builder reports
                 if isinstance(picture, DepthMap) and camera.depth:
                     depths, unit_m = FramedDepth(picture, camera, camera.depth.unit_m).depths()
-                    rgb = _coloured(_shrunk(depths, cv2.INTER_NEAREST), unit_m)
+                    rgb = coloured(_shrunk(depths, cv2.INTER_NEAREST), unit_m)
                 else:
                     shared = next((pixels for other, pixels in decoded if other == picture), None) or Shared(picture)
                     decoded.append((picture, shared))
@@ -67,11 +66,3 @@ def _shrunk(pixels: NDArray[Any], blend: int) -> NDArray[Any]:
     if (scale := LONGEST_SIDE / max(width, height)) >= 1:
         return pixels
     return cv2.resize(pixels, (max(1, round(width * scale)), max(1, round(height * scale))), interpolation=blend)
-
-
-def _coloured(depths: NDArray[np.uint16], unit_m: float) -> Pixels:
-    """Near is red, far is blue, and no reading is black."""
-    middle = np.float32(_MIDDLE_M / unit_m)
-    bgr = cv2.applyColorMap((255 * middle / (depths + middle)).astype(np.uint8), cv2.COLORMAP_TURBO)
-    bgr[depths == 0] = 0
-    return np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), np.uint8)

@@ -13,11 +13,12 @@ from recorder.dataset.episode import Episode
 from recorder.dataset.video import open_video
 from recorder.errors import DatasetError
 from recorder.meta.arrays import Array
+from recorder.meta.depth import METRES
 from recorder.meta.schema import IMAGE_PREFIX
+from recorder.review.depth_colours import coloured
 from recorder.review.library import GoneError, stamp_of
 
 _THUMBNAIL_WIDTH = 192
-_MIDDLE_MM = 1000  # the distance in the middle of the colour scale
 
 
 def filmed(episode: Episode) -> list[str]:
@@ -65,10 +66,7 @@ def _bgr(episode: Episode, key: str, row: int) -> Array:
     if not 0 <= row < len(episode):
         raise GoneError(f"Episode {episode.index} has no frame {row}.")
     picture = episode.frame(key, row)
-    if picture.dtype == np.uint8:
-        return cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)
-    nearness = (255 * _MIDDLE_MM / (picture + _MIDDLE_MM)).astype(np.uint8)
-    return np.where(picture > 0, cv2.applyColorMap(nearness, cv2.COLORMAP_TURBO), np.uint8(0))
+    return cv2.cvtColor(picture if picture.dtype == np.uint8 else coloured(picture, METRES["mm"]), cv2.COLOR_RGB2BGR)
 
 
 def _jpeg(bgr: Array) -> bytes:

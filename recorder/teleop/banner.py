@@ -10,7 +10,7 @@ from itertools import groupby
 from recorder.session.commands import Action
 from recorder.session.events import Status
 from recorder.teleop.cells import BLOCK, Row, centre, span
-from recorder.teleop.text import minutes_seconds
+from recorder.text import minutes_seconds
 
 GLYPH_ROWS = 5
 FONT = {

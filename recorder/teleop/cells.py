@@ -10,7 +10,7 @@ from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 
-from recorder.teleop.text import printable
+from recorder.text import printable
 
 Row = list[Segment]
 

@@ -13,7 +13,7 @@ from recorder.teleop.banner import banner, sign_for
 from recorder.teleop.cells import Row, shorten, shorten_start, span, wrap
 from recorder.teleop.lines import sentence
 from recorder.teleop.tables import TAKES_WIDTH, in_trouble, stream_table, take_table
-from recorder.teleop.text import counted
+from recorder.text import counted
 
 MAIN_KEYS = {
     Action.START_OR_SAVE: "start/save",

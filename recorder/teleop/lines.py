@@ -20,7 +20,7 @@ from recorder.session.events import (
     TaskChosen,
     Undone,
 )
-from recorder.teleop.text import counted, printable
+from recorder.text import counted, printable
 
 
 def json_line(event: Event, unix_time: float) -> str:

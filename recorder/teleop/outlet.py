@@ -10,7 +10,7 @@ from collections import deque
 from typing import Protocol
 
 from recorder.session.events import Event, Notice, Status
-from recorder.teleop.text import counted
+from recorder.text import counted
 
 BACKLOG = 10_000
 PATIENCE_S = 2.0

@@ -12,7 +12,7 @@ from collections import deque
 from contextlib import suppress
 
 from recorder.session.events import Event, Finished, Notice, Ready, Started, Status, Stopped, TaskChosen
-from recorder.teleop.text import printable
+from recorder.text import printable
 
 # Each reads its text from standard input, so that none of it can be taken for an option. The last flag names a voice.
 _PROGRAMS = {

@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from recorder.session.events import StreamStatus, TakeStatus
 from recorder.teleop.cells import Row, column, shorten, span, wrap
-from recorder.teleop.text import minutes_seconds
+from recorder.text import minutes_seconds
 
 TAKES_WIDTH = 34
 READINGS_WIDTH = 31  # all of a stream's row but its name and endpoint

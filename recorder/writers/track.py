@@ -10,9 +10,9 @@ from typing import Any, Protocol, cast
 
 from numpy.typing import NDArray
 
-from recorder.dataset.measure import Thumbnails, thumbnail
 from recorder.meta.stats import Histogram
 from recorder.writers.stills import STILLS, StillsWriter
+from recorder.writers.thumbnails import Thumbnails, thumbnail
 from recorder.writers.video import Pixels, VideoSpec, VideoWriter
 
 _BATCH_FRAMES = 15  # a run of one camera's frames keeps its encoder in the CPU's cache

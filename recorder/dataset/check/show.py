@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from recorder.dataset.check.findings import SET_ASIDE, Finding, Report
-from recorder.teleop.text import counted, printable
+from recorder.text import counted, printable
 
 _SHOWN = 4  # of one kind of finding
 _SHOWN_RANGES = 8

@@ -12,13 +12,13 @@ import pyarrow as pa
 
 from recorder.dataset.check.findings import LEROBOTS
 from recorder.dataset.check.suspect import Suspect
-from recorder.dataset.measure import Thumbnails, thumbnail
 from recorder.dataset.video import TOLERANCE_S, VideoFile, open_video
 from recorder.errors import DatasetError
 from recorder.meta.arrays import Array
 from recorder.meta.info import INFO
 from recorder.meta.layout import Entry
 from recorder.writers.stills import decode_still
+from recorder.writers.thumbnails import Thumbnails, thumbnail
 
 _SAMPLES = 6  # of each episode and camera
 _DEEP_SAMPLE_EVERY = 15

@@ -7,7 +7,7 @@ import hashlib
 from huggingface_hub import DatasetCardData
 
 from recorder.dataset.reader import Dataset
-from recorder.teleop.text import counted, printable
+from recorder.text import counted, printable
 
 _SEAL = "<!-- `recorder push` rewrites this card until you edit it. "
 _MOST_TASKS = 50

@@ -28,7 +28,7 @@ from recorder.dataset.hub.remote import (
 from recorder.dataset.scores import OLD_SCORES
 from recorder.dataset.shape import Progress, Tell
 from recorder.meta.info import DISCARDED, INFO
-from recorder.teleop.text import counted
+from recorder.text import counted
 
 FILES_PER_COMMIT = 96  # the Hub times out on large commits
 _FILES_AT_ONCE = 16

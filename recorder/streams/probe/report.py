@@ -9,7 +9,7 @@ import zmq
 from recorder.streams.probe import timing
 from recorder.streams.probe.listen import Heard
 from recorder.streams.probe.topics import HeardCamera, HeardTopic
-from recorder.teleop.text import counted
+from recorder.text import counted
 
 _BUILT_IN_FOR = {"g1_debug": "g1_sonic", "manager_state": "g1_sonic"}
 
