@@ -27,7 +27,7 @@ def ask(program: Program, *request: object) -> Event:
 
 
 def beside_lerobot(take: Dataset, options: Options) -> Table:
-    episodes, count = (10, 20) if options.quick else (50, 100)
+    episodes, count = (10, 20) if options.quick else (50, 80)
     old, new = (edit.repeated(take, options.scratch / name, episodes, name) for name in ("v2.1", "v3.0"))
     with peer("editing", "lerobot", component=LEROBOT) as converter:
         edit.measure(converter, edit.Case("convert", "", [old]), shared := options.scratch / "shared")
