@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from recorder.session.signals import StopSignals
 
@@ -13,6 +14,23 @@ DEMO_TASK = "Put the red cube in the blue bin"
 
 folder = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 json_output = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
+
+
+def profile_names(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    """Completes a built-in profile's name."""
+    from recorder.meta.profile import built_in_profiles
+
+    return [name for name in built_in_profiles() if name.startswith(typed)]
+
+
+def profile_names_or_files(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+    """Names if any fit, since bash drops them when it is also asked for files."""
+    names = profile_names(context, parameter, typed)
+    return [CompletionItem(name) for name in names] or [CompletionItem(typed, type="file")]
+
+
+def profile(**settings: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option("--profile", metavar="NAME_OR_FILE", shell_complete=profile_names_or_files, **settings)
 
 
 def finishing_on_signals(command: Callable[..., None]) -> Callable[..., None]:

@@ -4,9 +4,11 @@ import re
 
 import click
 
+from . import options
+
 
 @click.command()
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=options.profile_names)
 def profiles(name: str | None) -> None:
     """List the built-in profiles, or print one.
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @options.folder
-@click.option("--profile", required=True, metavar="NAME_OR_FILE", help="The rig: a YAML file, or a built-in name.")
+@options.profile(required=True, help="The rig: a YAML file, or a built-in name.")
 @options.host
 @options.endpoints
 @click.option("--task", multiple=True, help="What the robot is to do, in words. Repeat it for several.")

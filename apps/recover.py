@@ -8,7 +8,7 @@ from . import options
 
 @click.command()
 @options.folder
-@click.option("--profile", metavar="NAME_OR_FILE", help="Needed only for takes that were recorded with a hook.")
+@options.profile(help="Needed only for takes that were recorded with a hook.")
 @options.json_output
 @options.finishing_on_signals
 def recover(folder: Path, profile: str | None, as_json: bool, **_: object) -> None:

@@ -12,7 +12,7 @@ LONGEST_RUN_S = 365 * 24 * 3600
 
 
 @click.command()
-@click.option("--profile", default="demo", show_default=True, metavar="NAME_OR_FILE", help="The rig to stand in for.")
+@options.profile(default="demo", show_default=True, help="The rig to stand in for.")
 @options.host
 @options.endpoints
 @click.option("--seed", default=0, show_default=True, help="Sets the places of the cube and the bin, and the pace.")
