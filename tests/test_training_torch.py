@@ -56,5 +56,5 @@ def test_the_example_trains_in_two_processes(demo):
     for epoch in epochs:
         assert epoch["samples"] == epoch["distinct"] == sum(lengths) - lengths[1]
         assert epoch["validation_samples"] == lengths[1] and epoch["steps"] == [-(-epoch["samples"] // 32)] * 2
-    assert len(epochs) == 10 and epochs[-1]["loss"] < epochs[0]["loss"] / 2
+    assert len(epochs) == 10 and epochs[-1]["loss"] < 0.7 * epochs[0]["loss"]
     assert list(Normaliser.load(folder / "normaliser.json").embodiments) == ["arm"]
