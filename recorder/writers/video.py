@@ -132,7 +132,9 @@ class VideoWriter:
             self._last = av.VideoFrame.from_ndarray(pixels, format="rgb24")
         else:
             planes = cast("Pixels", cv2.cvtColor(pixels, cv2.COLOR_RGB2YUV_I420))
-            self._last = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
+            # Without a copy where it can: av 15 rounds a buffer's height down to a multiple of 4, which garbles it.
+            to_frame = av.VideoFrame.from_ndarray if height % 4 else av.VideoFrame.from_numpy_buffer
+            self._last = to_frame(planes, format="yuv420p")
         self.repeat()
 
     def repeat(self) -> None:
