@@ -33,6 +33,16 @@ def run_in(name, script, *arguments, env=None):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+def uv(*arguments):
+    """Returns what it prints. It takes a Python from PATH, to which we add pyenv's, and downloads one if none fits."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    folders = sorted(pyenv.glob("versions/3.*/bin"))
+    path = os.pathsep.join([*map(str, folders), os.environ["PATH"]])
+    env = {"UV_SYSTEM_CERTS": "1"} | dict(os.environ) | {"PATH": path}
+    command = [sys.executable, "-m", "uv", "--quiet", *arguments]
+    return subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
 def set_up(name):
     versions, requirements = COMPONENTS[name]
     folder = PROJECT / ".envs" / name
@@ -40,15 +50,9 @@ def set_up(name):
     if stamp.exists() and stamp.read_text() == wanted:
         return
     print(f"Setting up {name} in {folder}", flush=True)
-    # uv takes a Python from PATH, to which we add pyenv's, and downloads one only if none fits.
-    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
-    path = os.pathsep.join([*map(str, sorted(pyenv.glob("versions/3.*/bin"))), os.environ["PATH"]])
-    env = {"UV_SYSTEM_CERTS": "1"} | dict(os.environ) | {"PATH": path}
-    uv = [sys.executable, "-m", "uv", "--quiet"]
     if not (folder / "bin/python").exists():
-        subprocess.run([*uv, "venv", "--clear", "--no-project", "--python", versions, folder], env=env, check=True)
-    install = ["pip", "install", "--compile-bytecode", "--python", python_of(name), *requirements]
-    subprocess.run([*uv, *install], env=env, check=True)
+        uv("venv", "--clear", "--no-project", "--python", versions, folder)
+    uv("pip", "install", "--compile-bytecode", "--python", python_of(name), *requirements)
     stamp.write_text(wanted)
 
 
