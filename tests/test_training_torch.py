@@ -11,7 +11,7 @@ from recorder.training import Normaliser
 from tests.support.command import run
 from tests.support.components import PROJECT, python_of, run_in
 
-pytestmark = pytest.mark.heavy
+pytestmark = [pytest.mark.heavy, pytest.mark.timeout(600)]
 LEROBOT = "lerobot-0.7.1"
 
 
