@@ -25,7 +25,7 @@ _PATH = click.Path(path_type=Path)
 @click.option("--camera", "cameras", multiple=True, metavar="NAME", help="Only these.  [default: all in colour]")
 def snapshot(folder: Path, output: Path | None, against: Path | None, tolerance: float, **how: Any) -> None:
     """Prove that a dataset trains, with one seeded step of a LeRobot policy."""
-    from recorder.dataset.export import _require_free
+    from recorder.dataset.export import require_free
     from recorder.dataset.reader import Dataset
     from recorder.text import counted, printable
     from recorder.training.snapshot import Snapshot, take_snapshot
@@ -39,7 +39,7 @@ def snapshot(folder: Path, output: Path | None, against: Path | None, tolerance:
     dataset = Dataset(folder)
     request = Request(dataset, **how)
     if output is not None:
-        _require_free(output := output.expanduser().absolute(), [dataset])
+        require_free(output := output.expanduser().absolute(), [dataset])
     require_extra("snapshot", "lerobot", "datasets", *request.packages, python="3.12")
     old = None if against is None else Snapshot.load(against.expanduser())
     if flagged := len(dataset) - len(dataset.kept):
@@ -50,7 +50,7 @@ def snapshot(folder: Path, output: Path | None, against: Path | None, tolerance:
     outputs = new.results["output_dict"]
     click.echo(f"It trains: loss {outputs['loss']:.6g}, gradient norm {outputs['grad_norm']:.6g}.")
     if output is not None:
-        _require_free(output, [dataset])
+        require_free(output, [dataset])
         new.save(output)
         click.echo(printable(f"Wrote {output}."))
     if old is not None:

@@ -20,6 +20,11 @@ class BusyError(DatasetError):
     """Another process is writing the dataset."""
 
 
+def explain(error: Exception) -> str:
+    """A library's error, short enough for a part of a sentence."""
+    return " ".join(f"{type(error).__name__}: {error}".split())[:300].rstrip(".: ")
+
+
 def suggest(wrong: object, choices: Iterable[object]) -> str:
     """A sentence that offers the closest choice, or all of them."""
     names = {str(choice).lower(): str(choice) for choice in choices}

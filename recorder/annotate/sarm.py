@@ -15,7 +15,7 @@ from recorder.annotate.digests import digest_of, footage_digest
 from recorder.annotate.scorer import Result
 from recorder.annotate.settings import Settings
 from recorder.dataset.reader import Dataset, Episode
-from recorder.errors import DatasetError, InputError
+from recorder.errors import DatasetError, InputError, explain
 from recorder.meta.arrays import Array
 
 if TYPE_CHECKING:
@@ -120,13 +120,11 @@ def _batches(count: int, size: int) -> Iterator[slice]:
 
 @contextmanager
 def _scoring(episode: Episode, frames: Array) -> Iterator[None]:
-    from recorder.annotate.sarm_model import brief
-
     try:
         yield
     except Exception as error:
         raise DatasetError(
-            f"Frames {frames[0]} to {frames[-1]} of episode {episode.index} cannot be scored ({brief(error)}). "
+            f"Frames {frames[0]} to {frames[-1]} of episode {episode.index} cannot be scored ({explain(error)}). "
             "Check that the model was trained on this robot, and that the device has memory free."
         ) from None
 

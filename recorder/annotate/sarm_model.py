@@ -13,7 +13,7 @@ from lerobot.rewards.sarm.modeling_sarm import SARMRewardModel
 from transformers.utils.logging import disable_progress_bar
 
 from recorder.annotate.checkpoint import PREPROCESSOR, Checkpoint
-from recorder.errors import InputError
+from recorder.errors import InputError, explain
 from recorder.meta.arrays import Array
 
 _FEATURES = ("video_features", "state_features", "text_features")
@@ -35,7 +35,7 @@ class SarmModel:
             )
         except Exception as error:
             raise InputError(
-                f"LeRobot cannot load {checkpoint.name} ({brief(error)}). It needs the checkpoint as it was saved, "
+                f"LeRobot cannot load {checkpoint.name} ({explain(error)}). It needs the checkpoint as it was saved, "
                 "and openai/clip-vit-base-patch32 from the Hub or its cache."
             ) from None
         for step in self._preprocess.steps:
@@ -72,15 +72,11 @@ class SarmModel:
         return progress[:, middle].cpu().numpy(), found.stage_probabilities[:, middle].argmax(-1).cpu().numpy()
 
 
-def brief(error: Exception) -> str:
-    return " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
-
-
 def _usable(device: str | None) -> str:
     """LeRobot would fall back to the CPU, and take days where hours were expected."""
     device = device or str(torch.accelerator.current_accelerator(check_available=True) or "cpu")
     try:
         torch.zeros(1, device=device).cpu()
     except Exception as error:
-        raise InputError(f"The device {device!r} cannot be used ({brief(error)}). Try --device cpu.") from None
+        raise InputError(f"The device {device!r} cannot be used ({explain(error)}). Try --device cpu.") from None
     return device

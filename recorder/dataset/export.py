@@ -73,7 +73,7 @@ def with_exact_time(export: Export) -> None:
 def write(export: Export, output: Path, tell: Tell, progress: Progress = lambda *_: None) -> None:
     """It appears whole or not at all."""
     output = output.expanduser().absolute()
-    _require_free(output, export.sources)
+    require_free(output, export.sources)
     if not export.parts:
         raise InputError("No episode is left to write. `--include REASON` takes discarded ones along.")
     first = export.sources[0]
@@ -120,14 +120,14 @@ def write(export: Export, output: Path, tell: Tell, progress: Progress = lambda 
             if composer.retimed:
                 tell(f"Set the timestamps of {composer.retimed} episodes to frame_index / fps, as LeRobot needs.")
             shutil.rmtree(workspace.folder)
-            _require_free(output, export.sources)
+            require_free(output, export.sources)
             workspace.root.rename(output)
             sync(output.parent)
         finally:
             shutil.rmtree(workspace.root, ignore_errors=True)
 
 
-def _require_free(output: Path, sources: Sequence[Dataset]) -> None:
+def require_free(output: Path, sources: Sequence[Dataset]) -> None:
     if output.exists() or output.is_symlink():
         raise DatasetError(f"{output} exists. Choose a new folder.")
     for source in sources:

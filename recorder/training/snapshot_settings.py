@@ -11,7 +11,7 @@ from lerobot.configs import PreTrainedConfig
 from lerobot.policies.factory import make_policy_config
 from ruamel.yaml import YAML
 
-from recorder.errors import InputError, suggest
+from recorder.errors import InputError, explain, suggest
 
 _FIXED = {
     "device": "cpu",
@@ -46,10 +46,6 @@ def policy_config(policy: str, overrides: Mapping[str, str]) -> Any:
 
 def settings_of(config: Any) -> dict[str, Any]:
     return {key: value for key, value in draccus.encode(config).items() if key not in _FROM_DATASET}
-
-
-def explain(error: Exception) -> str:
-    return " ".join(f"{type(error).__name__}: {error}".split())[:300].rstrip(".")
 
 
 def _parse(key: str, text: str, kind: Any) -> Any:

@@ -22,12 +22,12 @@ from lerobot.utils.constants import ACTION, IMAGENET_STATS
 from lerobot.utils.feature_utils import dataset_to_policy_features
 
 from recorder.dataset.check.findings import REPAIR
-from recorder.errors import DatasetError, RecorderError
+from recorder.errors import DatasetError, RecorderError, explain
 from recorder.meta.arrays import Array
 from recorder.meta.info import STATS
 from recorder.training.snapshot import Results
 from recorder.training.snapshot_data import VECTORS, Request
-from recorder.training.snapshot_settings import explain, settings_of
+from recorder.training.snapshot_settings import settings_of
 
 _REPO = "local/snapshot"
 _CHECK = "Look at the values given to --set, and run `recorder check DIR`."
