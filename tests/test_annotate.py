@@ -1,6 +1,7 @@
 """The default annotation, and what becomes of its labels in every edit."""
 
 import hashlib
+import io
 import json
 import shutil
 from dataclasses import replace
@@ -249,7 +250,14 @@ def test_it_pulls_and_pushes(root, tmp_path, takes, monkeypatch):
     monkeypatch.setattr("tests.support.hub.PROJECT", tmp_path)
     with Hub(tmp_path) as hub:
         hub.env["PYTHONPATH"] = str(Path(__file__).parents[1])
-        assert hub.run("push", write_takes(root, takes[:2]), "lab/cubes").ok
+        command("annotate", write_takes(root, takes[:2]))
+        local = (root / SCORES).read_bytes()
+        assert hub.run("push", root, "lab/cubes").ok
+        pushed = pq.ParquetFile(io.BytesIO(hub.repos["lab/cubes"].files()[SCORES]))
+        assert json.loads(pushed.schema_arrow.metadata[b"lerobot.scores.dataset"])["repo_id"] == "lab/cubes"
+        assert (pushed.num_row_groups, pushed.read()) == (2, pq.read_table(root / SCORES))
+        assert (root / SCORES).read_bytes() == local
+        assert "0 files" in hub.run("push", root, "lab/cubes").stderr
         done = hub.run("annotate", "--repo-id", "lab/cubes", "--push-to-hub")
         assert done.ok, done.stderr
         assert hub.repos["lab/cubes"].files()[SCORES] == (tmp_path / "cubes" / SCORES).read_bytes()

@@ -80,6 +80,18 @@ def write_scores(path: Path, schema: pa.Schema, episodes: Sequence[pa.Table]) ->
             file.write_table(table)
 
 
+def rename_scored(path: Path, repo_id: str) -> None:
+    """LeRobot refuses scores that name another dataset than the one it was asked for."""
+    with suppress(DatasetError, KeyError, ValueError, TypeError):  # the older file names none; damage stays as it is
+        metadata = read_parquet(path, schema_only=True).schema.metadata or {}
+        if (scored := json.loads(metadata[DATASET_KEY]))["repo_id"] != repo_id:
+            with pq.ParquetFile(path) as file:
+                episodes = [file.read_row_group(number) for number in range(file.num_row_groups)]
+                schema = file.schema_arrow
+            renamed = metadata | {DATASET_KEY: json.dumps(scored | {"repo_id": repo_id}).encode()}
+            write_scores(path, schema.with_metadata(renamed), episodes)
+
+
 def carried_scores(parts: Sequence[Part]) -> Iterator[tuple[Path, pa.Schema, list[pa.Table]]]:
     """The score files of a dataset that is made of these parts."""
     sources = list(dict.fromkeys(part.episode.dataset for part in parts))

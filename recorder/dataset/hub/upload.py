@@ -25,7 +25,7 @@ from recorder.dataset.hub.remote import (
     same_content,
     talking_to_hub,
 )
-from recorder.dataset.scores import OLD_SCORES
+from recorder.dataset.scores import OLD_SCORES, rename_scored
 from recorder.dataset.shape import Progress, Tell
 from recorder.meta.info import DISCARDED, INFO
 from recorder.text import counted
@@ -67,6 +67,9 @@ def push(
         raise HubError(f"Pushing needs a Hugging Face token that may write. {LOG_IN}")
     api = HfApi()
     with packed(root, tell) as parcel, TemporaryDirectory(prefix="recorder-card-") as scratch:
+        for name, copy in parcel.metadata.items():
+            if name.startswith("scores/"):
+                rename_scored(copy, repo_id)
         mentions, tag = find_mentions(parcel.metadata), parcel.dataset.info.codebase_version
         with talking_to_hub(repo_id):
             repo = find(api, repo_id)
