@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recorder import Dataset
-from recorder.annotate.digests import footage_digest
+from recorder.annotate.digests import footage_digest, method_digest
 from recorder.annotate.job import share_out
 from recorder.annotate.sarm import SarmScorer
 from recorder.annotate.scorer import Result
@@ -58,10 +58,14 @@ def catch_up(root):
     return [episode.index for episode in to_do]
 
 
-def test_a_rerun_does_only_what_changed_and_the_merge_names_each_bad_shard(copy):
+def test_a_rerun_does_only_what_changed_and_the_merge_names_each_bad_shard(copy, monkeypatch):
     assert catch_up(copy) == [0, 1, 2, 3]
     assert catch_up(copy) == []
     assert len(shards_of(copy, setting="b").to_do()) == 4
+    with monkeypatch.context() as upgraded:
+        upgraded.setattr("recorder.annotate.digests.version", lambda _: "99")
+        upgraded.setattr("recorder.annotate.shards.method_digest", method_digest.__wrapped__)
+        assert len(shards_of(copy).to_do()) == 4
     ids = [episode.id for episode in Dataset(copy)]
     with editing(copy) as editor:
         editor.apply(discard={ids[0]: "operator"}, relabel={ids[2]: "another task"})

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import json
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 
@@ -15,6 +18,13 @@ _NUMBERING = ("index", "episode_index", "task_index")
 
 def digest_of(facts: object) -> str:
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+
+
+@cache
+def method_digest() -> str:
+    """Of the release, and of the code that scores, which in a clone changes between releases too."""
+    sources = sorted(Path(__file__).parent.glob("[!.]*.py"))
+    return digest_of([version("teleop-recorder"), *(path.read_text("utf-8") for path in sources)])
 
 
 def rows_digest(episode: Episode) -> str:

@@ -15,7 +15,7 @@ from uuid import uuid4
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recorder.annotate.digests import digest_of, rows_digest
+from recorder.annotate.digests import digest_of, method_digest, rows_digest
 from recorder.annotate.scorer import Result, Scorer
 from recorder.dataset.reader import Dataset, Episode
 from recorder.errors import BusyError, DatasetError
@@ -85,7 +85,7 @@ class Shards:
         return bool(stamps) and self._stamp(episode) in stamps.values()
 
     def _stamp(self, episode: Episode) -> str:
-        return digest_of([rows_digest(episode), self._scorer.describe(), self._scorer.stamp(episode)])
+        return digest_of([method_digest(), rows_digest(episode), self._scorer.describe(), self._scorer.stamp(episode)])
 
     def _path(self, episode: Episode) -> Path:
         return self.folder / (quote(episode.id, safe="") + SUFFIX)
