@@ -70,12 +70,23 @@ def write_dataset(
         export.with_exact_time(job)
     with progress("Writing") as report:
         export.write(job, output, tell, report)
+    _tell_of_unscored(output.expanduser())
     taken = {part.episode for part in parts}
     considered = named or [episode for source in sources for episode in source.everything]
     left_out = sum(episode not in taken for episode in considered)
     note = f" Left out {left_out} discarded; --include takes them along." if left_out else ""
     frames = sum(len(part.rows) for part in parts)
     click.echo(printable(f"Wrote {counted(len(parts), 'episode')}, {frames} frames, as {version} to {output}.{note}"))
+
+
+def _tell_of_unscored(root: Path) -> None:
+    from recorder.dataset.reader import Dataset
+    from recorder.dataset.scores import fit_of_scores, score_files
+
+    for name in score_files(root):
+        with Dataset(root) as dataset:
+            if unscored := fit_of_scores(dataset, name, dataset.layout.episodes())[1]:
+                tell(f"{name} lacks {unscored} of the frames, which RA-BC gives full weight. Annotate {root} again.")
 
 
 @click.command()

@@ -17,6 +17,8 @@ from recorder.meta.arrays import Array
 from recorder.meta.modality import DEFAULT_COLUMN, section_of
 
 _GRIP_WORDS = {"grip", "gripper", "grippers", "hand", "hands", "finger", "fingers", "thumb", "jaw", "claw"}
+_AXES = {"x", "y", "z", "rx", "ry", "rz", "qx", "qy", "qz", "qw", "roll", "pitch", "yaw"}
+_FINGERS = {"finger", "fingers", "thumb", "index", "middle", "ring", "little", "pinky"}
 _WIDEST = 256  # a wider column is an embedding or a scan
 _SMOOTH_S = 0.15
 _ABOVE_NOISE = 5
@@ -39,7 +41,7 @@ class Joints:
             for place in places if width <= _WIDEST else ():
                 said = f"{name} {names[place] if len(names) == width else ''}"
                 hand = " ".join([section, *sorted({"left", "right"} & {*words(said)})])
-                hand = hand if _GRIP_WORDS & {*words(said)} else ""
+                hand = hand if _is_grip({*words(said)}) else ""
                 is_main = column == DEFAULT_COLUMN[section] or DEFAULT_COLUMN[section] not in features
                 if section == "action" or ((is_main or hand) and not SPIKY.search(said)):
                     found[column, place] = section == "state", hand
@@ -60,6 +62,11 @@ class Joints:
     def values(self, columns: dict[str, Array]) -> Array:
         chosen = [columns[key].reshape(len(columns[key]), -1)[:, places] for key, places in self._places.items()]
         return held_finite(np.hstack(chosen).astype(np.float64))
+
+
+def _is_grip(said: set[str]) -> bool:
+    """`hand_x` tells where the hand is, and `hand_thumb_yaw` how it closes."""
+    return bool(said & _GRIP_WORDS and (said & _FINGERS or not said & _AXES))
 
 
 def smoothed(values: Array, fps: float) -> Array:

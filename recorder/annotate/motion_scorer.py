@@ -23,7 +23,6 @@ from recorder.meta.labels import Span, spans_within
 
 SIGNAL = "progress"
 
-_METHOD = 1  # a change of it makes earlier shards stale
 _WORTH_TELLING_S = 0.5
 _FINISHED = 0.9
 _STRAYS, _LEAST_MISFIT = 1.6, 0.1  # times the usual misfit, which counts as at least this
@@ -44,14 +43,14 @@ class MotionScorer:
         return {SIGNAL: {"description": description, "greater_is_better": True, "bounds": [0.0, 1.0]}}
 
     def stamp(self, episode: Episode) -> str:
-        return f"{_METHOD}-{self._joints.fps:g}-{self._examples_for(episode).digest}"
+        return f"{self._joints.fps:g}-{self._examples_for(episode).digest}"
 
     def score(self, episode: Episode) -> Result:
         if not len(episode):
             return Result({SIGNAL: np.zeros(0, np.float32)})
         joints, rows, fps = self._joints, len(episode), self._joints.fps
         reference, columns = self._reference_for(episode), joints.read(episode)
-        values = joints.values(columns)
+        values = reference.values(columns)
         track = reference.track(values)
         measures = measure(episode.task, episode.seconds, columns, joints.groups, {})
         peers = [peer for name, peer in reference.peers.items() if name != episode.id]

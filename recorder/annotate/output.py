@@ -70,8 +70,8 @@ def write_results(
 
 
 def usual_repo_id(dataset: Dataset) -> str:
-    """The one that its scores name already, or one made from its folder."""
-    for name in score_files(dataset.root):
+    """The one that its newest scores name, or one made from its folder."""
+    for name in sorted(score_files(dataset.root), key=lambda name: -(dataset.root / name).lstat().st_mtime_ns):
         with suppress(DatasetError, KeyError, TypeError, ValueError):
             return str(json.loads(_stored_metadata(dataset, name)[DATASET_KEY])["repo_id"])
     return "local/" + (re.sub(r"[^A-Za-z0-9_]+", "-", dataset.root.name).strip("-") or "dataset")

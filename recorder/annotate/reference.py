@@ -9,16 +9,17 @@ from functools import cached_property
 
 import numpy as np
 
+from recorder.annotate.angles import Angles
 from recorder.annotate.joints import Joints, fit_scale, smoothed
 from recorder.annotate.route import fit_route
 from recorder.annotate.stages import find_cuts
 from recorder.annotate.track import Track, pace_of
 from recorder.dataset.measure import measure
 from recorder.dataset.reader import Episode
+from recorder.dataset.subtask_columns import marks_in
 from recorder.meta.arrays import Array
 from recorder.meta.labels import Span
 from recorder.meta.measures import Measures
-from recorder.meta.subtask_entries import marks_of
 
 MOST_EPISODES = 12
 
@@ -28,7 +29,7 @@ class Examples:
 
     def __init__(self, joints: Joints, episodes: Sequence[Episode], names: Sequence[str]) -> None:
         self.joints, self.episodes = joints, _spread(episodes)
-        marks = {episode: marks_of(episode.labels, episode.entry.extra, len(episode)) for episode in episodes}
+        marks = {episode: marks_in(episode) for episode in episodes}
         in_use = [spans if _divides(spans, len(e)) else _named_earlier(e) for e, spans in marks.items()]
         self.names = list(names) or _usual_names(in_use)
         alike = [episode for episode, spans in marks.items() if spans and _names(spans) == self.names]
@@ -52,6 +53,8 @@ class Reference:
             columns = joints.read(episode)
             self.peers[episode.id] = measure(episode.task, episode.seconds, columns, joints.groups, {})
             takes.append(joints.values(columns))
+        self._angles = Angles(takes)
+        takes = [self._angles.unwrapped(values) for values in takes]
         self.scale = fit_scale(joints, takes)
         self._pace = pace_of([self.scale.pose(smoothed(values, joints.fps)) for values in takes])
         tracks = [track for track in map(self.track, takes) if track.length > 1]
@@ -59,6 +62,9 @@ class Reference:
         self.moving_rows = float(np.median([track.length for track in tracks] or [0]))
         self.cuts = self._cuts(examples)
         self.names = examples.names or _numbered(len(self.cuts) + 1)
+
+    def values(self, columns: dict[str, Array]) -> Array:
+        return self._angles.unwrapped(self._joints.values(columns))
 
     def track(self, values: Array) -> Track:
         fps = self._joints.fps
@@ -70,7 +76,7 @@ class Reference:
             return []
         marked = []
         for episode, spans in examples.marked.items():
-            track = self.track(self._joints.values(self._joints.read(episode)))
+            track = self.track(self.values(self._joints.read(episode)))
             if track.length > 1:
                 marked.append(self.route.follow(track).progress[[span.start for span in spans[1:]]])
         if marked:

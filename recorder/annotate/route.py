@@ -29,7 +29,7 @@ class Course:
     """Of one episode along a route."""
 
     progress: Array  # for each row
-    misfit: float
+    misfit: float  # of the motion that lasts
     repeated: int  # rows of motion that was undone or done again
 
 
@@ -47,8 +47,8 @@ class Route:
         soft = np.convolve(np.pad(lasting, 1, "reflect", reflect_type="odd"), [0.25, 0.5, 0.25], "valid")
         progress = np.interp(track.clock, ticks, soft / (len(self.path) - 1))
         progress[: int(track.moving.argmax()) + 1] = 0
-        repeated = round((match.places > lasting).mean() * track.length)
-        return Course(progress, float(match.misfits.mean()), repeated)
+        undone = match.places > lasting
+        return Course(progress, float(match.misfits[~undone].mean()), round(undone.mean() * track.length))
 
     def match(self, path: Path) -> Match:
         """Without the episode's constant offset, such as from another calibration or another operator's hand."""

@@ -16,6 +16,7 @@ _SWING = 0.3  # of a hand's range
 _EDGE = 0.15  # of an event's top speed
 _STRONG = 0.4  # of the clearest event
 _SHORTEST_S = 0.15
+_SUDDEN_S = 0.25  # smoothing stretches the switch of a binary gripper to nearly this
 _MARGIN_S = 0.3  # at each end of the route
 _SLOW = 0.25  # of the usual speed
 _NEAR_PAUSE_S = 0.2
@@ -32,12 +33,14 @@ def find_cuts(route: Route, hands: Sequence[Array], fps: float, count: int | Non
     speed = np.linalg.norm(velocity(poses), axis=1)
     dips = [start + int(speed[start:end].argmin()) for start, end in runs(speed < _SLOW * speed.mean())]
     dips.sort(key=lambda place: speed[place])
-    offered = [start for _, start, _ in strong] + sorted(end for _, _, end in strong)
+    lasting = [(start, end) for _, start, end in strong if count is not None or (end - start) * step_s > _SUDDEN_S]
+    ends = sorted(max(end, start + np.ceil(gap)) for start, end in lasting)
+    offered = [start for _, start, _ in strong] + ends
     if count is not None or not strong:
         offered += [*(edge for _, *edges in events[len(strong) :] for edge in edges), *dips]
     cuts: list[float] = []
     for rank, place in enumerate(offered):
-        room = gap if rank < 2 * len(strong) else 2 * margin
+        room = gap if rank < len(strong) + len(ends) else 2 * margin
         if margin <= place <= last - margin and all(abs(place - cut) >= room for cut in cuts):
             cuts.append(place)
     cuts = cuts if count is None else cuts[: count - 1]

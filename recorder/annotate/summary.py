@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from recorder.annotate.motion_scorer import is_example
 from recorder.annotate.rank import worst_first
 from recorder.annotate.settings import Settings
-from recorder.dataset.reader import Dataset
+from recorder.dataset.language import LANGUAGE, said_subtasks
+from recorder.dataset.reader import Dataset, Episode
 from recorder.dataset.scores import OLD_SCORES
 from recorder.text import counted
 
@@ -40,6 +41,8 @@ def _labels(dataset: Dataset) -> Iterator[str]:
         yield f"The rest have {counted(len(sequences) - _SEQUENCES, 'other sequence')} of subtasks."
     if marked := sum(bool(episode.labels.subtasks) for episode in dataset):
         yield f"Kept the subtasks that were marked in {counted(marked, 'episode')}; the others are automatic."
+    if LANGUAGE in dataset.features and (outdated := sum(map(_says_otherwise, dataset))):
+        yield f"In {counted(outdated, 'episode')}, {LANGUAGE} has other subtasks. `recorder export --labels` renews it."
     ranked = worst_first(dataset.kept)
     idle = sum(span.end - span.start for _, auto in ranked for span in auto.idle) / dataset.fps
     yield f"Idle at the ends: {idle:.1f} s." + " `recorder export --trim-idle` cuts that off." * bool(idle)
@@ -48,6 +51,11 @@ def _labels(dataset: Dataset) -> Iterator[str]:
     yield "The worst episodes, with their quality from 0 to 1:" if worst else "No episode stands out as bad."
     for episode, auto in worst:
         yield f"  {episode.index:>4}  {episode.id}  {auto.quality:.2f}  {'; '.join(auto.reasons)}"
+
+
+def _says_otherwise(episode: Episode) -> bool:
+    said, in_force = said_subtasks(episode), episode.labels.subtasks_in_force
+    return [(span.start, span.name) for span in said] != [(span.start, span.name) for span in in_force]
 
 
 def _training(dataset: Dataset, settings: Settings, signals: Sequence[str], repo_id: str) -> Iterator[str]:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from recorder.dataset.parts import Part
-from recorder.meta.labels import Span
+from recorder.dataset.reader import Episode
+from recorder.meta.labels import Span, spans_within
 
 LANGUAGE = "language_persistent"
 _SAYING = pa.struct(
@@ -33,6 +35,16 @@ def language_column(part: Part, subtasks: Sequence[Span] = ()) -> pa.Array:
         said = {"role": "assistant", "style": "subtask"}
         sayings += [said | {"content": name, "timestamp": row / fps} for row, name in begun.items()]
     return pa.array([sayings], pa.list_(_SAYING)).take(np.zeros(len(part.rows), int))
+
+
+def said_subtasks(episode: Episode) -> list[Span]:
+    """Each lasts until the next one begins."""
+    if LANGUAGE not in episode.dataset.features:
+        return []
+    sayings = (each for each in _own(Part.of(episode)) if each["style"] == "subtask" and each["content"])
+    begun = {max(0, round(each["timestamp"] * episode.dataset.fps)): each["content"] for each in sayings}
+    edges = pairwise([*sorted(begun), len(episode)])
+    return spans_within((Span(start=start, end=end, name=begun[start]) for start, end in edges), range(len(episode)))
 
 
 def _own(part: Part) -> list[dict[str, Any]]:

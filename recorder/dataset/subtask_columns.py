@@ -9,11 +9,12 @@ from pathlib import Path
 import pyarrow as pa
 
 from recorder.dataset.edit import Editor
+from recorder.dataset.language import said_subtasks
 from recorder.dataset.parts import Part
-from recorder.dataset.reader import Dataset
+from recorder.dataset.reader import Dataset, Episode
 from recorder.meta import layout_v2, layout_v3
 from recorder.meta.columns import parquet_bytes, read_parquet
-from recorder.meta.labels import Labels, spans_within
+from recorder.meta.labels import Labels, Span, spans_within
 from recorder.meta.subtask_entries import (
     IS_SUBTASK_ENTRY,
     SARM_COLUMNS,
@@ -24,6 +25,12 @@ from recorder.meta.subtask_entries import (
     with_subtasks,
 )
 from recorder.writers.plan import Plan
+
+
+def marks_in(episode: Episode) -> list[Span]:
+    """A language column is another tool's only until the first annotation: after that, an export may have made it."""
+    marks = marks_of(episode.labels, episode.entry.extra, len(episode))
+    return marks if marks or episode.labels.auto else said_subtasks(episode)
 
 
 def set_labels(editor: Editor, changes: Mapping[str, Labels]) -> None:
@@ -43,7 +50,7 @@ def stage_labels(editor: Editor, plan: Plan, changes: Mapping[str, Labels]) -> N
             spans = before = subtasks_of(old, extra, length)
             if (new := changes.get(episode.id)) is not None:
                 if not old.subtasks and not new.subtasks:  # another tool's marks move into the ledger
-                    new = changes[episode.id] = new.model_copy(update={"subtasks": marks_of(old, extra, length)})
+                    new = changes[episode.id] = new.model_copy(update={"subtasks": marks_in(episode)})
                 spans = new.subtasks_in_force
             if spans or before:
                 extra = with_subtasks(extra, length, spans, range(length), dataset.info.codebase_version, dataset.fps)
