@@ -66,6 +66,8 @@ def settle(workspace: Workspace) -> None:
             with suppress(Timeout), workspace.writer_lock().acquire(timeout=0.05):
                 finish_plan(workspace)
         except OSError as error:
+            if not workspace.plan.exists():  # its writer finished, and removed the lock's folder
+                return
             raise DatasetError(
                 f"A change to {workspace.root} was interrupted, and cannot be finished ({error.strerror}). "
                 "Run `recorder recover` on it, with the right to write."
