@@ -116,8 +116,13 @@ class Viewer:
 
     def press(self, name, state, **headers):
         """Once the page shows that state. Returns the HTTP status."""
-        view = until(lambda: (view := json.loads(self.ask("/state")[1])).get("state") == state and view)
-        return self.ask(f"/press/{name}?at={view['at']}", "POST", **headers)[0]
+
+        def attempt():
+            view = until(lambda: (view := json.loads(self.ask("/state")[1])).get("state") == state and view)
+            status = self.ask(f"/press/{name}?at={view['at']}", "POST", **headers)[0]
+            return status != 409 and status  # on a slow machine, the view may have grown too old
+
+        return until(attempt)
 
     @contextmanager
     def stalled(self):
@@ -164,8 +169,17 @@ def test_takes_are_recorded_from_a_phone(tmp_path, root, robot):
         def sign(text):
             page.locator("#headline", has_text=text).wait_for()
 
-        def button(name):
-            return page.get_by_role("button", name=name, exact=True)
+        def double_tap(*names, until_then):
+            """Again and again, since a page that a slow machine holds up refuses taps."""
+
+            def attempt():
+                for name in names:
+                    button = page.get_by_role("button", name=name, exact=True)
+                    button.evaluate_all("found => found.forEach((button) => { button.click(); button.click(); })")
+                    time.sleep(live_panel.DOUBLE_TAP_S + 0.1)
+                return until_then()
+
+            until(attempt, f"{names} to act")
 
         def picture():
             copy = "c => [c.width, Array.from(c.getContext('2d').getImageData(0, 0, c.width, c.height).data)]"
@@ -175,23 +189,20 @@ def test_takes_are_recorded_from_a_phone(tmp_path, root, robot):
         sign("IDLE")
         first = picture()
         assert has_true_colours(first) and until(lambda: number_on(picture()) > number_on(first))
-        page.locator("#tasks button", has_text=MARKUP).tap()
-        page.locator("#task", has_text=MARKUP).wait_for()
-        button("Start").evaluate("button => { button.click(); button.click(); }")
+        until(lambda: page.locator("#tasks button", has_text=MARKUP).tap() or page.inner_text("#task") == MARKUP)
+        double_tap("Start", until_then=lambda: recording.all("started"))
         sign("REC")
-        time.sleep(1)
-        button("Save").tap()
+        double_tap("Save", until_then=lambda: recording.all("stopped"))
         recording.next("committed", verdict="kept")
         assert len(recording.all("started")) == 1
 
+        sign("IDLE")
         recording.process.send_signal(signal.SIGSTOP)
         sign("NO CONNECTION")
-        assert button("Start").is_disabled()
+        page.locator("#buttons:not(:has(:enabled))").wait_for()
         recording.process.send_signal(signal.SIGCONT)
         sign("IDLE")
-        button("Finish").tap()
-        time.sleep(0.4)
-        button("Finish the run").tap()
+        double_tap("Finish", "Finish the run", until_then=lambda: recording.process.poll() is not None)
         assert recording.wait() == 0
     (episode,) = read_episodes(root)
     assert recording.all("started")[0]["task"] == MARKUP

@@ -3,8 +3,10 @@
 import os
 import socket
 from contextlib import closing, contextmanager
+from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,6 +19,7 @@ from recorder.review.app import Review
 from recorder.review.inspector import Findings
 from recorder.review.library import Library
 from recorder.review.series import reduced, runs
+from recorder.writers.workspace import Workspace
 from tests.support.command import until
 from tests.support.editing import command, record, set_episode_key
 from tests.support.reading import fingerprint, read_lines
@@ -65,6 +68,29 @@ def test_only_its_own_page_is_answered(root, monkeypatch):
         cookie = fetch(link, "/" + link.rpartition("/")[2]).headers["set-cookie"]
         assert "HttpOnly" in cookie
         assert fetch(link, "/api/state", Cookie=cookie.partition(";")[0], Host="robot:80").status == 200
+
+
+def test_the_link_has_an_address_that_a_phone_can_reach(monkeypatch):
+    cards = {"lo": "127.0.0.1", "docker0": "172.17.0.1", "eno1": "192.0.2.1", "wlp2s0": "192.0.2.2"}
+    cards = {name: [SimpleNamespace(family=socket.AF_INET, address=address)] for name, address in cards.items()}
+    monkeypatch.setattr(psutil, "net_if_addrs", lambda: cards)
+    assert server._name_for("0.0.0.0") == "192.0.2.2"
+    del cards["wlp2s0"]
+    assert server._name_for("0.0.0.0") == "192.0.2.1"
+
+
+def test_reading_just_as_an_edit_ends_is_no_error(root, monkeypatch):
+    workspace = Workspace(record(root, [0]))
+    workspace.folder.mkdir()
+    workspace.plan.touch()
+
+    def tidied_away(_):
+        workspace.plan.unlink()
+        workspace.folder.rmdir()
+        return (workspace.folder / "writer.lock").open("w")
+
+    monkeypatch.setattr(Workspace, "writer_lock", tidied_away)
+    assert len(Library(root).current().episodes) == 1
 
 
 def test_edits_are_stored_and_undone(root):

@@ -35,7 +35,7 @@ class Server:
         self._socket = _listen(host, port)
         address, self.port = self._socket.getsockname()[:2]
         self.token = None if is_loopback(address) else secrets.token_urlsafe(16)
-        name = socket.gethostname() if address in ("0.0.0.0", "::") else f"[{address}]" if ":" in address else address
+        name = _name_for(address)
         self.link = f"http://{name}:{self.port}/" + (f"?token={self.token}" if self.token else "")
         config = uvicorn.Config(
             Access(app, self.token, self.port),
@@ -69,6 +69,17 @@ class _Uvicorn(uvicorn.Server):
         for connection in list(self.server_state.connections):
             connection.transport.abort()
         await super().shutdown(sockets)
+
+
+def _name_for(address: str) -> str:
+    """Phones seldom know a machine by name, so 0.0.0.0 becomes its Wi-Fi address, or else a wired one."""
+    if address == "0.0.0.0":
+        import psutil
+
+        cards = sorted(psutil.net_if_addrs().items(), key=lambda card: (card[0][0] != "w", card[0][0] != "e"))
+        found = (each.address for _, addresses in cards for each in addresses if each.family == socket.AF_INET)
+        return next((each for each in found if not is_loopback(each)), socket.gethostname())
+    return socket.gethostname() if address == "::" else f"[{address}]" if ":" in address else address
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -26,17 +26,17 @@ export async function refreshPictures(ask) {
     const all = await answer.blob();
     let end = 0;
     const lengths = JSON.parse(answer.headers.get("Picture-Lengths"));
-    shown = await Promise.all(lengths.map((length, n) => draw(n, all.slice(end, (end += length), "image/jpeg"))));
+    const jpegs = lengths.map((length) => all.slice(end, (end += length), "image/jpeg"));
+    shown = (await Promise.all(jpegs.map((jpeg) => jpeg.size && createImageBitmap(jpeg)))).map(draw); // all at once
   } catch (error) {
     shown = [];
     throw error;
   }
 }
 
-async function draw(n, jpeg) {
+function draw(picture, n) {
   const canvas = holder.children[n]?.firstChild;
-  if (!canvas || !jpeg.size) return false;
-  const picture = await createImageBitmap(jpeg);
+  if (!canvas || !picture) return false;
   Object.assign(canvas, { width: picture.width, height: picture.height });
   canvas.getContext("2d").drawImage(picture, 0, 0);
   picture.close();
