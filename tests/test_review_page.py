@@ -18,10 +18,10 @@ from tests.support.command import until
 from tests.support.components import run_in
 from tests.support.editing import annotate, command, record, shared_files, with_stills
 from tests.support.pictures import has_true_colours, number_on
-from tests.support.review import reviewing
+from tests.support.review import fetch, reviewing
 from tests.support.writing import CAMERA, FEATURES, add, create, frame, write
 
-pytestmark = pytest.mark.heavy
+pytestmark = [pytest.mark.heavy, pytest.mark.timeout(600)]
 expect.set_options(timeout=60_000)
 MARKUP = "<img src=x onerror=alert(1)> & é"
 GRAB = """(nodes) => nodes.map((node) => {
@@ -119,9 +119,11 @@ def test_each_edit_is_there_after_a_restart(browser, root):
     with reviewing(root) as link, page_at(browser, link) as page:
         wait_for_pictures(page, 0)
         press(page, "s", "f", "u", *["ArrowRight"] * 10, "b", "ArrowRight", "m", "End", "b", "x")
+        expect(page.locator("#position")).to_have_text("frame 29")
         wait_until_saved(page)
         for key in "rtn":
             press(page, key)
+            expect(page.locator("#labels :is(input, textarea):focus")).to_be_visible()
             page.keyboard.insert_text(MARKUP)
             press(page, "Enter")
         press(page, "t", "z", "Escape")
@@ -164,6 +166,39 @@ def test_each_edit_is_there_after_a_restart(browser, root):
         page.click("#undo")
         wait_until_saved(page)
         assert [episode.id for episode in Dataset(root)] == [first, second]
+
+
+def test_keys_and_text_outlast_a_slow_or_refusing_server(browser, root):
+    write(root, range(9), range(9), range(9))
+    last = f"/api/episodes/{Dataset(root)[2].id}"
+    with reviewing(root) as link, page_at(browser, link) as page:
+        expect(page.locator("#title")).to_have_text("Episode 0")
+        held = []
+        page.route("**/api/episodes/*", lambda route: route.continue_() if held is None else held.append(route))
+        press(page, "j", "f", "End", "b", "r", *"fadx", "Backspace", "e", "Enter", "j", "n", *"sad", "Enter", "k")
+        until(lambda: page.evaluate("1") and held)  # Playwright hands over requests only during a call
+        late, held = held, None
+        for route in late:
+            route.continue_()
+        until(lambda: page.evaluate("1") and fetch(link, last).json.get("note") == "sad")
+        expect(page.locator("#title")).to_have_text("Episode 1")
+        wait_until_saved(page)
+        stored = [(e.labels.success, [span.name for span in e.labels.subtasks]) for e in Dataset(root)]
+        assert stored == [(None, []), (False, ["step 1", "fade"]), (None, [])]
+        press(page, "u")
+        expect(page.locator("#title")).to_have_text("Episode 2")
+        expect(page.locator("#note")).to_have_value("")
+
+        page.route("**/api/edit", lambda route: route.abort(), times=1)
+        press(page, "n", *"again", "Enter")
+        expect(page.locator("#saving")).to_have_text("Not saved")
+        press(page, "n", "Enter")
+        expect(page.locator("#saving")).to_have_text("Saved")
+        assert Dataset(root)[2].labels.note == "again"
+        page.on("dialog", lambda dialog: dialog.dismiss())
+        press(page, "t", *"left")
+        page.evaluate("location.reload()")
+        until(lambda: page.evaluate("1") and fetch(link, last).json.get("task") == "left")
 
 
 def test_it_follows_a_recorder_and_is_read_only_meanwhile(browser, root):

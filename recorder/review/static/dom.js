@@ -21,6 +21,11 @@ export function fill(input, value) {
   if (input !== document.activeElement) input.value = value;
 }
 
+export function selectAll(input) {
+  input?.focus();
+  input?.select();
+}
+
 export const count = new Intl.NumberFormat("en").format;
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const percent = (part, whole) => `${(100 * part) / (whole || 1)}%`;

@@ -8,9 +8,13 @@ import * as timeline from "./timeline.js";
 export let episode = null;
 export let player = null;
 let wanted = null;
+let answered = null; // the id that was last shown, or failed to load
 let asked = 0;
 let drawnAt = null; // the dataset's stamp when the timeline was drawn
 let drawn = null;
+
+export const chosenId = () => decodeURIComponent(location.hash.match(/^#\/episode\/(.+)/)?.[1] ?? "") || null;
+export const isOpening = () => chosenId() !== answered;
 
 export async function open(id) {
   wanted = id;
@@ -24,7 +28,11 @@ export async function load() {
   try {
     fresh = wanted && (await ask(episodePath(wanted)));
   } finally {
-    if (turn === asked) show(fresh);
+    if (turn === asked) {
+      show(fresh);
+      answered = wanted;
+      $("episode").dispatchEvent(new Event("opened"));
+    }
   }
   if (fresh && turn === asked && drawnAt !== state.stamp) await loadTimeline(fresh.id, state.stamp);
 }
@@ -50,7 +58,7 @@ function show(fresh) {
     drawn = drawnAt = null;
     timeline.draw(fresh, null);
   }
-  $("episode").dispatchEvent(new CustomEvent("shown", { detail: { isSame } }));
+  $("episode").dispatchEvent(new Event("shown"));
 }
 
 async function loadTimeline(id, stamp) {

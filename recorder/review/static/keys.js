@@ -1,17 +1,30 @@
-import { $, el } from "./dom.js";
-import { changeSpeed, episode, player } from "./episode.js";
+import { $, el, selectAll } from "./dom.js";
+import { changeSpeed, episode, isOpening, player } from "./episode.js";
 import * as labels from "./labels.js";
 import { step } from "./list.js";
 import { apply } from "./pending.js";
-import { complain, state, undo } from "./store.js";
+import { complain, saved, state, undo } from "./store.js";
 
+const held = []; // keys that were pressed before the episode or the field that they are meant for was there
+let awaited = 0;
+
+function holdKeysFor(promise) {
+  awaited += 1;
+  promise.catch(complain).then(() => {
+    awaited -= 1;
+    release();
+  });
+}
+
+export const goBy = (by) => holdKeysFor(step(by));
 const viewing = (action) => (event) => episode && action(event);
 const editing = (action) => viewing(() => state.read_only || action());
+const rename = editing(() => holdKeysFor(saved().then(labels.nameSubtask))); // a B may still be making it
 const stepFrames = (by) => viewing(({ shiftKey }) => player.seek(player.frame + by * (shiftKey ? Math.round(episode.fps) : 1)));
 
 // What to call the keys, what they do, and each key's action.
 const KEYS = [
-  ["J K", "Next or previous episode", { j: () => step(1).catch(complain), k: () => step(-1).catch(complain) }],
+  ["J K", "Next or previous episode", { j: () => goBy(1), k: () => goBy(-1) }],
   ["Space", "Play or pause", { " ": viewing(() => player.toggle()) }],
   ["← →", "One frame; with Shift, one second", { arrowleft: stepFrames(-1), arrowright: stepFrames(1) }],
   ["Home End", "First or last frame", { home: stepFrames(-Infinity), end: stepFrames(Infinity) }],
@@ -19,33 +32,59 @@ const KEYS = [
   ["S F", "Success or failure; again to clear", { s: editing(() => labels.judge(true)), f: editing(() => labels.judge(false)) }],
   ["D", "Put on the list to discard or restore", { d: editing(labels.toggleDiscard) }],
   ["Shift A", "Apply that list", { a: ({ shiftKey }) => shiftKey && apply() }],
-  ["T N", "Edit the task or note; Enter saves, Esc cancels", { t: editing(() => $("task").select()), n: editing(() => $("note").focus()) }],
+  ["T N", "Edit the task or note; Enter saves, Esc cancels", { t: editing(() => selectAll($("task"))), n: editing(() => $("note").focus()) }],
   ["B", "Start a subtask at this frame", { b: editing(labels.split) }],
   ["M", "Move the nearest boundary to this frame", { m: editing(labels.moveNearest) }],
-  ["R X", "Rename or remove this frame's subtask", { r: editing(labels.nameSubtask), x: editing(labels.removeSubtask) }],
-  ["U", "Undo", { u: undo }],
-  ["/", "Search", { "/": () => $("search").select() }],
+  ["R X", "Rename or remove this frame's subtask", { r: rename, x: editing(labels.removeSubtask) }],
+  ["U", "Undo", { u: () => holdKeysFor(undo()) }],
+  ["/", "Search", { "/": () => selectAll($("search")) }],
   ["?", "These keys", { "?": () => $("keys").togglePopover() }],
 ];
 const ACTIONS = Object.assign({}, ...KEYS.map(([, , actions]) => actions));
 const REPEATING = ["j", "k", "arrowleft", "arrowright"];
 let beforeTyping = "";
 
+const isTyping = () => document.activeElement.matches("input, textarea");
+const isUndo = ({ ctrlKey, metaKey, key }) => (ctrlKey || metaKey) && key === "z";
+const isChord = ({ ctrlKey, metaKey, altKey }) => ctrlKey || metaKey || altKey;
+const keyOf = (event) => (isUndo(event) ? "u" : isChord(event) ? "" : event.key.toLowerCase());
+const isText = (event) => event.key.length === 1 && !isChord(event);
+
 function whileTyping(event) {
-  if (event.key === "Escape") event.target.value = beforeTyping;
+  const field = document.activeElement;
   if (event.isComposing || !(event.key === "Escape" || (event.key === "Enter" && !event.shiftKey))) return;
   event.preventDefault();
-  event.target.blur();
+  if (event.key === "Escape") {
+    field.value = beforeTyping;
+    field.dispatchEvent(new Event("cancel"));
+  }
+  field.blur();
 }
 
-addEventListener("focusin", ({ target }) => (beforeTyping = target.value));
-addEventListener("keydown", (event) => {
-  if (event.target.matches("input, textarea")) return whileTyping(event);
-  const isUndo = (event.ctrlKey || event.metaKey) && event.key === "z";
-  const key = isUndo ? "u" : event.key.toLowerCase();
-  if (!Object.hasOwn(ACTIONS, key) || (!isUndo && (event.ctrlKey || event.metaKey || event.altKey))) return;
+function onKey(event) {
+  if (isTyping()) return whileTyping(event);
+  const key = keyOf(event);
+  if (!Object.hasOwn(ACTIONS, key)) return;
   event.preventDefault();
   if (!event.repeat || REPEATING.includes(key)) ACTIONS[key](event);
+}
+
+function release() {
+  while (held.length && !awaited && !isOpening()) {
+    const event = held.shift();
+    if (isTyping() && isText(event)) document.execCommand("insertText", false, event.key);
+    else if (isTyping() && event.key === "Backspace") document.execCommand("delete");
+    else onKey(event);
+  }
+}
+
+$("episode").addEventListener("opened", release);
+addEventListener("focusin", ({ target }) => (beforeTyping = target.value));
+addEventListener("keydown", (event) => {
+  const isOurs = isText(event) || Object.hasOwn(ACTIONS, keyOf(event)) || ["Enter", "Escape", "Backspace"].includes(event.key);
+  if (!isOurs || isTyping() || !(awaited || isOpening())) return onKey(event);
+  event.preventDefault();
+  if (!event.repeat) held.push(event);
 });
 
 $("keys").append(

@@ -1,5 +1,5 @@
 // The edits of the open episode.
-import { $, el, fill } from "./dom.js";
+import { $, el, fill, selectAll } from "./dom.js";
 import { episode, player } from "./episode.js";
 import * as spans from "./spans.js";
 import { ask, edit, episodePath, pendingOf, state } from "./store.js";
@@ -8,12 +8,12 @@ import { listen } from "./timeline.js";
 const drafts = new Map(); // text that was typed and is not saved, by field and episode
 
 /** `valueOf` gets the episode as it is when the edit's turn comes, and returns undefined to change nothing. */
-function change(kind, valueOf) {
+function change(kind, valueOf, afterwards) {
   const { id } = episode;
   return edit(async () => {
     const value = valueOf(await ask(episodePath(id)));
     return value !== undefined && { kind, id, value };
-  });
+  }, afterwards);
 }
 
 const changeSpans = (how) => change("subtasks", ({ subtasks, frames }) => how(subtasks, frames) ?? undefined);
@@ -27,7 +27,7 @@ export const split = atCursor(spans.split);
 export const moveNearest = atCursor(spans.moveNearest);
 export const removeSubtask = atCursor((subtasks, frame) => spans.remove(subtasks, spans.indexAt(subtasks, frame)));
 export const nameSubtask = () =>
-  $("subtasks").children[spans.indexAt(episode.subtasks, player.frame)]?.querySelector("input").select();
+  selectAll($("subtasks").children[spans.indexAt(episode.subtasks, player.frame)]?.firstChild);
 
 export function toggleDiscard() {
   const { id, reason } = episode;
@@ -61,7 +61,6 @@ function show() {
   $("discard").firstChild.textContent = pendingOf(id) ? "Take off the list" : reason === null ? "Discard" : "Restore";
   $("reason").hidden = reason !== null || Boolean(pendingOf(id));
   for (const kind of ["task", "note"]) {
-    if (drafts.get(kind + id) === episode[kind]) drafts.delete(kind + id);
     fill($(kind), drafts.get(kind + id) ?? episode[kind]);
     $(kind).ariaInvalid = drafts.has(kind + id);
   }
@@ -74,13 +73,21 @@ function show() {
 }
 
 for (const kind of ["task", "note"]) {
-  $(kind).onchange = () => {
-    const typed = $(kind).value.trim();
-    if (typed) drafts.set(kind + episode.id, typed);
-    else drafts.delete(kind + episode.id);
-    change(kind, (now) => (now[kind] === typed ? undefined : typed));
+  const field = $(kind);
+  field.oninput = () => drafts.set(kind + episode.id, field.value);
+  field.oncancel = () => {
+    drafts.delete(kind + episode.id);
+    [field.value, field.ariaInvalid] = [episode[kind], false];
+  };
+  field.onblur = () => {
+    const key = kind + episode.id;
+    const draft = drafts.get(key);
+    if (draft === undefined) return;
+    const done = () => drafts.get(key) === draft && drafts.delete(key);
+    change(kind, (now) => (now[kind] === draft.trim() ? undefined : draft.trim()), { done });
   };
 }
+addEventListener("beforeunload", (event) => drafts.size && event.preventDefault());
 $("episode").addEventListener("shown", show);
 $("success").onclick = () => judge(true);
 $("failure").onclick = () => judge(false);

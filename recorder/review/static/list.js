@@ -1,13 +1,11 @@
 import { $, clock, count, el, numberOf, say } from "./dom.js";
-import { ask, complain, episodePath, pendingOf, state } from "./store.js";
+import { ask, complain, episodePath, linkTo, pendingOf, state } from "./store.js";
 
 let page = { rows: [], page: 0, pages: 1 };
 let drawn = new Map(); // rows that have not changed keep their elements, and so their thumbnails
 let chosen = null;
 let place = 0; // of the chosen row, which an edit may filter away
 let asked = 0;
-
-export const linkTo = (id) => `#/episode/${encodeURIComponent(id)}`;
 
 export function chipsOf(row) {
   const move = pendingOf(row.id);

@@ -6,6 +6,8 @@ const HEALTH = ["stale_rows", "lost", "rejected", "dropped", "clock_steps", "epi
 
 const panel = (title, content, otherwise) =>
   el("section.panel", null, el("h2", null, title), content || el("p.dim", null, otherwise));
+const duration = (hours) =>
+  hours >= 1 ? `${hours.toFixed(1)} h` : hours >= 1 / 60 ? `${(hours * 60).toFixed(1)} min` : `${Math.round(hours * 3600)} s`;
 const figure = (value, label) => el("div.panel.figure", null, el("strong", null, value), el("p.dim", null, label));
 
 function bars(pairs, tone) {
@@ -27,7 +29,7 @@ function histogram({ counts, edges }) {
 }
 
 function health(streams) {
-  const heads = ["stream", ...HEALTH].map((name) => el("th", null, name.replace("_", " ")));
+  const heads = ["stream", ...HEALTH].map((name) => el("th", null, name === "episodes" ? "episodes hit" : name.replace("_", " ")));
   const rows = Object.entries(streams).map(([name, counts]) =>
     el("tr", null, el("td", null, name), HEALTH.map((key) => el(counts[key] ? "td.warn" : "td.dim", null, count(counts[key])))),
   );
@@ -44,7 +46,7 @@ export async function load() {
       null,
       figure(count(facts.kept), "episodes kept"),
       figure(count(facts.discards.reduce((sum, [, number]) => sum + number, 0)), "discarded"),
-      figure(facts.hours < 1 ? `${clock(facts.hours * 3600)} min` : `${facts.hours.toFixed(1)} h`, `${count(facts.frames)} frames`),
+      figure(duration(facts.hours), `${count(facts.frames)} frames`),
       figure(judged ? `${Math.round((100 * facts.successes) / judged)}%` : "–", judged ? `succeeded, of ${count(judged)}` : "none judged yet"),
     ),
     panel("Episodes per task", bars(facts.tasks, "plain"), "None is kept."),

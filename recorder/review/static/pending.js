@@ -1,7 +1,6 @@
 // The discards and restores that wait.
 import { $, counted, el, numberOf } from "./dom.js";
-import { linkTo } from "./list.js";
-import { edit, state } from "./store.js";
+import { edit, linkTo, state } from "./store.js";
 
 export function apply() {
   edit(() => {

@@ -1,14 +1,14 @@
 // Chooses the view from the address, and brings it up to date when the dataset changes.
 import { $, say } from "./dom.js";
 import * as episode from "./episode.js";
-import "./keys.js";
+import { goBy } from "./keys.js";
 import * as list from "./list.js";
 import * as overview from "./overview.js";
 import * as pending from "./pending.js";
-import { complain, onChange, poll, state, undo } from "./store.js";
+import { complain, hasFailed, linkTo, onChange, poll, state, undo } from "./store.js";
 
 const wide = matchMedia("(min-width: 900px)");
-const chosenId = () => decodeURIComponent(location.hash.match(/^#\/episode\/(.+)/)?.[1] ?? "") || null;
+const { chosenId } = episode;
 const isOverview = () => location.hash === "#/overview";
 
 async function showView() {
@@ -23,7 +23,7 @@ async function showView() {
 }
 
 function openFirst() {
-  if (wide.matches && !chosenId() && !isOverview() && list.firstId()) location.replace(list.linkTo(list.firstId()));
+  if (wide.matches && !chosenId() && !isOverview() && list.firstId()) location.replace(linkTo(list.firstId()));
 }
 
 onChange(async () => {
@@ -35,7 +35,7 @@ onChange(async () => {
 });
 
 addEventListener("hashchange", () => {
-  if ($("saving").textContent !== "Not saved") say($("error"), null);
+  if (!hasFailed()) say($("error"), null);
   showView().catch(complain);
   if (chosenId()) list.choose(chosenId());
   if (chosenId() && !wide.matches) scrollTo(0, 0);
@@ -43,8 +43,8 @@ addEventListener("hashchange", () => {
 });
 
 $("undo").onclick = undo;
-$("next").onclick = () => list.step(1).catch(complain);
-$("previous").onclick = () => list.step(-1).catch(complain);
+$("next").onclick = () => goBy(1);
+$("previous").onclick = () => goBy(-1);
 $("error").onclick = () => say($("error"), null);
 list.choose(chosenId());
 poll();

@@ -7,10 +7,14 @@ const undos = [];
 let queue = Promise.resolve();
 let waiting = 0;
 let asked = 0;
+let outcome = ""; // of the edits since none was waiting
 
 export let state = { pending: [], episodes: null };
 export const pendingOf = (id) => state.pending.find((move) => move.id === id);
 export const episodePath = (id) => `/api/episodes/${encodeURIComponent(id)}`;
+export const linkTo = (id) => `#/episode/${encodeURIComponent(id)}`;
+export const saved = () => queue;
+export const hasFailed = () => outcome === "Not saved";
 export const onChange = (listener) => listeners.push(listener);
 export const complain = (error) => say($("error"), error.message);
 
@@ -42,18 +46,23 @@ export async function poll() {
 }
 
 /** Edits go one at a time. `build` runs when its turn comes, so that it sees the result of those before it. */
-export function edit(build, done = (undo) => undos.push({ undo, hash: location.hash }), failed = null) {
-  waiting += 1;
+export function edit(build, { done, failed } = {}) {
+  const hash = location.hash;
+  if (!waiting++) {
+    outcome = "";
+    say($("error"), null);
+  }
   $("saving").textContent = "Saving…";
-  say($("error"), null);
   queue = queue.then(async () => {
-    let outcome = "";
     try {
       const body = await build();
       if (body) {
-        done((await ask("/api/edit", { method: "POST", body: JSON.stringify(body) })).undo);
-        outcome = body.kind === "queue" ? "List updated" : "Saved";
+        const { undo } = await ask("/api/edit", { method: "POST", body: JSON.stringify(body) });
+        if (body === undos.at(-1)?.undo) location.hash = undos.pop().hash;
+        else undos.push({ undo, hash: body.id ? linkTo(body.id) : hash });
+        if (!hasFailed()) outcome = body.kind === "queue" ? "List updated" : "Saved";
       }
+      done?.();
     } catch (error) {
       outcome = "Not saved";
       complain(error);
@@ -67,11 +76,12 @@ export function edit(build, done = (undo) => undos.push({ undo, hash: location.h
 }
 
 export function undo() {
-  edit(
-    () => undos.at(-1)?.undo,
-    () => (location.hash = undos.pop().hash),
-    ({ cause }) => [400, 404].includes(cause) && undos.pop(), // it can never be undone, and would block the rest
-  );
+  const failed = ({ cause }) => [400, 404].includes(cause) && undos.pop(); // it can never be undone, and would block the rest
+  return edit(() => undos.at(-1)?.undo, { failed });
 }
 
-addEventListener("beforeunload", (event) => waiting && event.preventDefault());
+addEventListener("input", ({ target }) => target.matches("textarea, .subtask *") && !waiting && ($("saving").textContent = ""));
+addEventListener("beforeunload", (event) => {
+  document.activeElement.blur(); // saves what was typed
+  if (waiting) event.preventDefault();
+});
