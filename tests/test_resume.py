@@ -85,7 +85,8 @@ def test_a_real_dataset_is_carried_on_in_its_own_layout(root, version, real_data
     tables = [pq.read_schema(path) for path in sorted(root.glob("data/*/*"))]
     assert all(table.equals(tables[0]) for table in tables)
     with av.open(str(max(root.rglob("*.mp4")))) as video:
-        assert (video.streams.video[0].codec.canonical_name, video.streams.video[0].frames) == ("av1", 2)
+        stream = video.streams.video[0]
+        assert (stream.codec_context.codec.canonical_name, stream.frames) == ("av1", 2)
     episodes = read_episodes(root, pictures=False)
     assert len(episodes) == 5 and episodes[4]["task_index"].tolist() == [1, 1]
     actions = np.concatenate([episode["action"] for episode in episodes])

@@ -218,7 +218,7 @@ def test_another_encoder_is_used_and_kept_on_resume(root, codec):
     assert read_json(root / "meta/info.json")["features"][CAMERA]["info"]["video.codec"] == codec
     for path in root.rglob("*.mp4"):
         with av.open(str(path)) as video:
-            assert video.streams.video[0].codec.canonical_name == codec
+            assert video.streams.video[0].codec_context.codec.canonical_name == codec
 
 
 def test_overwrite_moves_only_a_dataset_aside_and_only_for_one_that_works(root, tmp_path):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import warnings
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -117,7 +118,9 @@ class VideoWriter:
         self.frames = 0
 
     def unused_options(self) -> list[str]:
-        self._stream.codec_context.open(strict=False)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # av 19 warns of them too, ahead of our error
+            self._stream.codec_context.open(strict=False)
         return list(self._stream.codec_context.options)
 
     def write(self, pixels: NDArray[Any]) -> None:

@@ -28,7 +28,8 @@ def read_depth(root, episode=0, key=KEY):
     info = read_json(root / "meta/info.json")["features"][key]["info"]
     low, high, shift = info["video.depth_min"], info["video.depth_max"], info["video.shift"]
     with av.open(str(sorted((root / "videos" / key).rglob("*.mp4"))[episode])) as video:
-        assert (video.streams.video[0].codec_context.name, video.streams.video[0].format.name) == ("hevc", "gray12le")
+        context = video.streams.video[0].codec_context
+        assert (context.name, context.format.name) == ("hevc", "gray12le")
         shares = np.array([frame.to_ndarray() for frame in video.decode(video=0)]) / 4095
     if not info["video.use_log"]:
         return 1000 * (low + shares * (high - low))

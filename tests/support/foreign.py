@@ -50,7 +50,7 @@ def groot_export(root, rows=10):
         pq.write_table(table, root / f"data/chunk-000/episode_{episode:06d}.parquet")
         with av.open(str(root / f"videos/chunk-000/{CAMERA}/episode_{episode:06d}.mp4"), "w") as video:
             stream = video.add_stream("libx264", 30)
-            stream.height, stream.width, _ = FEATURES[CAMERA]["shape"]
+            stream.codec_context.height, stream.codec_context.width, _ = FEATURES[CAMERA]["shape"]
             for picture in [*(av.VideoFrame.from_ndarray(row[CAMERA]) for row in frames), None]:
                 video.mux(stream.encode(picture))
         stats = {
