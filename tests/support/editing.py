@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from pathlib import Path
 
 import av
@@ -27,10 +28,10 @@ B_FRAMES = {
 
 
 def command(*arguments):
-    """Returns what it printed, and raises what it raised."""
+    """Returns what it printed, less the progress lines of a slow run, and raises what it raised."""
     result = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0, result.output
-    return result.output
+    return re.sub(r"(?m)^[\w ]+: [\d,]+ of [\d,]+\n", "", result.output)
 
 
 def numbers_of(take):
