@@ -47,7 +47,7 @@ class Trial:
         """Returns the new environment's bin folder."""
         environment = Path(tempfile.mkdtemp(dir=self.folder))
         uv("venv", "--no-project", "--python", python, environment)
-        uv("pip", "install", "--python", environment / "bin/python", *requirements)
+        uv("pip", "install", "--compile-bytecode", "--python", environment / "bin/python", *requirements)
         return environment / "bin"
 
     def lowest(self, *extras):
