@@ -47,7 +47,9 @@ class WallXCollator:
     def text(self, sample, views):
         """Put your model's wording here. Each picture needs a token for each of its merged patches."""
         side = self.patches.patch_size * self.patches.merge_size
-        pictures = " ".join(IMAGE * (view[0].numel() // side**2) for view in views)
+        slots = sample["image_mask"].nonzero().flatten().tolist()  # named, so that none stands in for a missing one
+        counts = [view[0].numel() // side**2 for view in views]
+        pictures = " ".join(f"view {slot + 1}: {IMAGE * count}" for slot, count in zip(slots, counts, strict=True))
         task = f"{sample['prompt']} {sample.get('subtask', '')}".replace("<|", "< |")  # a task holds no special token
         return f"Observation: {pictures}\nInstruction: {task}\nState: {STATE}\n{ACTION * len(sample['action'])}"
 

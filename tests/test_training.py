@@ -120,12 +120,50 @@ def test_slices_stand_in_for_an_action_column_and_nan_is_masked(root):
         ({"a": {"view_map": {"image_1": "wrist", "image_2": "frnt"}}}, "Did you mean 'front'"),
         ({"a": {"action": ["action", "action"]}}, "have 6 and 3 values"),
         ({"a": {"state": "observation.stat"}}, "Did you mean 'observation.state'"),
+        ({"a": {"state": ["action", "index"]}, "b": {"state": ["index", "action"]}}, "in different orders"),
+        ({"rabc": {"score": "progress"}}, "no dataset has scores"),
         ({"a": {"use_delta_action": True}}, "as they are stored"),
     ],
 )
 def test_mistakes_are_named(sets, changes, said):
     with pytest.raises(RecorderError, match=said):
         arm(sets, **changes)
+
+
+def test_what_is_no_config_or_normaliser_is_refused(sets):
+    with pytest.raises(RecorderError, match="data_groups"):
+        Mixture([sets / "a", sets / "b"])
+    with pytest.raises(RecorderError, match="There is no"):
+        Mixture("~recordings/demo")
+    with pytest.raises(RecorderError, match="is no normaliser"):
+        Normaliser.load({})
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ({"head": "front", "hand": "wrist"}, {"hand": "wrist"}),
+        ({"image_0": "front", "image_1": "wrist"}, {"image_1": "wrist"}),
+        ({"image_2": "wrist", "head": "front"}, None),
+    ],
+)
+def test_a_camera_keeps_its_slot_in_all_datasets_of_a_robot(sets, a, b):
+    mixture = arm(sets, a={"view_map": a}, b={"view_map": b})
+    assert mixture.episode(0, "b")[0]["image_mask"].tolist() == [False, True]
+
+
+def test_a_lost_camera_of_another_tools_dataset_raises(sets, root):
+    shutil.copytree(sets / "a", root)
+    shutil.rmtree(root / "videos" / CAMERA)
+    (root / "meta/recorder/ledger.jsonl").unlink()
+    with pytest.raises(RecorderError, match=f"{CAMERA}.* is missing"):
+        Mixture(root).train[0]
+
+
+def test_a_copy_of_a_held_out_episode_never_trains(sets):
+    again = {"path": sets / "a", "validation_episodes": 1}
+    mixture = arm(sets, b=again)
+    assert [take.episode.index for take in mixture.train.takes] == [0, 0]
 
 
 def test_without_torch_it_says_what_to_install():
@@ -165,6 +203,21 @@ def test_the_split_is_stable_as_another_tools_dataset_grows(root):
     assert 0 < len(before) < 7 and held_out() - {8, 9} == before
 
 
+def test_the_split_outlasts_discards_and_a_change_of_columns(root):
+    def held_out(**settings):
+        return {take.episode.index for take in Mixture(root, validation_share=0.5, **settings).validation.takes}
+
+    write(root, *([n] for n in range(8)), features={"observation.state": JOINTS, "action": JOINTS})
+    (root / "meta/recorder/ledger.jsonl").unlink()
+    before = held_out()
+    assert before and held_out(state="action") == before
+    first = min(before - {0})
+    edit_json(root / "meta/info.json", discarded_episode_indices=list(range(first)))
+    assert held_out() == before - {0}
+    edit_json(root / "meta/info.json", discarded_episode_indices=[n for n in range(8) if n != first])
+    assert not held_out()  # a lone episode trains
+
+
 def test_augmentation_is_seeded_and_for_training_only(sets):
     plain, mixture = arm(sets), arm(sets, augment=True)
     first = mixture.train[Draw(3)]["images"]
@@ -178,7 +231,7 @@ def test_augmentation_is_seeded_and_for_training_only(sets):
 
 def test_pictures_can_keep_their_aspect(sets):
     rule = {"long_side": {"wrist": 48}, "patch": 16, "min_pixels": 1}
-    images = Mixture(sets / "a", keep_aspect=rule, max_views=3, image_dtype="uint8").train[5]["images"]
+    images = Mixture(sets / "a", keep_aspect=rule, max_views=3, image_dtype="uint8").episode(0)[5]["images"]
     assert [image.shape for image in images] == [(3, 64, 96), (3, 32, 48), (3, 16, 16)]
     assert number_on(images[1].transpose(1, 2, 0)) == 5
     assert fitted((480, 640), 256, KeepAspect()) == (196, 252)

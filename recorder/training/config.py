@@ -17,7 +17,7 @@ Scaling = Literal["bounds", "bounds_q99", "normal", "none"]
 MAX_VIEWS = 64
 DEFAULT_EMBODIMENT = "default"
 
-Names = Annotated[list[str], BeforeValidator(lambda typed: [typed] if isinstance(typed, str) else typed)]
+Names = Annotated[list[str], BeforeValidator(lambda typed: [typed] if isinstance(typed, str | int) else typed)]
 Side = Annotated[int, Field(ge=1, le=MAX_IMAGE_SIDE)]
 Width = Annotated[int, Field(ge=1, le=10_000)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -139,7 +139,9 @@ def load_config(given: Given, **settings: Any) -> Config:
         typed: Any = {name: getattr(given, name) for name in given.model_fields_set} | {"rabc": given.rabc or False}
     elif isinstance(given, Mapping):
         typed = dict(given)
-    elif (path := Path(given).expanduser()).is_dir():
+    elif not isinstance(given, str | os.PathLike):
+        raise InputError(f"Give one dataset's folder, or a YAML file or dict with data_groups, not {given!r:.60}.")
+    elif (path := _expanded(given)).is_dir():
         own = {
             name: settings.pop(name) for name in {*settings} & {*DatasetConfig.model_fields} - {*Config.model_fields}
         }
@@ -154,8 +156,12 @@ def load_config(given: Given, **settings: Any) -> Config:
         config = Config.model_validate(typed)
     groups = {
         embodiment: {
-            name: each.model_copy(update={"path": base / each.path.expanduser()}) for name, each in group.items()
+            name: each.model_copy(update={"path": base / _expanded(each.path)}) for name, each in group.items()
         }
         for embodiment, group in config.data_groups.items()
     }
     return config.model_copy(update={"data_groups": groups})
+
+
+def _expanded(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises on a slip such as `~data`)

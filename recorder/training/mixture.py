@@ -16,8 +16,9 @@ from recorder.training.pictures import augmented, fill
 from recorder.training.rows import RowStore
 from recorder.training.samples import Sample, Samples
 from recorder.training.source import SECTIONS, Source, Take
+from recorder.training.split import split
 from recorder.training.videos import Videos
-from recorder.training.views import shared_view_map, short, slots_of, views_of
+from recorder.training.views import assign_slots, shared_view_map, short, views_of
 
 
 class Mixture:
@@ -36,12 +37,15 @@ class Mixture:
         self.state_dim = self._width("state", self.config.max_state_dim)
         self.action_dim = self._width("action", self.config.max_action_dim)
         self.views = self._assign_views()
-        self._takes = [take for source in self._sources for take in source.read_takes(self.config)]
+        by_source = [source.read_takes(self.config) for source in self._sources]
+        self._takes = [take for takes in by_source for take in takes]
         self._has_subtasks = any(take.episode.labels.subtasks_in_force for take in self._takes)
         self._has_weights = any(source.is_scored for source in self._sources)
+        if (rabc := self.config.rabc) and (asked := rabc.score or rabc.signal) and not self._has_weights:
+            raise InputError(f"rabc names {asked!r}, and no dataset has scores. Run `recorder annotate` first.")
         self._videos = Videos()
-        self.train = Samples(self, [take for take in self._takes if not take.held_out], training=True)
-        self.validation = Samples(self, [take for take in self._takes if take.held_out])
+        training, held_out = split(by_source, self.config.validation_share)
+        self.train, self.validation = Samples(self, training, training=True), Samples(self, held_out)
         self.normaliser = self._fit() if normaliser is None else self._adopt(normaliser)
 
     def episode(self, number_or_id: int | str, dataset: str | None = None) -> Samples:
@@ -116,11 +120,11 @@ class Mixture:
         needs = []
         for group in self._groups.values():
             shared = shared_view_map([source.dataset for source in group if source.config.view_map is None])
-            for source in group:
-                typed = source.config.view_map
-                view_map = shared if typed is None else typed
-                source.views = views_of(source.dataset, view_map, self.config, typed is not None)
-                needs.append((max(slots_of(view_map), default=-1) + 1, source))
+            typed = [source.config.view_map for source in group]
+            for source, own, slots in zip(group, typed, assign_slots(typed, shared), strict=True):
+                view_map = shared if own is None else own
+                source.views = views_of(source.dataset, view_map, slots, self.config, own is not None)
+                needs.append((max(slots.values(), default=-1) + 1, source))
         views = [view for source in self._sources for view in source.views.values()]
         known = {"default", *(name for view in views for name in (view.name, view.camera, short(view.camera)))}
         for name in self.config.keep_aspect.long_side if self.config.keep_aspect else ():

@@ -94,7 +94,7 @@ class Normaliser(BaseModel):
     def load(cls, path: str | os.PathLike[str]) -> Normaliser:
         try:
             return cls.model_validate_json(Path(path).read_bytes())
-        except (OSError, ValidationError) as error:
+        except (OSError, TypeError, ValidationError) as error:
             why = getattr(error, "strerror", "it holds something else")
             raise InputError(f"{path} is no normaliser ({why}). Give a file that `Normaliser.save` wrote.") from None
 

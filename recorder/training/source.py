@@ -19,7 +19,7 @@ from recorder.training.normaliser import Section
 from recorder.training.pictures import planes_of
 from recorder.training.rabc import rabc_weights
 from recorder.training.rows import RowStore
-from recorder.training.split import is_held_out
+from recorder.training.split import lot_of, telling_columns
 from recorder.training.vectors import Vector
 from recorder.training.videos import Videos
 from recorder.training.views import View
@@ -39,7 +39,7 @@ class Take(NamedTuple):
     source: Source
     episode: Episode
     place: int  # in the store
-    held_out: bool
+    lot: float  # decides its side of the split
 
     def rows(self, first: int = 0, most: int | None = None) -> Rows:
         state, action = (self.source.vectors[section].width for section in SECTIONS)
@@ -61,12 +61,10 @@ class Source:
         self.is_scored = False
 
     def read_takes(self, config: Config) -> list[Take]:
-        """The first episode always trains, unless it is named for validation."""
-        dataset, named, takes = self.dataset, self.config.validation_episodes, list[Take]()
+        dataset, telling, takes = self.dataset, telling_columns(self.dataset), list[Take]()
         weights = rabc_weights(dataset, config.rabc, config.action_horizon) if config.rabc else {}
         self.is_scored = bool(weights)
-        chosen = {dataset[name].index for name in named or ()}
-        names = list(dict.fromkeys(["task_index", *(key for each in self.vectors.values() for key in each.columns)]))
+        names = sorted({"task_index", *telling, *(key for each in self.vectors.values() for key in each.columns)})
         for episode in filter(len, dataset.kept):
             columns, rows = episode.columns(names), len(episode)
             if unknown := set(np.unique(columns["task_index"]).tolist()) - dataset.tasks.keys():
@@ -75,8 +73,7 @@ class Source:
             values = np.hstack([vector.of(columns, rows) for vector in self.vectors.values()])
             weight = weights.get(episode.index, np.ones(rows))
             place = self.store.add(np.column_stack([values, columns["task_index"], weight]))
-            drawn = named is None and bool(takes) and is_held_out(episode, values, config.validation_share)
-            takes.append(Take(self, episode, place, drawn or episode.index in chosen))
+            takes.append(Take(self, episode, place, lot_of(episode, [columns[key] for key in telling])))
         self._require_unedited()
         return takes
 

@@ -31,6 +31,7 @@ class Vector:
             key, start, end = known[name]
             if not start < end <= widths.get(key, 0):
                 raise DatasetError(f"{dataset.root}: {name} takes {start}:{end} of {key}, which has no such values.")
+        self.chosen = list(names)
         self.parts = [known[name] for name in names]
         self.columns = [key for key, _, _ in self.parts]
         self.width = sum(end - start for _, start, end in self.parts)
@@ -46,6 +47,8 @@ class Vector:
             return f"have {self.width} and {other.width} values"
         if self.names != other.names and sorted(self.names) == sorted(other.names):
             return "have the same joints in different orders"
+        if self.chosen != other.chosen and sorted(self.chosen) == sorted(other.chosen):
+            return "have the same parts in different orders"
         return None
 
 

@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
+from itertools import chain, product
 from typing import NamedTuple
 
 from recorder.dataset.reader import Dataset
@@ -29,14 +30,16 @@ def short(camera: str) -> str:
 
 
 def colour_cameras(dataset: Dataset) -> list[str]:
-    """Without those that another tool declared and never wrote. Any other missing file raises when it is read."""
+    """Without those that a GR00T dataset declares, but neither uses nor holds. Other missing files raise when read."""
     declared = [key for key in dataset.cameras if not dataset.features[key].is_depth]
-    if any(map(has_own_id, dataset)):
+    if dataset.modality is None or any(map(has_own_id, dataset)):
         return declared
+    used = {video.original_key or IMAGE_PREFIX + name for name, video in dataset.modality.video.items()}
     present = [
         key
         for key in declared
-        if any(key not in e.entry.videos or dataset.file(e.entry.videos[key].path).exists() for e in dataset)
+        if key in used
+        or any(key not in e.entry.videos or dataset.file(e.entry.videos[key].path).exists() for e in dataset)
     ]
     if declared and not present:
         raise DatasetError(f"{dataset.root} has none of its videos. `recorder check` tells what to do.")
@@ -48,23 +51,42 @@ def shared_view_map(datasets: Sequence[Dataset]) -> ViewMap:
     return {short(key): key for dataset in datasets for key in colour_cameras(dataset)}
 
 
-def slots_of(view_map: ViewMap) -> list[int]:
-    """Evo-1's `image_2` is the second slot wherever it stands. Other names go by their order."""
-    numbers = [re.fullmatch(r"image_([1-9]\d{0,5})", name.strip().lower()) for name in view_map]
-    slots = [int(number[1]) - 1 for number in numbers if number]
-    if len(set(slots)) != len(view_map):
-        slots = list(range(len(view_map)))
-    if slots and max(slots) >= MAX_VIEWS:
-        raise InputError(f"A view_map needs {max(slots) + 1} slots, and the limit is {MAX_VIEWS}. Use fewer.")
+def assign_slots(typed: Sequence[ViewMap | None], shared: ViewMap) -> list[dict[str, int]]:
+    """For the datasets of one embodiment, by view. A name keeps its slot in all, as does a camera without a map."""
+    maps = {number: view_map for number, view_map in enumerate(typed) if view_map is not None}
+    names = {name.strip().lower() for view_map in (*maps.values(), shared) for name in view_map}
+    first = 0 if "image_0" in names else 1
+    by_name, by_camera, found = dict[str, int](), dict[str, int](), {}
+    for number in sorted(maps, key=lambda number: -len(maps[number])):
+        found[number] = slots = _slots(maps[number], by_name, first)
+        by_name = slots | by_name
+        by_camera = {short(camera): slots[name] for name, camera in maps[number].items() if camera} | by_camera
+    rest = _slots(shared, by_camera, first)
+    return [found.get(number, rest) for number in range(len(typed))]
+
+
+def _slots(view_map: ViewMap, known: Mapping[str, int], first: int) -> dict[str, int]:
+    """Evo-1's `image_2` is the second slot wherever it stands. New names take the free slots in order."""
+    numbers = {name: re.fullmatch(r"image_(\d{1,6})", name.strip().lower()) for name in view_map}
+    wishes = [(name, known[name]) for name in view_map if name in known]
+    wishes += [(name, max(0, int(number[1]) - first)) for name, number in numbers.items() if number]
+    slots = dict[str, int]()
+    for name, slot in chain(wishes, product(view_map, range(MAX_VIEWS + 1))):
+        if name not in slots and slot not in slots.values():
+            slots[name] = slot
+    if (need := max(slots.values(), default=0) + 1) > MAX_VIEWS:
+        raise InputError(f"A view_map needs {max(need, len(view_map))} slots, and the limit is {MAX_VIEWS}. Use fewer.")
     return slots
 
 
-def views_of(dataset: Dataset, view_map: ViewMap, config: Config, typed: bool) -> dict[int, View]:
+def views_of(
+    dataset: Dataset, view_map: ViewMap, slots: Mapping[str, int], config: Config, typed: bool
+) -> dict[int, View]:
     """By slot, without those that are masked."""
     cameras, views = {short(key): key for key in colour_cameras(dataset)}, {}
     wanted = {name: short(camera) for name, camera in view_map.items() if camera}
     unused = [camera for camera in cameras if camera not in wanted.values()]
-    for slot, name in zip(slots_of(view_map), view_map, strict=True):
+    for name, slot in slots.items():
         if (camera := wanted.get(name)) in cameras:
             key = cameras[wanted[name]]
             views[slot] = View(name, key, _size(dataset, name, key, config))
