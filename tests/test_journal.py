@@ -4,12 +4,14 @@ import errno
 import json
 import os
 
+import msgpack
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mcap.reader import make_reader
 
+from recorder.session.journal_file import JournalFile
 from recorder.session.journal_reader import JournalReader
-from recorder.session.journal_writer import JournalFile
 from tests.support.command import run
 from tests.support.damage import reasons, stored, zero
 from tests.support.journals import batches, build, write_journal
@@ -57,6 +59,17 @@ def test_damage_anywhere_costs_only_the_chunks_it_touches_and_is_never_silent(sa
             for batch, begins, end in zip(made[1:], ends, ends[1:], strict=False):
                 assert batch in chunks or spoilt[begins:end] != content[begins:end]
         assert damaged or chunks == made[: len(chunks)]
+
+
+def test_messages_of_any_size_come_back_and_mcap_itself_reads_them(tmp_path):
+    header, (wire, _), *marks = batches("ta", 1)
+    sizes = ([0], [5, 70_000], [2**16 - 1], [2**16, 2**16], [5_000_000], [300])
+    wires = [wire._replace(frames=list(map(os.urandom, frames))) for frames in sizes]
+    path, _ = write_journal(tmp_path, "ta", [header, wires, *marks])
+    assert read(path, path.read_bytes()) == ([header, wires[:-1], wires[-1:], *marks], False)
+    with path.open("rb") as file:
+        found = [message.data for *_, message in make_reader(file, validate_crcs=True).iter_messages("cams")]
+    assert list(map(msgpack.unpackb, found)) == [[wire.times, wire.frames] for wire in wires]
 
 
 def test_a_zeroed_checksum_does_not_pass_for_no_checksum(sample):

@@ -8,7 +8,6 @@ import mmap
 import os
 import re
 import struct
-import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -17,13 +16,14 @@ import msgpack
 from mcap.data_stream import ReadDataStream
 from mcap.exceptions import EndOfFile, McapError
 from mcap.opcode import Opcode
-from mcap.records import Channel, Chunk, McapRecord, Message
-from mcap.stream_reader import MAGIC_SIZE, breakup_chunk
+from mcap.records import Channel
+from mcap.stream_reader import MAGIC_SIZE
 
+from recorder.session.chunks import MESSAGE_START, RECORD_START, records_of
 from recorder.session.journal import HEADER_TOPIC, MARK_TOPIC, Header, Item, Mark, Wire
 
+Records = list[tuple[int, memoryview]]
 _MAX_RECORD_BYTES = 2**27
-_RECORD_START = struct.Struct("<BQ")  # opcode and length
 # Opcode, length and two times; size; checksum; no compression; the size again.
 _CHUNK_START = re.compile(rb"\x06.{24}(.{8}).{4}\x00{4}\1", re.DOTALL)
 _DAMAGE = (McapError, ValueError, OverflowError, struct.error)
@@ -47,7 +47,7 @@ class JournalReader:
                     if isinstance(items[-1], Mark) and items[-1].kind == "end":
                         return
 
-    def _sound_chunks(self) -> Iterator[list[McapRecord]]:
+    def _sound_chunks(self) -> Iterator[Records]:
         start, torn_at = MAGIC_SIZE, None
         while True:
             try:
@@ -63,19 +63,13 @@ class JournalReader:
                 self.damaged = torn_at is not None
                 yield records
 
-    def _record_at(self, start: int) -> list[McapRecord]:
+    def _record_at(self, start: int) -> Records:
         self._file.seek(start)
-        opcode, length = _RECORD_START.unpack(self._read(_RECORD_START.size))
+        opcode, length = RECORD_START.unpack(self._read(RECORD_START.size))
         if opcode != (Opcode.HEADER if start == MAGIC_SIZE else Opcode.CHUNK) or length > _MAX_RECORD_BYTES:
             raise ValueError("not the record that belongs here")
-        body = io.BytesIO(self._read(length))
-        if opcode == Opcode.HEADER:
-            return []
-        chunk = Chunk.read(ReadDataStream(body))
-        # To mcap, a checksum that has been zeroed means that there is nothing to check.
-        if body.read(1) or not chunk.data or zlib.crc32(chunk.data) != chunk.uncompressed_crc:
-            raise ValueError("a damaged chunk")
-        return breakup_chunk(chunk)
+        body = self._read(length)
+        return [] if opcode == Opcode.HEADER else list(records_of(body))
 
     def _read(self, size: int) -> bytes:
         """All of `size`, waiting for it as long as the journal has a writer."""
@@ -108,19 +102,22 @@ class JournalReader:
     def _has_data_after_record(self, start: int) -> bool:
         """A crash tears the last record, and a power cut may add zeros. Anything else is damage."""
         self._file.seek(start)
-        opcode, length = _RECORD_START.unpack(self._file.read(_RECORD_START.size).ljust(_RECORD_START.size, b"\0"))
+        opcode, length = RECORD_START.unpack(self._file.read(RECORD_START.size).ljust(RECORD_START.size, b"\0"))
         if opcode and length <= _MAX_RECORD_BYTES:
             self._file.seek(length, os.SEEK_CUR)
         return any(block.strip(b"\0") for block in iter(partial(self._file.read, 2**20), b""))
 
-    def _items(self, records: list[McapRecord]) -> Iterator[Item]:
-        for record in records:
-            if isinstance(record, Channel):
-                self._topics[record.id] = record.topic
-            elif isinstance(record, Message) and (topic := self._topics.get(record.channel_id)):
+    def _items(self, records: Records) -> Iterator[Item]:
+        for opcode, content in records:
+            if opcode == Opcode.CHANNEL:
+                channel = Channel.read(ReadDataStream(io.BytesIO(content)))
+                self._topics[channel.id] = channel.topic
+            elif opcode == Opcode.MESSAGE:
+                number, _, time_ns, _ = MESSAGE_START.unpack_from(content)
+                topic, data = self._topics.get(number), content[MESSAGE_START.size :]
                 if topic == HEADER_TOPIC:
-                    yield Header.model_validate_json(record.data)
+                    yield Header.model_validate_json(bytes(data))
                 elif topic == MARK_TOPIC:
-                    yield Mark.model_validate_json(record.data)
-                else:
-                    yield Wire(topic, record.log_time, *msgpack.unpackb(record.data))
+                    yield Mark.model_validate_json(bytes(data))
+                elif topic:
+                    yield Wire(topic, time_ns, *msgpack.unpackb(data))

@@ -2,96 +2,19 @@
 
 from __future__ import annotations
 
-import errno
-import fcntl
 import queue
 import shutil
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
-from typing import IO, TypeVar, cast
 
-import msgpack
-from mcap.writer import CompressionType, IndexType, Writer
-
-from recorder.session.journal import HEADER_TOPIC, MARK_TOPIC, Header, Item, Mark, Wire
+from recorder.session.journal import Header, Item, Mark
+from recorder.session.journal_file import JournalFile
 from recorder.writers.workspace import make_folder, sync
 
-T = TypeVar("T")
 _SYNC_EVERY_S = 0.5
-_FULL = (errno.ENOSPC, errno.EDQUOT)
-
-
-class JournalFile:
-    """Locked while it is open: that is how the builder tells a take in progress from one that a crash cut short."""
-
-    def __init__(self, path: Path, can_wait: Callable[[], bool]) -> None:
-        self._can_wait = can_wait
-        self._position = 0
-        self._channels: dict[str, int] = {}
-        unlocked = path.with_suffix(".new")
-        self._file = self._patiently(lambda: unlocked.open("wb", buffering=0))
-        # Chunks carry checksums, without which a tail that a power cut filled with zeros would read as data.
-        output = cast("IO[bytes]", self)
-        self._mcap = Writer(output, compression=CompressionType.NONE, index_types=IndexType.CHUNK, chunk_size=2**22)
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX)
-            self._patiently(partial(unlocked.rename, path))
-            self._mcap.start()
-        except OSError:
-            self.close()  # or the builder would wait for it for ever
-            raise
-
-    def add(self, items: list[Item]) -> None:
-        for item in items:
-            if isinstance(item, Wire):
-                self._message(item.source, item.received_ns, msgpack.packb([item.times, item.frames]))
-            elif isinstance(item, Header):
-                topics = {HEADER_TOPIC: "json", MARK_TOPIC: "json"} | dict.fromkeys(
-                    item.setup.profile.sources, "msgpack"
-                )
-                self._channels = {topic: self._mcap.register_channel(topic, kind, 0) for topic, kind in topics.items()}
-                self._message(HEADER_TOPIC, item.start_ns, item.model_dump_json().encode())
-                self._mcap.flush()  # in a chunk of its own, which a torn first picture cannot take with it
-            else:
-                self._message(MARK_TOPIC, item.at_ns, item.model_dump_json(exclude_defaults=True).encode())
-        self._mcap.flush()
-
-    def finish(self) -> None:
-        self._mcap.finish()
-
-    def close(self) -> None:
-        self._file.close()
-
-    def _message(self, topic: str, time_ns: int, data: bytes) -> None:
-        self._mcap.add_message(self._channels[topic], time_ns, data, time_ns)
-
-    def _patiently(self, attempt: Callable[[], T]) -> T:
-        """A full disk is a stall: messages wait in memory until someone makes room, or the session ends."""
-        while True:
-            try:
-                return attempt()
-            except OSError as error:
-                if error.errno not in _FULL or not self._can_wait():
-                    raise
-                time.sleep(0.2)
-
-    # What mcap asks of its output.
-
-    def write(self, data: bytes) -> None:
-        rest = memoryview(data)
-        while rest:
-            rest = rest[self._patiently(partial(self._file.write, rest)) :]
-        self._position += len(data)
-
-    def tell(self) -> int:
-        return self._position
-
-    def flush(self) -> None:
-        """Nothing is buffered here."""
 
 
 class JournalWriter:

@@ -9,7 +9,7 @@ import msgpack
 from recorder.meta.profile import Profile
 from recorder.session.builder import Builder
 from recorder.session.journal import Header, Mark, Wire, journal_name
-from recorder.session.journal_writer import JournalFile
+from recorder.session.journal_file import JournalFile
 from recorder.session.reports import Orders
 from recorder.session.setup import Setup
 from recorder.writers.workspace import Workspace
