@@ -11,6 +11,7 @@ import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
 
+from benchmarks.peers.features import played
 from benchmarks.processes import BenchmarkError
 from recorder.streams.sim.motion import PickAndPlace
 from recorder.streams.sim.scene import draw
@@ -62,8 +63,7 @@ class Clip:
         return cls(jpegs, swapped)
 
     def jpeg(self, number: int, camera: int) -> bytes:
-        last = len(self.jpegs) - 1
-        return self.jpegs[abs((number + camera * last // 2 + last) % (2 * last) - last)]
+        return played(self.jpegs, number, camera)
 
     def picture(self, number: int, camera: int) -> Picture:
         return simplejpeg.decode_jpeg(self.jpeg(number, camera), "BGR" if self.swapped else "RGB")

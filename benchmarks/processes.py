@@ -76,8 +76,8 @@ class Program:
         self._errors.seek(0)
         raise BenchmarkError(f"No {names[0]} event from {self.process.args}:\n{self._errors.read()[-2000:]}")
 
-    def proceed(self) -> None:
-        self.process.stdin.write(b"\n")
+    def proceed(self, line: str = "") -> None:
+        self.process.stdin.write(f"{line}\n".encode())
         self.process.stdin.flush()
 
     def cpu_seconds(self) -> float:

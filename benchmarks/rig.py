@@ -3,7 +3,7 @@
 import json
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgpack
@@ -46,8 +46,8 @@ class Publisher:
 
 
 class Rig:
-    def __init__(self, clip: Clip, folder: Path, fps: int = FPS) -> None:
-        self._clip, self._random = clip, np.random.default_rng(0)
+    def __init__(self, clip: Clip, folder: Path, fps: int = FPS, names: Sequence[str] = CAMERAS) -> None:
+        self._clip, self._names, self._random = clip, names, np.random.default_rng(0)
         self._context = zmq.Context()
         self.cameras = Publisher(self._context, fps, self._pictures)
         self._arm = Publisher(self._context, STATE_HZ, self._state)
@@ -57,7 +57,7 @@ class Rig:
             "name": "benchmark",
             "fps": fps,
             "sources": {"cams": {"endpoint": self.cameras.endpoint, "protocol": "gr00t-camera"}, "arm": arm},
-            "cameras": {name: {"source": "cams"} for name in CAMERAS},
+            "cameras": {name: {"source": "cams"} for name in names},
             "features": {
                 key: {"parts": {"arm": {"source": "arm", "field": field, "size": JOINTS}}}
                 for key, field in (("observation.state", "q"), ("action", "target"))
@@ -93,8 +93,8 @@ class Rig:
 
     def _pictures(self, number: int, stamp: float) -> bytes:
         wrap = pybase64.b64encode_as_string if self._clip.swapped else bytes
-        images = {name: wrap(self._clip.jpeg(number, camera)) for camera, name in enumerate(CAMERAS)}
-        return msgpack.packb({"timestamps": dict.fromkeys(CAMERAS, stamp), "images": images})
+        images = {name: wrap(self._clip.jpeg(number, camera)) for camera, name in enumerate(self._names)}
+        return msgpack.packb({"timestamps": dict.fromkeys(self._names, stamp), "images": images})
 
     def _state(self, _: int, stamp: float) -> bytes:
         joints, targets = self._random.normal(size=(2, JOINTS)).tolist()

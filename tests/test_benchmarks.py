@@ -4,8 +4,9 @@ import pytest
 
 from benchmarks import commits, footage
 from benchmarks.footage import Clip
-from benchmarks.processes import BenchmarkError
+from benchmarks.processes import BenchmarkError, peer
 from benchmarks.report import Table
+from benchmarks.scenes import Scene, Stage
 from benchmarks.suites import record, scale
 
 
@@ -52,3 +53,11 @@ def test_the_scale_suite_fills_its_tables(clip, tmp_path):
         scale.long_take(clip, 60, 60, ["v3.0"], tmp_path),
     ]
     assert [[len(row) for row in table.rows] for table in tables] == [[7], [9, 9], [7]]
+
+
+@pytest.mark.heavy
+def test_a_scene_is_measured_three_ways(tmp_path):
+    stage = Stage.of(Scene("Small", 2, (320, 240), 15, version="v2.1"), footage.load(None, 4), tmp_path)
+    with peer("takes", "ours") as writer:
+        costs = stage.fed_to(writer, 1), stage.bare(1), stage.recorded(1)
+    assert [cost.images for cost in costs[:2]] == [30, 30] and all(cost.cpu_ms > 0 for cost in costs)

@@ -29,12 +29,14 @@ DECODERS: dict[str, Callable[[bytes], Any]] = {
 }
 
 
-def open_writer(name: str, root: str) -> tuple[Any, Callable[[], None]]:
+def open_writer(
+    name: str, root: str, fps: int = FPS, features: dict[str, Any] = FEATURES
+) -> tuple[Any, Callable[[], None]]:
     """The writer, and what makes its saved episodes readable."""
     if name == "ours":
         from recorder import DatasetWriter
 
-        writer = DatasetWriter.create(root, fps=FPS, features=FEATURES)
+        writer = DatasetWriter.create(root, fps=fps, features=features)
         return writer, writer.close
 
     from lerobot.configs.video import RGBEncoderConfig
@@ -44,7 +46,7 @@ def open_writer(name: str, root: str) -> tuple[Any, Callable[[], None]]:
     if name == "fastest":
         settings |= {"rgb_encoder": RGBEncoderConfig(vcodec="h264", preset="ultrafast", crf=22, g=4)}
         settings |= {"encoder_threads": 1}
-    dataset = LeRobotDataset.create("local/benchmark", FPS, FEATURES, root=root, **settings)
+    dataset = LeRobotDataset.create("local/benchmark", fps, features, root=root, **settings)
     return dataset, dataset.finalize
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-SUITES = ("record", "rigs", "scale", "edit", "check", "annotate", "sarm", "review", "live", "loader")
+SUITES = ("record", "matrix", "rigs", "scale", "edit", "check", "annotate", "sarm", "review", "live", "loader")
 
 
 @dataclass(frozen=True)

@@ -32,8 +32,8 @@ UNUSED_DEBUG_FIELDS = {"body_dq": 29, "hand_dq": 14, "motor_temperature": 58, "i
 class Varied(Rig):
     """The plain rig, whose publishers and profile a case may add to or replace."""
 
-    def __init__(self, clip: Clip, folder: Path, fps: int = FPS) -> None:
-        super().__init__(clip, folder, fps)
+    def __init__(self, clip: Clip, folder: Path, fps: int = FPS, names: Sequence[str] = CAMERAS) -> None:
+        super().__init__(clip, folder, fps, names)
         self.settings: dict[str, Any] = json.loads(self.profile.read_text())
         self.held = ExitStack()
 
@@ -94,12 +94,15 @@ def raw(rig: Varied, pictures: list[Picture]) -> None:
     rig.send_arrays(pictures, CAMERAS)
 
 
-def depth(rig: Varied, pictures: list[Picture]) -> None:
+def depth_maps(pictures: list[Picture]) -> list[Any]:
     """Brightness stands for distance, from 0.5 to 2.5 m, with 2 mm of noise."""
     random = np.random.default_rng(0)
     greys = (cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in pictures[:30])
-    maps = [(500 + 8.0 * cv2.blur(g, (5, 5)) + random.normal(0, 2, g.shape)).astype(np.uint16) for g in greys]
-    rig.send_arrays(maps, ["depth"], depth=True)
+    return [(500 + 8.0 * cv2.blur(g, (5, 5)) + random.normal(0, 2, g.shape)).astype(np.uint16) for g in greys]
+
+
+def depth(rig: Varied, pictures: list[Picture]) -> None:
+    rig.send_arrays(depth_maps(pictures), ["depth"], depth=True)
 
 
 class Case(NamedTuple):
