@@ -17,15 +17,18 @@ from tests.support.terminal import InTerminal
 
 TASKS = ["stack the blocks", "把杯子放进盒子"]
 FLAGS = ["--subtasks", "reach,grasp,place", "--target", "2"]
-# Each key, and the seconds to wait after it. The same key never follows within a terminal's 0.7 s.
+# Each key, and the seconds to wait after it.
 SHIFT = [("c", 0.4), ("m", 0.3), ("i", 0.5), ("m", 0.4), ("i", 0.3), ("s", 0.1)]  # a success, with every label
 SHIFT += [("2", 0.1), ("c", 0.8), ("f", 0.1)]  # a failure, at the second task
 SHIFT += [("c", 0.8), ("x", 0.1), ("c", 0.3), ("u", 0.6), ("c", 0.3), ("u", 0.1)]  # undone both ways, once in mid-take
 
 
 def work(press):
+    pressed = {}
     for key, wait in SHIFT:
+        time.sleep(max(0, pressed.get(key, 0) + 1.4 - time.monotonic()))  # well past a terminal's 0.7 s for a held key
         press(key)
+        pressed[key] = time.monotonic()
         time.sleep(wait)
 
 
@@ -41,7 +44,7 @@ def assert_shift_is_stored(root):
     [helped] = dataset[0].labels.interventions
     assert [span.name for span in (reach, grasp, place)] == ["reach", "grasp", "place"]
     assert 0 == reach.start < reach.end == grasp.start < helped.start < grasp.end == place.start < helped.end
-    assert helped.end < place.end == len(dataset[0]) and abs(helped.end - helped.start - 27) <= 9
+    assert helped.end < place.end == len(dataset[0]) and abs(helped.end - helped.start - 45) <= 15
     for episode in read_episodes(root) + read_episodes(root / "discarded"):
         assert_paired(episode)
     [log] = root.glob(".logs/*.log")

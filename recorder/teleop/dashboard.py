@@ -23,7 +23,7 @@ MAIN_KEYS = {
 }
 MORE_KEYS = {  # shown as far as there is room
     "idle": {Action.UNDO: "undo", Action.NEXT_TASK: "task"},
-    "recording": {Action.SUCCESS: "ok", Action.FAILURE: "fail", Action.SUBTASK: "mark", Action.INTERVENTION: "help"},
+    "recording": {Action.SUCCESS: "ok", Action.FAILURE: "fail", Action.SUBTASK: "mark", Action.INTERVENTION: "assist"},
 }
 ASKING_KEYS = {Action.START_OR_SAVE: "save", Action.DISCARD: "discard", Action.FINISH: "set aside"}
 NOTICE_STYLES = {"error": "bold red", "warning": "yellow", "info": "none"}  # gravest first
