@@ -1,15 +1,11 @@
 """`recorder record --web`: over plain HTTP, and in a browser."""
 
 import asyncio
-import json
 import signal
 import socket
 import time
 from contextlib import closing, contextmanager
-from http.cookiejar import CookieJar
-from urllib.error import HTTPError
 from urllib.parse import urlsplit
-from urllib.request import HTTPCookieProcessor, ProxyHandler, Request, build_opener
 
 import cv2
 import numpy as np
@@ -26,6 +22,7 @@ from recorder.teleop.dashboard import render
 from tests.support.command import TASK, Recording, until
 from tests.support.pictures import has_true_colours, jpeg, number_on, numbered
 from tests.support.reading import read_episodes
+from tests.support.review import fetch
 from tests.support.robot import assert_paired
 
 IDLE = Status("idle", "/data", TASK, 0, False, 0, (), 0, None, ())
@@ -94,65 +91,56 @@ def test_a_double_tap_acts_once_and_a_late_tap_not_at_all(monkeypatch):
 
 
 def test_the_dashboard_shows_the_whole_link():
-    link = "http://robot-workstation.lab.example:8421/?token=" + "t" * 22
+    link = "http://robot-workstation.lab.example:8421/" + "t" * 22 + "/"
     for width in (40, 80):
         assert link in "".join(cell.text.strip() for row in render(IDLE, [], width, 24, link) for cell in row)
 
 
-class Viewer:
-    def __init__(self, link):
-        self._opener = build_opener(ProxyHandler({}), HTTPCookieProcessor(CookieJar()))
-        parts = urlsplit(link)
-        self.address, self.query = ("127.0.0.1", parts.port), parts.query
+def view_when(link, condition):
+    return until(lambda: (view := fetch(link, "/state").json) and condition(view) and view)
 
-    def ask(self, path, method="GET", **headers):
-        request = Request("http://{}:{}".format(*self.address) + path, method=method, headers=headers)
-        try:
-            with self._opener.open(request, timeout=60) as answer:
-                return answer.status, answer.read()
-        except HTTPError as refusal:
-            with refusal:
-                return refusal.code, b"{}"
 
-    def press(self, name, state, **headers):
-        """Once the page shows that state. Returns the HTTP status."""
+def press(link, name, state, **headers):
+    """Once the page shows that state. Returns the HTTP status."""
 
-        def attempt():
-            view = until(lambda: (view := json.loads(self.ask("/state")[1])).get("state") == state and view)
-            status = self.ask(f"/press/{name}?at={view['at']}", "POST", **headers)[0]
-            return status != 409 and status  # on a slow machine, the view may have grown too old
+    def attempt():
+        view = view_when(link, lambda view: view["state"] == state)
+        status = fetch(link, f"/press/{name}?at={view['at']}", method="POST", **headers).status
+        return status != 409 and status  # on a slow machine, the view may have grown too old
 
-        return until(attempt)
+    return until(attempt)
 
-    @contextmanager
-    def stalled(self):
-        """Asks for much, and reads nothing."""
-        cookie = f"recorder-{self.address[1]}={self.query.removeprefix('token=')}"
-        with socket.socket() as connection:
-            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1)
-            connection.connect(self.address)
-            connection.sendall(f"GET /pictures HTTP/1.1\r\nHost: localhost\r\nCookie: {cookie}\r\n\r\n".encode() * 100)
-            yield
+
+@contextmanager
+def stalled_viewer(link):
+    """Asks for much, and reads nothing."""
+    place = urlsplit(link)
+    with socket.socket() as connection:
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1)
+        connection.connect(("127.0.0.1", place.port))
+        connection.sendall(f"GET {place.path}pictures HTTP/1.1\r\nHost: localhost\r\n\r\n".encode() * 100)
+        yield
 
 
 def test_a_take_beside_a_stalled_viewer_is_whole_and_the_token_is_not_logged(tmp_path, root, robot):
     with Recording(root, robot.write_profile(tmp_path), "--web-host", "0.0.0.0", "--web-port", "0") as recording:
-        viewer = Viewer(recording.next("web")["link"])
+        link = recording.next("web")["link"]
+        bare, token, _ = link.rsplit("/", 2)
         recording.next("ready")
-        assert [viewer.ask(path)[0] for path in ("/state", "/pictures", f"/?{viewer.query}")] == [403, 403, 200]
-        assert viewer.press("start_or_save", "idle", Origin="http://elsewhere.example") == 403
-        assert [viewer.press(name, "idle") for name in ("dance", "task_0", "task_x")] == [400] * 3
-        with viewer.stalled():
-            assert viewer.press("start_or_save", "idle") == 204
-            assert has_true_colours(simplejpeg.decode_jpeg(viewer.ask("/pictures")[1]))
-            time.sleep(0.5)
-            assert viewer.press("finish", "recording") == 204
-            assert viewer.press("success", "asking") == 204
+        assert [fetch(bare, path).status for path in ("/state", "/pictures", f"/{token}/")] == [403, 403, 200]
+        assert press(link, "start_or_save", "idle", Origin="http://elsewhere.example") == 403
+        assert [press(link, name, "idle") for name in ("dance", "task_0", "task_x")] == [400] * 3
+        with stalled_viewer(link):
+            assert press(link, "start_or_save", "idle") == 204
+            assert has_true_colours(simplejpeg.decode_jpeg(fetch(link, "/pictures").body))
+            view_when(link, lambda view: view["elapsed_s"] > 0.5)
+            assert press(link, "finish", "recording") == 204
+            assert press(link, "success", "asking") == 204
             assert recording.wait() == 0
     (episode,) = read_episodes(root)
     assert_paired(episode)
     (log,) = (path.read_text() for path in root.glob(".logs/*"))
-    assert "Kept take" in log and viewer.query.removeprefix("token=") not in log
+    assert "Kept take" in log and token not in log
 
 
 @pytest.mark.heavy

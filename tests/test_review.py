@@ -37,7 +37,7 @@ def ids(root):
     return [episode.id for episode in Dataset(root).everything]
 
 
-def test_only_its_own_page_is_answered(root, monkeypatch):
+def test_only_its_own_page_is_answered(root):
     (name,) = ids(record(root, [0]))
     before, video = fingerprint(root), f"/api/episodes/{name}/video?camera={CAMERA}"
     with serving(root) as link:
@@ -62,12 +62,19 @@ def test_only_its_own_page_is_answered(root, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(RecorderError, match="in use"):
         server.Server(None, port=taken.getsockname()[1])
 
+
+def test_off_loopback_everything_lies_under_the_token(root, monkeypatch):
     monkeypatch.setattr(server, "is_loopback", lambda _: False)  # so that the test need not listen on the network
-    with serving(root) as link:
-        assert [fetch(link, path).status for path in ("/", "/api/state", "/?token=%C3%A9", video)] == [403] * 4
-        cookie = fetch(link, "/" + link.rpartition("/")[2]).headers["set-cookie"]
-        assert "HttpOnly" in cookie
-        assert fetch(link, "/api/state", Cookie=cookie.partition(";")[0], Host="robot:80").status == 200
+    with serving(record(root, [0])) as link:
+        bare, token, _ = link.rsplit("/", 2)
+        for path in ("/", "/api/state", "/static/review.js"):
+            answer = fetch(link, path, Host="robot:80")
+            assert answer.status == 200 and "set-cookie" not in answer.headers
+            for wrong in ("", "/%C3%A9", "/%FF", f"/{token[:-1]}", f"/x{token}"):
+                refusal = fetch(bare + wrong, path)
+                assert refusal.status == 403 and token not in f"{refusal.headers} {refusal.body}"
+        assert fetch(link, "").headers["location"] == f"/{token}/"
+        assert fetch(link, "/api/state", Origin="http://127.0.0.1:1").status == 403
 
 
 def test_the_link_has_an_address_that_a_phone_can_reach(monkeypatch):

@@ -1,8 +1,10 @@
 """`recorder review` in Chromium."""
 
 import threading
+from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 import cv2
 import numpy as np
@@ -226,6 +228,23 @@ def test_it_follows_a_recorder_and_is_read_only_meanwhile(browser, root):
         expect(page.locator(".bar span").nth(1)).to_have_text("op")
 
 
+@contextmanager
+def neighbour(folder):
+    """Another web server on this host. Gives its link, and the requests that it gets."""
+    heard = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            heard.append(f"{self.requestline} {self.headers}")
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/", heard
+        finally:
+            server.shutdown()
+
+
 def test_a_page_on_another_port_gets_nothing(browser, root, tmp_path):
     name = Dataset(record(root, [0]))[0].id
     attempts = """async ([link, name, camera]) => {
@@ -239,12 +258,23 @@ def test_a_page_on_another_port_gets_nothing(browser, root, tmp_path):
         await fetch(`${link}api/state`).then(() => true, () => false),
       ];
     }"""
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as other:
-        threading.Thread(target=other.serve_forever, daemon=True).start()
-        with reviewing(root) as link, page_at(browser, f"http://127.0.0.1:{other.server_port}/") as page:
-            assert page.evaluate(attempts, [link, name, CAMERA]) == [False] * 3
-            assert Dataset(root)[0].labels.note == ""
-            page.goto(link)
-            assert page.evaluate(attempts, [link, name, CAMERA]) == [True] * 3
-            assert Dataset(root)[0].labels.note == "from elsewhere"
-        other.shutdown()
+    with neighbour(tmp_path) as (other, _), reviewing(root) as link, page_at(browser, other) as page:
+        assert page.evaluate(attempts, [link, name, CAMERA]) == [False] * 3
+        assert Dataset(root)[0].labels.note == ""
+        page.goto(link)
+        assert page.evaluate(attempts, [link, name, CAMERA]) == [True] * 3
+        assert Dataset(root)[0].labels.note == "from elsewhere"
+
+
+def test_the_page_works_under_a_token_and_another_port_never_hears_it(browser, root, tmp_path):
+    write(root, range(9))
+    with neighbour(tmp_path) as (other, heard), reviewing(root, "--host", "0.0.0.0") as link:
+        place = urlsplit(link)
+        with page_at(browser, f"http://127.0.0.1:{place.port}{place.path.rstrip('/')}") as page:
+            wait_for_pictures(page, 0)
+            press(page, "s")
+            expect(page.locator("#saving")).to_have_text("Saved")
+            page.evaluate("(other) => { location.href = other; }", other)
+            page.wait_for_url(other)
+            assert page.evaluate("document.referrer") == "" and page.context.cookies() == []
+    assert Dataset(root)[0].labels.success and heard and place.path.strip("/") not in "".join(heard)

@@ -33,12 +33,12 @@ class Server:
 
     def __init__(self, app: ASGIApp, host: str = LOOPBACK, port: int = 0) -> None:
         self._socket = _listen(host, port)
-        address, self.port = self._socket.getsockname()[:2]
-        self.token = None if is_loopback(address) else secrets.token_urlsafe(16)
-        name = _name_for(address)
-        self.link = f"http://{name}:{self.port}/" + (f"?token={self.token}" if self.token else "")
+        address, port = self._socket.getsockname()[:2]
+        guarded = Access(app, None if is_loopback(address) else secrets.token_urlsafe(16))
+        self.link = f"http://{_name_for(address)}:{port}{guarded.root}/"
         config = uvicorn.Config(
-            Access(app, self.token, self.port),
+            guarded,
+            ws="none",
             lifespan="off",
             log_config=None,
             log_level="error",

@@ -35,7 +35,7 @@ def chromium(*flags):
 
 @contextmanager
 def page_at(browser, link, device=DESKTOP):
-    """A page with cookies of its own. An uncaught error in it, or a breach of its security policy, fails the test."""
+    """An uncaught error in the page, or a breach of its security policy, fails the test."""
     faults = []
     with browser.new_context(**device) as context:
         context.set_default_timeout(60_000)

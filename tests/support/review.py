@@ -1,10 +1,10 @@
-"""Runs `recorder review`, and asks things of its server."""
+"""Runs `recorder review`, and asks things of its server or the live page's."""
 
 import json
 import re
 import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -27,14 +27,14 @@ def reviewing(root, *flags):
         assert (process.returncode, errors) == (0, "")
 
 
-def fetch(link, path, edit=None, **headers):
-    connection = HTTPConnection("127.0.0.1", urlsplit(link).port, timeout=60)
+def fetch(link, path, edit=None, method=None, **headers):
+    """`path` is below the link's own. It asks on loopback, whichever address the link has."""
+    place = urlsplit(link)
     headers = {name.replace("_", "-"): value for name, value in headers.items()}
-    try:
-        connection.request("POST" if edit else "GET", path, edit and json.dumps(edit), headers)
+    with closing(HTTPConnection("127.0.0.1", place.port, timeout=60)) as connection:
+        method = method or ("POST" if edit else "GET")
+        connection.request(method, place.path.rstrip("/") + path, edit and json.dumps(edit), headers)
         response = connection.getresponse()
         body = response.read()
-    finally:
-        connection.close()
     content = json.loads(body) if response.headers["content-type"] == "application/json" else None
     return SimpleNamespace(status=response.status, headers=response.headers, body=body, json=content)

@@ -46,7 +46,7 @@ export async function load(number = page.page) {
   const turn = ++asked;
   const query = { text: $("search").value, show: $("show").value, sort: $("sort").value, page: number };
   page.page = number;
-  const fresh = await ask(`/api/episodes?${new URLSearchParams(query)}`);
+  const fresh = await ask(`api/episodes?${new URLSearchParams(query)}`);
   if (turn !== asked) return;
   page = fresh;
   drawn = new Map(

@@ -37,7 +37,7 @@ function health(streams) {
 }
 
 export async function load() {
-  const facts = await ask("/api/overview");
+  const facts = await ask("api/overview");
   const judged = facts.successes + facts.failures;
   const checked = state.final ? "" : ` (${count(state.inspected)} of ${count(state.episodes)} checked)`;
   $("overview").replaceChildren(

@@ -11,7 +11,7 @@ let outcome = ""; // of the edits since none was waiting
 
 export let state = { pending: [], episodes: null };
 export const pendingOf = (id) => state.pending.find((move) => move.id === id);
-export const episodePath = (id) => `/api/episodes/${encodeURIComponent(id)}`;
+export const episodePath = (id) => `api/episodes/${encodeURIComponent(id)}`;
 export const linkTo = (id) => `#/episode/${encodeURIComponent(id)}`;
 export const saved = () => queue;
 export const hasFailed = () => outcome === "Not saved";
@@ -29,7 +29,7 @@ export async function ask(path, options) {
 
 async function refresh(always) {
   const turn = ++asked;
-  const fresh = await ask("/api/state");
+  const fresh = await ask("api/state");
   if (!always && (turn !== asked || JSON.stringify(fresh) === JSON.stringify(state))) return;
   state = fresh;
   await Promise.all(listeners.map((listener) => listener()));
@@ -57,7 +57,7 @@ export function edit(build, { done, failed } = {}) {
     try {
       const body = await build();
       if (body) {
-        const { undo } = await ask("/api/edit", { method: "POST", body: JSON.stringify(body) });
+        const { undo } = await ask("api/edit", { method: "POST", body: JSON.stringify(body) });
         if (body === undos.at(-1)?.undo) location.hash = undos.pop().hash;
         else undos.push({ undo, hash: body.id ? linkTo(body.id) : hash });
         if (!hasFailed()) outcome = body.kind === "queue" ? "List updated" : "Saved";

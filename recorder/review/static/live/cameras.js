@@ -1,16 +1,14 @@
 // The cameras' pictures. Each is asked for once the one before is on the screen.
-const holder = document.getElementById("cameras");
+import { $, el } from "../dom.js";
+
+const holder = $("cameras");
 let names = [];
 let shown = [];
 
 export function labelCameras(view) {
   if (JSON.stringify(view.cameras) !== JSON.stringify(names)) {
     names = view.cameras;
-    holder.replaceChildren(...names.map(() => {
-      const figure = document.createElement("figure");
-      figure.append(document.createElement("canvas"), document.createElement("figcaption"));
-      return figure;
-    }));
+    holder.replaceChildren(...names.map(() => el("figure", null, el("canvas"), el("figcaption"))));
   }
   names.forEach((name, n) => {
     const state = view.streams.find((stream) => stream.name === name)?.state ?? "ok";
@@ -22,7 +20,7 @@ export function labelCameras(view) {
 
 export async function refreshPictures(ask) {
   try {
-    const answer = await ask("/pictures");
+    const answer = await ask("pictures");
     const all = await answer.blob();
     let end = 0;
     const lengths = JSON.parse(answer.headers.get("Picture-Lengths"));

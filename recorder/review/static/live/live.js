@@ -1,3 +1,4 @@
+import { $, clock, counted } from "../dom.js";
 import { labelCameras, refreshPictures } from "./cameras.js";
 
 const POLL_MS = 200;
@@ -7,9 +8,7 @@ const LEVELS = { info: "", warning: "warn", error: "bad" };
 const FATES = { kept: "good", discarded: "warn", failed: "bad" };
 const LOST = "The recorder may still be recording. Check it and the network.";
 
-const $ = (id) => document.getElementById(id);
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-const clock = (s) => `${Math.floor(s / 60)}:${String(Math.floor(s % 60)).padStart(2, "0")}`;
 const buttons = [...$("buttons").children];
 const tappedAt = {};
 let view = null; // null while the recorder is lost
@@ -26,7 +25,7 @@ async function ask(path, method = "GET") {
 
 async function press(name) {
   try {
-    await ask(`/press/${name}?at=${view.at}`, "POST");
+    await ask(`press/${name}?at=${view.at}`, "POST");
   } catch (error) {
     const text = error instanceof Refused ? error.message : "That tap may not have reached the recorder.";
     refusal = { level: "error", text, until: performance.now() + 5000 };
@@ -95,13 +94,13 @@ function show() {
   tasks.forEach((task, n) => $("tasks").children[n].setAttribute("aria-pressed", task.is_next));
   fill("streams", "p", view.streams.map(streamRow));
   write($("gauges"), [
-    wanted ? `${wanted[0]} of ${wanted[1]} kept` : `${view.episodes} episode${view.episodes === 1 ? "" : "s"}`,
+    wanted ? `${wanted[0]} of ${wanted[1]} kept` : counted(view.episodes, "episode"),
     disk !== null && `disk for ${disk < 120 ? `${Math.round(disk)} min` : `${Math.round(disk / 60)} h`}`,
     `${view.backlog_s.toFixed(1)} s to encode`,
   ].filter(Boolean).map((gauge) => gauge.replaceAll(" ", "\u00a0")).join(" · "));
   $("history").hidden = !takes.length;
   fill("takes", "p", [...takes].reverse().map(({ number, seconds, state, reason }) => [
-    `row ${FATES[state] ?? "dim"}`, `${number} · ${clock(seconds)}`, reason ? `${state}: ${reason}` : state,
+    `row ${FATES[state] ?? "dim"}`, `${number} · ${clock(Math.floor(seconds))}`, reason ? `${state}: ${reason}` : state,
   ]));
   const notices = refusal.until > performance.now() ? [refusal, ...view.notices] : view.notices;
   fill("notices", "p", notices.map(({ level, text }) => [`banner ${LEVELS[level]}`, text]));
@@ -119,7 +118,7 @@ async function followState() {
   for (;;) {
     if (!document.hidden) {
       try {
-        view = await (await ask("/state")).json();
+        view = await (await ask("state")).json();
         summary = view.summary;
         summary ? showGone() : show();
       } catch (error) {
