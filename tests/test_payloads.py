@@ -15,7 +15,7 @@ from recorder.streams.probe.listen import Heard
 from recorder.streams.probe.recognise import decoder
 from recorder.streams.probe.report import report
 from recorder.streams.probe.starter import Starter
-from tests.support import upstream
+from tests.support import sonic, upstream
 from tests.support.upstream import numpy_map, packb
 
 KEYS = st.sampled_from(["a", "b", "a.b", "0", "", "t", "images", "timestamps"])
@@ -129,7 +129,7 @@ def test_every_field_that_the_probe_offers_can_be_read(message):
         ("jpeg", upstream.xr_test_mode(1, 1.0)[0]),
         ("lerobot-camera", upstream.lerobot_image_server(1, 1.0)[1]),
         ("msgpack", packb({"head_camera": np.zeros((16, 16, 3), "u1")})),
-        ("sonic-packed", upstream.sonic_packed(b"", head_camera=np.zeros((16, 16), "u1"))),
+        ("sonic-packed", sonic.packed("", 3, {"head_camera": ("u8", np.zeros((16, 16)))})),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

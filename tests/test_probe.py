@@ -20,7 +20,8 @@ from tests.support.command import run, until
 from tests.support.pictures import has_true_colours, jpeg, numbered
 from tests.support.reading import read_episodes
 from tests.support.robot import bound
-from tests.support.upstream import KeyedRecording, Playing, packb, sonic_packed
+from tests.support.sonic import packed
+from tests.support.upstream import KeyedRecording, Playing, packb
 from tests.test_publisher import publishing
 
 
@@ -38,8 +39,8 @@ def framed_topics(tick, stamp):
 
 
 def sonic(tick, stamp):
-    pose = {"smpl_pose": np.zeros((5, 21, 3), "f4"), "timestamp_realtime": np.array([stamp])}
-    return [sonic_packed(b"pose", **pose), sonic_packed(b"manager_state", stream_mode=np.array([1], "i4"))]
+    pose = {"smpl_pose": ("f32", np.zeros((5, 21, 3))), "timestamp_realtime": ("f64", stamp)}
+    return [packed("pose", 3, pose), packed("manager_state", 3, {"stream_mode": ("i32", 1)})]
 
 
 def depth(tick, stamp):

@@ -15,6 +15,7 @@ from .pictures import BITS, SIZE, jpeg, numbered
 FPS = 30
 TICKS_PER_ROW = 4  # the arm runs at 120 Hz
 TICK_S = 1 / FPS / TICKS_PER_ROW
+PATIENT = {"outage_after_s": 60}  # for a source in a long test, where a stall of the machine must be no outage
 
 
 def bound(context, endpoint="tcp://127.0.0.1:*", kind=zmq.PUB):
@@ -22,6 +23,32 @@ def bound(context, endpoint="tcp://127.0.0.1:*", kind=zmq.PUB):
     socket.linger = 0
     socket.bind(endpoint)
     return socket, socket.last_endpoint.decode()
+
+
+class Ticking:
+    """Inside a `with` block, calls `_publish(tick, stamp)` at a steady rate. After a stall it catches up."""
+
+    def __init__(self, hz):
+        self._hz = hz
+        self._context = zmq.Context()
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+
+    def __enter__(self):
+        self._began, self._began_wall = time.monotonic(), time.time()
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._stop.set()
+        self._thread.join()
+        self._context.destroy()
+
+    def _run(self):
+        tick = 0
+        while not self._stop.wait(max(0, self._began + tick / self._hz - time.monotonic())):
+            self._publish(tick, self._began_wall + tick / self._hz)
+            tick += 1
 
 
 @dataclass
@@ -34,29 +61,17 @@ class Link:
     restart: bool = False
 
 
-class Robot:
+class Robot(Ticking):
     """Picture n is captured with tick 4 n, and the first joint holds the tick. The action is the state negated."""
 
     def __init__(self, cameras=("front",), size=SIZE):
+        super().__init__(FPS * TICKS_PER_ROW)
         self.cameras, self.size = cameras, size
         self.camera, self.arm = Link(), Link()
         self.encode = lambda number: jpeg(numbered(number, self.size))
-        self._context = zmq.Context()
         self._sockets, self.endpoints = {}, {}
         for name in ("camera", "arm", "keys"):
             self._sockets[name], self.endpoints[name] = bound(self._context)
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._publish, daemon=True)
-
-    def __enter__(self):
-        self._began, self._began_wall = time.monotonic(), time.time()
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_):
-        self._stop.set()
-        self._thread.join()
-        self._context.destroy()
 
     def tick(self):
         return (time.monotonic() - self._began) / TICK_S
@@ -95,13 +110,14 @@ class Robot:
         path.write_text(json.dumps(profile or self.profile(**changes)))
         return path
 
-    def _publish(self):
-        now = 0
-        while not self._stop.wait(max(0, self._began + now * TICK_S - time.monotonic())):
-            self._send("arm", self.arm, now - self.arm.late_ticks, b"state", self._state)
-            if (now - self.camera.late_ticks) % TICKS_PER_ROW == 0:
-                self._send("camera", self.camera, now - self.camera.late_ticks, b"", self._pictures)
-            now += 1
+    def write_patient_profile(self, folder):
+        sources = self.profile()["sources"]
+        return self.write_profile(folder, sources={name: source | PATIENT for name, source in sources.items()})
+
+    def _publish(self, tick, _):
+        self._send("arm", self.arm, tick - self.arm.late_ticks, b"state", self._state)
+        if (tick - self.camera.late_ticks) % TICKS_PER_ROW == 0:
+            self._send("camera", self.camera, tick - self.camera.late_ticks, b"", self._pictures)
 
     def _send(self, name, link, tick, topic, compose):
         if link.restart:
@@ -129,6 +145,7 @@ class Robot:
 def assert_paired(episode, camera="front"):
     """Every picture once, each beside the state and action of its own moment."""
     shown, ticks = episode.shown(camera), episode["observation.state"][:, 0]
-    assert set(np.diff(shown)) <= {1}
-    assert np.abs(ticks - shown * TICKS_PER_ROW).max() <= 1
+    assert set(np.diff(shown) % 2**BITS) <= {1}
+    laps = np.round((ticks / TICKS_PER_ROW - shown) / 2**BITS)  # the pictures' numbers wrap after 136 s
+    assert np.abs(ticks - (shown + laps * 2**BITS) * TICKS_PER_ROW).max() <= 1
     assert np.array_equal(episode["action"][:, :2], -episode["observation.state"][:, :2])

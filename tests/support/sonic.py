@@ -1,9 +1,6 @@
 """GR00T SONIC's publishers, and the dataset that its exporter writes. Nothing here uses the recorder's code."""
 
-import base64
 import json
-import threading
-import time
 from collections import deque
 from pathlib import Path
 
@@ -13,7 +10,8 @@ import pytest
 import zmq
 
 from .pictures import BITS, jpeg, numbered
-from .robot import bound
+from .robot import Ticking, bound
+from .upstream import jpeg_maps
 
 TYPES = {"f32": "f4", "f64": "f8", "i32": "i4", "i64": "i8", "u8": "u1", "bool": "?"}
 CAMERAS = ("ego_view", "left_wrist", "right_wrist")
@@ -114,35 +112,23 @@ def g1_debug(tick, **changes):
 
 
 def pictures(picture, stamp, cameras=CAMERAS):
-    images = dict.fromkeys(cameras, base64.b64encode(picture).decode())
-    return msgpack.packb({"timestamps": dict.fromkeys(cameras, stamp), "images": images})
+    return msgpack.packb(jpeg_maps(picture, stamp, cameras))
 
 
-class G1:
+class G1(Ticking):
     """All four sockets, on loopback. Each of `headset` is sent on every tick."""
 
     def __init__(self, stamped=True):
+        super().__init__(50)
         self.stamped, self.config, self.headset, self.state = stamped, CONFIG, [], {}
         self.encode = lambda number: jpeg(numbered(number % 2**BITS), swapped=True)
         self.once = deque()  # headset messages for the next tick
         self.tick = 0
-        self._context = zmq.Context()
         self._context.setsockopt(zmq.SNDHWM, 0)  # whatever is lost, the recorder lost it
         self.sockets, self.ports = {}, {}
         for name in ("camera", "sonic", "state", "keys"):
             self.sockets[name], endpoint = bound(self._context)
             self.ports[name] = endpoint.rpartition(":")[2]
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._publish, daemon=True)
-
-    def __enter__(self):
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_):
-        self._stop.set()
-        self._thread.join()
-        self._context.destroy()
 
     def command(self, *flags):
         ports = self.ports
@@ -152,18 +138,15 @@ class G1:
     def press(self, key):
         self.sockets["keys"].send_string(key)
 
-    def _publish(self):
-        began, wall = time.monotonic(), time.time()
-        while not self._stop.wait(max(0, began + self.tick / 50 - time.monotonic())):
-            tick, stamp = self.tick, wall + self.tick / 50
-            self.sockets["state"].send(g1_debug(tick, ros_timestamp=stamp * self.stamped, **self.state))
-            if self.config and tick % 10 == 0:
-                self.sockets["state"].send(b"robot_config" + msgpack.packb(self.config))
-            if tick * 3 % 5 < 3:  # 30 a second
-                self.sockets["camera"].send(pictures(self.encode(tick), stamp))
-            for message in [*self.headset, *(self.once.popleft() for _ in range(len(self.once)))]:
-                self.sockets["sonic"].send(message)
-            self.tick += 1
+    def _publish(self, tick, stamp):
+        self.sockets["state"].send(g1_debug(tick, ros_timestamp=stamp * self.stamped, **self.state))
+        if self.config and tick % 10 == 0:
+            self.sockets["state"].send(b"robot_config" + msgpack.packb(self.config))
+        if tick * 3 % 5 < 3:  # 30 a second
+            self.sockets["camera"].send(pictures(self.encode(tick), stamp))
+        for message in [*self.headset, *(self.once.popleft() for _ in range(len(self.once)))]:
+            self.sockets["sonic"].send(message)
+        self.tick = tick + 1
 
 
 def _joints():

@@ -1,10 +1,9 @@
 """Other projects' publishers, written from their wire formats. They share no code with our decoders or simulator."""
 
-import base64
 import json
 import struct
-import threading
 import time
+from base64 import b64encode
 
 import msgpack
 import numpy as np
@@ -12,35 +11,21 @@ import zmq
 
 from .command import Recording, until
 from .pictures import BITS, jpeg, numbered
-from .robot import bound
+from .robot import Ticking, bound
 
 
-class Playing:
+class Playing(Ticking):
     """Sends `compose(tick, stamp)` at a steady rate: a list of messages, each of them bytes or a list of frames."""
 
     def __init__(self, compose, hz=30, clock_offset_s=0.0):
-        self.compose, self._hz, self._offset = compose, hz, clock_offset_s
-        self._context = zmq.Context()
+        super().__init__(hz)
+        self.compose, self._offset = compose, clock_offset_s
         self._socket, self.endpoint = bound(self._context)
         self.port = self.endpoint.rpartition(":")[2]
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._publish, daemon=True)
 
-    def __enter__(self):
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_):
-        self._stop.set()
-        self._thread.join()
-        self._context.destroy()
-
-    def _publish(self):
-        began, wall, tick = time.monotonic(), time.time() + self._offset, 0
-        while not self._stop.wait(max(0, began + tick / self._hz - time.monotonic())):
-            for message in self.compose(tick % 2**BITS, wall + tick / self._hz):
-                self._socket.send_multipart(message if isinstance(message, list) else [message])
-            tick += 1
+    def _publish(self, tick, stamp):
+        for message in self.compose(tick % 2**BITS, stamp + self._offset):
+            self._socket.send_multipart(message if isinstance(message, list) else [message])
 
 
 class KeyedRecording(Recording):
@@ -79,10 +64,13 @@ def packb(message):
     return msgpack.packb(message, default=numpy_map)
 
 
+def jpeg_maps(picture, stamp, names):
+    return {"timestamps": dict.fromkeys(names, stamp), "images": dict.fromkeys(names, b64encode(picture).decode())}
+
+
 def camera_maps(tick, stamp, names):
     """RGB through OpenCV's encoder, so swapped."""
-    text = base64.b64encode(jpeg(numbered(tick), swapped=True)).decode()
-    return {"timestamps": dict.fromkeys(names, stamp), "images": dict.fromkeys(names, text)}
+    return jpeg_maps(jpeg(numbered(tick), swapped=True), stamp, names)
 
 
 def gr00t_cameras(tick, stamp):
@@ -117,14 +105,3 @@ def xr_test_mode(tick, stamp):
 def raw_arrays(tick, stamp):
     rgb, q = numbered(tick), np.full(6, tick, np.float32)
     return [packb({"t": stamp, "front": rgb, "wrist": rgb[..., ::-1], "grey": rgb[..., 1], "q": q, "target": -q})]
-
-
-def sonic_packed(topic, **arrays):
-    kinds = {"f": "f", "i": "i", "u": "u"}
-    fields = [
-        {"name": name, "dtype": "bool" if a.dtype == bool else f"{kinds[a.dtype.kind]}{8 * a.itemsize}"}
-        | {"shape": a.shape}
-        for name, a in arrays.items()
-    ]
-    header = json.dumps({"v": 3, "endian": "le", "count": 1, "fields": fields}).encode()
-    return topic + header.ljust(1280, b"\0") + b"".join(a.tobytes() for a in arrays.values())
