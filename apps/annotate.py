@@ -1,14 +1,18 @@
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from recorder.errors import DatasetError, InputError
+from recorder.errors import DatasetError
 from recorder.text import printable
 
 from . import annotate_scale, options
+from .extras import require_extra
 from .progress import progress, tell
 from .push import push_dataset, require_hub
+
+if TYPE_CHECKING:
+    from recorder.annotate.spread import Spread
 
 
 @click.command()
@@ -22,25 +26,22 @@ from .push import push_dataset, require_hub
 @click.option("--head-mode", type=click.Choice(["sparse", "dense", "both"]), default="sparse", show_default=True)
 @click.option("--device", help="Where the model runs, such as cuda or cpu.  [default: the best there is]")
 @click.option("--stride", type=click.IntRange(1), default=1, metavar="N", help="The model scores every Nth frame.")
-@annotate_scale.options
+@annotate_scale.spread_options
 def annotate(
     folder: Path | None,
     repo_id: str | None,
     push_to_hub: bool,
     public: bool,
     yes: bool,
-    scale: annotate_scale.Scale,
+    spread: "Spread",
     **chosen: Any,
 ) -> None:
     """Label each frame with its task's progress, and each episode with subtasks, idle spans and a rank.
 
     With --repo-id and no DIR, it first pulls that dataset into a folder of its NAME.
     """
-    from recorder.annotate.here import ScoredHere
-    from recorder.annotate.output import usual_repo_id, write_results
-    from recorder.annotate.settings import Settings, make_scorer
-    from recorder.annotate.summary import summary
-    from recorder.dataset.edit import editing
+    from recorder.annotate.run import Run
+    from recorder.annotate.settings import Settings
     from recorder.meta.text import check_text
 
     settings = Settings.model_validate(
@@ -48,24 +49,29 @@ def annotate(
     )
     if settings.subtasks and settings.reward_model_path is not None:
         raise click.UsageError("A reward model only scores. Give --subtasks in a run without it.")
-    if public and not push_to_hub:
-        raise click.UsageError("--public has no effect without --push-to-hub.")
+    annotate_scale.require_flag(push_to_hub, "--push-to-hub", "public")
+    annotate_scale.require_flag(settings.reward_model_path, "--reward-model-path", "head_mode", "device", "stride")
+    if (model := settings.reward_model_path) is not None:
+        scoring = () if spread.stage == "aggregate" else ("lerobot", "transformers", "faker")
+        require_extra("sarm", *scoring, python="3.12")
+        if not Path(model).expanduser().exists():
+            require_extra("hub", "huggingface_hub")
     if push_to_hub:
         _check_hub_id(repo_id, "--push-to-hub needs --repo-id.")
     folder = folder or _pulled(_check_hub_id(repo_id, "Name a dataset's folder, or give --repo-id to pull one."))
-    if not scale.compute(folder, settings):
+    run = Run(folder, settings, spread, tell)
+    if spread.sbatch:
+        run.submit(spread.sbatch, annotate_scale.merge_command)
         return
-    with editing(folder, tell) as editor:
-        dataset = editor.dataset
-        if not len(dataset):
-            raise InputError(f"{dataset.root} has no episodes to annotate. Record some first.")
-        repo_id, scorer = repo_id or usual_repo_id(dataset), make_scorer(dataset, settings)
-        with progress("Scoring") as report:
-            results = scale.merged(dataset, scorer, settings) or ScoredHere(dataset, scorer, report)
-            write_results(editor, results, scorer, settings, repo_id, tell)
-        for line in summary(editor.dataset, settings, list(scorer.describe()), repo_id):
-            click.echo(printable(line))
-    if push_to_hub:
+    with progress("Scoring") as report:
+        run.compute(report)
+    if spread.stage == "compute":
+        return
+    with progress("Merging" if spread.uses_shards(settings) else "Scoring") as report:
+        summary = run.write(repo_id, report)
+    for line in summary:
+        click.echo(printable(line))
+    if push_to_hub and repo_id:
         push_dataset(folder, repo_id, public=public, yes=yes)
 
 

@@ -51,10 +51,10 @@ def catch_up(root):
     shards = shards_of(root)
     for episode in (to_do := shards.to_do()):
         shards.compute(episode)
-    merged = shards.merged()
+    result_of = shards.merged()
     for episode in Dataset(root):
-        assert np.array_equal(merged[episode.id].signals["first"], episode["action"][:, 0])
-        assert merged[episode.id].facts == {"task": episode.task}
+        assert np.array_equal(result_of(episode).signals["first"], episode["action"][:, 0])
+        assert result_of(episode).facts == {"task": episode.task}
     return [episode.index for episode in to_do]
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from recorder.annotate.settings import Settings, make_scorer
+from recorder.annotate.scorers import make_scorer
+from recorder.annotate.settings import Settings
 from recorder.annotate.shards import Shards
 from recorder.dataset.reader import Dataset, Episode
 from recorder.errors import RecorderError

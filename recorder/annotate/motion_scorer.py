@@ -6,13 +6,12 @@ from collections import defaultdict
 from itertools import pairwise
 
 import numpy as np
-from pydantic import JsonValue
 
 from recorder.annotate.joints import Joints, smoothed
 from recorder.annotate.rank import FAULT, Findings
 from recorder.annotate.reference import Examples, Reference
 from recorder.annotate.route import Course
-from recorder.annotate.scorer import Result
+from recorder.annotate.scorer import Result, Signals
 from recorder.annotate.settings import Settings
 from recorder.annotate.stages import first_rows
 from recorder.annotate.track import Track, busy_rows
@@ -38,7 +37,7 @@ class MotionScorer:
         self._examples: dict[str, Examples] = {}
         self._references: dict[Examples, Reference] = {}
 
-    def describe(self) -> dict[str, dict[str, JsonValue]]:
+    def describe(self) -> Signals:
         description = "How far the robot has come along the usual motion of its task. Automatic."
         return {SIGNAL: {"description": description, "greater_is_better": True, "bounds": [0.0, 1.0]}}
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -14,13 +14,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recorder.annotate.rank import automatic_labels
-from recorder.annotate.scorer import Result, Scorer
+from recorder.annotate.scorer import Result, Signals
 from recorder.annotate.settings import Settings
 from recorder.dataset.clips import keep_copy
 from recorder.dataset.edit import Editor
 from recorder.dataset.reader import Dataset, Episode
 from recorder.dataset.scores import DATASET_KEY, KEYS, OLD_SCORES, score_files
-from recorder.dataset.shape import Tell
+from recorder.dataset.shape import Progress, Tell
 from recorder.dataset.subtask_columns import stage_labels
 from recorder.errors import DatasetError
 from recorder.meta.arrays import Array
@@ -36,14 +36,15 @@ _OLD_COLUMNS = {
 
 def write_results(
     editor: Editor,
-    results: Mapping[str, Result],
-    scorer: Scorer,
+    result_of: Callable[[Episode], Result],
+    signals: Signals,
     settings: Settings,
     repo_id: str,
-    tell: Tell = lambda _: None,
+    tell: Tell,
+    progress: Progress,
 ) -> None:
-    """`results` go by episode id. Each is looked up once, in order, so the mapping may make or load it just then."""
-    dataset, signals = editor.dataset, scorer.describe()
+    """Each result is asked for once, in order, so memory holds one at a time."""
+    dataset = editor.dataset
     old_columns = {old: name for old, names in _OLD_COLUMNS.items() for name in names if name in signals}
     new_metadata = _metadata(dataset, signals, settings, repo_id)
     old_metadata = {"reward_model_path": settings.reward_model_path or "", _OURS: "annotate"}
@@ -54,8 +55,8 @@ def write_results(
             pq.ParquetWriter(new, _schema(list(signals), new_metadata)) as new_file,
             pq.ParquetWriter(old, _schema(list(old_columns), old_metadata)) as old_file,
         ):
-            for episode in dataset:
-                result = results[episode.id]
+            for done, episode in enumerate(dataset, 1):
+                result = result_of(episode)
                 columns = _columns(episode, result, list(signals))
                 new_file.write_table(pa.table(columns, new_file.schema))
                 renamed = {key: columns[old_columns.get(key, key)] for key in old_file.schema.names}
@@ -63,6 +64,7 @@ def write_results(
                 if settings.reward_model_path is None and len(episode):
                     auto = automatic_labels(episode, result.facts)
                     labels[episode.id] = episode.labels.model_copy(update={"auto": auto})
+                progress(done, len(dataset))
         _keep_theirs(dataset, plan, tell)
         plan.put(dataset.root / settings.score_file, new)
         plan.put(dataset.root / OLD_SCORES, old)
@@ -95,7 +97,7 @@ def _schema(signals: list[str], metadata: Mapping[str, str]) -> pa.Schema:
     return pa.schema([*((key, pa.int64()) for key in KEYS), *((name, pa.float32()) for name in signals)], metadata)
 
 
-def _metadata(dataset: Dataset, signals: Mapping[str, object], settings: Settings, repo_id: str) -> dict[str, str]:
+def _metadata(dataset: Dataset, signals: Signals, settings: Settings, repo_id: str) -> dict[str, str]:
     totals = {"total_episodes": len(dataset), "total_frames": sum(map(len, dataset))}
     return {
         "lerobot.scores.format": "lerobot.scores",

@@ -8,11 +8,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-from pydantic import JsonValue
 
 from recorder.annotate.checkpoint import Checkpoint
 from recorder.annotate.digests import digest_of, footage_digest
-from recorder.annotate.scorer import Result
+from recorder.annotate.scorer import Result, Signals
 from recorder.annotate.settings import Settings
 from recorder.dataset.reader import Dataset, Episode
 from recorder.errors import DatasetError, InputError, explain
@@ -33,7 +32,7 @@ class SarmScorer:
         self._checkpoint = Checkpoint(settings.reward_model_path or "")
         self._heads = self._checkpoint.heads(settings.head_mode)
         self._camera, self._state = self._checkpoint.config.image_key, self._checkpoint.config.state_key
-        colour = [key for key in dataset.cameras if dataset.features[key].depth_scale is None]
+        colour = [key for key in dataset.cameras if not dataset.features[key].is_depth]
         for key, kind, present in ((self._camera, "camera", colour), (self._state, "column", dataset.info.columns)):
             if key not in present:
                 raise InputError(
@@ -41,8 +40,8 @@ class SarmScorer:
                     f"{', '.join(present) or 'none'}. Use a model that was trained on such data."
                 )
 
-    def describe(self) -> dict[str, dict[str, JsonValue]]:
-        signals: dict[str, dict[str, JsonValue]] = {}
+    def describe(self) -> Signals:
+        signals: Signals = {}
         for head, stages in self._heads.items():
             signals[f"sarm.{head}_progress"] = {
                 "description": f"Task progress by SARM's {head} head.",

@@ -10,6 +10,8 @@ from pydantic import JsonValue
 from recorder.dataset.reader import Episode
 from recorder.meta.arrays import Array
 
+Signals = dict[str, dict[str, JsonValue]]  # LeRobot's descriptor of each
+
 
 @dataclass
 class Result:
@@ -20,8 +22,7 @@ class Result:
 class Scorer(Protocol):
     """Cheap to make from a dataset and plain settings, so that any process can make its own."""
 
-    def describe(self) -> dict[str, dict[str, JsonValue]]:
-        """LeRobot's descriptor of each signal."""
+    def describe(self) -> Signals: ...
 
     def stamp(self, episode: Episode) -> str:
         """A digest of all that the episode's result depends on, other than the episode's own files."""

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from importlib import import_module
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, PositiveInt
-
-from recorder.annotate.scorer import Scorer
-from recorder.dataset.reader import Dataset
 
 
 class Settings(BaseModel):
@@ -27,10 +23,8 @@ class Settings(BaseModel):
     def score_file(self) -> Path:
         return Path("scores", f"{self.score_name}.parquet")
 
-
-def make_scorer(dataset: Dataset, settings: Settings) -> Scorer:
-    if settings.reward_model_path is not None:
-        scorer: Scorer = import_module("recorder.annotate.sarm").SarmScorer(dataset, settings)
-    else:
-        scorer = import_module("recorder.annotate.motion_scorer").MotionScorer(dataset, settings)
-    return scorer
+    def for_any_folder(self) -> Settings:
+        """As a process in another working folder must have them."""
+        if self.reward_model_path and (model := Path(self.reward_model_path).expanduser()).exists():
+            return self.model_copy(update={"reward_model_path": str(model.resolve())})
+        return self

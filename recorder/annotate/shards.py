@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
-import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -22,16 +20,6 @@ from recorder.errors import BusyError, DatasetError
 
 SUFFIX = ".shard"  # they are parquet, but LeRobot 0.3.3 counts every *.parquet under a dataset
 _NAMED = 8
-
-
-def work_folder(dataset: Dataset) -> Path:
-    """Beside the dataset, where whoever sees the dataset sees it too, but no scan and no push does."""
-    top = dataset.root.parent if dataset.holds_discards else dataset.root
-    beside = top.parent / f".{top.name}.annotate" / dataset.root.relative_to(top)
-    if beside.exists() or os.access(top.parent, os.W_OK):
-        return beside
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return cache / "teleop-recorder/annotate" / hashlib.sha256(bytes(dataset.root)).hexdigest()[:16]
 
 
 class Shards:
@@ -59,8 +47,8 @@ class Shards:
         finally:
             partial.unlink(missing_ok=True)
 
-    def merged(self) -> Mapping[str, Result]:
-        """By episode id. Refuses unless each episode has exactly one shard, and that is current."""
+    def merged(self) -> Callable[[Episode], Result]:
+        """Loads an episode's result. Refuses unless each episode has exactly one shard, and that is current."""
         found, faults = self._survey(), defaultdict[str, list[str]](list)
         for episode in self._dataset:
             its, own = found[episode.id], self._path(episode)
@@ -72,7 +60,7 @@ class Shards:
             elif not self._is_current(episode, its):
                 faults["stale"].append(names)
         if not faults:
-            return _Loaded({episode.id: next(iter(found[episode.id].items())) for episode in self._dataset})
+            return lambda episode: _load(*next(iter(found[episode.id].items())))
         lines = [f"The shards in {self.folder} cannot be merged, and nothing was written."]
         for fault, named in faults.items():
             more = f", and {len(named) - _NAMED} more" if len(named) > _NAMED else ""
@@ -100,22 +88,11 @@ class Shards:
         return found
 
 
-class _Loaded(Mapping[str, Result]):
-    def __init__(self, shards: dict[str, tuple[Path, str]]) -> None:
-        self._shards = shards
-
-    def __getitem__(self, episode: str) -> Result:
-        path, checked = self._shards[episode]
-        _, stamp, result = _read(path)
-        if stamp != checked:
-            raise BusyError(f"{path} changed during the merge. Run the command again when no other job uses it.")
-        return result
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._shards)
-
-    def __len__(self) -> int:
-        return len(self._shards)
+def _load(path: Path, checked: str) -> Result:
+    _, stamp, result = _read(path)
+    if stamp != checked:
+        raise BusyError(f"{path} changed during the merge. Run the command again when no other job uses it.")
+    return result
 
 
 def _read(path: Path) -> tuple[str, str, Result]:

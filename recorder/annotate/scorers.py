@@ -1,0 +1,11 @@
+"""The scorer that some settings ask for."""
+
+from recorder.annotate.motion_scorer import MotionScorer
+from recorder.annotate.sarm import SarmScorer
+from recorder.annotate.scorer import Scorer
+from recorder.annotate.settings import Settings
+from recorder.dataset.reader import Dataset
+
+
+def make_scorer(dataset: Dataset, settings: Settings) -> Scorer:
+    return (MotionScorer if settings.reward_model_path is None else SarmScorer)(dataset, settings)
