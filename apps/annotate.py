@@ -4,19 +4,20 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from recorder.errors import DatasetError
-from recorder.text import printable
+from recorder.extras import require_extra
 
 from . import annotate_scale, options
-from .extras import require_extra
-from .progress import progress, tell
+from .printing import say, tell
+from .progress import progress
 from .push import push_dataset, require_hub
+from .values import PATH
 
 if TYPE_CHECKING:
     from recorder.annotate.spread import Spread
 
 
 @click.command()
-@click.argument("folder", metavar="DIR", required=False, type=click.Path(path_type=Path))
+@click.argument("folder", metavar="[DIR]", required=False, type=PATH)
 @options.subtasks
 @click.option("--repo-id", metavar="OWNER/NAME", help="Its name in training.  [default: as last time, or local/DIR]")
 @click.option("--push-to-hub", is_flag=True, help="Then upload the dataset to --repo-id.")
@@ -69,8 +70,7 @@ def annotate(
         return
     with progress("Merging" if spread.uses_shards(settings) else "Scoring") as report:
         summary = run.write(repo_id, report)
-    for line in summary:
-        click.echo(printable(line))
+    say(*summary)
     if push_to_hub and repo_id:
         push_dataset(folder, repo_id, public=public, yes=yes)
 

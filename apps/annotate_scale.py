@@ -6,22 +6,22 @@ import shutil
 import sys
 from collections.abc import Callable
 from functools import wraps
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
 from recorder.errors import RecorderError
+from recorder.extras import require_extra
 
-from .extras import require_extra
+from .values import TypedPath
 
 if TYPE_CHECKING:
     from recorder.annotate.job import Job
 
 _ARRAY_SIZE = 8
 _RECORDER = (sys.executable, "-c", "from recorder.apps.main import main; main()")
-_FOLDER = click.Path(file_okay=False, path_type=Path)
+_FOLDER = TypedPath(file_okay=False)
 _OF_SLURM = ("partition", "cpus_per_task", "mem_per_cpu", "time", "job_name")
 _OWN = ("workers", "stage", "shard_dir", "logs_dir", "slurm", *_OF_SLURM)
 _OPTIONS = (

@@ -1,12 +1,12 @@
 import click
 
-from .extras import require_extra
+from recorder.extras import require_extra
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
 @click.option("--bind", metavar="PLACE", help="HOST, PORT or HOST:PORT to publish on.  [default: 127.0.0.1:5590]")
 @click.option("--jpeg", is_flag=True, help="Send colour as JPEG, for a recorder on another machine.  [default: raw]")
-@click.option("--jpeg-quality", type=click.IntRange(1, 100), help="Implies --jpeg.  [default: 90]")
+@click.option("--jpeg-quality", type=click.IntRange(1, 100), metavar="N", help="Implies --jpeg.  [default: 90]")
 @click.argument("flags", metavar="--robot.type=... --teleop.type=... [FLAGS]", nargs=-1, type=click.UNPROCESSED)
 def bridge(bind: str | None, jpeg: bool, jpeg_quality: int | None, flags: tuple[str, ...]) -> None:
     """Teleoperate a LeRobot robot, and publish it for `recorder record --profile lerobot`.

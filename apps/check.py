@@ -1,12 +1,11 @@
-import json
 import sys
 from pathlib import Path
 
 import click
 
 from . import options
-from .printing import print_all
-from .progress import progress, tell
+from .printing import print_all, print_json, tell
+from .progress import progress
 
 
 @click.command()
@@ -30,7 +29,7 @@ def check(folder: Path, deep: bool, repair: bool, as_json: bool) -> None:
     if repair:
         report.repaired, report.set_aside = repaired, set_aside
     if as_json:
-        click.echo(json.dumps(report.model_dump()))
+        print_json(report.model_dump())
     else:
         print_all(render(report, str(folder)))
     sys.exit(not report.sound)

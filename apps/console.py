@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import zmq
 
-from recorder.errors import RecorderError
+from recorder.errors import RecorderError, for_a_person
 from recorder.meta.profile import Profile
 from recorder.session.agenda import Agenda
 from recorder.session.capture import Session
@@ -52,7 +52,7 @@ def reporting(
             yield Displays([display, *speech])
         except (RecorderError, OSError) as error:
             if json:
-                display.event(Notice(event="error", message=str(error)))
+                display.event(Notice(event="error", message=for_a_person(error)))
             raise
 
 
@@ -92,7 +92,7 @@ def run_session(
                 page.show(profile.cameras, session.pictures)
             return session.run(signals, early)
         except (RecorderError, OSError) as error:
-            log.event(Notice(event="error", message=str(error)))
+            log.event(Notice(event="error", message=for_a_person(error)))
             raise
 
 
@@ -107,5 +107,6 @@ def _open_keys(
     try:
         keys.append(held.enter_context(remote_keys(workspace.root, keymap)))
     except (RecorderError, OSError) as error:
-        display.event(Notice(event="warning", message=f"`recorder send` cannot reach this recorder: {error}"))
+        message = f"`recorder send` cannot reach this recorder: {for_a_person(error)}"
+        display.event(Notice(event="warning", message=message))
     return keys

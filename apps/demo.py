@@ -1,5 +1,6 @@
 import secrets
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -9,10 +10,12 @@ from recorder.session.signals import StopSignals
 
 from . import options
 from .options import DEMO_TASK
+from .printing import say
+from .values import PATH
 
 
 @click.command()
-@click.argument("folder", metavar="[DIR]", type=click.Path(path_type=Path), default="recordings/demo")
+@click.argument("folder", metavar="[DIR]", type=PATH, default="recordings/demo")
 @click.option("--manual", is_flag=True, help="Press the keys yourself.")
 @options.speak
 @options.live_page
@@ -23,7 +26,6 @@ def demo(signals: StopSignals, folder: Path, manual: bool, speak: bool, web: tup
     from recorder.session.agenda import Agenda
     from recorder.streams.sim.publisher import Simulator
     from recorder.teleop.demo_operator import DemoOperator
-    from recorder.text import printable
     from recorder.writers.workspace import Workspace
 
     from .console import reporting, run_session
@@ -39,16 +41,14 @@ def demo(signals: StopSignals, folder: Path, manual: bool, speak: bool, web: tup
         else:
             operator = DemoOperator(arm, display)
             status = run_session(workspace, arm.profile, Agenda({DEMO_TASK: None}), operator, signals, [operator])
-    command = shlex.quote(sys.argv[0])
+    command = "recorder" if shutil.which("recorder") == sys.argv[0] else shlex.quote(sys.argv[0])  # after `make demo`
     hints = {
         f"{command} demo --manual": "press the keys yourself",
         f"{command} record --help": "your own robot: see docs/profiles.md",
     }
     if (workspace.root / "meta").exists():
         pile = f", and its discarded takes in {folder / 'discarded'}" * (workspace.root / "discarded").exists()
-        click.echo(printable(f"The dataset is in {folder}{pile}."))
+        say(f"The dataset is in {folder}{pile}.")
         hints = {f"{command} info {shlex.quote(str(folder))} --episodes": "what it holds"} | hints
-    click.echo("Try next:")
-    for line, why in hints.items():
-        click.echo(printable(f"  {line}   # {why}"))
+    say("Try next:", *(f"  {line}   # {why}" for line, why in hints.items()))
     sys.exit(status)

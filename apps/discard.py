@@ -4,7 +4,8 @@ import click
 
 from . import episodes as typed
 from . import options
-from .progress import progress, tell
+from .printing import say, tell
+from .progress import progress
 
 
 @click.command()
@@ -25,4 +26,4 @@ def discard(folder: Path, episodes: tuple[str, ...], reason: str) -> None:
         chosen = [editor.dataset.find(name).id for name in typed.expand(episodes)]
         moves = editor.apply(discard=dict.fromkeys(chosen, reason), progress=report)
     typed.print_moves(moves)
-    click.echo(f"Discarded {len(set(chosen))}. `recorder restore` brings one back.")
+    say(f"Discarded {len(set(chosen))}. `recorder restore` brings one back.")

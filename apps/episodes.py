@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from recorder.text import printable
+from .printing import say
 
 if TYPE_CHECKING:
     from recorder.dataset.edit import Move
@@ -25,10 +25,10 @@ def expand(typed: Iterable[str]) -> list[str]:
     for word in re.sub(r"\s*-\s*", "-", " ".join(typed)).replace(",", " ").split():
         ends = re.fullmatch(r"(discarded/)?(\d{1,18})-(\d{1,18})", word)
         if ends and not 0 <= int(ends[3]) - int(ends[2]) < _LONGEST_RANGE:
-            raise click.BadParameter(f"{word} is not a range of episodes. Write it like 0-9.")
+            raise click.BadParameter(f"{word} is not a range of episodes. Write it like 0-9.", param_hint="EPISODE")
         names += [f"{ends[1] or ''}{n}" for n in range(int(ends[2]), int(ends[3]) + 1)] if ends else [word]
     if not names:
-        raise click.BadParameter("name at least one episode.")
+        raise click.BadParameter("name at least one episode.", param_hint="EPISODE")
     return names
 
 
@@ -42,6 +42,6 @@ def print_moves(moves: list[Move]) -> None:
     for _, numbered in groupby(enumerate(moves), run_of):
         first, *rest = (move for _, move in numbered)
         if rest:
-            click.echo(f"{first.before}-{rest[-1].before.index} -> {first.after}-{rest[-1].after.index}")
+            say(f"{first.before}-{rest[-1].before.index} -> {first.after}-{rest[-1].after.index}")
         else:
-            click.echo(f"{first.before} -> {first.after}  ({printable(first.id)})")
+            say(f"{first.before} -> {first.after}  ({first.id})")

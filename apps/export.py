@@ -6,7 +6,9 @@ import click
 
 from . import episodes as typed
 from . import options
-from .progress import progress, tell
+from .printing import say, tell
+from .progress import progress
+from .values import FORMAT, PATH
 
 if TYPE_CHECKING:
     from recorder.meta.schema import Format
@@ -15,11 +17,11 @@ if TYPE_CHECKING:
 def output_options(command: Callable[..., None]) -> Callable[..., None]:
     """Those that `export` and `merge` share."""
     shared = [
-        click.option("--output", required=True, metavar="OUT", type=click.Path(path_type=Path), help="A new folder."),
+        click.option("--output", required=True, metavar="OUT", type=PATH, help="A new folder."),
         click.option(
             "--format",
             "version",
-            type=click.Choice(["v3.0", "v2.1"], case_sensitive=False),
+            type=FORMAT,
             help="v3.0 for LeRobot; v2.1 for GR00T, openpi and Evo-1.  [default: the source's]",
         ),
         click.option(
@@ -52,7 +54,7 @@ def write_dataset(
     from recorder.dataset import export, trim
     from recorder.dataset.label_columns import add_label_columns
     from recorder.dataset.reader import Dataset
-    from recorder.text import counted, printable
+    from recorder.text import counted
 
     sources = [Dataset(folder) for folder in folders]
     if len({source.root for source in sources}) < len(sources):
@@ -70,13 +72,13 @@ def write_dataset(
         export.with_exact_time(job)
     with progress("Writing") as report:
         export.write(job, output, tell, report)
-    _tell_of_unscored(output.expanduser())
+    _tell_of_unscored(output)
     taken = {part.episode for part in parts}
     considered = named or [episode for source in sources for episode in source.everything]
     left_out = sum(episode not in taken for episode in considered)
     note = f" Left out {left_out} discarded; --include takes them along." if left_out else ""
     frames = sum(len(part.rows) for part in parts)
-    click.echo(printable(f"Wrote {counted(len(parts), 'episode')}, {frames} frames, as {version} to {output}.{note}"))
+    say(f"Wrote {counted(len(parts), 'episode')}, {frames} frames, as {version} to {output}.{note}")
 
 
 def _tell_of_unscored(root: Path) -> None:

@@ -1,10 +1,9 @@
-import json
 from pathlib import Path
 
 import click
 
 from . import options
-from .printing import print_all
+from .printing import print_all, print_json
 
 
 @click.command()
@@ -18,6 +17,6 @@ def info(folder: Path, episodes: bool, as_json: bool) -> None:
 
     facts = overview(Dataset(folder), episodes)
     if as_json:
-        click.echo(json.dumps(facts))
+        print_json(facts)
     else:
         print_all(render(facts, str(folder)))

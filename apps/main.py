@@ -1,47 +1,79 @@
 """The `recorder` command. Each subcommand imports what it needs when it runs, so that help is quick."""
 
+import io
 import os
+import signal
 import sys
 from importlib import import_module
+from typing import Any
 
 import click
 
-from recorder.errors import RecorderError
+from recorder.errors import RecorderError, for_a_person, suggest
+from recorder.text import printable
 
-COMMANDS = (
-    "annotate",
-    "bridge",
-    "check",
-    "demo",
-    "discard",
-    "export",
-    "info",
-    "merge",
-    "probe",
-    "profiles",
-    "pull",
-    "push",
-    "record",
-    "recover",
-    "relabel",
-    "restore",
-    "review",
-    "send",
-    "sim",
-    "snapshot",
-    "sonic",
-)
+_SECTIONS = {
+    "Record": {
+        "demo": "Record a few takes of a simulated arm.",
+        "record": "Record takes into a dataset, or resume it.",
+        "sonic": "Record a Unitree G1 under GR00T SONIC.",
+        "send": "Press keys on a running recorder.",
+        "recover": "Finish the takes that a crash left.",
+    },
+    "Connect a rig": {
+        "probe": "Show what publishers send, and write a starter profile.",
+        "profiles": "List the built-in profiles, or print one.",
+        "sim": "Publish what a profile expects, from a simulated arm.",
+        "bridge": "Teleoperate a LeRobot robot, and publish it.",
+    },
+    "Look at a dataset": {
+        "info": "Summarise its episodes, tasks and cameras.",
+        "check": "Find what would break or mislead training.",
+        "review": "Watch, discard and label episodes in the browser.",
+    },
+    "Edit": {
+        "discard": "Set episodes aside.",
+        "restore": "Bring discarded episodes back.",
+        "relabel": "Change the task of episodes.",
+        "export": "Copy the kept episodes, in either format.",
+        "merge": "Join several datasets into a new one.",
+    },
+    "Train and share": {
+        "annotate": "Label progress, subtasks and idle spans.",
+        "snapshot": "Prove that a dataset trains.",
+        "push": "Upload a dataset to the Hugging Face Hub.",
+        "pull": "Download one from there.",
+    },
+}
+COMMANDS = {name: summary for section in _SECTIONS.values() for name, summary in section.items()}
 
 
 class Commands(click.Group):
+    """Each command is the function of its name, in the module of its name."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return sorted(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = getattr(import_module(f"{__package__}.{cmd_name}"), cmd_name)
-        return command
+        if cmd_name in COMMANDS:
+            command: click.Command = getattr(import_module(f"{__package__}.{cmd_name}"), cmd_name)
+            command.short_help = COMMANDS[cmd_name]
+            return command
+        if not ctx.resilient_parsing:
+            ctx.fail(f"There is no command {cmd_name!r}. {suggest(cmd_name, COMMANDS)}")
+        return None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(max(map(len, COMMANDS))), text) for name, text in section.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # click would exit with 1, which a script takes for a faulty dataset
+            click.echo("\nInterrupted.", err=True)
+            ctx.exit(128 + signal.SIGINT)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -55,9 +87,9 @@ def main() -> None:
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass  # a closed standard stream's number would go to the next file that we open, and our output with it
     os.close(descriptor)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # the locale may lack a task's letters
     try:
         cli(prog_name="recorder")
     except (RecorderError, OSError) as error:
-        from recorder.text import printable
-
-        sys.exit("\n".join(printable(line) for line in f"Error: {error}".splitlines()))
+        sys.exit("\n".join(map(printable, f"Error: {for_a_person(error)}".splitlines())))

@@ -4,10 +4,11 @@ from typing import Any
 import click
 
 from .export import output_options, write_dataset
+from .values import PATH
 
 
 @click.command()
-@click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=PATH)
 @output_options
 def merge(folders: tuple[Path, ...], **how: Any) -> None:
     """Join the kept episodes of several datasets into a new one."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import wraps
-from pathlib import Path
 from typing import Any
 
 import click
@@ -10,9 +9,11 @@ from click.shell_completion import CompletionItem
 
 from recorder.session.signals import StopSignals
 
+from .values import LISTENING_PORT, PATH, typed_path
+
 DEMO_TASK = "Put the red cube in the blue bin"
 
-folder = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+folder = click.argument("folder", metavar="DIR", type=PATH)
 json_output = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
 
 
@@ -30,7 +31,9 @@ def profile_names_or_files(context: click.Context, parameter: click.Parameter, t
 
 
 def profile(**settings: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    return click.option("--profile", metavar="NAME_OR_FILE", shell_complete=profile_names_or_files, **settings)
+    return click.option(
+        "--profile", metavar="NAME_OR_FILE", type=typed_path, shell_complete=profile_names_or_files, **settings
+    )
 
 
 def finishing_on_signals(command: Callable[..., None]) -> Callable[..., None]:
@@ -49,7 +52,7 @@ def live_page(command: Callable[..., None]) -> Callable[..., None]:
 
     @click.option("--web", is_flag=True, help="Serve a live page, with the cameras and the operator's buttons.")
     @click.option("--web-host", metavar="ADDRESS", help="For a phone, 0.0.0.0.  [default: 127.0.0.1]")
-    @click.option("--web-port", type=click.IntRange(0, 65535), metavar="N", help="0 takes any.  [default: 8421]")
+    @click.option("--web-port", type=LISTENING_PORT, metavar="PORT", help="0 takes any free one.  [default: 8421]")
     @wraps(command)
     def serving(web: bool, web_host: str | None, web_port: int | None, **arguments: Any) -> None:
         address = web_host or "127.0.0.1", 8421 if web_port is None else web_port
@@ -66,7 +69,7 @@ def pairs(_context: click.Context, _parameter: click.Parameter, given: tuple[str
     return {key.strip(): value for key, _, value in (pair.partition("=") for pair in given)}
 
 
-host = click.option("--host", help="The machine that every source is on.  [default: the profile's]")
+host = click.option("--host", metavar="HOST", help="The machine that every source is on.  [default: the profile's]")
 endpoints = click.option(
     "--endpoint",
     "endpoints",

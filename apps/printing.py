@@ -1,4 +1,4 @@
-"""Reports on standard output."""
+"""Results go to standard output, and remarks along the way to standard error."""
 
 from __future__ import annotations
 
@@ -8,10 +8,29 @@ from typing import TYPE_CHECKING
 
 import click
 
+from recorder.text import printable
+
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
 _PIPE_WIDTH = 1000  # so that a line which is searched for is whole
+
+
+def say(*lines: str) -> None:
+    """A result."""
+    for line in lines:
+        click.echo(printable(line))
+
+
+def tell(text: str) -> None:
+    """A remark."""
+    click.echo(printable(text), err=True)
+
+
+def print_json(result: object) -> None:
+    import json
+
+    click.echo(json.dumps(result))
 
 
 def print_all(parts: Iterable[RenderableType]) -> None:
@@ -21,5 +40,4 @@ def print_all(parts: Iterable[RenderableType]) -> None:
     with console.capture() as captured:
         for part in parts:
             console.print(part)
-    text = "\n".join(line.rstrip() for line in captured.get().splitlines())
-    click.echo(text.encode(console.encoding, "replace"))
+    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))

@@ -1,10 +1,9 @@
-"""`recorder profiles`"""
-
 import re
 
 import click
 
 from . import options
+from .printing import say
 
 
 @click.command()
@@ -21,7 +20,7 @@ def profiles(name: str | None) -> None:
     if name is None:
         for each, text in texts.items():
             first_sentence = re.split(r"(?<=\.)\s", text.replace("\n# ", " ").removeprefix("# "), maxsplit=1)[0]
-            click.echo(f"{each:{max(map(len, texts))}}  {first_sentence}")
+            say(f"{each:{max(map(len, texts))}}  {first_sentence}")
     elif name.lower() in texts:
         click.echo(texts[name.lower()], nl=False)
     else:

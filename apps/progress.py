@@ -1,20 +1,14 @@
-"""How commands that work through a dataset talk to a person. It all goes to standard error."""
+"""How far a long job has got, on standard error."""
 
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-import click
-
-from recorder.text import printable
+from .printing import tell
 
 _QUIET_S = 1.0  # work that is over by then needs no bar
 _LINE_EVERY_S = 10.0
-
-
-def tell(text: str) -> None:
-    click.echo(printable(text), err=True)
 
 
 @contextmanager

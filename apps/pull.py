@@ -2,9 +2,10 @@ from pathlib import Path
 
 import click
 
-from recorder.text import counted, printable
+from recorder.text import counted
 
 from . import options
+from .printing import say
 from .progress import progress
 from .push import require_hub
 
@@ -23,4 +24,4 @@ def pull(repo_id: str, folder: Path, revision: str | None) -> None:
 
     with progress("Fetching files") as report:
         info = hub.pull(repo_id, folder, revision=revision, progress=report)
-    click.echo(printable(f"{folder} holds {repo_id}: {counted(info.total_episodes, 'episode')}."))
+    say(f"{folder} holds {repo_id}: {counted(info.total_episodes, 'episode')}.")

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 import click
 
 from recorder.errors import InputError
-from recorder.text import counted, printable
+from recorder.extras import require_extra
+from recorder.text import counted
 
 from . import options
-from .extras import require_extra
-from .progress import progress, tell
+from .printing import say, tell
+from .progress import progress
 
 if TYPE_CHECKING:
     from recorder.dataset.hub import Push
@@ -40,7 +41,7 @@ def push_dataset(folder: Path, repo_id: str, *, public: bool, yes: bool) -> None
     with progress("Sending files") as report:
         done = hub.push(folder, repo_id, public=public, confirm=confirm, tell=tell, progress=report)
     who = "public" if public else "private"
-    click.echo(printable(f"Pushed {counted(done.episodes, 'episode')} to {done.url} ({who}, tag {done.tag})."))
+    say(f"Pushed {counted(done.episodes, 'episode')} to {done.url} ({who}, tag {done.tag}).")
 
 
 def _show(plan: "Push") -> None:

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +11,7 @@ from recorder.errors import InputError
 from recorder.session.signals import StopSignals
 
 from . import options
+from .values import FORMAT, Number, TypedPath
 
 if TYPE_CHECKING:
     from recorder.meta.profile import Profile
@@ -24,22 +24,20 @@ if TYPE_CHECKING:
 @options.host
 @options.endpoints
 @click.option("--task", multiple=True, help="What the robot is to do, in words. Repeat it for several.")
-@click.option(
-    "--tasks", metavar="FILE", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="One a line."
-)
+@click.option("--tasks", type=TypedPath(exists=True, dir_okay=False), help="A file of tasks, one a line.")
 @click.option("--target", multiple=True, type=click.IntRange(1), metavar="N", help="Episodes wanted of each task.")
 @options.subtasks
-@click.option(
-    "--episode-time", type=click.FloatRange(0.1, 900), metavar="SECONDS", help="Save each take after this long."
-)
-@click.option(
-    "--reset-time", type=click.FloatRange(0, 86400), metavar="SECONDS", help="Start the next after this long."
-)
+@click.option("--episode-time", type=Number(0.1, 900), metavar="SECONDS", help="Save each take after this long.")
+@click.option("--reset-time", type=Number(0, 86400), metavar="SECONDS", help="Start the next after this long.")
 @click.option("--num-episodes", type=click.IntRange(1), metavar="N", help="Finish when this run has kept so many.")
 @options.speak
 @click.option("--voice", help="A voice or language of the system's speech program.")
-@click.option("--format", "version", metavar="v3.0|v2.1", help="Of a new dataset.  [default: the profile's, or v3.0]")
-@click.option("--discards", metavar="move|flag", help="Move discarded takes to DIR/discarded, or flag them in place.")
+@click.option("--format", "version", type=FORMAT, help="Of a new dataset.  [default: the profile's, or v3.0]")
+@click.option(
+    "--discards",
+    type=click.Choice(["move", "flag"], case_sensitive=False),
+    help="Move discarded takes to DIR/discarded, or flag them in place.  [default: the profile's, or move]",
+)
 @click.option("--overwrite", is_flag=True, help="Start afresh, and move the dataset that is in DIR aside.")
 @click.option("--operator", metavar="NAME", help="Who teleoperates.")
 @click.option("--support-operator", metavar="NAME", help="Who helps.")
@@ -105,8 +103,6 @@ def record(
         )
 
     def agenda() -> Agenda:
-        if any(map(math.isnan, filter(None, (episode_time, reset_time)))):
-            raise click.BadParameter("a time must be a number of seconds.")
         names = [check_text(name, "A subtask") for name in subtasks]
         return Agenda(gather_tasks(task, tasks, target), names, episode_time, reset_time, num_episodes)
 

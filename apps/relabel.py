@@ -4,7 +4,8 @@ import click
 
 from . import episodes as typed
 from . import options
-from .progress import progress, tell
+from .printing import say, tell
+from .progress import progress
 
 
 @click.command()
@@ -22,4 +23,4 @@ def relabel(folder: Path, episodes: tuple[str, ...], task: str) -> None:
         chosen = {editor.dataset.find(name).id: task for name in typed.expand(episodes)}
         moves = editor.apply(relabel=chosen, progress=report)
     typed.print_moves(moves)
-    click.echo(f"Relabelled {len(chosen)}.")
+    say(f"Relabelled {len(chosen)}.")

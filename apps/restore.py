@@ -4,7 +4,8 @@ import click
 
 from . import episodes as typed
 from . import options
-from .progress import progress, tell
+from .printing import say, tell
+from .progress import progress
 
 
 @click.command()
@@ -26,4 +27,4 @@ def restore(folder: Path, episodes: tuple[str, ...]) -> None:
             )
         moves = editor.apply(restore=[episode.id for episode in chosen], progress=report)
     typed.print_moves(moves)
-    click.echo(f"Restored {len(set(chosen))}.")
+    say(f"Restored {len(set(chosen))}.")

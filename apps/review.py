@@ -4,17 +4,20 @@ from pathlib import Path
 import click
 
 from . import options
+from .printing import say
+from .values import LISTENING_PORT
 
 
-@click.command()
+@click.command(context_settings={"show_default": True})
 @options.folder
-@click.option("--port", type=click.IntRange(0, 65535), default=8420, show_default=True, help="0 takes any free one.")
 @click.option(
     "--host",
+    "--web-host",
     default="127.0.0.1",
-    show_default=True,
-    help="The address to listen on. Off loopback, such as 0.0.0.0, the link carries a token.",
+    metavar="ADDRESS",
+    help="To listen on. Off loopback, such as 0.0.0.0, the link carries a token.",
 )
+@click.option("--port", "--web-port", type=LISTENING_PORT, default=8420, metavar="PORT", help="0 takes any free one.")
 def review(folder: Path, port: int, host: str) -> None:
     """Look through a dataset in the browser, and discard, restore and label its episodes."""
     from recorder.review.app import Review
@@ -23,5 +26,5 @@ def review(folder: Path, port: int, host: str) -> None:
 
     with closing(Review(Library(folder))) as page:
         server = Server(page.app, host, port)
-        click.echo(f"Open {server.link}  (Ctrl-C stops)")
+        say(f"Open {server.link}  (Ctrl-C stops)")
         server.run()

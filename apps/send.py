@@ -2,10 +2,12 @@ from pathlib import Path
 
 import click
 
+from .values import PATH
+
 
 @click.command()
 @click.argument("keys", metavar="KEY...", nargs=-1, required=True)
-@click.option("--dir", "folder", type=click.Path(path_type=Path), help="Its dataset, if several recorders are running.")
+@click.option("--dir", "folder", metavar="DIR", type=PATH, help="Its dataset, if several recorders are running.")
 def send(keys: tuple[str, ...], folder: Path | None) -> None:
     """Press keys on a recorder that you are running on this machine.
 

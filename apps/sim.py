@@ -1,5 +1,3 @@
-"""`recorder sim`"""
-
 import shlex
 import signal
 from contextlib import suppress
@@ -7,6 +5,8 @@ from contextlib import suppress
 import click
 
 from . import options
+from .printing import say
+from .values import Number
 
 LONGEST_RUN_S = 365 * 24 * 3600
 
@@ -16,12 +16,7 @@ LONGEST_RUN_S = 365 * 24 * 3600
 @options.host
 @options.endpoints
 @click.option("--seed", default=0, show_default=True, help="Sets the places of the cube and the bin, and the pace.")
-@click.option(
-    "--seconds",
-    type=click.FloatRange(0, LONGEST_RUN_S),
-    metavar="SECONDS",
-    help="Stop after this long, not at Ctrl-C.",
-)
+@click.option("--seconds", type=Number(0, LONGEST_RUN_S), metavar="SECONDS", help="Stop after this long.")
 def sim(profile: str, host: str | None, endpoints: dict[str, str], seed: int, seconds: float | None) -> None:
     """Publish what a profile expects, from a simulated arm, on this machine only."""
     for stop in (signal.SIGINT, signal.SIGTERM):  # SIGINT too, as a shell ignores it for jobs in the background
@@ -34,7 +29,6 @@ def _publish(profile: str, host: str | None, endpoints: dict[str, str], seed: in
     from recorder.meta.profile import load_profile
     from recorder.meta.typed import explained
     from recorder.streams.sim.publisher import Simulator
-    from recorder.text import printable
 
     written = load_profile(profile)
     with explained("The command line"):
@@ -54,6 +48,5 @@ def _publish(profile: str, host: str | None, endpoints: dict[str, str], seed: in
         if rig.controls.zmq_keys != written.controls.zmq_keys:
             words += ["--endpoint", f"keys={rig.controls.zmq_keys}"]
         command = shlex.join([*words, "--task", options.DEMO_TASK])
-        lines += ["Record it from another terminal:", f"  {command}", "Ctrl-C stops the simulator."]
-        click.echo("\n".join(map(printable, lines)))
+        say(*lines, "Record it from another terminal:", f"  {command}", "Ctrl-C stops the simulator.")
         simulator.wait(seconds)

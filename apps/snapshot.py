@@ -4,60 +4,57 @@ from typing import Any
 import click
 
 from recorder.errors import RecorderError
+from recorder.extras import require_extra
 
 from . import options
-from .extras import require_extra
-from .progress import progress, tell
-
-_PATH = click.Path(path_type=Path)
+from .printing import say, tell
+from .progress import progress
+from .values import PATH, Number
 
 
 @click.command(context_settings={"show_default": True})
 @options.folder
 @click.option("--policy", type=click.Choice(["act", "diffusion"], case_sensitive=False), default="act")
-@click.option("--output", metavar="OUT", type=_PATH, help="A new folder.")
-@click.option("--against", metavar="OLD", type=_PATH, help="Fail if the results or the dataset differ from these.")
-@click.option("--tolerance", type=float, default=1e-5, help="A number may move by this times (1 + its size).")
+@click.option("--output", metavar="OUT", type=PATH, help="A new folder.")
+@click.option("--against", metavar="OLD", type=PATH, help="Fail if the results or the dataset differ from these.")
+@click.option("--tolerance", type=Number(0), default=1e-5, help="A number may move by this times (1 + its size).")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", callback=options.pairs, help="For the policy.")
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
-@click.option("--batch-size", type=click.IntRange(1, 64), default=2)
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N")
+@click.option("--batch-size", type=click.IntRange(1, 64), default=2, metavar="N")
 @click.option("--action", metavar="COLUMN", default="action", help="The column to learn.")
 @click.option("--camera", "cameras", multiple=True, metavar="NAME", help="Only these.  [default: all in colour]")
 def snapshot(folder: Path, output: Path | None, against: Path | None, tolerance: float, **how: Any) -> None:
     """Prove that a dataset trains, with one seeded step of a LeRobot policy."""
     from recorder.dataset.export import require_free
     from recorder.dataset.reader import Dataset
-    from recorder.text import counted, printable
+    from recorder.text import counted
     from recorder.training.snapshot import Snapshot, take_snapshot
     from recorder.training.snapshot_compare import compare
     from recorder.training.snapshot_data import Request
 
     if output is None and against is None:
         raise click.UsageError("Give --output OUT, --against OLD, or both.")
-    if not 0 <= tolerance < float("inf"):
-        raise click.BadParameter("give a number from 0 up, such as 1e-4.", param_hint="--tolerance")
     dataset = Dataset(folder)
     request = Request(dataset, **how)
     if output is not None:
-        require_free(output := output.expanduser().absolute(), [dataset])
+        require_free(output := output.absolute(), [dataset])
     require_extra("snapshot", "lerobot", "datasets", *request.packages, python="3.12")
-    old = None if against is None else Snapshot.load(against.expanduser())
+    old = None if against is None else Snapshot.load(against)
     if flagged := len(dataset) - len(dataset.kept):
         tell(f"Leaving out {counted(flagged, 'flagged episode')}. LeRobot would not: train on a `recorder export`.")
     tell(f"Training {request.policy} for one step on {', '.join([*request.cameras, *request.columns])}.")
     with progress("Reading episodes") as report:
         new = take_snapshot(request, report)
     outputs = new.results["output_dict"]
-    click.echo(f"It trains: loss {outputs['loss']:.6g}, gradient norm {outputs['grad_norm']:.6g}.")
+    say(f"It trains: loss {outputs['loss']:.6g}, gradient norm {outputs['grad_norm']:.6g}.")
     if output is not None:
         require_free(output, [dataset])
         new.save(output)
-        click.echo(printable(f"Wrote {output}."))
+        say(f"Wrote {output}.")
     if old is not None:
         found = compare(old, new, tolerance)
-        for line in (*found.notes, *found.moved):
-            click.echo(printable(line))
+        say(*found.notes, *found.moved)
         within = f"a tolerance of {tolerance:g} * (1 + |old|)"
         if found.moved:
             raise RecorderError(f"This differs from {against}, at {within}. If that is meant, keep a new snapshot.")
-        click.echo(printable(f"Nothing moved from {against}, at {within}."))
+        say(f"Nothing moved from {against}, at {within}.")

@@ -8,6 +8,7 @@ import click
 
 from . import options
 from .record import record_into
+from .values import typed_path
 
 if TYPE_CHECKING:
     from recorder.meta.profile import Profile
@@ -20,7 +21,7 @@ WRIST_CAMERAS = ("left_wrist", "right_wrist")
 # The exporter parses its flags with tyro, which takes `_` for `-`.
 @click.command(context_settings={"token_normalize_func": lambda flag: flag.replace("_", "-"), "show_default": True})
 @click.option("--dataset-name", metavar="NAME", help="An existing one is resumed.  [default: the date and time]")
-@click.option("--root-output-dir", default="outputs", metavar="DIR", help="The folder that holds the datasets.")
+@click.option("--root-output-dir", default="outputs", metavar="DIR", type=click.Path(), help="Holds the datasets.")
 @click.option("--task-prompt", default="demo", help="What the robot is to do, in words.")
 @click.option("--data-collection-frequency", default=50, type=click.IntRange(1), metavar="HZ", help="Rows a second.")
 @click.option("--camera-host", default="localhost", metavar="HOST", help="The camera server.")
@@ -77,7 +78,7 @@ def sonic(
 
     if dataset_name in (None, "", "None"):  # tyro reads the word as no value
         dataset_name = datetime.now().strftime("%Y-%m-%d-%H-%M-%S")
-    folder = Path(f"{root_output_dir or '.'}/{dataset_name}")
+    folder = Path(typed_path(f"{root_output_dir or '.'}/{dataset_name}"))
     record_into(
         folder,
         "g1_sonic",

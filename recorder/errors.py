@@ -1,7 +1,15 @@
 """Errors meant for a person: each message names the cause and the remedy."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_REMEDIES = {
+    (errno.EACCES, errno.EPERM, errno.EROFS): "Change its permissions, or use another place.",
+    (errno.ENOSPC, errno.EDQUOT): "Free some space, or use another disk.",
+    (errno.ENOTDIR, errno.EEXIST): "A file is where a folder must be. Move it, or use another place.",
+    (errno.ENOENT, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG): "Check the path.",
+}
 
 
 class RecorderError(Exception):
@@ -18,6 +26,15 @@ class DatasetError(RecorderError):
 
 class BusyError(DatasetError):
     """Another process is writing the dataset."""
+
+
+def for_a_person(error: RecorderError | OSError) -> str:
+    """Ours as it is, and the system's with a remedy where there is a usual one."""
+    if isinstance(error, RecorderError) or not error.strerror:
+        return str(error)
+    where = "" if error.filename is None else f"{error.filename}: "
+    remedy = next((text for numbers, text in _REMEDIES.items() if error.errno in numbers), "")
+    return f"{where}{error.strerror.rstrip('.')}. {remedy}".rstrip()
 
 
 def explain(error: Exception) -> str:

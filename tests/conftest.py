@@ -16,6 +16,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.timeout(600))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_sockets(tmp_path_factory):
+    """So that no test's key reaches a real recorder, and no person's key reaches a test."""
+    os.environ["RECORDER_SOCKETS"] = str(tmp_path_factory.mktemp("s"))
+
+
 @pytest.fixture
 def robot():
     from tests.support.robot import Robot

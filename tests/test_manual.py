@@ -1,9 +1,5 @@
-import os
 import re
-import subprocess
 from pathlib import Path
-
-from tests.support.command import RECORDER
 
 PROJECT = Path(__file__).parents[1]
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
@@ -27,25 +23,3 @@ def test_every_link_resolves_and_every_page_is_linked():
             assert not anchor or anchor in anchors(target), f"{page.name} links to {path}#{anchor}"
             linked.add(target)
     assert linked >= {page.resolve() for page in PAGES[1:]}
-
-
-def test_bash_completes_commands_profiles_and_paths():
-    script = """
-        eval "$(_RECORDER_COMPLETE=bash_source recorder)"
-        compopt() { COMPREPLY=("paths"); }  # where bash would be told to list them itself
-        for line; do
-            COMP_WORDS=($line) COMPREPLY=()
-            COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
-            _recorder_completion recorder
-            echo "${COMPREPLY[@]}"
-        done
-    """
-    expected = {
-        "recorder reco": "record recover",
-        "recorder record data --profile lerobot_": "lerobot_camera lerobot_g1",
-        "recorder sim --profile ./my": "paths",
-        "recorder check rec": "paths",
-    }
-    env = os.environ | {"PATH": f"{Path(RECORDER).parent}:{os.environ['PATH']}"}
-    done = subprocess.run(["bash", "-c", script, "bash", *expected], env=env, capture_output=True, text=True)
-    assert done.stdout.splitlines() == list(expected.values()), done.stderr

@@ -149,7 +149,7 @@ def test_a_folder_that_holds_something_else_is_refused_untouched(root, flags):
 
 @pytest.mark.parametrize(
     ("flags", "said"),
-    [(["--task", " "], "task is empty"), (["--task", "t", "--format", "v4"], "format cannot be 'v4'")],
+    [(["--task", " "], "task is empty"), (["--task", "t", "--endpoint", "leg=1"], "has no source 'leg'")],
 )
 def test_wrong_flags_get_a_line(root, flags, said):
     done = run("record", root, "--profile", "demo", *flags)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
@@ -25,9 +26,8 @@ def trim_idle(export: Export) -> int:
     for part in export.parts:
         episode, auto = part.episode, part.episode.labels.auto
         if auto is None and not episode.dataset.holds_discards:
-            raise InputError(
-                f"Episode {episode.index} has no idle spans yet. First run: recorder annotate {episode.dataset.root}"
-            )
+            folder = shlex.quote(str(episode.dataset.root))
+            raise InputError(f"Episode {episode.index} has no idle spans yet. First run: recorder annotate {folder}")
         start = max((span.end for span in auto.idle if span.start == 0), default=0) if auto else 0
         end = min((s.start for s in auto.idle if s.end == len(episode)), default=len(episode)) if auto else 0
         if start < end and end - start < len(episode):

@@ -95,7 +95,8 @@ def _read(path: Path, model: type[Info] | type[Modality], defaults: dict[str, An
 
 def read_info(root: Path) -> Info:
     if not (root / INFO).is_file():
-        raise DatasetError(f"{root} is not a LeRobot dataset: it has no {INFO}.")
+        why = f"it has no {INFO}" if root.is_dir() else "it is a file" if root.exists() else "it does not exist"
+        raise DatasetError(f"{root} is not a LeRobot dataset: {why}. Name the folder that holds meta/ and data/.")
     info: Info = _read(root / INFO, Info, {})
     return info
 

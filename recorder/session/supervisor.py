@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import select
+import shlex
 import signal
 import subprocess
 import sys
@@ -16,7 +17,6 @@ from pathlib import Path
 import recorder
 from recorder.errors import RecorderError
 from recorder.meta.ledger import Committed
-from recorder.meta.text import check_text
 from recorder.session.events import Event, Notice, Undone
 from recorder.session.reports import REPORT, Building, Counted, Empty, Failed, Orders, Prepared, Report, Unreadable
 from recorder.session.setup import Setup
@@ -39,7 +39,6 @@ class Supervisor:
     def __init__(
         self, workspace: Workspace, emit: Callable[[Event], None], hook: str | None, count_tasks: bool = False
     ) -> None:
-        check_text(str(workspace.root), "The folder's path")
         self.tally = Tally()
         self.prepared = False
         self.done = False
@@ -92,7 +91,7 @@ class Supervisor:
         if left:
             message = (
                 f"Takes that could not be stored: {len(left)}. They are safe in {self._workspace.journals}. "
-                f"Mend the cause, then run `recorder recover {root}`."
+                f"Mend the cause, then run `recorder recover {shlex.quote(str(root))}`."
             )
             self._emit(Notice(event="error", message=message))
         self._emit(self.tally.summary(str(root), hours, problems))

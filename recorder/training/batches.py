@@ -5,18 +5,18 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from recorder.errors import InputError
+from recorder.extras import require_extra
 from recorder.training.config import Given
 from recorder.training.mixture import Mixture
 from recorder.training.normaliser import Normaliser
 from recorder.training.samples import Draw, Sample, Samples, batch_edges
 
-import_module("recorder.apps.extras").require_extra("training", "torch")
+require_extra("training", "torch")
 
 import torch  # noqa: E402
 from torch.utils.data import DataLoader, DistributedSampler, default_collate  # noqa: E402

@@ -45,6 +45,8 @@ class Workspace:
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
         self.root = Path(root).expanduser().resolve()
+        if os.fsencode(self.root) != str(self.root).encode(errors="replace"):  # Arrow opens paths only as UTF-8
+            raise DatasetError(f"{self.root} is not valid Unicode in this locale. Use a UTF-8 one, or rename it.")
         self.folder = self.root / ".recorder"
         self.journals = self.folder / "journal"
         self.stage = self.folder / "stage"
