@@ -11,11 +11,14 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from tests.support.command import Recording, run
+from recorder.meta.profile import load_profile
+from tests.support.command import run
 from tests.support.components import PROJECT, python_of, run_in
 from tests.support.depth import depth_map, read_depth
 from tests.support.pictures import BITS, has_true_colours
 from tests.support.reading import read_episodes, read_json
+from tests.support.robot import PATIENT
+from tests.support.upstream import KeyedRecording
 
 LEROBOT = "lerobot-0.7.1"
 RELEASED = {"bus": "off", "camera": "off", "leader": "off"}
@@ -84,7 +87,7 @@ def test_without_lerobot_it_prints_the_line_that_installs_it():
     if find_spec("lerobot"):
         pytest.skip("LeRobot is installed here")
     done = run("bridge", "--robot.type=so101_follower")
-    assert done.returncode == 1 and 'pip install ".[lerobot]"' in done.stderr
+    assert done.returncode == 1 and "pip install" in done.stderr and "[lerobot]" in done.stderr
 
 
 @pytest.mark.heavy
@@ -99,25 +102,27 @@ def test_it_disconnects_however_it_ends(tmp_path):
 
 
 @pytest.mark.heavy
-def test_it_records_what_lerobot_record_would_and_resumes_its_dataset(root, robot, tmp_path):
+def test_it_records_what_lerobot_record_would_and_resumes_its_dataset(root, tmp_path):
     theirs = tmp_path / "theirs"
     dataset = {"repo_id": "local/test", "root": theirs, "single_task": "theirs", "num_episodes": 1}
     dataset |= {"episode_time_s": 0.5, "push_to_hub": "false"}
     flags = [f"--dataset.{name}={value}" for name, value in dataset.items()]
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
-    places = ["--endpoint", f"robot={port}", "--endpoint", f"keys={robot.endpoints['keys']}"]
+    patient = load_profile("lerobot").model_dump(mode="json", exclude_unset=True)
+    patient["sources"]["robot"] |= PATIENT
+    (profile := tmp_path / "rig.yaml").write_text(json.dumps(patient))
     with running(tmp_path, "recorder bridge", f"--bind={port}") as bridge:
         with running(tmp_path, "lerobot-record", *flags, "--play_sounds=false") as process:
-            assert process.wait(150) == 0
+            output, _ = process.communicate()
+            assert process.returncode == 0, output
         assert any(f"Publishing on tcp://127.0.0.1:{port}." in line for line in bridge.stdout)
         for folder in (root, theirs):
-            with Recording(folder, "lerobot", *places) as recording:
-                recording.next("ready")
-                robot.take(0.7)
-                recording.next("committed", verdict="kept")
+            with KeyedRecording(folder, profile, "--endpoint", f"robot={port}") as recording:
+                assert recording.take(0.7)["verdict"] == "kept"
         bridge.send_signal(signal.SIGINT)
-        assert bridge.wait(60) == 0
+        output, _ = bridge.communicate()
+        assert bridge.returncode == 0, output
 
     our_info, their_info = (read_json(folder / "meta/info.json") for folder in (root, theirs))
     assert (our_info["fps"], our_info["robot_type"]) == (their_info["fps"], their_info["robot_type"])

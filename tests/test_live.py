@@ -1,6 +1,7 @@
 """`recorder record --web`: over plain HTTP, and in a browser."""
 
 import asyncio
+import re
 import signal
 import socket
 import time
@@ -20,7 +21,7 @@ from recorder.session.events import Notice, Started, Status
 from recorder.streams.pictures import DepthMap, Jpeg, Raw
 from recorder.teleop.dashboard import render
 from tests.support.command import TASK, Recording, until
-from tests.support.pictures import has_true_colours, jpeg, number_on, numbered
+from tests.support.pictures import BITS, has_true_colours, jpeg, number_on, numbered
 from tests.support.reading import read_episodes
 from tests.support.review import fetch
 from tests.support.robot import assert_paired
@@ -123,7 +124,8 @@ def stalled_viewer(link):
 
 
 def test_a_take_beside_a_stalled_viewer_is_whole_and_the_token_is_not_logged(tmp_path, root, robot):
-    with Recording(root, robot.write_profile(tmp_path), "--web-host", "0.0.0.0", "--web-port", "0") as recording:
+    flags = "--web-host", "0.0.0.0", "--web-port", "0"
+    with Recording(root, robot.write_patient_profile(tmp_path), *flags) as recording:
         link = recording.next("web")["link"]
         bare, token, _ = link.rsplit("/", 2)
         recording.next("ready")
@@ -150,7 +152,7 @@ def test_takes_are_recorded_from_a_phone(tmp_path, root, robot):
     flags = "--task", MARKUP, "--web", "--web-port", "0"
     with (
         chromium() as browser,
-        Recording(root, robot.write_profile(tmp_path), *flags) as recording,
+        Recording(root, robot.write_patient_profile(tmp_path), *flags) as recording,
         page_at(browser, recording.next("web")["link"], PHONE) as page,
     ):
 
@@ -174,12 +176,14 @@ def test_takes_are_recorded_from_a_phone(tmp_path, root, robot):
             width, values = page.locator("figure:not(.down) canvas").evaluate(copy)
             return np.reshape(values, (-1, width, 4))[..., :3]
 
+        recording.next("ready")
         sign("IDLE")
         first = picture()
-        assert has_true_colours(first) and until(lambda: number_on(picture()) > number_on(first))
+        assert has_true_colours(first)
+        until(lambda: 0 < (number_on(picture()) - number_on(first)) % 2**BITS < 2**BITS / 2, "a later picture")
         until(lambda: page.locator("#tasks button", has_text=MARKUP).tap() or page.inner_text("#task") == MARKUP)
         double_tap("Start", until_then=lambda: recording.all("started"))
-        sign("REC")
+        sign(re.compile("REC (?!0:00)"))
         double_tap("Save", until_then=lambda: recording.all("stopped"))
         recording.next("committed", verdict="kept")
         assert len(recording.all("started")) == 1

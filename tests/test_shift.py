@@ -5,6 +5,7 @@ import shutil
 import stat
 import time
 import wave
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -12,27 +13,48 @@ import pytest
 import recorder
 from tests.support.command import Recording, run, until
 from tests.support.reading import read_episodes
-from tests.support.robot import assert_paired
+from tests.support.robot import FPS, assert_paired
 from tests.support.terminal import InTerminal
 
 TASKS = ["stack the blocks", "把杯子放进盒子"]
 FLAGS = ["--subtasks", "reach,grasp,place", "--target", "2"]
-# Each key, and the seconds to wait after it.
-SHIFT = [("c", 0.4), ("m", 0.3), ("i", 0.5), ("m", 0.4), ("i", 0.3), ("s", 0.1)]  # a success, with every label
-SHIFT += [("2", 0.1), ("c", 0.8), ("f", 0.1)]  # a failure, at the second task
-SHIFT += [("c", 0.8), ("x", 0.1), ("c", 0.3), ("u", 0.6), ("c", 0.3), ("u", 0.1)]  # undone both ways, once in mid-take
+# Each key, and what the run's log says once it has acted. First a success with every label, then a failure at the
+# second task, then verdicts undone both ways, once in mid-take.
+START = ("c", "Recording take")
+SHIFT = [START, ("m", "grasp"), ("i", "Intervening"), ("m", "place"), ("i", "Intervention over"), ("s", "saving it")]
+SHIFT += [("2", "Task 2"), START, ("f", "(failure)")]
+SHIFT += [
+    START,
+    ("x", "(operator)"),
+    START,
+    ("u", "last take is now kept"),
+    ("c", "saving it"),
+    ("u", "is now set aside"),
+]
+HELD_S = 1.0  # past the 0.7 s in which a terminal takes a key for one that is held
 
 
-def work(press):
-    pressed = {}
-    for key, wait in SHIFT:
-        time.sleep(max(0, pressed.get(key, 0) + 1.4 - time.monotonic()))  # well past a terminal's 0.7 s for a held key
+def work(root, press):
+    """Returns the least and the most seconds that the intervention can have lasted.
+
+    Each pause counts from when the recorder had acted, so a slow machine can only lengthen it.
+    """
+    [log] = until(lambda: list(root.glob(".logs/*.log")))
+    times = defaultdict(list)  # of each key: when it was pressed, and when it had acted
+    for key, words in SHIFT:
+        if times[key]:
+            time.sleep(max(0, times[key][-1] + HELD_S - time.monotonic()))
+        before = log.read_bytes().count(said := words.encode())
+        times[key].append(time.monotonic())
         press(key)
-        pressed[key] = time.monotonic()
-        time.sleep(wait)
+        until(lambda said=said, before=before: log.read_bytes().count(said) > before, f"{words!r} after {key}")
+        times[key].append(time.monotonic())
+        time.sleep(0.3)  # so that each span has rows
+    open_pressed, opened, close_pressed, closed = times["i"]
+    return close_pressed - opened, closed - open_pressed
 
 
-def assert_shift_is_stored(root):
+def assert_shift_is_stored(root, least_s, most_s):
     dataset = recorder.Dataset(root)
     assert [(e.task, e.reason, e.labels.success) for e in dataset.everything] == [
         (TASKS[0], None, True),
@@ -44,7 +66,8 @@ def assert_shift_is_stored(root):
     [helped] = dataset[0].labels.interventions
     assert [span.name for span in (reach, grasp, place)] == ["reach", "grasp", "place"]
     assert 0 == reach.start < reach.end == grasp.start < helped.start < grasp.end == place.start < helped.end
-    assert helped.end < place.end == len(dataset[0]) and abs(helped.end - helped.start - 45) <= 15
+    assert helped.end < place.end == len(dataset[0])
+    assert least_s * FPS - 5 <= helped.end - helped.start <= most_s * FPS + 5
     for episode in read_episodes(root) + read_episodes(root / "discarded"):
         assert_paired(episode)
     [log] = root.glob(".logs/*.log")
@@ -53,26 +76,26 @@ def assert_shift_is_stored(root):
 
 def test_a_shift_on_the_terminal(tmp_path, root, robot):
     (tmp_path / "tasks.txt").write_text("\n".join(TASKS))
-    flags = ["--profile", robot.write_profile(tmp_path), "--tasks", tmp_path / "tasks.txt", *FLAGS]
+    flags = ["--profile", robot.write_patient_profile(tmp_path), "--tasks", tmp_path / "tasks.txt", *FLAGS]
     with InTerminal("record", root, *flags) as terminal:
         terminal.see("IDLE")
         terminal.see(f"0/2 {TASKS[0]}")
-        work(lambda key: (terminal.type(key), terminal.text()))
+        intervention = work(root, lambda key: (terminal.type(key), terminal.text()))
         terminal.type("q")
         assert terminal.wait() == 0 and b"takes an hour" in terminal.output
-    assert_shift_is_stored(root)
+    assert_shift_is_stored(root, *intervention)
     with InTerminal("record", root, *flags) as terminal:
         terminal.see(f"1/2 {TASKS[0]}")  # across the resume
 
 
 def test_a_shift_over_zeromq_and_its_labels_in_an_export_and_a_merge(tmp_path, root, robot):
-    with Recording(root, robot.write_profile(tmp_path), *FLAGS) as recording:
+    with Recording(root, robot.write_patient_profile(tmp_path), *FLAGS) as recording:
         recording.next("ready")
-        work(lambda key: robot.press(f"prompt: {TASKS[1]}\n" if key == "2" else key))
+        intervention = work(root, lambda key: robot.press(f"prompt: {TASKS[1]}\n" if key == "2" else key))
         assert [recording.next("undone")["verdict"] for _ in range(2)] == ["kept", "discarded"]
         assert recording.stop() == 0
         assert recording.next("finished").items() >= {"kept": 2, "episodes": 2, "discarded": 2}.items()
-    assert_shift_is_stored(root)
+    assert_shift_is_stored(root, *intervention)
 
     assert run("export", root, "--output", tmp_path / "out", "--labels", "--include", "failure").returncode == 0
     assert run("merge", tmp_path / "out", "--output", tmp_path / "both", "--format", "v2.1").returncode == 0

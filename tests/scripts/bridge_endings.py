@@ -45,13 +45,20 @@ def end(folder, flags=(), signals=(), after="bus step", closed=False, stalled_re
     arguments = [*devices, "--bind", endpoint, *flags], output, closed
     bridge = multiprocessing.get_context("fork").Process(target=child, args=arguments)
     bridge.start()
+
+    def reach(cue):
+        """However many steps it takes, and however slow they are: only standing still is a failure."""
+        while cue not in (noted := notes.read_text()):
+            until(lambda noted=noted: notes.read_text() != noted, output.read_text)
+
     with zmq.Context() as context, context.socket(zmq.SUB) as never_read:
         try:
             if stalled_recorder:
                 never_read.rcvhwm, never_read.subscribe = 1, b""
                 never_read.connect(endpoint)
+                until(lambda: never_read.poll(0), output.read_text)
             for name in signals:
-                until(lambda cue=after: cue in notes.read_text(), output.read_text)
+                reach(after)
                 os.kill(bridge.pid, signal.Signals[name])
                 after = "leaving"
             until(lambda: not bridge.is_alive(), output.read_text)
