@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,8 @@ Unreadable = (
     pa.ArrowException,
 )
 FrameCount = Callable[[str, Path], int]  # of a camera's file
+StoredStats = tuple[Path, Any, str, Any]  # the file, the episode's number, a feature, and its statistics or None
+COMPARED_STATS = ("min", "max", "mean", "std")
 
 
 class ListingV2(layout_v2.LayoutV2):
@@ -47,10 +49,11 @@ class ListingV2(layout_v2.LayoutV2):
                 self.damaged.add(self.EPISODES)
         return entries
 
-    def stored_stats(self) -> Iterator[tuple[Any, Path, Any]]:
-        """Each episode's number, the file, and its statistics by feature."""
+    def stored_stats(self, keys: Collection[str]) -> Iterator[StoredStats]:
         for line in self._objects(layout_v2.EPISODE_STATS):
-            yield line.get("episode_index"), layout_v2.EPISODE_STATS, line.get("stats")
+            stats = line.get("stats")
+            for key in keys if isinstance(stats, dict) else ():
+                yield layout_v2.EPISODE_STATS, line.get("episode_index"), key, line["stats"].get(key)
 
     def place(self, index: int, length: int, data: Path, before: Entry | None, frames: FrameCount) -> Entry | None:
         entry = self._entry({"episode_index": index, "length": length}, 0)
@@ -91,21 +94,22 @@ class ListingV3(layout_v3.LayoutV3):
         self.place(0, 0, self._data_file(**self.own_place(0)), None, lambda *_: 0)  # raises if a template is wrong
         if self.info.total_episodes and not self._episode_files():
             self.damaged.add(self.EPISODES)
-        for path, row in self._rows(lambda name: not name.startswith("stats/")):
-            try:
-                entries.append(self._entry(row))
-            except DatasetError:
-                self.damaged.add(path)
+        for name, file in self._files():
+            for row in self._rows(name, file, [key for key in file.schema_arrow.names if not key.startswith("stats/")]):
+                try:
+                    entries.append(self._entry(row))
+                except DatasetError:
+                    self.damaged.add(name)
         return entries
 
-    def stored_stats(self) -> Iterator[tuple[Any, Path, Any]]:
-        wanted = ("episode_index", "min", "max", "mean", "std")
-        for path, row in self._rows(lambda name: name.rpartition("/")[2] in wanted):
-            index, stats = row.pop("episode_index", None), dict[str, dict[str, Any]]()
-            for name, value in row.items():
-                key, _, stat = name.removeprefix("stats/").rpartition("/")
-                stats.setdefault(key, {})[stat] = value
-            yield index, path, stats
+    def stored_stats(self, keys: Collection[str]) -> Iterator[StoredStats]:
+        """A feature at a time, since each column that is being read holds megabytes."""
+        for name, file in self._files():
+            for key in keys:
+                columns = {f"stats/{key}/{stat}": stat for stat in COMPARED_STATS}
+                for row in self._rows(name, file, ["episode_index", *columns]):
+                    index = row.pop("episode_index", None)
+                    yield name, index, key, {columns[column]: value for column, value in row.items()} or None
 
     def place(self, index: int, length: int, data: Path, before: Entry | None, frames: FrameCount) -> Entry | None:
         """Writers put each episode's video straight after the one before, or at the start of the next file."""
@@ -134,13 +138,19 @@ class ListingV3(layout_v3.LayoutV3):
         self._places[path] = place
         return path
 
-    def _rows(self, wanted: Callable[[str], bool]) -> Iterator[tuple[Path, dict[str, Any]]]:
+    def _files(self) -> Iterator[tuple[Path, pq.ParquetFile]]:
         for path in self._episode_files():
             name = path.relative_to(self.root)
             try:
                 with pq.ParquetFile(path, buffer_size=1 << 14, pre_buffer=False) as file:
-                    columns = list(filter(wanted, file.schema_arrow.names))
-                    for batch in file.iter_batches(25, columns=columns, use_threads=False):
-                        yield from ((name, row) for row in batch.to_pylist())
+                    _ = file.schema_arrow  # raises here if it is damaged
+                    yield name, file
             except Unreadable:
                 self.damaged.add(name)
+
+    def _rows(self, name: Path, file: pq.ParquetFile, columns: list[str]) -> Iterator[dict[str, Any]]:
+        try:
+            for batch in file.iter_batches(100, columns=columns, use_threads=False):
+                yield from batch.to_pylist()
+        except Unreadable:
+            self.damaged.add(name)
