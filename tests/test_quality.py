@@ -63,6 +63,28 @@ def test_an_unused_hand_and_a_switched_gripper_raise_no_alarm(peers):
         assert judge(take(left=0, spoil=spoil), [take(left=0, rows=140 + n) for n in range(peers)]) == []
 
 
+@given(st.sampled_from([2 * np.pi, 360]), st.floats(-0.3, 0.3))
+def test_an_angle_that_wraps_does_not_jump(turn, offset):
+    angle = (offset + 0.5 * np.sin(np.linspace(0, 5, 150))) * turn / (2 * np.pi)
+    action = np.stack([angle % turn - turn / 2, angle], axis=1)
+    measures = measure("task", 5, {"action": action}, GROUPS, {})
+    assert judge(measures, []) == [] and len({motion.span for motion in measures.groups.values()}) == 1
+    action[70:, 0] = (action[70:, 0] + 0.75 * turn) % turn - turn / 2
+    assert judge(measure("task", 5, {"action": action}, GROUPS, {}), []) == ["left hand jumped"]
+
+
+def test_catching_up_after_stale_rows_is_no_jump():
+    def said(stale_rows):
+        stale = np.isin(np.arange(150), stale_rows)
+        return judge(measure("task", 5, {"action": action, "capture.arm.stale": stale}, GROUPS, {}), [])
+
+    action = np.sin(np.linspace(0, 5, 150))[:, None] * [1, 1]
+    action[80:105, 0] = action[79, 0]
+    assert said(range(80, 105)) == [] and said([]) == said(range(10, 35)) == ["left hand jumped"]
+    action[105, 1] = 3
+    assert said(range(80, 105)) == ["right hand jumped"]
+
+
 def test_real_takes_raise_no_alarm_until_a_hand_is_stilled(real_data):
     dataset = Dataset(real_data / "g1_real_v21")
     groups, (camera,) = groups_of(dataset.features, None), dataset.cameras

@@ -9,11 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
-from recorder.annotate.angles import Angles
 from recorder.annotate.joints import Joints, fit_scale, smoothed
 from recorder.annotate.route import fit_route
 from recorder.annotate.stages import find_cuts
 from recorder.annotate.track import Track, pace_of
+from recorder.dataset.angles import Angles
 from recorder.dataset.measure import measure
 from recorder.dataset.reader import Episode
 from recorder.dataset.subtask_columns import marks_in

@@ -8,10 +8,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from recorder.dataset.angles import Angles
 from recorder.dataset.groups import Group
 from recorder.meta.arrays import Array
 from recorder.meta.measures import Measures, Motion, View
 from recorder.meta.modality import section_of
+from recorder.meta.schema import CAPTURE_PREFIX
 from recorder.writers.thumbnails import Thumbnails
 
 _BLACK_LEVEL, _BLACK_AREA = 16, 0.99
@@ -35,6 +37,9 @@ def measure(
     numeric = {key: v.reshape(len(v), -1) for key, v in columns.items() if v.dtype.kind in "biuf" and v.size}
     groups = {name: group for name, group in groups.items() if group.column in numeric}
     clean = {key: held_finite(numeric[key]) for key in dict.fromkeys(group.column for group in groups.values())}
+    clean = {key: Angles([values]).unwrapped(values) for key, values in clean.items()}
+    flags = [values for key, values in numeric.items() if key.startswith(CAPTURE_PREFIX) and key.endswith(".stale")]
+    stale = np.hstack(flags).max(axis=1) > 0 if flags else None
     rows = max(map(len, numeric.values()), default=1)
     noise = _CODEC_NOISE if from_video else 0
     return Measures(
@@ -42,7 +47,7 @@ def measure(
         seconds=seconds,
         non_finite=[key for key, values in numeric.items() if not np.isfinite(values).all()],
         zero=[key for key in clean if not numeric[key].any()],
-        groups={name: _motion(name, key, clean[key][:, places]) for name, (key, places) in groups.items()},
+        groups={name: _motion(name, key, clean[key][:, places], stale) for name, (key, places) in groups.items()},
         cameras={key: _view(shown, clean, seconds / rows, noise) for key, shown in pictures.items() if shown},
     )
 
@@ -56,22 +61,31 @@ def held_finite(values: Array) -> Array:
     return np.clip(values.astype(np.float64), -_LARGEST, _LARGEST)
 
 
-def _motion(name: str, column: str, values: Array) -> Motion:
-    jump = _jump(values) if section_of(column) and not SPIKY.search(f"{name} {column}") else 0.0
+def _motion(name: str, column: str, values: Array, stale: Array | None) -> Motion:
+    jump = _jump(values, stale) if section_of(column) and not SPIKY.search(f"{name} {column}") else 0.0
     return Motion(column=column, span=_short(np.ptp(values, axis=0).max()), jump=_short(jump))
 
 
-def _jump(values: Array) -> float:
+def _jump(values: Array, stale: Array | None) -> float:
     if len(values) <= _FEWEST_STEPS:
         return 0
     steps, largest = np.abs(np.diff(values, axis=0)), 0.0
     for each in steps.T[steps.max(axis=0) > 0.25 * np.ptp(values, axis=0).max()]:
+        if stale is not None:
+            each /= _rows_spanned((each == 0) & stale[1:])
         at, moves = int(each.argmax()), np.sort(each[each > 0])
         # Two rows away, since a spike is a step out and a step back.
         around = max(each[row] for row in (at - 2, at + 2) if 0 <= row < len(each))
         if len(moves) >= _FEWEST_STEPS and each[at] > max(8 * moves[int(0.8 * len(moves)) - 1], 5 * around):
             largest = max(largest, each[at])
     return largest
+
+
+def _rows_spanned(held: Array) -> Array:
+    """By each step. After rows that only repeated an old sample, the next makes up for all of them."""
+    steps = np.arange(len(held))
+    spanned: Array = steps - np.maximum.accumulate(np.append(-1, np.where(held, -1, steps)))[:-1]
+    return spanned
 
 
 def _view(thumbnails: Thumbnails, columns: Mapping[str, Array], row_s: float, noise: int) -> View:

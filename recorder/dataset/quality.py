@@ -104,7 +104,6 @@ def _stood_still(name: str, take: Measures, peers: Sequence[Measures]) -> bool:
 
 
 def _jumped(name: str, take: Measures, peers: Sequence[Measures]) -> bool:
-    """An angle that wraps round does so in the other takes too."""
     own = take.groups[name]
     if own.jump < _JUMP or own.jump < _JUMP_SHARE * _widest(take, own.column):
         return False
