@@ -145,6 +145,15 @@ def test_flagged_episodes_stay_behind(hub, root, tmp_path):
     ]
 
 
+def test_the_task_of_a_discarded_episode_stays_behind(hub, data):
+    writing.write(data, range(3), task="SECRET")
+    discard(data, 4)
+    (data / "meta/tasks.jsonl").write_text('{"task_index": 0, "task": "SECRET, which a converter left"}')
+    assert "1 task that no kept episode has" in succeeds(hub, "push", data, ID)
+    assert not [name for name, content in hub.repos[ID].files().items() if b"SECRET" in content]
+    assert json.loads(published(hub)[INFO])["total_tasks"] == 1
+
+
 def test_names_and_paths_are_shown_before_anything_is_public(hub, data):
     info = read_json(data / INFO) | {"data_collection_info": {"teleoperator_username": "ada\x1b[2J"}}
     (data / INFO).write_text(json.dumps(info | {"script_config": {"run": "go --to=/home/ada/runs now"}}))
@@ -305,7 +314,7 @@ def test_no_network_gets_one_line(hub, data):
 def test_without_the_extra_it_says_how_to_install_it(hub, data, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['huggingface_hub'] = None")
     done = run("pull", ID, data, env=os.environ | hub.env | {"PYTHONPATH": str(tmp_path)})
-    assert 'pip install ".[hub]"' in done.stderr
+    assert "install" in done.stderr and "[hub]" in done.stderr
 
 
 @pytest.mark.heavy

@@ -19,7 +19,7 @@ from recorder.annotate.settings import Settings
 from recorder.dataset.clips import keep_copy
 from recorder.dataset.edit import Editor
 from recorder.dataset.reader import Dataset, Episode
-from recorder.dataset.scores import DATASET_KEY, KEYS, OLD_SCORES, score_files
+from recorder.dataset.scores import DATASET_KEY, KEYS, OLD_COLUMNS, OLD_SCORES, score_files
 from recorder.dataset.shape import Progress, Tell
 from recorder.dataset.subtask_columns import stage_labels
 from recorder.errors import DatasetError
@@ -28,10 +28,6 @@ from recorder.meta.columns import read_parquet
 from recorder.writers.plan import Plan
 
 _OURS = "teleop-recorder"
-_OLD_COLUMNS = {
-    "progress_sparse": ("progress", "sarm.sparse_progress"),
-    "progress_dense": ("progress", "sarm.dense_progress"),
-}
 
 
 def write_results(
@@ -45,7 +41,7 @@ def write_results(
 ) -> None:
     """Each result is asked for once, in order, so memory holds one at a time."""
     dataset = editor.dataset
-    old_columns = {old: name for old, names in _OLD_COLUMNS.items() for name in names if name in signals}
+    old_columns = {old: name for old, names in OLD_COLUMNS.items() for name in names if name in signals}
     new_metadata = _metadata(dataset, signals, settings, repo_id)
     old_metadata = {"reward_model_path": settings.reward_model_path or "", _OURS: "annotate"}
     labels = {}

@@ -11,11 +11,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from recorder.dataset.carried_scores import carried_scores
 from recorder.dataset.clips import keep_copy
 from recorder.dataset.footage import Footage
 from recorder.dataset.parts import Part
 from recorder.dataset.retask import retask
-from recorder.dataset.scores import carried_scores, write_scores
+from recorder.dataset.scores import write_scores
 from recorder.dataset.video import TOLERANCE_S
 from recorder.errors import DatasetError
 from recorder.meta.arrays import Array
@@ -72,7 +73,7 @@ class Composer:
         for _ in range(self._kept):
             step()
         self._add(parts[self._kept :], step)
-        for name, schema, tables in carried_scores(parts):
+        for name, schema, tables in carried_scores(parts, self._root):
             write_scores(staged := self._plan.new_file(), schema, tables)
             self._plan.put(self._root / name, staged)
         kept = [part for part in parts if part.record.reason is None] or parts

@@ -3,36 +3,38 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
-from math import prod
 from pathlib import Path
 
 import numpy as np
+from pydantic import ValidationError
 
 from recorder.dataset.clips import copy_file
 from recorder.dataset.compose import Composer
+from recorder.dataset.modality import modality_for
 from recorder.dataset.parts import Part, carry_picture_stats
 from recorder.dataset.reader import Dataset, Episode
+from recorder.dataset.retask import tasks_in_use
 from recorder.dataset.rewrite import own_files
 from recorder.dataset.scores import stale_scores
 from recorder.dataset.shape import MASKS, Progress, Tell, common_features, empty_info, require_whole_list
+from recorder.dataset.splits import carried_splits
 from recorder.dataset.subtask_columns import carry_subtasks
 from recorder.errors import DatasetError, InputError, suggest
 from recorder.meta import layout_v2, layout_v3
-from recorder.meta.info import INFO, MODALITY
-from recorder.meta.layout import layout_type
+from recorder.meta.collection import CollectionInfo
+from recorder.meta.info import INFO, MODALITY, Info
 from recorder.meta.ledger import REASONS, new_id
-from recorder.meta.modality import DEFAULT_COLUMN, TASK_ANNOTATION, Entry, Modality, Slice, section_of
-from recorder.meta.schema import IMAGE_PREFIX, Feature, Format, scalar
+from recorder.meta.schema import Feature, Format, scalar
 from recorder.writers.appender import DERIVED_BY_GROOT
 from recorder.writers.plan import Plan
 from recorder.writers.workspace import Workspace, sync
 
 ALL_REASONS = "all"
-_LISTS = (layout_v2.EPISODES, layout_v2.EPISODE_STATS, layout_v2.TASKS, layout_v3.TASKS)  # converters leave old ones
+LISTS = (layout_v2.EPISODES, layout_v2.EPISODE_STATS, layout_v2.TASKS, layout_v3.TASKS)  # converters leave old ones
 
 
 @dataclass
@@ -76,27 +78,53 @@ def write(export: Export, output: Path, tell: Tell, progress: Progress = lambda 
     require_free(output, export.sources)
     if not export.parts:
         raise InputError("No episode is left to write. `--include REASON` takes discarded ones along.")
-    first = export.sources[0]
     datasets = list(dict.fromkeys([*filter(len, export.sources), *(part.episode.dataset for part in export.parts)]))
     for dataset in datasets:
         require_whole_list(dataset)
         for name in stale_scores(dataset):
             tell(f"Leaving out {dataset.root / name}, which is out of date. Score the result again.")
+    info = _info(export, datasets, tell)
+    modality, tasks = modality_for(datasets, info), tasks_in_use(export.sources[0], export.parts)
+    _make_ids_unique(export.parts)
+    carry_picture_stats(export.parts)
+    carry_subtasks(export.parts, export.version)
+    with _partial_folder(output) as workspace:
+        with closing(Plan(workspace)) as plan:
+            _copy_other_files(export.sources, plan, workspace.root, tell)
+            composer, done = Composer(plan, workspace.root, info, link=export.link, mend_time=True), count(1)
+            composer.write(export.parts, modality, tasks, lambda: progress(next(done), len(export.parts)))
+            for dataset in datasets:
+                dataset.require_unedited()
+            plan.commit()
+        if composer.retimed:
+            tell(f"Set the timestamps of {composer.retimed} episodes to frame_index / fps, as LeRobot needs.")
+        shutil.rmtree(workspace.folder)
+        require_free(output, export.sources)
+        workspace.root.rename(output)
+        sync(output.parent)
+
+
+def _info(export: Export, datasets: Sequence[Dataset], tell: Tell) -> Info:
+    first, records = export.sources[0], [part.record for part in export.parts]
     features = common_features(datasets, tell, export.plain) | export.more_features
     info = empty_info(first.info, features, export.version, tell)
     if (info.model_extra or {}).pop(MASKS, None):
         tell("Leaving out GR00T's masks.")
     info.robot_type = next((dataset.info.robot_type for dataset in datasets if dataset.info.robot_type), None)
-    modality = next((dataset.modality for dataset in datasets if dataset.modality), None)
-    if modality is None and layout_type(export.version).NEEDS_MODALITY:
-        modality = _whole_columns(info.features)
-    elif modality is not None:
-        declared = {key for dataset in datasets for key in dataset.features}
-        modality = _without(modality, declared - info.features.keys())
-    _make_ids_unique(export.parts)
-    carry_picture_stats(export.parts)
-    carry_subtasks(export.parts, export.version)
+    info.splits = carried_splits(first, export.parts, lambda why: tell(f"{why} It is left out."))
+    # These two tell of the newest take, which may stay behind. Then the first episode that has them fills them in.
+    if isinstance(info.script_config, dict) and all(info.script_config != each.script_config for each in records):
+        info.script_config = None
+    with suppress(ValidationError):
+        given = info.data_collection_info
+        if isinstance(given, dict) and CollectionInfo.from_info(given) not in [each.collection for each in records]:
+            info.data_collection_info = None
+    return info
 
+
+@contextmanager
+def _partial_folder(output: Path) -> Iterator[Workspace]:
+    """An empty one beside `output`, which is removed at the end unless it has been renamed."""
     partial = output.with_name(f".{output.name}.partial")
     if partial.is_symlink():
         raise DatasetError(f"{partial} is a link, and the export is made under that name. Remove it.")
@@ -109,20 +137,7 @@ def write(export: Export, output: Path, tell: Tell, progress: Progress = lambda 
     with lock:
         try:
             _clear(workspace)  # of an attempt that was killed
-            with closing(Plan(workspace)) as plan:
-                _copy_other_files(export.sources, plan, workspace.root, tell)
-                tasks = [text for _, text in sorted(first.tasks.items())]
-                composer, done = Composer(plan, workspace.root, info, link=export.link, mend_time=True), count(1)
-                composer.write(export.parts, modality, tasks, lambda: progress(next(done), len(export.parts)))
-                for dataset in datasets:
-                    dataset.require_unedited()
-                plan.commit()
-            if composer.retimed:
-                tell(f"Set the timestamps of {composer.retimed} episodes to frame_index / fps, as LeRobot needs.")
-            shutil.rmtree(workspace.folder)
-            require_free(output, export.sources)
-            workspace.root.rename(output)
-            sync(output.parent)
+            yield workspace
         finally:
             shutil.rmtree(workspace.root, ignore_errors=True)
 
@@ -155,7 +170,7 @@ def _copy_other_files(sources: Sequence[Dataset], plan: Plan, root: Path, tell: 
     """Each different licence; and other tools' files in meta/, but not in a merge, where they tell of only a part."""
     licences = set()
     for number, source in enumerate(sources, 1):
-        own = {*own_files(source), INFO, MODALITY, DERIVED_BY_GROOT, *_LISTS}
+        own = {*own_files(source), INFO, MODALITY, DERIVED_BY_GROOT, *LISTS}
         for path in sorted((*source.root.glob("LICEN[CS]E*"), *source.root.glob("meta/[!.]*"))):
             name = path.relative_to(source.root)
             if not path.is_file() or name in own:
@@ -169,26 +184,3 @@ def _copy_other_files(sources: Sequence[Dataset], plan: Plan, root: Path, tell: 
                 plan.put(root / name, staged)
             else:
                 tell(f"Leaving out {path}, which is about one source alone.")
-
-
-def _without(modality: Modality, gone: Collection[str]) -> Modality:
-    """GR00T fails on an entry whose feature is gone. Its versions differ on which camera a bare name means."""
-    modality = modality.model_copy(deep=True)
-    for name, entry in modality.video.items():
-        entry.original_key = entry.original_key or (name if name.startswith(IMAGE_PREFIX) else IMAGE_PREFIX + name)
-    for entries in (modality.state, modality.action, modality.video, modality.annotation):
-        for name in [name for name, entry in entries.items() if entry.original_key in gone]:
-            del entries[name]
-    return modality
-
-
-def _whole_columns(features: dict[str, Feature]) -> Modality:
-    """A `modality.json` for a dataset that has none. Nothing groups its values, so each column is one slice."""
-    sections: dict[str, dict[str, Slice]] = {"state": {}, "action": {}}
-    for key, feature in features.items():
-        if feature.is_numeric and (section := section_of(key)):
-            original_key = None if key == DEFAULT_COLUMN[section] else key
-            name = key.partition(".")[2] or key
-            sections[section][name] = Slice(start=0, end=prod(feature.shape), original_key=original_key)
-    videos = {key.removeprefix(IMAGE_PREFIX): Entry(original_key=key) for key, f in features.items() if f.is_video}
-    return Modality(**sections, video=videos, annotation=TASK_ANNOTATION)

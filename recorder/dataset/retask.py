@@ -2,12 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 
 from recorder.dataset.parts import Part
 from recorder.dataset.reader import Dataset
 from recorder.meta.arrays import Array
 from recorder.meta.layout import Layout
+
+
+def tasks_in_use(dataset: Dataset, parts: Sequence[Part]) -> list[str]:
+    """Those of its tasks that the parts name or refer to, in its order. Rows are read only while one is in doubt."""
+    unused = set(dataset.tasks.values()) - {text for part in parts for text in part.episode.tasks}
+    for episode in (part.episode for part in parts if unused):
+        source = episode.dataset
+        declared = [key for key in _task_columns(source, source.features) if key in source.info.columns]
+        for key in episode.table(declared).column_names:
+            if _holds_tasks(key, values := episode[key]):
+                unused -= {source.tasks.get(number) for number in np.unique(values).tolist()}
+    return [text for _, text in sorted(dataset.tasks.items()) if text not in unused]
 
 
 def retask(part: Part, columns: dict[str, Array], layout: Layout) -> list[str]:
@@ -18,6 +32,8 @@ def retask(part: Part, columns: dict[str, Array], layout: Layout) -> list[str]:
         raise part.misfit(f"refers to task {unknown[0]}, which is not listed")
     replaced = set(used if part.task is not None else ())
     for key in _task_columns(dataset, columns):
+        if key not in columns or not _holds_tasks(key, columns[key]):
+            continue
         numbers = used if key == "task_index" else np.unique(columns[key]).tolist()
         texts = {n: text for n in numbers if (text := part.task if n in replaced else dataset.tasks.get(n)) is not None}
         new = layout.task_indices(texts.values())
@@ -30,10 +46,13 @@ def retask(part: Part, columns: dict[str, Array], layout: Layout) -> list[str]:
     return list(dict.fromkeys([part.task, *(text for text in part.episode.tasks if text not in own)]))
 
 
-def _task_columns(dataset: Dataset, columns: dict[str, Array]) -> list[str]:
+def _holds_tasks(key: str, values: Array) -> bool:
+    return key == "task_index" or values.dtype.kind in "iu"
+
+
+def _task_columns(dataset: Dataset, columns: Iterable[str]) -> list[str]:
     """GR00T's annotation columns hold numbers of tasks too. Without a `modality.json`, their names must tell."""
     named = [key for key in columns if key.startswith("annotation.")]
     if dataset.modality:
         named = [entry.original_key or f"annotation.{name}" for name, entry in dataset.modality.annotation.items()]
-    whole = (key for key in named if key in columns and columns[key].dtype.kind in "iu")
-    return list(dict.fromkeys(["task_index", *whole]))
+    return list(dict.fromkeys(["task_index", *named]))

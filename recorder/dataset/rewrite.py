@@ -14,6 +14,7 @@ from recorder.dataset.parts import Part
 from recorder.dataset.reader import Dataset
 from recorder.dataset.scores import score_files, stale_scores
 from recorder.dataset.shape import MASKS, Progress, Tell, common_features, empty_info
+from recorder.dataset.splits import carried_splits
 from recorder.dataset.untouched import count_untouched
 from recorder.errors import DatasetError
 from recorder.meta.info import DISCARDED, INFO, MODALITY, STATS
@@ -84,6 +85,7 @@ class Rewrite:
         sources = list(dict.fromkeys([like, *(part.episode.dataset for part in parts)]))
         features = common_features([source for source in sources if len(source)] or sources, self._tell)
         info = empty_info(like.info, features, like.info.codebase_version, self._tell)
+        info.splits = carried_splits(like, parts, _refuse)
         # A task that was just relabelled away was a mistake, and should not linger in the list.
         gone = {task for part in parts if part.task is not None for task in part.episode.tasks[:1]}
         gone -= {task for part in parts if part.task is None for task in part.episode.tasks}
@@ -99,6 +101,10 @@ class Rewrite:
                 self._plan.delete(root / path)
         composer.write(parts, like.modality, tasks, step)
         return summary if kept == len(like) else b""
+
+
+def _refuse(why: str) -> None:
+    raise DatasetError(why)
 
 
 def _require_masks_stay(dataset: Dataset, parts: Sequence[Part]) -> None:

@@ -1,9 +1,9 @@
-"""Per-frame score files, which must be renumbered along with their episodes."""
+"""Per-frame score files."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,13 +11,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recorder.dataset.parts import Part
 from recorder.dataset.reader import Dataset
 from recorder.errors import DatasetError
 from recorder.meta.columns import read_parquet
 from recorder.meta.layout import Entry
 
 OLD_SCORES = Path("sarm_progress.parquet")  # what LeRobot read before 0.7
+OLD_COLUMNS = {  # each of its columns, and what the newer files call it
+    "progress_sparse": ("progress", "sarm.sparse_progress"),
+    "progress_dense": ("progress", "sarm.dense_progress"),
+}
 KEYS = ("index", "episode_index", "frame_index")
 DAMAGED = "is damaged"
 DATASET_KEY = b"lerobot.scores.dataset"
@@ -90,43 +93,3 @@ def rename_scored(path: Path, repo_id: str) -> None:
                 schema = file.schema_arrow
             renamed = metadata | {DATASET_KEY: json.dumps(scored | {"repo_id": repo_id}).encode()}
             write_scores(path, schema.with_metadata(renamed), episodes)
-
-
-def carried_scores(parts: Sequence[Part]) -> Iterator[tuple[Path, pa.Schema, list[pa.Table]]]:
-    """The score files of a dataset that is made of these parts."""
-    sources = list(dict.fromkeys(part.episode.dataset for part in parts))
-    names = {each: sorted({*score_files(each.root)} - {*each.spoilt, *stale_scores(each)}) for each in sources}
-    for name in dict.fromkeys(name for dataset in sources for name in names[dataset]):
-        scores = {dataset: read_scores(dataset, name) for dataset in sources if name in names[dataset]}
-        schemas, tables, first_row = [schema for schema, _ in scores.values()], [], 0
-        if any(_signals(schema) != _signals(schemas[0]) for schema in schemas):
-            files = " and ".join(str(dataset.root / name) for dataset in scores)
-            raise DatasetError(f"{files} hold different signals. Rename one, or score them alike.")
-        for number, part in enumerate(parts):
-            by_episode = scores[part.episode.dataset][1] if part.episode.dataset in scores else {}
-            if part.episode.index in by_episode:
-                tables.append(_renumbered(by_episode[part.episode.index], part, number, first_row, schemas[0]))
-            first_row += len(part.rows)
-        if tables := [table for table in tables if len(table)]:
-            yield name, _with_totals(schemas[0], len(parts), first_row), tables
-
-
-def _signals(schema: pa.Schema) -> dict[str, pa.DataType]:
-    return {field.name: field.type for field in schema if field.name not in KEYS}
-
-
-def _renumbered(table: pa.Table, part: Part, number: int, first_row: int, schema: pa.Schema) -> pa.Table:
-    frames = table["frame_index"].to_numpy() - part.rows.start
-    inside = (frames >= 0) & (frames < len(part.rows))
-    if not inside.all():
-        table, frames = table.filter(inside), frames[inside]
-    keys = dict(zip(KEYS, (first_row + frames, np.full(len(frames), number), frames), strict=True))
-    return pa.table({name: keys[name] if name in keys else table[name] for name in schema.names}, schema)
-
-
-def _with_totals(schema: pa.Schema, episodes: int, frames: int) -> pa.Schema:
-    metadata = dict(schema.metadata or {})
-    with suppress(KeyError, ValueError, TypeError):  # LeRobot's older file has none, and what is damaged stays so
-        totals = {"total_episodes": episodes, "total_frames": frames}
-        metadata[DATASET_KEY] = json.dumps(json.loads(metadata[DATASET_KEY]) | totals).encode()
-    return schema.with_metadata(metadata)

@@ -115,9 +115,6 @@ def empty_info(like: Info, features: dict[str, Feature], version: Version, tell:
             tell(f"Leaving out {key}, which {version} readers cannot load.")
             del features[key]
     others = {name: value for name, value in (like.model_extra or {}).items() if name not in _OF_ONE_FORMAT}
-    named_splits = like.splits.keys() - {"train"}
-    if named_splits:
-        tell(f"The split {min(named_splits)!r} goes by episode numbers, so it is left out.")
     return Info(
         codebase_version=version,
         robot_type=like.robot_type,

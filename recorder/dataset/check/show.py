@@ -14,6 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from recorder.dataset.check.findings import SET_ASIDE, Finding, Report
+from recorder.dataset.splits import runs
 from recorder.text import counted, printable
 
 _SHOWN = 4  # of one kind of finding
@@ -55,10 +56,9 @@ def render(report: Report, folder: str) -> Iterator[RenderableType]:
 
 def ranges(numbers: Iterable[int]) -> str:
     """Such as `0-3, 7`."""
-    ordered = sorted(set(numbers))
-    runs = [[n for _, n in run] for _, run in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0])]
-    shown = ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs[:_SHOWN_RANGES])
-    rest = sum(map(len, runs[_SHOWN_RANGES:]))
+    found = runs(numbers)
+    shown = ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in found[:_SHOWN_RANGES])
+    rest = sum(map(len, found[_SHOWN_RANGES:]))
     return f"{shown} and {rest} more" if rest else shown
 
 

@@ -14,12 +14,15 @@ from filelock import FileLock, Timeout
 
 from recorder.dataset import export
 from recorder.dataset.folder import Stamp, stamp
+from recorder.dataset.parts import Part
 from recorder.dataset.reader import Dataset
+from recorder.dataset.retask import tasks_in_use
 from recorder.dataset.rewrite import own_files
 from recorder.dataset.scores import score_files
 from recorder.dataset.shape import Tell
 from recorder.errors import BusyError, DatasetError
 from recorder.meta.info import DISCARDED, INFO, read_info
+from recorder.text import counted
 from recorder.writers.appender import DERIVED_BY_GROOT
 from recorder.writers.workspace import Workspace
 
@@ -67,10 +70,13 @@ def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Parcel]:
             for name in sorted(linked):
                 tell(f"Leaving out {name}: it leads outside the dataset, or to a hidden or discarded file.")
             stamps = {path: stamp(path) for path in (*files.values(), *(source.root / n for n in described))} | stamps
-            if flagged := len(source) - len(source.kept):
+            flagged, parts = len(source) - len(source.kept), export.choose(source, source.kept, ())
+            if unused := len(source.tasks) - len(tasks_in_use(source, parts)):
+                tell(f"Leaving out {counted(unused, 'task')} that no kept episode has.")
+            if flagged or unused:
                 beside = os.access(source.root.parent, os.W_OK)  # where videos can be linked instead of copied
                 folder = source.root.with_name(f".{source.root.name}.push") if beside else scratch / "export"
-                dataset = _kept_only(source, cleanup.enter_context(_held_folder(folder)), tell)
+                dataset = _exported(source, parts, cleanup.enter_context(_held_folder(folder)), tell)
                 files = _episode_files(dataset)
             originals = {name: dataset.root / name for name in _metadata_files(dataset)} | {CARD: source.root / CARD}
             metadata: dict[str, Path] = {}
@@ -108,7 +114,7 @@ def _metadata_files(dataset: Dataset) -> list[Path]:
     """All that is allowed besides the episodes' tables and videos."""
     described = [name for name in own_files(dataset) if name.parts[0] == INFO.parts[0]]
     others = [path.relative_to(dataset.root) for pattern in _OTHER_FILES for path in dataset.root.glob(pattern)]
-    return sorted({*described, *score_files(dataset.root), *others} - {DERIVED_BY_GROOT})
+    return sorted({*described, *score_files(dataset.root), *set(others) - {*export.LISTS}} - {DERIVED_BY_GROOT})
 
 
 def is_hidden(name: Path) -> bool:
@@ -124,10 +130,9 @@ def _may_leave(dataset: Dataset, name: Path) -> bool:
     return not any(is_hidden(each) or each.is_relative_to(DISCARDED) for each in names)
 
 
-def _kept_only(source: Dataset, folder: Path, tell: Tell) -> Dataset:
+def _exported(source: Dataset, parts: list[Part], folder: Path, tell: Tell) -> Dataset:
     output = folder / "kept"
     shutil.rmtree(output, ignore_errors=True)  # of a push that was killed
-    parts = export.choose(source, source.kept, ())
     job = export.Export([source], parts, "v3.0" if source.info.codebase_version == "v3.0" else "v2.1", link=True)
     export.write(job, output, tell)
     return Dataset(output)
