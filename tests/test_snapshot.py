@@ -9,6 +9,7 @@ import pytest
 from recorder import Dataset
 from recorder.errors import RecorderError
 from recorder.training.snapshot import PARTS, Facts, Snapshot
+from recorder.training.snapshot_batch import readable_batch
 from recorder.training.snapshot_compare import compare
 from recorder.training.snapshot_data import Request, fingerprint, require_finite_columns
 
@@ -50,11 +51,9 @@ def recorded(tmp_path_factory):
 
 
 def test_what_cannot_train_gets_a_remedy_before_lerobot_is_needed(recorded, tmp_path):
-    write(tmp_path / "old", range(2), format="v2.1")
     write(tmp_path / "wbc", range(2), features=NO_ACTION, format="v3.0")
     out = ("--output", tmp_path / "out")
     for arguments, message in [
-        ((tmp_path / "old", *out), "recorder export DIR --output COPY --format v3.0"),
         ((tmp_path / "wbc", *out), "with --action. Choose from: action.wbc"),
         ((with_flags(recorded, tmp_path / "flagged", [0, 1, 2]), *out), "no kept episode"),
         ((recorded, *out, "--camera", "fron"), "no camera 'fron'"),
@@ -83,6 +82,23 @@ def test_the_batch_is_of_kept_frames_and_the_fingerprint_of_all(recorded, tmp_pa
         assert {name for name, digest in fingerprint(dataset).items() if digest != before[name]} == changed
 
 
+def test_of_a_v2_set_only_the_batchs_episodes_are_exported_with_the_statistics_of_all(recorded, tmp_path):
+    write(tmp_path / "old", range(30, 33), *EPISODES, format="v2.1")
+    old = Dataset(with_flags(tmp_path / "old", tmp_path / "flagged", [0]))
+    source = readable_batch(Request(old), [(3, 1), (3, 4)], tmp_path / "excerpt")
+    (episode,) = Dataset(source.root)
+    assert source.rows == [(0, 1), (0, 4)] and np.array_equal(episode["action"], old[3]["action"])
+    ours, whole = (json.loads((root / "meta/stats.json").read_text()) for root in (source.root, recorded))
+    for name in ("min", "max", "mean", "std"):
+        assert ours["action"][name] == pytest.approx(whole["action"][name])
+
+
+def test_a_camera_that_groot_declares_and_never_stored_is_left_out(real_data):
+    dataset = Dataset(real_data / "gr1_sim_v20")
+    assert Request(dataset).cameras == ["observation.images.ego_view"]
+    assert len(fingerprint(dataset)) == 1 + 3 * len(dataset)
+
+
 def test_a_comparison_names_the_furthest_first_and_notes_versions():
     def snapshot(torch, **stats):
         results = {part: {} for part in PARTS} | {"grad_stats": {key: np.array(v) for key, v in stats.items()}}
@@ -103,6 +119,7 @@ def test_a_comparison_names_the_furthest_first_and_notes_versions():
 def test_real_policies_train_repeat_and_notice_changes(recorded, tmp_path):
     edited = with_last_action(recorded, tmp_path / "edited-set", 0.5)
     write(wbc := tmp_path / "wbc-set", *EPISODES, features=NO_ACTION, format="v3.0")
+    write(old := tmp_path / "old-set", *EPISODES, format="v2.1")
     shutil.copytree(recorded, unscalable := tmp_path / "stats-set")
     stats = json.loads((recorded / "meta/stats.json").read_text())
     edit_json(unscalable / "meta/stats.json", action=stats["action"] | {"std": [np.nan] * 3})
@@ -112,6 +129,7 @@ def test_real_policies_train_repeat_and_notice_changes(recorded, tmp_path):
     cases = {
         "act": [recorded, *act, "--seed", 1],
         "again": [recorded, *act, *against, "--tolerance", 0],
+        "v2.1": [old, *act, "--seed", 1],
         "edited": [edited, *act, *against],
         "faster": [recorded, *act, *against, "--set", "optimizer_lr=0.01"],
         "diffusion": [recorded, *diffusion],
@@ -146,6 +164,7 @@ def test_real_policies_train_repeat_and_notice_changes(recorded, tmp_path):
     assert outputs["loss"] == pytest.approx(outputs["l1_loss"] + 10 * outputs["kld_loss"])
     assert files_of(tmp_path / "act") == files_of(tmp_path / "again")
     assert files_of(tmp_path / "diffusion") == files_of(tmp_path / "diffusion again")
+    assert found["v2.1"]["files"] == found["act"]["files"]
     assert "1 flagged episode" in found["wbc"]["told"]
 
     assert found["edited"]["files"] == found["act"]["files"], "the change must lie outside the batch"

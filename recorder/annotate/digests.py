@@ -13,7 +13,7 @@ import numpy as np
 from recorder.dataset.reader import Episode
 from recorder.dataset.video import open_video, reading
 
-_NUMBERING = ("index", "episode_index", "task_index")
+NUMBERING = ("index", "episode_index", "task_index")
 
 
 def digest_of(facts: object) -> str:
@@ -34,7 +34,7 @@ def rows_digest(episode: Episode) -> str:
     numbers = {
         name: hashlib.sha256(values.tobytes()).hexdigest()
         for name, values in columns.items()
-        if name not in _NUMBERING and values.dtype != object
+        if name not in NUMBERING and values.dtype != object
     }
     return digest_of([len(episode), float(dataset.fps), tasks, numbers])
 

@@ -15,7 +15,8 @@ from pydantic import BaseModel
 from recorder.errors import InputError
 from recorder.meta.arrays import Array
 from recorder.meta.info import json_bytes
-from recorder.training.snapshot_data import Request, fingerprint, require_finite_columns
+from recorder.training.snapshot_batch import readable_batch
+from recorder.training.snapshot_data import Request, Rows, fingerprint, require_finite_columns
 
 PARTS = ("output_dict", "grad_stats", "param_stats", "actions")
 FACTS = "snapshot.json"
@@ -28,7 +29,7 @@ class Facts(BaseModel):
 
     settings: dict[str, Any]
     versions: dict[str, str]
-    batch: list[tuple[int, int]]
+    batch: Rows
     dataset: dict[str, str]
 
 
@@ -78,7 +79,8 @@ def take_snapshot(request: Request, progress: Callable[[int, int], None]) -> Sna
     config, rows = policy_config(request.policy, request.overrides), request.rows()
     require_finite_columns(request)
     digests = fingerprint(request.dataset, progress)
-    with tempfile.TemporaryDirectory(prefix="recorder-snapshot-") as cache:
-        results, settings = step.run(request, config, rows, Path(cache))
+    with tempfile.TemporaryDirectory(prefix="recorder-snapshot-") as scratch:
+        source = readable_batch(request, rows, Path(scratch, "excerpt"))
+        results, settings = step.run(request, config, source, Path(scratch, "cache"))
     request.dataset.require_unedited()
     return Snapshot(results, Facts(settings=settings, versions=step.versions(request), batch=rows, dataset=digests))

@@ -9,15 +9,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from recorder.annotate.digests import digest_of, footage_digest, rows_digest
+from recorder.annotate.digests import NUMBERING, digest_of, footage_digest, rows_digest
 from recorder.dataset.check.findings import REPAIR
 from recorder.dataset.reader import Dataset, Episode
 from recorder.errors import DatasetError, InputError, suggest
 from recorder.meta.info import STATS
+from recorder.training.views import colour_cameras
 
 _STATE, _ENVIRONMENT = "observation.state", "observation.environment_state"
 VECTORS = (_STATE, _ENVIRONMENT)  # what both policies read, beside pictures
-_NUMBERING = ("index", "episode_index", "task_index")
+
+Rows = list[tuple[int, int]]  # episode and frame
 
 
 @dataclass
@@ -34,11 +36,6 @@ class Request:
 
     def __post_init__(self) -> None:
         dataset, root = self.dataset, self.dataset.root
-        if (version := dataset.info.codebase_version) != "v3.0":
-            raise DatasetError(
-                f"{root} is {version}, and LeRobot trains on v3.0. "
-                "Take the snapshot of a copy: recorder export DIR --output COPY --format v3.0"
-            )
         if not dataset.kept:
             raise DatasetError(f"{root} has no kept episode. Record some, or `recorder restore` some.")
         numeric = [key for key, feature in dataset.features.items() if feature.is_numeric]
@@ -48,10 +45,10 @@ class Request:
             raise InputError(f"{root} has no column {self.action!r}. Name the one to learn with --action. {hint}")
         if _STATE not in numeric:
             raise DatasetError(f"{root} has no column {_STATE}, which {self.policy} reads. Record the robot's state.")
-        colour = [key for key in dataset.cameras if not dataset.features[key].is_depth]
+        colour = colour_cameras(dataset)
         chosen = {dataset.camera_key(name) for name in self.cameras} or set(colour)
-        if depth := chosen - set(colour):
-            raise InputError(f"{min(depth)} is depth, which {self.policy} does not take. Name a colour camera.")
+        if unfit := chosen - set(colour):
+            raise InputError(f"{min(unfit)} has no colour pictures, which {self.policy} needs. Name another camera.")
         self.cameras = [key for key in colour if key in chosen]
         if not self.cameras and _ENVIRONMENT not in numeric:
             raise DatasetError(
@@ -60,7 +57,7 @@ class Request:
         if self.policy == "diffusion" and len({dataset.features[key].size for key in self.cameras}) > 1:
             sizes = ", ".join("{} is {}x{}".format(key, *dataset.features[key].size) for key in self.cameras)
             raise InputError(f"Diffusion needs cameras of one size, but {sizes}. Choose some with --camera.")
-        if not dataset.file(STATS).exists():
+        if is_v3(dataset) and not dataset.file(STATS).exists():
             raise DatasetError(f"{root} has no {STATS}, by which LeRobot scales its input. Run: {REPAIR}")
 
     @property
@@ -72,8 +69,8 @@ class Request:
         """What only this policy needs."""
         return ["diffusers"] if self.policy == "diffusion" else []
 
-    def rows(self) -> list[tuple[int, int]]:
-        """The batch, as episode and frame: drawn evenly from the kept episodes' frames."""
+    def rows(self) -> Rows:
+        """The batch, drawn evenly from the kept episodes' frames."""
         kept = self.dataset.kept
         starts = np.cumsum([0, *map(len, kept)])
         if self.batch_size > starts[-1]:
@@ -81,6 +78,11 @@ class Request:
         drawn = sorted(random.Random(self.seed).sample(range(starts[-1]), self.batch_size))
         places = np.searchsorted(starts, drawn, side="right") - 1
         return [(kept[place].index, int(row - starts[place])) for row, place in zip(drawn, places, strict=True)]
+
+
+def is_v3(dataset: Dataset) -> bool:
+    """The only format that LeRobot trains on."""
+    return dataset.info.codebase_version == "v3.0"
 
 
 def require_finite_columns(request: Request) -> None:
@@ -96,15 +98,15 @@ def require_finite_columns(request: Request) -> None:
 
 def fingerprint(dataset: Dataset, progress: Callable[[int, int], None] = lambda *_: None) -> dict[str, str]:
     """A digest of each part of the dataset, by a name that a person can read."""
-    digests = {
-        "features and fps": digest_of([float(dataset.fps), dataset.info.model_dump(mode="json")["features"]]),
-        str(STATS): hashlib.sha256(dataset.file(STATS).read_bytes()).hexdigest(),
-    }
+    digests = {"features and fps": digest_of([float(dataset.fps), dataset.info.model_dump(mode="json")["features"]])}
+    if is_v3(dataset):
+        digests[str(STATS)] = hashlib.sha256(dataset.file(STATS).read_bytes()).hexdigest()
+    cameras = [*colour_cameras(dataset), *(key for key in dataset.cameras if dataset.features[key].is_depth)]
     for done, episode in enumerate(dataset, 1):
         name = f"episode {episode.index}"
         digests[f"{name} rows"] = digest_of([rows_digest(episode), _other_columns(episode)])
         digests[f"{name} labels"] = digest_of([episode.reason, episode.labels.model_dump(mode="json")])
-        digests |= {f"{name} {camera}": footage_digest(episode, camera) for camera in dataset.cameras}
+        digests |= {f"{name} {camera}": footage_digest(episode, camera) for camera in cameras}
         progress(done, len(dataset))
     return digests
 
@@ -112,5 +114,5 @@ def fingerprint(dataset: Dataset, progress: Callable[[int, int], None] = lambda 
 def _other_columns(episode: Episode) -> str:
     """Those that `rows_digest` leaves out."""
     columns = episode.dataset.info.columns
-    names = [name for name, feature in columns.items() if name in _NUMBERING or not feature.is_numeric]
+    names = [name for name, feature in columns.items() if name in NUMBERING or not feature.is_numeric]
     return repr(episode.table(names).to_pydict())

@@ -26,7 +26,8 @@ from recorder.errors import DatasetError, RecorderError, explain
 from recorder.meta.arrays import Array
 from recorder.meta.info import STATS
 from recorder.training.snapshot import Results
-from recorder.training.snapshot_data import VECTORS, Request
+from recorder.training.snapshot_batch import BatchSource
+from recorder.training.snapshot_data import VECTORS, Request, Rows
 from recorder.training.snapshot_settings import settings_of
 
 _REPO = "local/snapshot"
@@ -38,7 +39,7 @@ def versions(request: Request) -> dict[str, str]:
     return found | {"CPU instructions": torch.backends.cpu.get_cpu_capability()}
 
 
-def run(request: Request, config: Any, rows: list[tuple[int, int]], cache: Path) -> tuple[Results, dict[str, Any]]:
+def run(request: Request, config: Any, source: BatchSource, cache: Path) -> tuple[Results, dict[str, Any]]:
     """The results, and every setting that led to them."""
     torch.set_num_threads(1)  # the order of a sum, and so its last digits, depend on the number
     datasets.config.HF_DATASETS_CACHE = cache
@@ -46,9 +47,9 @@ def run(request: Request, config: Any, rows: list[tuple[int, int]], cache: Path)
     logging.getLogger("lerobot.datasets.utils").setLevel(logging.ERROR)  # it warns of GR00T's fields in info.json
     renames = {} if request.action == ACTION else {request.action: ACTION, ACTION: "unused_action"}
     with _lerobot("read the dataset"):
-        meta = LeRobotDatasetMetadata(_REPO, request.dataset.root)
+        meta = LeRobotDatasetMetadata(_REPO, source.root)
         windows = resolve_delta_timestamps(config, meta, renames)
-        batch = rename_keys(_read_batch(request, rows, windows), renames)
+        batch = rename_keys(_read_batch(source, windows), renames)
     if lacking := [name for name in request.columns if name not in meta.stats]:
         raise DatasetError(f"{STATS} lacks {lacking[0]}, which LeRobot would then not scale. Run: {REPAIR}")
     torch.manual_seed(request.seed)
@@ -68,7 +69,7 @@ def run(request: Request, config: Any, rows: list[tuple[int, int]], cache: Path)
         scaled = preprocess(batch)
         used = {key: scaled[key] for key in (*config.input_features, ACTION)}
         _require_finite("After scaling by the statistics, the input", used, f"Run: {REPAIR}")
-        results = _train(policy, scaled, _CHECK + f" The batch is {_describe(rows)}.")
+        results = _train(policy, scaled, _CHECK + f" The batch is {_describe(request.rows())}.")
     with _lerobot("select actions"), torch.no_grad():
         policy.eval()
         policy.reset()
@@ -79,13 +80,11 @@ def run(request: Request, config: Any, rows: list[tuple[int, int]], cache: Path)
     return results, chosen | settings_of(config)
 
 
-def _read_batch(request: Request, rows: list[tuple[int, int]], windows: dict[str, list[float]]) -> dict[str, Any]:
-    episodes = sorted({episode for episode, _ in rows})
-    source = LeRobotDataset(
-        _REPO, request.dataset.root, episodes=episodes, delta_timestamps=windows, video_backend="pyav"
-    )
-    owners = np.asarray(source.hf_dataset.data["episode_index"])
-    samples = [source[int(np.flatnonzero(owners == episode)[frame])] for episode, frame in rows]
+def _read_batch(source: BatchSource, windows: dict[str, list[float]]) -> dict[str, Any]:
+    episodes = sorted({episode for episode, _ in source.rows})
+    dataset = LeRobotDataset(_REPO, source.root, episodes=episodes, delta_timestamps=windows, video_backend="pyav")
+    owners = np.asarray(dataset.hf_dataset.data["episode_index"])
+    samples = [dataset[int(np.flatnonzero(owners == episode)[frame])] for episode, frame in source.rows]
     batch: dict[str, Any] = torch.utils.data.default_collate(samples)
     return batch
 
@@ -133,7 +132,7 @@ def _require_finite(what: str, values: Mapping[str, Any], remedy: str) -> None:
         raise RecorderError(f"{what} {bad[0]} is not finite{others}. {remedy}")
 
 
-def _describe(rows: list[tuple[int, int]]) -> str:
+def _describe(rows: Rows) -> str:
     return ", ".join(f"episode {episode} frame {frame}" for episode, frame in rows)
 
 
