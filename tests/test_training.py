@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.takes import simulate, write_takes
 from recorder import Dataset, RecorderError
 from recorder.dataset.edit import editing
 from recorder.dataset.scores import write_scores
@@ -19,7 +20,7 @@ from recorder.training.config import KeepAspect
 from recorder.training.normaliser import Scale
 from recorder.training.pictures import fitted
 from recorder.training.samples import Draw, batch_edges
-from tests.support.editing import command, edit_json, shared_files, with_stills
+from tests.support.editing import SCORES, command, edit_json, shared_files, with_stills
 from tests.support.pictures import has_true_colours, number_on
 from tests.support.writing import CAMERA, FEATURES, JOINTS, TASK, create, write
 
@@ -189,6 +190,13 @@ def test_ranks_take_equal_steps_and_every_sample_once(extra, size, ranks, traini
     assert len(set(map(len, sizes))) == 1 or (not training and (size == 1 or samples < ranks))
 
 
+def test_batches_of_one_leave_out_other_samples_in_each_epoch(sets):
+    train = arm(sets).train
+    epochs = [[draw.number for rank in range(4) for (draw,) in train.batches(n, 1, rank, 4)] for n in range(200)]
+    assert len(train) == 31 and all(len(drawn) == len(set(drawn)) == 28 for drawn in epochs)
+    assert np.abs(np.bincount(np.concatenate(epochs)) / 200 - 28 / 31).max() < 0.07
+
+
 def test_the_split_is_stable_as_another_tools_dataset_grows(root):
     def held_out():
         (root / "meta/recorder/ledger.jsonl").unlink()
@@ -285,6 +293,25 @@ def test_subtasks_and_weights_and_stale_scores(root):
     with pytest.raises(RecorderError, match=r"progress\.parquet is out of date"):
         Mixture(root)
     assert "rabc_weight" not in Mixture(root, rabc=False).train[0]
+    score(0)
+    write(root, range(3))
+    with pytest.raises(RecorderError, match="has no scores for 1 episode, such as 1"):
+        Mixture(root)
+
+
+def test_episodes_recorded_after_annotating_are_weighted_as_if_it_had_run_again(root):
+    def weights():
+        samples = Mixture(root, action_horizon=15).episode(4)
+        return np.array([sample["rabc_weight"] for sample in samples])
+
+    late = next(take for take in map(simulate, range(5004, 5020)) if take.paused.any())
+    command("annotate", write_takes(root, [simulate(seed) for seed in range(5000, 5004)]))
+    scores = (write_takes(root, [late]) / SCORES).read_bytes()
+    caught_up = weights()
+    assert caught_up[late.paused].mean() < 0.55 * caught_up[~late.paused & ~late.resting].mean()
+    assert (root / SCORES).read_bytes() == scores
+    command("annotate", root)
+    np.testing.assert_allclose(caught_up, weights(), atol=0.02)
 
 
 def test_the_gr1_set_loads(real_data):

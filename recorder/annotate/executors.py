@@ -76,7 +76,7 @@ class _Slurm(SlurmPipelineExecutor):  # type: ignore[misc]
             self.launch_job()
         except subprocess.CalledProcessError:
             script = self._logs / "launch_script.slurm"
-            raise RecorderError(f"sbatch refused {script}, as it says above. Correct that option.") from None
+            raise RecorderError(f"sbatch refused {script}, as it says above. Correct what it names.") from None
         return str(self.job_id)
 
     def get_launch_file_contents(self, sbatch_args: Mapping[str, object], _run_script: str) -> str:

@@ -74,3 +74,4 @@ def _training(dataset: Dataset, settings: Settings, signals: Sequence[str], repo
     }
     yield "To train with RA-BC, add your policy's flags (pi0, pi05 or smolvla) to:"
     yield "  " + shlex.join(["lerobot-train", *(f"--{name}={value}" for name, value in flags.items())])
+    yield "If you add episodes, annotate again first: LeRobot gives full weight to frames that have no score."

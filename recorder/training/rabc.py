@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import json
-import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from recorder.annotate.motion_scorer import SIGNAL, MotionScorer
+from recorder.annotate.settings import Settings
 from recorder.dataset.reader import Dataset
 from recorder.dataset.scores import OLD_SCORES, fit_of_scores, read_scores, score_files
 from recorder.errors import DatasetError, InputError, suggest
 from recorder.meta.arrays import Array
 from recorder.meta.columns import read_parquet
+from recorder.text import counted
 from recorder.training.config import Rabc
 
 _SIGNALS = ("progress", "sarm.sparse_progress", "sarm.dense_progress", "progress_sparse", "progress_dense")
@@ -28,18 +31,11 @@ def rabc_weights(dataset: Dataset, settings: Rabc, horizon: int) -> dict[int, Ar
     path = dataset.root / name
     if fault := fit_of_scores(dataset, name, [episode.entry for episode in dataset])[0]:
         raise DatasetError(f"{path} {fault}. {_REMEDY}")
-    schema, tables = read_scores(dataset, name)
-    signal, gains = _chosen_signal(path, schema, settings), {}
-    for episode in dataset.kept:
-        progress = np.full(len(episode), np.nan)
-        if (table := tables.get(episode.index)) is not None:
-            progress[table["frame_index"].to_numpy()] = table[signal].to_numpy()
-        if np.isinf(progress).any():
-            raise DatasetError(f"{path} has an infinite {signal} in episode {episode.index}. {_REMEDY}")
-        gains[episode.index] = progress[np.minimum(np.arange(len(episode)) + horizon, len(episode) - 1)] - progress
-    if unscored := len(gains.keys() - tables.keys()):
-        warnings.warn(f"{path} lacks {unscored} episodes, which get full weight. {_REMEDY}", stacklevel=2)
-    scored = np.concatenate([np.empty(0), *(gain for number, gain in gains.items() if number in tables)])
+    gains = {
+        number: progress[np.minimum(np.arange(len(progress)) + horizon, len(progress) - 1)] - progress
+        for number, progress in _progress(dataset, name, settings).items()
+    }
+    scored = np.concatenate([np.empty(0), *gains.values()])
     if not len(known := scored[~np.isnan(scored)]):
         return {}
     mean, deviation = max(known.mean(), 0), max(known.std(), _EPSILON)
@@ -50,6 +46,37 @@ def rabc_weights(dataset: Dataset, settings: Rabc, horizon: int) -> dict[int, Ar
 
     scale = max(float(weigh(scored).mean()), _EPSILON)
     return {number: weigh(gain) / scale for number, gain in gains.items()}
+
+
+def _progress(dataset: Dataset, name: Path, settings: Rabc) -> dict[int, Array]:
+    """An episode without scores would get full weight throughout, its pauses and fumbles too."""
+    path, (schema, tables) = dataset.root / name, read_scores(dataset, name)
+    signal, episodes = _chosen_signal(path, schema, settings), list(filter(len, dataset.kept))
+    found = {episode.index: np.full(len(episode), np.nan) for episode in episodes}
+    for number in sorted(found.keys() & tables.keys()):
+        found[number][tables[number]["frame_index"].to_numpy()] = tables[number][signal].to_numpy()
+        if np.isinf(found[number]).any():
+            raise DatasetError(f"{path} has an infinite {signal} in episode {number}. {_REMEDY}")
+    if unscored := [episode for episode in episodes if episode.index not in tables]:
+        if signal != SIGNAL or not _is_by_motion(schema):
+            raise DatasetError(
+                f"{path} has no scores for {counted(len(unscored), 'episode')}, such as {unscored[0].index}. "
+                "Score the dataset again in the same way, or set `rabc: false`."
+            )
+        scorer = MotionScorer(dataset, Settings())
+        for episode in unscored:
+            found[episode.index][:] = scorer.score(episode).signals[SIGNAL]
+    return found
+
+
+def _is_by_motion(schema: pa.Schema) -> bool:
+    """Whether the default annotation wrote it, which is quick enough to catch up with here."""
+    made = _info(schema).get("provenance")
+    return isinstance(made, dict) and made.get("reward_model_path", "") is None
+
+
+def _info(schema: pa.Schema) -> Any:
+    return json.loads((schema.metadata or {}).get(b"lerobot.scores.info", "{}"))
 
 
 def _chosen_file(dataset: Dataset, settings: Rabc) -> Path | None:
@@ -75,8 +102,7 @@ def _chosen_signal(path: Path, schema: pa.Schema, settings: Rabc) -> str:
     if signal not in numeric:
         raise InputError(f"{path} has no signal {signal!r}. Set `rabc: {{signal: NAME}}`. {suggest(signal, numeric)}")
     try:
-        described = json.loads((schema.metadata or {}).get(b"lerobot.scores.info", "{}")).get("signals", {})
-        rising = described.get(signal, {}).get("greater_is_better", True)
+        rising = _info(schema).get("signals", {}).get(signal, {}).get("greater_is_better", True)
     except (ValueError, AttributeError):
         raise DatasetError(f"{path} is damaged. {_REMEDY}") from None
     if rising is not True:

@@ -68,8 +68,9 @@ class Samples:
 def batch_edges(samples: int, batch_size: int, rank: int, world_size: int, training: bool) -> Array:
     """Where batches start and end among a rank's samples, which are every `world_size`th.
 
-    No sample is repeated to make ranks equal: the last batches are smaller instead. With batches of one that cannot
-    be done, so training leaves out the remainder, and validation gives some ranks one batch more.
+    No sample is repeated to make ranks equal: the last batches are smaller instead. Batches of one cannot shrink,
+    and a rank with a step more would wait for ever on the others' gradients. So training then leaves out the end of
+    the epoch's shuffle, and validation gives some ranks one batch more.
     """
     if batch_size < 1 or not 0 <= rank < world_size:
         raise InputError(f"There is no batch of {batch_size} for rank {rank} of {world_size}. Check those numbers.")
