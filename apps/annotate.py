@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @click.option("--push-to-hub", is_flag=True, help="Then upload the dataset to --repo-id.")
 @click.option("--public", is_flag=True, help="With --push-to-hub: let everyone see it.")
 @click.option("--yes", "-y", is_flag=True, help="With --push-to-hub: do not ask.")
-@click.option("--reward-model-path", metavar="MODEL", help="Score with this SARM model: a folder or a Hub id.")
+@click.option("--reward-model-path", metavar="MODEL", type=click.Path(), help="A SARM model: a folder or a Hub id.")
 @click.option("--head-mode", type=click.Choice(["sparse", "dense", "both"]), default="sparse", show_default=True)
 @click.option("--device", help="Where the model runs, such as cuda or cpu.  [default: the best there is]")
 @click.option("--stride", type=click.IntRange(1), default=1, metavar="N", help="The model scores every Nth frame.")

@@ -7,6 +7,7 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
+from recorder.meta.built_in import built_in_profiles
 from recorder.session.signals import StopSignals
 
 from .values import LISTENING_PORT, PATH, typed_path
@@ -19,8 +20,6 @@ json_output = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 
 def profile_names(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
     """Completes a built-in profile's name."""
-    from recorder.meta.profile import built_in_profiles
-
     return [name for name in built_in_profiles() if name.startswith(typed)]
 
 

@@ -2,6 +2,9 @@ import re
 
 import click
 
+from recorder.errors import InputError, suggest
+from recorder.meta.built_in import built_in_profiles
+
 from . import options
 from .printing import say
 
@@ -13,9 +16,6 @@ def profiles(name: str | None) -> None:
 
     To start your own from one: recorder profiles NAME > rig.yaml
     """
-    from recorder.errors import InputError, suggest
-    from recorder.meta.profile import built_in_profiles
-
     texts = {each: path.read_text(encoding="utf-8") for each, path in built_in_profiles().items()}
     if name is None:
         for each, text in texts.items():

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from recorder.errors import InputError, suggest
+from recorder.meta.built_in import built_in_profiles
 from recorder.meta.collection import CollectionInfo
 from recorder.meta.modality import Modality
 from recorder.meta.rig import Camera, Controls, Hook, Name, Part, Source, Stream, Vector
@@ -132,11 +132,6 @@ def _moved(endpoint: str, place: str) -> str:
     if place.removeprefix(":").isdecimal():
         return f"tcp://{host}:{place.removeprefix(':')}"
     return f"tcp://{place}" if ":" in place.rpartition("]")[2] else f"tcp://{place}:{port}"
-
-
-def built_in_profiles() -> dict[str, Path]:
-    folder = Path(str(files("recorder.hardware_configs")))
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
 def find_profile(name_or_file: str | Path) -> Path:
