@@ -29,8 +29,9 @@ def take(seed, pause_s=0.0):
     return np.column_stack([x, y, roll, np.where(rows < 100, grip > 0, grip == 1)]).astype(np.float32)
 
 
-def write(root, *takes):
-    with writing.create(root, {"observation.state": {"dtype": "float32", "shape": (4,), "names": NAMES}}) as writer:
+def write(root, *takes, names=NAMES):
+    feature = {"dtype": "float32", "shape": takes[0].shape[1:], "names": names}
+    with writing.create(root, {"observation.state": feature}) as writer:
         for states in takes:
             for state in states:
                 writer.add_frame({"observation.state": state})
@@ -52,6 +53,29 @@ def test_a_binary_gripper_a_hand_pose_and_a_wrapping_angle(root):
     assert any(reason.startswith("paused") for reason in labels[2].reasons)
     assert any(reason.startswith("went back") for reason in labels[3].reasons)
     assert "moved unlike the others" not in labels[3].reasons
+
+
+def test_the_subtask_of_a_binary_gripper_lasts_until_the_arm_moves_on(root):
+    waits = (9, 12, 15)
+    takes = [take(n)[np.sort(np.r_[:195, [CLOSES + 4] * wait])] for n, wait in enumerate(waits)]
+    command("annotate", write(root, *takes), "--subtasks", "reach,grasp,carry,release,return")
+    for spans, wait in zip(named(root), waits, strict=True):
+        truth = [0, CLOSES, CLOSES + 9 + wait, OPENS + wait]
+        np.testing.assert_allclose([start for _, start in spans[:4]], truth, atol=5)
+
+
+def test_a_quaternions_sign_means_nothing_and_a_grippers_does(root, tmp_path):
+    def posed(seed, signs=1):
+        x, y, _, grip = take(seed).T
+        turn = np.column_stack([np.cos(x / 2), 0.6 * np.sin(x / 2), 0.8 * np.sin(x / 2), 0 * x])
+        return np.column_stack([x, y, signs * turn, 2 * grip - 1, np.zeros((len(x), 3))]).astype(np.float32)
+
+    flickering = np.random.default_rng(0).choice([-1, 1], (195, 1))
+    names = [*"abcdef", "gripper", *"ghi"]
+    command("annotate", write(root, posed(0), posed(1, -1), posed(2, flickering), names=names))
+    command("annotate", write(steady := tmp_path / "steady", posed(0), posed(1), posed(2), names=names))
+    assert pq.read_table(root / SCORES) == pq.read_table(steady / SCORES)
+    np.testing.assert_allclose([start for _, start in named(root)[2]], [0, CLOSES, OPENS], atol=6)
 
 
 def test_another_tools_language_column_counts_as_marks_and_an_outdated_one_is_named(root, tmp_path):

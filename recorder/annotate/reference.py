@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from recorder.annotate.joints import Joints, fit_scale, smoothed
+from recorder.annotate.quaternions import Quaternions
 from recorder.annotate.route import fit_route
 from recorder.annotate.stages import find_cuts
 from recorder.annotate.track import Track, pace_of
@@ -53,8 +54,8 @@ class Reference:
             columns = joints.read(episode)
             self.peers[episode.id] = measure(episode.task, episode.seconds, columns, joints.groups, {})
             takes.append(joints.values(columns))
-        self._angles = Angles(takes)
-        takes = [self._angles.unwrapped(values) for values in takes]
+        self._angles, self._quaternions = Angles(takes), Quaternions(takes)
+        takes = list(map(self._without_leaps, takes))
         self.scale = fit_scale(joints, takes)
         self._pace = pace_of([self.scale.pose(smoothed(values, joints.fps)) for values in takes])
         tracks = [track for track in map(self.track, takes) if track.length > 1]
@@ -64,11 +65,14 @@ class Reference:
         self.names = examples.names or _numbered(len(self.cuts) + 1)
 
     def values(self, columns: dict[str, Array]) -> Array:
-        return self._angles.unwrapped(self._joints.values(columns))
+        return self._without_leaps(self._joints.values(columns))
 
     def track(self, values: Array) -> Track:
         fps = self._joints.fps
         return Track.of(self.scale.pose(smoothed(values, fps)), self.scale.grips, self._pace, fps)
+
+    def _without_leaps(self, values: Array) -> Array:
+        return self._quaternions.unflipped(self._angles.unwrapped(values))
 
     def _cuts(self, examples: Examples) -> list[float]:
         """Where people put them, if they marked any episode with these names."""

@@ -52,9 +52,10 @@ def find_cuts(route: Route, hands: Sequence[Array], fps: float, count: int | Non
 
 
 def first_rows(cuts: Sequence[float], progress: Array, track: Track, fps: float) -> list[int]:
-    """Where an episode passes the cuts that it gets to. If it pauses there, the next subtask begins afterwards."""
-    clock, rows = track.clock, np.searchsorted(progress, cuts).tolist()
-    resumptions = np.array([end for _, end in track.pauses], int)
+    """Where an episode passes the cuts that it gets to. If it waits there, the next subtask begins afterwards."""
+    waiting, rows = track.waiting(fps), np.searchsorted(progress, cuts).tolist()
+    clock = np.cumsum(~waiting)
+    resumptions = np.array([end for start, end in runs(waiting) if start > 0 and end < len(waiting)], int)
     for number, row in enumerate(rows):
         if row < len(progress) and len(resumptions):
             away = np.abs(clock[resumptions] - clock[row])

@@ -11,7 +11,8 @@ from recorder.annotate.joints import velocity
 from recorder.meta.arrays import Array
 
 SHORTEST_PAUSE_S = 0.4
-_STILL = 0.08  # of the pace
+_SHORTEST_HALT_S = 0.15
+_STILL, _HALTED = 0.08, 0.04  # of the pace
 _CREEP_S, _CREEP = 0.5, 0.012  # slow motion covers this much of the range, both before and after a moment
 _TWITCH, _FIDGET = 0.02, 0.04  # of the range
 _IDLE_BAND, _IDLE_MARGIN_S = 0.15, 0.2
@@ -65,6 +66,13 @@ class Track:
     @property
     def pauses(self) -> list[tuple[int, int]]:
         return [(start, end) for start, end in runs(~self.moving) if start > 0 and end < len(self.moving)]
+
+    def waiting(self, fps: float) -> Array:
+        """For each row: in a pause, or in a halt that belongs to the motion, as while a binary gripper closes."""
+        waiting: Array = ~self.moving
+        for start, end in runs(np.linalg.norm(self.velocities, axis=1) < _HALTED * self.pace):
+            waiting[start:end] |= end - start >= _SHORTEST_HALT_S * fps
+        return waiting
 
     def ticks(self, step: float, most: int) -> Array:
         """Readings of the clock, about `step` apart."""
