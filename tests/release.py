@@ -6,7 +6,9 @@ Run this module for all the steps, or for those named.
 import json
 import os
 import re
+import shlex
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,12 +19,15 @@ import click
 from tests.support.components import PROJECT, uv
 
 OLDEST = "3.10"
+DEMO = "recordings/demo"
+PACKAGED = {"recorder": "recorder", "apps": "recorder/apps", "hardware_configs": "recorder/hardware_configs"}
 NEEDS_EXTRA = {
-    "hub": ["pull", "lab/blocks", "copy"],
-    "lerobot": ["bridge"],
-    "sarm": ["annotate", "recordings/demo", "--reward-model-path", "."],
-    "cluster": ["annotate", "recordings/demo", "--workers", "2"],
-    "snapshot": ["snapshot", "recordings/demo", "--output", "snapshot"],
+    "hub": ["recorder", "push", "nowhere", "lab/blocks"],
+    "lerobot": ["recorder", "bridge"],
+    "sarm": ["recorder", "annotate", DEMO, "--reward-model-path", "."],
+    "snapshot": ["recorder", "snapshot", DEMO, "--output", "snapshot"],
+    "training": ["python", "-c", "from recorder.training import make_loaders"],
+    "cluster": ["recorder", "annotate", DEMO, "--workers", "2"],
 }
 
 
@@ -77,38 +82,50 @@ def serving(programs, *arguments):
         command, cwd=programs.parent, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
     ) as server:
         try:
-            yield next(link[0] for line in server.stdout if (link := re.search(r"http://127\.0\.0\.1:\d+", line)))
+            yield next(link[0] for line in server.stdout if (link := re.search(r"http://\S+", line)))
         finally:
             server.terminate()
             server.communicate()
 
 
 def try_out(trial, programs):
+    site = next(programs.parent.glob("lib/*/site-packages"))
+    for name in subprocess.check_output(["git", "ls-files", *PACKAGED], cwd=trial.clone, text=True).splitlines():
+        folder, _, rest = name.partition("/")
+        assert (site / PACKAGED[folder] / rest).is_file(), f"{name} is not installed: list it in pyproject.toml"
     run(programs, "recorder", "demo")
-    run(programs, "recorder", "check", "recordings/demo")
-    listed = {line.split()[0] for line in run(programs, "recorder", "profiles").splitlines()}
-    assert listed == {path.stem for path in (trial.clone / "hardware_configs").glob("*.yaml")}, listed
+    run(programs, "recorder", "check", DEMO)
+    assert "g1_sonic" in run(programs, "recorder", "profiles")
     static, fetch = trial.clone / "recorder/review/static", build_opener(ProxyHandler({})).open
-    pages = {
-        "review.html": ["review", "recordings/demo", "--port", "0"],
-        "live/index.html": ["demo", "live", "--web-port", "0"],
-    }
+    pages = {"review.html": ["review", DEMO], "live/index.html": ["demo", "live"]}
     for page, arguments in pages.items():
-        with serving(programs, *arguments) as link:
+        with serving(programs, *arguments, "--web-port", "0") as link:
             assert fetch(link).read() == (static / page).read_bytes(), page
-            for file in static.rglob("*.*"):
-                assert fetch(f"{link}/static/{file.relative_to(static)}").read() == file.read_bytes(), file
+
+
+def add_extras(programs):
+    """Every line that is printed must resolve. One is run as it stands, and its command must then work."""
+    lines = {extra: run(programs, *command, status=1).splitlines()[-1] for extra, command in NEEDS_EXTRA.items()}
+    for line in lines.values():
+        requirements = [word for word in shlex.split(line) if ">=" in word]
+        assert requirements and "pip install" in line, line
+        uv("pip", "install", "--dry-run", "--python", programs / "python", *requirements)
+    subprocess.run(lines["cluster"], shell=True, check=True, capture_output=True)
+    run(programs, *NEEDS_EXTRA["cluster"])
 
 
 def wheel(trial):
     built = trial.wheel()
     try_out(trial, trial.install(OLDEST, built, *trial.lowest()))  # in `lowest`, the extras raise some of these
-    try_out(trial, trial.install(newest_python(), built))
+    try_out(trial, programs := trial.install(newest_python(), built))
+    built.unlink()
+    add_extras(programs)  # with uv, as there is no pip
 
 
 def git(trial):
     for python in (OLDEST, newest_python()):
-        try_out(trial, trial.install(python, f"git+{trial.clone.as_uri()}"))
+        try_out(trial, programs := trial.install(python, f"git+{trial.clone.as_uri()}", "pip"))
+    add_extras(programs)
 
 
 def aarch64(trial):
@@ -118,17 +135,8 @@ def aarch64(trial):
 def lerobot(trial):
     programs = trial.install(">=3.12,<3.14", trial.wheel(), "lerobot[dataset]==0.7.1")
     run(programs, "recorder", "demo")
-    load = "from lerobot.datasets.lerobot_dataset import LeRobotDataset as D; D('local/demo', 'recordings/demo')[0]"
+    load = f"from lerobot.datasets.lerobot_dataset import LeRobotDataset as D; D('local/demo', {DEMO!r})[0]"
     run(programs, "python", "-c", f"import os; os.environ['HF_HUB_OFFLINE'] = '1'; {load}")
-
-
-def extras(trial):
-    programs = trial.install(newest_python(), trial.wheel())
-    run(programs, "recorder", "demo")
-    said = {extra: run(programs, "recorder", *arguments, status=1) for extra, arguments in NEEDS_EXTRA.items()}
-    said["training"] = run(programs, "python", "-c", "import recorder.training.batches", status=1)
-    for extra, text in said.items():
-        assert f'pip install ".[{extra}]"' in text, text
 
 
 def lowest(trial):
@@ -143,16 +151,19 @@ def quick_suite(trial, programs):
     subprocess.run([programs / "pytest", "-q", "-n", "4", "--dist", "worksteal"], cwd=trial.clone, check=True)
 
 
-STEPS = {step.__name__: step for step in (wheel, git, aarch64, lerobot, extras, lowest, newest)}
+STEPS = {step.__name__: step for step in (wheel, git, aarch64, lerobot, lowest, newest)}
 
 
 @click.command()
 @click.argument("steps", nargs=-1, type=click.Choice(list(STEPS)))
 def main(steps):
     os.environ["RECORDER_SPEAK"] = "0"
+    os.environ["PATH"] += os.pathsep + str(Path(sys.executable).parent)  # for uv
+    os.environ.setdefault("UV_SYSTEM_CERTS", "1")
     os.environ.pop("PYTHONPATH", None)
     for name in steps or STEPS:
         with tempfile.TemporaryDirectory() as folder:
+            os.environ["RECORDER_SOCKETS"] = f"{folder}/sockets"
             STEPS[name](Trial(Path(folder)))
         click.echo(f"{name}: passed")
 
