@@ -20,9 +20,9 @@ def simulate(offsets, seconds=25, seed=0, camera_latency=80 * MS):
     clock, seen = SenderClock(), {"arm": [], "cam": []}
     for received, name, true in sorted(arrivals):
         elapsed = true / SECOND - 1000
-        mapped = clock.map(name, true + round(offsets[name](elapsed) * SECOND), received)
+        mapped, step = clock.map(name, true + round(offsets[name](elapsed) * SECOND), received)
         if elapsed > 1:
-            seen[name].append((elapsed, mapped.time_ns - true, mapped.step_ns))
+            seen[name].append((elapsed, mapped - true, step))
     return seen
 
 

@@ -27,7 +27,8 @@ from recorder.streams.sockets import Context
 from recorder.writers import room
 from recorder.writers.workspace import Workspace
 
-_TICK_NS = SECOND // 10  # also the most that a killed recorder has not yet handed to the disk
+_TICK_NS = SECOND * 9 // 100  # about the most that a killed recorder has not yet handed to the disk
+_TICK_SLACK_NS = SECOND // 20  # a tick waits this long for a message to wake us, as waking costs more than it does
 _STATUS_NS = SECOND // 2
 
 
@@ -78,12 +79,12 @@ class Session:
 
     def _step(self, signals: StopSignals) -> None:
         hurry = self._tape.is_running_on or (self._closing and not self._writer.closed)
-        timeout_ns = min(self._next_tick - self._clock.now(), _TICK_NS // 10 if hurry else _TICK_NS)
+        timeout_ns = _TICK_NS // 10 if hurry else self._next_tick + _TICK_SLACK_NS - self._clock.now()
         builder_spoke = self._inputs.wait(timeout_ns / SECOND, self._builder.descriptor)
         before, self._now = self._now, self._clock.now()
         if self._now - before > SECOND // 2:  # we were not running, and what came meanwhile is still on its way
             self._stalled_until = self._now + SECOND // 4
-        is_tick = self._now >= self._next_tick - SECOND // 1000
+        is_tick = self._now >= self._next_tick
         if self._takes.is_due(self._now):
             self._apply(self._takes.tick(self._now, self._obstacle(), all_stored=not self._clerk.awaited))
         for action in self._inputs.actions(self._now, from_all=is_tick):

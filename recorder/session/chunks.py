@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import struct
-import zlib
 from collections.abc import Iterator
 
 from mcap.data_stream import RecordBuilder
 from mcap.opcode import Opcode
 from mcap.records import Channel
+from zlib_ng.zlib_ng import crc32  # nine times as quick as zlib's
+
+from recorder.streams.payloads import LARGE_BYTES, Payload
 
 RECORD_START = struct.Struct("<BQ")  # opcode and length
 MESSAGE_START = struct.Struct("<HIQQ")  # channel, sequence, log time and publish time
 _CHUNK_START = struct.Struct("<QQQIIQ")  # two times; size; checksum; no compression; the size again
-_WORTH_A_WRITE_BYTES = 2**16
 
 
 class ChunkMaker:
@@ -21,30 +22,30 @@ class ChunkMaker:
         self.size = 0
         self._times: list[int] = []
         self._gathered = bytearray()
-        self._pieces: list[bytes | bytearray] = [self._gathered]
+        self._pieces: list[Payload | bytearray] = [self._gathered]
 
     def add_channel(self, channel: Channel) -> None:
         channel.write(record := RecordBuilder())
         self._add(record.end())
 
-    def add_message(self, channel: int, time_ns: int, *parts: bytes) -> None:
+    def add_message(self, channel: int, time_ns: int, *parts: Payload) -> None:
         self._times.append(time_ns)
         start = RECORD_START.pack(Opcode.MESSAGE, MESSAGE_START.size + sum(map(len, parts)))
         self._add(start + MESSAGE_START.pack(channel, 0, time_ns, time_ns), *parts)
 
-    def pieces(self) -> list[bytes | bytearray]:
+    def pieces(self) -> list[Payload | bytearray]:
         """The whole record, to be written in this order."""
         checksum = 0
         for piece in self._pieces:
-            checksum = zlib.crc32(piece, checksum)
+            checksum = crc32(piece, checksum)
         start = RECORD_START.pack(Opcode.CHUNK, _CHUNK_START.size + self.size)
         start += _CHUNK_START.pack(min(self._times), max(self._times), self.size, checksum, 0, self.size)
         return [start + self._pieces[0], *self._pieces[1:]]
 
-    def _add(self, *parts: bytes) -> None:
+    def _add(self, *parts: Payload) -> None:
         for part in parts:
             self.size += len(part)
-            if len(part) < _WORTH_A_WRITE_BYTES:
+            if len(part) < LARGE_BYTES:
                 self._gathered += part
             else:
                 self._gathered = bytearray()
@@ -56,7 +57,7 @@ def records_of(chunk: bytes) -> Iterator[tuple[int, memoryview]]:
     *_, checksum, compression, size = _CHUNK_START.unpack_from(chunk)
     rest = memoryview(chunk)[_CHUNK_START.size :]
     # To mcap, a checksum that has been zeroed means that there is nothing to check.
-    if compression or not rest or size != len(rest) or zlib.crc32(rest) != checksum:
+    if compression or not rest or size != len(rest) or crc32(rest) != checksum:
         raise ValueError("a damaged chunk")
     while rest:
         opcode, length = RECORD_START.unpack_from(rest)

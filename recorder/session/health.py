@@ -10,6 +10,7 @@ from recorder.streams.clocks import SECOND
 
 State = Literal["waiting", "ok", "silent", "frozen"]
 _TOGETHER_NS = SECOND // 2000
+_GAPS = 64
 
 
 class Health:
@@ -20,7 +21,8 @@ class Health:
         self.time_ns = 0  # of its latest sample, on our clock
         self.changed_ns = 0  # when its content last differed
         self.problem: str | None = None
-        self._gaps: deque[int] = deque(maxlen=64)
+        self._gaps: deque[int] = deque(maxlen=_GAPS)
+        self._period_ns = self._measure_at_ns = 0
 
     def heard(self, received_ns: int, time_ns: int, gap_ns: int | None, changed: bool) -> None:
         """`gap_ns` is the time since its previous sample, on the sender's clock if that is known."""
@@ -33,9 +35,14 @@ class Health:
         self.heard_ns, self.time_ns, self.problem = received_ns, time_ns, None
 
     def period_ns(self) -> int:
-        """0 while unknown. A mean, which bursts do not upset, of the gaps that are not hiccups."""
-        if not self._gaps:
-            return 0
+        """0 while unknown. Once it is well known, it is measured again each second."""
+        if self._gaps and self.heard_ns >= self._measure_at_ns:
+            self._period_ns = self._usual_gap()
+            self._measure_at_ns = self.heard_ns + (SECOND if len(self._gaps) == _GAPS else 1)
+        return self._period_ns
+
+    def _usual_gap(self) -> int:
+        """A mean, which bursts do not upset, of the gaps that are not hiccups."""
         bursts: list[list[int]] = []  # messages that come together share the wait before them
         for gap in self._gaps:
             if gap >= _TOGETHER_NS:

@@ -9,7 +9,8 @@ import zmq
 
 from recorder.meta.profile import Profile
 from recorder.session.commands import Command
-from recorder.streams.sockets import Context, Socket, connect, subscriber, waiting
+from recorder.streams.payloads import Payload
+from recorder.streams.sockets import Context, Socket, connect, subscriber, waiting_uncopied
 
 Pollable = Socket | int
 _MOST_AT_ONCE = 5000  # messages of one source, so that a flood does not starve the others
@@ -59,11 +60,11 @@ class Inputs:
         chosen = (keys for keys in self._keys if from_all or keys.pollable in self._readable)
         return [action for keys in chosen for action in keys.read(now_ns)]
 
-    def messages(self) -> Iterator[tuple[str, list[bytes]]]:
+    def messages(self) -> Iterator[tuple[str, list[Payload]]]:
         for name, socket in self._sockets.items():
             if socket in self._readable or name in self.unhurried:
                 count = 0
-                for frames in waiting(socket, _MOST_AT_ONCE):
+                for frames in waiting_uncopied(socket, _MOST_AT_ONCE):
                     count += 1
                     yield name, frames
                 (self._behind.add if count == _MOST_AT_ONCE else self._behind.discard)(name)

@@ -12,6 +12,7 @@ from recorder.session.health import Health
 from recorder.session.journal import Wire
 from recorder.streams.clocks import SECOND, SenderClock
 from recorder.streams.fields import AbsentError, Fields, MalformedError, numbers
+from recorder.streams.payloads import Payload
 from recorder.streams.pictures import WirePicture
 from recorder.streams.reader import SourceReader
 
@@ -62,7 +63,7 @@ class Intake:
     def is_counted_but_unstamped(self, stream: str) -> bool:
         return self.health[stream].stream.source in self._counters and not self._stamps.get(stream)
 
-    def receive(self, source: str, frames: list[bytes], received_ns: int) -> Wire | None:
+    def receive(self, source: str, frames: list[Payload], received_ns: int) -> Wire | None:
         """None if the message holds nothing usable."""
         reader, streams = self._readers[source], self.streams_of[source]
         latest = self._latest.get(source)

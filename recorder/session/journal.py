@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from recorder.meta.ledger import StreamHealth
 from recorder.session.setup import Setup
+from recorder.streams.payloads import Payload
 
 HEADER_TOPIC = "/header"
 MARK_TOPIC = "/mark"  # any other topic is a source's name, which has no slash
@@ -18,7 +19,7 @@ class Wire(NamedTuple):
     source: str
     received_ns: int
     times: dict[str, int]  # capture time on our clock, for each stream with a valid sample in this message
-    frames: list[bytes]
+    frames: list[Payload]
 
     @property
     def size(self) -> int:

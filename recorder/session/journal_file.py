@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import fcntl
-import struct
 import time
 from collections.abc import Callable
 from functools import partial
@@ -17,12 +16,12 @@ from mcap.writer import CompressionType, Writer
 
 from recorder.session.chunks import ChunkMaker
 from recorder.session.journal import HEADER_TOPIC, MARK_TOPIC, Header, Item, Wire
+from recorder.session.wires import pack_wire
+from recorder.streams.payloads import Payload
 
 T = TypeVar("T")
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 _CHUNK_BYTES = 2**22
-_BYTES_START = struct.Struct(">BI")  # msgpack's `bin 32`, which its packer cannot write without a copy
-_BIN_32 = 0xC6
 
 
 class JournalFile:
@@ -50,7 +49,7 @@ class JournalFile:
     def add(self, items: list[Item]) -> None:
         for item in items:
             if isinstance(item, Wire):
-                self._message(item.source, item.received_ns, *self._packed(item))
+                self._message(item.source, item.received_ns, *pack_wire(item, self._packer))
             elif isinstance(item, Header):
                 topics = {HEADER_TOPIC: "json", MARK_TOPIC: "json"} | dict.fromkeys(
                     item.setup.profile.sources, "msgpack"
@@ -71,15 +70,7 @@ class JournalFile:
     def close(self) -> None:
         self._file.close()
 
-    def _packed(self, wire: Wire) -> list[bytes]:
-        """The msgpack of `[times, frames]`, in parts."""
-        array = self._packer.pack_array_header
-        parts = [array(2) + self._packer.pack(wire.times) + array(len(wire.frames))]
-        for frame in wire.frames:
-            parts += _BYTES_START.pack(_BIN_32, len(frame)), frame
-        return parts
-
-    def _message(self, topic: str, time_ns: int, *parts: bytes) -> None:
+    def _message(self, topic: str, time_ns: int, *parts: Payload) -> None:
         self._chunk.add_message(self._channels[topic], time_ns, *parts)
         if self._chunk.size > _CHUNK_BYTES:
             self._end_chunk()
@@ -101,7 +92,7 @@ class JournalFile:
 
     # What mcap asks of its output.
 
-    def write(self, data: bytes | bytearray) -> None:
+    def write(self, data: Payload | bytearray) -> None:
         rest = memoryview(data)
         while rest:
             rest = rest[self._patiently(partial(self._file.write, rest)) :]

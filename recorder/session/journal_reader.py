@@ -8,11 +8,11 @@ import mmap
 import os
 import re
 import struct
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-import msgpack
 from mcap.data_stream import ReadDataStream
 from mcap.exceptions import EndOfFile, McapError
 from mcap.opcode import Opcode
@@ -20,10 +20,12 @@ from mcap.records import Channel
 from mcap.stream_reader import MAGIC_SIZE
 
 from recorder.session.chunks import MESSAGE_START, RECORD_START, records_of
-from recorder.session.journal import HEADER_TOPIC, MARK_TOPIC, Header, Item, Mark, Wire
+from recorder.session.journal import HEADER_TOPIC, MARK_TOPIC, Header, Item, Mark
+from recorder.session.wires import unpack_wire
 
 Records = list[tuple[int, memoryview]]
 _MAX_RECORD_BYTES = 2**27
+_UNCACHE_EVERY_BYTES = 2**24
 # Opcode, length and two times; size; checksum; no compression; the size again.
 _CHUNK_START = re.compile(rb"\x06.{24}(.{8}).{4}\x00{4}\1", re.DOTALL)
 _DAMAGE = (McapError, ValueError, OverflowError, struct.error)
@@ -36,6 +38,7 @@ class JournalReader:
         self._path = path
         self._wait = wait  # for more to be written
         self._topics: dict[int, str] = {}
+        self._uncached = 0
         self.damaged = False  # beyond a torn end: there is data in it that could not be read
 
     def chunks(self) -> Iterator[list[Item]]:
@@ -61,7 +64,14 @@ class JournalReader:
             else:
                 start = self._file.tell()
                 self.damaged = torn_at is not None
+                self._uncache(start)
                 yield records
+
+    def _uncache(self, end: int) -> None:
+        """Raw cameras write 100 MB a second. Left in the cache, that crowds out all else, and fresh pages are slow."""
+        if end - self._uncached > _UNCACHE_EVERY_BYTES and sys.platform == "linux":
+            os.posix_fadvise(self._file.fileno(), 0, end, os.POSIX_FADV_DONTNEED)
+            self._uncached = end
 
     def _record_at(self, start: int) -> Records:
         self._file.seek(start)
@@ -120,4 +130,4 @@ class JournalReader:
                 elif topic == MARK_TOPIC:
                     yield Mark.model_validate_json(bytes(data))
                 elif topic:
-                    yield Wire(topic, time_ns, *msgpack.unpackb(data))
+                    yield unpack_wire(topic, time_ns, data)

@@ -18,6 +18,7 @@ from recorder.session.journal import Header, Wire
 from recorder.streams.clocks import SECOND
 from recorder.streams.fields import Fields
 from recorder.streams.framing import Framed, FramedDepth, Shared
+from recorder.streams.payloads import Payload
 from recorder.streams.pictures import DepthMap
 from recorder.streams.reader import SourceReader
 from recorder.writers.episode import Contents, Episode
@@ -27,7 +28,7 @@ from recorder.writers.track import Picture
 class Message:
     """Unpacked only if a row picks it: most of a fast stream's are not."""
 
-    def __init__(self, reader: SourceReader, frames: list[bytes]) -> None:
+    def __init__(self, reader: SourceReader, frames: list[Payload]) -> None:
         self.reader = reader
         self._frames = frames
         self._mosaics: dict[tuple[str, bool | None], Shared] = {}

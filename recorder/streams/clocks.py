@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from typing import NamedTuple
 
 SECOND = 10**9
 _WINDOW = 10 * SECOND
@@ -29,11 +28,6 @@ class SteadyClock:
         return time.time_ns() - self.now()
 
 
-class Mapped(NamedTuple):
-    time_ns: int
-    step_ns: int = 0  # how far the sender's clock has just jumped
-
-
 class _Delays:
     """One stream's `received - stamp`."""
 
@@ -52,9 +46,9 @@ class _Delays:
         if not self.window:
             return 0
         jump = (stamp - self.stamp) - (received - self.received)
-        back = stamp < self.stamp - _STEP_BACK
-        forward = self.count >= _SETTLED_AFTER and min(jump, self.window[0][0] - (received - stamp)) > _STEP_FORWARD
-        return jump if back or forward else 0
+        early = self.window[0][0] - (received - stamp)  # than any message before it
+        forward = early > _STEP_FORWARD and jump > _STEP_FORWARD and self.count >= _SETTLED_AFTER
+        return jump if forward or stamp < self.stamp - _STEP_BACK else 0
 
     def add(self, stamp: int, received: int) -> bool:
         """Whether the least delay changed."""
@@ -83,7 +77,8 @@ class SenderClock:
         self._stepped_at: int | None = None
         self._shared_at = 0
 
-    def map(self, stream: str, stamp: int, received: int) -> Mapped:
+    def map(self, stream: str, stamp: int, received: int) -> tuple[int, int]:
+        """The stamp on our clock, and how far the sender's clock has just jumped."""
         delays = self._streams.get(stream) or self._streams.setdefault(stream, _Delays(stamp, received))
         if step := delays.step(stamp, received):
             for other in self._streams.values():
@@ -92,7 +87,7 @@ class SenderClock:
             delays.count, self._stepped_at = 0, received
         if delays.add(stamp, received) or received - self._shared_at > SECOND:
             self._share(received)
-        return Mapped(min(stamp + delays.offset, received), step)
+        return min(stamp + delays.offset, received), step
 
     def _share(self, now: int) -> None:
         self._shared_at = now

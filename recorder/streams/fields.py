@@ -15,6 +15,8 @@ from recorder.meta.rig import MAX_PART_SIZE
 
 Fields = Mapping[Any, Any]
 _INTEGER_RANGE = {"bool": (0, 1), "int32": (-(2**31), 2**31 - 1), "int64": (-(2**63), 2**63 - 1)}
+_FLOAT = frozenset([float])
+_NESTED = (list, np.ndarray, np.generic)
 _LATEST_STAMP_S = 9e9  # as nanoseconds it still fits 64 bits
 _INDEX = re.compile(r"\d{1,9}")
 _SEVERAL = re.compile(r"(\d{0,4}):(\d{0,4})|\d{1,9}(,\d{1,9})+")
@@ -77,7 +79,10 @@ def offer(wanted: str, found: Any) -> str:
 
 def numbers(fields: Fields, path: str, size: int, dtype: str = "float64") -> list[Any]:
     """A number, an array or nested lists of those: flat, and exactly as sent."""
-    flat = flat_numbers(find(fields, path), path, size)
+    sent = find(fields, path)
+    flat = sent if type(sent) is list else [sent]
+    if not _FLOAT.issuperset(map(type, flat)):
+        flat = flat_numbers(sent, path, size)
     if len(flat) != size:
         raise _wrong_size(path, len(flat), size)
     if dtype in _INTEGER_RANGE:
@@ -90,7 +95,7 @@ def numbers(fields: Fields, path: str, size: int, dtype: str = "float64") -> lis
 def flat_numbers(value: Any, path: str, at_most: int) -> list[Any]:
     flat = value if type(value) is list else [value]
     try:
-        while flat and isinstance(flat[0], list | np.ndarray | np.generic):
+        while flat and isinstance(flat[0], _NESTED):
             # Counted first, since an array may be a picture's size.
             if (found := sum(getattr(row, "size", 0) for row in flat)) > at_most:
                 raise _wrong_size(path, found, at_most)

@@ -14,6 +14,7 @@ import numpy as np
 from recorder.streams.fields import Fields, MalformedError
 
 Payload = bytes | memoryview
+LARGE_BYTES = 2**16  # from here on, passing a view of some bytes costs less than copying them
 MAX_VALUES = 65_536  # in one message, arrays aside; unpacking a hostile one could otherwise take gigabytes
 PACKED_HEADER_BYTES = 1280
 _NUMBER_TYPE = re.compile(r"[<>|=]?(b1|[iu][1248]|f[248])")
@@ -22,6 +23,21 @@ _PACKED_TYPES |= {f"i{8 * size}": f"i{size}" for size in (1, 2, 4, 8)}
 
 
 def unpack_msgpack(payload: Payload) -> Fields:
+    try:
+        if len(payload) <= MAX_VALUES:  # then there is no need to count, as each value takes a byte
+            fields = msgpack.unpackb(payload, object_hook=_map_or_array, strict_map_key=False)
+        else:
+            fields = _unpack_counting(payload)
+    except MalformedError:
+        raise
+    except (ValueError, TypeError, RecursionError, msgpack.UnpackException):
+        raise MalformedError("it is not valid msgpack, or is too large or deep") from None
+    if not isinstance(fields, dict):
+        raise MalformedError("it is not a msgpack map")
+    return fields
+
+
+def _unpack_counting(payload: Payload) -> Any:
     left = MAX_VALUES
 
     def count(container: Any) -> Any:
@@ -31,19 +47,18 @@ def unpack_msgpack(payload: Payload) -> Fields:
             raise MalformedError(f"it holds over {MAX_VALUES} values")
         return container
 
-    def count_map(entries: dict[Any, Any]) -> Any:
-        return _numpy_array(entries) if b"nd" in count(entries) else entries
+    return msgpack.unpackb(
+        payload,
+        list_hook=count,
+        object_hook=lambda entries: _map_or_array(count(entries)),
+        strict_map_key=False,
+        max_array_len=MAX_VALUES,
+        max_map_len=MAX_VALUES,
+    )
 
-    limits = {"max_array_len": min(MAX_VALUES, len(payload)), "max_map_len": MAX_VALUES}
-    try:
-        fields = msgpack.unpackb(payload, list_hook=count, object_hook=count_map, strict_map_key=False, **limits)
-    except MalformedError:
-        raise
-    except (ValueError, TypeError, RecursionError, msgpack.UnpackException):
-        raise MalformedError("it is not valid msgpack, or is too large or deep") from None
-    if not isinstance(fields, dict):
-        raise MalformedError("it is not a msgpack map")
-    return fields
+
+def _map_or_array(entries: dict[Any, Any]) -> Any:
+    return _numpy_array(entries) if b"nd" in entries else entries
 
 
 def _numpy_array(entries: dict[Any, Any]) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import string
 import struct
 from collections.abc import Sequence
 
@@ -9,6 +10,8 @@ from recorder.meta.rig import Source
 from recorder.streams.fields import AbsentError, Fields, MalformedError, find, numbers, offer, stamp_ns
 from recorder.streams.payloads import Payload, unpack_json, unpack_msgpack, unpack_packed
 from recorder.streams.pictures import JPEG_START, WirePicture, wire_picture
+
+_IN_A_TOPIC = frozenset(f"{string.ascii_letters}{string.digits}_-./".encode())
 
 
 class Msgpack:
@@ -20,15 +23,13 @@ class Msgpack:
         self.source = source
         self._topic = source.topic.encode()
 
-    def unpack(self, frames: Sequence[bytes]) -> Fields | None:
+    def unpack(self, frames: Sequence[Payload]) -> Fields | None:
         """None for a message of another topic: a subscription to `state` also brings `state_debug`."""
         topic = self._topic
         if len(frames) > 1:
             return self.decode(frames[1]) if frames[0] == topic or not topic else None
-        after = frames[0][len(topic) : len(topic) + 1]
-        if topic and after and (after.isalnum() or after in b"_-./"):
-            return None
-        return self.decode(memoryview(frames[0])[len(topic) :])
+        payload = memoryview(frames[0])[len(topic) :]
+        return None if topic and payload and payload[0] in _IN_A_TOPIC else self.decode(payload)
 
     def decode(self, payload: Payload) -> Fields:
         return unpack_msgpack(payload)

@@ -8,6 +8,7 @@ from typing import Any
 
 from recorder.meta.profile import Profile
 from recorder.streams.fields import AbsentError, Fields, MalformedError, find, numbers
+from recorder.streams.payloads import Payload
 from recorder.streams.pictures import DepthMap, WirePicture
 from recorder.streams.protocols import PROTOCOLS
 
@@ -24,13 +25,18 @@ class SourceReader:
             for key, part_name, part in profile.parts()
             if part.source == name
         ]
+        expected = [(path, size, "float64") for path, size in self.source.expect.items()]
+        self._required = dict.fromkeys([part[1:] for part in self._parts] + expected)
 
-    def unpack(self, frames: Sequence[bytes]) -> Fields | None:
+    def unpack(self, frames: Sequence[Payload]) -> Fields | None:
         if sum(map(len, frames)) > MAX_MESSAGE_BYTES:
             raise MalformedError(f"it is over {MAX_MESSAGE_BYTES // 2**20} MiB")
         fields = self.protocol.unpack(frames)
-        if fields is None or any(_holds(fields, *entry) for entry in self.source.skip_if.items()):
+        if fields is None:
             return None
+        for name, value in self.source.skip_if.items():
+            if _holds(fields, name, value):
+                return None
         for name, value in self.source.match.items():
             if not _holds(fields, name, value):
                 raise MalformedError(f"its {name!r} is not {value!r}, so its publisher now sends something else")
@@ -56,9 +62,8 @@ class SourceReader:
 
     def check(self, fields: Fields) -> None:
         """That a row could be made of it."""
-        self.parts(fields)
-        for path, size in self.source.expect.items():
-            numbers(fields, path, size)
+        for path, size, dtype in self._required:
+            numbers(fields, path, size, dtype)
         for path, size in self.source.expect_if_sent.items():
             with suppress(AbsentError):
                 if type(sent := find(fields, path)) is not list or sent:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import zmq
 
 from recorder.errors import InputError
+from recorder.streams.payloads import LARGE_BYTES, Payload
 
 Socket = zmq.Socket[bytes]
 Context = zmq.Context[Socket]
@@ -35,9 +37,16 @@ def connect(socket: Socket, endpoint: str) -> Socket:
 
 def waiting(socket: Socket, at_most: int = 1000) -> Iterator[list[bytes]]:
     """The messages that have arrived, each as its frames."""
-    for _ in range(at_most):
-        try:
+    return (list(map(bytes, frames)) for frames in waiting_uncopied(socket, at_most))
+
+
+def waiting_uncopied(socket: Socket, at_most: int) -> Iterator[list[Payload]]:
+    """Large frames stay in ZeroMQ's buffers. A small one is copied, or it would pin a buffer that it shares."""
+    frames: list[Payload] = []
+    with suppress(zmq.Again):  # never between the frames of a message, which arrives whole
+        while at_most:
             frame = socket.recv(_NO_WAIT, copy=False)  # twice as quick as recv_multipart
-        except zmq.Again:
-            return
-        yield [frame.bytes, *socket.recv_multipart()] if frame.more else [frame.bytes]
+            frames.append(frame.bytes if len(frame) < LARGE_BYTES else frame.buffer)
+            if not frame.more:
+                yield frames
+                frames, at_most = [], at_most - 1

@@ -45,19 +45,23 @@ class Episode:
         return len(self._tasks)
 
     def add(self, row: Mapping[str, Any], task: str) -> None:
-        """Takes a Picture (or None, to repeat) for each video, and checked values for each column.
+        """Takes a Picture, an RGB array or None (to repeat) for each video, and checked values for each column.
 
         Waits while the encoders are behind. A `capture.*` column that the row lacks holds 0.
         """
         for track in self.tracks.values():
             track.send()
         packed = [self._pack(key, row) for key in self._numbers]
+        pictures = [
+            track.detach(row[key]) if isinstance(row[key], np.ndarray) else row[key]
+            for key, track in self.tracks.items()
+        ]
         for buffer, values in zip(self._numbers.values(), packed, strict=True):
             buffer += values
         for key, texts in self._texts.items():
             texts.append(row[key])
-        for key, track in self.tracks.items():
-            track.add(row[key])
+        for track, picture in zip(self.tracks.values(), pictures, strict=True):
+            track.add(picture)
         self._tasks.append(task)
 
     def finish(self) -> Contents:

@@ -21,18 +21,6 @@ MAX_VALUES = 4096  # of one feature in one frame: each has a sketch of its quant
 
 
 @dataclass(frozen=True)
-class Copied:
-    pixels: Pixels
-
-    @property
-    def nbytes(self) -> int:
-        return self.pixels.nbytes
-
-    def rgb(self) -> Pixels:
-        return self.pixels
-
-
-@dataclass(frozen=True)
 class CopiedDepth:
     values: Array
 
@@ -85,7 +73,7 @@ def _check_feature(key: str, feature: Feature) -> Feature:
 
 
 def check_frame(frame: Mapping[str, Any], features: Mapping[str, Feature]) -> dict[str, Any]:
-    """Values that share no picture memory with the caller's."""
+    """A row for `Episode.add`."""
     if not isinstance(frame, Mapping):
         raise InputError(f"A frame is a dict of its features, not {type(frame).__name__}.")
     for key in frame:
@@ -117,7 +105,7 @@ def _depth(values: Array, key: str, feature: Feature) -> CopiedDepth:
     return CopiedDepth(np.array(values.reshape(height, width), order="C"))
 
 
-def _picture(values: Array, key: str, feature: Feature) -> Copied:
+def _picture(values: Array, key: str, feature: Feature) -> Pixels:
     width, height = feature.size
     if values.shape == (3, height, width) != (height, width, 3):
         values = values.transpose(1, 2, 0)
@@ -129,4 +117,4 @@ def _picture(values: Array, key: str, feature: Feature) -> Copied:
             found = f"{values.dtype} from {values.min():g} to {values.max():g}"
             raise InputError(f"Feature {key!r} is {found}. Pictures are uint8, or floats from 0 to 1.")
         values = np.rint(values * (255 / top))
-    return Copied(np.array(values, np.uint8, order="C"))
+    return np.ascontiguousarray(values, np.uint8)

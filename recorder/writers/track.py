@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import queue
 import threading
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, cast
 
+import av
 from numpy.typing import NDArray
 
 from recorder.meta.stats import Histogram
@@ -37,7 +39,22 @@ class DepthPicture(Protocol):
         """(H, W), and the metres that a value of 1 stands for. Raises ValueError if it will not decode."""
 
 
-Picture = ColourPicture | DepthPicture  # whichever the track's video holds
+@dataclass(frozen=True)
+class _Copied:
+    pixels: Pixels
+    nbytes: int
+
+    def rgb(self) -> Pixels:
+        return self.pixels
+
+
+@dataclass(frozen=True)
+class _Converted:
+    frame: av.VideoFrame
+    nbytes: int
+
+
+Picture = ColourPicture | DepthPicture | _Converted  # whichever the track's video holds
 
 
 class Track:
@@ -54,14 +71,24 @@ class Track:
         self._spec = spec
         self._batch: list[Picture | None] = []
         self._batch_bytes = 0
-        self._next_sample = 0
+        self._added = self._next_sample = 0
         self._queue: queue.Queue[list[Picture | None] | None] = queue.Queue(1)
         self._error: BaseException | None = None
         self._thread = threading.Thread(target=self._run, name="encoder", daemon=True)
         self._thread.start()
 
+    def detach(self, rgb: Pixels) -> Picture:
+        """The next picture to add, from an array that its owner may overwrite.
+
+        Converting it now saves a copy, unless the statistics or a still will need its RGB.
+        """
+        if self._added % _SAMPLE_EVERY == 0 or self._spec.encoder == STILLS:
+            return _Copied(rgb.copy(), rgb.nbytes)
+        return _Converted(self._spec.frame(rgb), rgb.nbytes // 2)
+
     def add(self, picture: Picture | None) -> None:
         """None repeats the last picture."""
+        self._added += 1
         self._batch.append(picture)
         self._batch_bytes += picture.nbytes if picture else 0
 
@@ -111,6 +138,9 @@ class Track:
     def _encode(self, video: VideoWriter | StillsWriter, picture: Picture | None) -> None:
         row = self.histogram.rows
         self.histogram.rows += 1
+        if isinstance(picture, _Converted):
+            cast("VideoWriter", video).write(picture.frame)
+            return
         try:
             pixels = self._decode(picture) if picture else None
         except ValueError:

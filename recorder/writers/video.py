@@ -64,10 +64,6 @@ class VideoSpec:
         options = _SEEKABLE | {"preset": "ultrafast", "tune": "zerolatency", "x265-params": lossless}
         return cls(size, fps, _find(DEPTH_ENCODER).name, tuple(options.items()), PIX_FMT, depth)
 
-    def blank(self) -> NDArray[Any]:
-        width, height = self.size
-        return np.zeros((height, width), np.uint16) if self.depth else np.zeros((height, width, 3), np.uint8)
-
     @classmethod
     def of(cls, size: tuple[int, int], fps: int, encoder: Encoder, pix_fmt: str = "yuv420p") -> VideoSpec:
         codec = _find(encoder)
@@ -78,6 +74,25 @@ class VideoSpec:
         if pix_fmt not in formats and "nv12" in formats:  # the same samples, as some hardware wants them
             pix_fmt = "nv12"
         return cls(size, fps, codec.name, tuple((options | encoder.options).items()), pix_fmt)
+
+    def blank(self) -> NDArray[Any]:
+        width, height = self.size
+        return np.zeros((height, width), np.uint16) if self.depth else np.zeros((height, width, 3), np.uint8)
+
+    def frame(self, pixels: NDArray[Any]) -> av.VideoFrame:
+        """What the encoder takes. It shares no memory with `pixels`."""
+        width, height = self.size
+        if pixels.shape[:2] != (height, width):
+            margins = ((0, height - pixels.shape[0]), (0, width - pixels.shape[1]), (0, 0))
+            pixels = np.pad(pixels, margins[: pixels.ndim], "edge")
+        if pixels.ndim == 2:
+            return av.VideoFrame.from_ndarray(pixels, format=PIX_FMT)
+        if width % 2 or height % 2:  # only in a dataset that another tool began
+            return av.VideoFrame.from_ndarray(pixels, format="rgb24")
+        planes = cast("Pixels", cv2.cvtColor(pixels, cv2.COLOR_RGB2YUV_I420))
+        # Without a copy where it can: av 15 rounds a buffer's height down to a multiple of 4, which garbles it.
+        to_frame = av.VideoFrame.from_ndarray if height % 4 else av.VideoFrame.from_numpy_buffer
+        return to_frame(planes, format="yuv420p")
 
 
 def _find(encoder: Encoder) -> av.Codec:
@@ -104,7 +119,7 @@ class VideoWriter:
     def __init__(self, file: Path | IO[bytes], spec: VideoSpec) -> None:
         os.environ.setdefault("SVT_LOG", "1")  # errors only
         cv2.setNumThreads(0)  # its pool spins while idle, and costs more than it saves on one picture
-        self._size = spec.size
+        self._spec = spec
         self._container = av.open(str(file) if isinstance(file, Path) else file, "w", format="mp4")
         stream = self._container.add_stream(spec.encoder, spec.fps, dict(spec.options))
         self._stream = cast("av.VideoStream", stream)
@@ -123,21 +138,9 @@ class VideoWriter:
             self._stream.codec_context.open(strict=False)
         return list(self._stream.codec_context.options)
 
-    def write(self, pixels: NDArray[Any]) -> None:
-        """RGB, or the codes of a depth video."""
-        width, height = self._size
-        if pixels.shape[:2] != (height, width):
-            margins = ((0, height - pixels.shape[0]), (0, width - pixels.shape[1]), (0, 0))
-            pixels = np.pad(pixels, margins[: pixels.ndim], "edge")
-        if pixels.ndim == 2:
-            self._last = av.VideoFrame.from_ndarray(pixels, format=PIX_FMT)
-        elif width % 2 or height % 2:  # only in a dataset that another tool began
-            self._last = av.VideoFrame.from_ndarray(pixels, format="rgb24")
-        else:
-            planes = cast("Pixels", cv2.cvtColor(pixels, cv2.COLOR_RGB2YUV_I420))
-            # Without a copy where it can: av 15 rounds a buffer's height down to a multiple of 4, which garbles it.
-            to_frame = av.VideoFrame.from_ndarray if height % 4 else av.VideoFrame.from_numpy_buffer
-            self._last = to_frame(planes, format="yuv420p")
+    def write(self, pixels: NDArray[Any] | av.VideoFrame) -> None:
+        """RGB, the codes of a depth video, or the spec's `frame` of either."""
+        self._last = pixels if isinstance(pixels, av.VideoFrame) else self._spec.frame(pixels)
         self.repeat()
 
     def repeat(self) -> None:
