@@ -4,9 +4,10 @@ import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
 _REMEDIES = {
     (errno.EACCES, errno.EPERM, errno.EROFS): "Change its permissions, or use another place.",
-    (errno.ENOSPC, errno.EDQUOT): "Free some space, or use another disk.",
+    FULL_DISK: "Free some space, or use another disk.",
     (errno.ENOTDIR, errno.EEXIST): "A file is where a folder must be. Move it, or use another place.",
     (errno.ENOENT, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG): "Check the path.",
 }

@@ -13,10 +13,11 @@ import numpy as np
 import pytest
 import simplejpeg
 
+from recorder.meta.controls import Action
 from recorder.meta.rig import Camera
 from recorder.review import live_panel
 from recorder.review.live_pictures import Previews
-from recorder.session.commands import Action, ChooseTask
+from recorder.session.commands import ChooseTask
 from recorder.session.events import Notice, Started, Status
 from recorder.streams.pictures import DepthMap, Jpeg, Raw
 from recorder.teleop.dashboard import render

@@ -26,6 +26,7 @@ def publishing(endpoint=ANY_PORT, names=("tick", "zero"), **options):
             publisher.send({"observation.state": [tick, 0], "action": -tick}, captured_at=5 + tick / 60)
             if tick % 2 == 0:
                 pictures = {"front": numbered(tick // 2), "observation.images.grey": numbered(tick // 2)[..., 1]}
+                pictures["large"] = np.tile(pictures["front"], (3, 3, 1))  # raw, it is passed on without copies
                 publisher.send(pictures, captured_at=5 + tick / 60, topic="cameras")
             tick += 1
 
@@ -56,6 +57,10 @@ def test_what_is_sent_is_what_is_recorded(root, robot, jpeg_quality):
     assert np.array_equal(episode["action"], -episode["observation.state"][:, 0])
     assert np.array_equal(episode.shown("grey"), episode.shown())
     assert has_true_colours(episode.frames["observation.images.front"][0])
+    for front, large in zip(
+        *(episode.frames[f"observation.images.{name}"] for name in ("front", "large")), strict=True
+    ):
+        assert np.abs(large[: len(front), : front.shape[1]].astype(int) - front).mean() < 5
     assert (info["fps"], info["robot_type"]) == (30, "mine")
     assert info["features"]["observation.state"] == {"dtype": "float32", "shape": [2], "names": ["tick", "zero"]}
 

@@ -26,6 +26,15 @@ def test_a_late_stream_is_awaited_by_name_and_place(tmp_path, root, robot):
         recording.next("ready")
 
 
+def test_giving_up_on_a_stream_names_it_and_leaves_no_folder(tmp_path, root, robot):
+    robot.arm.silent, profile = True, robot.profile()
+    profile["sources"]["arm"]["give_up_after_s"] = 2
+    with Recording(root, robot.write_profile(tmp_path, profile)) as recording:
+        recording.next("error", "Gave up after 2 s. Waiting for arm")
+        assert recording.wait() == 1
+    assert not root.exists()
+
+
 def test_hiccups_and_bad_messages_keep_the_take_and_are_counted(tmp_path, root, robot):
     with Recording(root, robot.write_profile(tmp_path)) as recording:
         recording.next("ready")

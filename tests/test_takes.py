@@ -3,8 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recorder.errors import InputError
+from recorder.meta.controls import Action
 from recorder.session.agenda import Agenda, gather_tasks
-from recorder.session.commands import Action, ChooseTask, NewTask
+from recorder.session.commands import ChooseTask, NewTask
 from recorder.session.effects import Amend, Begin, End, Intervention, Judge, Subtask
 from recorder.session.journal import Mark
 from recorder.session.labelling import labels_of

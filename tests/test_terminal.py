@@ -8,7 +8,8 @@ import time
 
 import pytest
 
-from recorder.session.commands import Action, ChooseTask, Keymap
+from recorder.meta.controls import Action
+from recorder.session.commands import ChooseTask, Keymap
 from recorder.teleop.terminal import Terminal
 from tests.support.command import RECORDER, TASK, until
 from tests.support.reading import ledger, read_episodes

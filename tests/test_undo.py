@@ -60,7 +60,8 @@ def test_an_undo_that_fails_holds_up_no_later_take(root, monkeypatch):
 
 def test_an_empty_take_does_not_count_towards_the_run(tmp_path, root, robot):
     keys = """
-        from recorder.session.commands import Action, Keymap
+        from recorder.meta.controls import Action
+        from recorder.session.commands import Keymap
         Keymap.commands = lambda _, keys: [Action(name) for key in keys for name in key.split()]
     """  # so that several act at one instant
     env = injected(tmp_path, capture=keys)

@@ -11,8 +11,9 @@ from pydantic import AfterValidator, Field, JsonValue, model_validator
 from recorder.errors import InputError, suggest
 from recorder.meta.built_in import built_in_profiles
 from recorder.meta.collection import CollectionInfo
+from recorder.meta.controls import Controls
 from recorder.meta.modality import Modality
-from recorder.meta.rig import Camera, Controls, Hook, Name, Part, Source, Stream, Vector
+from recorder.meta.rig import Camera, Hook, Name, Part, Source, Stream, Vector
 from recorder.meta.schema import MAX_EPISODE_S, MAX_FPS, Encoder, Format, capture_columns, check_feature_name
 from recorder.meta.typed import Typed, explained, read_yaml
 

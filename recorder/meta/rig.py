@@ -1,4 +1,4 @@
-"""The pieces of a profile. See docs/profiles.md."""
+"""A profile's sources, cameras and features. See docs/profiles.md."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, NonNegativeInt, PositiveFloat, model_validator
 
-from recorder.errors import suggest
 from recorder.meta.depth import METRES, USUAL_SCALE, DepthScale
 from recorder.meta.schema import MAX_IMAGE_SIDE
 from recorder.meta.typed import Typed
@@ -39,53 +38,6 @@ Width = Annotated[int, Field(ge=1, le=MAX_PART_SIZE)]
 Names = Annotated[list[str], Field(min_length=1, max_length=MAX_PART_SIZE)]
 Dtype = Literal["float32", "float64", "int32", "int64", "bool"]
 Protocol = Literal["msgpack", "json", "jpeg", "gr00t-camera", "lerobot-camera", "sonic-packed", "described"]
-ACTIONS = (
-    "start_or_save",
-    "discard",
-    "redo",
-    "finish",
-    "success",
-    "failure",
-    "undo",
-    "subtask",
-    "intervention",
-    "next_task",
-)
-NAMED_KEYS = (
-    "space",
-    "enter",
-    "tab",
-    "backspace",
-    "esc",
-    "up",
-    "down",
-    "left",
-    "right",
-    "pageup",
-    "pagedown",
-    "home",
-    "end",
-    "insert",
-    "delete",
-    *(f"f{number}" for number in range(1, 13)),
-)
-
-
-def _check_action(typed: Any) -> str:
-    name = str(typed).strip().lower()
-    if name not in (*ACTIONS, "none") and not re.fullmatch(r"task_[1-9]\d?", name):
-        raise ValueError(f"{typed!r} is not an action. {suggest(name, [*ACTIONS, 'task_1', 'none'])}")
-    return name
-
-
-def _check_key(typed: Any) -> str:
-    name = "space" if typed == " " else str(typed).strip().lower()
-    if len(name) != 1 and name not in NAMED_KEYS:
-        raise ValueError(f"{typed!r} is not a key. {suggest(name, NAMED_KEYS)}")
-    return name
-
-
-ActionName = Annotated[str, BeforeValidator(_check_action)]
 
 
 class Source(Typed):
@@ -212,24 +164,6 @@ class Hook(Typed):
     @property
     def is_built_in(self) -> bool:
         return re.fullmatch(r"recorder\.hardware_configs\.[a-z0-9]\w*:[A-Z]\w*Hook", self.name) is not None
-
-
-class Button(Typed):
-    source: str
-    field: str
-    action: ActionName
-    pulse: bool = False  # the sender marks each press in one message, so every such message acts
-
-
-def _key_names(keys: Any) -> Any:
-    return [str(key).strip().lower() for key in keys] if isinstance(keys, list) else keys
-
-
-class Controls(Typed):
-    zmq_keys: Endpoint | None = None
-    zmq_only: Annotated[list[str] | None, BeforeValidator(_key_names)] = None  # on a channel shared with others
-    bindings: dict[Annotated[str, BeforeValidator(_check_key)], ActionName] = {}
-    buttons: list[Button] = []
 
 
 class Stream(Typed):

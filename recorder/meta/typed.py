@@ -12,7 +12,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from recorder.errors import InputError, suggest
 
-MAX_YAML_BYTES = 1_000_000
+_MAX_TYPED_BYTES = 1_000_000
 
 
 def _choices(annotation: Any) -> list[Any]:
@@ -71,10 +71,15 @@ def explained(origin: object) -> Iterator[None]:
         raise InputError("\n".join(f"{origin}: {_explain(error)}" for error in invalid.errors()[:5])) from None
 
 
+def require_small(path: Path) -> None:
+    """For a file that someone typed."""
+    if path.stat().st_size > _MAX_TYPED_BYTES:
+        raise InputError(f"{path} is over {_MAX_TYPED_BYTES // 1000} kB. Is it the right file?")
+
+
 def read_yaml(path: Path) -> Any:
     """YAML 1.2, so that a joint called `no` stays text; a key given twice is an error."""
-    if path.stat().st_size > MAX_YAML_BYTES:
-        raise InputError(f"{path} is over {MAX_YAML_BYTES // 1000} kB. Is it the right file?")
+    require_small(path)
     try:
         return YAML(typ="safe", pure=True).load(path.read_bytes())
     except MarkedYAMLError as error:

@@ -10,7 +10,8 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
-from recorder.session.commands import Action, Command
+from recorder.meta.controls import Action
+from recorder.session.commands import Command
 from recorder.session.events import Event, Finished, Started, Status, Stopped
 from recorder.teleop.banner import AMBER, BLUE, GREEN, GREY, PURPLE, RED, YELLOW, sign_for
 from recorder.teleop.lines import sentence

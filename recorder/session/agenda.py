@@ -9,8 +9,8 @@ from pathlib import Path
 
 from recorder.errors import InputError
 from recorder.meta.text import check_task
+from recorder.meta.typed import require_small
 
-MAX_TASKS_BYTES = 1_000_000
 MAX_TASK_LENGTH = 2000
 
 
@@ -49,8 +49,7 @@ def gather_tasks(typed: Sequence[str], file: Path | None, targets: Sequence[int]
 
 def read_tasks(path: Path) -> dict[str, int | None]:
     """One a line. `| 50` at its end is its target, and `# ` starts a line that is a comment."""
-    if path.stat().st_size > MAX_TASKS_BYTES:
-        raise InputError(f"{path} is over {MAX_TASKS_BYTES // 1000} kB. Is it the right file?")
+    require_small(path)
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from recorder.session import assessor
 from recorder.session.events import Notice, Undone
 from recorder.session.journal import Amendment, take_of
 from recorder.session.reports import Report
+from recorder.writers.room import is_full
 from recorder.writers.store import Store
 
 
@@ -27,7 +27,7 @@ def apply_amendments(store: Store, report: Callable[[Report], None]) -> bool:
         try:
             _apply(path, store, report)
         except Exception as error:  # left in place, it would stop every builder before its first take
-            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            if is_full(error):
                 raise  # the builder waits for room
             why = "its record is damaged" if isinstance(error, ValidationError) else str(error).rstrip(".")
             message = f"Could not change the verdict of take {take_of(path)}: {why}."

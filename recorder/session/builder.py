@@ -6,7 +6,6 @@ finishes the work of a recorder that was killed. On any error it says why and ex
 
 from __future__ import annotations
 
-import errno
 import os
 import queue
 import shutil
@@ -29,7 +28,7 @@ from recorder.session.journal import take_of
 from recorder.session.reports import Building, Counted, Failed, Orders, Prepared, Report
 from recorder.session.setup import Setup
 from recorder.session.take_builder import TakeBuilder
-from recorder.writers.room import RESERVE_BYTES
+from recorder.writers.room import RESERVE_BYTES, is_full
 from recorder.writers.store import Store, open_store
 from recorder.writers.workspace import Workspace
 
@@ -64,7 +63,7 @@ class Builder:
                     self._work(store)
                 return
             except OSError as error:
-                if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not self._wait_for_room():
+                if not is_full(error) or not self._wait_for_room():
                     raise
 
     def _work(self, store: Store) -> None:

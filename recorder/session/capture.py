@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from recorder.errors import RecorderError
 from recorder.meta.profile import Profile
 from recorder.session.agenda import Agenda
 from recorder.session.clerk import Clerk
@@ -70,8 +71,12 @@ class Session:
         """Returns the exit status. `early` is what the operator asked for before there was a session."""
         for command in early:
             self._act(command)
-        while not self._builder.done:
-            self._step(signals)
+        try:
+            while not self._builder.done:
+                self._step(signals)
+        except RecorderError:
+            self._builder.dismiss()
+            raise
         self._report_disk_failures()
         self._show_status()
         hours = (self._now - self._ready_ns) / SECOND / 3600 if self._ready else None

@@ -4,22 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from enum import Enum
 
-
-class Action(Enum):
-    """The values are their names in a profile."""
-
-    START_OR_SAVE = "start_or_save"
-    DISCARD = "discard"
-    REDO = "redo"
-    FINISH = "finish"
-    SUCCESS = "success"
-    FAILURE = "failure"
-    UNDO = "undo"
-    SUBTASK = "subtask"
-    INTERVENTION = "intervention"
-    NEXT_TASK = "next_task"
+from recorder.meta.controls import Action
 
 
 @dataclass(frozen=True)

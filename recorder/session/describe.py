@@ -7,9 +7,10 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from recorder.errors import InputError
+from recorder.meta.controls import Action
 from recorder.meta.profile import Profile
 from recorder.meta.typed import explained
-from recorder.session.commands import Action, Command, chooses_task
+from recorder.session.commands import Command, chooses_task
 from recorder.session.events import Display, Notice, Status, StreamStatus
 from recorder.session.inputs import Keys
 from recorder.session.signals import StopSignals

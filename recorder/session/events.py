@@ -7,10 +7,13 @@ from typing import Literal, Protocol
 
 from pydantic import BaseModel
 
+from recorder.meta.controls import Action
 from recorder.meta.ledger import Committed, Verdict
-from recorder.session.commands import Action, Keymap
+from recorder.session.commands import Keymap
+from recorder.session.health import State
 
 CANNOT_START = "Cannot start a take"
+Fate = Literal["saving", "kept", "discarded", "empty", "failed"]
 
 
 class Ready(BaseModel):
@@ -87,7 +90,7 @@ Event = Ready | Serving | Started | Stopped | Committed | Undone | TaskChosen | 
 class StreamStatus:
     name: str
     endpoint: str
-    state: Literal["waiting", "ok", "silent", "frozen"]
+    state: State
     required: bool
     rate_hz: float | None
     age_s: float | None  # since its last valid message
@@ -99,7 +102,7 @@ class StreamStatus:
 class TakeStatus:
     number: int  # in this run, from 1
     seconds: float
-    state: Literal["saving", "kept", "discarded", "empty", "failed"]
+    state: Fate
     reason: str | None
     episode_index: int | None
 

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Literal, NamedTuple
 
+from recorder.meta.controls import ActionName
 from recorder.meta.profile import Profile
-from recorder.meta.rig import SYNCED, ActionName, Button
+from recorder.meta.rig import SYNCED
+from recorder.session.buttons import Buttons
 from recorder.session.health import Health
 from recorder.session.journal import Wire
 from recorder.streams.clocks import SECOND, SenderClock
-from recorder.streams.fields import AbsentError, Fields, MalformedError, numbers
+from recorder.streams.fields import AbsentError, Fields, MalformedError
 from recorder.streams.payloads import Payload
 from recorder.streams.pictures import WirePicture
 from recorder.streams.reader import SourceReader
@@ -44,8 +47,11 @@ class Intake:
         self.pictures: dict[str, WirePicture] = {}  # each camera's latest
         self._counters: dict[str, int] = {}
         self.pressed: list[ActionName] = []  # for the caller to empty
-        self._buttons = {name: [b for b in profile.controls.buttons if b.source == name] for name in self._readers}
-        self._down: set[Button] = set()
+        self._buttons = {
+            source: Buttons(buttons, partial(self._reject, source))
+            for source in self._readers
+            if (buttons := [button for button in profile.controls.buttons if button.source == source])
+        }
         self._latest: dict[str, Wire] = {}  # of latched sources
         self._repeats: Counter[str] = Counter()
 
@@ -79,7 +85,7 @@ class Intake:
             for stream in streams:
                 self._reject(stream, error)
             return None
-        acted = self._watch_buttons(source, fields)
+        action = self._buttons[source].press(fields) if source in self._buttons else None
         times = {}
         for stream in streams:
             try:
@@ -88,26 +94,12 @@ class Intake:
             except MalformedError as error:
                 self._reject(stream, error)
         wire = Wire(source, received_ns, times, frames) if times else None
-        if acted:
+        if action:
+            self.pressed += [] if action == "none" else [action]
             self._latest.pop(source, None)  # the same bytes again may be another pulse
         elif wire and self.health[streams[0]].stream.latched:
             self._latest[source] = wire
         return wire
-
-    def _watch_buttons(self, source: str, fields: Fields) -> bool:
-        """Whether one acted. Of those that go down in one message, the first in the profile does."""
-        acted = False
-        for button in self._buttons[source]:
-            try:
-                is_down = numbers(fields, button.field, 1)[0] > 0.5
-            except MalformedError as error:
-                self._reject(source, error)
-                continue
-            if is_down and button not in self._down and not acted:
-                self.pressed += [] if button.action == "none" else [button.action]
-                acted = True
-            (self._down.add if is_down and not button.pulse else self._down.discard)(button)
-        return acted
 
     def _sample(self, reader: SourceReader, stream: str, fields: Fields, received_ns: int) -> int | None:
         """None for a picture that is only sent again, as some servers do with their slower cameras."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import fcntl
 import time
 from collections.abc import Callable
@@ -18,9 +17,9 @@ from recorder.session.chunks import ChunkMaker
 from recorder.session.journal import HEADER_TOPIC, MARK_TOPIC, Header, Item, Wire
 from recorder.session.wires import pack_wire
 from recorder.streams.payloads import Payload
+from recorder.writers.room import is_full
 
 T = TypeVar("T")
-_FULL = (errno.ENOSPC, errno.EDQUOT)
 _CHUNK_BYTES = 2**22
 
 
@@ -86,7 +85,7 @@ class JournalFile:
             try:
                 return attempt()
             except OSError as error:
-                if error.errno not in _FULL or not self._can_wait():
+                if not is_full(error) or not self._can_wait():
                     raise
                 time.sleep(0.2)
 

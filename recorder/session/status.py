@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from recorder.meta.controls import Action
 from recorder.session.agenda import Agenda
-from recorder.session.commands import Action
 from recorder.session.events import Status, TaskStatus
 from recorder.session.takes import Takes
 from recorder.session.tally import Tally

@@ -1,10 +1,9 @@
-"""Runs the builder process, passes on what it reports, and starts it again when it dies."""
+"""Runs the builder process, and starts it again when it dies."""
 
 from __future__ import annotations
 
 import os
 import select
-import shlex
 import signal
 import subprocess
 import sys
@@ -17,16 +16,17 @@ from pathlib import Path
 import recorder
 from recorder.errors import RecorderError
 from recorder.meta.ledger import Committed
-from recorder.session.events import Event, Notice, Undone
-from recorder.session.reports import REPORT, Building, Counted, Empty, Failed, Orders, Prepared, Report, Unreadable
+from recorder.session.events import Event, Notice
+from recorder.session.relay import Relay
+from recorder.session.reports import REPORT, Building, Empty, Failed, Orders, Prepared, Report, Unreadable
 from recorder.session.setup import Setup
 from recorder.session.signals import STOP_SIGNALS
-from recorder.session.tally import Tally
 from recorder.writers.workspace import Workspace
 
 TAKES_LEFT = 1
 BUILDER_RESTARTED = 3
 _ATTEMPTS = 3  # for one take in one run; the next run tries again
+_DISMISS_S = 5
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "ARROW_DEFAULT_MEMORY_POOL": "system",
@@ -45,7 +45,8 @@ class Supervisor:
     def __init__(
         self, workspace: Workspace, emit: Callable[[Event], None], hook: str | None, count_tasks: bool = False
     ) -> None:
-        self.tally = Tally()
+        self._relay = Relay(emit)
+        self.tally = self._relay.tally
         self.prepared = False
         self.done = False
         self._workspace, self._emit, self._hook = workspace, emit, hook
@@ -53,7 +54,7 @@ class Supervisor:
         self._setup: Setup | None = None
         self._finishing = False
         self._deaths: Counter[str | None] = Counter()  # by the take that it was building
-        self._restarted = self._undo_failed = False
+        self._restarted = False
         self._input_lock = threading.Lock()
         self._start()
 
@@ -92,22 +93,16 @@ class Supervisor:
 
     def conclude(self, hours: float | None = None, problems: Mapping[str, Mapping[str, int]] = {}) -> int:
         """Says how the run went, and returns its exit status."""
-        root = self._workspace.root
-        left = self._workspace.journal_files()
-        if left:
-            message = (
-                f"Takes that could not be stored: {len(left)}. They are safe in {self._workspace.journals}. "
-                f"Mend the cause, then run `recorder recover {shlex.quote(str(root))}`."
-            )
-            self._emit(Notice(event="error", message=message))
-        self._emit(self.tally.summary(str(root), hours, problems))
-        return (
-            TAKES_LEFT
-            if left or self._undo_failed or self.tally.has_failures
-            else BUILDER_RESTARTED
-            if self._restarted
-            else 0
-        )
+        if not self._relay.conclude(self._workspace, hours, problems):
+            return TAKES_LEFT
+        return BUILDER_RESTARTED if self._restarted else 0
+
+    def dismiss(self) -> None:
+        """After an error. A builder with takes to store goes on alone; an idle one would keep the folder locked."""
+        self.finish()
+        if not self._workspace.has_unfinished_work():
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_DISMISS_S)
 
     def _start(self) -> None:
         skip = [take for take, deaths in self._deaths.items() if take and deaths >= _ATTEMPTS]
@@ -153,41 +148,18 @@ class Supervisor:
                 rest = rest[self._process.stdin.write(rest) :]
 
     def _handle(self, report: Report) -> None:
-        if isinstance(report, Building):
-            self._building = report.take
-            self.tally.building(report)
-        elif isinstance(report, Counted):
-            self.tally.counted(report)
-        elif isinstance(report, Undone):
-            self.tally.undone(report)
-            self._emit(report)
-        elif isinstance(report, Committed):
-            self._building, self._deaths[None] = None, 0
-            if self.tally.committed(report):
-                self._emit(report)
-        elif isinstance(report, Empty):
-            self._building = None
-            self.tally.settle(report.take, "empty")
-            self._emit(
-                Notice(
-                    event="warning",
-                    message="The take was empty, so nothing was stored.",
-                    spoken="Empty take",
-                    take=report.take,
-                )
-            )
-        elif isinstance(report, Unreadable):
-            self._building = None
-            self.tally.settle(report.take, "failed")
-            message = f"The journal of take {report.take} is too damaged to store. It is kept at {report.kept_at}."
-            self._emit(Notice(event="error", message=message, take=report.take))
-        elif isinstance(report, Prepared):
-            self.prepared = True
-        elif isinstance(report, Failed):
-            self._last_words = report.message
-        else:
-            self._undo_failed |= report.event == "error" and report.take is not None
-            self._emit(report)
+        match report:
+            case Prepared():
+                self.prepared = True
+            case Failed():
+                self._last_words = report.message
+            case Building():
+                self._building = report.take
+            case Committed():
+                self._building, self._deaths[None] = None, 0
+            case Empty() | Unreadable():
+                self._building = None
+        self._relay.pass_on(report)
 
     def _ended(self, status: int) -> None:
         self._drain.join(1)

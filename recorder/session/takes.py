@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Literal
 
 from recorder.errors import InputError
+from recorder.meta.controls import Action
 from recorder.session.agenda import Agenda, tidy_task
-from recorder.session.commands import Action, ChooseTask, Command, NewTask, chooses_task
+from recorder.session.commands import ChooseTask, Command, NewTask, chooses_task
 from recorder.session.effects import SAVED, Amend, Begin, Effect, End, Intervention, Judge, Subtask
 from recorder.session.events import CANNOT_START, Notice, TaskChosen
 from recorder.streams.clocks import SECOND

@@ -6,17 +6,16 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Literal
 
 from recorder.meta.ledger import Committed
-from recorder.session.events import Finished, TakeStatus, Undone
+from recorder.session.events import Fate, Finished, TakeStatus, Undone
 from recorder.session.reports import Building, Counted
 
 
 @dataclass
 class _Take:
     number: int
-    state: Literal["saving", "kept", "discarded", "empty", "failed"] = "saving"
+    state: Fate = "saving"
     seconds: float | None = None  # None while it is open, or if an earlier run recorded it
     built_s: float = 0
     reason: str | None = None
@@ -91,7 +90,7 @@ class Tally:
         take.reason, take.episode_index = committed.reason, committed.episode_index
         return self.settle(committed.take, committed.verdict)
 
-    def settle(self, take_id: str, state: Literal["kept", "discarded", "empty", "failed"]) -> bool:
+    def settle(self, take_id: str, state: Fate) -> bool:
         take = self._pending.pop(take_id, None)
         if take:
             take.state, take.seconds = state, take.seconds or take.built_s

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import struct
-import zlib
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
+from zlib_ng.zlib_ng import crc32
 
 from recorder.streams.fields import MalformedError
 
@@ -54,7 +54,7 @@ def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
         chunk = view[start : (start := start + 12 + length)]
         if start > len(view):
             raise MalformedError("the PNG is cut short")
-        if zlib.crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:], "big"):
+        if crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:], "big"):
             raise MalformedError("the PNG is damaged")
         yield kind, chunk
         if kind == b"IEND":

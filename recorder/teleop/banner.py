@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
 
-from recorder.session.commands import Action
+from recorder.meta.controls import Action
 from recorder.session.events import Status
 from recorder.teleop.cells import BLOCK, Row, centre, span
 from recorder.text import minutes_seconds

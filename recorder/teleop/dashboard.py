@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 from rich.segment import Segment
 
-from recorder.session.commands import Action
+from recorder.meta.controls import Action
 from recorder.session.events import Notice, Status, TaskStatus
 from recorder.teleop.banner import banner, sign_for
 from recorder.teleop.cells import Row, shorten, shorten_start, span, wrap

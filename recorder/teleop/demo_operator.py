@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from recorder.session.commands import Action
+from recorder.meta.controls import Action
 from recorder.session.events import Display, Event, Ready, Status
 from recorder.streams.clocks import SECOND
 from recorder.streams.sim.publisher import Simulator

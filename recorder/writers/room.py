@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from recorder.errors import FULL_DISK
 from recorder.meta.schema import MAX_EPISODE_S
 
 WARN_S = 300
@@ -13,6 +14,10 @@ CLOSE_S = 5
 RESERVE_BYTES = 8_000_000  # for a commit's metadata
 _BYTES_PER_PIXEL = 0.06  # a noisy camera at the default quality
 _BYTES_PER_ROW = 2000
+
+
+def is_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in FULL_DISK
 
 
 def guess_stored_rate(sizes: Iterable[tuple[int, int]], fps: int) -> float:

@@ -91,7 +91,7 @@ def adopted_template(schema: Schema, info: Info, modality: Modality | None) -> T
 
 
 def _require_depth_format(key: str, version: str) -> None:
-    if version != "v3.0":
+    if not layout_type(version).HAS_DEPTH:
         raise InputError(f"{key} is depth, which {version} cannot hold. Record a v3.0 dataset, or leave depth out.")
 
 

@@ -1,0 +1,55 @@
+"""Passes what the builder reports on to the tally and the operator."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable, Mapping
+
+from recorder.meta.ledger import Committed
+from recorder.session.events import Event, Notice, Undone
+from recorder.session.reports import Building, Counted, Empty, Report, Unreadable
+from recorder.session.tally import Tally
+from recorder.writers.workspace import Workspace
+
+
+class Relay:
+    def __init__(self, emit: Callable[[Event], None]) -> None:
+        self.tally = Tally()
+        self._emit = emit
+        self._undo_failed = False
+
+    def pass_on(self, report: Report) -> None:
+        match report:
+            case Building():
+                self.tally.building(report)
+            case Counted():
+                self.tally.counted(report)
+            case Undone():
+                self.tally.undone(report)
+                self._emit(report)
+            case Committed():
+                if self.tally.committed(report):
+                    self._emit(report)
+            case Empty():
+                self.tally.settle(report.take, "empty")
+                message = "The take was empty, so nothing was stored."
+                self._emit(Notice(event="warning", message=message, spoken="Empty take", take=report.take))
+            case Unreadable():
+                self.tally.settle(report.take, "failed")
+                message = f"The journal of take {report.take} is too damaged to store. It is kept at {report.kept_at}."
+                self._emit(Notice(event="error", message=message, take=report.take))
+            case Notice():
+                self._undo_failed |= report.event == "error" and report.take is not None
+                self._emit(report)
+
+    def conclude(self, workspace: Workspace, hours: float | None, problems: Mapping[str, Mapping[str, int]]) -> bool:
+        """Says how the run went. True if every take is stored as the operator wished."""
+        root, left = str(workspace.root), workspace.journal_files()
+        if left:
+            message = (
+                f"Takes that could not be stored: {len(left)}. They are safe in {workspace.journals}. "
+                f"Mend the cause, then run `recorder recover {shlex.quote(root)}`."
+            )
+            self._emit(Notice(event="error", message=message))
+        self._emit(self.tally.summary(root, hours, problems))
+        return not (left or self._undo_failed or self.tally.has_failures)
