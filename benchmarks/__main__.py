@@ -6,9 +6,23 @@ from pathlib import Path
 
 import click
 
+from benchmarks import report
 from benchmarks.processes import BenchmarkError
-from benchmarks.report import machine
 from benchmarks.suites import SUITES, Options
+from tests.support.components import PROJECT
+
+PAGE = PROJECT / "docs/performance.md"
+
+
+def run_suite(name: str, video: Path | None, quick: bool, long: bool) -> list[str]:
+    """Prints its lines of the table as they come."""
+    lines = [report.heading(name)]
+    click.echo(lines[0])
+    with tempfile.TemporaryDirectory(prefix="recorder-bench-") as scratch:
+        for row in import_module(f"benchmarks.suites.{name}").run(Options(Path(scratch), video, quick, long)):
+            lines.append(str(row))
+            click.echo(lines[-1])
+    return lines
 
 
 @click.command()
@@ -18,21 +32,27 @@ from benchmarks.suites import SUITES, Options
 )
 @click.option("--quick", is_flag=True, help="A short trial, whose figures are rough.")
 @click.option("--long", is_flag=True, help="Record the 15-minute take in real time.")
-def main(suites: tuple[str, ...], video: Path | None, quick: bool, long: bool) -> None:
-    """Run the named suites, or all, and print Markdown. The exit status is 1 if a target is missed."""
-    print(machine(), end="\n\n", flush=True)
-    misses = 0
+@click.option("--update-docs", is_flag=True, help="Replace these suites' rows in docs/performance.md.")
+def main(suites: tuple[str, ...], video: Path | None, quick: bool, long: bool, update_docs: bool) -> None:
+    """Run the named suites, or all, and print a Markdown table. The exit status is 1 if a target is missed."""
+    if quick and update_docs:
+        raise click.UsageError("The figures of a --quick run are too rough for the docs. Leave out one of the flags.")
+    setting = report.setting(video)
+    if update_docs and (lost := [name for name in report.foreign_suites(PAGE, setting) if name not in suites]):
+        click.echo(f"Another machine or other footage gave these rows, so they will go: {', '.join(lost)}.\n", err=True)
+    click.echo(report.top(setting))
+    misses, durations = 0, []
     for name in suites or SUITES:
         began = time.monotonic()
-        with tempfile.TemporaryDirectory(prefix="recorder-bench-") as scratch:
-            try:
-                for table in import_module(f"benchmarks.suites.{name}").run(Options(Path(scratch), video, quick, long)):
-                    print(table.markdown(), end="\n\n", flush=True)
-                    misses += table.misses
-            except BenchmarkError as error:
-                raise click.ClickException(str(error)) from None
-        print(f"Suite `{name}` took {time.monotonic() - began:.0f} s.", end="\n\n", flush=True)
-    print(f"Targets missed: {misses}.")
+        try:
+            lines = run_suite(name, video, quick, long)
+        except BenchmarkError as error:
+            raise click.ClickException(str(error)) from None
+        if update_docs:
+            report.update(PAGE, setting, name, lines)
+        misses += report.misses(lines)
+        durations.append(f"{name} {time.monotonic() - began:.0f} s")
+    click.echo(f"\nTargets missed: {misses}. Took: {', '.join(durations)}.")
     sys.exit(bool(misses))
 
 

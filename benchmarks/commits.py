@@ -7,13 +7,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
 
 import numpy as np
-import psutil
 
-from benchmarks.footage import SIZE
-from benchmarks.peers.features import CAMERAS, TASK
+from benchmarks.peers.features import SIZE, TASK, camera_names
 from recorder.errors import RecorderError
 from recorder.meta.ledger import Record, new_id
 from recorder.meta.profile import load_profile
@@ -26,13 +23,8 @@ from recorder.writers.workspace import Workspace
 REPEATS = 5
 
 
-class Cost(NamedTuple):
-    milliseconds: float
-    kilobytes_read: float
-
-
 def schema_of(profile: Path) -> Schema:
-    return Setup(profile=load_profile(profile), sizes=dict.fromkeys(CAMERAS, SIZE)).dataset_schema()
+    return Setup(profile=load_profile(profile), sizes=dict.fromkeys(camera_names(), SIZE)).dataset_schema()
 
 
 def snapshot(root: Path, copy: Path) -> None:
@@ -41,10 +33,10 @@ def snapshot(root: Path, copy: Path) -> None:
         shutil.copytree(root / name, copy / name, copy_function=os.link)
 
 
-def resume_and_commit(root: Path, schema: Schema) -> tuple[Cost, Cost]:
-    """The medians of REPEATS of each, which adds that many episodes."""
-    resumes: list[Cost] = []
-    commits: list[Cost] = []
+def resume_and_commit(root: Path, schema: Schema) -> tuple[float, float]:
+    """Milliseconds: the medians of REPEATS of each, which adds that many episodes."""
+    resumes: list[float] = []
+    commits: list[float] = []
     random = np.random.default_rng(0)
     for _ in range(REPEATS):
         with ExitStack() as held:
@@ -63,7 +55,7 @@ def resume_and_commit(root: Path, schema: Schema) -> tuple[Cost, Cost]:
             contents = episode.finish()
             with _measured(commits):
                 store.commit(episode, contents, Record(id=new_id()))
-    return _median(resumes), _median(commits)
+    return median(resumes), median(commits)
 
 
 def needs_old_rows(root: Path, schema: Schema) -> bool:
@@ -78,12 +70,7 @@ def needs_old_rows(root: Path, schema: Schema) -> bool:
 
 
 @contextmanager
-def _measured(costs: list[Cost]) -> Iterator[None]:
-    process = psutil.Process()
-    read, began = process.io_counters().read_chars, time.perf_counter()
+def _measured(costs: list[float]) -> Iterator[None]:
+    began = time.perf_counter()
     yield
-    costs.append(Cost((time.perf_counter() - began) * 1e3, (process.io_counters().read_chars - read) / 1e3))
-
-
-def _median(costs: list[Cost]) -> Cost:
-    return Cost._make(map(median, zip(*costs, strict=True)))
+    costs.append((time.perf_counter() - began) * 1e3)

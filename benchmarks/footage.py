@@ -11,18 +11,13 @@ import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
 
-from benchmarks.peers.features import played
+from benchmarks.peers.features import SIZE, played
 from benchmarks.processes import BenchmarkError
 from recorder.streams.sim.motion import PickAndPlace
 from recorder.streams.sim.scene import draw
 
 Picture = NDArray[np.uint8]
-SIZE = (640, 480)
 JPEG_QUALITY = 80
-
-
-def describe(video: Path | None) -> str:
-    return f"Footage: `{video.name}`." if video else "Footage: the simulator's."
 
 
 def frames_of(video: Path) -> Iterator[Picture]:
@@ -43,6 +38,13 @@ def load(video: Path | None, count: int) -> list[Picture]:
     if len(pictures) < 2:
         raise BenchmarkError(f"{video} is not a video that FFmpeg can read. Give another, or leave --video out.")
     return pictures
+
+
+def depth_maps(pictures: list[Picture]) -> list[NDArray[np.uint16]]:
+    """Brightness stands for distance, from 0.5 to 2.5 m, with 2 mm of noise."""
+    random = np.random.default_rng(0)
+    greys = (cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in pictures[:30])
+    return [(500 + 8.0 * cv2.blur(g, (5, 5)) + random.normal(0, 2, g.shape)).astype(np.uint16) for g in greys]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
-"""Starts a program that prints JSON events, and measures it together with its children."""
+"""Starts programs and measures them: a command to its end, or one that prints JSON events as it runs."""
 
+import ctypes
 import json
 import os
 import queue
@@ -8,16 +9,19 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
 
+from benchmarks.peers.protocol import peak_megabytes
+from tests.support.command import RECORDER
 from tests.support.components import PROJECT, python_of
 
 Event = dict[str, Any]
+LEROBOT = "lerobot-0.7.1"
+_OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(PROJECT / ".envs/hf")}
 
 
 class BenchmarkError(Exception):
@@ -37,7 +41,7 @@ def peak(samples: Sequence[Usage]) -> Usage:
 class Program:
     """Each event gains `at`, the monotonic time of its arrival."""
 
-    def __init__(self, *command: object) -> None:
+    def __init__(self, *command: object, env: Mapping[str, str] = {}) -> None:
         self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
         self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self.launched_at = time.monotonic()
@@ -47,7 +51,7 @@ class Program:
             stdout=subprocess.PIPE,
             stderr=self._errors,
             cwd=PROJECT,
-            env=os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(PROJECT / ".envs/hf")},
+            env=os.environ | _OFFLINE | env,
         )
         threading.Thread(target=self._read, daemon=True).start()
 
@@ -76,12 +80,15 @@ class Program:
         self._errors.seek(0)
         raise BenchmarkError(f"No {names[0]} event from {self.process.args}:\n{self._errors.read()[-2000:]}")
 
-    def proceed(self, line: str = "") -> None:
-        self.process.stdin.write(f"{line}\n".encode())
+    def ask(self, **request: object) -> Event:
+        """Of a peer."""
+        self.process.stdin.write(f"{json.dumps(request, default=str)}\n".encode())
         self.process.stdin.flush()
+        return self.next("done")
 
     def cpu_seconds(self) -> float:
-        return sum(sum(process.cpu_times()[:4]) for process in self._tree())  # with children that have ended
+        """With children that have ended, which alone are counted in ticks of 10 ms."""
+        return sum(_cpu_clock(process.pid) + sum(process.cpu_times()[2:4]) for process in self._tree())
 
     def usage(self) -> Usage:
         parts = [Usage(0, 0, 0)]
@@ -121,12 +128,39 @@ class Program:
             self._events.put(None)
 
 
+def _cpu_clock(pid: int) -> float:
+    clock = ctypes.c_int()
+    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise psutil.NoSuchProcess(pid)
+    return time.clock_gettime(clock.value)
+
+
 def recorder(*arguments: object) -> Program:
-    return Program(Path(sys.executable).with_name("recorder"), *arguments, "--json")
+    return Program(RECORDER, *arguments, "--json")
 
 
-def peer(module: str, *arguments: object, component: str | None = None) -> Program:
+def peer(module: str, *arguments: object, component: str | None = None, env: Mapping[str, str] = {}) -> Program:
     """A module of benchmarks/peers, in a component's environment or in ours."""
-    return Program(
-        python_of(component) if component else sys.executable, "-m", f"benchmarks.peers.{module}", *arguments
-    )
+    python = python_of(component) if component else sys.executable
+    return Program(python, "-m", f"benchmarks.peers.{module}", *arguments, env=env)
+
+
+class Finished(NamedTuple):
+    cpu_s: float
+    megabytes: float  # resident, at the peak
+    printed: str
+
+
+def run_to_end(*command: object, env: Mapping[str, str] = {}) -> Finished:
+    words, megabytes = list(map(str, command)), 0.0
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        with subprocess.Popen(words, stdout=output, stderr=errors, cwd=PROJECT, env=os.environ | _OFFLINE | env) as it:
+            while not (ended := os.wait4(it.pid, os.WNOHANG))[0]:
+                megabytes = max(megabytes, peak_megabytes(it.pid))
+                time.sleep(0.02)
+        output.seek(0)
+        errors.seek(0)
+        _, status, usage = ended
+        if status:
+            raise BenchmarkError(f"{words} failed:\n{(output.read() + errors.read())[-2000:]}")
+        return Finished(usage.ru_utime + usage.ru_stime, megabytes, output.read())

@@ -1,10 +1,12 @@
-"""The rig that recording is measured on: three cameras and an arm, published on loopback from this process."""
+"""The rig that recording is measured on: cameras and an arm, published on loopback from this process."""
 
 import json
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import msgpack
 import numpy as np
@@ -12,11 +14,16 @@ import pybase64
 import zmq
 
 from benchmarks.footage import Clip
-from benchmarks.peers.features import CAMERAS, FPS, JOINTS, TASK
+from benchmarks.peers.features import FPS, JOINTS, TASK, camera_names, played
 from benchmarks.processes import Event, Program, recorder
+from recorder.meta.profile import load_profile
 from recorder.streams.sim.loopback import ANY_FREE_PORT, bind
+from recorder.streams.sim.packers import PACKERS
+from recorder.streams.sim.publisher import Simulator
 
 STATE_HZ = 200
+# What the real `g1_debug` holds besides the fields that are recorded. It must be unpacked all the same.
+UNUSED_DEBUG_FIELDS = {"body_dq": 29, "hand_dq": 14, "motor_temperature": 58, "imu": 10, "display": 110}
 
 
 class Publisher:
@@ -46,37 +53,74 @@ class Publisher:
 
 
 class Rig:
-    def __init__(self, clip: Clip, folder: Path, fps: int = FPS, names: Sequence[str] = CAMERAS) -> None:
-        self._clip, self._names, self._random = clip, names, np.random.default_rng(0)
+    """JPEG cameras and a 200 Hz arm, until a `send_` method adds to them or replaces them."""
+
+    def __init__(self, clip: Clip, folder: Path, fps: int = FPS, cameras: int = 3) -> None:
+        self._clip, self._fps, self._names = clip, fps, camera_names(cameras)
+        self._random, self._held = np.random.default_rng(0), ExitStack()
         self._context = zmq.Context()
-        self.cameras = Publisher(self._context, fps, self._pictures)
-        self._arm = Publisher(self._context, STATE_HZ, self._state)
+        self._held.callback(self._context.destroy)
+        self.cameras = self._publish(fps, self._pictures)
+        self._arm = self._publish(STATE_HZ, self._state)
         self._keys = self._context.socket(zmq.PUB)
-        arm = {"endpoint": self._arm.endpoint, "protocol": "msgpack", "topic": "state", "time_field": "t"}
-        profile = {
+        self.profile = folder / "rig.yaml"
+        self.settings: dict[str, Any] = {
             "name": "benchmark",
             "fps": fps,
-            "sources": {"cams": {"endpoint": self.cameras.endpoint, "protocol": "gr00t-camera"}, "arm": arm},
-            "cameras": {name: {"source": "cams"} for name in names},
+            "sources": {
+                "cams": {"endpoint": self.cameras.endpoint, "protocol": "gr00t-camera"},
+                "arm": _stamped(self._arm) | {"topic": "state"},
+            },
+            "cameras": {name: {"source": "cams"} for name in self._names},
             "features": {
                 key: {"parts": {"arm": {"source": "arm", "field": field, "size": JOINTS}}}
                 for key, field in (("observation.state", "q"), ("action", "target"))
             },
             "controls": {"zmq_keys": bind(self._keys, ANY_FREE_PORT)},
         }
-        self.profile = folder / "rig.yaml"
-        self.profile.write_text(json.dumps(profile))
 
     def __enter__(self) -> "Rig":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.cameras.stop()
-        self._arm.stop()
-        self._context.destroy()
+        self._held.close()
 
-    def record(self, root: Path, version: str = "v3.0") -> Program:
-        return recorder("record", root, "--profile", self.profile, "--task", TASK, "--format", version)
+    def send_arrays(self, arrays: list[Any], **settings: object) -> None:
+        """In place of the JPEGs."""
+
+        def compose(number: int, stamp: float) -> bytes:
+            shown = {name: played(arrays, number, camera) for camera, name in enumerate(self._names)}
+            return PACKERS["msgpack"]({"t": stamp} | shown)
+
+        self.cameras.stop()
+        self.cameras = self._publish(self._fps, compose)
+        self.settings["sources"]["cams"] = _stamped(self.cameras)
+        self.settings["cameras"] = {name: {"source": "cams", **settings} for name in self._names}
+
+    def send_torques(self) -> None:
+        """At 1 kHz, beside the arm."""
+        values = self._random.normal(size=(1000, JOINTS)).tolist()
+        fast = self._publish(1000, lambda n, stamp: msgpack.packb({"t": stamp, "torque": values[n % len(values)]}))
+        self.settings["sources"]["fast"] = _stamped(fast)
+        part = {"source": "fast", "field": "torque", "size": JOINTS}
+        self.settings["features"]["observation.effort"] = {"parts": {"torque": part}}
+
+    def send_sonic(self) -> None:
+        """In place of the arm. The simulator plays everything of that profile but the cameras."""
+        self._arm.stop()
+        profile = load_profile("g1_sonic")
+        sources = {name: source for name, source in profile.sources.items() if name != "cameras"}
+        sources["g1_debug"] = dict(sources["g1_debug"]) | {"expect": sources["g1_debug"].expect | UNUSED_DEBUG_FIELDS}
+        simulator = self._held.enter_context(Simulator(profile.changed(sources=sources, cameras={}), free_ports=True))
+        places = {name: source.endpoint for name, source in simulator.profile.sources.items()}
+        places |= {"cameras": self.cameras.endpoint, "keys": self.settings["controls"]["zmq_keys"]}
+        self.settings = profile.moved(places=places).model_dump(mode="json", exclude_none=True)
+        views = zip(("ego_view", "left_wrist", "right_wrist"), self._names, strict=True)
+        self.settings["cameras"] = {name: {"source": "cameras", "key": key} for name, key in views}
+
+    def record(self, root: Path, *flags: object) -> Program:
+        self.profile.write_text(json.dumps(self.settings))
+        return recorder("record", root, "--profile", self.profile, "--task", TASK, *flags)
 
     def press(self, key: str) -> float:
         """Returns the monotonic time."""
@@ -99,3 +143,12 @@ class Rig:
     def _state(self, _: int, stamp: float) -> bytes:
         joints, targets = self._random.normal(size=(2, JOINTS)).tolist()
         return b"state" + msgpack.packb({"t": stamp, "q": joints, "target": targets})
+
+    def _publish(self, rate_hz: int, compose: Callable[[int, float], bytes]) -> Publisher:
+        publisher = Publisher(self._context, rate_hz, compose)
+        self._held.callback(publisher.stop)
+        return publisher
+
+
+def _stamped(publisher: Publisher) -> dict[str, str]:
+    return {"endpoint": publisher.endpoint, "protocol": "msgpack", "time_field": "t"}

@@ -1,9 +1,8 @@
 """One shape of recording, and what a take of it costs this recorder, a peer and the bare codec."""
 
-import json
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,15 +12,16 @@ import cv2
 import msgpack
 import pyarrow.parquet as pq
 
-from benchmarks.footage import SIZE, Clip, Picture
-from benchmarks.peers.features import FPS, played
-from benchmarks.processes import BenchmarkError, Program
-from benchmarks.suites.rigs import Varied, depth_maps
+from benchmarks.footage import Clip, Picture, depth_maps
+from benchmarks.peers.features import FPS, SIZE, played
+from benchmarks.processes import BenchmarkError, Event, Program
+from benchmarks.rig import Rig
 from recorder.meta.depth import USUAL_SCALE
 from recorder.meta.schema import Encoder
 from recorder.streams.pictures import Jpeg
 from recorder.writers.video import VideoSpec, VideoWriter
 
+Numbers = Sequence[Sequence[int]]  # for each camera, which of the clip's pictures each row holds
 WARM_UP_S = 0.3
 _RUN_S = 0.5  # of one camera's frames, which the bare codec takes together as the recorder does
 
@@ -33,8 +33,10 @@ class Scene:
     size: tuple[int, int] = SIZE
     fps: int = FPS
     noise: float = 0
+    swapped: bool = False
     kind: Literal["jpeg", "raw", "writer", "depth"] = "jpeg"
     version: str = "v3.0"
+    robot: Literal["arm", "arm and torques", "sonic"] = "arm"
 
 
 class Cost(NamedTuple):
@@ -59,48 +61,63 @@ class Stage:
     def of(cls, scene: Scene, pictures: list[Picture], folder: Path) -> "Stage":
         method = cv2.INTER_AREA if scene.size < SIZE else cv2.INTER_CUBIC
         pictures = [cv2.resize(picture, scene.size, interpolation=method) for picture in pictures]
-        return cls(scene, pictures, Clip.of(pictures, noise=scene.noise), folder)
+        return cls(scene, pictures, Clip.of(pictures, scene.swapped, scene.noise), folder)
 
     def with_cameras(self, cameras: int) -> "Stage":
         return replace(self, scene=replace(self.scene, cameras=cameras))
 
-    @contextmanager
-    def recorder(self) -> Iterator[tuple[Varied, Program]]:
-        """Ready, and past a first take, which loads what later ones need."""
-        scene, root = self.scene, self.folder / "recorded"
-        names = [f"camera_{n}" for n in range(scene.cameras)]
-        with Varied(self.clip, self.folder, scene.fps, names) as rig:
-            if scene.kind == "raw":
-                rig.send_arrays(self.pictures, names)
-            elif scene.kind == "depth":
-                rig.send_arrays(depth_maps(self.pictures), names, depth=True)
-            rig.profile.write_text(json.dumps(rig.settings))
-            with rig.record(root, scene.version) as program:
-                program.next("ready")
-                rig.take(program, WARM_UP_S)
-                yield rig, program
-        shutil.rmtree(root)
+    def new_root(self) -> Path:
+        """The last one is deleted."""
+        shutil.rmtree(root := self.folder / "recorded", ignore_errors=True)
+        return root
 
-    def recorded(self, seconds: float) -> Cost:
-        with self.recorder() as (rig, program):
-            began, before = time.monotonic(), program.cpu_seconds()
-            _, committed = rig.take(program, seconds)
-            cpu_s = program.cpu_seconds() - before
-            if committed["verdict"] != "kept":
-                raise BenchmarkError(f"{self.scene.name!r} was set aside: {committed['reason']}. Is the machine busy?")
-            rows = pq.read_table(max(self.folder.glob("recorded/data/*/*.parquet"))).to_pydict()
+    @contextmanager
+    def rig(self) -> Iterator[Rig]:
+        scene = self.scene
+        with Rig(self.clip, self.folder, scene.fps, scene.cameras) as rig:
+            if scene.kind == "raw":
+                rig.send_arrays(self.pictures)
+            elif scene.kind == "depth":
+                rig.send_arrays(depth_maps(self.pictures), depth=True)
+            if scene.robot == "arm and torques":
+                rig.send_torques()
+            elif scene.robot == "sonic":
+                rig.send_sonic()
+            yield rig
+
+    @contextmanager
+    def recorder(self) -> Iterator[tuple[Rig, Program, Path]]:
+        """Ready, and past a first take, which loads what later ones need."""
+        with self.rig() as rig, rig.record(root := self.new_root(), "--format", self.scene.version) as program:
+            program.next("ready")
+            rig.take(program, WARM_UP_S)
+            yield rig, program, root
+
+    def cost_of_take(self, rig: Rig, program: Program, root: Path, seconds: float) -> Cost:
+        began, before = time.monotonic(), program.cpu_seconds()
+        _, committed = rig.take(program, seconds)
+        cpu_s = program.cpu_seconds() - before
+        if committed["verdict"] != "kept":
+            raise BenchmarkError(f"{self.scene.name!r} was set aside: {committed['reason']}. Is the machine busy?")
+        rows = pq.read_table(max(root.glob("data/*/*.parquet"))).to_pydict()
         flags = (rows[f"capture.{name}.stale"][-committed["frames"] :] for name in rig.settings["cameras"])
         return Cost(committed["frames"] * self.scene.cameras, cpu_s, committed["at"] - began, sum(map(sum, flags)))
 
-    def fed_to(self, writer: Program, seconds: float) -> Cost:
-        """`writer` runs peers/takes.py."""
+    def recorded(self, seconds: float) -> Cost:
+        with self.recorder() as running:
+            return self.cost_of_take(*running, seconds)
+
+    def feed(self, loop: Program, root: Path, numbers: Numbers) -> Event:
+        """`loop` runs peers/loop.py."""
         scene, file = self.scene, self.folder / "pictures.msgpack"
-        raw, rows = scene.kind != "jpeg", round(seconds * scene.fps)
-        file.write_bytes(msgpack.packb([picture.tobytes() for picture in self.pictures] if raw else self.clip.jpegs))
-        shape = {"size": scene.size, "cameras": scene.cameras, "fps": scene.fps, "rows": rows}
-        writer.proceed(json.dumps({"file": str(file), "raw": raw} | shape))
-        done = writer.next("committed")
-        return Cost(rows * scene.cameras, done["cpu_s"], done["wall_s"])
+        kind = "arrays" if scene.kind != "jpeg" else "swapped" if scene.swapped else "normal"
+        file.write_bytes(msgpack.packb([p.tobytes() for p in self.pictures] if kind == "arrays" else self.clip.jpegs))
+        return loop.ask(root=root, file=file, kind=kind, size=scene.size, fps=scene.fps, numbers=numbers)
+
+    def fed_to(self, loop: Program, seconds: float) -> Cost:
+        rows = round(seconds * self.scene.fps)
+        done = self.feed(loop, self.new_root(), [list(range(rows))] * self.scene.cameras)
+        return Cost(rows * self.scene.cameras, done["cpu_s"], done["readable"] - done["began"])
 
     def bare(self, seconds: float) -> Cost:
         """Only the decoding, conversion and encoding, with the recorder's settings."""
@@ -108,7 +125,7 @@ class Stage:
         spec = VideoSpec.of(scene.size, scene.fps, Encoder())
         sent, decode = self.pictures, lambda picture: picture
         if scene.kind == "jpeg":
-            sent, decode = self.clip.jpegs, lambda data: Jpeg(data, swapped=False).rgb()
+            sent, decode = self.clip.jpegs, lambda data: Jpeg(data, swapped=scene.swapped).rgb()
         elif scene.kind == "depth":
             spec = VideoSpec.of_depth(scene.size, scene.fps, scale)
             sent, decode = depth_maps(self.pictures), lambda depths: scale.codes(depths, 0.001)

@@ -7,6 +7,7 @@ from random import Random
 
 import numpy as np
 
+from benchmarks.peers.features import FPS
 from recorder import Dataset, DatasetWriter
 from recorder.dataset.scores import read_scores
 from recorder.meta.arrays import Array
@@ -14,7 +15,6 @@ from recorder.meta.schema import Format
 from recorder.streams.sim.arm import Joints
 from recorder.streams.sim.motion import PickAndPlace
 
-FPS = 30
 TASK = "Put the cube in the bin"
 PHASES = ("reach", "grasp", "carry", "release", "return")
 PAUSE_S = 3.0
@@ -55,6 +55,12 @@ def simulate(seed: int, *, failing: float = 0.4, fumble: bool = False) -> Take:
         resting=np.array(phases) == "rest",
         failed_grasps=failed,
     )
+
+
+def humanoid(states: Sequence[Array], joints: int) -> Array:
+    """The takes end to end, with the arm's joints mixed into many. The gripper stays last."""
+    chain, mixing = np.concatenate(states), np.random.default_rng(0).normal(size=(5, joints - 1))
+    return np.hstack([chain[:, :5] @ mixing, chain[:, 5:]]).astype(np.float32)
 
 
 def write_takes(root: Path, takes: Sequence[Take], version: Format | None = None, named: bool = True) -> Path:

@@ -5,8 +5,6 @@ import shutil
 
 import pytest
 
-from benchmarks import footage
-from benchmarks.suites import edit
 from recorder import Dataset
 from tests.support import foreign
 from tests.support.components import run_in
@@ -90,11 +88,6 @@ def test_lerobot_loads_edits_of_real_data(real_data, tmp_path, version):
         tmp_path / "sim": [(tmp_path / version, 0), (tmp_path / version, 1)],
     }
     assert_loads(version, [source, tmp_path / version], results, unextended=results)
-
-
-def test_the_benchmark_runs_each_job_with_both_tools(tmp_path):
-    take = edit.one_take(tmp_path / "take", footage.load(None, 2), 3)
-    assert [row[0] for row in edit.beside_lerobot(take, 3, 1, tmp_path).rows].count("remove") == 2
 
 
 def test_the_oldest_av_cuts_every_codec_without_loss(tmp_path):

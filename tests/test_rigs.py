@@ -7,8 +7,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks import footage
-from benchmarks.suites import rigs
 from recorder.errors import InputError
 from recorder.meta.profile import built_in_profiles, load_profile
 from recorder.meta.typed import explained
@@ -183,10 +181,3 @@ def test_lerobots_own_image_server(tmp_path):
         steps = np.diff(episode.shown("head_camera"))
         assert steps.min() >= 0 and steps.sum() > len(episode) / 3
         assert has_true_colours(first_frame(episode, "head_camera"))
-
-
-@pytest.mark.heavy
-@pytest.mark.parametrize("case", rigs.CASES[2:], ids=lambda case: case.arrange.__name__)
-def test_the_benchmark_can_record_its_rigs(case, tmp_path):
-    pictures = footage.load(None, 8)
-    assert min(rigs.measure(case, footage.Clip.of(pictures, swapped=True), pictures, 0.5, tmp_path)) > 0

@@ -1,11 +1,12 @@
-"""Times one edit for each line of standard input, with our tools or LeRobot's. Imports are done beforehand."""
+"""Times one edit for each request, with our tools or LeRobot's. Imports are done beforehand."""
 
-import json
-import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+
+from benchmarks.peers.protocol import serve
 
 Tools = dict[str, Callable[..., object]]
 
@@ -45,17 +46,11 @@ def lerobot() -> Tools:
     return {"remove": remove, "merge": merge, "convert": convert}
 
 
-def cpu_s() -> float:
-    times = os.times()
-    return time.process_time() + times.children_user + times.children_system
+def measure(tools: Tools, job: str, sources: list[str], output: str, episodes: Sequence[int] = ()) -> dict[str, float]:
+    began = time.perf_counter()
+    tools[job](sources, output, episodes)
+    return {"seconds": time.perf_counter() - began}
 
 
 if __name__ == "__main__":
-    events, sys.stdout = sys.stdout, sys.stderr
-    tools = {"ours": ours, "lerobot": lerobot}[sys.argv[1]]()
-    for line in sys.stdin:
-        name, *arguments = json.loads(line)
-        began, used = time.perf_counter(), cpu_s()
-        tools[name](*arguments)
-        cost = {"seconds": time.perf_counter() - began, "cpu_s": cpu_s() - used}
-        print(json.dumps({"event": "done"} | cost), file=events, flush=True)
+    serve(partial(measure, {"ours": ours, "lerobot": lerobot}[sys.argv[1]]()))

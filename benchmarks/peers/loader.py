@@ -1,8 +1,6 @@
-"""Reads samples at random, with our loader or with LeRobot's, for each request on standard input."""
+"""Reads samples at random, with our loader or with LeRobot's, for each request."""
 
-import json
 import os
-import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -10,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.peers.features import FPS
+from benchmarks.peers.protocol import serve
 
 HORIZON = 50
 
@@ -45,12 +44,6 @@ def measure(reader: str, root: str, size: list[int], warm_up: int, count: int) -
     return {"rate": count / (time.process_time() - began), "opening_s": opening_s}
 
 
-def main() -> None:
-    os.environ["OMP_NUM_THREADS"] = "1"  # as in a DataLoader's worker
-    events, sys.stdout = sys.stdout, sys.stderr
-    for line in sys.stdin:
-        print(json.dumps({"event": "done"} | measure(*json.loads(line))), file=events, flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    os.environ["OMP_NUM_THREADS"] = "1"  # as in a DataLoader's worker
+    serve(measure)

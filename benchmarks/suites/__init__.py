@@ -1,9 +1,9 @@
-"""To add a suite, write a module here with `run(options)`, which yields tables, and name it below."""
+"""To add a suite, write a module here with `run(options)`, which yields rows, and name it below."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
-SUITES = ("record", "matrix", "rigs", "scale", "edit", "check", "annotate", "sarm", "review", "live", "loader")
+SUITES = ("record", "matrix", "scale", "live", "edit", "check", "review", "annotate", "sarm", "loader", "growth")
 
 
 @dataclass(frozen=True)
@@ -12,3 +12,8 @@ class Options:
     video: Path | None = None
     quick: bool = False
     long: bool = False
+
+    @property
+    def take_s(self) -> int:
+        """The short end of a usual take, where a take's fixed costs weigh most."""
+        return 1 if self.quick else 10

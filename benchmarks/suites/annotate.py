@@ -5,13 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.report import Table, at_least, at_most
+from benchmarks.peers.features import FPS
+from benchmarks.processes import LEROBOT, run_to_end
+from benchmarks.rows import Row, limit, ratio
 from benchmarks.suites import Options
-from benchmarks.suites.check import cost
-from benchmarks.takes import FPS, PHASES, Take, errors, simulate, write_takes
+from benchmarks.suites.check import MOST_GROWTH
+from benchmarks.takes import PHASES, Take, errors, humanoid, simulate, write_takes
 from recorder import Dataset, DatasetWriter
 from recorder.dataset import export
 from recorder.dataset.parts import Part
+from tests.support.command import RECORDER
 from tests.support.components import run_in
 
 FIRST_SEED = 10_000  # the method was tuned on seeds below 1,000
@@ -21,7 +24,7 @@ JOINTS = 44
 
 def weight_ratios(sets: dict[Path, Sequence[Take]]) -> list[float]:
     """Of paused frames to moving ones, by LeRobot's own RA-BC."""
-    readings = run_in("lerobot-0.7.1", "lerobot_annotations.py", *sets)
+    readings = run_in(LEROBOT, "lerobot_annotations.py", *sets)
     ratios = []
     for takes, read in zip(sets.values(), readings, strict=True):
         weights, paused = np.array(read["weights"]), np.concatenate([take.paused for take in takes])
@@ -30,40 +33,33 @@ def weight_ratios(sets: dict[Path, Sequence[Take]]) -> list[float]:
     return ratios
 
 
-def accuracy(scratch: Path, count: int) -> Table:
-    table = Table(
-        f"Sets of {TAKES} simulated takes, with varied speed, pauses of 3 s and failed grasps in 40%.",
-        [
-            "Seeds",
-            "Progress error (< 0.05)",
-            "Against time-linear (≤ 0.5x)",
-            "Boundaries within 0.3 s (≥ 90%)",
-            "Weight when paused, against moving (≤ 0.5x)",
-        ],
-    )
+def accuracy(scratch: Path, count: int) -> Iterator[Row]:
+    """Each figure is that of the worst set."""
     sets: dict[Path, Sequence[Take]] = {}
     for first in range(FIRST_SEED, FIRST_SEED + count * TAKES, TAKES):
         takes = [simulate(seed) for seed in range(first, first + TAKES)]
         sets[root := write_takes(scratch / f"{first}-{first + TAKES - 1}", takes)] = takes
-        cost("annotate", root, "--subtasks", ",".join(PHASES))
-    for (root, its), ratio in zip(sets.items(), weight_ratios(sets), strict=True):
-        ours, linear, boundaries = errors(root, its)
-        error, share = at_most(ours.mean(), 0.05, "{:.3f}"), at_most(ours.mean() / linear.mean(), 0.5)
-        table.add(root.name, error, share, at_least((boundaries <= 0.3).mean(), 0.9, "{:.0%}"), at_most(ratio, 0.5))
-    return table
+        run_to_end(RECORDER, "annotate", root, "--subtasks", ",".join(PHASES))
+    found = [errors(root, takes) for root, takes in sets.items()]
+    error = max(ours.mean() for ours, _, _ in found)
+    share, linear = max((ours.mean() / linear.mean(), linear.mean()) for ours, linear, _ in found)
+    checks = limit(error, "<", 0.05), ratio(share, "≤", 0.5)
+    yield Row("Error of progress", f"{error:.3f}", *checks, beside=f"linear in time {linear:.3f}")
+    close = min((boundaries <= 0.3).mean() for _, _, boundaries in found)
+    yield Row("Subtask boundaries within 0.3 s", f"{close:.0%}", limit(close, "≥", 0.9, "{:.0%}"))
+    weight = max(weight_ratios(sets))
+    yield Row("Training weight of a paused frame", f"{weight:.2f}", ratio(weight, "≤", 0.5), beside="a moving one 1")
 
 
-def humanoid(root: Path, episodes: int, cycles: int) -> Path:
-    """Simulated takes, end to end, with their joints mixed into many."""
+def humanoid_dataset(root: Path, episodes: int, cycles: int) -> Path:
     takes = [simulate(seed).state for seed in range(40)]
-    mixing = np.random.default_rng(0).normal(size=(5, JOINTS - 1))
-    chains = [np.concatenate([takes[(first + n) % 40] for n in range(cycles)]) for first in range(min(episodes, 40))]
+    chains = [[takes[(first + n) % 40] for n in range(cycles)] for first in range(min(episodes, 40))]
     joints = {"dtype": "float32", "shape": (JOINTS,), "names": [*map(str, range(JOINTS - 1)), "gripper"]}
     with DatasetWriter.create(
         few := root.with_suffix(".few"), FPS, {"observation.state": joints, "action": joints}, "Work"
     ) as out:
         for chain in chains:
-            for row in np.hstack([chain[:, :5] @ mixing, chain[:, 5:]]).astype(np.float32):
+            for row in humanoid(chain, JOINTS):
                 out.add_frame({"observation.state": row, "action": row})
             out.save_episode()
     source = Dataset(few)
@@ -72,22 +68,20 @@ def humanoid(root: Path, episodes: int, cycles: int) -> Path:
     return root
 
 
-def speed(scratch: Path, most: int) -> Table:
-    table = Table(
-        f"`recorder annotate` with {JOINTS} joints at {FPS} fps. CPU time includes starting and writing.",
-        ["Episodes", "Each", "CPU", "Memory", "Real time (≥ 100x)", "CPU an episode, against the first (≤ 1.3x)"],
-    )
+def speed(scratch: Path, most: int) -> Iterator[Row]:
     first = None
     for episodes, cycles in ((most // 10, 1), (most, 1), (2, 100)):
-        root = humanoid(scratch / f"humanoid-{episodes}-{cycles}", episodes, cycles)
-        (seconds, megabytes), lasts = cost("annotate", root), sum(episode.seconds for episode in Dataset(root))
-        first = first or seconds / episodes
-        growth = at_most(seconds / episodes / first, 1.3) if cycles == 1 else ""
-        cells = f"{lasts / episodes:.0f} s", f"{seconds:.1f} s", f"{megabytes:.0f} MB"
-        table.add(episodes, *cells, at_least(lasts / seconds, 100, "{:.0f}x"), growth)
-    return table
+        root = humanoid_dataset(scratch / f"humanoid-{episodes}-{cycles}", episodes, cycles)
+        cost, lasts = run_to_end(RECORDER, "annotate", root), sum(episode.seconds for episode in Dataset(root))
+        first = first or cost
+        checks, beside = [ratio(lasts / cost.cpu_s, "≥", 100, "faster")], f"real time {lasts:.0f} s"
+        if episodes == most:
+            checks.append(ratio(cost.cpu_s / first.cpu_s, "≤", MOST_GROWTH))
+            beside += f"; on {most // 10} {first.cpu_s:.1f} s"
+        what = f"{episodes} episodes of {lasts / episodes:.0f} s: CPU, memory"
+        yield Row(what, f"{cost.cpu_s:.1f} s, {cost.megabytes:.0f} MB", *checks, beside=beside)
 
 
-def run(options: Options) -> Iterator[Table]:
-    yield accuracy(options.scratch, 1 if options.quick else SETS)
-    yield speed(options.scratch, 100 if options.quick else 500)
+def run(options: Options) -> Iterator[Row]:
+    yield from accuracy(options.scratch, 1 if options.quick else SETS)
+    yield from speed(options.scratch, 100 if options.quick else 500)

@@ -14,10 +14,9 @@ import numpy as np
 
 from benchmarks import footage
 from benchmarks.footage import Clip
-from benchmarks.peers.features import CAMERAS, TASK
-from benchmarks.processes import recorder
-from benchmarks.report import Table, at_most
+from benchmarks.peers.features import camera_names
 from benchmarks.rig import Rig
+from benchmarks.rows import Check, Row
 from benchmarks.suites import Options
 from tests.support.reading import read_episodes
 
@@ -63,9 +62,10 @@ def cpu_seconds(pid: int) -> np.ndarray:
     return np.array([spent.pop(pid), sum(spent.values())]) / 1e9
 
 
-def measure(rig: Rig, root: Path, audience: tuple[int, int] | None, seconds: float) -> list[object]:
+def measure(name: str, rig: Rig, root: Path, seconds: float) -> Row:
+    audience = CASES[name]
     flags = ["--web-port", 0] if audience else []
-    with recorder("record", root, "--profile", rig.profile, "--task", TASK, *flags) as program:
+    with rig.record(root, *flags) as program:
         port = urlsplit(program.next("web")["link"]).port if audience else 0
         program.next("ready")
         keen, stalled = audience or (0, 0)
@@ -74,23 +74,18 @@ def measure(rig: Rig, root: Path, audience: tuple[int, int] | None, seconds: flo
             program.next("started")
             before, answers = cpu_seconds(program.process.pid), answered["/pictures"]
             time.sleep(seconds)
-            shares = (cpu_seconds(program.process.pid) - before) / seconds
-            rate = f"{(answered['/pictures'] - answers) / keen / seconds:.1f}" if keen else "-"
+            capture, others = (cpu_seconds(program.process.pid) - before) / seconds
+            rate = f"; {(answered['/pictures'] - answers) / keen / seconds:.1f} updates a second" if keen else ""
             rig.press("c")
             program.next("committed")
     (episode,) = read_episodes(root)
-    steps = np.diff([rig.cameras.number_at(int(at)) for at in episode[f"capture.{CAMERAS[0]}.time_ns"]])
-    return [*(f"{share:.1%}" for share in shares), rate, at_most(int(np.sum(steps != 1)), 0, "{}")]
+    steps = np.diff([rig.cameras.number_at(int(at)) for at in episode[f"capture.{camera_names()[0]}.time_ns"]])
+    lost = int(np.sum(steps != 1))
+    ours = f"{lost}; {capture:.1%} + {others:.1%}{rate}"
+    return Row(f"{name}: frames lost; CPU of capture + other threads", ours, Check("none lost", lost == 0))
 
 
-def run(options: Options) -> Iterator[Table]:
-    seconds = 3 if options.quick else 12
-    table = Table(
-        f"Three 640x480 cameras, one take of {seconds} s. CPU is a share of one core, without the encoder. "
-        f"{footage.describe(options.video)}",
-        ["Live page", "Capture thread", "Other threads", "Updates a second", "Frames lost or repeated"],
-    )
+def run(options: Options) -> Iterator[Row]:
     with Rig(Clip.of(footage.load(options.video, 90)), options.scratch) as rig:
-        for number, (name, audience) in enumerate(CASES.items()):
-            table.add(name, *measure(rig, options.scratch / str(number), audience, seconds))
-    yield table
+        for number, name in enumerate(CASES):
+            yield measure(name, rig, options.scratch / str(number), options.take_s)

@@ -1,68 +1,51 @@
 """Training samples at random, beside `LeRobotDataset`, and what 2,000 episodes cost in memory and files."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import footage
-from benchmarks.peers.features import SHAPE, VIDEOS
-from benchmarks.processes import Event, Program, peak, peer
-from benchmarks.report import Table, at_least, at_most
-from benchmarks.suites import Options, edit
-from benchmarks.suites.check import ROWS, thinned
+from benchmarks.datasets import ROWS, SMALL, one_take, repeated, with_shared_files
+from benchmarks.peers.features import SIZE
+from benchmarks.processes import LEROBOT, peak, peer
+from benchmarks.rows import Row, limit, ratio
+from benchmarks.suites import Options
 from recorder import Dataset
 
-LEROBOT = "lerobot-0.7.1"
 DECODERS = ("torchcodec", "pyav")
-SIZES = ((448, 448), (224, 224), SHAPE[:2])
+SIZES = ((448, 448), (224, 224), SIZE)
 WARM_UP = 30
-MOST_MB = 300
-MOST_FILES = 64
 
 
-def ask(program: Program, *request: object) -> Event:
-    program.process.stdin.write(json.dumps(request, default=str).encode())
-    program.proceed()
-    return program.next("done")
-
-
-def beside_lerobot(take: Dataset, options: Options) -> Table:
+def beside_lerobot(take: Dataset, options: Options) -> Iterator[Row]:
     episodes, count = (10, 20) if options.quick else (50, 80)
-    old, new = (edit.repeated(take, options.scratch / name, episodes, name) for name in ("v2.1", "v3.0"))
-    with peer("editing", "lerobot", component=LEROBOT) as converter:
-        edit.measure(converter, edit.Case("convert", "", [old]), shared := options.scratch / "shared")
-    table = Table(
-        f"Samples per CPU second, over {count} at random from {episodes} episodes with {len(VIDEOS)} cameras of "
-        "640x480: float32 tensors, bicubic resizing, 50 actions. Shared files are what LeRobot's converter makes "
-        f"of ours. {footage.describe(options.video)}",
-        ["Files", "Output", "Ours", *(f"LeRobot, {name}" for name in DECODERS), "Against the faster (≥ 2x)"],
-    )
     with peer("loader", component=LEROBOT) as ours, peer("loader", component=LEROBOT) as theirs:
-        for files, root in (("one per episode", new), ("shared", shared)):
-            for height, width in SIZES:
-                readers = [(ours, "ours"), *((theirs, name) for name in DECODERS)]
-                rates = [ask(each, name, root, (height, width), WARM_UP, count)["rate"] for each, name in readers]
-                ratio = at_least(rates[0] / max(rates[1:]), 2, "{:.1f}x")
-                table.add(files, f"{width}x{height}", *(f"{rate:.0f}" for rate in rates), ratio)
-    return table
+        with peer("editing", "lerobot", component=LEROBOT) as converter:
+            own = repeated(take, options.scratch / "own", episodes)
+            shared = with_shared_files(take, options.scratch / "shared", episodes, converter)
+        for files, root in (("a file each", own), ("shared files", shared)):
+            for width, height in SIZES:
+                request = {"root": root, "size": (height, width), "warm_up": WARM_UP, "count": count}
+                rate = ours.ask(reader="ours", **request)["rate"]
+                best, decoder = max((theirs.ask(reader=name, **request)["rate"], name) for name in DECODERS)
+                what, more = f"Samples per CPU second: {width}x{height}, {files}", ratio(rate / best, "≥", 2, "more")
+                yield Row(what, f"{rate:.0f}", more, beside=f"LeRobot with {decoder} {best:.0f}")
 
 
-def at_scale(take: Dataset, episodes: int, scratch: Path) -> Table:
-    table = Table(
-        f"Opening episodes of {ROWS} rows with {len(VIDEOS)} cameras of 160x120, then 2,000 samples, without torch.",
-        ["Episodes", "CPU to open", "Samples per CPU second", f"Memory (≤ {MOST_MB} MB)", f"Files (≤ {MOST_FILES})"],
+def at_scale(take: Dataset, episodes: int, scratch: Path) -> Row:
+    root = repeated(take, scratch / str(episodes), episodes)
+    with peer("loader") as program, program.watched(0.1) as usage:
+        done = program.ask(reader="ours without torch", root=root, size=SMALL[::-1], warm_up=0, count=2000)
+    most = peak(usage)
+    return Row(
+        f"{episodes:,} episodes: memory; open files; CPU to open",
+        f"{most.megabytes:.0f} MB; {most.files}; {done['opening_s']:.1f} s",
+        limit(most.megabytes, "≤", 300, "{} MB"),
+        limit(most.files, "≤", 64),
     )
-    for count in (episodes // 10, episodes):
-        root = edit.repeated(take, scratch / str(count), count, "v3.0")
-        with peer("loader") as program, program.watched(0.1) as usage:
-            done = ask(program, "ours without torch", root, (120, 160), 0, 2000)
-        most = peak(usage)
-        limits = at_most(most.megabytes, MOST_MB, "{:.0f} MB"), at_most(most.files, MOST_FILES, "{}")
-        table.add(count, f"{done['opening_s']:.1f} s", f"{done['rate']:.0f}", *limits)
-    return table
 
 
-def run(options: Options) -> Iterator[Table]:
-    take = edit.one_take(options.scratch / "take", footage.load(options.video, ROWS), ROWS)
-    yield beside_lerobot(take, options)
-    yield at_scale(thinned(take, options.scratch / "small"), 200 if options.quick else 2000, options.scratch)
+def run(options: Options) -> Iterator[Row]:
+    pictures = footage.load(options.video, ROWS)
+    yield from beside_lerobot(one_take(options.scratch / "take", pictures, ROWS), options)
+    small = one_take(options.scratch / "small", pictures, ROWS, SMALL)
+    yield at_scale(small, 200 if options.quick else 2000, options.scratch)

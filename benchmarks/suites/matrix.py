@@ -6,20 +6,22 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from pathlib import Path
-from statistics import median
+from dataclasses import replace
+from statistics import mean, median
 
 from benchmarks import footage
-from benchmarks.peers.features import FPS
-from benchmarks.processes import Program, peer
-from benchmarks.report import Check, Table, at_least, at_most
+from benchmarks.footage import Picture
+from benchmarks.peers.features import FPS, SIZE
+from benchmarks.processes import LEROBOT, Program, peer
+from benchmarks.rows import Row, ratio
 from benchmarks.scenes import WARM_UP_S, Cost, Scene, Stage
 from benchmarks.suites import Options
-from benchmarks.suites.record import LEROBOT
+from tests.support.command import RECORDER
 
 PLAIN = Scene("Plain")
 SCENES = (
     PLAIN,
+    Scene("v2.1", version="v2.1"),
     Scene("Sensor noise", noise=5),
     Scene("1 camera", cameras=1),
     Scene("6 cameras", cameras=6),
@@ -27,86 +29,93 @@ SCENES = (
     Scene("1920x1080", size=(1920, 1080)),
     Scene("15 fps", fps=15),
     Scene("60 fps", fps=60),
-    Scene("v2.1", version="v2.1"),
     Scene("Python writer", kind="writer"),
     Scene("Raw arrays", kind="raw"),
     Scene("1 depth camera", cameras=1, kind="depth"),
 )
-OVERLOAD_PER_CORE = {"LeRobot, fastest H.264": 12, "this recorder": 28}  # cameras
+RIGS = (
+    Scene("SONIC, cameras at 50 Hz", fps=50, swapped=True, version="v2.1", robot="sonic"),
+    Scene("SONIC, cameras at 30 Hz", swapped=True, version="v2.1", robot="sonic"),
+    Scene("A 1 kHz stream as well", robot="arm and torques"),
+)
+OVERLOAD_PER_CORE = 12, 28  # cameras, for LeRobot and for this recorder
 
 
-def compare(stage: Stage, seconds: float, lerobot: Program, writer: Program) -> list[object]:
-    scene = stage.scene
-    ours = (stage.fed_to(writer, seconds) if scene.kind == "writer" else stage.recorded(seconds)).cpu_ms
-    bare = stage.bare(seconds).cpu_ms
-    over_bare = at_most(ours / bare, 1.3)
-    beside: list[object] = ["", ""]
-    if scene.kind != "depth":
-        theirs = stage.fed_to(lerobot, seconds).cpu_ms
-        beside = [f"{theirs:.2f} ms", at_least(theirs / ours, 2)]
-    against = over_bare if scene.size >= footage.SIZE else f"({over_bare.text})"
-    return [scene.name, f"{ours:.2f} ms", *beside, f"{bare:.2f} ms", against]
+def input_of(scene: Scene) -> Scene:
+    """All that LeRobot and the bare codec get of a scene. Scenes with the same input share their figures."""
+    return replace(scene, name="", version="", kind="raw" if scene.kind == "writer" else scene.kind)
 
 
-def cameras_sustained(cost: Cost) -> float:
-    return (cost.images - cost.stale) / cost.wall_s / FPS
+def shapes(pictures: list[Picture], options: Options, lerobot: Program, writer: Program) -> Iterator[Row]:
+    seconds, baselines = options.take_s, {}
+    for scene in SCENES:
+        stage = Stage.of(scene, pictures, options.scratch)
+        ours = (stage.fed_to(writer, seconds) if scene.kind == "writer" else stage.recorded(seconds)).cpu_ms
+        if input_of(scene) not in baselines:
+            bare = stage.bare(seconds).cpu_ms
+            baselines[input_of(scene)] = bare, None if scene.kind == "depth" else stage.fed_to(lerobot, seconds).cpu_ms
+        bare, theirs = baselines[input_of(scene)]
+        over_bare = ratio(ours / bare, "≤", 1.3)
+        checks, beside = [over_bare if scene.size >= SIZE else over_bare.without_target()], f"bare codec {bare:.2f} ms"
+        if theirs:
+            checks.insert(0, ratio(theirs / ours, "≥", 2, "less"))
+            beside = f"LeRobot's fastest {theirs:.2f} ms; {beside}"
+        yield Row(f"{scene.name}: CPU per image", f"{ours:.2f} ms", *checks, beside=beside)
 
 
-def capacity(stage: Stage, seconds: float, lerobot: Program) -> Table:
-    cores = len(os.sched_getaffinity(0))
-    sent = [cameras * cores for cameras in OVERLOAD_PER_CORE.values()]
-    theirs, ours = stage.with_cameras(sent[0]).fed_to(lerobot, seconds), stage.with_cameras(sent[1]).recorded(seconds)
-    table = Table(
-        f"640x480 cameras on {cores} cores, derived from the throughput when each is sent more than it keeps up with.",
-        ["Recorder", "Cameras sent", "Cores busy", "Cameras in real time", "Ratio (≥ 2x)"],
-    )
-    ratios = "", at_least(cameras_sustained(ours) / cameras_sustained(theirs), 2)
-    for name, cameras, cost, ratio in zip(OVERLOAD_PER_CORE, sent, (theirs, ours), ratios, strict=True):
-        table.add(name, cameras, f"{cost.cpu_s / cost.wall_s:.2f}", f"{cameras_sustained(cost):.1f}", ratio)
-    twice = math.ceil(2 * cameras_sustained(theirs))
-    trial = stage.with_cameras(twice).recorded(seconds)
-    outcome = f"{trial.stale} stale images, readable {trial.wall_s - seconds:.1f} s after the stop"
-    table.add("this recorder, at twice LeRobot's", twice, f"{trial.cpu_s / trial.wall_s:.2f}", outcome, "")
-    return table
-
-
-def idling(stage: Stage, seconds: float) -> list[object]:
-    with stage.recorder() as (rig, program):
+def rigs_and_idling(pictures: list[Picture], options: Options) -> Iterator[Row]:
+    """A plain take before the other rigs and one after them, so that drift cancels."""
+    seconds, stage = options.take_s, Stage.of(PLAIN, pictures, options.scratch)
+    first = stage.recorded(seconds)
+    costs = [Stage.of(scene, pictures, options.scratch).recorded(seconds).cpu_ms for scene in RIGS]
+    with stage.recorder() as (rig, program, root):
         before = program.cpu_seconds()
         time.sleep(seconds)
-        between = program.cpu_seconds()
-        rig.take(program, seconds)
-        idle, busy = (between - before) / seconds, (program.cpu_seconds() - between) / seconds
-    ratio = Check(f"{idle / busy:.2f}x", idle < busy / 4)
-    return ["Idle, against recording (< 0.25x)", f"{idle:.3f} cores", f"{busy:.3f} cores", ratio]
+        idle = (program.cpu_seconds() - before) / seconds
+        last = stage.cost_of_take(rig, program, root, seconds)
+    plain, busy = mean([first.cpu_ms, last.cpu_ms]), last.cpu_s / seconds
+    for scene, ours in zip(RIGS, costs, strict=True):
+        check = ratio(ours / plain, "≤", 1.5)
+        yield Row(f"{scene.name}: CPU per image", f"{ours:.2f} ms", check, beside=f"plain {plain:.2f} ms")
+    yield Row("Idle: CPU", f"{idle:.3f} cores", ratio(idle / busy, "<", 0.25), beside=f"recording {busy:.3f} cores")
 
 
-def start_up() -> list[object]:
-    def seconds(*command: object) -> float:
+def capacity(stage: Stage, seconds: float, lerobot: Program) -> Iterator[Row]:
+    def sustained(cost: Cost) -> float:
+        return (cost.images - cost.stale) / cost.wall_s / FPS
+
+    def described(cost: Cost) -> str:
+        return f"{sustained(cost):.1f}, on {cost.cpu_s / cost.wall_s:.2f} cores"
+
+    few, many = (stage.with_cameras(cameras * len(os.sched_getaffinity(0))) for cameras in OVERLOAD_PER_CORE)
+    theirs, ours = few.fed_to(lerobot, seconds), many.recorded(seconds)
+    more = ratio(sustained(ours) / sustained(theirs), "≥", 2, "more")
+    yield Row("640x480 cameras in real time", described(ours), more, beside=f"LeRobot's fastest {described(theirs)}")
+    twice = math.ceil(2 * sustained(theirs))
+    trial = stage.with_cameras(twice).recorded(seconds)
+    outcome = f"{trial.stale} stale images, readable {trial.wall_s - seconds:.1f} s after the stop"
+    yield Row(f"A take with {twice} cameras, twice LeRobot's", outcome)
+
+
+def start_up() -> Row:
+    def milliseconds(command: list[str]) -> float:
         began = time.monotonic()
-        subprocess.run(list(map(str, command)), check=True, capture_output=True)
-        return time.monotonic() - began
+        subprocess.run(command, check=True, capture_output=True)
+        return (time.monotonic() - began) * 1e3
 
-    commands = (Path(sys.executable).with_name("recorder"), "--help"), (sys.executable, "-c", "import rich.console")
-    ours, bare = map(median, zip(*([seconds(*command) for command in commands] for _ in range(7)), strict=True))
-    name = "`recorder --help`, against importing `rich.console` (≤ 3x)"
-    return [name, f"{ours * 1e3:.0f} ms", f"{bare * 1e3:.0f} ms", at_most(ours / bare, 3)]
+    commands = [RECORDER, "--help"], [sys.executable, "-c", "import rich.console"]
+    ours, bare = map(median, zip(*(map(milliseconds, commands) for _ in range(7)), strict=True))
+    beside = f"importing `rich.console` {bare:.0f} ms"
+    return Row("`recorder --help`", f"{ours:.0f} ms", ratio(ours / bare, "≤", 3), beside=beside)
 
 
-def run(options: Options) -> Iterator[Table]:
-    seconds = 1 if options.quick else 4
+def run(options: Options) -> Iterator[Row]:
     pictures = footage.load(options.video, 60)
     plain = Stage.of(PLAIN, pictures, options.scratch)
-    table = Table(
-        f"CPU per image, in one take of {seconds} s. Plain is three 640x480 JPEG cameras at {FPS} fps into v3.0, and "
-        f"each case changes what it names. A figure in brackets has no target. {footage.describe(options.video)}",
-        ["Case", "This recorder", "LeRobot, fastest", "Less CPU (≥ 2x)", "Bare codec", "Against bare (≤ 1.3x)"],
-    )
-    with peer("takes", "fastest", component=LEROBOT) as lerobot, peer("takes", "ours") as writer:
+    with peer("loop", "fastest", component=LEROBOT) as lerobot, peer("loop", "ours") as writer:
         for program in (lerobot, writer):
             plain.fed_to(program, WARM_UP_S)
-        for scene in SCENES:
-            table.add(*compare(Stage.of(scene, pictures, options.scratch), seconds, lerobot, writer))
-        yield table
-        yield capacity(plain, seconds, lerobot)
-    yield Table("At rest.", ["What", "Measured", "Beside", "Ratio"], [idling(plain, seconds), start_up()])
+        yield from shapes(pictures, options, lerobot, writer)
+        yield from capacity(plain, options.take_s, lerobot)
+    yield from rigs_and_idling(pictures, options)
+    yield start_up()

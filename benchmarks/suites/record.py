@@ -1,45 +1,25 @@
-"""`recorder record` and the Python writer, beside LeRobot's streaming recorder on the same pictures."""
+"""`recorder record` beside LeRobot's streaming recorder on the same pictures: CPU, memory, quality and size."""
 
-import shutil
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import mean
+from typing import NamedTuple
 
-import msgpack
 import pyarrow.parquet as pq
 
 from benchmarks import footage
-from benchmarks.footage import Clip
-from benchmarks.peers.features import CAMERAS, FPS, VIDEOS
-from benchmarks.processes import peak, peer
-from benchmarks.report import Table, at_least, at_most
-from benchmarks.rig import Rig
+from benchmarks.peers.features import FPS, camera_names, video_keys
+from benchmarks.processes import LEROBOT, peak, peer
+from benchmarks.rows import Row, limit, ratio
+from benchmarks.scenes import Numbers, Scene, Stage
 from benchmarks.suites import Options
 
-LEROBOT = "lerobot-0.7.1"
-NAMES = {"ours": "this recorder", "default": "LeRobot, default (AV1)", "fastest": "LeRobot, fastest H.264"}
-
-Numbers = Sequence[Sequence[int]]  # for each camera, which of the clip's pictures each row holds
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    kind: str  # one of the control loop's DECODERS
-    noise: float = 0
+SWAPPED = Scene("Swapped base64 JPEGs", swapped=True)
+NORMAL = Scene("Normal JPEGs")
+NOISY = Scene("Noisy JPEGs", noise=5)
 
 
-CASES = (
-    Case("Swapped base64 JPEGs", "swapped"),
-    Case("Normal raw JPEGs", "normal"),
-    Case("Noisy JPEGs", "normal", noise=5),
-    Case("Python writer, RGB arrays", "arrays"),
-)
-
-
-@dataclass(frozen=True)
-class Result:
+class Result(NamedTuple):
     cpu_ms: float  # for each image
     megabytes: float
     start_s: float
@@ -48,97 +28,69 @@ class Result:
     psnr: float
 
 
-def size_and_quality(root: Path, clip: Clip, numbers: Numbers) -> tuple[float, float]:
-    videos = [next((root / "videos" / key).rglob("*.mp4")) for key in VIDEOS]
+def size_and_quality(stage: Stage, root: Path, numbers: Numbers) -> tuple[float, float]:
+    videos = [next((root / "videos" / key).rglob("*.mp4")) for key in video_keys()]
     scores = [
-        footage.psnr(video, (clip.picture(number, camera) for number in numbers[camera]))
+        footage.psnr(video, (stage.clip.picture(number, camera) for number in numbers[camera]))
         for camera, video in enumerate(videos)
     ]
     return sum(video.stat().st_size for video in videos) / 1e3 / sum(map(len, numbers)), mean(scores)
 
 
-def measure_recorder(clip: Clip, seconds: float, folder: Path) -> tuple[Result, Numbers]:
-    root = folder / "recorded"
-    with Rig(clip, folder) as rig, rig.record(root) as program:
+def measure_recorder(stage: Stage, seconds: float) -> tuple[Result, Numbers]:
+    root = stage.new_root()
+    with stage.rig() as rig, rig.record(root) as program:
         start_s = program.next("ready")["at"] - program.launched_at
         before = program.cpu_seconds()
         with program.watched() as samples:
             saved_at, committed = rig.take(program, seconds)
             cpu_s = program.cpu_seconds() - before
-    rows = pq.read_table(next(root.glob("data/*/*.parquet")))
-    numbers = [list(map(rig.cameras.number_at, rows[f"capture.{name}.time_ns"].to_pylist())) for name in CAMERAS]
+    rows = pq.read_table(next(root.glob("data/*/*.parquet"))).to_pydict()
+    numbers = [list(map(rig.cameras.number_at, rows[f"capture.{name}.time_ns"])) for name in camera_names()]
     costs = cpu_s * 1e3 / sum(map(len, numbers)), peak(samples).megabytes, start_s, committed["at"] - saved_at
-    return Result(*costs, *size_and_quality(root, clip, numbers)), numbers
+    return Result(*costs, *size_and_quality(stage, root, numbers)), numbers
 
 
-def measure_loop(writer: str, clip: Clip, numbers: Numbers, kind: str, folder: Path) -> Result:
-    root, file = folder / writer, folder / "pictures.msgpack"
-    if not file.exists():
-        with file.open("wb") as stream:
-            for row in zip(*numbers, strict=True):
-                places = [(number, camera) for camera, number in enumerate(row)]
-                msgpack.pack(
-                    [clip.picture(*p).tobytes() if kind == "arrays" else clip.jpeg(*p) for p in places], stream
-                )
-    with peer("control_loop", writer, root, file, kind, component=None if writer == "ours" else LEROBOT) as program:
-        start_s = program.next("ready")["at"] - program.launched_at
-        before = program.cpu_seconds()
-        with program.watched() as samples:
-            program.proceed()
-            stopped, committed = program.next("stopped"), program.next("committed")
-            cpu_s = program.cpu_seconds() - before - committed["reading_s"]
-    costs = cpu_s * 1e3 / sum(map(len, numbers)), peak(samples).megabytes, start_s, committed["at"] - stopped["at"]
-    return Result(*costs, *size_and_quality(root, clip, numbers))
-
-
-def ratios(case: Case, ours: Result, default: Result, fastest: Result) -> list[object]:
-    """Cells are plain where the case has no target."""
-    checks = [
-        at_least(default.cpu_ms / ours.cpu_ms, 5),
-        at_least(fastest.cpu_ms / ours.cpu_ms, 2),
-        at_least(min(default.megabytes, fastest.megabytes) / ours.megabytes, 3),
-        at_least(ours.psnr - default.psnr, -0.5, "{:+.2f} dB"),
-        at_most(ours.kilobytes / default.kilobytes, 2 if case.noise else 1.5),
-    ]
-    free = range(len(checks)) if case.kind == "arrays" else (0, 2) if case.noise else ()
-    return [f"({check.text})" if n in free else check for n, check in enumerate(checks)]
-
-
-def run(options: Options) -> Iterator[Table]:
-    seconds = 3 if options.quick else 15
-    pictures = footage.load(options.video, min(300, seconds * FPS))
-    figures = Table(
-        f"Three 640x480 cameras at {FPS} fps, one take of {seconds} s. {footage.describe(options.video)}",
-        ["Case", "Recorder", "CPU per image", "Memory", "Size per image", "PSNR", "Start", "Save"],
+def measure_lerobot(setting: str, stage: Stage, numbers: Numbers) -> Result:
+    root = stage.new_root()
+    with peer("loop", setting, component=LEROBOT) as program, program.watched() as samples:
+        done = stage.feed(program, root, numbers)
+    megabytes = peak(samples).megabytes - sum(map(len, stage.clip.jpegs)) / 1e6  # the loop holds the clip
+    times = done["began"] - program.launched_at, done["readable"] - done["stopped"]
+    return Result(
+        done["cpu_s"] * 1e3 / sum(map(len, numbers)), megabytes, *times, *size_and_quality(stage, root, numbers)
     )
-    targets = Table(
-        "Against LeRobot. A figure in brackets has no target.",
-        [
-            "Case",
-            "Less CPU than default (≥ 5x)",
-            "Less CPU than fastest (≥ 2x)",
-            "Less memory (≥ 3x)",
-            "PSNR against default (≥ -0.5 dB)",
-            "Size against default (≤ 1.5x; noisy ≤ 2x)",
-        ],
+
+
+def rows_of(scene: Scene, ours: Result, default: Result, fastest: Result) -> Iterator[Row]:
+    """`fastest` is of SWAPPED. The `matrix` suite holds the other scenes' CPU against that setting."""
+    less = ratio(default.cpu_ms / ours.cpu_ms, "≥", 5, "less")
+    checks, beside = [less.without_target() if scene.noise else less], f"LeRobot's default {default.cpu_ms:.2f} ms"
+    if scene == SWAPPED:
+        checks.append(ratio(fastest.cpu_ms / ours.cpu_ms, "≥", 2, "less"))
+        beside += f"; its fastest {fastest.cpu_ms:.2f} ms"
+    yield Row(f"{scene.name}: CPU per image", f"{ours.cpu_ms:.2f} ms", *checks, beside=beside)
+    if not scene.noise:
+        least = min(default.megabytes, fastest.megabytes)
+        less = ratio(least / ours.megabytes, "≥", 3, "less")
+        yield Row(f"{scene.name}: memory", f"{ours.megabytes:.0f} MB", less, beside=f"LeRobot {least:.0f} MB")
+    gain = ours.psnr - default.psnr
+    yield Row(
+        f"{scene.name}: PSNR; size per image",
+        f"{ours.psnr:.2f} dB; {ours.kilobytes:.1f} kB",
+        limit(gain, "≥", -0.5, "{:g} dB")._replace(ratio=f"{gain:+.2f} dB"),
+        ratio(ours.kilobytes / default.kilobytes, "≤", 2 if scene.noise else 1.5),
+        beside=f"LeRobot's default {default.psnr:.2f} dB; {default.kilobytes:.1f} kB",
     )
-    for case in CASES:
-        folder = options.scratch / "case"
-        folder.mkdir()
-        clip = Clip.of(pictures, case.kind == "swapped", case.noise)
-        if case.kind == "arrays":
-            numbers: Numbers = [range(seconds * FPS)] * len(CAMERAS)
-            ours = measure_loop("ours", clip, numbers, case.kind, folder)
-        else:
-            ours, numbers = measure_recorder(clip, seconds, folder)
-        results = {"ours": ours} | {
-            writer: measure_loop(writer, clip, numbers, case.kind, folder) for writer in ("default", "fastest")
-        }
-        for writer, r in results.items():
-            costs = f"{r.cpu_ms:.2f} ms", f"{r.megabytes:.0f} MB", f"{r.kilobytes:.1f} kB", f"{r.psnr:.2f} dB"
-            name = case.name if writer == "ours" else ""
-            figures.add(name, NAMES[writer], *costs, f"{r.start_s:.1f} s", f"{r.save_s:.2f} s")
-        targets.add(case.name, *ratios(case, **results))
-        shutil.rmtree(folder)
-    yield figures
-    yield targets
+    if scene == SWAPPED:
+        times = [f"{each.start_s:.1f} s; {each.save_s:.2f} s" for each in (ours, default)]
+        yield Row("Launch until ready; stop until readable", times[0], beside=f"LeRobot's default {times[1]}")
+
+
+def run(options: Options) -> Iterator[Row]:
+    pictures, fastest = footage.load(options.video, options.take_s * FPS), None
+    for scene in (SWAPPED, NORMAL, NOISY):
+        stage = Stage.of(scene, pictures, options.scratch)
+        ours, numbers = measure_recorder(stage, options.take_s)
+        fastest = fastest or measure_lerobot("fastest", stage, numbers)
+        yield from rows_of(scene, ours, measure_lerobot("default", stage, numbers), fastest)

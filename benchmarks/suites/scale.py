@@ -10,19 +10,18 @@ from statistics import median
 from benchmarks import commits, footage
 from benchmarks.footage import Clip
 from benchmarks.peers.features import FPS
-from benchmarks.processes import Program, Usage, peak
-from benchmarks.report import Check, Table, at_most
+from benchmarks.processes import BenchmarkError, Program, Usage, peak
 from benchmarks.rig import Rig
+from benchmarks.rows import Check, Row, limit, ratio
 from benchmarks.suites import Options
 from recorder.meta.layout_v3 import EPISODES_PER_FILE
 
 FORMATS = ("v3.0", "v2.1")
 EPISODES = 2000
-TAKE_S = 0.07  # two rows
+BRISK_FPS, TAKE_S = 60, 0.035  # two rows
 MAX_PENDING = 4
 LONG_ROWS = 15 * 60 * FPS
-HURRIED_FPS = 120
-LEVEL_COLUMNS = ["Peak memory (< 400 MB)", "Memory (≤ +10%)", "Threads (≤ +2)", "Open files (≤ +2)"]
+HURRIED_FPS = 240
 
 
 @dataclass
@@ -63,84 +62,75 @@ class Operator:
         return None
 
 
-def level(samples: Sequence[Usage], early: Usage, late: Usage) -> list[Check]:
-    return [
-        at_most(peak(samples).megabytes, 400, "{:.0f} MB"),
-        Check(f"{early.megabytes:.0f} → {late.megabytes:.0f} MB", late.megabytes <= 1.1 * early.megabytes),
-        Check(f"{early.threads} → {late.threads}", late.threads <= early.threads + 2),
-        Check(f"{early.files} → {late.files}", late.files <= early.files + 2),
-    ]
+def level(what: str, samples: Sequence[Usage], early: Usage, late: Usage) -> Row:
+    def shown(usage: Usage) -> str:
+        return f"{usage.megabytes:.0f} MB; {usage.threads}; {usage.files}"
+
+    most = peak(samples).megabytes
+    return Row(
+        f"{what}: peak memory; at the end memory, threads, files",
+        f"{most:.0f} MB; {shown(late)}",
+        limit(most, "<", 400, "{} MB"),
+        ratio(late.megabytes / early.megabytes, "≤", 1.1),
+        limit(late.threads - early.threads, "≤", 2, "+{}"),
+        limit(late.files - early.files, "≤", 2, "+{}"),
+        beside=f"early on {shown(early)}",
+    )
 
 
-def many_episodes(clip: Clip, marks: Sequence[int], formats: Sequence[str], folder: Path) -> tuple[Table, Table]:
+def many_episodes(clip: Clip, marks: Sequence[int], version: str, folder: Path) -> Iterator[Row]:
     """`marks` are the episodes to look at. The first is the base for time, and the second for resources."""
-    steady = Table(
-        f"{marks[-1]:,} takes of two rows in one run. Arrows go from episode {marks[1]:,} to {marks[-1]:,}.",
-        ["Format", *LEVEL_COLUMNS, "Key to `started`, median", "Longest (≤ 100 ms)"],
-    )
-    costs = Table(
-        f"Commit and resume, each the median of the {commits.REPEATS} that end at that episode.",
-        ["Format", "Episode", "Commit", "Ratio (≤ 5x)", "Read", "Resume", "Ratio (≤ 5x)", "Read", "Needs old rows"],
-    )
-    for version in formats:
-        work = folder / version
-        work.mkdir()
-        root, idle = work / "recorded", []
-        with Rig(clip, work) as rig, rig.record(root, version) as program:
-            program.next("ready")
-            operator = Operator(rig, program)
-            with program.watched(1) as samples:
-                for mark in marks:
-                    operator.record_until(mark - commits.REPEATS)
-                    commits.snapshot(root, work / str(mark))
-                    operator.record_until(mark)
-                    time.sleep(0.2)  # the builder closes its encoders after it reports
-                    idle.append(program.usage())
-        waits = operator.waits_ms
-        steady.add(
-            version,
-            *level([*samples, *idle], idle[1], idle[-1]),
-            f"{median(waits):.1f} ms",
-            at_most(max(waits), 100, "{:.0f} ms"),
+    work = folder / version
+    work.mkdir()
+    root, idle, copies = work / "recorded", [], [work / str(mark) for mark in marks]
+    with Rig(clip, work, BRISK_FPS) as rig, rig.record(root, "--format", version) as program:
+        program.next("ready")
+        operator = Operator(rig, program)
+        with program.watched(1) as samples:
+            for mark, copy in zip(marks, copies, strict=True):
+                operator.record_until(mark - commits.REPEATS)
+                commits.snapshot(root, copy)
+                operator.record_until(mark)
+                time.sleep(0.2)  # the builder closes its encoders after it reports
+                idle.append(program.usage())
+    what, waits = f"{marks[-1]:,} takes, {version}", operator.waits_ms
+    yield level(what, [*samples, *idle], idle[1], idle[-1])
+    waited = f"{max(waits):.0f} ms (median {median(waits):.1f} ms)"
+    yield Row(f"{what}: longest from key to start", waited, limit(max(waits), "≤", 100, "{} ms"))
+
+    schema, later = commits.schema_of(rig.profile), " and ".join(f"{mark:,}" for mark in marks[1:])
+    resumes, saves = zip(*(commits.resume_and_commit(copy, schema) for copy in copies), strict=True)
+    self_contained = Check("no old rows", not any(commits.needs_old_rows(copy, schema) for copy in copies))
+    for job, (first, *rest), more in (("commit", saves, []), ("resume", resumes, [self_contained])):
+        yield Row(
+            f"{what}: {job} at episodes {later}",
+            "; ".join(f"{each:.1f} ms" for each in rest),
+            *(ratio(each / first, "≤", 5) for each in rest),
+            *more,
+            beside=f"at episode {marks[0]} {first:.1f} ms",
         )
-        schema, base = commits.schema_of(rig.profile), None
-        for mark in marks:
-            resume, commit = commits.resume_and_commit(work / str(mark), schema)
-            base = base or (commit, resume)
-            cells: list[object] = []
-            for cost, first in zip((commit, resume), base, strict=True):
-                ratio = at_most(cost.milliseconds / first.milliseconds, 5)
-                cells += [f"{cost.milliseconds:.1f} ms", ratio, f"{cost.kilobytes_read:,.0f} kB"]
-            needs = commits.needs_old_rows(work / str(mark), schema)
-            costs.add(version, f"{mark:,}", *cells, Check("yes" if needs else "no", not needs))
-        shutil.rmtree(work)
-    return steady, costs
+    shutil.rmtree(work)
 
 
-def long_take(clip: Clip, rows: int, fps: int, formats: Sequence[str], folder: Path) -> Table:
-    pace = "in real time" if fps == FPS else f"sent at {fps} fps rather than {FPS} (`--long` takes real time)"
-    table = Table(
-        f"One take of {rows:,} rows, {pace}. Arrows go from its second fifth to its last.",
-        ["Format", "Rows", *LEVEL_COLUMNS, "Save"],
-    )
+def long_take(clip: Clip, rows: int, fps: int, version: str, folder: Path) -> Row:
     seconds = rows / fps - 0.1  # at 15 minutes exactly the recorder would start another take
-    for version in formats:
-        root = folder / "long"
-        with Rig(clip, folder, fps) as rig, rig.record(root, version) as program:
-            program.next("ready")
-            with program.watched(seconds / 100) as samples:
-                saved_at, committed = rig.take(program, seconds)
-        fifth = max(1, len(samples) // 5)
-        checks = level(samples, peak(samples[fifth : 2 * fifth]), peak(samples[-fifth:]))
-        table.add(version, f"{committed['frames']:,}", *checks, f"{committed['at'] - saved_at:.1f} s")
-        shutil.rmtree(root)
-    return table
+    with Rig(clip, folder, fps) as rig, rig.record(root := folder / "long", "--format", version) as program:
+        program.next("ready")
+        with program.watched(seconds / 100) as samples:
+            _, committed = rig.take(program, seconds)
+    shutil.rmtree(root)
+    if committed["frames"] < 0.9 * seconds * fps:
+        raise BenchmarkError(f"The long take ended after {committed['frames']} rows. Is the machine busy? Try --long.")
+    fifth = max(1, len(samples) // 5)
+    what = f"One take of {committed['frames']:,} rows at {fps} fps, {version}"
+    return level(what, samples, peak(samples[fifth : 2 * fifth]), peak(samples[-fifth:]))
 
 
-def run(options: Options) -> Iterator[Table]:
+def run(options: Options) -> Iterator[Row]:
     clip = Clip.of(footage.load(options.video, 150))
     # Each multiple of EPISODES_PER_FILE fills a v3.0 episodes file, which is the worst case for its commit.
     marks = (20, 40, 60) if options.quick else (20, EPISODES_PER_FILE, EPISODES)
-    yield from many_episodes(clip, marks, FORMATS, options.scratch)
     rows = LONG_ROWS // 30 if options.quick else LONG_ROWS
-    yield long_take(clip, rows, FPS if options.long else HURRIED_FPS, FORMATS, options.scratch)
+    for version in FORMATS:
+        yield from many_episodes(clip, marks, version, options.scratch)
+        yield long_take(clip, rows, FPS if options.long else HURRIED_FPS, version, options.scratch)

@@ -1,0 +1,52 @@
+"""Datasets of any size for the suites that read them, made without encoding each episode."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from benchmarks.footage import Picture
+from benchmarks.peers.features import FPS, JOINTS, SIZE, TASK, VECTORS, features, video_keys
+from benchmarks.processes import Program
+from recorder import Dataset, DatasetWriter
+from recorder.dataset import export
+from recorder.dataset.parts import Part
+from recorder.meta.arrays import Array
+from recorder.meta.schema import Format
+
+ROWS = 150
+SMALL = (160, 120)  # so that thousands of episodes are decoded in a minute
+
+
+def one_take(
+    root: Path, pictures: Sequence[Picture], rows: int, size: tuple[int, int] = SIZE, cameras: int = 3
+) -> Dataset:
+    if size != SIZE:
+        pictures = [cv2.resize(picture, size, interpolation=cv2.INTER_NEAREST) for picture in pictures]
+    with DatasetWriter.create(root, FPS, features(cameras, size), TASK) as writer:
+        for row in range(rows):
+            shown = dict.fromkeys(video_keys(cameras), pictures[row % len(pictures)])
+            writer.add_frame(shown | dict.fromkeys(VECTORS, np.zeros(JOINTS)))
+        writer.save_episode()
+    return Dataset(root)
+
+
+def repeated(
+    take: Dataset, root: Path, episodes: int, version: Format = "v3.0", joints: Callable[[int], Array] | None = None
+) -> Path:
+    """Each copy has the take's pictures, and joint values of its own: `joints(number)`, or else random walks."""
+    parts, random = [Part.of(take[0]) for _ in range(episodes)], np.random.default_rng(0)
+    for number, part in enumerate(parts):
+        part.columns = {
+            key: joints(number) if joints else random.standard_normal((len(part.rows), JOINTS), np.float32).cumsum(0)
+            for key in VECTORS
+        }
+    export.write(export.Export([take], parts, version, link=True), root, lambda _: None)
+    return root
+
+
+def with_shared_files(take: Dataset, root: Path, episodes: int, lerobot: Program) -> Path:
+    """What LeRobot's converter makes of `repeated`. `lerobot` runs peers/editing.py."""
+    lerobot.ask(job="convert", sources=[repeated(take, root.with_suffix(".v21"), episodes, "v2.1")], output=root)
+    return root
