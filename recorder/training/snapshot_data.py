@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import random
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -36,6 +37,8 @@ class Request:
 
     def __post_init__(self) -> None:
         dataset, root = self.dataset, self.dataset.root
+        if is_v3(dataset) and re.search(r"\[.+\]|::", str(root)):
+            raise DatasetError(f"LeRobot takes [...] or :: in {root} for a pattern. Move it to a path without them.")
         if not dataset.kept:
             raise DatasetError(f"{root} has no kept episode. Record some, or `recorder restore` some.")
         numeric = [key for key, feature in dataset.features.items() if feature.is_numeric]
