@@ -268,6 +268,14 @@ def test_shared_files_are_edited_without_changing_a_picture(root):
     assert contents(root)[:2] == before[::2] and list(read_episodes(root)[2].shown()) == [50, 51, 52]
 
 
+def test_the_first_episode_of_a_shared_video_keeps_it_when_one_is_restored(root):
+    before = contents(shared_files(root, "libx264"))
+    write(root, range(50, 53))
+    command("discard", root, 3)
+    command("restore", root, 0)
+    assert contents(root)[:3] == before
+
+
 def test_a_list_that_lacks_episodes_is_not_edited(root):
     edit_json(shared_files(root, "libx264") / "meta/info.json", total_episodes=4)
     with pytest.raises(RecorderError, match="counts 4 episodes, and lists 3"):

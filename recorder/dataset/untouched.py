@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from recorder.dataset.parts import Part
@@ -16,11 +17,9 @@ def count_untouched(old: Dataset, parts: Sequence[Part], info: Info, tasks: list
         return 0
     if old.tasks != dict(enumerate(dict.fromkeys(tasks))):
         return 0
-    same = 0
-    for part, episode in zip(parts, old, strict=False):
-        if part.episode is not episode or episode.index != same or not part.is_unchanged:
-            break
-        same += 1
-    later = {path for episode in old.episodes[same:] for path in episode.entry.files}
-    is_own = (old.layout.has_own_files(e.entry) and later.isdisjoint(e.entry.files) for e in old.episodes[:same])
-    return next((number for number, own in enumerate(is_own) if not own), same)
+    users = Counter(path for episode in old for path in episode.entry.files)
+    for number, (part, episode) in enumerate(zip(parts, old, strict=False)):
+        is_own = old.layout.has_own_files(episode.entry) and all(users[path] == 1 for path in episode.entry.files)
+        if not (is_own and part.episode is episode and episode.index == number and part.is_unchanged):
+            return number
+    return min(len(parts), len(old))
