@@ -99,6 +99,21 @@ def test_only_an_episode_that_cannot_stand_alone_is_encoded_again_and_no_picture
     assert third[0] not in source
 
 
+@pytest.mark.parametrize("gone", range(6))
+def test_neighbours_in_a_shared_file_stay_together_and_a_removed_one_is_gone(root, gone):
+    lengths = (8, 8, 3, 5, 8, 4)  # only the fourth starts between keyframes
+    before = contents(shared_files(root, "libx264", lengths, {"bf": "0", "g": "8", "sc_threshold": "0"}))
+    source, start = packets(next(root.rglob("*.mp4"))), sum(lengths[:gone])
+    command("discard", root, gone)
+    assert contents(root) == before[:gone] + before[gone + 1 :] and contents(root / "discarded") == [before[gone]]
+    files = [packets(path) for path in sorted(root.glob("videos/*/*/*"))]
+    expected = [source[:start], source[start + lengths[gone] :]]
+    if gone == 2:
+        assert len(files.pop(1)) == 5
+        expected[1] = expected[1][5:]
+    assert files == [each for each in expected if each]
+
+
 def test_an_encoder_that_is_not_exact_is_not_trusted(root, out, monkeypatch):
     monkeypatch.setitem(lossless._ENCODERS, "h264", [("libx264", {"qp": "1"}), ("libx264", {"preset": "none such"})])
     with pytest.raises(RecorderError, match="keeps this h264 video exactly"):

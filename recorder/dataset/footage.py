@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import accumulate, groupby
+from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 from recorder.dataset.clips import Cutter, copy_file
@@ -13,33 +14,39 @@ from recorder.dataset.parts import Part
 from recorder.meta.layout import Layout, Placement
 from recorder.writers.plan import Plan
 
+_DRIFT = 0.25  # of a frame. A shared file's times drift by a tick with each episode that was joined to it
+
+
+@dataclass
+class _Reel:
+    """Frames that follow each other in one file, and become one file."""
+
+    start_s: float
+    frames: int = 0
+    is_whole_file: bool = False
+
 
 class Footage:
     """Copies and cuts on a thread of its own."""
 
     def __init__(self, key: str, parts: Sequence[Part], layout: Layout, plan: Plan, link: bool) -> None:
         self._key, self._parts, self._plan, self._link = key, parts, plan, link
-        self._fps = layout.info.fps
-        self._whole = self._whole_files(layout.SHARES_FILES)
+        self._fps, self._may_share = layout.info.fps, layout.SHARES_FILES
         self._cutter, self._thread = Cutter(), ThreadPoolExecutor(1)
+        self._places = list(self._place_all())
 
     def placement(self, number: int) -> Placement:
-        if self._whole.get(number) is False:
-            return Placement(self._parts[number].episode.entry.videos[self._key].start_s, shares_last_file=True)
-        return Placement()
+        return self._places[number][1]
 
     def stage(self, number: int, target: Path) -> Future[None] | None:
         """For a part that begins a file. The plan must not be committed before the result is done."""
-        part, plan = self._parts[number], self._plan
-        clip = part.episode.entry.videos[self._key]
-        source = part.episode.dataset.file(clip.path)
-        if number in self._whole and source == target and source.exists() and not source.is_symlink():
+        source, reel, plan = self._source(self._parts[number]), self._places[number][0], self._plan
+        if reel.is_whole_file and source == target and source.exists() and not source.is_symlink():
             plan.spare(target)
             return None
         plan.put(target, staged := plan.new_file())
-        if number not in self._whole:
-            start_s = clip.start_s + part.rows.start / self._fps
-            return self._thread.submit(self._cutter.cut, source, staged, start_s, len(part.rows), self._fps)
+        if not reel.is_whole_file:
+            return self._thread.submit(self._cutter.cut, source, staged, reel.start_s, reel.frames, self._fps)
         if not self._link:
             return self._thread.submit(copy_file, source, staged, link=False)
         copy_file(source, staged, link=True)
@@ -49,23 +56,39 @@ class Footage:
         self._thread.shutdown(cancel_futures=True)
         self._cutter.close()
 
-    def _whole_files(self, may_share: bool) -> dict[int, bool]:
-        """The parts whose video need not be cut, as all of its episodes come along, and whether each begins it."""
-        parts, key, whole = self._parts, self._key, dict[int, bool]()
-        datasets = dict.fromkeys(part.episode.dataset for part in parts)
+    def _place_all(self) -> Iterator[tuple[_Reel, Placement]]:
+        key = self._key
+        datasets = dict.fromkeys(part.episode.dataset for part in self._parts)
         users = Counter((dataset, e.entry.videos[key].path) for dataset in datasets for e in dataset)
-        files = [(part.episode.dataset, part.episode.entry.videos[key].path) for part in parts]
-        for _, run in groupby(range(len(parts)), lambda n: files[n] if users[files[n]] > 1 else n):
+        files = [(part.episode.dataset, part.episode.entry.videos[key].path) for part in self._parts]
+        for _, run in groupby(range(len(files)), lambda n: files[n] if users[files[n]] > 1 else n):
             numbers = list(run)
-            episodes = [parts[n].episode for n in numbers if parts[n].is_whole]
-            starts = accumulate((episode.seconds for episode in episodes), initial=0.0)
-            gapless = all(
-                abs(episode.entry.videos[key].start_s - start) < 0.5 / self._fps
-                for episode, start in zip(episodes, starts, strict=False)
-            )
-            dataset, path = files[numbers[0]]
-            if path in dataset.spoilt:
-                continue
-            if len(episodes) == len(numbers) == users[files[numbers[0]]] and gapless and (may_share or not numbers[1:]):
-                whole |= {n: n == numbers[0] for n in numbers}
-        return whole
+            parts, (dataset, path) = [self._parts[n] for n in numbers], files[numbers[0]]
+            if len(parts) == users[dataset, path] and path not in dataset.spoilt and self._fill_a_file(parts):
+                reel = _Reel(0, is_whole_file=True)
+                yield reel, Placement()
+                yield from ((reel, Placement(self._start_s(part), shares_last_file=True)) for part in parts[1:])
+            else:
+                yield from self._cut(parts)
+
+    def _fill_a_file(self, parts: Sequence[Part]) -> bool:
+        ends = [0, *(self._start_s(part) + part.episode.seconds for part in parts)]
+        gaps = (abs(self._start_s(part) - end) * self._fps for part, end in zip(parts, ends, strict=False))
+        return (self._may_share or len(parts) == 1) and all(part.is_whole for part in parts) and max(gaps) < 0.5
+
+    def _cut(self, parts: Sequence[Part]) -> Iterator[tuple[_Reel, Placement]]:
+        """Neighbours stay together, as each cut costs time. But none joins one that must be encoded again."""
+        reel, is_open = _Reel(0), False
+        for number, part in enumerate(parts, 1):
+            start_s = self._start_s(part)
+            if not is_open or abs((start_s - reel.start_s) * self._fps - reel.frames) > _DRIFT:
+                reel, is_open = _Reel(start_s), self._may_share and number < len(parts)
+                is_open = is_open and self._cutter.is_keyframe(self._source(part), start_s, self._fps)
+            yield reel, Placement(reel.frames / self._fps, shares_last_file=reel.frames > 0)
+            reel.frames += len(part.rows)
+
+    def _source(self, part: Part) -> Path:
+        return part.episode.dataset.file(part.episode.entry.videos[self._key].path)
+
+    def _start_s(self, part: Part) -> float:
+        return part.episode.entry.videos[self._key].start_s + part.rows.start / self._fps
