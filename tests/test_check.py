@@ -5,13 +5,17 @@ import os
 import shutil
 import signal
 import subprocess
+import tempfile
 
 import av
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
 from recorder.apps.main import cli
 
+from recorder.dataset.check import row_reader
 from recorder.dataset.check.run import check, repair
 from recorder.errors import DatasetError
 from tests.support import faults, writing
@@ -191,6 +195,18 @@ def test_a_list_that_lacks_an_episode_of_shared_files(real_data, root, number, f
     repair(root, print)
     report = check(root)
     assert (report.findings, report.frames) == ([], frames)
+
+
+def test_a_wide_file_is_read_a_few_columns_at_a_time(real_data, root, monkeypatch):
+    monkeypatch.setattr(row_reader, "_PAGE_BYTES", 1)
+    monkeypatch.setattr(row_reader, "_PAGES_AT_ONCE", 3)
+    (path,) = writable_copy(real_data / "g1_real_v30", root).glob("data/*/*")
+    tables = [table for _, table in row_reader.episodes_in(path, None, shared=True)]
+    assert len(tables) == 4 and pa.concat_tables(tables).equals(pq.read_table(path), check_metadata=True)
+    assert check(root).sound
+    monkeypatch.setattr(tempfile, "tempdir", str(root / "nowhere"))
+    with pytest.raises(DatasetError, match="TMPDIR"):
+        repair(root, print)
 
 
 def test_info_tells_of_kept_and_discarded_episodes(root):

@@ -1,15 +1,12 @@
-"""Checks the frame tables, an episode at a time however large the file."""
+"""Checks the frame tables."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import groupby, pairwise
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from recorder.dataset.check.findings import GROOT, LEROBOT, LEROBOTS, TRAINERS
 from recorder.dataset.check.suspect import Suspect
@@ -21,22 +18,6 @@ from recorder.meta.layout import Entry
 from recorder.meta.schema import STANDARD
 
 ODD_COLUMN = "odd column"
-
-
-def episodes_in(path: Path, only: Entry | None, shared: bool) -> Iterator[tuple[int, pa.Table]]:
-    """Each run of rows with one `episode_index`; or all rows, if the file is just that of the `only` episode."""
-    with pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
-        if only and (not shared or file.metadata.num_rows == only.length):
-            yield only.index, file.read(use_threads=False)
-            return
-        pieces = (piece for batch in file.iter_batches(250, use_threads=False) for piece in _runs(batch))
-        for index, run in groupby(pieces, lambda piece: int(piece["episode_index"][0].as_py())):
-            yield index, pa.Table.from_batches(list(run))
-
-
-def _runs(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    changes = np.flatnonzero(np.diff(batch["episode_index"].to_numpy(zero_copy_only=False))) + 1
-    return (batch.slice(start, end - start) for start, end in pairwise([0, *changes, len(batch)]))
 
 
 class Rows:

@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from recorder.dataset.check.listing import Unreadable
-from recorder.dataset.check.rows import Rows, episodes_in
+from recorder.dataset.check.row_reader import episodes_in
+from recorder.dataset.check.rows import Rows
 from recorder.dataset.check.statistics import Statistics
 from recorder.dataset.check.suspect import Suspect
 from recorder.dataset.check.videos import Videos
