@@ -12,7 +12,7 @@ from recorder.session.commands import Command, Keymap, command_named
 from recorder.session.disk import DiskGauge
 from recorder.session.effects import Effect, Judge
 from recorder.session.events import Display, Event, Notice, Ready
-from recorder.session.inputs import Inputs, Keys
+from recorder.session.inputs import Arrival, Inputs, Keys
 from recorder.session.intake import Intake, Trouble
 from recorder.session.journal import take_of
 from recorder.session.journal_writer import JournalWriter
@@ -51,7 +51,7 @@ class Session:
         self._warnings = Warnings(self._emit)
         self._intake = Intake(profile, self._note_trouble)
         self.pictures = self._intake.pictures
-        self._inputs = Inputs(context, profile, self._intake.streams_of, keys)
+        self._inputs = Inputs(context, profile, self._intake.streams_of, keys, self._clock)
         self._watch = StreamWatch(profile, self._intake, self._emit, self._now)
         hook = profile.hook.name if profile.hook else None
         self._builder = Supervisor(workspace, self._emit, hook, agenda.shows_tasks)
@@ -83,20 +83,24 @@ class Session:
         return self._builder.conclude(hours, self._watch.problems) or int(self._disk_failed)
 
     def _step(self, signals: StopSignals) -> None:
-        hurry = self._tape.is_running_on or (self._closing and not self._writer.closed)
-        timeout_ns = _TICK_NS // 10 if hurry else self._next_tick + _TICK_SLACK_NS - self._clock.now()
-        builder_spoke = self._inputs.wait(timeout_ns / SECOND, self._builder.descriptor)
+        # A take that is split at its limit must hand over while the next one's lead-in still covers that moment.
+        ends_soon = self._takes.state == "recording" and self._takes.is_due(self._next_tick + _TICK_SLACK_NS)
+        hurry = ends_soon or self._tape.is_running_on or (self._closing and not self._writer.closed)
+        until = (0, self._now + _TICK_NS // 10) if hurry else (self._next_tick, self._next_tick + _TICK_SLACK_NS)
+        arrivals = self._inputs.wait(*until, self._builder.descriptor)
+        builder_spoke = self._builder.descriptor in self._inputs.readable
         before, self._now = self._now, self._clock.now()
         if self._now - before > SECOND // 2:  # we were not running, and what came meanwhile is still on its way
             self._stalled_until = self._now + SECOND // 4
+        self._receive(arrivals)
         is_tick = self._now >= self._next_tick
         if self._takes.is_due(self._now):
             self._apply(self._takes.tick(self._now, self._obstacle(), all_stored=not self._clerk.awaited))
-        for action in self._inputs.actions(self._now, from_all=is_tick):
+        pressed, self._intake.pressed = map(command_named, self._intake.pressed), []
+        for action in (*pressed, *self._inputs.actions(self._now, from_all=is_tick)):
             self._act(action)
         if signals.came or (self._takes.state == "asking" and not self._can_ask()):
             self._apply(self._takes.interrupt(self._now))
-        self._receive()
         if builder_spoke:
             self._builder.poll()
         if builder_spoke or is_tick:
@@ -108,17 +112,14 @@ class Session:
         if self._now >= self._next_status:
             self._show_status()
 
-    def _receive(self) -> None:
-        for source, frames in self._inputs.messages():
-            wire = self._intake.receive(source, frames, self._clock.now())
+    def _receive(self, arrivals: list[Arrival]) -> None:
+        for arrival in arrivals:
+            wire = self._intake.receive(*arrival)
             if wire and not self._tape.add(wire):
                 message = "The disk is too far behind, so messages are being dropped. Their rows are marked stale."
                 self._warnings.warn("dropped", message, self._now)
                 for stream in wire.times:
                     self._watch.problems[stream]["dropped"] += 1
-            if self._intake.pressed:
-                self._now = self._clock.now()
-                self._act(command_named(self._intake.pressed.pop()))
 
     def _tick(self) -> None:
         self._next_tick = self._now + _TICK_NS
