@@ -8,6 +8,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import simplejpeg
 
 from recorder.dataset.episode import Episode
 from recorder.dataset.video import open_video
@@ -49,7 +50,7 @@ def video_file(episode: Episode, key: str) -> Path:
 
 
 def frame_jpeg(episode: Episode, key: str, row: int) -> bytes:
-    return _jpeg(_bgr(episode, key, row))
+    return _jpeg(_rgb(episode, key, row))
 
 
 def thumbnail_jpeg(episode: Episode) -> bytes:
@@ -57,17 +58,17 @@ def thumbnail_jpeg(episode: Episode) -> bytes:
     cameras = sorted(filmed(episode), key=lambda key: episode.dataset.features[key].is_depth)
     if not cameras:
         raise GoneError("This dataset has no cameras.")
-    bgr = _bgr(episode, cameras[0], len(episode) // 2)
-    size = _THUMBNAIL_WIDTH, max(1, _THUMBNAIL_WIDTH * bgr.shape[0] // bgr.shape[1])
-    return _jpeg(cv2.resize(bgr, size, interpolation=cv2.INTER_AREA))
+    rgb = _rgb(episode, cameras[0], len(episode) // 2)
+    size = _THUMBNAIL_WIDTH, max(1, _THUMBNAIL_WIDTH * rgb.shape[0] // rgb.shape[1])
+    return _jpeg(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA))
 
 
-def _bgr(episode: Episode, key: str, row: int) -> Array:
+def _rgb(episode: Episode, key: str, row: int) -> Array:
     if not 0 <= row < len(episode):
         raise GoneError(f"Episode {episode.index} has no frame {row}.")
     picture = episode.frame(key, row)
-    return cv2.cvtColor(picture if picture.dtype == np.uint8 else coloured(picture, METRES["mm"]), cv2.COLOR_RGB2BGR)
+    return picture if picture.dtype == np.uint8 else coloured(picture, METRES["mm"])
 
 
-def _jpeg(bgr: Array) -> bytes:
-    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
+def _jpeg(rgb: Array) -> bytes:
+    return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), quality=88, colorsubsampling="420"))

@@ -15,7 +15,8 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from recorder.errors import InputError
-from recorder.review.access import Access, is_loopback
+from recorder.review.access import Access
+from recorder.streams.hosts import is_loopback
 
 LOOPBACK = "127.0.0.1"
 STATIC = Path(__file__).with_name("static")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from recorder.meta.rig import Source
 from recorder.streams.fields import Fields, MalformedError
+from recorder.streams.payloads import PACKED_HEADER_BYTES
 from recorder.streams.pictures import JPEG_START
 from recorder.streams.protocols import PROTOCOLS, Gr00tCamera, Msgpack
 from recorder.streams.reader import MAX_MESSAGE_BYTES
@@ -73,7 +74,8 @@ def _candidates(payload: memoryview) -> list[str]:
     head = bytes(payload[:16])
     found = ["jpeg"] if JPEG_START in (head[:3], head[12:15]) else []
     if head.lstrip().startswith(b"{"):
-        return ["sonic-packed", "json"] if len(payload) >= 1280 and b'"fields"' in bytes(payload[:1280]) else ["json"]
+        header = bytes(payload[:PACKED_HEADER_BYTES])
+        return ["sonic-packed", "json"] if len(header) == PACKED_HEADER_BYTES and b'"fields"' in header else ["json"]
     return ["msgpack", *found] if head[:1] != b"\xff" and _PAYLOAD_START.match(head) else found
 
 

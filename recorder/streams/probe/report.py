@@ -42,8 +42,9 @@ def _topic(topic: HeardTopic) -> Iterator[str]:
         unsteady = "" if path in steady else f", in {sizes.total()} of {len(topic.arrivals)} messages; left out"
         lines[path] = size + roles.get(path, "") + unsteady
     lines = {path[:80]: line for path, line in (lines | topic.others).items()}
+    width = max(map(len, lines), default=0)
     for path, line in lines.items():
-        yield f"    {path:{max(map(len, lines))}}  {line}"
+        yield f"    {path:{width}}  {line}"
 
 
 def _pace(arrivals: Sequence[float]) -> str:

@@ -1,23 +1,18 @@
 """Publishing sockets that no other machine can reach."""
 
 import socket
-from ipaddress import ip_address
 
 import zmq
 
 from recorder.errors import RecorderError
+from recorder.streams.hosts import is_loopback
 
 ANY_FREE_PORT = "tcp://127.0.0.1:*"
 SEND_QUEUE = 100
 
 
 def is_local(endpoint: str) -> bool:
-    if endpoint.startswith("ipc://"):
-        return True
-    try:
-        return ip_address(_host(endpoint).strip("[]")).is_loopback
-    except ValueError:
-        return _host(endpoint) == "localhost"
+    return endpoint.startswith("ipc://") or is_loopback(_host(endpoint))
 
 
 def on_loopback(endpoint: str) -> str:
