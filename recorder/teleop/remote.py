@@ -33,7 +33,11 @@ def _bound(suffix: str) -> Iterator[socket.socket]:
     path = _folder() / f"{os.getpid()}.{suffix}"
     path.unlink(missing_ok=True)
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as endpoint:
-        endpoint.bind(str(path))
+        try:
+            endpoint.bind(str(path))
+        except OSError as error:
+            remedy = "Name another folder, with a short path, in RECORDER_SOCKETS."
+            raise RecorderError(f"Cannot make a socket in {path.parent} ({error}). {remedy}") from None
         try:
             yield endpoint
         finally:
