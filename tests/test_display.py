@@ -1,20 +1,14 @@
 """What `recorder record` shows, through real pipes and a real terminal."""
 
-import fcntl
 import json
 import os
 import pickle
 import pty
-import select
-import struct
 import subprocess
 import sys
-import termios
-import time
 from contextlib import closing
 from dataclasses import replace
 
-import pyte
 import pytest
 from rich.segment import Segment
 
@@ -33,6 +27,7 @@ from recorder.session.events import (
 from recorder.teleop import outlet, screen
 from recorder.teleop.dashboard import render
 from recorder.teleop.lines import Lines, json_line
+from tests.support.terminal import Pty
 
 HOSTILE = "[bold red]cup[/] \x1b[2J\x1b]0;title\x07\n:smile: \udcff"
 
@@ -98,62 +93,34 @@ def run_display(items, stdout=subprocess.PIPE, *, env=(), patience_s=30, code=CH
     )
 
 
-class Terminal:
-    def __init__(self):
-        self.master, self.slave = pty.openpty()
-        self.screen = pyte.Screen(80, 24)
-        self.parser = pyte.ByteStream(self.screen)
-        self.received = b""
-        self.resize(80, 24)
+def wait_for_frame(terminal):
+    """Until the cursor is parked after the keys, which is a frame's last act."""
+    start, parked = len(terminal.output), f"\x1b[{terminal.screen.lines};".encode()
 
-    def resize(self, width, height):
-        fcntl.ioctl(self.slave, termios.TIOCSWINSZ, struct.pack("4H", height, width, 0, 0))
-        self.screen.resize(height, width)
+    def done():
+        last = terminal.output[start:].rpartition(parked)[2]
+        return last.endswith(b"H") and last[:-1].isdigit() and last != b"1H"
 
-    @property
-    def text(self):
-        return "\n".join(self.screen.display)
-
-    def wait_for(self, condition):
-        deadline = time.monotonic() + 30
-        while not condition():
-            assert time.monotonic() < deadline, self.text
-            if select.select([self.master], [], [], 0.1)[0]:
-                data = os.read(self.master, 65536)
-                self.received += data
-                self.parser.feed(data)
-        return self.text
-
-    def wait_for_frame(self):
-        """Until the cursor is parked after the keys, which is a frame's last act."""
-        start, parked = len(self.received), f"\x1b[{self.screen.lines};".encode()
-
-        def done():
-            last = self.received[start:].rpartition(parked)[2]
-            return last.endswith(b"H") and last[:-1].isdigit() and last != b"1H"
-
-        return self.wait_for(done)
+    return terminal.wait_for(done)
 
 
 @pytest.fixture
 def terminal(monkeypatch):
     monkeypatch.setenv("TERM", "xterm-256color")
     monkeypatch.delenv("NO_COLOR", raising=False)
-    terminal = Terminal()
-    yield terminal
-    os.close(terminal.master)
-    os.close(terminal.slave)
+    with Pty() as terminal:
+        yield terminal
 
 
 @pytest.fixture
 def show(terminal):
-    with closing(outlet.Outlet(terminal.slave, screen.Screen(terminal.slave, "utf-8"))) as display:
+    with closing(outlet.Outlet(terminal.tty, screen.Screen(terminal.tty, "utf-8"))) as display:
 
         def show(status, *events):
             for event in events:
                 display.event(event)
             display.status(status)
-            return terminal.wait_for_frame()
+            return wait_for_frame(terminal)
 
         yield show
 
@@ -190,7 +157,7 @@ def test_every_state_fits_80x24(terminal, show, status, expected):
     assert ["█" in line for line in terminal.screen.display[:7]] == [False, *[True] * 5, False]
     assert terminal.screen.buffer[0][0].bg == terminal.screen.buffer[0][79].bg != "default"
     assert terminal.screen.cursor.y == 23
-    assert b"\x1b[?" not in terminal.received, "a terminal mode would outlive SIGKILL"
+    assert b"\x1b[?" not in terminal.output, "a terminal mode would outlive SIGKILL"
 
 
 def test_a_frame_leaves_nothing_of_the_last_even_after_a_resize(terminal, show):
@@ -216,8 +183,8 @@ def test_markup_and_escape_codes_stay_text(terminal, show):
     text = show(status, Notice(event="error", message=HOSTILE))
     assert text.count("[bold red]cup[/]") == 3
     assert ":smile:" in text
-    assert b"\x1b[2J" not in terminal.received
-    assert b"\x07" not in terminal.received
+    assert b"\x1b[2J" not in terminal.output
+    assert b"\x07" not in terminal.output
 
 
 def test_long_notices_keep_their_remedy():
@@ -230,7 +197,7 @@ def test_long_notices_keep_their_remedy():
 def test_only_visible_changes_are_drawn_and_notices_fade(terminal, monkeypatch):
     now = [1000.0]
     monkeypatch.setattr(screen.time, "monotonic", lambda: now[0])
-    painter = screen.Screen(terminal.slave, "utf-8")
+    painter = screen.Screen(terminal.tty, "utf-8")
     painter.event(LONG_WARNING, 0)
     assert b"The disk is slow" in painter.status(RECORDING)
     assert painter.status(replace(RECORDING, elapsed_s=83.95)) == b""
@@ -244,14 +211,14 @@ def test_only_visible_changes_are_drawn_and_notices_fade(terminal, monkeypatch):
 def test_ascii_terminal_without_colour_ends_with_errors_and_summary(terminal):
     warnings = [Notice(event="warning", message=f"Slow {n}.") for n in range(9)]
     items = [*EVENTS, *warnings, replace(IDLE, task="杯 " * 90)]
-    run_display(items, terminal.slave, env={"NO_COLOR": "1", "PYTHONIOENCODING": "ascii"})
-    text = terminal.wait_for(lambda: "43 episodes." in terminal.text)
+    run_display(items, terminal.tty, env={"NO_COLOR": "1", "PYTHONIOENCODING": "ascii"})
+    text = terminal.wait_for(lambda: "43 episodes." in terminal.text())
     after_frame = text.partition("u undo")[2]
     assert "Error: The disk is full." in after_frame
     assert "Slow 8." in after_frame
     assert "Slow 0." not in after_frame
-    assert b"######" in terminal.received
-    assert terminal.received.isascii()
+    assert b"######" in terminal.output
+    assert terminal.output.isascii()
     assert {(cell.fg, cell.bg) for row in terminal.screen.buffer.values() for cell in row.values()} == {
         ("default", "default")
     }
@@ -269,10 +236,10 @@ def test_json_is_one_object_a_line_and_nothing_else():
 
 
 def test_a_dumb_terminal_gets_plain_lines(terminal):
-    result = run_display([IDLE, *EVENTS], terminal.slave, env={"TERM": "dumb", "PYTHONIOENCODING": "ascii"})
-    text = terminal.wait_for(lambda: terminal.received.endswith(b"43 episodes.\r\n"))
-    assert terminal.received.count(b"\n") == len(EVENTS)
-    assert b"\x1b" not in terminal.received
+    result = run_display([IDLE, *EVENTS], terminal.tty, env={"TERM": "dumb", "PYTHONIOENCODING": "ascii"})
+    text = terminal.wait_for(lambda: terminal.output.endswith(b"43 episodes.\r\n"))
+    assert terminal.output.count(b"\n") == len(EVENTS)
+    assert b"\x1b" not in terminal.output
     assert "Kept take t1 as episode 42, 60 frames." in text
     assert "Warning: wrist: No picture for 1 s." in text
     assert result.stderr == b"False", "rich was imported"

@@ -15,31 +15,26 @@ import pyte
 from .command import RECORDER, until
 
 
-class InTerminal:
-    def __init__(self, *arguments, env=None):
+class Pty:
+    """Programs use `tty`. `output` and `screen` are brought up to date by `text()`."""
+
+    def __init__(self):
         self._keyboard, self.tty = pty.openpty()
-        fcntl.ioctl(self.tty, termios.TIOCSWINSZ, struct.pack("HHHH", 24, 80, 0, 0))
-        self.settings_before = termios.tcgetattr(self.tty)
         self.output = b""
         self.screen = pyte.Screen(80, 24)
         self._stream = pyte.ByteStream(self.screen)
-        self.process = subprocess.Popen(
-            ["setsid", "--ctty", RECORDER, *map(str, arguments)],
-            stdin=self.tty,
-            stdout=self.tty,
-            stderr=self.tty,
-            env=os.environ | {"TERM": "xterm-256color", "LANG": "C.UTF-8"} | (env or {}),
-        )
+        self.resize(80, 24)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        with suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait()
         self.hang_up()
         os.close(self.tty)
+
+    def resize(self, width, height):
+        fcntl.ioctl(self.tty, termios.TIOCSWINSZ, struct.pack("4H", height, width, 0, 0))
+        self.screen.resize(height, width)
 
     def type(self, keys):
         os.write(self._keyboard, keys.encode())
@@ -50,16 +45,39 @@ class InTerminal:
             self._stream.feed(data)
         return "\n".join(self.screen.display)
 
-    def see(self, words):
-        until(lambda: self.process.poll() is not None or words in self.text(), lambda: f"{words!r} on:\n{self.text()}")
-        assert words in self.text(), self.text()
-
-    def wait(self):
-        until(lambda: self.text() and self.process.poll() is not None, self.text)
-        assert "Traceback" not in self.text()
-        return self.process.returncode
+    def wait_for(self, condition):
+        """Returns the text."""
+        until(lambda: self.text() and condition(), self.text)
+        return self.text()
 
     def hang_up(self):
         if self._keyboard is not None:
             os.close(self._keyboard)
             self._keyboard = None
+
+
+class InTerminal(Pty):
+    def __init__(self, *arguments, env=None):
+        super().__init__()
+        self.settings_before = termios.tcgetattr(self.tty)
+        self.process = subprocess.Popen(
+            ["setsid", "--ctty", RECORDER, *map(str, arguments)],
+            stdin=self.tty,
+            stdout=self.tty,
+            stderr=self.tty,
+            env=os.environ | {"TERM": "xterm-256color", "LANG": "C.UTF-8"} | (env or {}),
+        )
+
+    def __exit__(self, *_):
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        super().__exit__()
+
+    def see(self, words):
+        until(lambda: self.process.poll() is not None or words in self.text(), lambda: f"{words!r} on:\n{self.text()}")
+        assert words in self.text(), self.text()
+
+    def wait(self):
+        assert "Traceback" not in self.wait_for(lambda: self.process.poll() is not None)
+        return self.process.returncode
