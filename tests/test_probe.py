@@ -131,10 +131,11 @@ def test_a_starter_profile_of_many_publishers_records_as_it_is(tmp_path):
     [episode] = read_episodes(tmp_path / "set")
     assert load_profile(tmp_path / "probe/rig.yaml").described == ["robot"]
     assert episode["observation.state"].shape[1] == 2
-    assert len(episode.frames) == 7
+    assert len(episode.frames) == 8
     for key, frames in episode.frames.items():
         snapshot = cv2.imread(str(tmp_path / f"probe/{key.rpartition('.')[2]}.png"))[..., ::-1]
-        assert has_true_colours(snapshot) == has_true_colours(frames[0]) == ("grey" not in key)
+        tile = np.s_[:64, :96]  # one camera's picture is several side by side
+        assert has_true_colours(snapshot[tile]) == has_true_colours(frames[0][tile]) == ("grey" not in key)
 
 
 def test_names_from_the_wire_stay_text_and_no_file_is_overwritten(tmp_path):
