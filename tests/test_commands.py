@@ -108,9 +108,10 @@ def test_a_mistake_gets_a_line(line, status, said, tmp_path):
     assert done.returncode == status and said in done.stderr.splitlines()[-1]
 
 
-def test_output_survives_a_narrow_encoding_and_a_closed_pipe(root):
+def test_output_survives_a_narrow_encoding_and_a_closed_pipe_or_stream(root):
     write(root, range(3), task="积木 é")
     assert "?? é" in run("info", root, env=os.environ | {"PYTHONIOENCODING": "latin-1"}, encoding="latin-1").stdout
+    assert subprocess.run(["sh", "-c", '"$@" <&- >&- 2>&-', "sh", RECORDER, "info", root]).returncode == 0
     reading, writing = os.pipe()
     os.close(reading)
     with os.fdopen(writing) as closed:
