@@ -55,6 +55,7 @@ def test_a_typed_config_mixes_formats_and_embodiments(sets):
     )
     mixture = Mixture(path, validation_share=0, **SMALL)
     assert len(mixture.train) == 25 + 11
+    assert mixture.config.model_dump(warnings="error")["rabc"]["kappa"] == 0.01
     for shown, sample in zip([*range(25), *range(30, 41)], mixture.train, strict=True):
         zebra = shown >= 30
         assert (sample["embodiment_id"], sample["dataset_name"], sample["prompt"]) == (zebra, "ab"[zebra], TASK)
@@ -80,6 +81,17 @@ def test_scales_pool_training_episodes_only_and_can_be_saved(sets, tmp_path):
     assert (alone.train[0]["state"] == mixture.episode(0, "b")[0]["state"]).all()
     with pytest.raises(RecorderError, match="discarded"):
         mixture.episode(1, "b")
+
+
+def test_a_normaliser_is_saved_at_home_and_takes_a_batchs_ids(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    scales = {name: {"action": Scale(centre=[n], spread=[1])} for n, name in enumerate(["arm", "g1"])}
+    Normaliser(method="bounds", embodiments=scales).save("~/scale.json")
+    normaliser = Normaliser.load("~/scale.json")
+    assert (tmp_path / "scale.json").exists()
+    assert normaliser.invert("action", np.zeros((2, 1)), np.array([1, 1])).tolist() == [[1], [1]]
+    with pytest.raises(RecorderError, match="of 2 embodiments"):
+        normaliser.invert("action", np.zeros((2, 1)), np.array([0, 1]))
 
 
 @pytest.mark.parametrize("method", ["bounds", "bounds_q99", "normal"])

@@ -112,13 +112,12 @@ class Config(Typed):
     def _accept_a_square(cls, typed: Any) -> Any:
         return typed if isinstance(typed, list | tuple) else (typed, typed)
 
-    @field_validator("augment", "rabc", "keep_aspect", mode="plain")
+    @field_validator("augment", "rabc", "keep_aspect", mode="before")
     @classmethod
-    def _accept_a_switch(cls, typed: Any, field: Any) -> Any:
-        model: Any = {"augment": Augment, "rabc": Rabc, "keep_aspect": KeepAspect}[field.field_name]
-        if isinstance(typed, dict | model):
-            return model.model_validate(typed)
-        return model() if TypeAdapter(bool).validate_python(typed) else None
+    def _accept_a_switch(cls, typed: Any) -> Any:
+        if isinstance(typed, dict | Typed):
+            return typed
+        return {} if TypeAdapter(bool).validate_python(typed) else None
 
     @model_validator(mode="after")
     def _check_whole(self) -> Config:
@@ -141,7 +140,7 @@ def load_config(given: Given, **settings: Any) -> Config:
         typed = dict(given)
     elif not isinstance(given, str | os.PathLike):
         raise InputError(f"Give one dataset's folder, or a YAML file or dict with data_groups, not {given!r:.60}.")
-    elif (path := _expanded(given)).is_dir():
+    elif (path := expanded(given)).is_dir():
         own = {
             name: settings.pop(name) for name in {*settings} & {*DatasetConfig.model_fields} - {*Config.model_fields}
         }
@@ -155,13 +154,11 @@ def load_config(given: Given, **settings: Any) -> Config:
     with explained(origin):
         config = Config.model_validate(typed)
     groups = {
-        embodiment: {
-            name: each.model_copy(update={"path": base / _expanded(each.path)}) for name, each in group.items()
-        }
+        embodiment: {name: each.model_copy(update={"path": base / expanded(each.path)}) for name, each in group.items()}
         for embodiment, group in config.data_groups.items()
     }
     return config.model_copy(update={"data_groups": groups})
 
 
-def _expanded(path: str | os.PathLike[str]) -> Path:
+def expanded(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises on a slip such as `~data`)

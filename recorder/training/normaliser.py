@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, Literal
+from uuid import uuid4
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from recorder.errors import InputError, suggest
 from recorder.meta.arrays import Array, as_array
 from recorder.meta.stats import Moments, column_stats
-from recorder.training.config import Scaling
+from recorder.training.config import Scaling, expanded
 
 Section = Literal["state", "action"]
 QUANTILE_ROWS = 50_000
@@ -54,7 +54,7 @@ class Scale(BaseModel):
 
 
 class Normaliser(BaseModel):
-    """An embodiment is given by its name or its `embodiment_id`, and may be left out if there is only one."""
+    """An embodiment is given by its name or `embodiment_id`, also a whole batch's, or left out if it is alone."""
 
     method: Scaling
     embodiments: dict[str, dict[Section, Scale]]  # in the order of their ids
@@ -84,16 +84,16 @@ class Normaliser(BaseModel):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As JSON. Several ranks may save to one path."""
-        target = Path(path)
+        target = expanded(path)
         target.parent.mkdir(parents=True, exist_ok=True)
-        staged = target.with_name(f".{target.name}.{os.getpid()}")
+        staged = target.with_name(f".{target.name}.{uuid4().hex}")
         staged.write_text(self.model_dump_json(indent=1), encoding="utf-8")
         staged.replace(target)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Normaliser:
         try:
-            return cls.model_validate_json(Path(path).read_bytes())
+            return cls.model_validate_json(expanded(path).read_bytes())
         except (OSError, TypeError, ValidationError) as error:
             why = getattr(error, "strerror", "it holds something else")
             raise InputError(f"{path} is no normaliser ({why}). Give a file that `Normaliser.save` wrote.") from None
@@ -102,7 +102,11 @@ class Normaliser(BaseModel):
         names = list(self.embodiments)
         if embodiment is None and len(names) > 1:
             raise InputError(f"Say which embodiment this is. Choose from: {', '.join(names)}.")
-        number = self.embodiment_id(embodiment) if isinstance(embodiment, str) else int(embodiment or 0)
+        given = 0 if embodiment is None else embodiment
+        ids = np.unique(self.embodiment_id(given) if isinstance(given, str) else as_array(given, "embodiment_id"))
+        if len(ids) != 1:
+            raise InputError(f"These values are of {len(ids)} embodiments. Scale those of each by themselves.")
+        number = int(ids[0])
         if not 0 <= number < len(names) or (scale := self.embodiments[names[number]].get(section)) is None:
             raise InputError(f"The normaliser has no {section} for embodiment {number}. It has {', '.join(names)}.")
         return np.array(scale.centre), np.array(scale.spread)
