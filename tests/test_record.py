@@ -86,6 +86,19 @@ def test_discards_flagged_in_place_stay_out_of_the_statistics(tmp_path, root, ro
     assert read_json(root / "meta/stats.json")["action"]["min"] == kept["action"].min(axis=0).tolist()
 
 
+def test_recording_into_a_scored_dataset_says_to_annotate_again(tmp_path, root, robot):
+    profile = robot.write_profile(tmp_path)
+    with Recording(root, profile) as recording:
+        recording.next("ready")
+        robot.take(1)
+        assert recording.stop() == 0
+        assert not [event for event in recording.all("info") if "scores" in event["message"]]
+    (root / "scores").mkdir()
+    (root / "scores/progress.parquet").touch()
+    with Recording(root, profile) as recording:
+        recording.next("info", "Annotate it again")
+
+
 def test_an_empty_take_stores_nothing_and_says_so(tmp_path, root, robot):
     with Recording(root, robot.write_profile(tmp_path, fps=1)) as recording:
         recording.next("ready")

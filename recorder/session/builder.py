@@ -19,6 +19,7 @@ from functools import partial
 from pathlib import Path
 
 from recorder.dataset.reader import Dataset
+from recorder.dataset.scores import score_files
 from recorder.errors import RecorderError
 from recorder.meta.ledger import Committed
 from recorder.session.amending import apply_amendments
@@ -104,6 +105,9 @@ class Builder:
             Derivation(setup.profile, self._orders.hook)
         for note in store.adopt(setup.dataset_schema()).notes:
             self.report(Notice(event="warning", message=note))
+        if score_files(self._workspace.root):
+            message = "This dataset has scores. Annotate it again afterwards, or LeRobot gives new takes full weight."
+            self.report(Notice(event="info", message=message))
         self.report(Prepared())
 
     def _settle_committed(self, store: Store) -> None:
