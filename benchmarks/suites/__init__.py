@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SUITES = ("record", "matrix", "scale", "live", "edit", "check", "review", "annotate", "sarm", "loader", "growth")
+MOST_GROWTH = 13  # for ten times the input, with 30% allowed for noise
 
 
 @dataclass(frozen=True)

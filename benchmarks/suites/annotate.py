@@ -8,8 +8,7 @@ import numpy as np
 from benchmarks.peers.features import FPS
 from benchmarks.processes import LEROBOT, run_to_end
 from benchmarks.rows import Row, limit, ratio
-from benchmarks.suites import Options
-from benchmarks.suites.check import MOST_GROWTH
+from benchmarks.suites import MOST_GROWTH, Options
 from benchmarks.takes import PHASES, Take, errors, humanoid, simulate, write_takes
 from recorder import Dataset, DatasetWriter
 from recorder.dataset import export

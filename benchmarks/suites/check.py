@@ -9,15 +9,13 @@ from benchmarks.datasets import ROWS, SMALL, one_take, repeated
 from benchmarks.peers.features import TASK, video_keys
 from benchmarks.processes import run_to_end
 from benchmarks.rows import Row, limit, ratio
-from benchmarks.suites import Options
+from benchmarks.suites import MOST_GROWTH, Options
 from recorder import Dataset
 from recorder.dataset.groups import groups_of
 from recorder.dataset.measure import measure
 from recorder.dataset.quality import PEERS, judge
 from recorder.writers.thumbnails import thumbnail
 from tests.support.command import RECORDER
-
-MOST_GROWTH = 13  # for ten times the episodes
 
 
 def at_scale(take: Dataset, episodes: int, scratch: Path) -> Iterator[Row]:

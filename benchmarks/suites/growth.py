@@ -17,8 +17,7 @@ from benchmarks.peers.features import JOINTS
 from benchmarks.processes import LEROBOT, peer, run_to_end
 from benchmarks.rig import Rig
 from benchmarks.rows import Row, ratio
-from benchmarks.suites import Options
-from benchmarks.suites.check import MOST_GROWTH
+from benchmarks.suites import MOST_GROWTH, Options
 from benchmarks.takes import humanoid, simulate
 from recorder.meta.arrays import Array
 from recorder.meta.ledger import new_id
