@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import threading
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -15,6 +16,8 @@ from recorder.dataset.lossless import encode_again
 from recorder.dataset.video import open_video, reading
 from recorder.errors import DatasetError
 from recorder.writers.plan import Plan
+
+_ONE_AT_A_TIME = threading.Lock()  # threads that all copy packets would pass the GIL to and fro at each
 
 
 def copy_file(source: Path, target: Path, link: bool) -> None:
@@ -94,7 +97,7 @@ class Cutter:
         stream = self._video(source).streams.video[0]
         period = 1 / fps / float(stream.time_base or 1)
         delay, seen, duration = 0, bytearray(frames), round(period)
-        with av.open(str(target), "w", format="mp4") as output:
+        with _ONE_AT_A_TIME, av.open(str(target), "w", format="mp4") as output:
             copy = output.add_stream_from_template(stream, opaque=True)
             copy.time_base = stream.time_base
             for written, (number, packet) in enumerate(islice(self._packets(source, start_s, fps), frames)):
