@@ -49,6 +49,10 @@ class Export:
     more_features: dict[str, Feature] = field(default_factory=dict)
 
 
+def nearest_format(dataset: Dataset) -> Format:
+    return "v3.0" if dataset.info.codebase_version == "v3.0" else "v2.1"
+
+
 def choose(dataset: Dataset, episodes: Iterable[Episode] | None, include: Collection[str]) -> list[Part]:
     """The kept ones among `episodes` (by default all), and those discarded for a reason in `include`."""
     chosen = dict.fromkeys(dataset.everything if episodes is None else episodes)

@@ -38,7 +38,7 @@ class ExportRequest:
     def write(self, output: Path, tell: Tell, progress: Progress) -> Written:
         reasons = export.check_reasons(self.sources, self.include)
         parts = [part for source in self.sources for part in export.choose(source, self.episodes, reasons)]
-        version = self.version or ("v3.0" if self.sources[0].info.codebase_version == "v3.0" else "v2.1")
+        version = self.version or export.nearest_format(self.sources[0])
         job = export.Export(self.sources, parts, version, plain=self.plain, link=self.link)
         if self.trim_idle:
             tell(f"Cutting off {counted(trim.trim_idle(job), 'idle frame')}.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 
 import pyarrow as pa
@@ -10,7 +11,7 @@ from recorder.dataset.reader import Dataset
 from recorder.errors import DatasetError
 from recorder.meta.columns import read_parquet
 from recorder.meta.info import Info, Version
-from recorder.meta.layout import layout_type
+from recorder.meta.layout import Entry, layout_type
 from recorder.meta.schema import CAPTURE_PREFIX, STANDARD, Feature
 
 Tell = Callable[[str], None]
@@ -39,6 +40,13 @@ def real_features(dataset: Dataset, tell: Tell) -> dict[str, Feature]:
             if column.name not in features and column.name not in STANDARD and not column.name.startswith("__"):
                 features[column.name] = _declared(dataset, column)
     return features | {key: feature.model_copy() for key, feature in STANDARD.items() if key not in features}
+
+
+def filmed(dataset: Dataset, entries: Sequence[Entry]) -> list[str]:
+    """GR00T's own samples declare a camera that has no files. With no video at all, the files are simply missing."""
+    declared = list(dataset.info.videos)
+    found = [key for key in declared if any(os.path.lexists(dataset.root / e.videos[key].path) for e in entries)]
+    return found or declared
 
 
 def _declared(dataset: Dataset, column: pa.Field) -> Feature:

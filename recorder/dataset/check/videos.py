@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from recorder.dataset.check.findings import LEROBOTS
 from recorder.dataset.check.suspect import Suspect
+from recorder.dataset.shape import filmed
 from recorder.dataset.video import TOLERANCE_S, VideoFile, open_video
 from recorder.errors import DatasetError
 from recorder.meta.arrays import Array
@@ -41,14 +42,9 @@ class Videos:
         self._unused: dict[Path, int] = {}  # frames, in files that episodes share
         self._listed = {entry.index: entry.length for entry in suspect.listed}
         self._unfinished = suspect.is_v3 and suspect.info.total_episodes > len(suspect.listed)
-        self.keys = list(suspect.info.videos)
-        present = [
-            key for key in self.keys if any((suspect.root / e.videos[key].path).exists() for e in suspect.listed)
-        ]
-        if present:  # with no video at all, it is the files that are lost and not the declaration that is wrong
-            for key in (key for key in self.keys if key not in present):
-                suspect.fault("camera", f"declares the camera {key}, which has no files", INFO, blocks=LEROBOTS)
-            self.keys = present
+        self.keys = filmed(suspect, suspect.listed)
+        for key in (key for key in suspect.info.videos if key not in self.keys):
+            suspect.fault("camera", f"declares the camera {key}, which has no files", INFO, blocks=LEROBOTS)
 
     def frames(self, key: str, path: Path) -> int:
         return len(self._opened(key, path).times)

@@ -19,7 +19,7 @@ from recorder.dataset.reader import Dataset
 from recorder.dataset.retask import tasks_in_use
 from recorder.dataset.rewrite import own_files
 from recorder.dataset.scores import score_files
-from recorder.dataset.shape import Tell
+from recorder.dataset.shape import Tell, filmed
 from recorder.errors import BusyError, DatasetError
 from recorder.meta.info import DISCARDED, INFO, read_info
 from recorder.text import counted
@@ -62,7 +62,7 @@ def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Parcel]:
                 raise DatasetError(f"{source.root} has no kept episode, and discarded ones are never pushed.")
             if workspace.journal_files():
                 tell("Some takes are not saved yet, and stay behind. `recorder recover` adds them.")
-            for key in sorted(source.info.videos.keys() - _filmed(source)):
+            for key in sorted(source.info.videos.keys() - filmed(source, [episode.entry for episode in source])):
                 tell(f"{key} is declared and has no videos, here or on the Hub. `recorder check` tells what to do.")
             files = _episode_files(source)
             described = _metadata_files(source)
@@ -88,15 +88,8 @@ def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Parcel]:
         yield parcel
 
 
-def _filmed(dataset: Dataset) -> list[str]:
-    """GR00T's own samples declare a camera that has no files. With no video at all, the files are simply missing."""
-    declared = list(dataset.info.videos)
-    found = [key for key in declared if any(os.path.lexists(dataset.root / e.entry.videos[key].path) for e in dataset)]
-    return found or declared
-
-
 def _episode_files(dataset: Dataset) -> dict[str, Path]:
-    files, cameras = {}, _filmed(dataset)
+    files, cameras = {}, filmed(dataset, [episode.entry for episode in dataset])
     for episode in dataset:
         for name in (episode.entry.data, *(episode.entry.videos[key].path for key in cameras)):
             path = files[name.as_posix()] = dataset.file(name)
@@ -133,8 +126,7 @@ def _may_leave(dataset: Dataset, name: Path) -> bool:
 def _exported(source: Dataset, parts: list[Part], folder: Path, tell: Tell) -> Dataset:
     output = folder / "kept"
     shutil.rmtree(output, ignore_errors=True)  # of a push that was killed
-    job = export.Export([source], parts, "v3.0" if source.info.codebase_version == "v3.0" else "v2.1", link=True)
-    export.write(job, output, tell)
+    export.write(export.Export([source], parts, export.nearest_format(source), link=True), output, tell)
     return Dataset(output)
 
 
