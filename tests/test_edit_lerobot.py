@@ -8,7 +8,7 @@ import pytest
 from recorder import Dataset
 from tests.support import foreign
 from tests.support.components import run_in
-from tests.support.editing import B_FRAMES, annotate, command, record, shared_files, with_stills
+from tests.support.editing import B_FRAMES, annotate, command, edit_json, record, shared_files, with_stills
 from tests.support.reading import fingerprint
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(600)]
@@ -34,6 +34,7 @@ def assert_loads(version, sources, results, unextended=()):
 
 def test_lerobot_loads_and_extends_our_edits(tmp_path, version):
     a, b = annotate(record(tmp_path / "a", range(3), version)), record(tmp_path / "b", [5], version)
+    edit_json(a / "meta/info.json", splits={"train": "0:1,2:3", "val": "1:2"})
     stills, before = with_stills(tmp_path / "stills", version), fingerprint(a)
     discarded, restored, relabelled = (shutil.copytree(a, tmp_path / name) for name in ("d", "r", "l"))
     command("discard", discarded, 1)
