@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pyarrow.parquet as pq
+import pytest
 
 from recorder import Dataset
 from recorder.dataset.edit import editing
@@ -53,6 +54,21 @@ def test_a_binary_gripper_a_hand_pose_and_a_wrapping_angle(root):
     assert any(reason.startswith("paused") for reason in labels[2].reasons)
     assert any(reason.startswith("went back") for reason in labels[3].reasons)
     assert "moved unlike the others" not in labels[3].reasons
+
+
+@pytest.mark.parametrize("marked", [False, True])
+def test_catching_up_is_a_jump_unless_the_rows_before_were_stale(root, marked):
+    joints = {"dtype": "float32", "shape": (4,), "names": NAMES}
+    with writing.create(
+        root, {"observation.state": joints, "capture.arm.stale": {"dtype": "int32", "shape": (1,)}}
+    ) as out:
+        states, held = take(0), range(25, 60)
+        states[held] = states[held.start - 1]
+        for row, state in enumerate(states):
+            out.add_frame({"observation.state": state, "capture.arm.stale": int(marked and row in held)})
+        out.save_episode()
+    command("annotate", root)
+    assert any("jumped" in reason for reason in Dataset(root)[0].labels.auto.reasons) != marked
 
 
 def test_the_subtask_of_a_binary_gripper_lasts_until_the_arm_moves_on(root):

@@ -15,6 +15,7 @@ from recorder.dataset.shape import real_features
 from recorder.errors import DatasetError
 from recorder.meta.arrays import Array
 from recorder.meta.modality import DEFAULT_COLUMN, section_of
+from recorder.meta.schema import stale_columns
 
 _GRIP_WORDS = {"grip", "gripper", "grippers", "hand", "hands", "finger", "fingers", "thumb", "jaw", "claw"}
 _AXES = {"x", "y", "z", "rx", "ry", "rz", "qx", "qy", "qz", "qw", "roll", "pitch", "yaw"}
@@ -52,6 +53,7 @@ class Joints:
         self._places = {column: [at for key, at in found if key == column] for column, _ in found}
         kinds = [found[column, place] for column, places in self._places.items() for place in places]
         self.columns = list(dict.fromkeys(group.column for group in self.groups.values()))
+        self.columns += stale_columns(dataset.features).values()  # catching up after those is no jump
         self.is_state = np.array([is_state for is_state, _ in kinds])
         self.hand = np.array([hand for _, hand in kinds])  # empty for the rest of the body
         self.fps = dataset.fps

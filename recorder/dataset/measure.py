@@ -13,7 +13,7 @@ from recorder.dataset.groups import Group
 from recorder.meta.arrays import Array
 from recorder.meta.measures import Measures, Motion, View
 from recorder.meta.modality import section_of
-from recorder.meta.schema import CAPTURE_PREFIX
+from recorder.meta.schema import stale_columns
 from recorder.writers.thumbnails import Thumbnails
 
 _BLACK_LEVEL, _BLACK_AREA = 16, 0.99
@@ -38,7 +38,7 @@ def measure(
     groups = {name: group for name, group in groups.items() if group.column in numeric}
     clean = {key: held_finite(numeric[key]) for key in dict.fromkeys(group.column for group in groups.values())}
     clean = {key: Angles([values]).unwrapped(values) for key, values in clean.items()}
-    flags = [values for key, values in numeric.items() if key.startswith(CAPTURE_PREFIX) and key.endswith(".stale")]
+    flags = [numeric[key] for key in stale_columns(numeric).values()]
     stale = np.hstack(flags).max(axis=1) > 0 if flags else None
     rows = max(map(len, numeric.values()), default=1)
     noise = _CODEC_NOISE if from_video else 0

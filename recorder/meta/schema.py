@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
@@ -119,6 +119,12 @@ def capture_columns(stream: str) -> tuple[str, str]:
     """The time and stale columns of a stream. LeRobot takes any name with `image` in it for a picture."""
     prefix = CAPTURE_PREFIX + stream.replace("image", "img")
     return f"{prefix}.time_ns", f"{prefix}.stale"
+
+
+def stale_columns(keys: Iterable[str]) -> dict[str, str]:
+    """Those among these, by stream."""
+    found = (re.fullmatch(rf"{re.escape(CAPTURE_PREFIX)}(.+)\.stale", key) for key in keys)
+    return {match[1]: match[0] for match in found if match}
 
 
 def check_key(name: str) -> str:

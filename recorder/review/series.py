@@ -13,7 +13,7 @@ from recorder.dataset.episode import Episode
 from recorder.dataset.groups import groups_of
 from recorder.dataset.label_columns import INTERVENTION
 from recorder.meta.arrays import Array
-from recorder.meta.schema import CAPTURE_PREFIX
+from recorder.meta.schema import stale_columns
 from recorder.review.library import Snapshot
 
 BUCKETS = 600
@@ -61,9 +61,7 @@ def timeline(snapshot: Snapshot, episode: Episode) -> dict[str, Any]:
         "progress": _chart("progress", progress, (0, 1)) if progress else None,
         "charts": [_chart(part, sides) for part, sides in parts.items()],
         "stale": {
-            key.removeprefix(CAPTURE_PREFIX).removesuffix(".stale"): runs(values[:, 0])
-            for key, values in columns.items()
-            if key.startswith(CAPTURE_PREFIX) and key.endswith(".stale") and values.any()
+            stream: runs(columns[key][:, 0]) for stream, key in stale_columns(columns).items() if columns[key].any()
         },
         "interventions": helped or (runs(columns[INTERVENTION][:, 0]) if INTERVENTION in columns else []),
     }
