@@ -18,7 +18,7 @@ from recorder.review import listing, server
 from recorder.review.app import Review
 from recorder.review.inspector import Findings
 from recorder.review.library import Library
-from recorder.review.series import reduced, runs
+from recorder.review.series import reduced, stretches
 from recorder.writers.workspace import Workspace
 from tests.support.command import until
 from tests.support.editing import command, record, set_episode_key
@@ -170,6 +170,6 @@ def test_reducing_keeps_every_extreme_and_every_flag(values, buckets):
     for whole, part in zip(values.T, small.T, strict=True):
         whole, part = sorted(whole[np.isfinite(whole)]), sorted(part[~np.isnan(part)])
         assert whole[:1] + whole[-1:] == part[:1] + part[-1:]
-    covered = {row for start, end in runs(flags, buckets) for row in range(start, end)}
+    covered = {row for start, end in stretches(flags, buckets) for row in range(start, end)}
     assert covered >= set(np.flatnonzero(flags))
-    assert [row for start, end in runs(flags, 100) for row in range(start, end)] == list(np.flatnonzero(flags))
+    assert [row for start, end in stretches(flags, 100) for row in range(start, end)] == list(np.flatnonzero(flags))

@@ -9,8 +9,8 @@ import numpy as np
 
 from recorder.annotate.joints import velocity
 from recorder.annotate.route import Route
-from recorder.annotate.track import Track, runs
-from recorder.meta.arrays import Array
+from recorder.annotate.track import Track
+from recorder.meta.arrays import Array, runs
 
 _SWING = 0.3  # of a hand's range
 _EDGE = 0.15  # of an event's top speed

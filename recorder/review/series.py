@@ -12,7 +12,7 @@ import pyarrow as pa
 from recorder.dataset.episode import Episode
 from recorder.dataset.groups import groups_of
 from recorder.dataset.label_columns import INTERVENTION
-from recorder.meta.arrays import Array
+from recorder.meta.arrays import Array, runs
 from recorder.meta.schema import stale_columns
 from recorder.review.library import Snapshot
 
@@ -34,9 +34,9 @@ def reduced(values: Array, buckets: int = BUCKETS) -> Array:
     return pairs.reshape(2 * buckets, *values.shape[1:])
 
 
-def runs(flags: Array, buckets: int = BUCKETS) -> list[list[int]]:
+def stretches(flags: Array, buckets: int = BUCKETS) -> list[list[int]]:
     """Start and end of each run of true rows. Runs less than a bucket apart are joined."""
-    edges = np.flatnonzero(np.diff(flags.astype(bool), prepend=False, append=False))
+    edges = np.ravel(runs(flags.astype(bool)))
     apart = edges[2::2] - edges[1:-1:2] > len(flags) // buckets
     keep = np.concatenate([[True], np.repeat(apart, 2), [True]])[: len(edges)]
     spans: list[list[int]] = edges[keep].reshape(-1, 2).tolist()
@@ -61,9 +61,11 @@ def timeline(snapshot: Snapshot, episode: Episode) -> dict[str, Any]:
         "progress": _chart("progress", progress, (0, 1)) if progress else None,
         "charts": [_chart(part, sides) for part, sides in parts.items()],
         "stale": {
-            stream: runs(columns[key][:, 0]) for stream, key in stale_columns(columns).items() if columns[key].any()
+            stream: stretches(columns[key][:, 0])
+            for stream, key in stale_columns(columns).items()
+            if columns[key].any()
         },
-        "interventions": helped or (runs(columns[INTERVENTION][:, 0]) if INTERVENTION in columns else []),
+        "interventions": helped or (stretches(columns[INTERVENTION][:, 0]) if INTERVENTION in columns else []),
     }
 
 
