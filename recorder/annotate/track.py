@@ -94,3 +94,13 @@ def pace_of(takes: Sequence[Array]) -> float:
     """The speed at which the usual stretch of the way is covered, which time spent standing hardly changes."""
     speeds = [np.linalg.norm(velocity(poses), axis=1) for poses in takes]
     return float(np.median([(each**2).sum() / each.sum() for each in speeds if each.any()] or [1.0]))
+
+
+def busy_rows(track: Track, every_value: Array, fps: float) -> range:
+    """From the first motion to the last. Values that are no part of the pose count too, such as a base's command."""
+    from_first, from_last = ((np.abs(every_value - every_value[row]) > _IDLE_BAND).any(axis=1) for row in (0, -1))
+    begun, unfinished = np.flatnonzero(track.moving | from_first), np.flatnonzero(track.moving | from_last)
+    if not len(begun) or not len(unfinished):
+        return range(0)
+    margin = int(np.ceil(_IDLE_MARGIN_S * fps))
+    return range(max(0, begun[0] - margin), min(len(every_value), unfinished[-1] + 1 + margin))
