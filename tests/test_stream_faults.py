@@ -1,13 +1,21 @@
 """What streams do in a real lab, done to a running recorder."""
 
+import time
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
+from recorder.apps.console import run_session
 
-from tests.support.command import Recording, until
+from recorder.meta.profile import load_profile
+from recorder.session.agenda import Agenda
+from recorder.session.signals import StopSignals
+from recorder.writers.workspace import Workspace
+from tests.support.command import TASK, Recording, until
 from tests.support.pictures import has_true_colours, jpeg, numbered
 from tests.support.reading import ledger, read_episodes, read_json
-from tests.support.robot import TICKS_PER_ROW, Robot, assert_paired
+from tests.support.robot import PATIENT, TICKS_PER_ROW, Robot, assert_paired
 
 
 def wait_ticks(robot, ticks):
@@ -180,3 +188,21 @@ def test_odd_sizes_and_grey_and_422_jpegs(tmp_path, root, version):
     assert front.shape == (66, 98, 3) and has_true_colours(front) and has_true_colours(usb)
     assert grey[48, 48].tolist() == pytest.approx([120] * 3, abs=4)
     assert read_json(root / "meta/info.json")["features"]["observation.images.front"]["info"]["video.width"] == 98
+
+
+def test_a_timed_take_ends_at_its_time_though_capture_stalls_across_it(tmp_path, root, robot):
+    """What piles up meanwhile fills several chunks of the journal, and the builder makes rows after each."""
+    robot.camera.edit = lambda tick, message: message | {"q": tick, "padding": bytes(400_000)}
+    state = {"observation.state": {"parts": {"tick": {"source": "cams", "field": "q", "size": 1}}}}
+    sources = {"cams": robot.profile()["sources"]["cams"] | PATIENT}
+    profile, signals = load_profile(robot.write_profile(tmp_path, sources=sources, features=state)), StopSignals()
+
+    def on_event(event):
+        if event.event == "ready":
+            robot.press("c")
+        signals.came |= event.event == "stopped"
+
+    display = SimpleNamespace(event=on_event, status=lambda status: time.sleep(1.5 * (status.state == "recording")))
+    assert run_session(Workspace(root), profile, Agenda({TASK: None}, episode_time_s=0.5), display, signals) == 0
+    [episode] = read_episodes(root)
+    assert len(episode) <= 16

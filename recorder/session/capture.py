@@ -92,6 +92,8 @@ class Session:
         before, self._now = self._now, self._clock.now()
         if self._now - before > SECOND // 2:  # we were not running, and what came meanwhile is still on its way
             self._stalled_until = self._now + SECOND // 4
+        if self._takes.state == "recording":  # its end must be journaled before what came later, or rows run past it
+            self._apply(self._takes.tick(self._now))
         self._receive(arrivals)
         is_tick = self._now >= self._next_tick
         if self._takes.is_due(self._now):
