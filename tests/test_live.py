@@ -141,7 +141,7 @@ def test_a_take_beside_a_stalled_viewer_is_whole_and_the_token_is_not_logged(tmp
             assert press(link, "success", "asking") == 204
             assert recording.wait() == 0
     (episode,) = read_episodes(root)
-    assert_paired(episode)
+    assert_paired(episode, late=robot.late)
     (log,) = (path.read_text() for path in root.glob(".logs/*"))
     assert "Kept take" in log and token not in log
 
@@ -199,4 +199,4 @@ def test_takes_are_recorded_from_a_phone(tmp_path, root, robot):
         assert recording.wait() == 0
     (episode,) = read_episodes(root)
     assert recording.all("started")[0]["task"] == MARKUP
-    assert_paired(episode)
+    assert_paired(episode, late=robot.late)

@@ -54,7 +54,7 @@ def work(root, press):
     return close_pressed - opened, closed - open_pressed
 
 
-def assert_shift_is_stored(root, least_s, most_s):
+def assert_shift_is_stored(root, robot, least_s, most_s):
     dataset = recorder.Dataset(root)
     assert [(e.task, e.reason, e.labels.success) for e in dataset.everything] == [
         (TASKS[0], None, True),
@@ -69,7 +69,7 @@ def assert_shift_is_stored(root, least_s, most_s):
     assert helped.end < place.end == len(dataset[0])
     assert least_s * FPS - 5 <= helped.end - helped.start <= most_s * FPS + 5
     for episode in read_episodes(root) + read_episodes(root / "discarded"):
-        assert_paired(episode)
+        assert_paired(episode, late=robot.late)
     [log] = root.glob(".logs/*.log")
     assert "2 kept, 2 discarded (1 failure, 1 operator)" in log.read_text() and TASKS[1] in log.read_text()
 
@@ -83,7 +83,7 @@ def test_a_shift_on_the_terminal(tmp_path, root, robot):
         intervention = work(root, lambda key: (terminal.type(key), terminal.text()))
         terminal.type("q")
         assert terminal.wait() == 0 and b"takes an hour" in terminal.output
-    assert_shift_is_stored(root, *intervention)
+    assert_shift_is_stored(root, robot, *intervention)
     with InTerminal("record", root, *flags) as terminal:
         terminal.see(f"1/2 {TASKS[0]}")  # across the resume
 
@@ -95,7 +95,7 @@ def test_a_shift_over_zeromq_and_its_labels_in_an_export_and_a_merge(tmp_path, r
         assert [recording.next("undone")["verdict"] for _ in range(2)] == ["kept", "discarded"]
         assert recording.stop() == 0
         assert recording.next("finished").items() >= {"kept": 2, "episodes": 2, "discarded": 2}.items()
-    assert_shift_is_stored(root, *intervention)
+    assert_shift_is_stored(root, robot, *intervention)
 
     assert run("export", root, "--output", tmp_path / "out", "--labels", "--include", "failure").returncode == 0
     assert run("merge", tmp_path / "out", "--output", tmp_path / "both", "--format", "v2.1").returncode == 0

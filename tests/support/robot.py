@@ -30,6 +30,7 @@ class Ticking:
 
     def __init__(self, hz):
         self._hz = hz
+        self.late = set()  # the ticks that a stall of this process held up for long
         self._context = zmq.Context()
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -48,6 +49,8 @@ class Ticking:
         tick = 0
         while not self._stop.wait(max(0, self._began + tick / self._hz - time.monotonic())):
             self._publish(tick, self._began_wall + tick / self._hz)
+            if time.monotonic() - self._began - tick / self._hz > 0.3:
+                self.late.add(tick)
             tick += 1
 
 
@@ -142,10 +145,18 @@ class Robot(Ticking):
         return {"timestamps": dict.fromkeys(self.cameras, stamp), "images": dict.fromkeys(self.cameras, picture)}
 
 
-def assert_paired(episode, camera="front"):
-    """Every picture once, each beside the state and action of its own moment."""
+def assert_paired(episode, camera="front", late=frozenset()):
+    """Every picture once, each beside the state and action of its own moment.
+
+    A take waits only 0.5 s for its last messages. So its last rows may be stale, if their ticks are among the `late`.
+    """
     shown, ticks = episode.shown(camera), episode["observation.state"][:, 0]
+    if late and episode[f"capture.{camera}.stale"][-1]:
+        fresh = int(np.argmax(episode[f"capture.{camera}.stale"]))
+        last = int(ticks[max(fresh - 1, 0)])
+        assert late & {*range(last, last + 2 * TICKS_PER_ROW)} and episode[f"capture.{camera}.stale"][fresh:].all()
+        shown, ticks = shown[:fresh], ticks[:fresh]
     assert set(np.diff(shown) % 2**BITS) <= {1}
     laps = np.round((ticks / TICKS_PER_ROW - shown) / 2**BITS)  # the pictures' numbers wrap after 136 s
-    assert np.abs(ticks - (shown + laps * 2**BITS) * TICKS_PER_ROW).max() <= 1
+    assert np.abs(ticks - (shown + laps * 2**BITS) * TICKS_PER_ROW).max(initial=0) <= 1
     assert np.array_equal(episode["action"][:, :2], -episode["observation.state"][:, :2])
