@@ -85,6 +85,8 @@ class Editor:
         for folder in (dataset, dataset.discarded):
             if folder is not None:
                 require_whole_list(folder)
+                if folder.layout.SHARES_FILES:  # an episode that is not counted would be deleted with its file
+                    folder.layout.last_episode()  # raises if there is one
         if len(parts) < len(dataset.everything):
             twice = next(episode.id for episode in dataset if parts[episode.id].episode is not episode)
             raise DatasetError(f"{twice} is the id of an episode in both folders. Change it in one {LEDGER}.")
