@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from recorder import Dataset, RecorderError
 from recorder.dataset.check.run import check
+from recorder.dataset.edit import editing
 from tests.support import foreign
 from tests.support.editing import command, contents, edit_json, record, tasks_in
 from tests.support.reading import fingerprint, read_json
@@ -49,6 +50,18 @@ def test_a_task_that_only_rows_refer_to_keeps_its_number(real_data, root, out):
     path.write_text(path.read_text().replace(', "valid"', ""))
     command("export", root, "--output", out, "--episodes", "0,1")
     assert tasks_in(out) == {number: tasks_in(root)[number] for number in range(3)}
+
+
+def test_a_task_that_is_trimmed_away_is_no_longer_listed(root, out, version):
+    with create(root, format=version) as writer:
+        add(writer, range(6), task="wait")
+        add(writer, range(6, 12), task="work")
+        name = writer.save_episode().result().take
+    with editing(root) as editor:
+        editor.amend({name: {"labels": {"auto": {"quality": 1, "idle": [{"start": 0, "end": 6}]}}}})
+    command("export", root, "--output", out, "--trim-idle")
+    assert [(each["tasks"], each["task"]) for each in contents(out)] == [(["work"], ["work"] * 6)]
+    assert tasks_in(out) == {0: "work"}
 
 
 def splits_in(root):

@@ -14,12 +14,12 @@ from recorder.meta.layout import Layout
 
 def tasks_in_use(dataset: Dataset, parts: Sequence[Part]) -> list[str]:
     """Those of its tasks that the parts name or refer to, in its order. Rows are read only while one is in doubt."""
-    unused = set(dataset.tasks.values()) - {text for part in parts for text in part.episode.tasks}
-    for episode in (part.episode for part in parts if unused):
-        source = episode.dataset
+    unused = set(dataset.tasks.values()) - {text for part in parts for text in _listed(part)}
+    for part in (part for part in parts if unused):
+        episode, source = part.episode, part.episode.dataset
         declared = [key for key in _task_columns(source, source.features) if key in source.info.columns]
         for key in episode.table(declared).column_names:
-            if _holds_tasks(key, values := episode[key]):
+            if _holds_tasks(key, values := episode[key][part.rows.start : part.rows.stop]):
                 unused -= {source.tasks.get(number) for number in np.unique(values).tolist()}
     return [text for _, text in sorted(dataset.tasks.items()) if text not in unused]
 
@@ -42,8 +42,17 @@ def retask(part: Part, columns: dict[str, Array], layout: Layout) -> list[str]:
             columns[key] = np.array(renumbered, columns[key].dtype).reshape(columns[key].shape)
     own = [dataset.tasks[n] for n in used if n in dataset.tasks]
     if part.task is None:
-        return list(dict.fromkeys([*part.episode.tasks, *own]))
-    return list(dict.fromkeys([part.task, *(text for text in part.episode.tasks if text not in own)]))
+        return list(dict.fromkeys([*_listed(part), *own]))
+    return list(dict.fromkeys([part.task, *(text for text in _listed(part) if text not in own)]))
+
+
+def _listed(part: Part) -> list[str]:
+    """Its episode's tasks, less those that only rows which are cut off have."""
+    if part.is_whole:
+        return part.episode.tasks
+    texts = [part.episode.dataset.tasks.get(number) for number in part.episode["task_index"].tolist()]
+    cut = {*texts} - {*texts[part.rows.start : part.rows.stop]}
+    return [text for text in part.episode.tasks if text not in cut]
 
 
 def _holds_tasks(key: str, values: Array) -> bool:
