@@ -71,6 +71,11 @@ def test_rows_verdicts_and_types_need_no_video(root):
             read()
 
 
+def test_an_unknown_users_home_is_taken_for_a_folder_name():
+    with pytest.raises(RecorderError, match="~no-such-user"):
+        Dataset("~no-such-user/x")
+
+
 def test_a_folder_that_is_no_dataset_gets_one_line_and_stays_as_it_is(tmp_path):
     (tmp_path / "notes").write_text("mine")
     for folder in (tmp_path, tmp_path / "notes", tmp_path / "absent"):

@@ -23,6 +23,7 @@ from recorder.meta.ledger import LEDGER, read_ledger
 from recorder.meta.modality import Modality
 from recorder.meta.reconcile import reconcile
 from recorder.meta.schema import IMAGE_PREFIX
+from recorder.meta.typed import expanded
 from recorder.writers.workspace import Workspace
 
 __all__ = ["Dataset", "Episode"]
@@ -36,7 +37,7 @@ class Dataset:
     spoilt: Set[Path] = frozenset()  # files that a repair must not carry over as they are
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
-        root = Path(root).expanduser().resolve()
+        root = expanded(root).resolve()
         settle(Workspace(root.parent if root.name == DISCARDED.name else root))
         self._read_description(root)
         entries = self.layout.episodes()

@@ -15,7 +15,7 @@ from recorder.meta.controls import Controls
 from recorder.meta.modality import Modality
 from recorder.meta.rig import Camera, Hook, Name, Part, Source, Stream, Vector
 from recorder.meta.schema import MAX_EPISODE_S, MAX_FPS, Encoder, Format, capture_columns, check_feature_name
-from recorder.meta.typed import Typed, explained, read_yaml
+from recorder.meta.typed import Typed, expanded, explained, read_yaml
 
 KEY_CHANNEL = "keys"  # its name among the endpoints
 
@@ -136,7 +136,7 @@ def _moved(endpoint: str, place: str) -> str:
 
 
 def find_profile(name_or_file: str | Path) -> Path:
-    built_in, path = built_in_profiles(), Path(name_or_file).expanduser()
+    built_in, path = built_in_profiles(), expanded(name_or_file)
     if path.is_file():
         return path
     if str(name_or_file).lower() not in built_in:
@@ -150,6 +150,6 @@ def load_profile(name_or_file: str | Path) -> Profile:
     with explained(path):
         profile = Profile.model_validate(read_yaml(path))
         if profile.hook and ".py:" in profile.hook.name:  # a file is found beside the profile
-            beside = str(path.resolve().parent / Path(profile.hook.name).expanduser())
+            beside = str(path.resolve().parent / expanded(profile.hook.name))
             return profile.changed(hook=dict(profile.hook) | {"name": beside})
         return profile

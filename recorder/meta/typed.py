@@ -1,5 +1,7 @@
 """The base of models that people type, and how their mistakes are reported."""
 
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +15,8 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from recorder.errors import InputError, suggest
 
 _MAX_TYPED_BYTES = 1_000_000
+# As pasted from a web page: in an indent or after a key, where YAML takes only a plain space.
+_ODD_SPACE = re.compile(r"(?:^[ -]*|^[^#]*:)[^\S \t]")
 
 
 def _choices(annotation: Any) -> list[Any]:
@@ -71,20 +75,32 @@ def explained(origin: object) -> Iterator[None]:
         raise InputError("\n".join(f"{origin}: {_explain(error)}" for error in invalid.errors()[:5])) from None
 
 
+def expanded(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises on a slip such as `~data`)
+
+
 def require_small(path: Path) -> None:
     """For a file that someone typed."""
     if path.stat().st_size > _MAX_TYPED_BYTES:
         raise InputError(f"{path} is over {_MAX_TYPED_BYTES // 1000} kB. Is it the right file?")
 
 
+def _explain_yaml(error: MarkedYAMLError, typed: bytes) -> str:
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    for number, text in reversed(list(enumerate(typed.splitlines()[:line], 1))):  # the parser notices it lines later
+        if _ODD_SPACE.match(text.decode(errors="replace")):
+            return f"line {number}: it has a non-breaking or other special space. Type a plain one there."
+    advice = "Indent with spaces." if "'\\t'" in str(error.problem) else "Check the YAML there."
+    return f"line {line}: {error.problem!s:.200}. {advice}"
+
+
 def read_yaml(path: Path) -> Any:
     """YAML 1.2, so that a joint called `no` stays text; a key given twice is an error."""
     require_small(path)
+    typed = path.read_bytes()
     try:
-        return YAML(typ="safe", pure=True).load(path.read_bytes())
+        return YAML(typ="safe", pure=True).load(typed)
     except MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        advice = "Indent with spaces." if "'\\t'" in str(error.problem) else "Check the YAML there."
-        raise InputError(f"{path}, line {line}: {error.problem!s:.200}. {advice}") from None
+        raise InputError(f"{path}, {_explain_yaml(error, typed)}") from None
     except (YAMLError, ValueError, RecursionError):
         raise InputError(f"{path} is not readable YAML. Save it as UTF-8 text.") from None

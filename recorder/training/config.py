@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, TypeAd
 
 from recorder.errors import InputError
 from recorder.meta.schema import MAX_IMAGE_SIDE
-from recorder.meta.typed import Typed, explained, read_yaml
+from recorder.meta.typed import Typed, expanded, explained, read_yaml
 
 Scaling = Literal["bounds", "bounds_q99", "normal", "none"]
 MAX_VIEWS = 64
@@ -158,7 +158,3 @@ def load_config(given: Given, **settings: Any) -> Config:
         for embodiment, group in config.data_groups.items()
     }
     return config.model_copy(update={"data_groups": groups})
-
-
-def expanded(path: str | os.PathLike[str]) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises on a slip such as `~data`)

@@ -13,7 +13,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from recorder.errors import InputError, suggest
 from recorder.meta.arrays import Array, as_array
 from recorder.meta.stats import Moments, column_stats
-from recorder.training.config import Scaling, expanded
+from recorder.meta.typed import expanded
+from recorder.training.config import Scaling
 
 Section = Literal["state", "action"]
 QUANTILE_ROWS = 50_000

@@ -16,6 +16,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from recorder.errors import BusyError, DatasetError
 from recorder.meta.info import INFO, read_info
+from recorder.meta.typed import expanded
 
 LITTER = {".recorder", ".logs", ".DS_Store", "lost+found", "Thumbs.db", "desktop.ini"}
 
@@ -44,7 +45,7 @@ class Workspace:
     """
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
-        self.root = Path(root).expanduser().resolve()
+        self.root = expanded(root).resolve()
         if os.fsencode(self.root) != str(self.root).encode(errors="replace"):  # Arrow opens paths only as UTF-8
             raise DatasetError(f"{self.root} is not valid Unicode in this locale. Use a UTF-8 one, or rename it.")
         self.folder = self.root / ".recorder"
