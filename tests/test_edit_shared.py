@@ -115,7 +115,7 @@ def test_no_edit_harms_an_episode_that_shares_a_file(
         assert_holds(root / "discarded", pile)
 
 
-@pytest.mark.parametrize("listed", [[0, 1, 2, 3], [0, 2, 3]], ids=["count is behind", "row was deleted"])
+@pytest.mark.parametrize("listed", [[0, 1, 2, 3], [0, 2, 3], [0, 1, 2]], ids=str)
 def test_an_episode_that_is_not_counted_is_not_deleted_with_its_file(original, root, listed):
     share(shutil.copytree(original, root), [0] * TAKES, [0] * TAKES)
     path = root / "meta/episodes/chunk-000/file-000.parquet"
@@ -127,4 +127,5 @@ def test_an_episode_that_is_not_counted_is_not_deleted_with_its_file(original, r
     assert fingerprint(root) == before
     command("check", root, "--repair")
     command("discard", root, 0)
-    assert [episode.shown()[0] for episode in read_episodes(root)] == [100 * take for take in listed[1:]]
+    left = [episode.shown()[0] // 100 for episode in read_episodes(root)]
+    assert left == [1, 2, 3] or (left == listed[1:] and list(root.glob(".strays/**/*.mp4.aside")))

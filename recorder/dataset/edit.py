@@ -13,7 +13,7 @@ from recorder.dataset.folder import holds_discards
 from recorder.dataset.parts import Part, carry_picture_stats
 from recorder.dataset.reader import Dataset
 from recorder.dataset.rewrite import Rewrite, remove_empty_folders
-from recorder.dataset.shape import Progress, Tell, require_whole_list
+from recorder.dataset.shape import Progress, Tell, require_all_counted, require_whole_list
 from recorder.errors import DatasetError, InputError
 from recorder.meta.info import DISCARDED, read_info
 from recorder.meta.ledger import LEDGER, Record, read_ledger
@@ -85,8 +85,7 @@ class Editor:
         for folder in (dataset, dataset.discarded):
             if folder is not None:
                 require_whole_list(folder)
-                if folder.layout.SHARES_FILES:  # an episode that is not counted would be deleted with its file
-                    folder.layout.last_episode()  # raises if there is one
+                require_all_counted(folder)
         if len(parts) < len(dataset.everything):
             twice = next(episode.id for episode in dataset if parts[episode.id].episode is not episode)
             raise DatasetError(f"{twice} is the id of an episode in both folders. Change it in one {LEDGER}.")
