@@ -10,7 +10,7 @@ from . import annotate_scale, options
 from .printing import say, tell
 from .progress import progress
 from .push import push_dataset, require_hub
-from .values import PATH
+from .values import PATH, typed_path
 
 if TYPE_CHECKING:
     from recorder.annotate.spread import Spread
@@ -23,7 +23,13 @@ if TYPE_CHECKING:
 @click.option("--push-to-hub", is_flag=True, help="Then upload the dataset to --repo-id.")
 @click.option("--public", is_flag=True, help="With --push-to-hub: let everyone see it.")
 @click.option("--yes", "-y", is_flag=True, help="With --push-to-hub: do not ask.")
-@click.option("--reward-model-path", metavar="MODEL", type=click.Path(), help="A SARM model: a folder or a Hub id.")
+@click.option(
+    "--reward-model-path",
+    metavar="MODEL",
+    type=click.Path(),
+    callback=lambda _context, _option, text: None if text is None else typed_path(text),
+    help="A SARM model: a folder or a Hub id.",
+)
 @click.option("--head-mode", type=click.Choice(["sparse", "dense", "both"]), default="sparse", show_default=True)
 @click.option("--device", help="Where the model runs, such as cuda or cpu.  [default: the best there is]")
 @click.option("--stride", type=click.IntRange(1), default=1, metavar="N", help="The model scores every Nth frame.")
@@ -55,7 +61,7 @@ def annotate(
     if (model := settings.reward_model_path) is not None:
         scoring = () if spread.stage == "aggregate" else ("lerobot", "transformers", "faker")
         require_extra("sarm", *scoring, python="3.12")
-        if not Path(model).expanduser().exists():
+        if not Path(model).exists():
             require_extra("hub", "huggingface_hub")
     if push_to_hub:
         _check_hub_id(repo_id, "--push-to-hub needs --repo-id.")
