@@ -1,5 +1,6 @@
 """What streams do in a real lab, done to a running recorder."""
 
+import signal
 import time
 from types import SimpleNamespace
 
@@ -206,3 +207,17 @@ def test_a_timed_take_ends_at_its_time_though_capture_stalls_across_it(tmp_path,
     assert run_session(Workspace(root), profile, Agenda({TASK: None}, episode_time_s=0.5), display, signals) == 0
     [episode] = read_episodes(root)
     assert len(episode) <= 16
+
+
+def test_late_pictures_are_awaited_though_the_recorder_is_frozen_just_after_the_stop(tmp_path, root, robot):
+    robot.camera.late_ticks = 20
+    robot.camera.edit = lambda _, message: message | {"padding": bytes(100_000)}
+    with Recording(root, robot.write_patient_profile(tmp_path)) as recording:
+        recording.next("ready")
+        robot.take(0.5)
+        recording.next("stopped")
+        recording.process.send_signal(signal.SIGSTOP)
+        time.sleep(0.8)
+        recording.process.send_signal(signal.SIGCONT)
+        recording.next("committed")
+    assert_paired(read_episodes(root)[0], late=robot.late)

@@ -83,23 +83,22 @@ class Session:
         return self._builder.conclude(hours, self._watch.problems) or int(self._disk_failed)
 
     def _step(self, signals: StopSignals) -> None:
-        # A take that is split at its limit must hand over while the next one's lead-in still covers that moment.
-        ends_soon = self._takes.state == "recording" and self._takes.is_due(self._next_tick + _TICK_SLACK_NS)
-        hurry = ends_soon or self._tape.is_running_on or (self._closing and not self._writer.closed)
+        hurry = self._tape.is_running_on or (self._closing and not self._writer.closed)
         until = (0, self._now + _TICK_NS // 10) if hurry else (self._next_tick, self._next_tick + _TICK_SLACK_NS)
         arrivals = self._inputs.wait(*until, self._builder.descriptor)
         builder_spoke = self._builder.descriptor in self._inputs.readable
-        before, self._now = self._now, self._clock.now()
+        is_tick = self._clock.now() >= self._next_tick
+        keyed = self._inputs.actions(self._clock.now(), from_all=is_tick)
+        before, self._now = self._now, self._clock.now()  # after the keys, so that a stall dates none too early
         if self._now - before > SECOND // 2:  # we were not running, and what came meanwhile is still on its way
             self._stalled_until = self._now + SECOND // 4
         if self._takes.state == "recording":  # its end must be journaled before what came later, or rows run past it
             self._apply(self._takes.tick(self._now))
         self._receive(arrivals)
-        is_tick = self._now >= self._next_tick
         if self._takes.is_due(self._now):
             self._apply(self._takes.tick(self._now, self._obstacle(), all_stored=not self._clerk.awaited))
         pressed, self._intake.pressed = map(command_named, self._intake.pressed), []
-        for action in (*pressed, *self._inputs.actions(self._now, from_all=is_tick)):
+        for action in (*pressed, *keyed):
             self._act(action)
         if signals.came or (self._takes.state == "asking" and not self._can_ask()):
             self._apply(self._takes.interrupt(self._now))
@@ -151,7 +150,8 @@ class Session:
             self._emit(Ready(episodes=self._builder.tally.episodes))
 
     def _wind_down(self) -> None:
-        self._tape.run_on(self._now, self._watch.all_past_ns(self._now))
+        if self._now >= self._stalled_until:
+            self._tape.run_on(self._now, self._watch.all_past_ns(self._now))
         if self._takes.state == "finishing" and self._tape.is_idle:
             if not self._closing:
                 self._closing = True

@@ -9,13 +9,14 @@ import zmq
 
 from recorder.meta.profile import Profile
 from recorder.session.commands import Command
-from recorder.streams.clocks import SteadyClock
+from recorder.streams.clocks import SECOND, SteadyClock
 from recorder.streams.payloads import Payload
 from recorder.streams.sockets import Context, Socket, connect, subscriber, waiting_uncopied
 
 Pollable = Socket | int
 Arrival = tuple[str, list[Payload], int]  # a message's source and frames, and when it was received
 _POLL_IN = int(zmq.POLLIN)
+_BUTTON_NS = SECOND // 25  # the longest that a press in a fast source goes unread
 _MOST_AT_ONCE = 5000  # messages of one source, so that a flood does not starve the others
 
 
@@ -63,11 +64,13 @@ class Inputs:
         polled = [(pollable, _POLL_IN) for pollable in (*urgent, *watched)]
         arrivals: list[Arrival] = []
         now = self._clock.now()
+        if self._with_buttons & self.unhurried:
+            latest_ns = min(latest_ns, now + _BUTTON_NS)
         while True:
             self.readable = dict(zmq.zmq_poll(polled, max(0, (latest_ns - now) // 10**6 + 1)))
             is_pressing = self._gather(arrivals)
             now = self._clock.now()
-            if is_pressing or now >= due_ns or not urgent.isdisjoint(self.readable):
+            if is_pressing or now >= min(due_ns, latest_ns) or not urgent.isdisjoint(self.readable):
                 return arrivals
 
     def actions(self, now_ns: int, from_all: bool) -> list[Command]:
