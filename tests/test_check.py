@@ -16,6 +16,7 @@ from click.testing import CliRunner
 from recorder.apps.main import cli
 
 from recorder.dataset.check import row_reader
+from recorder.dataset.check.findings import LEROBOT
 from recorder.dataset.check.run import check, repair
 from recorder.errors import DatasetError
 from tests.support import faults, writing
@@ -238,6 +239,11 @@ def test_the_discarded_folder_is_checked_and_repaired_too(clean):
     repair(clean / "discarded", print)
     assert check(clean).findings == [] and command("restore", clean, "0")[0] == 0
     assert [episode.shown()[0] for episode in read_episodes(clean)] == [200, 100]
+
+
+def test_lerobot_is_not_ready_where_it_would_take_the_path_for_a_pattern(tmp_path):
+    writing.write(tmp_path / "d [1]", [1])
+    assert "pattern" in check(tmp_path / "d [1]").trainers[LEROBOT].why
 
 
 def test_what_groot_leaves(root):

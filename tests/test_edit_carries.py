@@ -14,7 +14,7 @@ from recorder import Dataset, RecorderError
 from recorder.dataset.check.run import check
 from recorder.dataset.edit import editing
 from tests.support import foreign
-from tests.support.editing import command, contents, edit_json, record, tasks_in
+from tests.support.editing import command, contents, edit_json, record, set_episode_key, tasks_in
 from tests.support.reading import fingerprint, read_json
 from tests.support.writing import add, create
 
@@ -148,3 +148,12 @@ def test_a_restored_episode_does_not_change_the_kind_of_old_scores(root):
     assert old_scores(root / "discarded") == (b"", {0.25}, {0, 1})
     command("restore", root, 0, 1)
     assert old_scores(root) == (b"model", {0.75}, {0, 2})
+
+
+def test_a_restored_episode_keeps_a_fraction_where_the_others_have_whole_numbers(root):
+    record(root, [0, 1, 2], "v3.0")
+    command("discard", root, 2)
+    set_episode_key(root, "rating", [1, 2])
+    set_episode_key(root / "discarded", "rating", [2.5])
+    command("restore", root, Dataset(root).discarded[0].id)
+    assert [episode.entry.extra["rating"] for episode in Dataset(root)] == [1, 2, 2.5]

@@ -124,6 +124,8 @@ def test_an_episode_that_is_not_counted_is_not_deleted_with_its_file(original, r
     before = fingerprint(root)
     with pytest.raises(RecorderError, match="--repair"):
         command("discard", root, 0)
+    with pytest.raises(RecorderError, match="--repair"):
+        command("export", root, "--output", root.with_name("out"))
     assert fingerprint(root) == before
     command("check", root, "--repair")
     command("discard", root, 0)

@@ -20,7 +20,15 @@ from recorder.dataset.reader import Dataset, Episode
 from recorder.dataset.retask import tasks_in_use
 from recorder.dataset.rewrite import own_files
 from recorder.dataset.scores import stale_scores
-from recorder.dataset.shape import MASKS, Progress, Tell, common_features, empty_info, require_whole_list
+from recorder.dataset.shape import (
+    MASKS,
+    Progress,
+    Tell,
+    common_features,
+    empty_info,
+    require_all_counted,
+    require_whole_list,
+)
 from recorder.dataset.splits import carried_splits
 from recorder.dataset.subtask_columns import carry_subtasks
 from recorder.errors import DatasetError, InputError, suggest
@@ -85,6 +93,7 @@ def write(export: Export, output: Path, tell: Tell, progress: Progress = lambda 
     datasets = list(dict.fromkeys([*filter(len, export.sources), *(part.episode.dataset for part in export.parts)]))
     for dataset in datasets:
         require_whole_list(dataset)
+        _require_counted_unless_growing(dataset)
         for name in stale_scores(dataset):
             tell(f"Leaving out {dataset.root / name}, which is out of date. Score the result again.")
     info = _info(export, datasets, tell)
@@ -106,6 +115,15 @@ def write(export: Export, output: Path, tell: Tell, progress: Progress = lambda 
         require_free(output, export.sources)
         workspace.root.rename(output)
         sync(output.parent)
+
+
+def _require_counted_unless_growing(dataset: Dataset) -> None:
+    """Or an episode would be left out in silence, and its pictures go along inside a shared video."""
+    try:
+        require_all_counted(dataset)
+    except DatasetError:
+        if dataset.is_as_opened():
+            raise
 
 
 def _info(export: Export, datasets: Sequence[Dataset], tell: Tell) -> Info:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
 from contextlib import suppress
 from pathlib import Path
@@ -73,3 +74,8 @@ def settle(workspace: Workspace) -> None:
                 "Run `recorder recover` on it, with the right to write."
             ) from None
     raise BusyError(f"{workspace.root} is being changed by another command. Try again when that has finished.")
+
+
+def is_pattern_to_lerobot(root: Path) -> bool:
+    """It hands its files' paths to `datasets`, which expands wildcards and chained URLs in them."""
+    return re.search(r"\[.+\]|::", str(root)) is not None

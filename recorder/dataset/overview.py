@@ -57,7 +57,7 @@ def render(facts: dict[str, Any], folder: str) -> Iterator[RenderableType]:
     about = [facts["version"], f"{facts['fps']:g} fps", facts["robot_type"], _bytes(facts["bytes"])]
     yield Text.assemble((printable(folder), "bold"), (printable(f"  {', '.join(filter(None, about))}"), "dim"), "\n")
     hours = facts["hours"]
-    length = f"{hours:.1f} hours" if hours >= 1 else f"{minutes_seconds(hours * 3600)} minutes"
+    length = f"{hours:.1f} hours" if hours >= 1 else f"{hours * 60:.1f} minutes"
     flagged, waiting = facts["episodes"] - facts["kept"], facts["unrecovered"]
     sections = {
         "Episodes": [
@@ -107,7 +107,7 @@ def _episode_table(episodes: Sequence[dict[str, Any]]) -> Table:
     for each in episodes:
         verdict = f"discarded: {each['reason']}" if each["reason"] else ": ".join(["kept", *each["warnings"][:1]])
         colour = "red" if each["reason"] else "yellow" if each["warnings"] else "green"
-        cells = [str(Path(each["folder"], str(each["number"]))), each["id"], minutes_seconds(each["seconds"])]
+        cells = [str(Path(each["folder"], str(each["number"]))), each["id"], minutes_seconds(round(each["seconds"]))]
         table.add_row(*(Text(printable(cell)) for cell in [*cells, each["task"]]), Text(printable(verdict), colour))
     return table
 

@@ -126,10 +126,14 @@ class Dataset:
         millimetres: Array = (depth.levels() * METRES[depth.unit] / METRES["mm"]).astype(np.float32)
         return np.atleast_3d(millimetres[codes.astype(np.intp)])
 
+    def is_as_opened(self) -> bool:
+        """No commit has been made since, or is under way."""
+        top = self.root.parent if self.holds_discards else self.root
+        return not Workspace(top).plan.exists() and stamp(self.root / INFO) == self._stamp
+
     def require_unedited(self) -> None:
         """After an edit, its files' names belong to other episodes. Episodes that were only added do no harm."""
-        top = self.root.parent if self.holds_discards else self.root
-        if stamp(self.root / INFO) == self._stamp and not Workspace(top).plan.exists():
+        if self.is_as_opened():
             return
         now = Dataset(self.root) if (self.root / INFO).exists() else ()
         if [(e.id, e.entry) for e in self] != [(e.id, e.entry) for e in now][: len(self)]:

@@ -29,15 +29,16 @@ class RowBuffer:
             self._convert()
 
     def after(self, earlier: pa.Table | None, constants: Mapping[str, int], widen: bool) -> pa.Table:
-        """In the columns and types of the `earlier` rows. With `widen`, those gain any column that they lack."""
+        """In the columns and types of the `earlier` rows. With `widen`, those gain the columns and range they lack."""
         self._convert()
         if not self._batches:
             return _with_constants(earlier, constants)
         with _typed("a key"):
             table = pa.concat_tables(self._batches, promote_options="permissive")
             if earlier is not None:
-                more = [field for field in table.schema if widen and field.name not in earlier.column_names]
-                schema = pa.schema([*earlier.schema, *more], earlier.schema.metadata)
+                wider = [f for f in table.schema if f.name not in earlier.column_names or not _is_ours(f.name)]
+                schemas = [earlier.schema, pa.schema(wider if widen else [])]
+                schema = pa.unify_schemas(schemas, promote_options="permissive")
                 parts = (dict(zip(each.column_names, each.columns, strict=True)) for each in (earlier, table))
                 table = pa.concat_tables(map(conform, parts, (schema, schema), (len(earlier), len(table))))
         return _with_constants(table, constants).combine_chunks()
@@ -58,10 +59,14 @@ def _with_constants(table: pa.Table, constants: Mapping[str, int]) -> pa.Table:
 
 def _column(name: str, values: list[Any]) -> pa.Array:
     """Naming the type is much quicker than leaving Arrow to find it."""
-    kind = _plain_type(values[0]) if name.startswith(("stats/", "videos/", "data/")) else None
+    kind = _plain_type(values[0]) if _is_ours(name) else None
     with _typed(repr(name)):
         array = pa.array(values, kind)
     return pa.nulls(len(array)) if array.type == pa.struct([]) else array  # Parquet has no empty object
+
+
+def _is_ours(name: str) -> bool:
+    return name.startswith(("stats/", "videos/", "data/"))
 
 
 def _plain_type(value: object) -> pa.DataType:

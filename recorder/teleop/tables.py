@@ -72,7 +72,7 @@ def take_table(takes: Sequence[TakeStatus], height: int) -> list[Row]:
             verdict += f": {take.reason}"
         elif take.state == "kept" and take.episode_index is not None:
             verdict += f": episode {take.episode_index}"
-        start = f"{take.number:>5} {minutes_seconds(take.seconds):>5} "
+        start = f"{take.number:>5} {minutes_seconds(round(take.seconds)):>5} "
         rows.append([span(start), span(shorten(verdict, TAKES_WIDTH - len(start)), TAKE_STYLES[take.state])])
     return rows[:height]
 

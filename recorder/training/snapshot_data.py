@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import random
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from recorder.annotate.digests import NUMBERING, digest_of, footage_digest, rows_digest
 from recorder.dataset.check.findings import REPAIR
+from recorder.dataset.folder import is_pattern_to_lerobot
 from recorder.dataset.reader import Dataset, Episode
 from recorder.errors import DatasetError, InputError, suggest
 from recorder.meta.info import STATS
@@ -37,7 +37,7 @@ class Request:
 
     def __post_init__(self) -> None:
         dataset, root = self.dataset, self.dataset.root
-        if is_v3(dataset) and re.search(r"\[.+\]|::", str(root)):
+        if is_v3(dataset) and is_pattern_to_lerobot(root):
             raise DatasetError(f"LeRobot takes [...] or :: in {root} for a pattern. Move it to a path without them.")
         if not dataset.kept:
             raise DatasetError(f"{root} has no kept episode. Record some, or `recorder restore` some.")

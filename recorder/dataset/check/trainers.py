@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from recorder.dataset.check.findings import EVO, GROOT_15, GROOTS, LEROBOT, OPENPI, REPAIR, TRAINERS, Readiness
 from recorder.dataset.check.scan import Scan
+from recorder.dataset.folder import is_pattern_to_lerobot
 from recorder.meta.layout_v2 import LayoutV2
 from recorder.meta.modality import DEFAULT_COLUMN
 
@@ -35,6 +36,8 @@ def _beyond_export(scan: Scan, trainer: str) -> str | None:
     suspect = scan.suspect
     if not suspect.kept:
         return "there is no episode to train on"
+    if trainer == LEROBOT and suspect.is_v3 and is_pattern_to_lerobot(suspect.root):
+        return "needs a path without [...] or ::, which it takes for a pattern"
     if trainer != LEROBOT and any(feature.is_depth for feature in suspect.features.values()):
         return "needs v2.1, which cannot hold depth"
     if trainer in (*GROOTS, EVO) and not suspect.info.videos:
