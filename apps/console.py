@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -90,6 +91,7 @@ def run_session(
             session = Session(workspace, profile, agenda, context, keys, display)
             if page:
                 page.show(profile.cameras, session.pictures)
+            gc.freeze()  # a full collection of all that has been imported would hold capture up for 20 ms
             return session.run(signals, early)
         except (RecorderError, OSError) as error:
             log.event(Notice(event="error", message=for_a_person(error)))

@@ -6,6 +6,7 @@ finishes the work of a recorder that was killed. On any error it says why and ex
 
 from __future__ import annotations
 
+import gc
 import os
 import queue
 import shutil
@@ -148,6 +149,7 @@ class Builder:
 
 def main() -> int:
     os.nice(10)
+    gc.freeze()  # or each full collection walks all that has been imported
     output = os.dup(1)
     os.dup2(2, 1)  # whatever an encoder prints is not a report
     lines = os.fdopen(os.dup(0), "rb")  # not sys.stdin, whose lock a thread would still hold as the interpreter exits
