@@ -27,13 +27,7 @@ TAKES_LEFT = 1
 BUILDER_RESTARTED = 3
 _ATTEMPTS = 3  # for one take in one run; the next run tries again
 _DISMISS_S = 5
-_ENVIRONMENT = {
-    "OPENBLAS_NUM_THREADS": "1",
-    "ARROW_DEFAULT_MEMORY_POOL": "system",
-    # glibc would hand each batch of pictures back to the kernel, and have its pages cleared again for the next.
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    "MALLOC_TRIM_THRESHOLD_": str(2**26),
-}
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
 
 
 class Supervisor:
