@@ -33,8 +33,11 @@ def test_a_session_by_the_keys(tmp_path, root, robot):
         terminal.see("IDLE")
         assert TASK in terminal.text() and "front" in terminal.text()
         for _ in range(30):  # held down
+            typed_at = time.monotonic()
             terminal.type("c")
             time.sleep(0.03)
+            if time.monotonic() - typed_at > 0.3:  # we were held up, and another would be a second press
+                break
         terminal.see("REC")
         terminal.type(RIGHT)
         terminal.see("kept: episode 0")
@@ -116,6 +119,11 @@ def typing(*arrivals, rebound={}):  # noqa: B006
         actions += terminal.read(10**12 + at_ms * MS)
     os.close(reader), os.close(writer)
     return actions
+
+
+def test_a_key_that_is_held_through_a_stall_acts_once_and_a_press_during_one_acts():
+    assert typing((0, "c"), (30, "c"), (1200, "c" * 35), (1230, "c")) == [Action.START_OR_SAVE]
+    assert typing((0, "c"), (1200, "c")) == typing((0, "c"), (1100, ""), (1200, "cc")) == [Action.START_OR_SAVE] * 2
 
 
 def test_an_arrow_split_between_packets_is_not_esc():

@@ -65,7 +65,8 @@ def _numpy_array(entries: dict[Any, Any]) -> Any:
     """In msgpack-numpy's form. That library would unpickle an array of objects, so it is not used."""
     dtype, data, shape = entries.get(b"type"), entries.get(b"data"), entries.get(b"shape", [])
     dtype = dtype.decode() if isinstance(dtype, bytes) else dtype
-    if entries.get(b"kind") not in (None, b"", "") or not isinstance(dtype, str) or not _NUMBER_TYPE.fullmatch(dtype):
+    is_plain = (kind := entries.get(b"kind")) is None or (isinstance(kind, bytes | str) and not kind)
+    if not is_plain or not isinstance(dtype, str) or not _NUMBER_TYPE.fullmatch(dtype):
         raise MalformedError("it holds an array that is not of plain numbers")
     if not isinstance(data, bytes) or len(data) != _count(shape) * np.dtype(dtype).itemsize:
         raise MalformedError("it holds an array whose bytes do not match its shape")

@@ -6,6 +6,7 @@ import os
 import re
 import select
 import termios
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -32,6 +33,7 @@ class Terminal:
         self.pollable: int | None = descriptor
         self._unfinished, self._unfinished_ns = b"", 0
         self._arrived_ns: dict[str, int] = {}
+        self._read_ns = 0
 
     @property
     def can_ask(self) -> bool:
@@ -41,18 +43,20 @@ class Terminal:
         return True
 
     def read(self, now_ns: int) -> list[Command]:
-        typed = self._typed()
+        typed, last_read_ns, self._read_ns = self._typed(), self._read_ns, now_ns
         if not typed and now_ns - self._unfinished_ns < _SEQUENCE_NS:
             return []
         data, self._unfinished = self._unfinished + typed, b""
         if typed and (start := _UNFINISHED.search(data)):
             data, self._unfinished, self._unfinished_ns = data[: start.start()], start[0], now_ns
-        names = (_NAMES.get(key) or key_name(key.decode(errors="replace")) for key in _KEY.findall(data))
-        return self._keymap.commands(name for name in names if self._is_new_press(name, now_ns))
+        names = Counter(_NAMES.get(key) or key_name(key.decode(errors="replace")) for key in _KEY.findall(data))
+        # Repeats that piled up while we were not reading may have begun as soon as we stopped.
+        new = [name for name, times in names.items() if self._is_new(name, last_read_ns if times > 1 else now_ns)]
+        self._arrived_ns |= dict.fromkeys(names, now_ns)
+        return self._keymap.commands(new)
 
-    def _is_new_press(self, name: str, now_ns: int) -> bool:
-        last, self._arrived_ns[name] = self._arrived_ns.get(name), now_ns
-        return last is None or now_ns - last >= _HELD_NS
+    def _is_new(self, name: str, arrived_ns: int) -> bool:
+        return name not in self._arrived_ns or arrived_ns - self._arrived_ns[name] >= _HELD_NS
 
     def _typed(self) -> bytes:
         if self.pollable is None or not select.select([self.pollable], [], [], 0)[0]:
