@@ -148,6 +148,7 @@ def newest(trial):
 
 
 def quick_suite(trial, programs):
+    os.sync()  # or the install's files would keep the disk busy during timed tests
     subprocess.run([programs / "pytest", "-q", "-n", "4", "--dist", "worksteal"], cwd=trial.clone, check=True)
 
 
