@@ -221,3 +221,24 @@ def test_late_pictures_are_awaited_though_the_recorder_is_frozen_just_after_the_
         recording.process.send_signal(signal.SIGCONT)
         recording.next("committed")
     assert_paired(read_episodes(root)[0], late=robot.late)
+
+
+def test_a_take_is_committed_though_capture_stalls_at_every_step(tmp_path, root, robot):
+    profile, signals, seen = load_profile(robot.write_patient_profile(tmp_path)), StopSignals(), []
+    give_up_at = time.monotonic() + 60
+
+    def on_event(event):
+        seen.append(event.event)
+        if event.event == "ready":
+            robot.press("c")
+
+    def stall(_):
+        if "committed" in seen or time.monotonic() > give_up_at:
+            seen.append("stalls over")
+            signals.came = True
+        elif "started" in seen:
+            time.sleep(0.6)
+
+    display = SimpleNamespace(event=on_event, status=stall)
+    assert run_session(Workspace(root), profile, Agenda({TASK: None}, episode_time_s=0.5), display, signals) == 0
+    assert seen.index("committed") < seen.index("stalls over")

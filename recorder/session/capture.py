@@ -150,8 +150,7 @@ class Session:
             self._emit(Ready(episodes=self._builder.tally.episodes))
 
     def _wind_down(self) -> None:
-        if self._now >= self._stalled_until:
-            self._tape.run_on(self._now, self._watch.all_past_ns(self._now))
+        self._tape.run_on(self._now, self._watch.all_past_ns(self._now))
         if self._takes.state == "finishing" and self._tape.is_idle:
             if not self._closing:
                 self._closing = True

@@ -13,6 +13,7 @@ from recorder.streams.clocks import SECOND
 
 LEAD_IN_NS = SECOND // 4
 RUN_ON_NS = SECOND // 2
+_STALL_COUNTS_NS = SECOND // 10  # towards that wait, however long it was: what came meanwhile is still on its way
 MAX_BACKLOG_BYTES = 256 * 2**20  # waiting for the disk; beyond it messages are dropped, and counted
 
 
@@ -22,6 +23,7 @@ class _Journal:
     items: list[Item]
     size: int = 0
     stop_ns: int | None = None
+    waited_ns: int = 0  # since the stop
     judged: bool = False
     listening: bool = True
     health: dict[str, StreamHealth] = field(default_factory=lambda: defaultdict(StreamHealth))
@@ -40,6 +42,7 @@ class Tape:
         self._recent: deque[Wire] = deque()
         self._before_recent: dict[str, Wire] = {}  # the latest older message of each stream
         self._journals: list[_Journal] = []
+        self._looked_ns = 0
 
     @property
     def is_idle(self) -> bool:
@@ -105,10 +108,12 @@ class Tape:
 
     def run_on(self, now_ns: int, all_streams_past_ns: int) -> None:
         """Ends the journals whose last moment every stream has passed, or that have waited long enough."""
+        last_look_ns, self._looked_ns = self._looked_ns, now_ns
         for journal in list(self._journals):
-            stop = journal.stop_ns
-            if stop is not None and (all_streams_past_ns >= stop or now_ns - stop > self._run_on_ns):
-                journal.listening = False
+            if (stop := journal.stop_ns) is not None:
+                journal.waited_ns += min(now_ns - max(stop, last_look_ns), _STALL_COUNTS_NS)
+                if all_streams_past_ns >= stop or journal.waited_ns > self._run_on_ns:
+                    journal.listening = False
             if journal.judged and not journal.listening:
                 self._journals.remove(journal)
                 self._send(journal, now_ns, ending=True)
