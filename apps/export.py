@@ -30,7 +30,6 @@ def output_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--labels", is_flag=True, help="Write labels as columns: next.success, intervention, subtasks."),
         click.option("--trim-idle", is_flag=True, help="Cut off the idle ends that `recorder annotate` found."),
         click.option("--plain", is_flag=True, help="Leave out the capture.* columns."),
-        click.option("--exact-time", is_flag=True, help="Timestamps in float64, which GR00T N1.5 needs."),
     ]
     for option in reversed(shared):
         command = option(command)

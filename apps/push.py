@@ -24,7 +24,7 @@ def require_hub() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # we show one bar, and it would add one a file
 
 
-def push_dataset(folder: Path, repo_id: str, *, public: bool, yes: bool) -> None:
+def push_dataset(folder: Path, repo_id: str, *, public: bool, yes: bool, replace: bool = False) -> None:
     """Shows what would be published, asks, and pushes."""
     require_hub()
     from recorder.dataset import hub
@@ -39,7 +39,7 @@ def push_dataset(folder: Path, repo_id: str, *, public: bool, yes: bool) -> None
             raise InputError("There is no terminal to ask on. Add --yes to publish this.")
 
     with progress("Sending files") as report:
-        done = hub.push(folder, repo_id, public=public, confirm=confirm, tell=tell, progress=report)
+        done = hub.push(folder, repo_id, public=public, replace=replace, confirm=confirm, tell=tell, progress=report)
     who = "public" if public else "private"
     say(f"Pushed {counted(done.episodes, 'episode')} to {done.url} ({who}, tag {done.tag}).")
 
@@ -68,10 +68,11 @@ def _show(plan: "Push") -> None:
 @options.folder
 @click.argument("repo_id")
 @click.option("--public", is_flag=True, help="Let everyone see it.  [default: private]")
+@click.option("--replace", is_flag=True, help="Also remove episodes there that this dataset never held.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
-def push(folder: Path, repo_id: str, public: bool, yes: bool) -> None:
+def push(folder: Path, repo_id: str, public: bool, replace: bool, yes: bool) -> None:
     """Upload a dataset's kept episodes to the Hugging Face Hub.
 
     REPO_ID is OWNER/NAME. Run it again after an interruption or an edit: it sends only what is missing.
     """
-    push_dataset(folder, repo_id, public=public, yes=yes)
+    push_dataset(folder, repo_id, public=public, yes=yes, replace=replace)

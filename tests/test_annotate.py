@@ -175,7 +175,7 @@ def test_marks_win_and_trainers_stay_in_step_through_every_edit(root, tmp_path, 
     assert in_force(root)[0] == marks
     command("export", root, "--format", other, "--output", tmp_path / "other")
     command("merge", root, tmp_path / "other", "--output", tmp_path / "both")
-    assert in_force(tmp_path / "both") == 2 * in_force(root)
+    assert in_force(tmp_path / "both") == in_force(root)
     mark(root, 0)
     assert [name for name, _, _ in in_force(root)[0]] == list(PHASES)
     for folder in (root, tmp_path / "other", tmp_path / "both"):

@@ -1,6 +1,7 @@
 """`discard`, `restore` and `relabel`."""
 
 import json
+import os
 import shutil
 from dataclasses import dataclass
 
@@ -175,7 +176,9 @@ def test_undoing_the_last_verdict_neither_reads_nor_writes_earlier_episodes(reco
         last = writer.save_episode().result().take
         earlier = {path: path.read_bytes() for path in sorted(recorded.glob("data/*/*"))[1 : TAKES - 1]}
         for path in earlier:
-            path.write_bytes(b"must stay")
+            status = path.stat()  # unreadable, in a way that only reading it would show
+            path.write_bytes(bytes(status.st_size))
+            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
         editor = Editor(writer._store, print)
         for _ in range(2):
             editor.apply(discard={last: "operator"})
@@ -184,7 +187,7 @@ def test_undoing_the_last_verdict_neither_reads_nor_writes_earlier_episodes(reco
         add(writer, numbers_of(6))
         writer.save_episode()
     for path, content in earlier.items():
-        assert path.read_bytes() == b"must stay"
+        assert path.read_bytes() == bytes(len(content))
         path.write_bytes(content)
     assert [episode.shown()[0] for episode in read_episodes(recorded)] == [0, 100, 200, 300, 500, 600]
     assert_statistics(recorded, [Take(number, "", "") for number in (0, 1, 2, 3, 5, 6)])
@@ -252,10 +255,10 @@ def test_a_flag_is_lifted_and_a_stray_video_in_the_way_is_kept(root):
     command("restore", root, 1)
     assert [episode.verdict for episode in Dataset(root)] == ["kept", "kept"]
     command("discard", root, 1)
-    (root / foreign.GROOT_STRAY).rename(root / foreign.GROOT_STRAY.replace("2.mp4", "1.mp4"))
+    (root / foreign.GROOT_STRAY.replace("2.mp4", "1.mp4")).write_bytes(b"in the way")
     command("restore", root, 0)
     assert [episode.shown()[0] for episode in read_episodes(root)] == [1000, 2000]
-    assert [path.read_bytes() for path in (root / ".strays").rglob("*.mp4.*")] == [b"unfinished"]
+    assert {path.read_bytes() for path in (root / ".strays").rglob("*.mp4.*")} == {b"unfinished", b"in the way"}
 
 
 def test_shared_files_are_edited_without_changing_a_picture(root):

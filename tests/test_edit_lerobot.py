@@ -42,7 +42,7 @@ def test_lerobot_loads_and_extends_our_edits(tmp_path, version):
     command("discard", restored, 0, 2)
     command("restore", restored, 1, 0)
     command("relabel", relabelled, 1, "--task", "积木")
-    command("export", a, "--output", linked := tmp_path / "linked", "--link", "--episodes", "2,0", "--exact-time")
+    command("export", a, "--output", linked := tmp_path / "linked", "--link", "--episodes", "2,0")
     command("merge", b, a, "--output", merged := tmp_path / "merged")
     command("export", stills, "--output", fewer := tmp_path / "fewer", "--episodes", 1)
     results = {

@@ -79,7 +79,8 @@ def test_real_data_to_v30_and_back_changes_no_value(real_data, out, tmp_path):
     command("export", out, "--output", back := tmp_path / "back", "--format", "v2.1")
     for path in source.glob("data/*/*"):
         old, new = pq.read_table(path), pq.read_table(back / path.relative_to(source))
-        assert old.to_pydict() == new.to_pydict()
+        assert old.drop_columns("timestamp").to_pydict() == new.drop_columns("timestamp").to_pydict()
+        assert np.array_equal(old["timestamp"], np.float32(new["timestamp"]))
     for path in source.rglob("*.mp4"):
         assert path.read_bytes() == (back / path.relative_to(source)).read_bytes()
     assert read_lines(back / "meta/episodes.jsonl") == read_lines(source / "meta/episodes.jsonl")
@@ -155,10 +156,10 @@ def test_a_merge_joins_tasks_by_text_and_keeps_what_belongs_to_each_episode(out,
     a, b = annotate(record(tmp_path / "a", [0, 1], "v2.1")), annotate(record(tmp_path / "b", [3, 4], "v3.0"))
     copy = shutil.copytree(a, tmp_path / "copy")
     command("merge", a, b, copy, "--output", out)
-    assert contents(out) == contents(a) + contents(b) + contents(a) and facts(out)[:4] == facts(a) + facts(b)
-    assert tasks_in(out) == {0: "task 0", 1: "task 1"} and len({episode.id for episode in Dataset(out)}) == 6
+    assert contents(out) == contents(a) + contents(b) and facts(out) == facts(a) + facts(b)
+    assert tasks_in(out) == {0: "task 0", 1: "task 1"} and len({episode.id for episode in Dataset(out)}) == 4
     scores = pq.read_table(out / SCORES).to_pydict()
-    assert scores["progress"] == [number for take in (0, 1, 3, 4, 0, 1) for number in numbers_of(take)]
+    assert scores["progress"] == [number for take in (0, 1, 3, 4) for number in numbers_of(take)]
     assert scores["index"] == list(range(len(scores["index"])))
 
 
@@ -168,7 +169,7 @@ def test_capture_columns_are_dropped_where_a_source_lacks_them_or_with_plain(roo
     assert Dataset(tmp_path / "kept")[0]["capture.arm.time_ns"][0] == 2**62 + 1
     command("export", ours, "--output", tmp_path / "plain", "--plain")
     assert "capture.*" in command("merge", ours, root, "--output", tmp_path / "merged")
-    assert contents(tmp_path / "merged") == 2 * contents(root) == 2 * contents(tmp_path / "plain")
+    assert contents(tmp_path / "merged") == contents(root) == contents(tmp_path / "plain")
 
 
 def test_a_recording_keeps_its_capture_columns_and_stream_health(root, out, version):
@@ -178,7 +179,8 @@ def test_a_recording_keeps_its_capture_columns_and_stream_health(root, out, vers
         build(root)
     command("export", root, "--output", out, "--format", OTHER[version])
     assert contents(out) == contents(root) and any(key.startswith("capture.") for key in contents(out)[0])
-    assert [episode.record for episode in Dataset(out)] == [episode.record for episode in Dataset(root)]
+    records = [[e.record.model_dump(exclude={"content": {"data"}}) for e in Dataset(folder)] for folder in (out, root)]
+    assert records[0] == records[1]
 
 
 def test_only_annotations_that_name_tasks_are_renumbered(out, tmp_path):
@@ -280,7 +282,7 @@ def for_groot(request, tmp_path_factory):
         (source / "meta/relative_stats.json").write_text("{}")
     else:
         source = request.getfixturevalue("real_data") / request.param
-    command("export", source, "--output", folder / "out", "--format", "v2.1", "--exact-time", "--episodes", "0,2")
+    command("export", source, "--output", folder / "out", "--format", "v2.1", "--episodes", "0,2")
     return folder / "out"
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from recorder import Dataset
 from recorder.dataset.edit import editing
-from tests.support import writing
+from tests.support import other_tool, writing
 from tests.support.command import run
 from tests.support.components import run_in
 from tests.support.foreign import groot_export, writable_copy
@@ -250,6 +250,93 @@ def test_a_dataset_that_is_being_written_is_never_pushed_half(hub, data):
     hub.before = lambda action, **_: action == "create" and discard(data, 0)
     assert "changed during the push" in fails(hub, "push", data, "lab/other")
     assert not hub.repos["lab/other"].tags
+
+
+def second_station(data, tmp_path, ours=True):
+    """Takes of the same length, and a ledger only if we recorded them."""
+    writing.write(other := tmp_path / "station", *(range(start, start + 3) for start in (100, 110, 120, 130)))
+    for folder in () if ours else (data, other):
+        shutil.rmtree(folder / "meta/recorder")
+    return other
+
+
+@pytest.mark.parametrize("ours", [True, False])
+def test_a_second_station_does_not_replace_the_firsts_takes(hub, data, tmp_path, ours):
+    other = second_station(data, tmp_path, ours)
+    succeeds(hub, "push", data, ID)
+    assert "4 episodes that" in fails(hub, "push", other, ID, "--yes") and published(hub, "main") == contents(data)
+    succeeds(hub, "pull", ID, tmp_path / "pulled")
+    succeeds(hub, "merge", tmp_path / "pulled", other, "--output", both := tmp_path / "both")
+    succeeds(hub, "push", both, ID)
+    assert json.loads(published(hub)[INFO])["total_episodes"] == 8
+    assert "--replace" in fails(hub, "push", data, ID)
+    succeeds(hub, "push", data, ID, "--replace")
+    assert published(hub) == contents(data)
+
+
+def test_a_ledger_that_another_tools_upload_left_behind_proves_nothing(hub, data, tmp_path):
+    succeeds(hub, "push", data, ID)
+    other_tool.change_one(theirs := shutil.copytree(data, tmp_path / "theirs"), 1, lambda e: e.showing([70, 71, 72]))
+    hub.repos[ID].commit(contents(theirs))
+    assert "1 episode that" in fails(hub, "push", data, ID)
+
+
+@pytest.mark.parametrize("ours", [True, False])
+def test_takes_that_were_held_here_may_be_removed(hub, data, tmp_path, ours):
+    second_station(data, tmp_path, ours)
+    succeeds(hub, "push", data, ID)
+    discard(data, 0)
+    other_tool.change(data, lambda episodes: [episodes[1].only([0, 2]), episodes[2]])
+    succeeds(hub, "push", data, ID)
+    succeeds(hub, "pull", ID, tmp_path / "pulled")
+    assert [episode.id for episode in Dataset(tmp_path / "pulled")] == [episode.id for episode in Dataset(data)]
+
+
+def test_a_waiting_discard_its_notes_and_a_broken_video_are_not_pushed(hub, data):
+    (data / "meta/notes.json").write_text('{"1": "private"}')
+    with editing(data) as editor:
+        editor.set_pending({editor.dataset[1].id: "operator"})
+    assert "notes.json" in succeeds(hub, "push", data, ID)
+    assert json.loads(published(hub)[INFO])["total_episodes"] == 3 and "meta/notes.json" not in published(hub)
+    discard(data, 1)
+    assert "notes.json" in succeeds(hub, "push", data, ID) and "meta/notes.json" not in published(hub)
+    next(data.glob("videos/*/*/*")).write_bytes(b"cut")
+    assert "damaged" in fails(hub, "push", data, ID)
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_every_request_is_tried_again(hub, data, tmp_path, status):
+    succeeds(hub, "push", data, ID)
+    discard(data, 0)
+    refused = set()
+
+    def once_each(action, **_):
+        if action not in refused and action not in ("store", "download"):  # the client repeats those itself, slowly
+            refused.add(action)
+            raise RefusalError(status, "Busy")
+
+    hub.before = once_each
+    succeeds(hub, "push", data, ID)
+    assert {"describe", "refs", "tree", "preupload", "batch", "commit", "untag", "tag"} <= refused
+    refused.clear()
+    succeeds(hub, "pull", ID, tmp_path / "copy")
+    assert read_json(tmp_path / "copy" / INFO)["total_episodes"] == 3
+
+
+def test_a_commit_that_landed_behind_an_error_is_not_made_twice(hub, data, monkeypatch):
+    succeeds(hub, "push", data, ID)
+    discard(data, 0)
+    commit, before, asked = hub._commit, len(hub.repos[ID].commits), []
+    hub.before = lambda action, **_: asked.append(action)
+
+    def land_and_fail(*arguments, **parts):
+        commit(*arguments, **parts)
+        raise RefusalError(504, "Gateway timeout")
+
+    monkeypatch.setattr(hub, "_commit", land_and_fail)
+    succeeds(hub, "push", data, ID)
+    assert len(hub.repos[ID].commits) == before + asked.count("commit") > before
+    assert json.loads(published(hub)[INFO])["total_episodes"] == 3
 
 
 def test_an_interrupted_pull_is_no_dataset_and_goes_on(hub, data, tmp_path):

@@ -5,8 +5,9 @@ import time
 
 import recorder
 from recorder.dataset.edit import Editor
+from recorder.meta.waiting import Amendment
 from recorder.session import assessor
-from recorder.session.journal import Amendment, journal_name
+from recorder.session.journal import journal_name
 from recorder.writers.workspace import Workspace
 from tests.support.command import Recording, run
 from tests.support.damage import injected

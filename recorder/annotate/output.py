@@ -16,15 +16,15 @@ import pyarrow.parquet as pq
 from recorder.annotate.rank import automatic_labels
 from recorder.annotate.scorer import Result, Signals
 from recorder.annotate.settings import Settings
-from recorder.dataset.clips import keep_copy
 from recorder.dataset.edit import Editor
 from recorder.dataset.reader import Dataset, Episode
-from recorder.dataset.scores import DATASET_KEY, KEYS, OLD_COLUMNS, OLD_SCORES, score_files
+from recorder.dataset.scores import DATASET_KEY, KEYS, OLD_COLUMNS
 from recorder.dataset.shape import Progress, Tell
 from recorder.dataset.subtask_columns import stage_labels
 from recorder.errors import DatasetError
 from recorder.meta.arrays import Array
 from recorder.meta.columns import read_parquet
+from recorder.meta.score_files import OLD_SCORES, score_files
 from recorder.writers.plan import Plan
 
 _OURS = "teleop-recorder"
@@ -85,7 +85,7 @@ def _keep_theirs(dataset: Dataset, plan: Plan, tell: Tell) -> None:
         if _OURS.encode() not in _stored_metadata(dataset, OLD_SCORES):
             places = (dataset.root / f"{OLD_SCORES}.{number}.bak" for number in count(1))
             place = next(path for path in places if not path.exists())
-            keep_copy(plan, dataset.file(OLD_SCORES), place)
+            plan.keep_copy(dataset.file(OLD_SCORES), place)
             tell(f"Another tool wrote {OLD_SCORES}. It is kept as {place.name}.")
 
 

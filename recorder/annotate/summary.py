@@ -11,7 +11,7 @@ from recorder.annotate.rank import worst_first
 from recorder.annotate.settings import Settings
 from recorder.dataset.language import LANGUAGE, said_subtasks
 from recorder.dataset.reader import Dataset, Episode
-from recorder.dataset.scores import OLD_SCORES
+from recorder.meta.score_files import OLD_SCORES
 from recorder.text import counted
 
 _WORST, _SEQUENCES = 5, 3

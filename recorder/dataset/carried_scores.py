@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from recorder.dataset.parts import Part
 from recorder.dataset.reader import Dataset
-from recorder.dataset.scores import DATASET_KEY, KEYS, OLD_COLUMNS, OLD_SCORES, read_scores, score_files, stale_scores
+from recorder.dataset.scores import DATASET_KEY, KEYS, OLD_COLUMNS, read_scores, stale_scores
 from recorder.errors import DatasetError
+from recorder.meta.score_files import OLD_SCORES, score_files
 
 Scores = dict[Dataset, tuple[pa.Schema, dict[int, pa.Table]]]  # as `read_scores` gives them
 _DEFAULT, _SARM = Path("scores/progress.parquet"), Path("scores/sarm.parquet")

@@ -15,7 +15,7 @@ import av
 from recorder.dataset.lossless import encode_again
 from recorder.dataset.video import open_video, reading
 from recorder.errors import DatasetError
-from recorder.writers.plan import Plan
+from recorder.writers.plan import link_or_copy
 
 _ONE_AT_A_TIME = threading.Lock()  # threads that all copy packets would pass the GIL to and fro at each
 
@@ -26,20 +26,10 @@ def copy_file(source: Path, target: Path, link: bool) -> None:
         source = source.resolve(strict=True) if source.is_symlink() else source
         source.stat()
     if link:
-        try:
-            os.link(source, target)
-        except OSError:
-            pass
-        else:
-            return
-    shutil.copyfile(source, target)
-    _start_writing_out(target)
-
-
-def keep_copy(plan: Plan, path: Path, place: Path) -> None:
-    """Of a file that the plan is about to replace or delete."""
-    copy_file(path, staged := plan.new_file(), link=True)
-    plan.put(place, staged)
+        link_or_copy(source, target)
+    else:
+        shutil.copyfile(source, target)
+        _start_writing_out(target)
 
 
 def _start_writing_out(path: Path) -> None:

@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 
 from recorder.dataset.carried_scores import carried_scores
-from recorder.dataset.clips import keep_copy
 from recorder.dataset.footage import Footage
 from recorder.dataset.parts import Part
 from recorder.dataset.retask import retask
@@ -25,7 +24,8 @@ from recorder.meta.info import INFO, Info
 from recorder.meta.modality import Modality
 from recorder.meta.schema import CAPTURE_PREFIX, Feature
 from recorder.meta.subtask_entries import proportion_files
-from recorder.writers.appender import Appender, Rows, place_for_stray
+from recorder.writers.adoption import with_current_videos
+from recorder.writers.appender import Appender, Rows
 from recorder.writers.plan import Plan
 from recorder.writers.survey import episode_histograms
 
@@ -49,7 +49,7 @@ class Composer:
         self._features = info.columns | info.stills
         self._kept, self._mend_time = 0, mend_time
         self._types: dict[str, np.dtype[np.generic]] = {}  # the first episode fixes them
-        self.retimed = 0  # episodes whose timestamps `mend_time` put on the grid
+        self.retimed = 0  # episodes whose timestamps `mend_time` moved by more than rounding
 
     def keep(self, parts: Sequence[Part], summaries: Iterable[bytes]) -> bool:
         """Leaves the files of these first parts alone, which are at `root` just as `write` would make them."""
@@ -91,6 +91,7 @@ class Composer:
             }
             for number, part in enumerate(parts):
                 rows, episode = self._rows(part), part.episode
+                part.record = with_current_videos(episode.dataset.layout, episode.entry, part.record)
                 placements = {key: camera.placement(number) for key, camera in cameras.items()}
                 rows.videos = {key: (None, placement) for key, placement in placements.items()}
                 for key in cameras.keys() - part.record.pixels.keys():
@@ -100,19 +101,14 @@ class Composer:
                 )
                 if part.task is not None or not part.is_whole:  # they were of another task, or of other rows
                     part.record.measures, part.record.warnings = None, []
-                entry = self._appender.add_rows(plan, rows, part.record, self._save_stray)
+                if not part.is_whole:
+                    part.record = part.record.amended({"checksums": {}}, also="rows")
+                entry = self._appender.add_rows(plan, rows, part.record)
                 for key in (key for key in cameras if not placements[key].shares_last_file):
-                    self._save_stray(entry.videos[key].path)
                     busy += filter(None, [cameras[key].stage(number, self._root / entry.videos[key].path)])
                 while len(busy) > (_VIDEOS_AHEAD if number + 1 < len(parts) else 0):
                     busy.popleft().result()
                 step()
-
-    def _save_stray(self, name: Path) -> None:
-        """An unlisted file in an episode's way is from another tool's crash, and may be all there is of a take."""
-        path = self._root / name
-        if not self._plan.touches(path) and path.is_file() and not path.is_symlink():
-            keep_copy(self._plan, path, place_for_stray(self._root, name))
 
     def _rows(self, part: Part) -> Rows:
         episode, info, length = part.episode, self._info, len(part.rows)
@@ -143,10 +139,10 @@ class Composer:
         numeric |= {"frame_index": frames, "index": frames + info.total_frames}
         numeric["episode_index"] = np.full_like(frames, info.total_episodes)
         grid = (frames / info.fps).astype(info.features["timestamp"].dtype)
-        if "timestamp" not in numeric or not part.is_whole:
+        if self._mend_time and part.is_whole and "timestamp" in numeric:
+            self.retimed += not (abs(numeric["timestamp"] - grid) < TOLERANCE_S).all()
+        if self._mend_time or "timestamp" not in numeric or not part.is_whole:
             numeric["timestamp"] = grid
-        elif self._mend_time and not (abs(numeric["timestamp"] - grid) < TOLERANCE_S).all():
-            numeric["timestamp"], self.retimed = grid, self.retimed + 1
         return Rows(length, retask(part, numeric, self._appender.layout), numeric, others, extra=part.extra)
 
     def _require_exact(self, part: Part, columns: dict[str, Array]) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -13,12 +13,13 @@ from recorder.dataset.folder import holds_discards
 from recorder.dataset.parts import Part, carry_picture_stats
 from recorder.dataset.reader import Dataset
 from recorder.dataset.rewrite import Rewrite, remove_empty_folders
-from recorder.dataset.shape import Progress, Tell, require_all_counted, require_whole_list
+from recorder.dataset.shape import Progress, Tell
 from recorder.errors import DatasetError, InputError
 from recorder.meta.info import DISCARDED, read_info
-from recorder.meta.ledger import LEDGER, Record, read_ledger
+from recorder.meta.ledger import LEDGER, read_ledger
 from recorder.meta.text import check_task
-from recorder.writers.appender import add_to_ledger
+from recorder.meta.waiting import MOVES, PENDING, Moves, read_moves
+from recorder.writers.adoption import identified, inspect, set_outdated_aside, stage_ledger
 from recorder.writers.plan import Plan, finish_plan
 from recorder.writers.store import Store, open_store
 from recorder.writers.workspace import Workspace
@@ -55,8 +56,10 @@ def editing(root: str | os.PathLike[str], tell: Tell = lambda _: None) -> Iterat
 class Editor:
     """Episodes are named by id here."""
 
-    def __init__(self, store: Store, tell: Tell) -> None:
+    def __init__(self, store: Store, tell: Tell, *, recording: bool = False) -> None:
+        """`recording` says that this is the recorder, which applies the operator's undos itself."""
         self._store, self._tell = store, cache(tell)  # each note once
+        self._recording = recording
         self._dataset: Dataset | None = None
 
     @property
@@ -84,17 +87,18 @@ class Editor:
         parts = {episode.id: Part.of(episode) for episode in dataset.everything}
         for folder in (dataset, dataset.discarded):
             if folder is not None:
-                require_whole_list(folder)
-                require_all_counted(folder)
+                inspect(folder.layout, [episode.entry for episode in folder])
         if len(parts) < len(dataset.everything):
             twice = next(episode.id for episode in dataset if parts[episode.id].episode is not episode)
             raise DatasetError(f"{twice} is the id of an episode in both folders. Change it in one {LEDGER}.")
         if unknown := [name for name in (*discard, *restore, *relabel) if name not in parts]:
             raise InputError(f"{dataset.root} has no episode {unknown[0]}.")
         for name, task in relabel.items():
-            parts[name].task = check_task(task)
-        for name, reason in (dict.fromkeys(restore) | dict(discard)).items():
-            parts[name].record.reason = reason
+            parts[name].task, parts[name].record = check_task(task), parts[name].record.amended({}, also="task")
+        verdicts = dict.fromkeys(restore) | dict(discard)
+        for name, reason in verdicts.items():
+            labels = (parts[name].episode if self._recording else parts[name].episode.judged).labels
+            parts[name].record = parts[name].record.amended({"reason": reason, "labels": labels}, also="verdict")
         leaving = [] if in_place else [name for name in discard if parts[name].episode.dataset is dataset]
         coming = [name for name in restore if name not in discard and parts[name].episode.dataset is not dataset]
         moving = {*leaving, *coming}
@@ -103,7 +107,7 @@ class Editor:
         touched = {parts[name].episode.dataset is dataset for name in (*discard, *restore, *relabel)}
         carry_picture_stats(list(parts.values()))
         changed = main if moving or True in touched else None, pile if moving or False in touched else None
-        self._rewrite(*changed, progress, keep_start=True)
+        self._rewrite(*changed, progress, keep_start=True, judged=verdicts.keys())
         after = {part.record.id: Place(n, each is pile) for each in (main, pile) for n, part in enumerate(each)}
         before = {name: Place(part.episode.index, part.episode.dataset is not dataset) for name, part in parts.items()}
         return [Move(name, before[name], after[name]) for name in parts if before[name] != after[name]]
@@ -113,15 +117,26 @@ class Editor:
         with self.plan() as plan:
             self.stage_amendments(plan, changes)
 
+    def set_pending(self, moves: Moves) -> None:
+        """Replaces the list of verdicts that wait to be applied together."""
+        with self.plan() as plan:
+            self.stage_amendments(plan, {name: {} for name in moves})  # writes down the ids that the list goes by
+            self._stage_pending(plan, moves)
+
     def stage_amendments(self, plan: Plan, changes: Mapping[str, Mapping[str, object]]) -> None:
         if unknown := changes.keys() - {episode.id for episode in self.dataset.everything}:
             raise InputError(f"{self.dataset.root} has no episode {min(unknown)}.")
         for dataset in (self.dataset, self.dataset.discarded):
-            if dataset is None or not any(episode.id in changes for episode in dataset):
+            if dataset is None or not (dataset.reconciled.moved or any(episode.id in changes for episode in dataset)):
                 continue
-            written = read_ledger(dataset.root)
-            records = (Record.model_validate(dict(e.record) | dict(changes.get(e.id, {}))) for e in dataset)
-            add_to_ledger(plan, dataset.root, (r for r in records if r != written.get(r.episode_index)))
+            found, written = dataset.reconciled, read_ledger(dataset.root)
+            records = identified(dataset.layout, found.entries, found.records)
+            records = [record.amended(changes[record.id]) if record.id in changes else record for record in records]
+            set_outdated_aside(plan, dataset.root, found, self._tell)
+            if found.moved or found.unmatched:
+                stage_ledger(plan, dataset.root, records, afresh=True)
+            else:
+                stage_ledger(plan, dataset.root, (r for r in records if r != written.get(r.episode_index)))
 
     def rewrite(
         self, main: Sequence[Part] | None, pile: Sequence[Part] | None, progress: Progress | None = None
@@ -144,6 +159,7 @@ class Editor:
         progress: Progress | None,
         keep_start: bool,
         aside: Mapping[Path, Path] = {},
+        judged: Collection[str] = (),
     ) -> None:
         dataset = self.dataset
         with self.plan() as plan:
@@ -151,8 +167,22 @@ class Editor:
             for path, place in aside.items():
                 rewrite.move(path, place)
             summaries = rewrite.stage(main, pile, progress)
+            self._settle_waiting(plan, judged)
         self._store.earlier_summaries = summaries
         remove_empty_folders(dataset.root)
+
+    def _settle_waiting(self, plan: Plan, judged: Collection[str]) -> None:
+        """An earlier verdict that still waited must not come back over the new one."""
+        workspace = self._store.workspace
+        if judged and (pending := read_moves(self.dataset.file(PENDING))).keys() & judged:
+            self._stage_pending(plan, {name: reason for name, reason in pending.items() if name not in judged})
+        for path in () if self._recording else workspace.amendment_files():
+            if path.stem.rpartition("-")[2] in judged:
+                plan.delete(path)
+
+    def _stage_pending(self, plan: Plan, moves: Moves) -> None:
+        path = self._store.workspace.root / PENDING
+        plan.write(path, MOVES.dump_json(moves)) if moves else plan.delete(path)
 
     @contextmanager
     def plan(self) -> Iterator[Plan]:

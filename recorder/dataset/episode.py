@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -70,6 +70,12 @@ class Episode:
     @property
     def labels(self) -> Labels:
         return self.record.labels
+
+    @property
+    def judged(self) -> Episode:
+        """With the verdict that waits to be applied to it, if there is one."""
+        waiting = self.dataset.waiting.get(self.id)
+        return replace(self, record=waiting.record) if waiting else self
 
     def table(self, names: Sequence[str] | None = None) -> pa.Table:
         """Its rows as they are stored."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -9,16 +10,15 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-import numpy as np
 from pydantic import ValidationError
 
 from recorder.dataset.clips import copy_file
 from recorder.dataset.compose import Composer
 from recorder.dataset.modality import modality_for
+from recorder.dataset.other_files import keeps_its_numbers, other_files, other_keys, shareable_files
 from recorder.dataset.parts import Part, carry_picture_stats
 from recorder.dataset.reader import Dataset, Episode
 from recorder.dataset.retask import tasks_in_use
-from recorder.dataset.rewrite import own_files
 from recorder.dataset.scores import stale_scores
 from recorder.dataset.shape import (
     MASKS,
@@ -26,23 +26,21 @@ from recorder.dataset.shape import (
     Tell,
     common_features,
     empty_info,
-    require_all_counted,
-    require_whole_list,
 )
 from recorder.dataset.splits import carried_splits
 from recorder.dataset.subtask_columns import carry_subtasks
+from recorder.dataset.video_integrity import require_whole_videos
 from recorder.errors import DatasetError, InputError, suggest
-from recorder.meta import layout_v2, layout_v3
 from recorder.meta.collection import CollectionInfo
-from recorder.meta.info import INFO, MODALITY, Info
-from recorder.meta.ledger import REASONS, new_id
+from recorder.meta.info import INFO, Info
+from recorder.meta.layout import layout_type
+from recorder.meta.ledger import REASONS
 from recorder.meta.schema import Feature, Format, scalar
-from recorder.writers.appender import DERIVED_BY_GROOT
+from recorder.writers.adoption import inspect
 from recorder.writers.plan import Plan
 from recorder.writers.workspace import Workspace, sync
 
 ALL_REASONS = "all"
-LISTS = (layout_v2.EPISODES, layout_v2.EPISODE_STATS, layout_v2.TASKS, layout_v3.TASKS)  # converters leave old ones
 
 
 @dataclass
@@ -56,6 +54,12 @@ class Export:
     link: bool = False
     more_features: dict[str, Feature] = field(default_factory=dict)
 
+    @property
+    def is_whole_source(self) -> bool:
+        """Then whatever names episodes or rows by their numbers stays true."""
+        episodes = [part.episode for part in self.parts if part.is_whole]
+        return len(self.sources) == 1 and keeps_its_numbers(self.sources[0], episodes)
+
 
 def nearest_format(dataset: Dataset) -> Format:
     return "v3.0" if dataset.info.codebase_version == "v3.0" else "v2.1"
@@ -64,24 +68,27 @@ def nearest_format(dataset: Dataset) -> Format:
 def choose(dataset: Dataset, episodes: Iterable[Episode] | None, include: Collection[str]) -> list[Part]:
     """The kept ones among `episodes` (by default all), and those discarded for a reason in `include`."""
     chosen = dict.fromkeys(dataset.everything if episodes is None else episodes)
-    wanted = (e for e in chosen if e.reason is None or e.reason in include or ALL_REASONS in include)
-    return [Part.of(episode, reason=None) for episode in wanted]
+    return included((Part.of(episode.judged) for episode in chosen), include)
+
+
+def included(parts: Iterable[Part], reasons: Collection[str]) -> list[Part]:
+    wanted = [part for part in parts if part.record.reason in (None, *reasons) or ALL_REASONS in reasons]
+    for part in wanted:
+        part.record.reason = None
+    return wanted
 
 
 def check_reasons(datasets: Sequence[Dataset], typed: Iterable[str]) -> set[str]:
     """A mistyped reason would silently include nothing."""
-    known = {*REASONS, ALL_REASONS, *(e.reason for dataset in datasets for e in dataset.everything if e.reason)}
+    known = {
+        *REASONS,
+        ALL_REASONS,
+        *(why for dataset in datasets for e in dataset.everything if (why := e.judged.reason)),
+    }
     words = {word.strip().lower() for word in typed}
     if unknown := words - {reason.lower() for reason in known}:
         raise InputError(f"No episode is discarded as {min(unknown)!r}. {suggest(min(unknown), sorted(known))}")
     return {reason for reason in known if reason.lower() in words}
-
-
-def with_exact_time(export: Export) -> None:
-    """GR00T N1.5 asks for the frame playing at each timestamp, and float32 rounds a third of them down a frame."""
-    export.more_features["timestamp"] = scalar("float64")
-    for part in export.parts:
-        part.columns["timestamp"] = np.arange(len(part.rows)) / export.sources[0].fps
 
 
 def write(export: Export, output: Path, tell: Tell, progress: Progress = lambda *_: None) -> None:
@@ -92,18 +99,19 @@ def write(export: Export, output: Path, tell: Tell, progress: Progress = lambda 
         raise InputError("No episode is left to write. `--include REASON` takes discarded ones along.")
     datasets = list(dict.fromkeys([*filter(len, export.sources), *(part.episode.dataset for part in export.parts)]))
     for dataset in datasets:
-        require_whole_list(dataset)
-        _require_counted_unless_growing(dataset)
+        require_consistent(dataset)
         for name in stale_scores(dataset):
             tell(f"Leaving out {dataset.root / name}, which is out of date. Score the result again.")
     info = _info(export, datasets, tell)
     modality, tasks = modality_for(datasets, info), tasks_in_use(export.sources[0], export.parts)
+    require_whole_videos((part.episode for part in export.parts), info.videos)
     _make_ids_unique(export.parts)
     carry_picture_stats(export.parts)
     carry_subtasks(export.parts, export.version)
     with _partial_folder(output) as workspace:
         with closing(Plan(workspace)) as plan:
-            _copy_other_files(export.sources, plan, workspace.root, tell)
+            _copy_licences(export.sources, plan, workspace.root)
+            _copy_other_files(export, plan, workspace.root, tell)
             composer, done = Composer(plan, workspace.root, info, link=export.link, mend_time=True), count(1)
             composer.write(export.parts, modality, tasks, lambda: progress(next(done), len(export.parts)))
             for dataset in datasets:
@@ -117,10 +125,10 @@ def write(export: Export, output: Path, tell: Tell, progress: Progress = lambda 
         sync(output.parent)
 
 
-def _require_counted_unless_growing(dataset: Dataset) -> None:
-    """Or an episode would be left out in silence, and its pictures go along inside a shared video."""
+def require_consistent(dataset: Dataset) -> None:
+    """Or an episode would be left out in silence. A recorder that adds one just now does no harm."""
     try:
-        require_all_counted(dataset)
+        inspect(dataset.layout, [episode.entry for episode in dataset])
     except DatasetError:
         if dataset.is_as_opened():
             raise
@@ -129,9 +137,13 @@ def _require_counted_unless_growing(dataset: Dataset) -> None:
 def _info(export: Export, datasets: Sequence[Dataset], tell: Tell) -> Info:
     first, records = export.sources[0], [part.record for part in export.parts]
     features = common_features(datasets, tell, export.plain) | export.more_features
+    features["timestamp"] = scalar(layout_type(export.version).TIME_DTYPE)
     info = empty_info(first.info, features, export.version, tell)
     if (info.model_extra or {}).pop(MASKS, None):
         tell("Leaving out GR00T's masks.")
+    for key in () if export.is_whole_source else other_keys(info):
+        delattr(info, key)
+        tell(f"Leaving out {key!r} of {INFO}: it may speak of episodes that stay behind or get other numbers.")
     info.robot_type = next((dataset.info.robot_type for dataset in datasets if dataset.info.robot_type), None)
     info.splits = carried_splits(first, export.parts, lambda why: tell(f"{why} It is left out."))
     # These two tell of the newest take, which may stay behind. Then the first episode that has them fills them in.
@@ -181,28 +193,29 @@ def _clear(workspace: Workspace) -> None:
 
 
 def _make_ids_unique(parts: Sequence[Part]) -> None:
-    """The same episode can come twice, from a dataset and a copy of it."""
+    """Different takes from other tools can have one id."""
     seen = set()
-    for part in parts:
-        part.record.id = new_id() if part.record.id in seen else part.record.id
+    for number, part in enumerate(parts):
+        if part.record.id in seen:
+            part.record.id = "e" + hashlib.sha256(f"{part.record.id} {number}".encode()).hexdigest()[:12]
         seen.add(part.record.id)
 
 
-def _copy_other_files(sources: Sequence[Dataset], plan: Plan, root: Path, tell: Tell) -> None:
-    """Each different licence; and other tools' files in meta/, but not in a merge, where they tell of only a part."""
+def _copy_licences(sources: Sequence[Dataset], plan: Plan, root: Path) -> None:
+    """Each different one."""
     licences = set()
     for number, source in enumerate(sources, 1):
-        own = {*own_files(source), INFO, MODALITY, DERIVED_BY_GROOT, *LISTS}
-        for path in sorted((*source.root.glob("LICEN[CS]E*"), *source.root.glob("meta/[!.]*"))):
-            name = path.relative_to(source.root)
-            if not path.is_file() or name in own:
-                continue
-            if path.parent == source.root:
-                if (text := source.file(name).read_bytes()) not in licences:
-                    licences.add(text)
-                    plan.write(root / (f"{name}.{number}" if plan.touches(root / name) else name), text)
-            elif len(sources) == 1:
-                copy_file(source.file(name), staged := plan.new_file(), link=False)
-                plan.put(root / name, staged)
-            else:
-                tell(f"Leaving out {path}, which is about one source alone.")
+        for name in sorted(Path(path.name) for path in source.root.glob("LICEN[CS]E*") if path.is_file()):
+            if (text := source.file(name).read_bytes()) not in licences:
+                licences.add(text)
+                plan.write(root / (f"{name}.{number}" if plan.touches(root / name) else name), text)
+
+
+def _copy_other_files(export: Export, plan: Plan, root: Path, tell: Tell) -> None:
+    source = export.sources[0]
+    for other in export.sources if len(export.sources) > 1 else ():
+        for name in other_files(other):
+            tell(f"Leaving out {other.root / name}, which is about one source alone.")
+    for name in shareable_files(source, export.is_whole_source, tell) if len(export.sources) == 1 else ():
+        copy_file(source.file(name), staged := plan.new_file(), link=False)
+        plan.put(root / name, staged)

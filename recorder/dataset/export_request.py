@@ -8,11 +8,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from recorder.dataset import export, trim
+from recorder.dataset.copies import group_copies, united
 from recorder.dataset.label_columns import add_label_columns
+from recorder.dataset.overview import waiting_notes
+from recorder.dataset.parts import Part
 from recorder.dataset.reader import Dataset, Episode
-from recorder.dataset.scores import fit_of_scores, score_files
+from recorder.dataset.scores import fit_of_scores
 from recorder.dataset.shape import Progress, Tell
 from recorder.meta.schema import Format
+from recorder.meta.score_files import score_files
 from recorder.text import counted
 
 
@@ -33,23 +37,40 @@ class ExportRequest:
     labels: bool
     trim_idle: bool
     plain: bool
-    exact_time: bool
 
     def write(self, output: Path, tell: Tell, progress: Progress) -> Written:
         reasons = export.check_reasons(self.sources, self.include)
-        parts = [part for source in self.sources for part in export.choose(source, self.episodes, reasons)]
+        if self.episodes is None:
+            takes = [united(copies) for copies in _told_of(group_copies(self.sources), tell)]
+        else:
+            takes = [Part.of(episode.judged) for episode in dict.fromkeys(self.episodes)]
+        for source in self.sources:
+            for note in waiting_notes(source):
+                tell(note)
+        parts = export.included(takes, reasons)
         version = self.version or export.nearest_format(self.sources[0])
         job = export.Export(self.sources, parts, version, plain=self.plain, link=self.link)
         if self.trim_idle:
             tell(f"Cutting off {counted(trim.trim_idle(job), 'idle frame')}.")
         if self.labels:
-            add_label_columns(job)
-        if self.exact_time:
-            export.with_exact_time(job)
+            add_label_columns(job, tell)
         export.write(job, output, tell, progress)
         _tell_of_unscored(output, tell)
-        considered = set(self.episodes or (episode for source in self.sources for episode in source.everything))
-        return Written(version, len(parts), sum(len(part.rows) for part in parts), len(considered) - len(parts))
+        return Written(version, len(parts), sum(len(part.rows) for part in parts), len(takes) - len(parts))
+
+
+def _told_of(takes: list[list[Episode]], tell: Tell) -> list[list[Episode]]:
+    if doubled := [copies for copies in takes if len(copies) > 1]:
+        example = " and ".join(f"episode {episode.index} of {episode.dataset.root}" for episode in doubled[0][:2])
+        tell(
+            f"Found more than one copy of {counted(len(doubled), 'take')}, such as {example}. "
+            "Each take counts once, with its latest labels and verdict."
+        )
+    if disputed := [copies for copies in doubled if len({episode.judged.verdict for episode in copies}) > 1]:
+        tell(
+            f"Discarded in one copy and kept in another: {counted(len(disputed), 'take')}, such as {disputed[0][0].id}."
+        )
+    return takes
 
 
 def _tell_of_unscored(root: Path, tell: Tell) -> None:

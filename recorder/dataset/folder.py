@@ -48,11 +48,11 @@ def holds_discards(root: Path) -> bool:
     return root.name == DISCARDED.name and (root.parent / INFO).exists()
 
 
-def stamp(path: Path) -> Stamp:
+def stamp(path: str | Path) -> Stamp:
     """Differs once the file has been replaced or changed."""
     try:
-        status = path.stat()
-    except (FileNotFoundError, NotADirectoryError):
+        status = os.stat(path)  # noqa: PTH116
+    except OSError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns
 

@@ -6,26 +6,41 @@ import numpy as np
 
 from recorder.dataset.export import Export
 from recorder.dataset.language import LANGUAGE, language_column
+from recorder.dataset.shape import Tell
 from recorder.meta.labels import spans_within
 from recorder.meta.layout import layout_type
 from recorder.meta.schema import Feature, scalar
 from recorder.meta.subtask_entries import subtasks_of
+from recorder.text import counted
 
 SUCCESS = "next.success"
 INTERVENTION = "intervention"
 
 
-def add_label_columns(export: Export) -> None:
-    """Success is true on a successful episode's last frame. A source's own column stands where we have no label."""
+def add_label_columns(export: Export, tell: Tell) -> None:
+    """Success is true on a successful episode's last frame. A source's own column stands where we have no label.
+
+    An episode with no outcome holds NaN throughout, since false would call it a failure.
+    """
+    unknown = [
+        p for p in export.parts if p.episode.labels.success is None and SUCCESS not in p.episode.dataset.features
+    ]
     for key in (SUCCESS, INTERVENTION):
         export.more_features[key] = export.sources[0].features.get(key, scalar("bool"))
+    if unknown:
+        export.more_features[SUCCESS] = scalar("float32")
+        tell(
+            f"No outcome is marked for {counted(len(unknown), 'episode')}, so {SUCCESS} is NaN there, and 1.0 or 0.0 "
+            "elsewhere. Mark them in `recorder review` to get true and false."
+        )
     for part in export.parts:
         labels, rows = part.episode.labels, np.array(part.rows)
         helped = np.zeros(len(rows), bool)
         for span in labels.interventions:
             helped |= (rows >= span.start) & (rows < span.end)
+        succeeded = np.full(len(rows), np.nan) if labels.success is None else (rows == rows[-1]) & labels.success
         labelled = {SUCCESS: labels.success is not None, INTERVENTION: bool(labels.interventions)}
-        for key, values in {SUCCESS: (rows == rows[-1]) & bool(labels.success), INTERVENTION: helped}.items():
+        for key, values in {SUCCESS: succeeded, INTERVENTION: helped}.items():
             if labelled[key] or key not in part.episode.dataset.features:
                 part.columns[key] = values.astype(export.more_features[key].dtype)
     if layout_type(export.version).HAS_LANGUAGE:

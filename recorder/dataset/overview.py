@@ -49,8 +49,21 @@ def overview(dataset: Dataset, with_episodes: bool = False) -> dict[str, Any]:
         "recorded": sum(episode.record.profile is not None for episode in everything),  # those that have a health
         "health": {stream: {name: int(n) for name, n in counts.items()} for stream, counts in health.items()},
         "unrecovered": len(Workspace(dataset.root).journal_files()),
+        "waiting": _waiting(dataset),  # verdicts that are given and not yet applied
     }
     return facts | ({"episode_list": [_episode(dataset, episode) for episode in everything]} if with_episodes else {})
+
+
+def waiting_notes(dataset: Dataset) -> Iterator[str]:
+    """For a command that chooses the kept episodes."""
+    if verdicts := _waiting(dataset):
+        yield f"Going by {counted(verdicts, 'verdict')} not applied yet, from the review page or an undo."
+    if takes := len(Workspace(dataset.root).journal_files()):
+        yield f"Leaving out {counted(takes, 'take')} not saved yet. After a crash, run `recorder recover` first."
+
+
+def _waiting(dataset: Dataset) -> int:
+    return len(dataset.waiting) + len(dataset.discarded.waiting if dataset.discarded else ())
 
 
 def render(facts: dict[str, Any], folder: str) -> Iterator[RenderableType]:
@@ -63,6 +76,10 @@ def render(facts: dict[str, Any], folder: str) -> Iterator[RenderableType]:
         "Episodes": [
             f"{facts['kept']:,}  ({length}, {facts['frames']:,} frames)",
             *([f"and {flagged} discarded but still in place"] if flagged else []),
+            *(
+                [f"{counted(facts['waiting'], 'verdict')} not applied yet: see `recorder check`"]
+                * bool(facts["waiting"])
+            ),
             *([f"and {counted(waiting, 'take')} still in journals: see `recorder recover`"] if waiting else []),
         ],
         "Tasks": _counts(facts["tasks"]),

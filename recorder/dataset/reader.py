@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from recorder.dataset.episode import Episode
-from recorder.dataset.folder import Folder, holds_discards, settle, stamp
+from recorder.dataset.folder import Folder, Stamp, holds_discards, settle, stamp
 from recorder.dataset.open_files import OpenFiles
 from recorder.dataset.video import VideoFile
 from recorder.errors import BusyError, DatasetError, InputError, suggest
@@ -21,28 +22,46 @@ from recorder.meta.info import DISCARDED, INFO, MODALITY, read_info, read_modali
 from recorder.meta.layout import Entry, Layout, layout_type
 from recorder.meta.ledger import LEDGER, read_ledger
 from recorder.meta.modality import Modality
-from recorder.meta.reconcile import reconcile
+from recorder.meta.reconcile import Reconciled, reconcile
 from recorder.meta.schema import IMAGE_PREFIX
 from recorder.meta.typed import expanded
+from recorder.meta.waiting import PENDING, Waiting, waiting_verdicts
 from recorder.writers.workspace import Workspace
 
 __all__ = ["Dataset", "Episode"]
 
 _OPEN_VIDEOS = 8
+_ATTEMPTS = 5
 
 
 class Dataset:
-    """The dataset as it was when opened: open it again after an edit. It can be shared by threads and workers."""
+    """The dataset as it was when opened. It can be shared by threads and workers.
 
-    spoilt: Set[Path] = frozenset()  # files that a repair must not carry over as they are
+    Reading an episode whose files have changed since then raises.
+    """
+
+    spoilt: Set[Path] = frozenset()  # files that must not be carried over as they are
+    reconciled = Reconciled()
+    layout: Layout
+    _stamps: Mapping[Path, Stamp] = {}  # of the episodes' files
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
         root = expanded(root).resolve()
-        settle(Workspace(root.parent if root.name == DISCARDED.name else root))
-        self._read_description(root)
-        entries = self.layout.episodes()
-        records = reconcile(self.layout, entries, read_ledger(self.root), self.holds_discards)
-        self.episodes = [Episode(self, entry, record) for entry, record in zip(entries, records, strict=True)]
+        earlier = None
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            settle(Workspace(root.parent if root.name == DISCARDED.name else root))
+            try:
+                self._read(root)
+            except DatasetError:
+                if not attempts_left or self.is_as_opened():
+                    raise
+                continue
+            # While a recorder adds episodes, two readings that agree on the earlier ones are as good.
+            now = [(e.id, e.entry, [self._stamps[path] for path in e.entry.files]) for e in self]
+            if self.is_as_opened() or (earlier is not None and now[: len(earlier)] == earlier):
+                return
+            earlier = now
+        raise BusyError(f"{root} keeps changing while it is read. Try again when the other command has finished.")
 
     def __len__(self) -> int:
         return len(self.episodes)
@@ -62,12 +81,19 @@ class Dataset:
     @property
     def tasks(self) -> dict[int, str]:
         """By `task_index`."""
-        return self.layout.tasks
+        return self._tasks
 
     @property
     def kept(self) -> list[Episode]:
-        """Without those that are flagged in place."""
-        return [episode for episode in self.episodes if episode.reason is None]
+        """Without those that are flagged in place, or whose discard waits to be applied."""
+        return [episode for episode in self.episodes if episode.reason is None and episode.judged.reason is None]
+
+    @cached_property
+    def waiting(self) -> dict[str, Waiting]:
+        """Verdicts on its episodes that are given and not yet applied, by id."""
+        top = self.root.parent if self.holds_discards else self.root
+        records = (episode.record for episode in self.episodes)
+        return waiting_verdicts(records, Folder(top).file(PENDING), Workspace(top).amendment_files())
 
     @cached_property
     def modality(self) -> Modality | None:
@@ -75,7 +101,9 @@ class Dataset:
 
     @cached_property
     def discarded(self) -> Dataset | None:
-        return Dataset(self.root / DISCARDED) if self.file(DISCARDED / INFO).exists() else None
+        pile = Dataset(self.root / DISCARDED) if self.file(DISCARDED / INFO).exists() else None
+        self.require_unedited()  # or a take that has moved would be in both, or in neither
+        return pile
 
     @property
     def everything(self) -> list[Episode]:
@@ -103,7 +131,7 @@ class Dataset:
 
     def rows_of(self, entry: Entry, names: Sequence[str] | None) -> pa.Table:
         path = self.file(entry.data)
-        with self._open.for_this_process() as files:
+        with self.reading(entry.data), self._open.for_this_process() as files:
             table = files.rows_in(path).of_episode(entry, names)
         if len(table) != entry.length:
             raise DatasetError(
@@ -114,7 +142,7 @@ class Dataset:
 
     def picture_of(self, entry: Entry, key: str, row: int) -> Array:
         clip = entry.videos[key]
-        with self._open.for_this_process() as files:
+        with self.reading(clip.path), self._open.for_this_process() as files:
             video = files.videos.pop(clip.path, None) or VideoFile(self.file(clip.path), self.fps)
             files.videos[clip.path] = video
             if len(files.videos) > max(_OPEN_VIDEOS, len(self.cameras)):
@@ -126,6 +154,18 @@ class Dataset:
         millimetres: Array = (depth.levels() * METRES[depth.unit] / METRES["mm"]).astype(np.float32)
         return np.atleast_3d(millimetres[codes.astype(np.intp)])
 
+    @contextmanager
+    def reading(self, name: Path) -> Iterator[None]:
+        """Raises at the end, in place of any other error, unless the file is still the one that was opened."""
+        try:
+            yield
+        finally:
+            if name in self._stamps and stamp(f"{self.root}/{name}") != self._stamps[name]:
+                raise BusyError(
+                    f"{self.root} was edited while it was being read: {name} is no longer the same file. "
+                    "Open the dataset again, or run the command again."
+                ) from None
+
     def is_as_opened(self) -> bool:
         """No commit has been made since, or is under way."""
         top = self.root.parent if self.holds_discards else self.root
@@ -135,9 +175,10 @@ class Dataset:
         """After an edit, its files' names belong to other episodes. Episodes that were only added do no harm."""
         if self.is_as_opened():
             return
-        now = Dataset(self.root) if (self.root / INFO).exists() else ()
-        if [(e.id, e.entry) for e in self] != [(e.id, e.entry) for e in now][: len(self)]:
-            raise BusyError(f"{self.root} was edited while it was being read. Run the command again.")
+        settle(Workspace(self.root.parent if self.holds_discards else self.root))
+        for name in self._stamps:
+            with self.reading(name):
+                pass
 
     def close(self) -> None:
         """Closes the videos that are open. Reading opens them again."""
@@ -154,6 +195,19 @@ class Dataset:
     @cached_property
     def _by_name(self) -> dict[str, Episode]:
         return {name: episode for episode in self.episodes for name in (str(episode.index), episode.id.lower())}
+
+    @cached_property
+    def _tasks(self) -> dict[int, str]:
+        tasks = self.layout.tasks
+        self.require_unedited()  # an edit may number them differently
+        return tasks
+
+    def _read(self, root: Path) -> None:
+        self._read_description(root)
+        entries = self.layout.episodes()
+        self._stamps = {name: stamp(f"{root}/{name}") for name in {name for entry in entries for name in entry.files}}
+        found = self.reconciled = reconcile(self.layout, entries, read_ledger(root), self.holds_discards)
+        self.episodes = [Episode(self, *pair) for pair in zip(found.entries, found.records, strict=True)]
 
     def _read_description(self, root: Path) -> None:
         self.root, self.holds_discards = root, holds_discards(root)

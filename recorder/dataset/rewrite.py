@@ -8,20 +8,30 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from recorder.dataset.clips import keep_copy
 from recorder.dataset.compose import Composer
+from recorder.dataset.other_files import may_name_episodes, other_files
 from recorder.dataset.parts import Part
 from recorder.dataset.reader import Dataset
-from recorder.dataset.scores import score_files, stale_scores
+from recorder.dataset.scores import stale_scores
 from recorder.dataset.shape import MASKS, Progress, Tell, common_features, empty_info
 from recorder.dataset.splits import carried_splits
 from recorder.dataset.untouched import count_untouched
+from recorder.dataset.video_integrity import videos_with_unlisted_frames
 from recorder.errors import DatasetError
 from recorder.meta.info import DISCARDED, INFO, MODALITY, STATS
 from recorder.meta.ledger import LEDGER
+from recorder.meta.score_files import score_files
 from recorder.meta.subtask_entries import PROPORTIONS
-from recorder.meta.summary import SUMMARY, Summary, read_summary
-from recorder.writers.appender import DERIVED_BY_GROOT, STRAYS, place_for_stray
+from recorder.meta.summary import SUMMARY, Summary, episode_marks, read_summary
+from recorder.writers.adoption import (
+    STRAYS,
+    place_for_stray,
+    set_outdated_aside,
+    set_scores_aside,
+    set_strays_aside,
+    unlisted_files,
+)
+from recorder.writers.appender import DERIVED_BY_GROOT
 from recorder.writers.plan import Plan
 from recorder.writers.store import Store
 
@@ -33,7 +43,7 @@ class Rewrite:
 
     def move(self, name: Path, place: Path) -> None:
         """Both are relative to the root."""
-        keep_copy(self._plan, self._dataset.file(name), self._dataset.root / place)
+        self._plan.keep_copy(self._dataset.file(name), self._dataset.root / place)
         self._plan.delete(self._dataset.root / name)
 
     def stage(
@@ -47,6 +57,7 @@ class Rewrite:
                 progress(next(done), total)
 
         _require_masks_stay(dataset, main or ())
+        self._tell_of_other_files(main or ())
         earlier = {}
         for root, old, parts in ((dataset.root / DISCARDED, dataset.discarded, pile), (dataset.root, dataset, main)):
             if parts is None:
@@ -54,8 +65,7 @@ class Rewrite:
             if root.exists() and not root.is_dir():
                 raise DatasetError(f"{root} is a file, where a folder is needed. Rename it.")
             if old is not None:
-                self._set_stale_scores_aside(old)
-                self._set_delisted_aside(old)
+                self._set_aside(old)
             if parts or old is dataset:
                 earlier[root] = self._compose(root, old, parts, step)
             elif old is not None:
@@ -63,21 +73,23 @@ class Rewrite:
                     self._plan.delete(root / path)
         return earlier
 
-    def _set_stale_scores_aside(self, old: Dataset) -> None:
-        top = self._dataset.root
-        for name in ((old.root / name).relative_to(top) for name in stale_scores(old)):
-            self.move(name, place_for_stray(Path(), name))
-            self._tell(f"{name} is out of date, so it moves to {STRAYS}. Score the dataset again.")
+    def _set_aside(self, old: Dataset) -> None:
+        """What the edit would otherwise destroy, or attach to another episode."""
+        plan, root, tell = self._plan, old.root, self._tell
+        set_scores_aside(plan, root, stale_scores(old), tell)
+        set_outdated_aside(plan, root, old.reconciled, tell)
+        strays = unlisted_files(old.layout, [episode.entry for episode in old])
+        set_strays_aside(plan, root, [name for name in strays if not plan.touches(root / name)], tell)
+        for name in (name for name in videos_with_unlisted_frames(old) if not plan.touches(root / name)):
+            plan.keep_copy(old.file(name), place_for_stray(root, name))
+            old.spoilt = {*old.spoilt, name}
+            tell(f"{name} also holds frames of no listed episode. It is kept as it was in {root / STRAYS}.")
 
-    def _set_delisted_aside(self, old: Dataset) -> None:
-        """GR00T's users exclude an episode by deleting its line. Without the gap, it would look like a crash's."""
-        if all(episode.index == number for number, episode in enumerate(old)):
-            return
-        listed = {old.root / name for episode in old for name in episode.entry.files}
-        found = {path for pattern in ("data/**/*.parquet", "videos/**/*.mp4") for path in old.root.glob(pattern)}
-        for path in sorted(path for path in found - listed if not self._plan.touches(path)):
-            self.move(name := path.relative_to(self._dataset.root), place_for_stray(Path(), name))
-            self._tell(f"Files that belong to no listed episode move to {STRAYS}.")
+    def _tell_of_other_files(self, parts: Sequence[Part]) -> None:
+        dataset = self._dataset
+        if any(part.episode is not episode for part, episode in zip(parts, dataset, strict=False)):
+            for name in (name for name in other_files(dataset) if may_name_episodes(dataset, name)):
+                self._tell(f"{name} is another tool's. If it names episodes by number, correct it: they have moved.")
 
     def _compose(self, root: Path, old: Dataset | None, parts: Sequence[Part], step: Callable[[], None]) -> bytes:
         """Returns the old summary, if the episodes that it covers all stay as they are."""
@@ -94,7 +106,8 @@ class Rewrite:
         summary, kept = b"", 0
         if old is not None:
             summary = read_summary(root) if self._keep_start else b""
-            if Summary.unpack(summary, old.info):  # then no other tool has written since we did
+            marks = episode_marks(root, [episode.entry for episode in old])
+            if Summary.unpack(summary, old.info, marks):  # then no other tool has written since we did
                 kept = count_untouched(old, parts, info, tasks)
                 kept *= composer.keep(parts[:kept], (summary, self._store.earlier_summaries.get(root, b"")))
             for path in own_files(old, kept):

@@ -15,9 +15,9 @@ from recorder.dataset.reader import Dataset
 from recorder.errors import DatasetError
 from recorder.meta.columns import read_parquet
 from recorder.meta.layout import Entry
+from recorder.meta.score_files import score_files
 
-OLD_SCORES = Path("sarm_progress.parquet")  # what LeRobot read before 0.7
-OLD_COLUMNS = {  # each of its columns, and what the newer files call it
+OLD_COLUMNS = {  # each column of the older file, and what the newer files call it
     "progress_sparse": ("progress", "sarm.sparse_progress"),
     "progress_dense": ("progress", "sarm.dense_progress"),
 }
@@ -26,14 +26,10 @@ DAMAGED = "is damaged"
 DATASET_KEY = b"lerobot.scores.dataset"
 
 
-def score_files(root: Path) -> list[Path]:
-    """Relative to the root."""
-    found = [*sorted(root.glob("scores/[!.]*.parquet")), *root.glob(OLD_SCORES.name)]
-    return [path.relative_to(root) for path in found]
-
-
 def fit_of_scores(dataset: Dataset, name: Path, listed: Sequence[Entry]) -> tuple[str | None, int]:
     """What is wrong with the file, if anything, and else how many frames of these episodes it has no score for."""
+    if dataset.reconciled.moved:
+        return "is out of date: another program has moved or shortened episodes", 0
     try:
         return _fit(read_parquet(dataset.file(name), KEYS), listed)
     except (DatasetError, ValueError, KeyError, TypeError, AttributeError, RecursionError, pa.ArrowException):
@@ -63,6 +59,7 @@ def _fit(table: pa.Table, listed: Sequence[Entry]) -> tuple[str | None, int]:
 def read_scores(dataset: Dataset, name: Path) -> tuple[pa.Schema, dict[int, pa.Table]]:
     """By episode number."""
     table = read_parquet(dataset.file(name))
+    dataset.require_unedited()
     for key in KEYS:
         if key not in table.column_names or not pa.types.is_integer(table[key].type) or table[key].null_count:
             raise DatasetError(

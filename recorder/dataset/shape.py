@@ -78,25 +78,6 @@ def common_features(datasets: Sequence[Dataset], tell: Tell, plain: bool = False
     }
 
 
-def require_whole_list(dataset: Dataset) -> None:
-    """Episodes that are missing from the list would be lost without a word."""
-    if dataset.layout.SHARES_FILES and len(dataset) != dataset.info.total_episodes:
-        raise DatasetError(
-            f"{dataset.root} counts {dataset.info.total_episodes} episodes, and lists {len(dataset)}. "
-            "`recorder check` tells what to do."
-        )
-
-
-def require_all_counted(dataset: Dataset) -> None:
-    """An episode that is not counted would be deleted with a file that it shares. Not while a recorder adds to it."""
-    last = dataset.layout.last_episode() if dataset.layout.SHARES_FILES else None  # raises if the list is longer
-    if last is None:
-        return
-    listed = sum(len(episode) for episode in dataset if episode.entry.data == last.data)
-    if len(read_parquet(path := dataset.file(last.data), ["episode_index"])) > listed:
-        raise DatasetError(f"{path} has rows of no listed episode. `recorder check --repair` mends it.")
-
-
 def _differences(a: Dataset, first: dict[str, Feature], b: Dataset, second: dict[str, Feature]) -> list[str]:
     pairs: list[tuple[str, object, object]] = [("fps", a.fps, b.fps)]
     if a.info.robot_type and b.info.robot_type:

@@ -11,6 +11,7 @@ from typing import Any
 from recorder.dataset.parts import Part
 from recorder.dataset.reader import Dataset
 from recorder.meta.info import INFO
+from recorder.meta.layout import is_all_train
 
 _TRAIN = "train"
 _RANGE = re.compile(r"\s*(\d{0,15})\s*:\s*(\d{0,15})\s*")
@@ -30,7 +31,7 @@ def carried_splits(like: Dataset, parts: Sequence[Part], on_unreadable: Callable
         else:
             path = unreadable[0].root / INFO
             on_unreadable(f'The split {name!r} in {path} cannot follow its episodes. Write it as "START:END".')
-    return splits if splits.keys() - {_TRAIN} else {}
+    return {} if is_all_train(splits, len(parts)) else splits
 
 
 def runs(numbers: Iterable[int]) -> list[range]:
@@ -40,9 +41,9 @@ def runs(numbers: Iterable[int]) -> list[range]:
 
 
 def _members(dataset: Dataset, name: str) -> set[int] | None:
-    """None if it is in a form that we do not know. A lone `train` split is often out of date, and means all."""
+    """None if it is in a form that we do not know."""
     splits, numbers = dataset.info.splits, sorted(episode.index for episode in dataset)
-    if splits.keys() <= {_TRAIN}:
+    if is_all_train(splits, numbers[-1] + 1 if numbers else 0):
         return set(numbers if name == _TRAIN else ())
     given = splits.get(name, [])
     if isinstance(given, list):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -76,6 +77,7 @@ class Layout(ABC):
     DATA_PATH: ClassVar[str]
     VIDEO_PATH: ClassVar[str]
     DEPTH_FLAG: ClassVar[str]
+    TIME_DTYPE: ClassVar[str] = "float32"  # of `timestamp`, in a new dataset
     HAS_DEPTH: ClassVar[bool] = False
     HAS_LANGUAGE: ClassVar[bool] = False
     SHARES_FILES: ClassVar[bool] = False
@@ -84,13 +86,13 @@ class Layout(ABC):
     def __init__(self, root: Path, info: Info) -> None:
         self.root = root
         self.info = info
-        self.is_afresh = False
+        self.is_afresh = self.has_fixed_splits = False
         self._new_tasks: dict[int, str] = {}
         self._task_numbers: dict[str, int] | None = None
 
     def start_afresh(self) -> None:
         """Ignores the files at the root: what is added will replace them."""
-        self.is_afresh, self.tasks = True, {}
+        self.is_afresh, self.has_fixed_splits, self.tasks = True, bool(self.info.splits), {}
 
     @cached_property
     def tasks(self) -> dict[int, str]:
@@ -158,8 +160,8 @@ class Layout(ABC):
         """Without reading the rest. Raises if the list does not end where `info.json` says."""
 
     @abstractmethod
-    def whole_set_stats(self, stats: dict[str, Stats]) -> dict[str, Stats]:
-        """The part of these that belongs in `stats.json`."""
+    def whole_set_stats(self, stats: dict[str, Stats]) -> dict[str, Stats] | None:
+        """The part of these that belongs in `stats.json`. None if there should be no such file."""
 
     @abstractmethod
     def _read_tasks(self) -> dict[int, str]: ...
@@ -174,9 +176,10 @@ class Layout(ABC):
     def _changes(self) -> Iterator[Change]: ...
 
     def _count(self, episodes: int, frames: int) -> None:
+        trains_on_all = is_all_train(self.info.splits, self.info.total_episodes) and not self.has_fixed_splits
         self.info.total_episodes += episodes
         self.info.total_frames += frames
-        if self.info.splits.keys() <= {"train"}:
+        if trains_on_all:
             self.info.splits = {"train": f"0:{self.info.total_episodes}"}
 
     def _data_file(self, **place: int) -> Path:
@@ -197,6 +200,12 @@ class Layout(ABC):
             f"{self.root / INFO} counts {self.info.total_episodes} episodes, but their list ends at {listed}: "
             "the program that wrote it did not finish. `recorder check --repair` mends it."
         )
+
+
+def is_all_train(splits: Mapping[str, Any], episodes: int) -> bool:
+    """Whether they hold no episode out. A lone `train` split often runs past the end, after another tool's edit."""
+    end = re.fullmatch(r"\s*0*\s*:\s*(\d{0,15})\s*", str(splits.get("train", ":")))
+    return splits.keys() <= {"train"} and end is not None and int(end[1] or episodes) >= episodes
 
 
 def task_list(stored: object) -> list[str]:

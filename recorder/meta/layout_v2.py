@@ -18,6 +18,9 @@ EPISODE_STATS = Path("meta/episodes_stats.jsonl")
 TASKS = Path("meta/tasks.jsonl")
 _EPISODE_STATS = ("min", "max", "mean", "std", "count")
 _GROOT_STATS = ("mean", "std", "min", "max", "q01", "q99")  # N1.5 slices every entry it finds, so `count` breaks it
+# GR00T's cleaning script cuts rows out of datasets with this column, and leaves `stats.json` as it was. Training
+# trusts that file if it finds one, and otherwise makes a true one.
+_SONIC_POSE = "teleop.smpl_pose"
 
 
 def _encoded(line: dict[str, Any]) -> bytes:
@@ -28,6 +31,7 @@ class LayoutV2(Layout):
     DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
     VIDEO_PATH = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
     DEPTH_FLAG = "video.is_depth_map"
+    TIME_DTYPE = "float64"  # GR00T N1.5 and Evo-1 find a picture by its time, and float32 rounds to the neighbour
     NEEDS_MODALITY = True
 
     def __init__(self, root: Path, info: Info) -> None:
@@ -63,7 +67,9 @@ class LayoutV2(Layout):
                 raise self._miscounted(listed)
             return self._entry(last, self.info.total_frames - last["length"]) if last else None
 
-    def whole_set_stats(self, stats: dict[str, Stats]) -> dict[str, Stats]:
+    def whole_set_stats(self, stats: dict[str, Stats]) -> dict[str, Stats] | None:
+        if _SONIC_POSE in self.info.features and self.info.codebase_version != "v2.0":
+            return None
         # From v2.1 only GR00T and Evo-1 read this file, and they want columns alone.
         keys = stats if self.info.codebase_version == "v2.0" else [key for key in stats if key in self.info.columns]
         return {key: {name: stats[key][name] for name in _GROOT_STATS} for key in keys}

@@ -5,20 +5,22 @@ from __future__ import annotations
 import json
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
+from pydantic import AwareDatetime, BaseModel, ConfigDict, JsonValue, ValidationError
 
 from recorder.errors import DatasetError
 from recorder.meta.collection import CollectionInfo
+from recorder.meta.content import Content
 from recorder.meta.labels import Labels
 from recorder.meta.measures import Measures
 
 LEDGER = Path("meta/recorder/ledger.jsonl")
+UNMATCHED = Path("meta/recorder/unmatched.jsonl")  # records whose episode another tool removed or shortened
 VERSION = 1
 HEADER = json.dumps({"ledger": VERSION}).encode() + b"\n"
 
@@ -59,10 +61,26 @@ class Record(BaseModel):
     pixels: dict[str, str] = {}  # a packed histogram for each camera
     measures: Measures | None = None
     warnings: list[str] = []  # what was wrong with it, as it was recorded
+    content: Content | None = None
+    checksums: dict[str, str] = {}  # of each video, as it was recorded
+    edited: dict[str, AwareDatetime] = {}  # when its `verdict`, `task`, `rows` or a label last changed. Merges go by it
 
     @property
     def verdict(self) -> Verdict:
         return "kept" if self.reason is None else "discarded"
+
+    @property
+    def has_own_id(self) -> bool:
+        """The id of another tool's episode is derived from its files, and is unique only within its dataset."""
+        return self.id.startswith("t")
+
+    def amended(self, changes: Mapping[str, object], at: datetime | None = None, also: str | None = None) -> Record:
+        """A copy with these fields replaced. It notes when its verdict and labels changed, and whatever is `also`."""
+        new = Record.model_validate(dict(self) | dict(changes))
+        changed = [name for name in Labels.model_fields if getattr(new.labels, name) != getattr(self.labels, name)]
+        changed += filter(None, ["verdict" if new.reason != self.reason else None, also])
+        new.edited = self.edited | dict.fromkeys(changed, at or datetime.now(timezone.utc))
+        return new
 
     def non_finite_note(self) -> str | None:
         if not self.non_finite:
@@ -103,7 +121,15 @@ def is_header(line: bytes) -> bool:
 
 def readable_records(root: Path, last_bytes: int | None = None) -> Iterator[Record]:
     """In the order written, from the whole ledger or its end, passing over any line that is not a record."""
-    with suppress(FileNotFoundError), (root / LEDGER).open("rb") as lines:
+    return _records_in(root / LEDGER, last_bytes)
+
+
+def read_unmatched(root: Path) -> list[Record]:
+    return list(_records_in(root / UNMATCHED)) if (root / UNMATCHED).is_file() else []
+
+
+def _records_in(path: Path, last_bytes: int | None = None) -> Iterator[Record]:
+    with suppress(FileNotFoundError), path.open("rb") as lines:
         lines.seek(max(0, lines.seek(0, os.SEEK_END) - last_bytes) if last_bytes else 0)
         for line in lines:
             with suppress(ValidationError):

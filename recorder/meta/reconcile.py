@@ -4,50 +4,116 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timezone
 
 from pydantic import ValidationError
 
 from recorder.meta.collection import CollectionInfo
+from recorder.meta.content import Content
+from recorder.meta.info import INFO
 from recorder.meta.layout import Entry, Layout
 from recorder.meta.ledger import Record
+from recorder.meta.matching import Matching
+from recorder.meta.subtask_entries import IS_SUBTASK_ENTRY, listed
 
 
-def reconcile(layout: Layout, entries: list[Entry], ledger: dict[int, Record], all_discarded: bool) -> list[Record]:
-    """The list of flags in `info.json` wins while it exists, since people and other tools edit it."""
-    listed = layout.info.discarded_episode_indices  # None once LeRobot has erased it
-    flagged, records, unknown = set(listed or ()), list[Record](), _unknown_record(layout)
-    ids = set()
-    in_step = True  # after one episode that is not as the ledger has it, the numbers may all have moved
-    for entry in entries:
-        known = ledger.get(entry.index)
-        in_step = in_step and (known is None or known.length == entry.length)
-        if known and in_step:
-            record = known.model_copy()
+@dataclass
+class Reconciled:
+    entries: list[Entry] = field(default_factory=list)  # less our subtasks, where another tool has cut the rows
+    records: list[Record] = field(default_factory=list)  # one for each entry
+    unmatched: list[Record] = field(default_factory=list)  # whose episode is gone, or has lost rows
+    moved: bool = False  # some number no longer stands for the rows that the ledger knew by it
+
+
+def reconcile(
+    layout: Layout, entries: Sequence[Entry], ledger: Mapping[int, Record], all_discarded: bool
+) -> Reconciled:
+    """The list of flags in `info.json` wins if it differs from the ledger's, since people and other tools edit it."""
+    matching, unknown = Matching(layout, entries, ledger), _unknown_record(layout, ledger)
+    result = Reconciled(unmatched=list(matching.unmatched.values()))
+    flags = layout.info.discarded_episode_indices  # None once LeRobot has erased it
+    flagged = set(flags or ())
+    are_flags_ours = flags is None or flagged == {n for n, record in ledger.items() if record.reason is not None}
+    if are_flags_ours:  # then each flag goes with its take, wherever that is now
+        flagged -= {record.episode_index for record in matching.records.values()}
+    reserved, ids = {record.id for record in (*ledger.values(), *matching.records.values())}, set[str]()
+    for position, entry in enumerate(entries):
+        known, content = matching.records.get(position), matching.contents.get(position)
+        if known is None:
+            record = unknown.model_copy(update={"id": _derived_id(layout, entry), "content": content})
         else:
-            place = {"id": _derived_id(layout, entry), "episode_index": entry.index, "length": entry.length}
-            record = unknown.model_copy(update=place)
-        if record.id in ids:  # edits go by id, and would take one episode for the other
-            record.id = _derived_id(layout, entry, len(records))
+            record = _as_it_is_now(layout, known, entry, content)
+            if known.length != entry.length:
+                result.unmatched.append(known)
+                entry = _without_our_subtasks(entry, known)
+        if record.id in (ids if known else reserved):  # edits go by id, and would take one episode for the other
+            record.id = _derived_id(layout, entry, position)
         ids.add(record.id)
-        if all_discarded or listed is not None:
-            record.reason = (record.reason or "flagged") if all_discarded or entry.index in flagged else None
-        records.append(record)
-    return records
+        record.episode_index, record.length = entry.index, entry.length
+        if all_discarded or entry.index in flagged:
+            record.reason = record.reason or "flagged"
+        elif not are_flags_ours:
+            record.reason = None
+        if known and record.verdict != known.verdict:
+            record.edited = record.edited | {"verdict": _changed_at(layout, INFO)}
+        before = ledger.get(entry.index)
+        result.moved |= before is not None and (known is not before or before.length != entry.length)
+        result.entries.append(entry)
+        result.records.append(record)
+    return result
 
 
-def _unknown_record(layout: Layout) -> Record:
-    """What `info.json` says of all episodes that another tool wrote."""
+def with_content(record: Record, content: Content) -> Record:
+    """Without what was worked out from rows or pictures that have changed since."""
+    before, changes = record.content, dict[str, object](content=content)
+    if before and before.data and before.rows != content.rows:
+        changes |= {"measures": None, "warnings": [], "non_finite": {}}
+    if before:
+        replaced = {key for key, now in content.videos.items() if before.videos.get(key, now) != now}
+        changes["pixels"] = {key: packed for key, packed in record.pixels.items() if key not in replaced}
+    return record.model_copy(update=changes)
+
+
+def _as_it_is_now(layout: Layout, known: Record, entry: Entry, content: Content | None) -> Record:
+    record = with_content(known, content) if content and content.data else known.model_copy()
+    if known.length != entry.length:  # which rows are left is not known, so labels on rows cannot follow
+        record.labels = known.labels.model_copy(update={"subtasks": [], "interventions": [], "auto": None})
+        record.pixels, record.checksums, record.measures, record.warnings = {}, {}, None, []
+    if known.length != entry.length or (known.content and record.content and known.content.rows != record.content.rows):
+        record.edited = record.edited | {"rows": _changed_at(layout, entry.data)}
+    return record
+
+
+def _without_our_subtasks(entry: Entry, known: Record) -> Entry:
+    if not known.labels.subtasks_in_force or listed(entry.extra, known.length) != known.labels.subtasks_in_force:
+        return entry
+    return replace(entry, extra={name: value for name, value in entry.extra.items() if not IS_SUBTASK_ENTRY(name)})
+
+
+def _changed_at(layout: Layout, name: object) -> datetime:
+    with suppress(OSError):
+        return datetime.fromtimestamp((layout.root / str(name)).stat().st_mtime, timezone.utc)
+    return datetime.now(timezone.utc)
+
+
+def _unknown_record(layout: Layout, ledger: Mapping[int, Record]) -> Record:
+    """What `info.json` says of the episodes that another tool wrote, unless we put it there for a take of ours."""
     info, record = layout.info, Record(id="")
+    ours = [each for each in ledger.values() if each.recorded_at]
     given = info.data_collection_info if isinstance(info.data_collection_info, dict) else {}
     with suppress(ValidationError):
-        record.collection = CollectionInfo.from_info(given)
-    record.script_config = info.script_config if isinstance(info.script_config, dict) else {}
+        if all(each.collection != CollectionInfo.from_info(given) for each in reversed(ours)):
+            record.collection = CollectionInfo.from_info(given)
+    if isinstance(info.script_config, dict) and all(each.script_config != info.script_config for each in ours):
+        record.script_config = info.script_config
     return record
 
 
 def _derived_id(layout: Layout, entry: Entry, *more: int) -> str:
-    """The same at every reading, until an edit writes it down."""
+    """The same at every reading, until an edit writes it down. Two datasets can derive one id for different takes."""
     path = layout.root / entry.data
     facts = [entry.index, entry.length, entry.tasks, path.stat().st_size if path.exists() else 0, *more]
     return "e" + hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:12]

@@ -15,8 +15,9 @@ from recorder.dataset.subtask_columns import set_labels
 from recorder.errors import BusyError, InputError
 from recorder.meta.labels import Span
 from recorder.meta.subtask_entries import marks_of
+from recorder.meta.waiting import Moves
 from recorder.review.library import Library
-from recorder.review.pending import Moves, read_pending, stage_pending, still_due
+from recorder.review.pending import read_pending, still_due
 
 
 class SetTask(BaseModel):
@@ -92,19 +93,16 @@ def _queue(library: Library, editor: Editor, edit: Queue) -> Queue:
     snapshot = library.current()
     before, named = read_pending(snapshot), [*(snapshot[name].id for name in edit.add), *edit.drop]
     after = {name: why for name, why in before.items() if name not in edit.drop} | edit.add
-    with editor.plan() as plan:
-        stage_pending(plan, library.root, still_due(snapshot, after))
+    editor.set_pending(still_due(snapshot, after))
     return Queue(add={name: before[name] for name in named if name in before}, drop=named)
 
 
 def _apply(library: Library, editor: Editor, edit: Apply) -> Apply:
     snapshot = library.current()
-    pending, moves = read_pending(snapshot), still_due(snapshot, edit.moves)
+    moves = still_due(snapshot, edit.moves)
     if moves:
         discard = {name: why for name, why in moves.items() if why is not None}
         editor.apply(discard=discard, restore=[name for name in moves if name not in discard])
-    with editor.plan() as plan:
-        stage_pending(plan, library.root, {name: why for name, why in pending.items() if name not in moves})
     return Apply(moves={name: snapshot[name].reason for name in moves})
 
 

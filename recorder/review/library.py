@@ -13,10 +13,11 @@ import pyarrow as pa
 
 from recorder.dataset.episode import Episode
 from recorder.dataset.reader import Dataset
-from recorder.dataset.scores import OLD_SCORES, read_scores, score_files, stale_scores
+from recorder.dataset.scores import read_scores, stale_scores
 from recorder.errors import DatasetError, RecorderError
 from recorder.meta.info import DISCARDED, INFO, MODALITY
 from recorder.meta.ledger import LEDGER
+from recorder.meta.score_files import OLD_SCORES, score_files
 from recorder.writers.workspace import Workspace
 
 

@@ -1,22 +1,9 @@
-"""Discards and restores that wait to be applied together. No reader looks at their file, and no push takes it."""
+"""The page's discards and restores that wait to be applied together."""
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import Annotated
-
-from pydantic import StringConstraints, TypeAdapter, ValidationError
-
-from recorder.errors import DatasetError
+from recorder.meta.waiting import PENDING, Moves, read_moves
 from recorder.review.library import Snapshot
-from recorder.writers.plan import Plan
-
-PENDING = Path("meta/recorder/pending.json")
-
-Reason = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1, max_length=100)]
-Moves = dict[str, Reason | None]  # by id: the reason to discard it, or None to restore it
-
-_MOVES = TypeAdapter(Moves)
 
 
 def still_due(snapshot: Snapshot, moves: Moves) -> Moves:
@@ -26,17 +13,4 @@ def still_due(snapshot: Snapshot, moves: Moves) -> Moves:
 
 
 def read_pending(snapshot: Snapshot) -> Moves:
-    path = snapshot.dataset.file(PENDING)
-    try:
-        return still_due(snapshot, _MOVES.validate_json(path.read_bytes()))
-    except FileNotFoundError:
-        return {}
-    except ValidationError:
-        raise DatasetError(f"{path} is damaged. Delete it: it holds only discards that were not yet applied.") from None
-
-
-def stage_pending(plan: Plan, root: Path, moves: Moves) -> None:
-    if moves:
-        plan.write(root / PENDING, _MOVES.dump_json(moves))
-    else:
-        plan.delete(root / PENDING)
+    return still_due(snapshot, read_moves(snapshot.dataset.file(PENDING)))

@@ -10,9 +10,10 @@ from pydantic import ValidationError
 from recorder.dataset.edit import Editor
 from recorder.meta.info import INFO
 from recorder.meta.ledger import Committed
+from recorder.meta.waiting import Amendment
 from recorder.session import assessor
 from recorder.session.events import Notice, Undone
-from recorder.session.journal import Amendment, take_of
+from recorder.session.journal import take_of
 from recorder.session.reports import Report
 from recorder.writers.room import is_full
 from recorder.writers.store import Store
@@ -38,12 +39,12 @@ def apply_amendments(store: Store, report: Callable[[Report], None]) -> bool:
 
 def _apply(path: Path, store: Store, report: Callable[[Report], None]) -> None:
     wanted = Amendment.model_validate_json(path.read_bytes())
-    editor = Editor(store, lambda text: report(Notice(event="info", message=text)))
+    editor = Editor(store, lambda text: report(Notice(event="info", message=text)), recording=True)
     stored = editor.dataset.everything if (store.workspace.root / INFO).exists() else []
     episode = next((episode for episode in stored if episode.id == wanted.take), None)
     if episode is None:
         return  # the take was empty
-    reason = "outage" if episode.reason == "outage" else wanted.reason  # the operator may not have known of it
+    reason = wanted.reason_for(episode.record)
     restoring = reason is None and episode.reason is not None
     changes: dict[str, object] = {}
     if episode.labels.success != wanted.success:

@@ -20,9 +20,9 @@ from functools import partial
 from pathlib import Path
 
 from recorder.dataset.reader import Dataset
-from recorder.dataset.scores import score_files
 from recorder.errors import RecorderError
 from recorder.meta.ledger import Committed
+from recorder.meta.score_files import score_files
 from recorder.session.amending import apply_amendments
 from recorder.session.events import Notice
 from recorder.session.hooks import Derivation

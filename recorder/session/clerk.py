@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from recorder.meta.ledger import new_id
+from recorder.meta.waiting import Amendment
 from recorder.session.effects import Amend, Begin, Effect, End, Intervention, Judge, Subtask
 from recorder.session.events import Event, Started, Stopped
 from recorder.session.intake import Intake
-from recorder.session.journal import Amendment, Header, Mark
+from recorder.session.journal import Header, Mark
 from recorder.session.setup import Setup
 from recorder.session.takes import Takes
 from recorder.session.tally import Tally

@@ -48,15 +48,6 @@ class Mark(BaseModel):
     health: dict[str, StreamHealth] = {}
 
 
-class Amendment(BaseModel):
-    """Another verdict for a take whose journal may be gone. It is a small JSON file beside the journals."""
-
-    take: str
-    reason: str | None
-    success: bool | None
-    in_place: bool
-
-
 Item = Header | Wire | Mark
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from recorder.meta.ledger import StreamHealth
-from recorder.session.journal import Amendment, Header, Item, Mark, Wire, journal_name, number_of
+from recorder.meta.waiting import Amendment
+from recorder.session.journal import Header, Item, Mark, Wire, journal_name, number_of
 from recorder.session.journal_writer import JournalWriter
 from recorder.streams.clocks import SECOND
 

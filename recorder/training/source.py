@@ -9,21 +9,18 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from recorder.dataset.folder import stamp
 from recorder.dataset.reader import Dataset, Episode
 from recorder.errors import DatasetError
 from recorder.meta.arrays import Array
-from recorder.meta.info import INFO
 from recorder.training.config import Config, DatasetConfig
 from recorder.training.normaliser import Section
 from recorder.training.pictures import planes_of
 from recorder.training.rabc import rabc_weights
 from recorder.training.rows import RowStore
-from recorder.training.split import lot_of, telling_columns
+from recorder.training.split import digest_of, lot_of, telling_columns
 from recorder.training.vectors import Vector
 from recorder.training.videos import Videos
 from recorder.training.views import View
-from recorder.writers.workspace import Workspace
 
 SECTIONS: tuple[Section, ...] = ("state", "action")
 
@@ -40,6 +37,7 @@ class Take(NamedTuple):
     episode: Episode
     place: int  # in the store
     lot: float  # decides its side of the split
+    digest: str  # of its rows, by which a copy is known; empty if they never change
 
     def rows(self, first: int = 0, most: int | None = None) -> Rows:
         state, action = (self.source.vectors[section].width for section in SECTIONS)
@@ -51,9 +49,7 @@ class Take(NamedTuple):
 class Source:
     def __init__(self, embodiment: str, name: str, config: DatasetConfig, store: RowStore) -> None:
         self.embodiment, self.name, self.config, self.store = embodiment, name, config, store
-        self._stamp = stamp(config.path / INFO)
         self.dataset = Dataset(config.path)
-        self._plan = Workspace(self.dataset.root).plan
         if not any(map(len, self.dataset.kept)):
             raise DatasetError(f"{self.dataset.root} has no kept episodes. Record some, or leave it out.")
         self.vectors = {section: Vector(self.dataset, section, config) for section in SECTIONS}
@@ -73,24 +69,16 @@ class Source:
             values = np.hstack([vector.of(columns, rows) for vector in self.vectors.values()])
             weight = weights.get(episode.index, np.ones(rows))
             place = self.store.add(np.column_stack([values, columns["task_index"], weight]))
-            takes.append(Take(self, episode, place, lot_of(episode, [columns[key] for key in telling])))
-        self._require_unedited()
+            own = [columns[key] for key in telling]
+            takes.append(Take(self, episode, place, lot_of(episode, own), digest_of(own)))
         return takes
 
     def picture(self, videos: Videos, episode: Episode, slot: int, row: int) -> Sequence[Array]:
         _, camera, size = self.views[slot]
-        try:
-            if (clip := episode.entry.videos.get(camera)) is None:
-                frame, converter = av.VideoFrame.from_ndarray(episode.frame(camera, row), "rgb24"), VideoReformatter()
-            else:
+        if (clip := episode.entry.videos.get(camera)) is None:
+            frame, converter = av.VideoFrame.from_ndarray(episode.frame(camera, row), "rgb24"), VideoReformatter()
+        else:
+            with self.dataset.reading(clip.path):
                 fps = self.dataset.fps
                 frame, converter = videos.frame(slot, self.dataset.file(clip.path), fps, clip.start_s + row / fps)
-        finally:
-            self._require_unedited()
         return planes_of(frame, size, converter)
-
-    def _require_unedited(self) -> None:
-        """An edit gives files' names to other episodes. The full check is slow, so it runs once for each change."""
-        if (now := stamp(self.dataset.root / INFO)) != self._stamp or self._plan.exists():
-            self.dataset.require_unedited()
-            self._stamp = now

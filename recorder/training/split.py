@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from recorder.dataset.reader import Dataset, Episode
 from recorder.meta.arrays import Array
+from recorder.meta.content import content_of_rows
 
 if TYPE_CHECKING:
     from recorder.training.source import Take
-
-
-def has_own_id(episode: Episode) -> bool:
-    """The ids of other tools' episodes are derived from their files, and change when a shared file grows."""
-    return episode.id.startswith("t")
 
 
 def telling_columns(dataset: Dataset) -> list[str]:
@@ -29,7 +25,7 @@ def telling_columns(dataset: Dataset) -> list[str]:
 
 def lot_of(episode: Episode, columns: Sequence[Array]) -> float:
     """From 0 to 1, and the same for every copy of the episode."""
-    if has_own_id(episode):
+    if episode.record.has_own_id:
         identity = episode.id.encode()
     else:
         identity = np.nan_to_num(
@@ -38,26 +34,45 @@ def lot_of(episode: Episode, columns: Sequence[Array]) -> float:
     return int.from_bytes(hashlib.sha256(identity).digest()[:8], "big") / 2**64
 
 
+def digest_of(columns: Sequence[Array]) -> str:
+    content = content_of_rows(columns)
+    return content.rows if len(content.row_hashes) > 1 else ""
+
+
 def split(datasets: Sequence[Sequence[Take]], share: float) -> tuple[list[Take], list[Take]]:
-    """For training and for validation. What one dataset holds out, no other trains on."""
-    chosen = [_held_out(takes, share) for takes in datasets]
-    holders: dict[float, set[int]] = {}
-    for number, held in enumerate(chosen):
-        for lot in held.values():
-            holders.setdefault(lot, set()).add(number)
+    """For training and for validation. Every copy of a take is on one side, whichever datasets they are in."""
+    takes = [take for its in datasets for take in its]
+    copies: dict[object, list[Take]] = {}
+    for take in takes:
+        for key in _keys(take):
+            copies.setdefault(key, []).append(take)
+    held: set[object] = set()
+    waiting = [take for its in datasets for take in _held_out(its, share)]
+    while waiting:
+        for key in _keys(waiting.pop()) - held:
+            held.add(key)
+            waiting += copies[key]
     sides = list["Take"](), list["Take"]()
-    for number, takes in enumerate(datasets):
-        for take in takes:
-            elsewhere = holders.get(take.lot, set()) - {number}
-            sides[take.episode.index in chosen[number] or bool(elsewhere)].append(take)
+    for take in takes:
+        sides[bool(_keys(take) & held)].append(take)
     return sides
 
 
-def _held_out(takes: Sequence[Take], share: float) -> Mapping[int, float]:
-    """Their lots by episode number. Chance alone never takes a whole dataset."""
+def _keys(take: Take) -> set[object]:
+    """A copy has the take's id or its rows. Rows that never change tell nothing."""
+    episode = take.episode
+    name = episode.id if episode.record.has_own_id else (episode.dataset.root, episode.id)
+    return {name, take.digest or name}
+
+
+def _held_out(takes: Sequence[Take], share: float) -> list[Take]:
+    """Chance alone never takes a whole dataset."""
     source = takes[0].source
     if (named := source.config.validation_episodes) is not None:
         numbers = {source.dataset[name].index for name in named}
-        return {take.episode.index: take.lot for take in takes if take.episode.index in numbers}
+        return [take for take in takes if take.episode.index in numbers]
     drawn = [take for take in takes if take.lot < share]
-    return {take.episode.index: take.lot for take in (drawn[1:] if len(drawn) == len(takes) else drawn)}
+    keys = {key for take in drawn for key in _keys(take)}
+    if all(_keys(take) & keys for take in takes):
+        return [take for take in drawn if not _keys(take) & _keys(takes[0])]
+    return drawn

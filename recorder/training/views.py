@@ -14,7 +14,6 @@ from recorder.errors import DatasetError, InputError, suggest
 from recorder.meta.schema import IMAGE_PREFIX
 from recorder.training.config import MAX_VIEWS, Config
 from recorder.training.pictures import Size, fitted
-from recorder.training.split import has_own_id
 
 ViewMap = Mapping[str, str | None]
 
@@ -32,7 +31,7 @@ def short(camera: str) -> str:
 def colour_cameras(dataset: Dataset) -> list[str]:
     """Without those that a GR00T dataset declares, but neither uses nor holds. Other missing files raise when read."""
     declared = [key for key in dataset.cameras if not dataset.features[key].is_depth]
-    if dataset.modality is None or any(map(has_own_id, dataset)):
+    if dataset.modality is None or any(episode.record.has_own_id for episode in dataset):
         return declared
     used = {video.original_key or IMAGE_PREFIX + name for name, video in dataset.modality.video.items()}
     present = [

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,19 +14,27 @@ from pydantic_core import to_json
 from recorder.meta.arrays import Array
 from recorder.meta.collection import CollectionInfo
 from recorder.meta.columns import conform, read_parquet, to_arrow, write_parquet
+from recorder.meta.content import checksum, clip_signature, content_of_rows, identifying_columns, signature
 from recorder.meta.info import INFO, MODALITY, STATS, Info, json_bytes
 from recorder.meta.layout import Entry, NewEpisode, Placement, layout_type
-from recorder.meta.ledger import HEADER, LEDGER, Record
+from recorder.meta.ledger import LEDGER, Record
 from recorder.meta.modality import Modality
+from recorder.meta.reconcile import Reconciled
 from recorder.meta.stats import Histogram, table_stats
-from recorder.meta.summary import SUMMARY, Summary, read_summary
+from recorder.meta.summary import SUMMARY, Summary, episode_marks, file_marks, read_summary
+from recorder.writers.adoption import (
+    identified,
+    inspect,
+    require_appendable,
+    set_outdated_aside,
+    set_strays_aside,
+    stage_ledger,
+)
 from recorder.writers.episode import Contents
 from recorder.writers.plan import Plan
 from recorder.writers.stills import read_stills, stills_metadata
 from recorder.writers.survey import summarise, survey
-from recorder.writers.workspace import make_folder
 
-STRAYS = Path(".strays")
 DERIVED_BY_GROOT = Path("meta/relative_stats.json")  # reused by training however stale, and remade when absent
 
 
@@ -44,18 +51,6 @@ class Rows:
     extra: dict[str, Any] = field(default_factory=dict)
 
 
-def place_for_stray(root: Path, path: Path) -> Path:
-    return root / STRAYS / f"{path}.{secrets.token_hex(3)}"
-
-
-def add_to_ledger(plan: Plan, root: Path, records: Iterable[Record], afresh: bool = False) -> None:
-    lines = b"".join(record.line() for record in records)
-    if afresh or not (root / LEDGER).exists():
-        plan.write(root / LEDGER, HEADER + lines)
-    elif lines:
-        plan.append(root / LEDGER, lines)
-
-
 class Appender:
     """Runs ahead of the disk from `add` until the plan is committed; if that fails, make a new one."""
 
@@ -65,6 +60,12 @@ class Appender:
         self.layout = layout_type(info.codebase_version)(root, info)
         self._all_discarded = all_discarded  # then the statistics would otherwise cover nothing
         self._new_records: list[Record] = []
+        self._new_entries: list[tuple[Entry, Record]] = []
+        self._ledger_afresh = False
+        self._marks = b""  # of the episodes' files, as of the last flush
+        self._strays: list[Path] = []
+        self._surveyed = Reconciled()
+        self._tell: Callable[[str], None] = lambda _: None
         self._schema: pa.Schema | None = None
         self._summary = Summary(info)
         self.packed_summary = b""  # as last read or flushed
@@ -74,23 +75,28 @@ class Appender:
         """For a dataset that is to replace whatever is at `root`."""
         appender = cls(root, info, all_discarded)
         appender.layout.start_afresh()
+        appender._ledger_afresh = True
         return appender
 
     @classmethod
-    def resume(cls, root: Path, info: Info, all_discarded: bool, on_slow: Callable[[str], None]) -> Appender:
+    def resume(cls, root: Path, info: Info, all_discarded: bool, tell: Callable[[str], None]) -> Appender:
+        """Changes nothing. What another tool left is dealt with by the first `add`."""
         self = cls(root, info, all_discarded)
-        last = self.layout.last_episode()
-        _ = self.layout.tasks  # damage is better found before a take than after it
-        if last is None:
-            return self
-        self._schema = read_parquet(root / last.data, schema_only=True).schema
-        self.packed_summary = read_summary(root)
-        summary = Summary.unpack(self.packed_summary, info)
+        layout = self.layout
+        entries, _ = layout.episodes(), layout.tasks  # damage is better found before a take than after it
+        self._marks, self.packed_summary = episode_marks(root, entries), read_summary(root)
+        summary = Summary.unpack(self.packed_summary, info, self._marks) if (root / LEDGER).exists() else None
+        self._strays, self._tell = inspect(layout, entries, rows_are_known=summary is not None), tell
+        require_appendable(layout, entries)
+        if entries:
+            self._schema = read_parquet(root / entries[-1].data, schema_only=True).schema
         if summary is None:
-            on_slow(f"Reading the {info.total_episodes} episodes in {root} once, for their statistics.")
-            summary, records, self._new_records = survey(self.layout, all_discarded)
-            info.discarded_episode_indices = [record.episode_index for record in records if record.reason]
-            for record in reversed(records):
+            if entries:
+                tell(f"Reading the {len(entries)} episodes in {root} once, for their statistics.")
+            summary, self._surveyed = survey(layout, all_discarded, entries)
+            self._new_records, self._ledger_afresh = list(self._surveyed.records), True
+            info.discarded_episode_indices = [record.episode_index for record in self._new_records if record.reason]
+            for record in reversed(self._new_records):
                 self._restore_extras(record)
         self._summary = summary
         return self
@@ -104,9 +110,10 @@ class Appender:
             return False
         self._schema = read_parquet(self.root / entries[-1].data, schema_only=True).schema
         self.info.discarded_episode_indices = [record.episode_index for record in records if record.reason is not None]
-        summary = next(filter(None, (Summary.unpack(packed, self.info) for packed in summaries)), None)
+        self._marks = episode_marks(self.root, entries)
+        summary = next(filter(None, (Summary.unpack(packed, self.info, self._marks) for packed in summaries)), None)
         self._summary = summary or summarise(self.layout, entries, records, self._all_discarded)
-        self._new_records = list(records)
+        self._new_records = identified(self.layout, entries, records)
         return True
 
     def add(self, plan: Plan, contents: Contents, record: Record) -> None:
@@ -119,11 +126,15 @@ class Appender:
         rows = Rows(len(contents.tasks), list(dict.fromkeys(contents.tasks)), numeric, others)
         rows.videos = {key: (contents.videos[key], Placement()) for key in self.info.videos}
         rows.histograms = contents.histograms
+        record.checksums = {key: checksum(contents.videos[key]) for key in self.info.videos}
         self.describe(record)
-        self.add_rows(plan, rows, record, self._clear)
+        set_strays_aside(plan, self.root, self._strays, self._tell)
+        set_outdated_aside(plan, self.root, self._surveyed, self._tell)
+        self._strays, self._surveyed = [], Reconciled()
+        self.add_rows(plan, rows, record)
 
-    def add_rows(self, plan: Plan, rows: Rows, record: Record, clear: Callable[[Path], None]) -> Entry:
-        """Fills in the record's number, length and summaries. `clear` deals with what lies where a file is to go."""
+    def add_rows(self, plan: Plan, rows: Rows, record: Record) -> Entry:
+        """Fills in the record's number, length, content and summaries."""
         features, numeric = self.info.features, rows.numeric
         stats = table_stats(numeric, {key: self.layout.stats_shape(features[key].shape) for key in numeric})
         stats |= {key: histogram.stats() for key, histogram in rows.histograms.items()}
@@ -137,7 +148,6 @@ class Appender:
         write_parquet(conform(arrays, self._schema, entry.length), staged_rows := plan.new_file())
         files = {entry.videos[key].path: staged for key, (staged, _) in rows.videos.items() if staged}
         for path, staged in ({entry.data: staged_rows} | files).items():
-            clear(path)
             plan.put(self.root / path, staged)
 
         record.episode_index, record.length = entry.index, entry.length
@@ -145,7 +155,9 @@ class Appender:
         finite = {key: np.isfinite(values) for key, values in numeric.items() if values.dtype.kind == "f"}
         spoilt = {key: ~each.reshape(entry.length, -1).all(axis=1) for key, each in finite.items() if not each.all()}
         record.non_finite = {key: int(each.sum()) for key, each in spoilt.items()}
+        record.content = content_of_rows([numeric[key] for key in identifying_columns(features) if key in numeric])
         self._new_records.append(record)
+        self._new_entries.append((entry, record))
         if record.reason is None or self._all_discarded:
             self._summary.add(numeric, rows.histograms)
         if record.reason is not None:
@@ -171,13 +183,29 @@ class Appender:
         if modality and not (root / MODALITY).exists():
             plan.write(root / MODALITY, json_bytes(modality.model_dump(mode="json", exclude_none=True)))
         if self._new_records:
-            add_to_ledger(plan, root, self._new_records, afresh=self.layout.is_afresh)
-            self.packed_summary = self._summary.pack(info)
+            self._sign(plan)
+            stage_ledger(plan, root, self._new_records, afresh=self._ledger_afresh)
+            self.packed_summary = self._summary.pack(info, self._marks)
             plan.write(root / SUMMARY, self.packed_summary)
-            plan.write(root / STATS, to_json(self.layout.whole_set_stats(self._summary.stats()), indent=4) + b"\n")
+            if (stats := self.layout.whole_set_stats(self._summary.stats())) is None:
+                plan.delete(root / STATS)
+            else:
+                plan.write(root / STATS, to_json(stats, indent=4) + b"\n")
             plan.delete(root / DERIVED_BY_GROOT)
-            self._new_records = []
+            self._new_records, self._ledger_afresh = [], False
         plan.write(root / INFO, json_bytes(info.model_dump(mode="json")))
+
+    def _sign(self, plan: Plan) -> None:
+        """Notes the new episodes' files, which are complete by now."""
+        files = []
+        for entry, record in self._new_entries:
+            data, *videos = (plan.source_of(self.root / path) for path in entry.files)
+            assert record.content
+            record.content.data = signature(data)
+            clips = zip(entry.videos.items(), videos, strict=True)
+            record.content.videos = {key: clip_signature(file, clip, self.info.fps) for (key, clip), file in clips}
+            files += [data, *videos]
+        self._marks, self._new_entries = self._marks + file_marks(files), []
 
     def _restore_extras(self, record: Record) -> None:
         self.info.script_config = self.info.script_config or record.script_config
@@ -194,10 +222,3 @@ class Appender:
             "index": frames + self.info.total_frames,
             "task_index": np.array([[numbers[text]] for text in tasks]),
         }
-
-    def _clear(self, path: Path) -> None:
-        """A file where the next episode belongs is from another tool's crash, and may be all there is of a take."""
-        if (self.root / path).exists():
-            aside = place_for_stray(self.root, path)
-            make_folder(aside.parent)
-            (self.root / path).rename(aside)

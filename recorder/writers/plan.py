@@ -70,6 +70,16 @@ class Plan:
             staged = self._relative(self._stage(lines))
             self._add(Step(do="append", target=self._relative(target), staged=staged, offset=offset))
 
+    def keep_copy(self, path: Path, place: Path) -> None:
+        """Of a file that the plan is about to replace or delete."""
+        link_or_copy(path.resolve(), staged := self.new_file())
+        self.put(place, staged)
+
+    def source_of(self, target: Path) -> Path:
+        """The file that holds now what `target` will hold."""
+        step = self._steps.get(self._relative(target))
+        return self._root / step.staged if step and step.do == "put" else target
+
     def delete(self, target: Path) -> None:
         self._add(Step(do="delete", target=self._relative(target)))
 
@@ -111,6 +121,14 @@ class Plan:
                 raise DatasetError(f"{folder} leads outside the dataset. Put a copy of that folder there.")
             self._checked[folder] = "".join(f"{part}/" for part in path.parent.relative_to(self._root).parts)
         return self._checked[folder] + name
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """It copies across disks, and on those that have no links."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
 
 
 def _sync_each(files: list[Path]) -> None:

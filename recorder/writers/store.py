@@ -9,9 +9,10 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from recorder.meta.info import DISCARDED, INFO, read_info, read_modality
-from recorder.meta.ledger import Committed, Record, read_ledger
+from recorder.meta.info import DISCARDED, INFO, STATS, read_info, read_modality
+from recorder.meta.ledger import LEDGER, Committed, Record, read_ledger
 from recorder.meta.schema import Schema
+from recorder.meta.summary import file_marks
 from recorder.writers.appender import Appender
 from recorder.writers.episode import Contents, Episode
 from recorder.writers.plan import Plan, finish_plan
@@ -37,6 +38,10 @@ def open_store(workspace: Workspace, tell: Callable[[str], None]) -> Iterator[St
         lock.release()
 
 
+def _metadata_marks(root: Path) -> bytes:
+    return file_marks(root / name for name in (INFO, STATS, LEDGER))
+
+
 class Store:
     def __init__(self, workspace: Workspace, tell: Callable[[str], None]) -> None:
         self.workspace = workspace
@@ -44,6 +49,7 @@ class Store:
         self._pile = workspace.root / DISCARDED
         self._tell = tell
         self._appenders: dict[Path, Appender] = {}
+        self._marks: dict[Path, bytes] = {}  # of each folder's metadata, as its appender knows it
         # By folder, from before its last episode. With it, taking that one out again rereads no rows.
         self.earlier_summaries: dict[Path, bytes] = {}
 
@@ -82,7 +88,9 @@ class Store:
         try:
             finish_plan(self.workspace)
             root = self._root if record.reason is None or in_place else self._pile
+            written = [root]
             if root != self._root and not (self._root / INFO).exists():
+                written.append(self._root)
                 empty = self._appender(self._root, template)  # so that the folder is a dataset from its first take
                 empty.describe(record)
                 empty.flush(plan, template.modality)
@@ -93,6 +101,7 @@ class Store:
             for path in used:
                 plan.delete(path)
             plan.commit()
+            self._marks |= {folder: _metadata_marks(folder) for folder in written}
         except BaseException:
             self.forget()
             raise
@@ -104,7 +113,10 @@ class Store:
         self.earlier_summaries = {}
 
     def _appender(self, root: Path, template: Template) -> Appender:
-        if root not in self._appenders:
+        """A new one if another tool has written the folder between two takes."""
+        if (marks := _metadata_marks(root)) != self._marks.get(root) or root not in self._appenders:
+            self._marks[root] = marks
+            self._appenders.pop(root, None)
             info = read_info(root) if (root / INFO).exists() else template.info.model_copy(deep=True)
             self._appenders[root] = Appender.resume(root, info, root == self._pile, self._tell)
         return self._appenders[root]

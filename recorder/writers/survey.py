@@ -18,22 +18,22 @@ from recorder.meta.depth import PIX_FMT, DepthScale
 from recorder.meta.info import Info
 from recorder.meta.layout import Clip, Entry, Layout
 from recorder.meta.ledger import Record, read_ledger
-from recorder.meta.reconcile import reconcile
+from recorder.meta.reconcile import Reconciled, reconcile
 from recorder.meta.stats import Histogram
 from recorder.meta.summary import Summary
+from recorder.writers.adoption import identified, with_current_videos
 from recorder.writers.stills import sample_stills
 
 _SAMPLES = 3  # frames of each episode and camera
 
 
-def survey(layout: Layout, count_discarded: bool) -> tuple[Summary, list[Record], list[Record]]:
-    """The summary, every episode's record, and those of the records that the ledger lacks."""
-    entries, ledger = layout.episodes(), read_ledger(layout.root)
-    records = reconcile(layout, entries, ledger, count_discarded)
-    for entry, record in zip(entries, records, strict=True):
+def survey(layout: Layout, count_discarded: bool, entries: list[Entry]) -> tuple[Summary, Reconciled]:
+    reconciled = reconcile(layout, entries, read_ledger(layout.root), count_discarded)
+    records = identified(layout, entries, reconciled.records)
+    reconciled.records = [with_current_videos(layout, *pair) for pair in zip(entries, records, strict=True)]
+    for entry, record in zip(entries, reconciled.records, strict=True):
         episode_histograms(layout, entry, record, layout.info, entry.length)
-    summary = summarise(layout, entries, records, count_discarded)
-    return summary, records, [record for record in records if record != ledger.get(record.episode_index)]
+    return summarise(layout, entries, reconciled.records, count_discarded), reconciled
 
 
 def summarise(layout: Layout, entries: list[Entry], records: list[Record], count_discarded: bool) -> Summary:

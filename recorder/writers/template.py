@@ -9,7 +9,7 @@ from recorder.meta.depth import PIX_FMT, USUAL_SCALE, DepthScale
 from recorder.meta.info import Info
 from recorder.meta.layout import layout_type
 from recorder.meta.modality import Modality
-from recorder.meta.schema import STANDARD, Encoder, Feature, Schema, even, video
+from recorder.meta.schema import STANDARD, Encoder, Feature, Schema, even, scalar, video
 from recorder.writers.stills import STILLS
 from recorder.writers.video import DEPTH_ENCODER, VideoSpec, codec_name, try_encoder
 
@@ -56,7 +56,7 @@ def new_template(schema: Schema) -> Template:
         fps=schema.fps,
         data_path=layout.DATA_PATH,
         video_path=layout.VIDEO_PATH if videos else None,
-        features=features | STANDARD,
+        features=features | STANDARD | {"timestamp": scalar(layout.TIME_DTYPE)},
     )
     return Template(info, schema.modality, videos)
 

@@ -94,6 +94,7 @@ def contents(root, pictures=True):
     for episode in read_episodes(root, pictures):
         tasks = tasks_in(root)
         values = {key: column.tolist() for key, column in episode.columns.items() if key not in RENUMBERED}
+        values["timestamp"] = np.float32(values["timestamp"]).tolist()  # each format has its own type
         digests = {key: [hashlib.sha1(rgb).hexdigest() for rgb in map(bytes, f)] for key, f in episode.frames.items()}
         found.append(values | digests | {"tasks": episode.tasks, "task": [tasks[n] for n in episode["task_index"]]})
     return found

@@ -27,7 +27,7 @@ REPO = r"(?P<repo>[^/]+/[^/]+)"
 
 class RefusalError(Exception):
     def __init__(self, status, message, code=""):
-        self.answer = status, {"error": message}, {"X-Error-Message": message, "X-Error-Code": code}
+        self.answer = status, {"error": message}, {"X-Error-Message": message, "X-Error-Code": code, "Retry-After": "0"}
 
 
 def is_large(name):

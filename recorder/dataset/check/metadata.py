@@ -8,9 +8,10 @@ from pathlib import Path
 
 from recorder.dataset.check.findings import GROOTS, LEROBOT, LEROBOTS, REPAIR
 from recorder.dataset.check.suspect import Suspect
-from recorder.dataset.scores import fit_of_scores, score_files
+from recorder.dataset.scores import fit_of_scores
 from recorder.meta.columns import read_parquet
 from recorder.meta.info import INFO, MODALITY
+from recorder.meta.score_files import score_files
 
 _SCANNED = ("data", "videos", "meta/episodes")
 _LEFTOVERS = Path("images")  # where LeRobot keeps an episode's pictures until it has encoded them

@@ -18,13 +18,13 @@ from recorder.dataset.edit import editing
 from recorder.dataset.folder import holds_discards
 from recorder.dataset.parts import Part
 from recorder.dataset.quality import judge_all
-from recorder.dataset.scores import score_files
 from recorder.dataset.shape import Progress, Tell
 from recorder.errors import DatasetError
 from recorder.meta.info import DISCARDED, INFO
 from recorder.meta.ledger import LEDGER
 from recorder.meta.modality import DEFAULT_COLUMN, section_of
-from recorder.writers.appender import STRAYS
+from recorder.meta.score_files import score_files
+from recorder.writers.adoption import STRAYS
 from recorder.writers.workspace import Workspace
 
 _RECOVER = "recorder recover DIR"

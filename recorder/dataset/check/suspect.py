@@ -74,8 +74,10 @@ class Suspect(Dataset):
         dropped: dict[str, object] = {} if whole_records else {"measures": None, "pixels": {}, "script_config": {}}
         entries: list[Entry] = [self.entries[index] for index in sorted(self.entries)]
         ledger = {record.episode_index: record.model_copy(update=dropped) for record in readable_records(self.root)}
-        records = reconcile(self.layout, entries, ledger, self.holds_discards)
-        self.episodes = [Episode(self, e, r) for e, r in zip(entries, records, strict=True) if e.index not in self.lost]
+        found = self.reconciled = reconcile(self.layout, entries, ledger, self.holds_discards)
+        pairs = list(zip(found.entries, found.records, strict=True))
+        self.episodes = [Episode(self, entry, record) for entry, record in pairs if entry.index not in self.lost]
+        found.unmatched += [record for entry, record in pairs if entry.index in self.lost]
 
     def _new_layout(self) -> ListingV2 | ListingV3:
         return (ListingV3 if self.is_v3 else ListingV2)(self.root, self.info)

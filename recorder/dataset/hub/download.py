@@ -14,15 +14,14 @@ from pydantic import BaseModel
 
 from recorder.dataset.hub.parcel import is_hidden
 from recorder.dataset.hub.remote import (
-    DATASET,
     LOG_IN,
-    VERSION_TAG,
     HubError,
     check_id,
+    fetch_file,
     find,
-    list_files,
     same_content,
     talking_to_hub,
+    whole_version,
 )
 from recorder.dataset.shape import Progress
 from recorder.errors import BusyError, DatasetError
@@ -58,7 +57,7 @@ def pull(
     if not is_dataset and (begun.repo_id != repo_id or _contents(folder) - begun.names):
         raise taken
     with talking_to_hub(repo_id):
-        commit, files = _whole_version(api, repo_id, revision)
+        commit, files = _visible_files(api, repo_id, revision)
     if is_dataset:
         if not all(same_content(folder / name, file) for name, file in files.items()):
             raise taken
@@ -67,7 +66,7 @@ def pull(
         return read_info(folder)
 
     def fetch(name: str) -> Path:
-        return Path(api.hf_hub_download(repo_id, name, repo_type=DATASET, revision=commit, local_dir=stage))
+        return fetch_file(api, repo_id, commit, stage, name)
 
     def place(name: str) -> None:
         if not same_content(folder / name, files[name]):
@@ -98,19 +97,14 @@ def pull(
     return info
 
 
-def _whole_version(api: HfApi, repo_id: str, revision: str | None) -> tuple[str | None, dict[str, RepoFile]]:
-    """The main branch, or while a push to it is unfinished, the highest version tag."""
+def _visible_files(api: HfApi, repo_id: str, revision: str | None) -> tuple[str | None, dict[str, RepoFile]]:
     repo = find(api, repo_id, revision)
     if repo is None:
         raise HubError(f"The Hub shows no dataset {repo_id}. Check the name. If it is private: {LOG_IN}")
-    files = list_files(api, repo_id, repo.sha)
-    if _INFO in files:
-        return repo.sha, {name: file for name, file in files.items() if not is_hidden(inside(Path(repo_id), name))}
-    if revision is None:
-        tags = [tag.name for tag in api.list_repo_refs(repo_id, repo_type=DATASET).tags]
-        if versions := list(filter(VERSION_TAG.fullmatch, tags)):
-            return _whole_version(api, repo_id, max(versions))
-    raise HubError(f"{repo_id} is not a LeRobot dataset, or its push is unfinished: it has no {INFO}.")
+    commit, files = whole_version(api, repo_id, repo.sha, by_tag=revision is None)
+    if not files:
+        raise HubError(f"{repo_id} is not a LeRobot dataset, or its push is unfinished: it has no {INFO}.")
+    return commit, {name: file for name, file in files.items() if not is_hidden(inside(Path(repo_id), name))}
 
 
 def _contents(folder: Path) -> set[str]:

@@ -14,14 +14,18 @@ from filelock import FileLock, Timeout
 
 from recorder.dataset import export
 from recorder.dataset.folder import Stamp, stamp
+from recorder.dataset.other_files import LISTS, keeps_its_numbers, other_files, other_keys, shareable_files
+from recorder.dataset.overview import waiting_notes
 from recorder.dataset.parts import Part
 from recorder.dataset.reader import Dataset
 from recorder.dataset.retask import tasks_in_use
 from recorder.dataset.rewrite import own_files
-from recorder.dataset.scores import score_files
+from recorder.dataset.scores import stale_scores
 from recorder.dataset.shape import Tell, filmed
+from recorder.dataset.video_integrity import require_whole_videos
 from recorder.errors import BusyError, DatasetError
 from recorder.meta.info import DISCARDED, INFO, read_info
+from recorder.meta.score_files import score_files
 from recorder.text import counted
 from recorder.writers.appender import DERIVED_BY_GROOT
 from recorder.writers.workspace import Workspace
@@ -34,7 +38,8 @@ _OTHER_FILES = ("LICEN[CS]E*", "meta/[!.]*.json", "meta/[!.]*.jsonl", "meta/[!.]
 class Parcel:
     """Files by their names in the repository."""
 
-    dataset: Dataset
+    source: Dataset
+    dataset: Dataset  # the source, or an export of its kept episodes
     episode_files: dict[str, Path]  # read where they lie
     metadata: dict[str, Path]  # copies, so that a recording can start meanwhile
     flagged: int  # episodes left out
@@ -58,11 +63,13 @@ def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Parcel]:
                 held.enter_context(workspace.claim())
             stamps = {} if workspace.plan.exists() else {workspace.root / INFO: stamp(workspace.root / INFO)}
             source = dataset = Dataset(workspace.root)
-            if not source.kept:
+            if not (parts := export.choose(source, None, ())):
                 raise DatasetError(f"{source.root} has no kept episode, and discarded ones are never pushed.")
-            if workspace.journal_files():
-                tell("Some takes are not saved yet, and stay behind. `recorder recover` adds them.")
-            for key in sorted(source.info.videos.keys() - filmed(source, [episode.entry for episode in source])):
+            export.require_consistent(source)
+            for note in waiting_notes(source):
+                tell(note)
+            cameras = filmed(source, [episode.entry for episode in source])
+            for key in sorted(source.info.videos.keys() - cameras):
                 tell(f"{key} is declared and has no videos, here or on the Hub. `recorder check` tells what to do.")
             files = _episode_files(source)
             described = _metadata_files(source)
@@ -70,20 +77,28 @@ def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Parcel]:
             for name in sorted(linked):
                 tell(f"Leaving out {name}: it leads outside the dataset, or to a hidden or discarded file.")
             stamps = {path: stamp(path) for path in (*files.values(), *(source.root / n for n in described))} | stamps
-            flagged, parts = len(source) - len(source.kept), export.choose(source, source.kept, ())
+            flagged, episodes = len(source) - len(source.kept), [part.episode for part in parts]
+            require_whole_videos(episodes, cameras)
             if unused := len(source.tasks) - len(tasks_in_use(source, parts)):
                 tell(f"Leaving out {counted(unused, 'task')} that no kept episode has.")
-            if flagged or unused:
+            # What another tool has moved or cut is put right first: the ledger and the scores go by number.
+            is_outdated = source.reconciled.moved or source.reconciled.unmatched or stale_scores(source)
+            is_whole = keeps_its_numbers(source, episodes)
+            must_leave_out = flagged or unused or source.spoilt or (not is_whole and other_keys(source.info))
+            if must_leave_out or is_outdated or any(episode.id in episode.dataset.waiting for episode in episodes):
                 beside = os.access(source.root.parent, os.W_OK)  # where videos can be linked instead of copied
                 folder = source.root.with_name(f".{source.root.name}.push") if beside else scratch / "export"
                 dataset = _exported(source, parts, cleanup.enter_context(_held_folder(folder)), tell)
                 files = _episode_files(dataset)
-            originals = {name: dataset.root / name for name in _metadata_files(dataset)} | {CARD: source.root / CARD}
+            shared = shareable_files(dataset, is_whole or dataset is not source, tell)
+            withheld = {*other_files(dataset)} - {*shared}
+            originals = {name: dataset.root / name for name in _metadata_files(dataset) if name not in withheld}
+            originals[CARD] = source.root / CARD
             metadata: dict[str, Path] = {}
             for name, path in originals.items():
                 if name not in linked and path.is_file():
                     metadata[name.as_posix()] = shutil.copyfile(path, scratch / str(len(metadata)))
-            parcel = Parcel(dataset, files, metadata, flagged, stamps)
+            parcel = Parcel(source, dataset, files, metadata, flagged, stamps)
             parcel.require_unchanged(stamps)
         yield parcel
 
@@ -107,7 +122,7 @@ def _metadata_files(dataset: Dataset) -> list[Path]:
     """All that is allowed besides the episodes' tables and videos."""
     described = [name for name in own_files(dataset) if name.parts[0] == INFO.parts[0]]
     others = [path.relative_to(dataset.root) for pattern in _OTHER_FILES for path in dataset.root.glob(pattern)]
-    return sorted({*described, *score_files(dataset.root), *set(others) - {*export.LISTS}} - {DERIVED_BY_GROOT})
+    return sorted({*described, *score_files(dataset.root), *set(others) - {*LISTS}} - {DERIVED_BY_GROOT})
 
 
 def is_hidden(name: Path) -> bool:

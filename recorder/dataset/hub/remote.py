@@ -4,19 +4,26 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
-from huggingface_hub import DatasetInfo, HfApi, constants, errors
+from huggingface_hub import DatasetInfo, GitRefs, HfApi, constants, errors
 from huggingface_hub.hf_api import RepoFile
-from huggingface_hub.utils import httpx, validate_repo_id  # type: ignore[attr-defined]
+from huggingface_hub.utils import httpx, parse_ratelimit_headers, validate_repo_id  # type: ignore[attr-defined]
 
 from recorder.errors import InputError, RecorderError
+from recorder.meta.info import INFO
 
 DATASET = "dataset"
 LOG_IN = "Run `hf auth login`, or set HF_TOKEN."
 VERSION_TAG = re.compile(r"v\d+\.\d+")
+_PAUSES_S = (0.5, 1, 2, 4, 8, 16)
+_LONGEST_PAUSE_S = 310  # the Hub counts requests in windows of five minutes
+
+Answer = TypeVar("Answer")
 
 
 class HubError(RecorderError):
@@ -33,16 +40,60 @@ def check_id(repo_id: str) -> None:
         raise wrong from None
 
 
+def retried(request: Callable[[], Answer]) -> Answer:
+    """Asks again after a 429 or a 5xx, as late as the Hub says. The request must be safe to repeat."""
+    for pause_s in _PAUSES_S:
+        try:
+            return request()
+        except Exception as error:
+            refusal = next(
+                (e for e in (error, error.__cause__) if isinstance(e, httpx.HTTPStatusError | errors.HfHubHTTPError)),
+                None,
+            )
+            if refusal is None or not (refusal.response.status_code == 429 or refusal.response.status_code >= 500):
+                raise
+            time.sleep(min(_asked_pause_s(refusal.response, pause_s), _LONGEST_PAUSE_S))
+    return request()
+
+
+def _asked_pause_s(response: httpx.Response, otherwise_s: float) -> float:
+    if (after := response.headers.get("Retry-After", "")).isdecimal():
+        return int(after)
+    limit = parse_ratelimit_headers(response.headers) if response.status_code == 429 else None
+    return limit.reset_in_seconds + 1 if limit else otherwise_s
+
+
+def list_refs(api: HfApi, repo_id: str) -> GitRefs:
+    return retried(lambda: api.list_repo_refs(repo_id, repo_type=DATASET))
+
+
+def fetch_file(api: HfApi, repo_id: str, commit: str | None, folder: Path, name: str) -> Path:
+    return Path(
+        retried(lambda: api.hf_hub_download(repo_id, name, repo_type=DATASET, revision=commit, local_dir=folder))
+    )
+
+
+def whole_version(
+    api: HfApi, repo_id: str, commit: str | None, by_tag: bool = True
+) -> tuple[str | None, dict[str, RepoFile]]:
+    """That commit, or while a push is unfinished, the highest version tag. No files if neither is a dataset."""
+    if INFO.as_posix() in (files := list_files(api, repo_id, commit)):
+        return commit, files
+    versions = [tag.name for tag in list_refs(api, repo_id).tags if VERSION_TAG.fullmatch(tag.name)] if by_tag else []
+    tagged = find(api, repo_id, max(versions)) if versions else None
+    return whole_version(api, repo_id, tagged.sha, by_tag=False) if tagged else (commit, {})
+
+
 def find(api: HfApi, repo_id: str, revision: str | None = None) -> DatasetInfo | None:
     """None also if it is private and not ours: the Hub does not tell the two apart."""
     try:
-        return api.dataset_info(repo_id, revision=revision, expand=["private", "sha"], timeout=30)
+        return retried(lambda: api.dataset_info(repo_id, revision=revision, expand=["private", "sha"], timeout=30))
     except errors.RepositoryNotFoundError:
         return None
 
 
 def list_files(api: HfApi, repo_id: str, commit: str | None) -> dict[str, RepoFile]:
-    tree = api.list_repo_tree(repo_id, repo_type=DATASET, revision=commit, recursive=True)
+    tree = retried(lambda: list(api.list_repo_tree(repo_id, repo_type=DATASET, revision=commit, recursive=True)))
     return {item.path: item for item in tree if isinstance(item, RepoFile)}
 
 

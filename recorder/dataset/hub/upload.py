@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,6 +15,7 @@ from huggingface_hub.hf_api import RepoFile
 
 from recorder.dataset.hub import card
 from recorder.dataset.hub.mentions import Mentions, find_mentions
+from recorder.dataset.hub.others_takes import never_held
 from recorder.dataset.hub.parcel import CARD, Parcel, packed
 from recorder.dataset.hub.remote import (
     DATASET,
@@ -20,20 +23,27 @@ from recorder.dataset.hub.remote import (
     VERSION_TAG,
     HubError,
     check_id,
+    fetch_file,
     find,
     list_files,
+    list_refs,
+    retried,
     same_content,
     talking_to_hub,
+    whole_version,
 )
-from recorder.dataset.scores import OLD_SCORES, rename_scored
+from recorder.dataset.scores import rename_scored
 from recorder.dataset.shape import Progress, Tell
+from recorder.errors import DatasetError
 from recorder.meta.info import DISCARDED, INFO
+from recorder.meta.score_files import OLD_SCORES
 from recorder.text import counted
 
 FILES_PER_COMMIT = 96  # the Hub times out on large commits
 _FILES_AT_ONCE = 16
 # What else a repository holds, such as pictures for its card, is its owner's.
 _MIRRORED = {"data", "videos", "images", "meta", "scores", OLD_SCORES.name, DISCARDED.name, ".recorder", ".strays"}
+Operation = CommitOperationAdd | CommitOperationDelete
 
 
 @dataclass(frozen=True)
@@ -58,10 +68,14 @@ def push(
     *,
     confirm: Callable[[Push], None],
     public: bool = False,
+    replace: bool = False,
     tell: Tell = lambda _: None,
     progress: Progress = lambda *_: None,
 ) -> Push:
-    """Nothing is created or sent before `confirm` returns. It raises to stop the push."""
+    """Nothing is created or sent before `confirm` returns. It raises to stop the push.
+
+    Without `replace`, it refuses to remove episodes that this dataset never held.
+    """
     check_id(repo_id)
     if not get_token():
         raise HubError(f"Pushing needs a Hugging Face token that may write. {LOG_IN}")
@@ -76,12 +90,13 @@ def push(
             head, remote, theirs = repo.sha if repo else None, {}, None
             if repo:
                 _require_private(repo_id, repo.private, public)
-                if any(branch.name == tag for branch in api.list_repo_refs(repo_id, repo_type=DATASET).branches):
+                if any(branch.name == tag for branch in list_refs(api, repo_id).branches):
                     raise HubError(f"LeRobot would read the branch {tag} of {repo_id}, and not this. Delete it first.")
                 remote = list_files(api, repo_id, head)
             if CARD.name in remote:
-                path = api.hf_hub_download(repo_id, CARD.name, repo_type=DATASET, revision=head, local_dir=scratch)
-                theirs = _by_a_person(Path(path))
+                theirs = _by_a_person(fetch_file(api, repo_id, head, Path(scratch), CARD.name))
+            if repo and not replace:
+                _require_own_episodes(api, repo_id, head, parcel, Path(scratch, "remote"))
         ours, files = _by_a_person(parcel.metadata.get(CARD.name)), parcel.episode_files | parcel.metadata
         files.pop(CARD.name, None)
         if ours or not theirs:
@@ -106,19 +121,38 @@ def push(
         confirm(plan)
         with talking_to_hub(repo_id):
             if repo is None:
-                api.create_repo(repo_id, repo_type=DATASET, private=not public)
+                retried(lambda: api.create_repo(repo_id, repo_type=DATASET, private=not public, exist_ok=True))
             repo = find(api, repo_id)  # again, as the question may have been open for long
             _require_private(repo_id, repo.private if repo else True, public)
+            if head is None and repo and INFO.as_posix() in list_files(api, repo_id, repo.sha):
+                raise HubError(f"Someone else has pushed to {repo_id} meanwhile. Run the command again.")
             head = _send(api, repo_id, head, parcel, files, remote, plan, progress)
-            _move_tag(api, repo_id, tag, head, tell)
+            retried(lambda: _move_tag(api, repo_id, tag, head, tell))
             if plan.opens_history:
-                api.update_repo_settings(repo_id, repo_type=DATASET, private=False)
+                retried(lambda: api.update_repo_settings(repo_id, repo_type=DATASET, private=False))
         return plan
 
 
 def _require_private(repo_id: str, private: bool | None, allowed_public: bool) -> None:
     if not private and not allowed_public:
         raise HubError(f"{repo_id} exists and is public. Add --public to publish there, or choose another name.")
+
+
+def _require_own_episodes(api: HfApi, repo_id: str, head: str | None, parcel: Parcel, folder: Path) -> None:
+    commit, files = whole_version(api, repo_id, head)
+    if not files:
+        return
+    remedy = "Push under another name; or pull it, merge the two and push that; or add --replace to remove them."
+    try:
+        others = never_held(parcel.source, files, partial(fetch_file, api, repo_id, commit, folder), folder)
+    except DatasetError as error:
+        why = str(error).replace(f"{folder}/", "").rpartition(". ")[0]
+        raise HubError(f"Cannot tell whose episodes {repo_id} holds: {why}. {remedy}") from None
+    if others:
+        found = f"{counted(len(others), 'episode')} that {parcel.source.root} never held"
+        raise HubError(
+            f"{repo_id} has {found}, such as its episode {others[0].index}. A push would remove them. {remedy}"
+        )
 
 
 def _by_a_person(path: Path | None) -> str | None:
@@ -144,23 +178,46 @@ def _send(
         return head
     done, total = 0, sum(map(len, early)) + len(last)
     for number, names in enumerate([*early, last]):
-        is_last, operations = names is last, list[CommitOperationAdd | CommitOperationDelete]()
+        is_last, operations = names is last, list[Operation]()
         for group in _batches(names, _FILES_AT_ONCE):
             parcel.require_unchanged(files[name] for name in group)
             additions = [CommitOperationAdd(name, files[name]) for name in group]
-            api.preupload_lfs_files(repo_id, additions, repo_type=DATASET, free_memory=False, gitignore_content="")
+            upload = partial(api.preupload_lfs_files, repo_type=DATASET, free_memory=False, gitignore_content="")
+            retried(partial(upload, repo_id, additions))
             operations += additions
             progress(done := done + len(group), total)
         remove = plan.remove if is_last else [info] if number == 0 and info in remote else []
         operations += [CommitOperationDelete(name, is_folder=False) for name in remove]
         parcel.require_unchanged(files.values() if is_last else (files[name] for name in names))
         message = f"Push {counted(plan.episodes, 'episode')}" + ("" if is_last else f", part {number + 1}")
-        head = api.create_commit(repo_id, operations, repo_type=DATASET, commit_message=message, parent_commit=head).oid
+        head = _commit(api, repo_id, head, operations, message)
     return head
 
 
+def _commit(api: HfApi, repo_id: str, parent: str | None, operations: list[Operation], message: str) -> str | None:
+    attempts = count()
+
+    def attempt() -> str | None:
+        """A commit can land although its answer was an error."""
+        if next(attempts) and (repo := find(api, repo_id)) and repo.sha != parent:
+            files = list_files(api, repo_id, repo.sha)
+            if all(_is_done(operation, files.get(operation.path_in_repo)) for operation in operations):
+                return repo.sha
+        return api.create_commit(
+            repo_id, operations, repo_type=DATASET, commit_message=message, parent_commit=parent
+        ).oid
+
+    return retried(attempt)
+
+
+def _is_done(operation: Operation, stored: RepoFile | None) -> bool:
+    if isinstance(operation, CommitOperationDelete):
+        return stored is None
+    return same_content(Path(str(operation.path_or_fileobj)), stored)
+
+
 def _move_tag(api: HfApi, repo_id: str, tag: str, head: str | None, tell: Tell) -> None:
-    tags = {each.name: each.target_commit for each in api.list_repo_refs(repo_id, repo_type=DATASET).tags}
+    tags = {each.name: each.target_commit for each in list_refs(api, repo_id).tags}
     if tag not in tags or tags[tag] != head:
         if tag in tags:
             api.delete_tag(repo_id, tag=tag, repo_type=DATASET)

@@ -1,0 +1,145 @@
+"""A take that is in several datasets is kept once, with what was said of it last."""
+
+from __future__ import annotations
+
+import shlex
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import datetime, timezone
+from typing import Any, TypeVar
+
+import cv2
+import numpy as np
+
+from recorder.dataset.parts import Part
+from recorder.dataset.reader import Dataset, Episode
+from recorder.errors import DatasetError
+from recorder.meta.arrays import Array
+from recorder.meta.content import Content, read_contents
+from recorder.meta.labels import Labels
+from recorder.meta.subtask_entries import IS_SUBTASK_ENTRY, marks_of
+
+Value = TypeVar("Value")
+
+_THUMBNAIL = (16, 12)
+_CODEC_NOISE = 10  # levels by which a thumbnail may differ after another encoding
+_LABELS_OF_ROWS = ("subtasks", "interventions", "auto")
+_NEVER = datetime.fromtimestamp(0, timezone.utc)
+
+
+def group_copies(sources: Sequence[Dataset]) -> list[list[Episode]]:
+    """The episodes of each take, in the order in which the takes first appear."""
+    every = [(source, episode) for source in sources for episode in source.everything]
+    contents = _contents(every)
+    takes: list[list[Episode]] = []
+    source_of = {episode: source for source, episode in every}
+    alike: dict[object, list[list[Episode]]] = defaultdict(list)
+    for source, episode in every:
+        content = contents.get(episode)
+        keys = [episode.id, *([(len(episode), content.rows or str(content.videos))] if content else [])]
+        for take in (take for key in keys for take in alike[key]):
+            has_own_id = episode.record.has_own_id and any(other.id == episode.id for other in take)
+            if has_own_id or (
+                all(source_of[other] is not source for other in take)
+                and not any(_were_recorded_apart(episode, other) for other in take)
+                and any(_is_copy(episode, other, contents) for other in take)
+            ):
+                break
+        else:
+            takes.append(take := [])
+        take.append(episode)
+        for key in keys:
+            alike[key].append(take)
+    return takes
+
+
+def united(copies: Sequence[Episode]) -> Part:
+    """The latest verdict, task and labels, each on its own. Raises where nothing tells which is later."""
+    copies = [episode.judged for episode in copies]
+    base = max(copies, key=lambda e: (e.record.edited.get("rows") or _NEVER, e.record.has_own_id, len(e)))
+    if len(copies) == 1:
+        return Part.of(base)
+    labels = {}
+    for name, blank in Labels():
+        among = [episode for episode in copies if name not in _LABELS_OF_ROWS or len(episode) == len(base)]
+        labels[name] = _latest(among, name, lambda e, name=name: getattr(e.labels, name), blank)  # type: ignore[misc]
+    reason = _latest(copies, "verdict", lambda episode: episode.reason, None)
+    tasks = _latest(copies, "task", lambda episode: episode.tasks, list[str]())
+    first = next((episode for episode in copies if episode.record.has_own_id), base).record
+    edited = {name: at for at, name in sorted((at, name) for e in copies for name, at in e.record.edited.items())}
+    facts = {name: getattr(first, name) for name in ("id", "recorded_at", "profile", "collection", "health")}
+    facts |= {"labels": base.labels.model_copy(update=labels), "reason": reason, "edited": edited}
+    extra = base.entry.extra
+    if not marks_of(base.labels.model_copy(update={"subtasks": []}), extra, len(base)) or base.labels.subtasks:
+        extra = {name: value for name, value in extra.items() if not IS_SUBTASK_ENTRY(name)}  # ours: listed anew
+    part = Part.of(Episode(base.dataset, replace(base.entry, extra=extra), base.record.model_copy(update=facts)))
+    part.task = tasks[0] if tasks and tasks != base.tasks else None
+    return part
+
+
+def _latest(copies: Sequence[Episode], name: str, value_of: Callable[[Episode], Value], blank: Value) -> Value:
+    """Among changes of one age or of none, anything wins over a blank, so a discard wins over a keep."""
+    newest = max(episode.record.edited.get(name, _NEVER) for episode in copies)
+    said = [e for e in copies if e.record.edited.get(name, _NEVER) == newest and value_of(e) != blank]
+    other = next((episode for episode in said if value_of(episode) != value_of(said[0])), None)
+    if other is not None and name not in ("verdict", "auto"):
+        one, two = (f"episode {e.index} of {e.dataset.root} has {value_of(e)!r:.80}" for e in (said[0], other))
+        root = shlex.quote(str(other.dataset.root.parent if other.dataset.holds_discards else other.dataset.root))
+        how = f"recorder relabel {root} {other.id} --task TEXT" if name == "task" else f"recorder review {root}"
+        raise DatasetError(
+            f"Two copies of one take differ in their {name}, and nothing tells which is later: {one}, and {two}. "
+            f"Set the right one, with: {how}"
+        )
+    return value_of(said[0]) if said else blank
+
+
+def _contents(every: Sequence[tuple[Dataset, Episode]]) -> dict[Episode, Content]:
+    """Of the episodes that another source may hold too."""
+    holders: dict[Any, set[Dataset]] = defaultdict(set)
+    for source, episode in every:
+        holders[len(episode)].add(source)
+        holders[episode.id].add(source)
+    found, unread = {}, defaultdict(list)
+    for episode in (e for _, e in every if len(holders[len(e)]) > 1 or len(holders[e.id]) > 1):
+        if episode.record.content:
+            found[episode] = episode.record.content
+        else:
+            unread[episode.dataset].append(episode)
+    for dataset, episodes in unread.items():
+        found |= zip(episodes, read_contents(dataset.layout, [episode.entry for episode in episodes]), strict=True)
+    return found
+
+
+def _were_recorded_apart(one: Episode, two: Episode) -> bool:
+    return len({one.record.recorded_at, two.record.recorded_at} - {None}) == 2
+
+
+def _is_copy(one: Episode, two: Episode, contents: dict[Episode, Content]) -> bool:
+    """Equal rows are not enough: a simulator can replay them in another scene."""
+    if one not in contents or two not in contents:
+        return False
+    first, second = (contents[episode] for episode in sorted((one, two), key=len, reverse=True))
+    same_files = bool(first.videos) and first.videos == second.videos
+    if one.id == two.id and (same_files or (len(one) != len(two) and len(first.shared_rows(second)) > 1)):
+        return True
+    if len(one) != len(two) or first.rows != second.rows:
+        return False
+    return same_files or (bool(first.rows) and _look_alike(one, two))
+
+
+def _look_alike(one: Episode, two: Episode) -> bool:
+    def thumbnail(episode: Episode, key: str, row: int) -> Array:
+        return cv2.resize(episode.frame(key, row).astype(np.float32), _THUMBNAIL, interpolation=cv2.INTER_AREA)
+
+    def is_filmed(episode: Episode, key: str) -> bool:
+        clip = episode.entry.videos.get(key)
+        return key in episode.dataset.cameras and (clip is None or episode.dataset.file(clip.path).exists())
+
+    cameras = [key for key in one.dataset.cameras if is_filmed(one, key) and is_filmed(two, key)]
+    colour = [key for key in cameras if not one.dataset.features[key].is_depth]
+    return all(
+        np.abs(thumbnail(one, key, row) - thumbnail(two, key, row)).max() <= _CODEC_NOISE
+        for key in colour or cameras
+        for row in sorted({0, len(one) // 2, len(one) - 1})
+    )
