@@ -57,7 +57,7 @@ def group_copies(sources: Sequence[Dataset]) -> list[list[Episode]]:
 def united(copies: Sequence[Episode]) -> Part:
     """The latest verdict, task and labels, each on its own. Raises where nothing tells which is later."""
     copies = [episode.judged for episode in copies]
-    base = max(copies, key=lambda e: (e.record.edited.get("rows") or _NEVER, e.record.has_own_id, len(e)))
+    base = max(copies, key=lambda e: (e.record.edited.get("rows", _NEVER), _known(e), len(e)))
     if len(copies) == 1:
         return Part.of(base)
     labels = {}
@@ -66,7 +66,7 @@ def united(copies: Sequence[Episode]) -> Part:
         labels[name] = _latest(among, name, lambda e, name=name: getattr(e.labels, name), blank)  # type: ignore[misc]
     reason = _latest(copies, "verdict", lambda episode: episode.reason, None)
     tasks = _latest(copies, "task", lambda episode: episode.tasks, list[str]())
-    first = next((episode for episode in copies if episode.record.has_own_id), base).record
+    first = max(copies, key=_known).record
     edited = {name: at for at, name in sorted((at, name) for e in copies for name, at in e.record.edited.items())}
     facts = {name: getattr(first, name) for name in ("id", "recorded_at", "profile", "collection", "health")}
     facts |= {"labels": base.labels.model_copy(update=labels), "reason": reason, "edited": edited}
@@ -76,6 +76,11 @@ def united(copies: Sequence[Episode]) -> Part:
     part = Part.of(Episode(base.dataset, replace(base.entry, extra=extra), base.record.model_copy(update=facts)))
     part.task = tasks[0] if tasks and tasks != base.tasks else None
     return part
+
+
+def _known(episode: Episode) -> tuple[bool, bool]:
+    """A copy that we recorded, or that a ledger knows, has the better facts."""
+    return episode.record.has_own_id, episode.record.content is not None
 
 
 def _latest(copies: Sequence[Episode], name: str, value_of: Callable[[Episode], Value], blank: Value) -> Value:

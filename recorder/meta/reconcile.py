@@ -8,14 +8,15 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
+from itertools import count
 
 from pydantic import ValidationError
 
 from recorder.meta.collection import CollectionInfo
 from recorder.meta.content import Content
-from recorder.meta.info import INFO
+from recorder.meta.info import DISCARDED, INFO
 from recorder.meta.layout import Entry, Layout
-from recorder.meta.ledger import Record
+from recorder.meta.ledger import LEDGER, Record, readable_records
 from recorder.meta.matching import Matching
 from recorder.meta.subtask_entries import IS_SUBTASK_ENTRY, listed
 
@@ -40,6 +41,8 @@ def reconcile(
     if are_flags_ours:  # then each flag goes with its take, wherever that is now
         flagged -= {record.episode_index for record in matching.records.values()}
     reserved, ids = {record.id for record in (*ledger.values(), *matching.records.values())}, set[str]()
+    if len(matching.records) < len(entries) and (layout.root / DISCARDED / LEDGER).is_file():
+        reserved |= {record.id for record in readable_records(layout.root / DISCARDED)}
     for position, entry in enumerate(entries):
         known, content = matching.records.get(position), matching.contents.get(position)
         if known is None:
@@ -49,8 +52,9 @@ def reconcile(
             if known.length != entry.length:
                 result.unmatched.append(known)
                 entry = _without_our_subtasks(entry, known)
-        if record.id in (ids if known else reserved):  # edits go by id, and would take one episode for the other
-            record.id = _derived_id(layout, entry, position)
+        spare = (_derived_id(layout, entry, number) for number in count(position))
+        while record.id in ids or (not known and record.id in reserved):  # edits go by id
+            record.id = next(spare)
         ids.add(record.id)
         record.episode_index, record.length = entry.index, entry.length
         if all_discarded or entry.index in flagged:
@@ -100,16 +104,15 @@ def _changed_at(layout: Layout, name: object) -> datetime:
 
 
 def _unknown_record(layout: Layout, ledger: Mapping[int, Record]) -> Record:
-    """What `info.json` says of the episodes that another tool wrote, unless we put it there for a take of ours."""
+    """What `info.json` says of another tool's episodes. Once we have added a take, it speaks of that one."""
     info, record = layout.info, Record(id="")
-    ours = [each for each in ledger.values() if each.recorded_at]
     given = info.data_collection_info if isinstance(info.data_collection_info, dict) else {}
     with suppress(ValidationError):
-        if all(each.collection != CollectionInfo.from_info(given) for each in reversed(ours)):
-            record.collection = CollectionInfo.from_info(given)
-    if isinstance(info.script_config, dict) and all(each.script_config != info.script_config for each in ours):
-        record.script_config = info.script_config
-    return record
+        record.collection = CollectionInfo.from_info(given)
+    record.script_config = info.script_config if isinstance(info.script_config, dict) else {}
+    facts = record.collection, record.script_config
+    is_theirs = all(not each.recorded_at and (each.collection, each.script_config) == facts for each in ledger.values())
+    return record if is_theirs else Record(id="")
 
 
 def _derived_id(layout: Layout, entry: Entry, *more: int) -> str:

@@ -69,7 +69,8 @@ def identified(layout: Layout, entries: Sequence[Entry], records: Sequence[Recor
     """The records, each with its episode's content as it is now."""
     unread = [entry for entry, record in zip(entries, records, strict=True) if record.content is None]
     contents = read_contents(layout, unread)
-    return [record if record.content else with_content(record, next(contents)) for record in records]
+    pairs = zip(entries, records, strict=True)
+    return [with_current_videos(layout, e, r) if r.content else with_content(r, next(contents)) for e, r in pairs]
 
 
 def with_current_videos(layout: Layout, entry: Entry, record: Record) -> Record:

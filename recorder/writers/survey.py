@@ -21,7 +21,7 @@ from recorder.meta.ledger import Record, read_ledger
 from recorder.meta.reconcile import Reconciled, reconcile
 from recorder.meta.stats import Histogram
 from recorder.meta.summary import Summary
-from recorder.writers.adoption import identified, with_current_videos
+from recorder.writers.adoption import identified
 from recorder.writers.stills import sample_stills
 
 _SAMPLES = 3  # frames of each episode and camera
@@ -29,8 +29,7 @@ _SAMPLES = 3  # frames of each episode and camera
 
 def survey(layout: Layout, count_discarded: bool, entries: list[Entry]) -> tuple[Summary, Reconciled]:
     reconciled = reconcile(layout, entries, read_ledger(layout.root), count_discarded)
-    records = identified(layout, entries, reconciled.records)
-    reconciled.records = [with_current_videos(layout, *pair) for pair in zip(entries, records, strict=True)]
+    reconciled.records = identified(layout, entries, reconciled.records)
     for entry, record in zip(entries, reconciled.records, strict=True):
         episode_histograms(layout, entry, record, layout.info, entry.length)
     return summarise(layout, entries, reconciled.records, count_discarded), reconciled
