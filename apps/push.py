@@ -16,7 +16,7 @@ from .progress import progress
 if TYPE_CHECKING:
     from recorder.dataset.hub import Push
 
-_MOST_PATHS = 40
+_MOST_LISTED = 40
 
 
 def require_hub() -> None:
@@ -47,7 +47,8 @@ def push_dataset(folder: Path, repo_id: str, *, public: bool, yes: bool, replace
 def _show(plan: "Push") -> None:
     for title, found, most in (
         ("Operator names", plan.mentions.operators, None),
-        ("Local paths", plan.mentions.paths, _MOST_PATHS),
+        ("Local paths", plan.mentions.paths, _MOST_LISTED),
+        ("Notes", plan.mentions.notes, _MOST_LISTED),
     ):
         tell(f"{title} in the metadata:{'' if found else ' none'}")
         for text in sorted(found)[:most]:

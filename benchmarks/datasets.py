@@ -13,6 +13,7 @@ from recorder import Dataset, DatasetWriter
 from recorder.dataset import export
 from recorder.dataset.parts import Part
 from recorder.meta.arrays import Array
+from recorder.meta.ledger import new_id
 from recorder.meta.schema import Format
 
 ROWS = 150
@@ -33,10 +34,15 @@ def one_take(
 
 
 def repeated(
-    take: Dataset, root: Path, episodes: int, version: Format = "v3.0", joints: Callable[[int], Array] | None = None
+    take: Dataset,
+    root: Path,
+    episodes: int,
+    version: Format = "v3.0",
+    joints: Callable[[int], Array] | None = None,
+    seed: int = 0,
 ) -> Path:
     """Each copy has the take's pictures, and joint values of its own: `joints(number)`, or else random walks."""
-    parts, random = [Part.of(take[0]) for _ in range(episodes)], np.random.default_rng(0)
+    parts, random = [Part.of(take[0], id=new_id()) for _ in range(episodes)], np.random.default_rng(seed)
     for number, part in enumerate(parts):
         part.columns = {
             key: joints(number) if joints else random.standard_normal((len(part.rows), JOINTS), np.float32).cumsum(0)
@@ -46,7 +52,9 @@ def repeated(
     return root
 
 
-def with_shared_files(take: Dataset, root: Path, episodes: int, lerobot: Program) -> Path:
+def with_shared_files(take: Dataset, root: Path, episodes: int, lerobot: Program, seed: int = 0) -> Path:
     """What LeRobot's converter makes of `repeated`. `lerobot` runs peers/editing.py."""
-    lerobot.ask(job="convert", sources=[repeated(take, root.with_suffix(".v21"), episodes, "v2.1")], output=root)
+    lerobot.ask(
+        job="convert", sources=[repeated(take, root.with_suffix(".v21"), episodes, "v2.1", seed=seed)], output=root
+    )
     return root

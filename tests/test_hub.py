@@ -17,6 +17,7 @@ from tests.support.components import run_in
 from tests.support.foreign import groot_export, writable_copy
 from tests.support.hub import Hub, RefusalError
 from tests.support.reading import read_json
+from tests.support.takes import label
 from tests.support.terminal import InTerminal
 
 ID = "lab/blocks"
@@ -170,7 +171,7 @@ def test_names_and_paths_are_shown_before_anything_is_public(hub, data):
     assert "--yes" in done.stderr
     assert not hub.repos
     shown = [line.split("  ")[1] for line in done.stderr.splitlines() if line.startswith("  ")]
-    assert shown == ["ada [2J", "grace", "replaced", "/home/ada/runs", "C:\\Users\\ada\\sarm", "my models/walk.onnx"]
+    assert shown == ["ada [2J", "grace", "/home/ada/runs", "C:\\Users\\ada\\sarm", "my models/walk.onnx"]
 
 
 def test_a_public_repository_needs_public(hub, data):
@@ -250,6 +251,14 @@ def test_a_dataset_that_is_being_written_is_never_pushed_half(hub, data):
     hub.before = lambda action, **_: action == "create" and discard(data, 0)
     assert "changed during the push" in fails(hub, "push", data, "lab/other")
     assert not hub.repos["lab/other"].tags
+
+
+def test_notes_are_shown_before_a_push_and_a_deleted_one_stays_behind(hub, data):
+    label(data, 0, note="ask Ada about this")
+    label(data, 1, note="deleted")
+    label(data, 1, note="")
+    assert "ask Ada about this" in succeeds(hub, "push", data, ID)
+    assert not any(b"deleted" in content for content in published(hub).values())
 
 
 def second_station(data, tmp_path, ours=True):

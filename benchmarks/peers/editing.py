@@ -12,8 +12,8 @@ Tools = dict[str, Callable[..., object]]
 
 
 def ours() -> Tools:
-    from recorder.dataset import export
     from recorder.dataset.edit import editing
+    from recorder.dataset.export_request import ExportRequest
     from recorder.dataset.reader import Dataset
 
     def remove(sources: list[str], _: str, episodes: list[int]) -> None:
@@ -21,9 +21,9 @@ def ours() -> Tools:
             editor.apply(discard={editor.dataset[number].id: "operator" for number in episodes})
 
     def merge(sources: list[str], output: str, _: object) -> None:
-        datasets = [Dataset(source) for source in sources]
-        parts = [part for dataset in datasets for part in export.choose(dataset, None, ())]
-        export.write(export.Export(datasets, parts, "v3.0"), Path(output), lambda _: None)
+        plain = dict.fromkeys(("link", "labels", "trim_idle", "plain"), False)
+        request = ExportRequest([Dataset(source) for source in sources], None, "v3.0", (), **plain)
+        request.write(Path(output), lambda _: None, lambda *_: None)
 
     return {"remove": remove, "merge": merge, "convert": merge}
 

@@ -59,10 +59,12 @@ def beside_lerobot(take: Dataset, episodes: int, repeats: int, scratch: Path) ->
     old, new = (repeated(take, scratch / version, episodes, version) for version in ("v2.1", "v3.0"))
     with peer("editing", "ours") as ours, peer("editing", "lerobot", component=LEROBOT) as lerobot:
         shared = with_shared_files(take, scratch / "shared", episodes, lerobot)
+        other = repeated(take, scratch / "other", episodes, seed=1)
+        other_shared = with_shared_files(take, scratch / "other shared", episodes, lerobot, seed=1)
         for case in (
             Case("convert", "v2.1 to v3.0", [old]),
-            Case("merge", "a file each", [new, new]),
-            Case("merge", "shared files", [shared, shared]),
+            Case("merge", "a file each", [new, other]),
+            Case("merge", "shared files", [shared, other_shared]),
             Case("remove", "a file each", [new]),
             Case("remove", "shared files", [shared]),
         ):

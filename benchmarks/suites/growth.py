@@ -57,7 +57,7 @@ JOBS = (
     Job("`export`", "command export {root} --output {out}"),
     Job("`export --format v2.1 --labels`", "command export {root} --output {out} --format v2.1 --labels"),
     Job("`export --trim-idle`", "command export {root} --output {out} --trim-idle"),
-    Job("`merge`", "command merge {root} {source} --output {out}"),
+    Job("`merge` with a copy", "command merge {root} {source} --output {out}"),
     Job("`push`", "command push {root} {repo} --yes"),
     Job("`pull`", "command pull {repo} {out}"),
     Job("`Dataset`", "read {root}"),

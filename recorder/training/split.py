@@ -60,9 +60,7 @@ def split(datasets: Sequence[Sequence[Take]], share: float) -> tuple[list[Take],
 
 def _keys(take: Take) -> set[object]:
     """A copy has the take's id or its rows. Rows that never change tell nothing."""
-    episode = take.episode
-    name = episode.id if episode.record.has_own_id else (episode.dataset.root, episode.id)
-    return {name, take.digest or name}
+    return {take.episode.id, take.digest or take.episode.id}
 
 
 def _held_out(takes: Sequence[Take], share: float) -> list[Take]:

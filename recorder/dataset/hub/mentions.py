@@ -1,4 +1,4 @@
-"""Finds the people and local paths that a dataset's metadata would publish."""
+"""Finds the people, notes and local paths that a dataset's metadata would publish."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _PERSON_KEY = re.compile(r"operator|user_?name|annotator|reviewer|author|^user$"
 _PATH_KEY = re.compile(r"(^|[_.-])(path|dir|folder|root|file|checkpoint)s?$", re.IGNORECASE)
 _TEMPLATES = {"data_path", "video_path"}
 _PATH = re.compile(r"""(?:^|(?<=[\s"'`=(\[,])|(?<=file://))(?:~\w*/|/|[A-Za-z]:[\\/]|\\\\)[\w.][^\s"'`,)\]]*""")
-_PACKED = {"pixels"}  # base64, which can start with a slash
+_PACKED = {"pixels", "sample", "checksums"}  # base64, which can start with a slash, and digests
 
 
 @dataclass
@@ -26,16 +26,19 @@ class Mentions:
 
     operators: dict[str, set[str]] = field(default_factory=dict)
     paths: dict[str, set[str]] = field(default_factory=dict)
+    notes: dict[str, set[str]] = field(default_factory=dict)
 
 
 def find_mentions(files: Mapping[str, Path]) -> Mentions:
-    """Reads the files as they will be sent, and so also lines of the ledger that later ones replaced."""
+    """Reads the files as they will be sent."""
     found = Mentions()
     for name, path in files.items():
         try:
             for key, text in (pair for document in _documents(name, path) for pair in _texts("", document)):
                 if _PERSON_KEY.search(key):
                     found.operators.setdefault(text, set()).add(name)
+                if key == "note":
+                    found.notes.setdefault(text, set()).add(name)
                 whole = _PATH.match(text) or (_PATH_KEY.search(key) and key not in _TEMPLATES)
                 for local in [text] if whole and "\n" not in text else _PATH.findall(text):
                     found.paths.setdefault(local, set()).add(name)

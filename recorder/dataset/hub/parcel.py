@@ -25,6 +25,7 @@ from recorder.dataset.shape import Tell, filmed
 from recorder.dataset.video_integrity import require_whole_videos
 from recorder.errors import BusyError, DatasetError
 from recorder.meta.info import DISCARDED, INFO, read_info
+from recorder.meta.ledger import HEADER, LEDGER, read_ledger
 from recorder.meta.score_files import score_files
 from recorder.text import counted
 from recorder.writers.appender import DERIVED_BY_GROOT
@@ -98,6 +99,8 @@ def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Parcel]:
             for name, path in originals.items():
                 if name not in linked and path.is_file():
                     metadata[name.as_posix()] = shutil.copyfile(path, scratch / str(len(metadata)))
+            if (ledger := metadata.get(LEDGER.as_posix())) is not None:  # its earlier lines hold deleted notes
+                ledger.write_bytes(HEADER + b"".join(record.line() for record in read_ledger(dataset.root).values()))
             parcel = Parcel(source, dataset, files, metadata, flagged, stamps)
             parcel.require_unchanged(stamps)
         yield parcel
