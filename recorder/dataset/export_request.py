@@ -67,9 +67,8 @@ def _told_of(takes: list[list[Episode]], tell: Tell) -> list[list[Episode]]:
             "Each take counts once, with its latest labels and verdict."
         )
     if disputed := [copies for copies in doubled if len({episode.judged.verdict for episode in copies}) > 1]:
-        tell(
-            f"Discarded in one copy and kept in another: {counted(len(disputed), 'take')}, such as {disputed[0][0].id}."
-        )
+        name = next(episode.id for episode in disputed[0] if episode.judged.reason)
+        tell(f"Discarded in one copy and kept in another: {counted(len(disputed), 'take')}, such as {name}.")
     return takes
 
 
