@@ -19,6 +19,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from recorder.errors import DatasetError
 from recorder.meta.info import inside
+from recorder.writers.descriptors import sync_descriptor
 from recorder.writers.workspace import Workspace, make_folder, sync
 
 
@@ -186,7 +187,7 @@ def _carry_out(workspace: Workspace, steps: list[Step]) -> None:
                 file.seek(step.offset)
                 file.write(Path(staged).read_bytes())
                 file.truncate()
-                os.fsync(file.fileno())
+                sync_descriptor(file.fileno())
     for folder in set(map(_folder_of, steps)):
         if (root / folder).exists():
             sync(root / folder)

@@ -17,6 +17,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from recorder.errors import BusyError, DatasetError
 from recorder.meta.info import INFO, read_info
 from recorder.meta.typed import expanded
+from recorder.writers.descriptors import sync_descriptor
 
 LITTER = {".recorder", ".logs", ".DS_Store", "lost+found", "Thumbs.db", "desktop.ini"}
 
@@ -25,7 +26,7 @@ def sync(path: Path) -> None:
     """Makes a file's content, or a folder's list of names, survive a power cut."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync_descriptor(descriptor)
     finally:
         os.close(descriptor)
 
