@@ -5,10 +5,12 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 # What macOS answers on SMB, WebDAV and other filesystems that lack F_FULLFSYNC.
 _UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EINVAL)
+_PIECE_BYTES = 2**22
 
 
 def sync_descriptor(descriptor: int) -> None:
@@ -21,3 +23,28 @@ def sync_descriptor(descriptor: int) -> None:
             if error.errno not in _UNSUPPORTED:
                 raise
     os.fsync(descriptor)
+
+
+def is_at(descriptor: int, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), path.lstat())
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+
+
+def path_of(descriptor: int) -> Path | None:
+    """Where the file is now. None if it was deleted, or the system cannot tell."""
+    try:
+        if hasattr(fcntl, "F_GETPATH"):
+            path = Path(os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).partition(b"\0")[0]))
+        else:
+            path = Path(f"/proc/self/fd/{descriptor}").readlink()
+        return path if is_at(descriptor, path) else None
+    except OSError:
+        return None
+
+
+def contents(descriptor: int) -> Iterator[bytes]:
+    """The whole file in pieces. Its position does not move."""
+    for start in range(0, os.fstat(descriptor).st_size, _PIECE_BYTES):
+        yield os.pread(descriptor, _PIECE_BYTES, start)
