@@ -43,13 +43,13 @@ class Move:
 
 @contextmanager
 def editing(root: str | os.PathLike[str], tell: Tell = lambda _: None) -> Iterator[Editor]:
-    """Holds the dataset for editing. Raises BusyError while a recorder has it."""
+    """Holds the dataset for editing. Waits for other edits, and raises BusyError while a recorder has it."""
     workspace = Workspace(root)
     if not workspace.plan.exists():
         read_info(workspace.root)
     if holds_discards(workspace.root):
         raise InputError(f"Edit discarded episodes through their dataset, {workspace.root.parent}.")
-    with workspace.claim(), open_store(workspace, tell) as store:
+    with workspace.claim(is_edit=True, tell=tell), open_store(workspace, tell) as store:
         yield Editor(store, tell)
 
 

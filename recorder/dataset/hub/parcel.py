@@ -61,7 +61,7 @@ def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Parcel]:
         scratch = Path(cleanup.enter_context(TemporaryDirectory(prefix="recorder-push-")))
         with ExitStack() as held:
             if workspace.folder.exists() and os.access(workspace.folder, os.W_OK):
-                held.enter_context(workspace.claim())
+                held.enter_context(workspace.claim(is_edit=True, tell=tell))
             stamps = {} if workspace.plan.exists() else {workspace.root / INFO: stamp(workspace.root / INFO)}
             source = dataset = Dataset(workspace.root)
             if not (parts := export.choose(source, None, ())):
