@@ -43,6 +43,11 @@ def explain(error: Exception) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split())[:300].rstrip(".: ")
 
 
+def cause_of(error: Exception) -> str:
+    """Of any error."""
+    return for_a_person(error) if isinstance(error, RecorderError | OSError) else explain(error)
+
+
 def suggest(wrong: object, choices: Iterable[object]) -> str:
     """A sentence that offers the closest choice, or all of them."""
     names = {str(choice).lower(): str(choice) for choice in choices}

@@ -20,7 +20,7 @@ from functools import partial
 from pathlib import Path
 
 from recorder.dataset.reader import Dataset
-from recorder.errors import RecorderError
+from recorder.errors import cause_of
 from recorder.meta.ledger import Committed
 from recorder.meta.score_files import score_files
 from recorder.session.amending import apply_amendments
@@ -56,8 +56,13 @@ class Builder:
                 line = line[os.write(self._output, line) :]
 
     def run(self) -> None:
-        self._input_ended.wait(self._orders.pause_s)
+        with self._workspace.pinned():
+            self._input_ended.wait(self._orders.pause_s)
+            self._work_while_there_is_room()
+
+    def _work_while_there_is_room(self) -> None:
         while True:
+            self._workspace.require_in_place()
             # Noted first: an interrupted plan, or an earlier run's builder, is about to store some of them.
             self._unreported |= dict.fromkeys(map(take_of, self._workspace.journal_files()))
             try:
@@ -93,6 +98,7 @@ class Builder:
         self.report(Counted(episodes=episodes, tasks=Counter(episode.task for episode in kept)))
 
     def _amend(self, store: Store) -> None:
+        self._workspace.require_in_place()  # the next builder is started at the new place
         if apply_amendments(store, self.report):
             self._count(store)
 
@@ -157,8 +163,7 @@ def main() -> int:
     try:
         builder.run()
     except Exception as error:
-        known = isinstance(error, RecorderError | OSError)
-        builder.report(Failed(message=str(error) if known else f"{type(error).__name__}: {error}"))
+        builder.report(Failed(message=cause_of(error)))
         return 1
     return 0
 

@@ -19,7 +19,7 @@ from recorder.session.journal_writer import JournalWriter
 from recorder.session.setup import Setup
 from recorder.session.signals import StopSignals
 from recorder.session.status import StatusMaker
-from recorder.session.supervisor import Supervisor
+from recorder.session.supervisor import TAKES_LEFT, Supervisor
 from recorder.session.takes import Takes
 from recorder.session.tape import Tape
 from recorder.session.watch import StreamWatch, Warnings
@@ -55,7 +55,7 @@ class Session:
         self._watch = StreamWatch(profile, self._intake, self._emit, self._now)
         hook = profile.hook.name if profile.hook else None
         self._builder = Supervisor(workspace, self._emit, hook, agenda.shows_tasks)
-        self._writer = JournalWriter(workspace.journals, self._builder.poke)
+        self._writer = JournalWriter(workspace, self._builder.poke)
         latency_ns = round(max(source.latency_s for source in profile.sources.values()) * SECOND)
         self._tape = Tape(workspace.journals, self._writer, latency_ns)
         self._takes = Takes(agenda, round(profile.max_take_s * SECOND))
@@ -80,7 +80,8 @@ class Session:
         self._report_disk_failures()
         self._show_status()
         hours = (self._now - self._ready_ns) / SECOND / 3600 if self._ready else None
-        return self._builder.conclude(hours, self._watch.problems) or int(self._disk_failed)
+        status = self._builder.conclude(hours, self._watch.problems)
+        return TAKES_LEFT if self._disk_failed else status
 
     def _step(self, signals: StopSignals) -> None:
         hurry = self._tape.is_running_on or (self._closing and not self._writer.closed)
@@ -204,7 +205,8 @@ class Session:
         while not self._writer.failures.empty():
             path, error = self._writer.failures.get()
             take = take_of(path)
-            message = f"Cannot write {path}: {error.strerror}. What it holds so far is recovered. Check the disk."
+            why = error.strerror if isinstance(error, OSError) else str(error).rstrip(".")
+            message = f"Cannot write {path}: {why}. What it holds so far is recovered. Check the disk."
             self._disk_failed = True
             self._emit(Notice(event="error", message=message, take=take))
             if self._clerk.take and self._clerk.take.take == take and path.suffix == ".mcap":

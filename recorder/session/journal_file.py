@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import io
 import time
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +18,7 @@ from recorder.session.chunks import ChunkMaker
 from recorder.session.journal import HEADER_TOPIC, MARK_TOPIC, Header, Item, Wire
 from recorder.session.wires import pack_wire
 from recorder.streams.payloads import Payload
+from recorder.writers.descriptors import contents
 from recorder.writers.room import is_full
 
 T = TypeVar("T")
@@ -30,20 +32,19 @@ class JournalFile:
         self._can_wait = can_wait
         self._position = 0
         self._channels: dict[str, int] = {}
-        unlocked = path.with_suffix(".new")
-        self._file = self._patiently(lambda: unlocked.open("wb", buffering=0))
         # Chunks carry checksums, without which a tail that a power cut filled with zeros would read as data.
         self._chunk = ChunkMaker()
         self._packer = msgpack.Packer()
         output = cast("IO[bytes]", self)  # mcap writes the file's two ends, with no summary
         self._mcap = Writer(output, compression=CompressionType.NONE, use_statistics=False, use_summary_offsets=False)
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX)
-            self._patiently(partial(unlocked.rename, path))
-            self._mcap.start()
-        except OSError:
-            self.close()  # or the builder would wait for it for ever
-            raise
+        self._create(path, self._mcap.start)
+
+    def keep_at(self, path: Path) -> None:
+        """After its dataset has moved. If the file did not move with it, it is written again there."""
+        if not path.exists():
+            with self._file as deleted:
+                self._position = 0
+                self._create(path, partial(self._copy, deleted.fileno()))
 
     def add(self, items: list[Item]) -> None:
         for item in items:
@@ -68,6 +69,21 @@ class JournalFile:
 
     def close(self) -> None:
         self._file.close()
+
+    def _create(self, path: Path, begin: Callable[[], None]) -> None:
+        unlocked = path.with_suffix(".new")
+        self._file: io.FileIO = self._patiently(lambda: unlocked.open("w+b", buffering=0))
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX)
+            self._patiently(partial(unlocked.rename, path))
+            begin()
+        except OSError:
+            self.close()  # or the builder would wait for it for ever
+            raise
+
+    def _copy(self, descriptor: int) -> None:
+        for piece in contents(descriptor):
+            self.write(piece)
 
     def _message(self, topic: str, time_ns: int, *parts: Payload) -> None:
         self._chunk.add_message(self._channels[topic], time_ns, *parts)

@@ -10,9 +10,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from recorder.errors import RecorderError
 from recorder.session.journal import Header, Item, Mark
 from recorder.session.journal_file import JournalFile
-from recorder.writers.workspace import make_folder, sync
+from recorder.writers.workspace import Workspace, make_folder, sync
 
 _SYNC_EVERY_S = 0.5
 
@@ -20,20 +21,20 @@ _SYNC_EVERY_S = 0.5
 class JournalWriter:
     """One thread writes. Another syncs and measures the disk, as a sync can take longer than we may lose."""
 
-    def __init__(self, folder: Path, on_change: Callable[[], None]) -> None:
+    def __init__(self, workspace: Workspace, on_change: Callable[[], None]) -> None:
+        self._workspace, self._moves, folder = workspace, workspace.moves, workspace.journals
         make_folder(folder)
         for leftover in folder.glob("*.new"):
             leftover.unlink()
         self.free_bytes = shutil.disk_usage(folder).free
-        self.failures: queue.SimpleQueue[tuple[Path, OSError]] = queue.SimpleQueue()
-        self._folder = folder
+        self.failures: queue.SimpleQueue[tuple[Path, OSError | RecorderError]] = queue.SimpleQueue()
         self._on_change = on_change  # a journal has appeared or ended
         self._queued_bytes = self._written_bytes = 0  # each is changed by one thread only
         self._give_up_at = float("inf")
         self._batches: queue.SimpleQueue[tuple[Path, list[Item] | bytes, int] | None] = queue.SimpleQueue()
-        self._to_sync: queue.SimpleQueue[Path] = queue.SimpleQueue()
+        self._to_sync: queue.SimpleQueue[str] = queue.SimpleQueue()  # names; "" for the folder
         self._sync_now, self._written = threading.Event(), threading.Event()
-        self._files: dict[Path, JournalFile] = {}
+        self._files: dict[str, JournalFile] = {}
         self._syncer = threading.Thread(target=self._keep_synced, name="sync", daemon=True)
         self._syncer.start()
         threading.Thread(target=self._keep_writing, name="journal", daemon=True).start()
@@ -43,7 +44,7 @@ class JournalWriter:
         return self._queued_bytes - self._written_bytes
 
     def write(self, path: Path, items: list[Item], size: int) -> None:
-        """A Header opens the journal, and an `end` mark closes it."""
+        """A Header opens the journal, and an `end` mark closes it. Only the name counts, as the dataset may move."""
         self._queued_bytes += size
         self._batches.put((path, items, size))
 
@@ -64,44 +65,58 @@ class JournalWriter:
         try:
             for path, items, size in iter(self._batches.get, None):
                 try:
-                    self._write(path, items)
-                except OSError as error:
+                    self._follow()
+                    self._write(self._workspace.journals / path.name, items)
+                except (OSError, RecorderError) as error:
                     self.failures.put((path, error))
-                    self._release(path)
+                    self._release(path.name)
                 self._written_bytes += size
         finally:
-            for path in list(self._files):
-                self._release(path)
+            for name in list(self._files):
+                self._release(name)
             self._written.set()
             self._sync_now.set()
 
+    def _follow(self) -> None:
+        self._workspace.follow()
+        if (moves := self._workspace.moves) != self._moves:
+            make_folder(self._workspace.journals)
+            for name, file in self._files.items():
+                file.keep_at(self._workspace.journals / name)
+                self._to_sync.put(name)
+            self._moves = moves
+            self._to_sync.put("")
+            self._on_change()
+
     def _write(self, path: Path, items: list[Item] | bytes) -> None:
         if isinstance(items, bytes):
+            make_folder(path.parent)
             (unfinished := path.with_suffix(".new")).write_bytes(items)
             sync(unfinished)
             unfinished.rename(path)
-            self._to_sync.put(self._folder)
+            self._to_sync.put("")
             self._on_change()
             return
-        opens = isinstance(items[0], Header)
+        opens, name = isinstance(items[0], Header), path.name
         if opens:
-            self._files[path] = JournalFile(path, lambda: time.monotonic() < self._give_up_at)
-        if path not in self._files:
+            make_folder(path.parent)
+            self._files[name] = JournalFile(path, lambda: time.monotonic() < self._give_up_at)
+        if name not in self._files:
             return  # it has failed
-        self._files[path].add(items)
-        self._to_sync.put(path)
+        self._files[name].add(items)
+        self._to_sync.put(name)
         marks = {item.kind for item in items if isinstance(item, Mark)}
         if opens:
-            self._to_sync.put(self._folder)
+            self._to_sync.put("")
             self._on_change()
         if "verdict" in marks:
             self._sync_now.set()
         if "end" in marks:
-            self._files[path].finish()
-            self._release(path)
+            self._files[name].finish()
+            self._release(name)
 
-    def _release(self, path: Path) -> None:
-        if file := self._files.pop(path, None):
+    def _release(self, name: str) -> None:
+        if file := self._files.pop(name, None):
             with suppress(OSError):
                 file.close()
             self._on_change()
@@ -112,7 +127,8 @@ class JournalWriter:
             self._sync_now.wait(_SYNC_EVERY_S)
             self._sync_now.clear()
             last_round = self._written.is_set()
-            for path in {self._to_sync.get() for _ in range(self._to_sync.qsize())}:
+            for name in {self._to_sync.get() for _ in range(self._to_sync.qsize())}:
+                path = self._workspace.journals / name
                 try:
                     sync(path)
                 except FileNotFoundError:
@@ -120,4 +136,4 @@ class JournalWriter:
                 except OSError as error:
                     self.failures.put((path, error))
             with suppress(OSError):
-                self.free_bytes = shutil.disk_usage(self._folder).free
+                self.free_bytes = shutil.disk_usage(self._workspace.journals).free

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
+from recorder.errors import RecorderError
 from recorder.meta.ledger import Committed
 from recorder.session.events import Event, Notice, Undone
+from recorder.session.journal import take_of
 from recorder.session.reports import Building, Counted, Empty, Report, Unreadable
 from recorder.session.tally import Tally
 from recorder.writers.workspace import Workspace
@@ -51,5 +54,26 @@ class Relay:
                 f"Mend the cause, then run `recorder recover {shlex.quote(root)}`."
             )
             self._emit(Notice(event="error", message=message))
+        unbuilt = set(self.tally.pending) - set(map(take_of, left))
+        if missing := sorted(unbuilt | _not_in(workspace.root, self.tally.stored)):
+            message = (
+                f"Takes of this run that are not in {root}: {len(missing)} ({', '.join(missing[:5])}). "
+                "Their files were deleted or moved, or could not be written. Look for a copy, or record them again."
+            )
+            self._emit(Notice(event="error", message=message))
         self._emit(self.tally.summary(root, hours, problems))
-        return not (left or self._undo_failed or self.tally.has_failures)
+        return not (left or missing or workspace.lost_root or self._undo_failed or self.tally.has_failures)
+
+
+def _not_in(root: Path, takes: set[str]) -> set[str]:
+    """Those that were committed, and whose files someone has taken away since."""
+    if not takes:
+        return takes
+    from recorder.dataset.reader import Dataset  # only now: capture does without Arrow and FFmpeg
+
+    try:
+        with Dataset(root) as dataset:
+            ours = [episode for episode in dataset.everything if episode.id in takes]
+            return takes - {e.id for e in ours if all((e.dataset.root / name).is_file() for name in e.entry.files)}
+    except (RecorderError, OSError):
+        return takes

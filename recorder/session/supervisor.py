@@ -12,6 +12,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 import recorder
 from recorder.errors import RecorderError
@@ -99,6 +100,7 @@ class Supervisor:
                 self._process.wait(_DISMISS_S)
 
     def _start(self) -> None:
+        self._moves = self._workspace.moves
         skip = [take for take, deaths in self._deaths.items() if take and deaths >= _ATTEMPTS]
         pause_s = min(max(0, self._deaths[None] - _ATTEMPTS + 1), 10)
         orders = Orders(
@@ -159,6 +161,12 @@ class Supervisor:
         self._drain.join(1)
         with self._input_lock, self._process:
             printed = b"".join(self._printed)[-300:].decode(errors="replace").strip()
+        self._workspace.follow()
+        if self._workspace.moves != self._moves:
+            level: Literal["error", "warning"] = "error" if self._workspace.lost_root else "warning"
+            self._emit(Notice(event=level, message=self._workspace.describe_move()))
+            self._start()
+            return
         if status == 0 and self._finishing:
             self.done = True
             return

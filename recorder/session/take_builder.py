@@ -83,6 +83,7 @@ class TakeBuilder:
     def _commit(self, header: Header, rows: RowMaker, episode: Episode) -> None:
         profile = header.setup.profile
         contents = rows.finish(self._health)
+        self._store.workspace.require_in_place()
         self._report_progress(rows, episode)
         for camera in profile.cameras:
             if undecoded := episode.tracks[IMAGE_PREFIX + camera].undecoded:

@@ -37,6 +37,10 @@ class Tally:
     def pending(self) -> list[str]:
         return list(self._pending)
 
+    @property
+    def stored(self) -> set[str]:
+        return set(self._stored)
+
     def add(self, take: str) -> _Take:
         return self._pending.setdefault(take, _Take(len(self._pending) + len(self._settled) + 1))
 

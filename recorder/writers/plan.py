@@ -38,6 +38,7 @@ _STEPS = TypeAdapter(list[Step])
 
 class Plan:
     def __init__(self, workspace: Workspace) -> None:
+        workspace.require_in_place()
         self._workspace = workspace
         self._root = workspace.root
         self._steps: dict[str, Step] = {}  # one a target: a deletion, repeated after a crash, would take its new file
@@ -92,6 +93,7 @@ class Plan:
         return self._relative(target) in self._steps
 
     def commit(self) -> None:
+        self._workspace.require_in_place()
         steps = list(self._steps.values())
         written = self._stage(_STEPS.dump_json(steps))
         _sync_all(list(self.folder.iterdir()))
