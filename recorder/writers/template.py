@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from recorder.errors import DatasetError, InputError
 from recorder.meta.depth import PIX_FMT, USUAL_SCALE, DepthScale
@@ -20,11 +20,13 @@ class Template:
     modality: Modality | None
     videos: dict[str, VideoSpec]
     notes: tuple[str, ...] = ()  # where the dataset overruled the request
+    types: dict[str, str] = field(default_factory=dict)  # of the columns, which the files may hold narrower
 
     @property
     def columns(self) -> dict[str, Feature]:
-        """Those that a row must supply."""
-        return {key: feature for key, feature in self.info.columns.items() if key not in STANDARD}
+        """Those that a row must supply, in the types that its values must fit."""
+        columns = {key: feature for key, feature in self.info.columns.items() if key not in STANDARD}
+        return {key: f.model_copy(update={"dtype": self.types.get(key, f.dtype)}) for key, f in columns.items()}
 
 
 def new_template(schema: Schema) -> Template:
