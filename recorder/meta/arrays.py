@@ -26,11 +26,20 @@ def as_array(value: Any, key: str) -> Array:
 def check_numbers(values: Array, key: str, feature: Feature) -> Array:
     if values.shape != feature.shape and (values.shape, feature.shape) != ((), (1,)):
         raise InputError(f"Feature {key!r} has shape {values.shape}, but was declared as {feature.shape}.")
-    if values.dtype != feature.dtype and not feature.dtype.startswith("float"):
-        with np.errstate(invalid="ignore"):
-            if not np.array_equal(values.astype(feature.dtype), values):
-                raise InputError(f"Feature {key!r} is {feature.dtype}, which cannot hold {values.tolist()!r:.60}.")
+    if not fits(values, feature.dtype):
+        raise InputError(f"Feature {key!r} is {feature.dtype}, which cannot hold {values.tolist()!r:.60}.")
     return values
+
+
+def fits(values: Array, dtype: str) -> bool:
+    """Whole numbers must stay exact. Floats may be rounded, but not to infinity."""
+    if values.dtype == dtype:
+        return True
+    with np.errstate(invalid="ignore", over="ignore"):
+        stored = values.astype(dtype)
+    if stored.dtype.kind == "f":
+        return bool(np.count_nonzero(np.isinf(stored)) == np.count_nonzero(np.isinf(values)))
+    return bool(stored.tolist() == values.tolist())  # Python compares integers and floats exactly
 
 
 def runs(flags: Array) -> list[tuple[int, int]]:

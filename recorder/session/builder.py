@@ -30,6 +30,7 @@ from recorder.session.journal import take_of
 from recorder.session.reports import Building, Counted, Failed, Orders, Prepared, Report
 from recorder.session.setup import Setup
 from recorder.session.take_builder import TakeBuilder
+from recorder.writers.preflight import require_whole_numbers_fit
 from recorder.writers.room import RESERVE_BYTES, is_full
 from recorder.writers.store import Store, open_store
 from recorder.writers.workspace import Workspace
@@ -110,7 +111,9 @@ class Builder:
     def _prepare(self, store: Store, setup: Setup) -> None:
         if setup.profile.hook:
             Derivation(setup.profile, self._orders.hook)
-        for note in store.adopt(setup.dataset_schema()).notes:
+        template = store.adopt(schema := setup.dataset_schema())
+        require_whole_numbers_fit(schema, template)
+        for note in template.notes:
             self.report(Notice(event="warning", message=note))
         if score_files(self._workspace.root):
             message = "This dataset has scores. Annotate it again afterwards, or LeRobot gives new takes full weight."

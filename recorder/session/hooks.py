@@ -60,8 +60,8 @@ class Derivation:
         self._name = profile.hook.name
         if self._name != trusted and not profile.hook.is_built_in:
             raise RecorderError(f"it was recorded with the hook {self._name}, so it needs `--profile` with that hook")
-        self._features = {
-            key: Feature(dtype=vector.dtype, shape=(vector.width,))
+        self._features = {  # a float that is too large is the episode's to report
+            key: Feature(dtype=vector.dtype.replace("float32", "float64"), shape=(vector.width,))
             for key, vector in profile.features.items()
             if not vector.parts
         }

@@ -86,8 +86,7 @@ class RowMaker:
     def make_rows(self, final: bool = False) -> None:
         for row in self.aligner.rows(final):
             self.times_ns.append(row.time_ns)
-            with np.errstate(over="ignore"):  # too large for float32 is infinity, which is reported
-                self._episode.add(self._values(row), self._header.task)
+            self._episode.add(self._values(row), self._header.task)
 
     def finish(self, health: dict[str, StreamHealth]) -> Contents:
         """Adds to `health` what only shows now. A picture that would not decode is a missing sample."""

@@ -88,6 +88,9 @@ class TakeBuilder:
         for camera in profile.cameras:
             if undecoded := episode.tracks[IMAGE_PREFIX + camera].undecoded:
                 self._warn(f"{len(undecoded)} pictures of {camera} would not decode. Their rows are stale.", camera)
+        for key, count in episode.overflows.items():
+            dtype = episode.template.columns[key].dtype
+            self._warn(f"{count} rows of {key} are too large for {dtype}, and hold infinity. Check their source.")
         if self._reason in SAVED and (stream := rows.outage()):
             self._reason = "outage"
             self._warn(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from recorder.meta.arrays import Array
+from recorder.meta.arrays import Array, check_numbers
 from recorder.meta.stats import Histogram
 from recorder.writers.plan import Plan
 from recorder.writers.template import Template
@@ -40,6 +41,7 @@ class Episode:
         self._numbers = {key: bytearray() for key, feature in self._features.items() if feature.is_numeric}
         self._texts: dict[str, list[str]] = {key: [] for key in self._features if key not in self._numbers}
         self._tasks: list[str] = []
+        self.overflows: Counter[str] = Counter()  # rows where a float was too large for its column, and became infinity
 
     def __len__(self) -> int:
         return len(self._tasks)
@@ -84,4 +86,14 @@ class Episode:
 
     def _pack(self, key: str, row: Mapping[str, Any]) -> bytes:
         feature = self._features[key]
-        return (np.asarray(row[key], feature.dtype) if key in row else np.zeros(feature.shape, feature.dtype)).tobytes()
+        if key not in row:
+            return np.zeros(feature.shape, feature.dtype).tobytes()
+        if isinstance(row[key], np.ndarray) and "int" in feature.dtype:  # NumPy refuses a list, but wraps an array
+            check_numbers(row[key], key, feature)
+        try:
+            with np.errstate(over="raise"):
+                return np.asarray(row[key], feature.dtype).tobytes()
+        except FloatingPointError:
+            self.overflows[key] += 1
+            with np.errstate(over="ignore"):
+                return np.asarray(row[key], feature.dtype).tobytes()

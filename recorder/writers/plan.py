@@ -20,6 +20,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from recorder.errors import DatasetError
 from recorder.meta.info import inside
 from recorder.writers.descriptors import sync_descriptor
+from recorder.writers.folders import require_writable
 from recorder.writers.workspace import Workspace, make_folder, sync
 
 
@@ -66,7 +67,8 @@ class Plan:
             start = file.seek(max(0, file.seek(0, os.SEEK_END) - 256))
             offset = start + len(file.read().rstrip())
         lines = b"\n" + lines if offset else lines
-        if target.is_symlink() or target.stat().st_nlink > 1:  # another dataset shares these bytes
+        is_shared = target.is_symlink() or target.stat().st_nlink > 1  # with another dataset
+        if is_shared or not os.access(target, os.W_OK):
             self.write(target, target.read_bytes()[:offset] + lines)
         else:
             staged = self._relative(self._stage(lines))
@@ -95,6 +97,9 @@ class Plan:
     def commit(self) -> None:
         self._workspace.require_in_place()
         steps = list(self._steps.values())
+        changing = (s for s in steps if s.do != "delete" or os.path.lexists(f"{self._root}/{s.target}"))
+        for folder in set(map(_folder_of, changing)):  # a plan that cannot be finished would lock everyone out
+            require_writable(self._workspace, self._root / folder)
         written = self._stage(_STEPS.dump_json(steps))
         _sync_all(list(self.folder.iterdir()))
         sync(self.folder)

@@ -1,0 +1,149 @@
+"""Finds, before the first frame, what would fail at the commit or change a value in it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from recorder.errors import DatasetError
+from recorder.meta.columns import conform, parquet_bytes, read_parquet, to_arrow
+from recorder.meta.info import DISCARDED, INFO, STATS, inside
+from recorder.meta.layout import Layout, layout_type
+from recorder.meta.ledger import LEDGER
+from recorder.meta.schema import CAPTURE_PREFIX, STANDARD, Feature, Schema
+from recorder.writers.folders import require_writable
+from recorder.writers.template import Template
+from recorder.writers.workspace import Workspace
+
+_NEW_FOLDER = "Record into another folder."
+
+
+def preflight(workspace: Workspace, schema: Schema, template: Template, existing: Sequence[Layout]) -> Template:
+    """The template, with the narrowest type that each column passes through on its way into the files."""
+    layouts = {layout.root: layout for layout in existing}
+    folders = {workspace.journals, workspace.stage}
+    for root in (workspace.root, workspace.root / DISCARDED):
+        layout = layouts.get(root) or layout_type(template.info.codebase_version)(root, template.info)
+        for file in (root / name for name in _next_files(layout)):
+            folders.add(file.parent)
+            if file.is_dir():
+                raise DatasetError(f"{file} is a folder, where a file must be. Move it away.")
+    for folder in sorted(folders):
+        require_writable(workspace, folder)
+
+    types = {key: feature.dtype for key, feature in template.columns.items()}
+    for layout in existing:
+        _require_same_columns(layout, template)
+        for key, dtype in _stored_types(layout).items():
+            if key in types and not holds(dtype, types[key]):
+                types[key] = dtype
+    return replace(template, types=types, notes=(*template.notes, *_notes(schema, types)))
+
+
+def holds(dtype: str, other: str) -> bool:
+    """Whether every value of the other type fits exactly."""
+    if "string" in (dtype, other):
+        return dtype == other
+    return np.can_cast(other, dtype) and not (other.endswith("int64") and dtype.startswith("float"))
+
+
+def require_whole_numbers_fit(schema: Schema, template: Template) -> None:
+    """For a recorder, which learns too late of a value that does not fit. The Python writer refuses that frame."""
+    for key, stored in template.columns.items():
+        wanted = schema.features.get(key, stored).dtype
+        if "int" in wanted and not key.endswith(".stale") and not holds(stored.dtype, wanted):
+            can_declare = stored.dtype == "int32" and not key.startswith(CAPTURE_PREFIX)
+            remedy = "Give it `dtype: int32` in the profile, or record into another folder."
+            raise DatasetError(
+                f"The dataset stores {key} as {stored.dtype}, which cannot hold the profile's {wanted}. "
+                f"{remedy if can_declare else _NEW_FOLDER}"
+            )
+
+
+def _next_files(layout: Layout) -> Iterator[Path]:
+    """Files in every folder that the commits of a run may write to."""
+    info = layout.info
+    yield from (INFO, STATS, LEDGER, *layout.list_files())
+    if info.total_episodes and (last := layout.last_episode()):
+        yield from last.files
+    for index in (info.total_episodes, info.total_episodes + info.chunks_size):
+        place = layout.own_place(index)
+        try:
+            yield inside(layout.root, (info.data_path or layout.DATA_PATH).format(**place))
+            for key in info.videos:
+                yield inside(layout.root, (info.video_path or layout.VIDEO_PATH).format(video_key=key, **place))
+        except (KeyError, IndexError, ValueError):
+            raise DatasetError(f"{layout.root / INFO} has a wrong data_path or video_path. Correct it.") from None
+
+
+def _require_same_columns(layout: Layout, template: Template) -> None:
+    """`discarded/` takes the rows that are made for the dataset."""
+    here, wanted = layout.info, template.info
+    for key in (here.columns.keys() - wanted.columns.keys() - STANDARD.keys()) | (here.stills.keys() ^ wanted.stills):
+        raise DatasetError(f"{layout.root} and its dataset differ in {key}. Move that folder away.")
+    for key, feature in here.columns.items():
+        if key.startswith(CAPTURE_PREFIX) and key.endswith((".stale", ".time_ns")) and not _is_number(feature):
+            raise DatasetError(f"{layout.root} has {key}, and it is not one number a row. {_NEW_FOLDER}")
+
+
+def _is_number(feature: Feature) -> bool:
+    return feature.is_numeric and feature.shape == (1,)
+
+
+def _stored_types(layout: Layout) -> dict[str, str]:
+    """New files get the types of the last one, which need not be those that `info.json` declares."""
+    columns = {key: f for key, f in layout.info.columns.items() if f.is_numeric or f.dtype == "string"}
+    types = {key: feature.dtype for key, feature in columns.items()}
+    if last := layout.last_episode():
+        path = layout.root / last.data
+        stored = read_parquet(path, schema_only=True).schema
+        for key in (*columns, *layout.info.stills):
+            if key not in stored.names and key not in STANDARD and not key.startswith(CAPTURE_PREFIX):
+                raise DatasetError(f"{path} lacks the column {key}, which {INFO} declares. {_NEW_FOLDER}")
+        for field in stored:
+            if (dtype := _stored_type(field, columns.get(field.name), field.name in layout.info.stills)) is None:
+                raise DatasetError(
+                    f"{path} stores {field.name} as {field.type}, which does not fit what {INFO} declares. "
+                    f"Correct one of them, or record into another folder."
+                )
+            if field.name in types and not holds(dtype, types[field.name]):
+                types[field.name] = dtype
+    for key in types.keys() & STANDARD:
+        if not holds(types[key], "float32" if key == "timestamp" else "int32"):
+            raise DatasetError(f"{layout.root} stores {key} as {types[key]}, which is too narrow. {_NEW_FOLDER}")
+    return types
+
+
+def _stored_type(field: pa.Field, declared: Feature | None, is_still: bool) -> str | None:
+    """The type whose values this column keeps, or None if a row cannot be written to it as declared."""
+    if is_still:
+        return "image" if pa.types.is_struct(field.type) else None
+    if declared is None:
+        return "null" if field.nullable else None
+    sample = np.full((1, *declared.shape), *((0, declared.dtype) if declared.is_numeric else ("", object)))
+    try:
+        parquet_bytes(conform({field.name: to_arrow(sample, declared)}, pa.schema([field]), 1))
+    except pa.ArrowException:
+        return None
+    kind = getattr(field.type, "storage_type", field.type)
+    while hasattr(kind, "value_type"):
+        kind = kind.value_type
+    if not declared.is_numeric:
+        return "string" if "string" in str(kind) else None
+    if not (pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
+        return None
+    dtype = np.dtype(kind.to_pandas_dtype()).name
+    if dtype.startswith("float") and "int" in declared.dtype and not holds(dtype, declared.dtype):
+        return f"{declared.dtype.rstrip('0123456789')}{kind.bit_width // 2}"  # as far as it is exact
+    is_narrower = dtype.rstrip("0123456789") == declared.dtype.rstrip("0123456789")
+    return dtype if is_narrower or holds(dtype, declared.dtype) else None
+
+
+def _notes(schema: Schema, types: dict[str, str]) -> Iterator[str]:
+    for key, asked in schema.features.items():
+        if asked.dtype.startswith("float") and not holds(types.get(key, asked.dtype), asked.dtype):
+            yield f"The dataset stores {key} as {types[key]}, so its {asked.dtype} values are rounded to that."
