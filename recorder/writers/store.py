@@ -16,6 +16,7 @@ from recorder.meta.summary import file_marks
 from recorder.writers.appender import Appender
 from recorder.writers.episode import Contents, Episode
 from recorder.writers.plan import Plan, finish_plan
+from recorder.writers.preflight import preflight
 from recorder.writers.template import Template, adopted_template, new_template
 from recorder.writers.workspace import Workspace
 
@@ -65,14 +66,12 @@ class Store:
         """What episodes of this schema will look like here. Raises, changing nothing, if they do not fit."""
         existing = [root for root in (self._root, self._pile) if (root / INFO).exists()]
         if not existing:
-            return new_template(schema)
+            return preflight(self.workspace, schema, new_template(schema), [])
         found = [(root, read_info(root), read_modality(root)) for root in existing]
         for root, info, modality in found:
             schema.require_fit(root, info.fps, info.features, modality)
         template = adopted_template(schema, *found[0][1:])
-        for root in existing:
-            self._appender(root, template)
-        return template
+        return preflight(self.workspace, schema, template, [self._appender(root, template).layout for root in existing])
 
     def new_episode(self, template: Template) -> Episode:
         return Episode(template, Plan(self.workspace))
