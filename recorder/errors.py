@@ -38,12 +38,12 @@ def for_a_person(error: RecorderError | OSError) -> str:
     return f"{where}{error.strerror.rstrip('.')}. {remedy}".rstrip()
 
 
-def explain(error: Exception) -> str:
+def explain(error: BaseException) -> str:
     """A library's error, short enough for a part of a sentence."""
     return " ".join(f"{type(error).__name__}: {error}".split())[:300].rstrip(".: ")
 
 
-def cause_of(error: Exception) -> str:
+def cause_of(error: BaseException) -> str:
     """Of any error."""
     return for_a_person(error) if isinstance(error, RecorderError | OSError) else explain(error)
 

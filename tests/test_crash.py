@@ -150,12 +150,12 @@ def test_a_python_writer_keeps_out_another_until_it_closes(root):
 
 
 @older_format_is_heavy
-def test_a_killed_python_writer_keeps_each_save_that_was_done_and_no_lock(root, version):
+def test_a_killed_python_writer_keeps_each_save_and_no_lock(root, version):
     program = f"""if True:
         import os, numpy, recorder
         writer = recorder.DatasetWriter.create({str(root)!r}, 30, {FEATURES}, "stack", format={version!r})
         writer.add_frame({{"observation.state": numpy.float32([1, 2])}})
-        writer.save_episode().result()
+        writer.save_episode()
         writer.add_frame({{"observation.state": numpy.float32([3, 4])}})
         os.kill(os.getpid(), 9)
     """

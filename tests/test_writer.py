@@ -263,6 +263,17 @@ def test_an_episode_is_split_at_900_s_with_no_row_lost(root, version, caplog):
     assert "reached 900 s" in caplog.text
 
 
+@pytest.mark.parametrize("ending", ["save_episode_as_discarded", "skip_and_start_new_episode", "close"])
+def test_a_discard_covers_every_part_of_a_split_episode_and_an_interruption_the_last(root, monkeypatch, ending):
+    monkeypatch.setattr("recorder.writers.dataset_writer.MAX_EPISODE_S", 2)
+    with create(root, fps=1) as writer:
+        add(writer, range(13))  # more parts than may be encoding at once
+        getattr(writer, ending)()
+    parts = [[n, n + 1] for n in range(0, 12, 2)] + [[12]]
+    kept = 6 if ending == "close" else 0
+    assert (shown(root), shown(root / "discarded")) == (parts[:kept], parts[kept:])
+
+
 def test_add_frame_waits_for_a_slow_encoder_and_drops_nothing(root, monkeypatch):
     given = []
     with create(root) as writer:
@@ -288,7 +299,7 @@ def test_saving_returns_before_the_commit_and_close_waits_for_it(root, monkeypat
     assert [save.result(0).episode_index for save in saves] == [0, 1, 2]
 
 
-def test_a_failed_encoder_costs_only_its_episode_and_close_says_so(root, monkeypatch):
+def test_a_failed_encoder_delays_only_its_episode_and_close_says_so(root, monkeypatch):
     writer = create(root)
     with monkeypatch.context() as broken:
         broken.setattr(VideoWriter, "write", lambda *_: 1 / 0)
@@ -301,7 +312,9 @@ def test_a_failed_encoder_costs_only_its_episode_and_close_says_so(root, monkeyp
     with pytest.raises(RecorderError, match="2 episodes could not be saved"):
         writer.close()
     write(root, [3])
-    assert shown(root) == [[2], [3]]
+    assert shown(root) == [[2], [1], [3]]
+    [set_aside] = shown(root / "discarded")
+    assert set_aside == list(range(len(set_aside))) and len(set_aside) >= 15
 
 
 def test_no_thread_or_descriptor_is_left_behind(root):

@@ -27,10 +27,12 @@ from recorder.session.amending import apply_amendments
 from recorder.session.events import Notice
 from recorder.session.hooks import Derivation
 from recorder.session.journal import take_of
-from recorder.session.reports import Building, Counted, Failed, Orders, Prepared, Report
+from recorder.session.reports import Building, Counted, Empty, Failed, Orders, Prepared, Report, Unreadable
 from recorder.session.setup import Setup
 from recorder.session.take_builder import TakeBuilder
+from recorder.writers.journal_names import DAMAGED, FRAMES
 from recorder.writers.preflight import require_whole_numbers_fit
+from recorder.writers.recovery import drop_stored_journals, recover_episode
 from recorder.writers.room import RESERVE_BYTES, is_full
 from recorder.writers.store import Store, open_store
 from recorder.writers.workspace import Workspace
@@ -85,13 +87,22 @@ class Builder:
             if journal:
                 self._unreported[take_of(journal)] = None
                 self.report(Building(take=take_of(journal)))
-                TakeBuilder(journal, store, self.report, partial(self._catch_up, store), self._orders.hook).build()
+                self._build(store, journal)
             elif ended:
                 return
             elif not self._setups.empty():
                 self._prepare(store, Setup.model_validate_json(self._setups.get()))
             else:
                 self._nap(5)
+
+    def _build(self, store: Store, journal: Path) -> None:
+        if journal.suffix != FRAMES:
+            TakeBuilder(journal, store, self.report, partial(self._catch_up, store), self._orders.hook).build()
+            return
+        take, aside = take_of(journal), journal.with_suffix(DAMAGED)
+        committed = recover_episode(store, journal, lambda text: self.report(Notice(event="warning", message=text)))
+        self._count(store)
+        self.report(committed or (Unreadable(take=take, kept_at=str(aside)) if aside.exists() else Empty(take=take)))
 
     def _count(self, store: Store) -> None:
         root, episodes = self._workspace.root, store.episodes
@@ -122,13 +133,10 @@ class Builder:
 
     def _settle_committed(self, store: Store) -> None:
         """Reports takes that are stored though nobody was told, and makes sure that none is stored again."""
-        records = store.records()
-        for journal in self._workspace.journal_files():
-            if take_of(journal) in records:
-                journal.unlink()
+        stored = drop_stored_journals(store)
         for take in list(self._unreported):
-            if take in records:
-                self.report(Committed.of(records[take]))
+            if take in stored:
+                self.report(stored[take])
 
     def _is_wanted(self, journal: Path) -> bool:
         return take_of(journal) not in self._orders.skip

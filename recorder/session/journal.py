@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
@@ -10,6 +9,8 @@ from pydantic import BaseModel
 from recorder.meta.ledger import StreamHealth
 from recorder.session.setup import Setup
 from recorder.streams.payloads import Payload
+from recorder.writers.journal_names import journal_name as journal_name
+from recorder.writers.journal_names import take_of as take_of
 
 HEADER_TOPIC = "/header"
 MARK_TOPIC = "/mark"  # any other topic is a source's name, which has no slash
@@ -49,16 +50,3 @@ class Mark(BaseModel):
 
 
 Item = Header | Wire | Mark
-
-
-def journal_name(number: int, take: str) -> str:
-    return f"{number:08d}-{take}.mcap"
-
-
-def take_of(journal: Path) -> str:
-    return journal.stem.rpartition("-")[2]
-
-
-def number_of(journal: Path) -> int:
-    number = journal.stem.partition("-")[0]
-    return int(number) if number.isdecimal() else 0

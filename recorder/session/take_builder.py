@@ -18,6 +18,7 @@ from recorder.session.labelling import labels_of
 from recorder.session.reports import Building, Counted, Empty, Report, Unreadable
 from recorder.session.rows import RowMaker
 from recorder.writers.episode import Episode
+from recorder.writers.journal_names import DAMAGED
 from recorder.writers.store import Store
 
 
@@ -33,7 +34,7 @@ class TakeBuilder:
         self._journal, self._store, self._report = journal, store, report
         self._trusted_hook = trusted_hook
         self._take = take_of(journal)
-        self._aside = journal.with_suffix(".damaged")
+        self._aside = journal.with_suffix(DAMAGED)
         self._reader = JournalReader(journal, wait)
         self._reason: str | None = "recovered"  # until the journal shows a verdict
         self._health: dict[str, StreamHealth] = {}

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from recorder.meta.ledger import StreamHealth
 from recorder.meta.waiting import Amendment
-from recorder.session.journal import Header, Item, Mark, Wire, journal_name, number_of
+from recorder.session.journal import Header, Item, Mark, Wire, journal_name
 from recorder.session.journal_writer import JournalWriter
 from recorder.streams.clocks import SECOND
+from recorder.writers.journal_names import last_number
 
 LEAD_IN_NS = SECOND // 4
 RUN_ON_NS = SECOND // 2
@@ -39,7 +40,7 @@ class Tape:
         self._folder = folder
         self._writer = writer
         self._run_on_ns = RUN_ON_NS + extra_run_on_ns
-        self._number = max(map(number_of, folder.iterdir()), default=0)
+        self._number = last_number(folder)
         self._recent: deque[Wire] = deque()
         self._before_recent: dict[str, Wire] = {}  # the latest older message of each stream
         self._journals: list[_Journal] = []

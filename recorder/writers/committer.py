@@ -5,92 +5,179 @@ from __future__ import annotations
 import logging
 import queue
 import threading
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from functools import partial
 
+from filelock import Timeout
+
+from recorder.errors import DatasetError, cause_of
 from recorder.meta.ledger import Committed, Record
+from recorder.meta.schema import Schema
 from recorder.writers import room
 from recorder.writers.episode import Episode
+from recorder.writers.frame_journal import FrameJournal
+from recorder.writers.frame_records import Header
+from recorder.writers.plan import Plan, finish_plan
+from recorder.writers.recovery import drop_stored_journals, recover_episode
 from recorder.writers.store import Store
 from recorder.writers.template import Template
 
 log = logging.getLogger("recorder")
 
 Saved = Future[Committed | None]
-_MAX_UNCOMMITTED = 4  # episodes, each with its own threads and queue of pictures
+_MAX_ENCODING = 4  # episodes, each with its own threads and queue of pictures
+
+
+@dataclass
+class Draft:
+    """An episode that is not committed yet."""
+
+    episode: Episode
+    journal: FrameJournal
+    record: Record
+    moves: int  # of the dataset, when it began
+    is_encoding: bool = True
 
 
 class Committer:
     """Its thread is a daemon and is started here, so that it can still commit while Python exits."""
 
-    def __init__(self, store: Store, template: Template) -> None:
-        self._store, self._template = store, template
-        self._fps = round(template.info.fps)
-        self.stored_rate = room.guess_stored_rate((spec.size for spec in template.videos.values()), self._fps)
+    def __init__(self, store: Store, schema: Schema, template: Template) -> None:
+        self._store, self._schema, self._template = store, schema, template
+        self._workspace, self._moves = store.workspace, store.workspace.moves
+        self.stored_rate = room.guess_stored_rate((spec.size for spec in template.videos.values()), schema.fps)
         self._failures: list[Exception] = []
-        self._slots = threading.Semaphore(_MAX_UNCOMMITTED)
-        self._saves: queue.SimpleQueue[tuple[Episode, Record, Saved] | None] = queue.SimpleQueue()
+        self._locks = ExitStack()
+        self._slots = threading.Semaphore(_MAX_ENCODING)
+        self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._ended = threading.Event()
-        self._thread = threading.Thread(target=self._commit_in_order, name="committer", daemon=True)
+        self._thread = threading.Thread(target=self._work_in_order, name="committer", daemon=True)
         self._thread.start()
 
-    def new_episode(self) -> Episode:
+    def new_draft(self, record: Record) -> Draft:
         """Waits while too many are uncommitted."""
         self._slots.acquire()
-        try:
-            return self._store.new_episode(self._template)
-        except BaseException:
-            self._slots.release()
-            raise
+        with ExitStack() as undo:
+            undo.callback(self._slots.release)
+            self._workspace.follow()
+            moves, plan = self._workspace.moves, undo.enter_context(closing(Plan(self._workspace)))
+            journal = FrameJournal(self._workspace, Header(dataset=self._schema, record=record), self._template.videos)
+            undo.callback(journal.close)
+            draft = Draft(Episode(self._template, plan, journal.add_packet), journal, record, moves)
+            undo.pop_all()
+        return draft
 
-    def save(self, episode: Episode | None, record: Record) -> Saved:
+    def hold(self, draft: Draft) -> None:
+        """Finishes its videos. It is committed by a later `save`, and after a crash as it is now."""
+        self._write_verdict(draft)
+        self._jobs.put(partial(self._finish_videos, draft))
+
+    def save(self, drafts: Sequence[Draft]) -> Saved:
+        """Returns once their verdicts are in their journals, or else once they are committed."""
         saved = Saved()
         saved.set_running_or_notify_cancel()
-        if episode is None:
+        try:
+            for draft in drafts:
+                self._write_verdict(draft)
+            is_safe = True
+        except (OSError, DatasetError):
+            is_safe = False
+        if drafts:
+            self._jobs.put(partial(self._commit_all, drafts, saved))
+        else:
             log.warning("The episode has no frames, so nothing was stored.")
             saved.set_result(None)
-        else:
-            self._saves.put((episode, record, saved))
+        if not is_safe and (error := saved.exception()):
+            raise DatasetError(f"The episode could not be saved: {cause_of(error)}")
         return saved
 
     def finish(self) -> list[Exception]:
         """Waits for every save. Returns the failures that it has not returned before."""
-        self._saves.put(None)
+        self._jobs.put(None)
         self._ended.wait()  # a join that Ctrl-C interrupts leaves the thread marked as ended, up to Python 3.12
         self._thread.join()
+        self._locks.close()
         failures, self._failures = self._failures, []
         return failures
 
-    def _commit_in_order(self) -> None:
+    def _write_verdict(self, draft: Draft) -> None:
+        self._workspace.follow()
+        if draft.moves != self._workspace.moves:
+            draft.journal.follow()
+        draft.journal.add_verdict(draft.record.reason, len(draft.episode))
+
+    def _work_in_order(self) -> None:
         try:
-            while self._commit_next():
-                pass
+            for job in iter(self._jobs.get, None):
+                job()
+                del job  # or its episode would stay in memory until the next save
         finally:
             self._ended.set()
 
-    def _commit_next(self) -> bool:
-        if (save := self._saves.get()) is None:
-            return False
-        episode, record, saved = save
-        try:
+    def _finish_videos(self, draft: Draft) -> None:
+        with suppress(Exception):  # its commit meets the same fault, and reports it
+            draft.episode.finish()
+            draft.journal.settle()
+        self._release(draft)
+
+    def _release(self, draft: Draft) -> None:
+        if draft.is_encoding:
+            draft.is_encoding = False
+            self._slots.release()
+
+    def _commit_all(self, drafts: Sequence[Draft], saved: Saved) -> None:
+        committed, failed = None, len(self._failures)
+        for draft in drafts:
             try:
-                committed = self._commit(episode, record)
-            finally:
-                self._slots.release()
-                episode.close()
-        except Exception as error:
-            log.error("An episode could not be saved: %s", error)
-            self._failures.append(error)
-            saved.set_exception(error)
+                with closing(draft.journal), closing(draft.episode):
+                    committed = self._commit_wherever(draft)
+            except Exception as error:
+                log.error("An episode could not be saved, and waits in its journal: %s", cause_of(error))
+                self._failures.append(error)
+            self._release(draft)
+        if len(self._failures) > failed:
+            saved.set_exception(self._failures[failed])
         else:
             saved.set_result(committed)
-        return True
 
-    def _commit(self, episode: Episode, record: Record) -> Committed | None:
+    def _commit_wherever(self, draft: Draft) -> Committed | None:
+        """If the dataset has moved, what was staged is out of reach, and the journal takes its place."""
+        try:
+            if draft.moves == self._follow():
+                return self._commit(draft)
+        except Exception:
+            if draft.moves == self._follow():
+                raise
+        draft.episode.close()
+        draft.journal.follow()
+        finish_plan(self._workspace)
+        stored = drop_stored_journals(self._store).get(draft.record.id)
+        return stored or recover_episode(self._store, draft.journal.files[0], log.warning)
+
+    def _follow(self) -> int:
+        self._workspace.follow()
+        if (moves := self._workspace.moves) != self._moves:
+            log.warning(self._workspace.describe_move())
+            with suppress(Timeout):  # a renamed dataset has taken our lock along
+                self._locks.enter_context(self._workspace.writer_lock().acquire(timeout=0.5))
+            self._store, self._moves = Store(self._workspace, log.info), moves
+        return moves
+
+    def _commit(self, draft: Draft) -> Committed | None:
+        episode, record = draft.episode, draft.record
         contents = episode.finish()
         if not len(episode):
+            for path in reversed(draft.journal.files):
+                path.unlink(missing_ok=True)
             return None
-        rate = contents.stored_rate(self._fps)
-        committed = self._store.commit(episode, contents, record)
+        with suppress(FileNotFoundError):  # someone has deleted it, and the commit does without
+            draft.journal.settle()
+        rate = contents.stored_rate(self._schema.fps)
+        self._workspace.require_in_place()
+        committed = self._store.commit(episode, contents, record, used=draft.journal.files)
         self.stored_rate = rate or self.stored_rate
         if note := record.non_finite_note():
             log.warning(note)

@@ -6,12 +6,13 @@ import atexit
 import logging
 import os
 import shutil
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime, timezone
+from pathlib import Path
 from typing import Any
 
-from recorder.errors import DatasetError, InputError, RecorderError
+from recorder.errors import DatasetError, InputError, RecorderError, cause_of, for_a_person
 from recorder.meta.arrays import as_array
 from recorder.meta.collection import CollectionInfo
 from recorder.meta.ledger import Record, new_id
@@ -20,10 +21,11 @@ from recorder.meta.schema import MAX_EPISODE_S, STANDARD, Encoder, Schema
 from recorder.meta.text import as_json, check_task, check_text
 from recorder.meta.typed import explained
 from recorder.writers import room
-from recorder.writers.committer import Committer, Saved
-from recorder.writers.episode import Episode
+from recorder.writers.committer import Committer, Draft, Saved
 from recorder.writers.frames import check_features, check_frame
-from recorder.writers.store import open_store
+from recorder.writers.journal_names import FRAMES
+from recorder.writers.recovery import drop_stored_journals, recover_episode
+from recorder.writers.store import Store, open_store
 from recorder.writers.template import new_template
 from recorder.writers.workspace import Workspace
 
@@ -77,32 +79,38 @@ class DatasetWriter:
         overwrite: bool,
         tolerance_s: float,
     ) -> None:
-        self.root = workspace.root
+        self._workspace = workspace
         self.task = task  # for frames that name none; it may be changed at any time
         self._fps, self._record, self._tolerance_s = schema.fps, record, tolerance_s
         if overwrite:
             new_template(schema)  # an encoder that does not work must leave the old dataset where it is
             if aside := workspace.move_aside():
                 log.warning("The old dataset is now at %s.", aside)
-        with ExitStack() as held:
+        with _as_our_error(), ExitStack() as held:
             held.enter_context(workspace.claim())
-            self._store = held.enter_context(open_store(workspace, log.info))
-            if workspace.journal_files():
-                raise DatasetError(f"A recorder left takes in {self.root}. Run `recorder recover` on it first.")
-            template = self._store.adopt(schema)
+            store = held.enter_context(open_store(workspace, log.info))
+            _recover_leftovers(store)
+            template = store.adopt(schema)
             self._held = held.pop_all()
         for note in template.notes:
             log.warning(note)
+        for key in schema.features.keys() - template.info.features.keys():
+            log.warning("The dataset has no column %s, so its values are not stored.", key)
         # Values must fit the dataset's own types, which may be narrower than those declared.
         self._features = {key: template.columns.get(key, feature) for key, feature in schema.features.items()}
         self._warned_of_room = False
-        self._episode: Episode | None = None
-        self._started_at = datetime.now(timezone.utc)
-        self._frames_given = 0  # since the caller last saved, which outlasts a split at the longest episode
+        self._draft: Draft | None = None
+        self._parts: list[Draft] = []  # of the open episode, that have reached the greatest length
+        self._frames_given = 0  # in all of its parts
         self._closed = False
-        self._committer = Committer(self._store, template)
+        self._committer = Committer(store, schema, template)
         self._process = os.getpid()
         atexit.register(self.close)
+
+    @property
+    def root(self) -> Path:
+        """It follows the dataset, if someone moves that."""
+        return self._workspace.root
 
     def add_frame(self, frame: Mapping[str, Any]) -> None:
         """Adds one row. It waits if the encoders are behind. A wrong frame raises, and changes nothing."""
@@ -113,46 +121,49 @@ class DatasetWriter:
         check_task(task)
         if "timestamp" in frame:
             self._check_timestamp(frame["timestamp"])
-        if self._episode is not None and len(self._episode) >= MAX_EPISODE_S * self._fps:
-            log.warning(
-                "The episode reached %d s, the most that LeRobot reads: saved it and began another.", MAX_EPISODE_S
-            )
-            self._save(None)
-        if self._episode is None or len(self._episode) % self._fps == 0:
-            self._require_room()
-        if self._episode is None:
-            self._episode, self._started_at = self._committer.new_episode(), datetime.now(timezone.utc)
-        try:
-            self._episode.add(row, task)
-        except Exception as error:
-            self._end("failed")
-            raise RecorderError(f"The encoder failed, and this episode with it: {error}. Start another.") from error
+        with _as_our_error():
+            draft = self._draft_with_room()
+            try:
+                draft.episode.wait_for_encoders()
+            except Exception as error:
+                self._end("recovered")
+                raise RecorderError(
+                    f"The encoder failed ({cause_of(error).rstrip('.')}). The episode is set aside. Start another."
+                ) from error
+            draft.journal.add_row(len(draft.episode), row, task)
+        draft.episode.append(row, task)
         self._frames_given += 1
 
     def save_episode(self) -> Saved:
-        """Returns at once. The episode is safe when the Future is done; its result is None if there were no frames."""
+        """Returns at once, and from then on no kill loses it. The result is None if there were no frames."""
         return self._end(None)
 
     def save_episode_as_discarded(self, reason: str = "operator") -> Saved:
         """Like `save_episode`, but into `discarded/`."""
-        return self._end(check_text(reason, "The reason"))
+        return self._end(check_text(reason, "The reason"), all_parts=True)
 
     def skip_and_start_new_episode(self) -> Saved:
-        return self._end("redo")
+        return self._end("redo", all_parts=True)
 
     def close(self) -> None:
         """Sets an open episode aside as `interrupted`, waits for every save, and raises if one of them failed."""
         if os.getpid() != self._process:  # a forked child has no share in the parent's files
             return
-        if self._episode is not None:
-            self._end("interrupted")
-        self._closed = True
+        if self._draft or self._parts:
+            with suppress(DatasetError):  # it is among the failures
+                self._end("interrupted")
+        was_open, self._closed = not self._closed, True
         failures = self._committer.finish()
         atexit.unregister(self.close)
         self._held.close()
         if failures:
             count = "An episode" if len(failures) == 1 else f"{len(failures)} episodes"
-            raise RecorderError(f"{count} could not be saved in {self.root}: {failures[0]}") from failures[0]
+            raise RecorderError(
+                f"{count} could not be saved in {self.root} ({cause_of(failures[0]).rstrip('.')}). "
+                "Mend the cause. The next DatasetWriter.create, or `recorder recover`, then stores what was left."
+            ) from failures[0]
+        if was_open and self._workspace.lost_root:
+            raise DatasetError(self._workspace.describe_move())
 
     def __enter__(self) -> DatasetWriter:
         return self
@@ -172,9 +183,24 @@ class DatasetWriter:
                 "Leave it out, or raise tolerance_s."
             )
 
+    def _draft_with_room(self) -> Draft:
+        if self._draft and len(self._draft.episode) >= MAX_EPISODE_S * self._fps:
+            log.warning("The episode reached %d s, the most that LeRobot reads. It goes on as another.", MAX_EPISODE_S)
+            full, self._draft = self._draft, None
+            self._parts.append(full)
+            self._committer.hold(full)
+        if self._draft is None or len(self._draft.episode) % self._fps == 0:
+            self._require_room()
+        if self._draft is None:
+            facts = {"id": new_id(), "recorded_at": datetime.now(timezone.utc)}
+            self._draft = self._committer.new_draft(self._record.model_copy(update=facts))
+        return self._draft
+
     def _require_room(self) -> None:
-        left = room.Room(shutil.disk_usage(self.root).free, self._committer.stored_rate)
-        if self._episode is None and left.seconds < room.START_S:
+        self._workspace.follow()
+        rate = self._committer.stored_rate
+        left = room.Room(shutil.disk_usage(self.root).free, stored_rate=rate, journal_rate=rate)
+        if self._draft is None and left.seconds < room.START_S:
             raise DatasetError(f"{left.describe()} Free some space before the next episode.")
         if left.seconds < room.CLOSE_S:
             self._end("disk_full")
@@ -183,12 +209,37 @@ class DatasetWriter:
             log.warning("%s Free some space.", left.describe())
         self._warned_of_room = left.seconds < room.WARN_S
 
-    def _end(self, reason: str | None) -> Saved:
+    def _end(self, reason: str | None, all_parts: bool = False) -> Saved:
+        """The caller's own discard covers `all_parts`. An accident costs only the last."""
         self._require_open()
-        self._frames_given = 0
-        return self._save(reason)
+        last = [self._draft] if self._draft else []
+        drafts, self._parts, self._draft, self._frames_given = [*self._parts, *last], [], None, 0
+        for draft in drafts if all_parts else last:
+            draft.record.reason = reason
+        return self._committer.save(drafts)
 
-    def _save(self, reason: str | None) -> Saved:
-        episode, self._episode = self._episode, None
-        facts = {"id": new_id(), "reason": reason, "recorded_at": self._started_at}
-        return self._committer.save(episode, self._record.model_copy(update=facts))
+
+@contextmanager
+def _as_our_error() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DatasetError(for_a_person(error)) from error
+
+
+def _recover_leftovers(store: Store) -> None:
+    workspace = store.workspace
+    if workspace.journal_files():
+        drop_stored_journals(store)
+    if any(journal.suffix != FRAMES for journal in workspace.journal_files()):
+        raise DatasetError(f"A recorder left takes in {workspace.root}. Run `recorder recover` on it first.")
+    for journal in workspace.journal_files():
+        try:
+            if stored := recover_episode(store, journal, log.warning):
+                log.warning("Stored take %s of an earlier run, as %s.", stored.take, stored.reason or "kept")
+        except (OSError, DatasetError):
+            raise  # new episodes would meet the same fault
+        except Exception as error:
+            log.error(
+                "%s cannot be stored (%s). It is kept, and tried again at the next start.", journal, cause_of(error)
+            )

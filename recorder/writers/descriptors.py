@@ -44,7 +44,7 @@ def path_of(descriptor: int) -> Path | None:
         return None
 
 
-def contents(descriptor: int) -> Iterator[bytes]:
-    """The whole file in pieces. Its position does not move."""
-    for start in range(0, os.fstat(descriptor).st_size, _PIECE_BYTES):
-        yield os.pread(descriptor, _PIECE_BYTES, start)
+def contents(descriptor: int, start: int = 0) -> Iterator[bytes]:
+    """The file in pieces. Its position does not move."""
+    for offset in range(start, os.fstat(descriptor).st_size, _PIECE_BYTES):
+        yield os.pread(descriptor, _PIECE_BYTES, offset)

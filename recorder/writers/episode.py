@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from recorder.meta.stats import Histogram
 from recorder.writers.plan import Plan
 from recorder.writers.template import Template
 from recorder.writers.track import Track
+from recorder.writers.video import Packet
 
 
 @dataclass
@@ -33,10 +35,13 @@ class Contents:
 
 
 class Episode:
-    def __init__(self, template: Template, plan: Plan) -> None:
+    def __init__(self, template: Template, plan: Plan, on_packet: Callable[[str, Packet], None] | None = None) -> None:
         self.template = template
         self.plan = plan
-        self.tracks = {key: Track(plan.new_file(), spec) for key, spec in template.videos.items()}
+        self.tracks = {
+            key: Track(plan.new_file(), spec, partial(on_packet, key) if on_packet else None)
+            for key, spec in template.videos.items()
+        }
         self._features = template.columns
         self._numbers = {key: bytearray() for key, feature in self._features.items() if feature.is_numeric}
         self._texts: dict[str, list[str]] = {key: [] for key in self._features if key not in self._numbers}
@@ -51,8 +56,16 @@ class Episode:
 
         Waits while the encoders are behind. A `capture.*` column that the row lacks holds 0.
         """
+        self.wait_for_encoders()
+        self.append(row, task)
+
+    def wait_for_encoders(self) -> None:
+        """Raises what an encoder raised."""
         for track in self.tracks.values():
             track.send()
+
+    def append(self, row: Mapping[str, Any], task: str) -> None:
+        """The rest of `add`, which does not wait."""
         packed = [self._pack(key, row) for key in self._numbers]
         pictures = [
             track.detach(row[key]) if isinstance(row[key], np.ndarray) else row[key]

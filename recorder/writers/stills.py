@@ -15,7 +15,7 @@ from recorder.errors import DatasetError
 from recorder.meta.arrays import Array
 from recorder.meta.depth import METRES, DepthScale
 from recorder.meta.stats import Histogram
-from recorder.writers.video import Pixels, VideoSpec
+from recorder.writers.video import OnPacket, Packet, Pixels, VideoSpec
 
 STILLS = "stills"  # in place of an encoder's name
 _FARTHEST_M = 65.535  # of 16-bit millimetres: a still is not confined to a video's range
@@ -25,19 +25,22 @@ _STAGED = pa.schema({"still": pa.struct({"bytes": pa.binary(), "path": pa.string
 class StillsWriter:
     """Stands in for a VideoWriter. It stages an Arrow stream, so that an episode need not fit in memory."""
 
-    def __init__(self, file: Path, spec: VideoSpec) -> None:
+    def __init__(self, file: Path, spec: VideoSpec, on_packet: OnPacket | None = None) -> None:
+        self._on_packet, self._png = on_packet, b""
         self._file = file.open("wb")
         self._stream = pa.ipc.new_stream(self._file, _STAGED)
         self._last: pa.RecordBatch | None = None
         self.frames = 0
 
     def write(self, rgb: Pixels) -> None:
-        png = cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()
-        self._last = pa.record_batch([[{"bytes": png, "path": None}]], schema=_STAGED)
+        self._png = cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()
+        self._last = pa.record_batch([[{"bytes": self._png, "path": None}]], schema=_STAGED)
         self.repeat()
 
     def repeat(self) -> None:
         self._stream.write_batch(self._last)
+        if self._on_packet:
+            self._on_packet(Packet(self.frames, self._png, True, "png", b""))
         self.frames += 1
 
     def close(self) -> None:

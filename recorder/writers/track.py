@@ -12,10 +12,11 @@ from typing import Any, Protocol, cast
 import av
 from numpy.typing import NDArray
 
+from recorder.meta.depth import PIX_FMT
 from recorder.meta.stats import Histogram
 from recorder.writers.stills import STILLS, StillsWriter
 from recorder.writers.thumbnails import Thumbnails, thumbnail
-from recorder.writers.video import Pixels, VideoSpec, VideoWriter
+from recorder.writers.video import OnPacket, Pixels, VideoSpec, VideoWriter
 
 _BATCH_FRAMES = 15  # a run of one camera's frames keeps its encoder in the CPU's cache
 _BATCH_BYTES = 8_000_000
@@ -49,12 +50,12 @@ class _Copied:
 
 
 @dataclass(frozen=True)
-class _Converted:
+class Converted:
     frame: av.VideoFrame
     nbytes: int
 
 
-Picture = ColourPicture | DepthPicture | _Converted  # whichever the track's video holds
+Picture = ColourPicture | DepthPicture | Converted  # whichever the track's video holds
 
 
 class Track:
@@ -63,12 +64,12 @@ class Track:
     The thread is a daemon and is started here, so that a track can still be finished while Python exits.
     """
 
-    def __init__(self, path: Path, spec: VideoSpec) -> None:
+    def __init__(self, path: Path, spec: VideoSpec, on_packet: OnPacket | None = None) -> None:
         self.path = path
         self.histogram = Histogram(depth=spec.depth)
         self.thumbnails: Thumbnails = {}
         self.undecoded: list[int] = []  # rows that show a neighbour's picture, as their own would not decode
-        self._spec = spec
+        self._spec, self._on_packet = spec, on_packet
         self._batch: list[Picture | None] = []
         self._batch_bytes = 0
         self._added = self._next_sample = 0
@@ -84,7 +85,7 @@ class Track:
         """
         if self._added % _SAMPLE_EVERY == 0 or self._spec.encoder == STILLS:
             return _Copied(rgb.copy(), rgb.nbytes)
-        return _Converted(self._spec.frame(rgb), rgb.nbytes // 2)
+        return Converted(self._spec.frame(rgb), rgb.nbytes // 2)
 
     def add(self, picture: Picture | None) -> None:
         """None repeats the last picture."""
@@ -120,7 +121,8 @@ class Track:
     def _run(self) -> None:
         batches = iter(self._queue.get, None)
         try:
-            video = (StillsWriter if self._spec.encoder == STILLS else VideoWriter)(self.path, self._spec)
+            kind = StillsWriter if self._spec.encoder == STILLS else VideoWriter
+            video = kind(self.path, self._spec, self._on_packet)
             try:
                 for batch in batches:
                     with _CORES:
@@ -138,7 +140,9 @@ class Track:
     def _encode(self, video: VideoWriter | StillsWriter, picture: Picture | None) -> None:
         row = self.histogram.rows
         self.histogram.rows += 1
-        if isinstance(picture, _Converted):
+        if isinstance(picture, Converted):
+            if row >= self._next_sample:  # only in a recovery: `detach` keeps these as RGB
+                self._sample(row, picture.frame.to_ndarray(format=PIX_FMT if self._spec.depth else "rgb24"))
             cast("VideoWriter", video).write(picture.frame)
             return
         try:
@@ -156,12 +160,15 @@ class Track:
             return self._spec.depth.codes(*cast("DepthPicture", picture).depths())
         return cast("ColourPicture", picture).rgb()
 
+    def _sample(self, row: int, pixels: NDArray[Any]) -> None:
+        self.histogram.sample(pixels)
+        if not self._spec.depth:
+            self.thumbnails[row] = thumbnail(pixels)
+        self._next_sample = row + _SAMPLE_EVERY
+
     def _write(self, video: VideoWriter | StillsWriter, pixels: NDArray[Any]) -> None:
         if video.frames >= self._next_sample:
-            self.histogram.sample(pixels)
-            if not self._spec.depth:
-                self.thumbnails[video.frames] = thumbnail(pixels)
-            self._next_sample = video.frames + _SAMPLE_EVERY
+            self._sample(video.frames, pixels)
         video.write(pixels)
         while video.frames < self.histogram.rows:  # the first picture stands in for those missing before it
             video.repeat()

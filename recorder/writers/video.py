@@ -5,10 +5,11 @@ from __future__ import annotations
 import io
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, NamedTuple, cast
 
 import av
 import cv2
@@ -47,6 +48,19 @@ _LOSSLESS = (
 _RATE_OPTIONS = {"qp", "crf", "cq", "b", "q", "global_quality"}
 _BITS_PER_PIXEL = 0.4  # for other encoders, whose own default is far too low
 _BT601, _LIMITED_RANGE = 6, 1  # FFmpeg's numbers for what OpenCV's conversion produces
+
+
+class Packet(NamedTuple):
+    """One encoded picture, and what a decoder needs to know."""
+
+    row: int
+    data: bytes
+    is_keyframe: bool
+    codec: str
+    extradata: bytes  # only in a video's first
+
+
+OnPacket = Callable[[Packet], None]
 
 
 @dataclass(frozen=True)
@@ -116,10 +130,10 @@ def codec_name(encoder: Encoder) -> str:
 
 
 class VideoWriter:
-    def __init__(self, file: Path | IO[bytes], spec: VideoSpec) -> None:
+    def __init__(self, file: Path | IO[bytes], spec: VideoSpec, on_packet: OnPacket | None = None) -> None:
         os.environ.setdefault("SVT_LOG", "1")  # errors only
         cv2.setNumThreads(0)  # its pool spins while idle, and costs more than it saves on one picture
-        self._spec = spec
+        self._spec, self._on_packet, self._packets = spec, on_packet, 0
         self._container = av.open(str(file) if isinstance(file, Path) else file, "w", format="mp4")
         stream = self._container.add_stream(spec.encoder, spec.fps, dict(spec.options))
         self._stream = cast("av.VideoStream", stream)
@@ -147,11 +161,20 @@ class VideoWriter:
         assert self._last is not None
         self._last.pts = self.frames
         self.frames += 1
-        self._container.mux(self._stream.encode(self._last))
+        self._encode(self._last)
 
     def close(self) -> None:
         with self._container:
-            self._container.mux(self._stream.encode(None))
+            self._encode(None)
+
+    def _encode(self, frame: av.VideoFrame | None) -> None:
+        context = self._stream.codec_context
+        for packet in self._stream.encode(frame):
+            if self._on_packet and packet.pts is not None:
+                codec, extradata = context.codec.canonical_name, b"" if self._packets else context.extradata or b""
+                self._on_packet(Packet(packet.pts, bytes(packet), packet.is_keyframe, codec, extradata))
+            self._packets += 1
+            self._container.mux(packet)
 
 
 @cache

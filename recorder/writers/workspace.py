@@ -17,6 +17,7 @@ from recorder.meta.info import INFO, read_info
 from recorder.meta.typed import expanded
 from recorder.writers.claim import LOCK, OWNER, Claim, holder
 from recorder.writers.descriptors import is_at, path_of, sync_descriptor
+from recorder.writers.journal_names import BACKLOG, FRAMES, MESSAGES
 
 LITTER = {".recorder", ".logs", ".DS_Store", "lost+found", "Thumbs.db", "desktop.ini"}
 
@@ -52,8 +53,8 @@ class Workspace:
         self._following = threading.Lock()
 
     def journal_files(self) -> list[Path]:
-        """In the order in which they were recorded."""
-        return self._in_journals(".mcap")
+        """The recorder's and the Python writer's, in the order in which they were recorded."""
+        return self._in_journals(MESSAGES, FRAMES)
 
     def amendment_files(self) -> list[Path]:
         return self._in_journals(".json")
@@ -192,7 +193,7 @@ class Workspace:
                 return
             self._owner.unlink(missing_ok=True)
             with self.writer_lock().acquire(timeout=0):
-                if self.plan.exists() or any(self.journals.glob("*")):
+                if self.plan.exists() or any(path.suffix != BACKLOG for path in self.journals.glob("*")):
                     return
                 for path in set(self.folder.iterdir()) - {self.folder / LOCK}:
                     (shutil.rmtree if path.is_dir() and not path.is_symlink() else os.unlink)(path)

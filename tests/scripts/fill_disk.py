@@ -37,7 +37,7 @@ def leaving(megabytes, stage):
 
 
 writer = DatasetWriter.create(root, 30, features, "stack", format=sys.argv[2])
-with leaving(20, "low"):
+with leaving(30, "low"):
     add(5)
     writer.save_episode().result()
     said["warning"] = log.buffer[0].getMessage()
