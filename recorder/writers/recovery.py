@@ -13,7 +13,7 @@ from recorder.writers.store import Store
 
 
 def recover_episode(store: Store, journal: Path, warn: Callable[[str], None]) -> Committed | None:
-    """None if it holds no whole row. The journal is gone afterwards, or renamed if it is damaged."""
+    """None if it holds no whole row. The journal is gone afterwards, or renamed if it is damaged or of no use."""
     backlog, aside = journal.with_suffix(BACKLOG), journal.with_suffix(DAMAGED)
     with journal.open("rb") as file:
         reader = FrameReader(file.fileno(), backlog)
@@ -33,7 +33,7 @@ def recover_episode(store: Store, journal: Path, warn: Callable[[str], None]) ->
                         episode.plan.put(aside, journal)
                     return store.commit(episode, episode.finish(), record, used=[journal, backlog])
     backlog.unlink(missing_ok=True)
-    if reader.damaged:
+    if reader.damaged or (reader.verdict and reader.verdict.rows):
         journal.replace(aside)
     else:
         journal.unlink()
