@@ -39,7 +39,7 @@ def test_a_folder_that_is_linked_elsewhere_is_refused(root, tmp_path, version, n
     folder.rename(tmp_path / "elsewhere")
     folder.symlink_to(tmp_path / "elsewhere")
     before = fingerprint(tmp_path)
-    with pytest.raises(RecorderError, match="leads outside the dataset"):
+    with pytest.raises(RecorderError, match=f"{folder.name} leads outside the dataset"):
         create(root)
     assert fingerprint(tmp_path) == before
 
@@ -53,7 +53,7 @@ def test_a_link_within_the_dataset_and_a_link_to_it_work(root, tmp_path):
     assert [episode.shown().tolist() for episode in read_episodes(root)] == [[1], [2]]
 
 
-@pytest.mark.parametrize("name", ["discarded", "videos", "data/chunk-001", f"videos/{CAMERA}", ".recorder"])
+@pytest.mark.parametrize("name", ["discarded", "videos", "data/chunk-001", f"videos/{CAMERA}", ".recorder", ".strays"])
 def test_a_file_in_place_of_a_folder_is_refused(root, name):
     write(root, [1])
     shutil.rmtree(root / name, ignore_errors=True)

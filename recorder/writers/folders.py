@@ -14,19 +14,23 @@ _LONGEST_NAME_BYTES = 255
 
 def require_writable(workspace: Workspace, folder: Path) -> None:
     """The folder need not exist yet. Asking writes nothing."""
-    while folder != workspace.root and not os.path.lexists(folder):
-        if len(os.fsencode(folder.name)) > _LONGEST_NAME_BYTES:
-            raise DatasetError(f"{folder.name!r} is too long for a folder's name. Shorten it.")
-        folder = folder.parent
-    if not folder.is_dir():
-        raise DatasetError(f"{folder} is a file or a broken link, where a folder must be. Move it away.")
-    if not folder.resolve().is_relative_to(workspace.root) or _on_another_mount(folder, workspace.folder):
-        raise DatasetError(
-            f"{folder} leads outside the dataset, by a link or a mount. Put a copy of that folder there. "
-            "To use another disk, move the whole dataset to it."
-        )
-    if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
-        raise DatasetError(f"You may not write to {folder}. Change its permissions, or use another folder.")
+    existing, names = workspace.root, folder.relative_to(workspace.root).parts
+    for name in names:
+        if len(os.fsencode(name)) > _LONGEST_NAME_BYTES:
+            raise DatasetError(f"{name!r} is too long for a folder's name. Shorten it.")
+    for name in names:
+        if not os.path.lexists(existing / name):
+            break
+        existing /= name
+        if not existing.is_dir():
+            raise DatasetError(f"{existing} is a file or a broken link, where a folder must be. Move it away.")
+        if not existing.resolve().is_relative_to(workspace.root) or _on_another_mount(existing, workspace.folder):
+            raise DatasetError(
+                f"{existing} leads outside the dataset, by a link or a mount. Put a copy of that folder there. "
+                "To use another disk, move the whole dataset to it."
+            )
+    if not os.access(existing, os.R_OK | os.W_OK | os.X_OK):
+        raise DatasetError(f"You may not write to {existing}. Change its permissions, or use another folder.")
 
 
 def _on_another_mount(folder: Path, stage: Path) -> bool:

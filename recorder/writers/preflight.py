@@ -15,6 +15,7 @@ from recorder.meta.info import DISCARDED, INFO, STATS, inside
 from recorder.meta.layout import Layout, layout_type
 from recorder.meta.ledger import LEDGER
 from recorder.meta.schema import CAPTURE_PREFIX, STANDARD, Feature, Schema
+from recorder.writers.adoption import STRAYS
 from recorder.writers.folders import require_writable
 from recorder.writers.template import Template
 from recorder.writers.workspace import Workspace
@@ -28,6 +29,7 @@ def preflight(workspace: Workspace, schema: Schema, template: Template, existing
     folders = {workspace.journals, workspace.stage}
     for root in (workspace.root, workspace.root / DISCARDED):
         layout = layouts.get(root) or layout_type(template.info.codebase_version)(root, template.info)
+        folders.add(root / STRAYS)
         for file in (root / name for name in _next_files(layout)):
             folders.add(file.parent)
             if file.is_dir():
