@@ -88,9 +88,9 @@ class DatasetWriter:
                 log.warning("The old dataset is now at %s.", aside)
         with _as_our_error(), ExitStack() as held:
             held.enter_context(workspace.claim())
-            store = held.enter_context(open_store(workspace, log.info))
-            _recover_leftovers(store)
-            template = store.adopt(schema)
+            self._store = held.enter_context(open_store(workspace, log.info))
+            _recover_leftovers(self._store)
+            template = self._store.adopt(schema)
             self._held = held.pop_all()
         for note in template.notes:
             log.warning(note)
@@ -103,7 +103,7 @@ class DatasetWriter:
         self._parts: list[Draft] = []  # of the open episode, that have reached the greatest length
         self._frames_given = 0  # in all of its parts
         self._closed = False
-        self._committer = Committer(store, schema, template)
+        self._committer = Committer(self._store, schema, template)
         self._process = os.getpid()
         atexit.register(self.close)
 
