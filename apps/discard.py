@@ -22,8 +22,9 @@ def discard(folder: Path, episodes: tuple[str, ...], reason: str) -> None:
     reason = reason.strip().lower()
     if reason in ("", "all") or "," in reason or not reason.isprintable():  # `export --include` could not name it
         raise click.BadParameter("give plain words, without commas, and not `all`.", param_hint="--reason")
+    names = typed.as_typed(folder, episodes)
     with editing(folder, tell) as editor, progress("Rewriting") as report:
-        chosen = [editor.dataset.find(name).id for name in typed.expand(episodes)]
+        chosen = [editor.dataset.find(name).id for name in names]
         moves = editor.apply(discard=dict.fromkeys(chosen, reason), progress=report)
     typed.print_moves(moves)
     say(f"Discarded {len(set(chosen))}. `recorder restore` brings one back.")

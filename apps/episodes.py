@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from itertools import groupby
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -30,6 +31,17 @@ def expand(typed: Iterable[str]) -> list[str]:
     if not names:
         raise click.BadParameter("name at least one episode.", param_hint="EPISODE")
     return names
+
+
+def as_typed(folder: Path, typed: Iterable[str], among_discarded: bool = False) -> list[str]:
+    """Like `expand`. If another edit is ahead of this one, it gives ids, since that edit may change the numbers."""
+    from recorder.dataset.reader import Dataset
+    from recorder.writers.workspace import Workspace
+
+    if not Workspace(folder).holder():
+        return expand(typed)
+    dataset = Dataset(folder)
+    return [dataset.find(name, among_discarded).id for name in expand(typed)]
 
 
 def print_moves(moves: list[Move]) -> None:

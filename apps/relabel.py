@@ -19,8 +19,9 @@ def relabel(folder: Path, episodes: tuple[str, ...], task: str) -> None:
     """
     from recorder.dataset.edit import editing
 
+    names = typed.as_typed(folder, episodes)
     with editing(folder, tell) as editor, progress("Rewriting") as report:
-        chosen = {editor.dataset.find(name).id: task for name in typed.expand(episodes)}
+        chosen = {editor.dataset.find(name).id: task for name in names}
         moves = editor.apply(relabel=chosen, progress=report)
     typed.print_moves(moves)
     say(f"Relabelled {len(chosen)}.")

@@ -19,8 +19,9 @@ def restore(folder: Path, episodes: tuple[str, ...]) -> None:
     from recorder.dataset.edit import editing
     from recorder.errors import InputError
 
+    names = typed.as_typed(folder, episodes, among_discarded=True)
     with editing(folder, tell) as editor, progress("Rewriting") as report:
-        chosen = [editor.dataset.find(name, among_discarded=True) for name in typed.expand(episodes)]
+        chosen = [editor.dataset.find(name, among_discarded=True) for name in names]
         if kept := [episode for episode in chosen if episode.reason is None]:
             raise InputError(
                 f"Episode {kept[0].index} is not discarded. `recorder info --episodes` lists those that are."

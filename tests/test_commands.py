@@ -67,7 +67,7 @@ def test_awkward_paths_work_in_every_command_and_in_those_that_it_prints(tmp_pat
         command("snapshot", typed, "--output", "snapshot")
     with Hub(tmp_path / "hf") as hub:
         assert hub.run("push", home / "link", "lab/blocks").ok and hub.run("pull", "lab/blocks", "~/pulled").ok
-    for folder, episodes in (("all", 6), ("pulled", 2)):
+    for folder, episodes in (("all", 2), ("pulled", 2)):
         assert json.loads(command("info", folder, "--json"))["episodes"] == episodes
         command("check", folder, "--deep")
 

@@ -59,3 +59,14 @@ def test_a_writer_refuses_an_edit_and_a_long_edit_refuses_a_recovery(root):
         assert "is in use by `" in run("recover", root).stderr
         with pytest.raises(BusyError), editing(root):  # it would wait for itself
             pass
+
+
+def test_an_edit_that_waits_keeps_the_episode_that_its_number_meant(root):
+    write(root, [1], [2], [3])
+    ids = [episode.id for episode in Dataset(root)]
+    with editing(root) as editor:
+        waiting = subprocess.Popen([RECORDER, "discard", root, "1"], stderr=subprocess.PIPE, text=True)
+        assert "Waiting" in waiting.stderr.readline()
+        editor.apply(discard={ids[0]: "operator"})
+    waiting.communicate()
+    assert [episode.id for episode in Dataset(root)] == ids[2:]

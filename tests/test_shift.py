@@ -103,7 +103,8 @@ def test_a_shift_over_zeromq_and_its_labels_in_an_export_and_a_merge(tmp_path, r
     assert [e.labels for e in merged] == [e.labels for e in source.everything[:3]]
     [helped] = source[0].labels.interventions
     assert np.flatnonzero(merged[0]["intervention"]).tolist() == list(range(helped.start, helped.end))
-    assert [np.flatnonzero(e["next.success"]).tolist() for e in merged] == [[len(merged[0]) - 1], [], []]
+    success, unmarked, failure = (episode["next.success"] for episode in merged)
+    assert np.flatnonzero(success).tolist() == [len(success) - 1] and np.isnan(unmarked).all() and not failure.any()
 
 
 def test_labels_and_an_undo_survive_a_crash(tmp_path, root, robot):

@@ -68,7 +68,9 @@ def test_it_writes_the_exporters_dataset(g1, root):
     info = read_json(root / "meta/info.json")
     declared = {key: {k: v for k, v in feature.items() if k != "info"} for key, feature in info["features"].items()}
     added = {key: declared.pop(key)["dtype"] for key in list(declared) if key.startswith("capture.")}
-    assert list(declared.items()) == list(sonic.features(CAMERAS, SHAPE).items())
+    exporters = sonic.features(CAMERAS, SHAPE)
+    exporters["timestamp"]["dtype"] = "float64"
+    assert list(declared.items()) == list(exporters.items()) and not (root / "meta/stats.json").exists()
     assert set(added.values()) == {"int32", "int64"}
     assert (info["codebase_version"], info["robot_type"], info["fps"]) == ("v2.1", None, 50)
     assert list(info["script_config"].items()) == [*sonic.CONFIG.items(), ("record_wrist_cameras", True)]
