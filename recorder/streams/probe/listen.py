@@ -62,13 +62,13 @@ def endpoint_of(place: str) -> str:
 def listen(endpoints: Sequence[str], seconds: float) -> list[Heard]:
     heard = [Heard(endpoint) for endpoint in endpoints]
     with ExitStack() as held:
-        context, poller = Context(), zmq.Poller()
-        held.callback(context.destroy, linger=0)
+        # The context is never ended: that would wait for ever on a socket that Ctrl-C left half made.
+        context, poller = Context.instance(), zmq.Poller()
         sockets = []
         for each in heard:
-            socket = subscriber(context, backlog=200)
+            socket = held.enter_context(subscriber(context, backlog=200))
             socket.reconnect_ivl = _RETRY_MS
-            monitor = socket.get_monitor_socket()
+            monitor = held.enter_context(socket.get_monitor_socket())
             held.callback(socket.disable_monitor)
             poller.register(connect(socket, each.endpoint), zmq.POLLIN)
             poller.register(monitor, zmq.POLLIN)
