@@ -34,11 +34,11 @@ def expand(typed: Iterable[str]) -> list[str]:
 
 
 def as_typed(folder: Path, typed: Iterable[str], among_discarded: bool = False) -> list[str]:
-    """Like `expand`. If another edit is ahead of this one, it gives ids, since that edit may change the numbers."""
+    """Like `expand`. If another edit may be ahead of this one, it gives ids, since numbers can change."""
     from recorder.dataset.reader import Dataset
     from recorder.writers.workspace import Workspace
 
-    if not Workspace(folder).holder():
+    if not Workspace(folder).folder.exists():
         return expand(typed)
     dataset = Dataset(folder)
     return [dataset.find(name, among_discarded).id for name in expand(typed)]
