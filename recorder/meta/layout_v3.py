@@ -14,7 +14,7 @@ import pyarrow as pa
 from recorder.errors import DatasetError
 from recorder.meta.columns import parquet_bytes, read_parquet
 from recorder.meta.episode_rows import Row, RowBuffer
-from recorder.meta.info import Info
+from recorder.meta.info import Info, has_lerobot_stats
 from recorder.meta.layout import Change, Clip, Entry, Layout, NewEpisode, task_list
 from recorder.meta.stats import Stats
 
@@ -37,11 +37,24 @@ _TASK_IS_INDEX = {
 
 _OWN_COLUMN = re.compile(r"(data|videos|stats|meta/episodes)/.*|episode_index|tasks|length|dataset_\w+_index|__.*")
 
+_REPAIR = "`recorder check` tells what to do."
+
 Place = dict[str, int]
 
 
 def _place(row: Row, prefix: str) -> Place:
-    return {name: row[f"{prefix}/{name}"] for name in ("chunk_index", "file_index")}
+    return {name: _whole(row, f"{prefix}/{name}") for name in ("chunk_index", "file_index")}
+
+
+def is_whole(value: object) -> bool:
+    """pandas turns a column of numbers into floats once it has held a gap."""
+    return isinstance(value, int | float) and value >= 0 and float(value).is_integer()
+
+
+def _whole(row: Row, column: str) -> int:
+    if not is_whole(row[column]):
+        raise ValueError(f"{column} is {row[column]!r} in episode {row['episode_index']}")
+    return int(row[column])
 
 
 def _prefixed(prefix: str, values: dict[str, Any]) -> Row:
@@ -96,7 +109,7 @@ class LayoutV3(Layout):
         return self._entry(row) if row else None
 
     def whole_set_stats(self, stats: dict[str, Stats]) -> dict[str, Stats]:
-        return stats
+        return {key: stat for key, stat in stats.items() if has_lerobot_stats(key, self.info.features[key])}
 
     def _read_tasks(self) -> dict[int, str]:
         if not self.info.total_tasks:
@@ -106,9 +119,9 @@ class LayoutV3(Layout):
         if text is None or "task_index" not in table.column_names:
             raise DatasetError(f"{self.root / TASKS} holds no task text. Restore it, or use another folder.")
         tasks = list(zip(table["task_index"].to_pylist(), table[text].to_pylist(), strict=True))
-        if not all(isinstance(number, int) and isinstance(task, str) for number, task in tasks):
+        if not all(is_whole(number) and isinstance(task, str) for number, task in tasks):
             raise DatasetError(f"{self.root / TASKS} must hold a number and a text in each row. Restore it.")
-        return dict(tasks)
+        return {int(number): task for number, task in tasks}
 
     def _keep(self, episodes: int) -> bool:
         tables = [read_parquet(path) for path in self._episode_files()]
@@ -196,9 +209,9 @@ class LayoutV3(Layout):
             extra = {
                 name: value for name, value in row.items() if value is not None and not _OWN_COLUMN.fullmatch(name)
             }
-            index, length, first_row = (int(row[name]) for name in ("episode_index", "length", "dataset_from_index"))
+            index, length, first_row = (_whole(row, name) for name in ("episode_index", "length", "dataset_from_index"))
             return Entry(index, length, task_list(row["tasks"]), first_row, data, videos, extra)
         except (TypeError, ValueError, OverflowError) as error:
-            raise DatasetError(f"{self.root}/meta/episodes is damaged ({error}). Restore that table.") from None
+            raise DatasetError(f"{self.root}/meta/episodes is damaged ({error}). {_REPAIR}") from None
         except KeyError as column:
-            raise DatasetError(f"{self.root}/meta/episodes has no column {column}. Restore that table.") from None
+            raise DatasetError(f"{self.root}/meta/episodes has no column {column}. {_REPAIR}") from None
