@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 from recorder.errors import DatasetError
-from recorder.meta.info import INFO, Info, inside
+from recorder.meta.info import INFO, Info, SettingError, has_lerobot_stats, inside
 from recorder.meta.stats import Stats
 
 _MOST = 2**53
@@ -119,7 +119,8 @@ class Layout(ABC):
 
     def add(self, new: NewEpisode) -> Entry:
         """Gives the next episode its number and its files."""
-        entry = self._add(new)
+        stats = {key: stat for key, stat in new.stats.items() if has_lerobot_stats(key, self.info.features[key])}
+        entry = self._add(replace(new, stats=stats))
         self._count(1, new.length)
         return entry
 
@@ -192,8 +193,9 @@ class Layout(ABC):
         try:
             return inside(self.root, template.format(**values))
         except (KeyError, IndexError, ValueError, TypeError):
-            version = self.info.codebase_version
-            raise DatasetError(f"{self.root / INFO}: {template!r} is not a {version} path. Correct it.") from None
+            key, usual = ("video_path", self.VIDEO_PATH) if "video_key" in values else ("data_path", self.DATA_PATH)
+            problem = f"has {template!r}, which is not a {self.info.codebase_version} path"
+            raise SettingError(self.root, problem, key, usual) from None
 
     def _miscounted(self, listed: int) -> DatasetError:
         return DatasetError(
