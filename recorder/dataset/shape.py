@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import pyarrow as pa
 
 from recorder.dataset.reader import Dataset
 from recorder.errors import DatasetError
 from recorder.meta.columns import read_parquet
-from recorder.meta.info import Info, Version
+from recorder.meta.info import INFO, Info, Version
 from recorder.meta.layout import Entry, layout_type
 from recorder.meta.schema import CAPTURE_PREFIX, STANDARD, Feature
+from recorder.writers.stills import decode_still
 
 Tell = Callable[[str], None]
 Progress = Callable[[int, int], None]  # how much is done, and of how much
@@ -36,9 +38,12 @@ def real_features(dataset: Dataset, tell: Tell) -> dict[str, Feature]:
             if not (any(path.exists() for path in files) if feature.is_video else key in (*stored.names, *STANDARD)):
                 tell(f"Leaving out {key}: {dataset.root} declares it, but holds none of it.")
                 del features[key]
-        for column in stored:
-            if column.name not in features and column.name not in STANDARD and not column.name.startswith("__"):
-                features[column.name] = _declared(dataset, column)
+        undeclared = [n for n in stored.names if n not in features and n not in STANDARD and not n.startswith("__")]
+        rows = dataset.episodes[0].table(undeclared) if undeclared else pa.table({})
+        for name in rows.column_names:
+            if (found := stored_feature(rows[name])) is None:
+                raise DatasetError(f"{dataset.root} has a column {name!r} that {INFO} lacks. Declare it there.")
+            features[name] = found
     return features | {key: feature.model_copy() for key, feature in STANDARD.items() if key not in features}
 
 
@@ -49,15 +54,16 @@ def filmed(dataset: Dataset, entries: Sequence[Entry]) -> list[str]:
     return found or declared
 
 
-def _declared(dataset: Dataset, column: pa.Field) -> Feature:
-    value, kind, shape = dataset.episodes[0].table([column.name])[0][0].as_py(), column.type, list[int]()
+def stored_feature(column: pa.ChunkedArray) -> Feature | None:
+    """Going by the first row. None for a type that LeRobot has no name for."""
+    value, kind, shape = column[0].as_py(), getattr(column.type, "storage_type", column.type), list[int]()
+    with suppress(DatasetError):
+        return Feature(dtype="image", shape=decode_still(value, "").shape, names=["height", "width", "channels"])
     while isinstance(value, list) and value:
         shape, value, kind = [*shape, len(value)], value[0], kind.value_type
     dtype = {"float": "float32", "double": "float64", "halffloat": "float16", "large_string": "string"}
     feature = Feature(dtype=dtype.get(str(kind), str(kind)), shape=tuple(shape or [1]))
-    if not feature.is_numeric and feature.dtype != "string":
-        raise DatasetError(f"{dataset.root} has a column {column.name!r} that meta/info.json lacks. Declare it there.")
-    return feature
+    return feature if feature.is_numeric or feature.dtype == "string" else None
 
 
 def common_features(datasets: Sequence[Dataset], tell: Tell, plain: bool = False) -> dict[str, Feature]:
@@ -108,8 +114,9 @@ def empty_info(like: Info, features: dict[str, Feature], version: Version, tell:
     for key, feature in list(features.items()):
         if feature.is_depth and not layout.HAS_DEPTH:
             raise DatasetError(f"{key} is depth, which {version} cannot hold. Keep the dataset in v3.0.")
-        if feature.is_video:
-            features[key] = _video(feature, fps, version)
+        if feature.is_picture:
+            named = feature.model_copy(update={"names": feature.names if names_axes(feature) else _axes(feature)})
+            features[key] = _video(named, fps, version) if feature.is_video else named
         elif feature.dtype == "language" and not layout.HAS_LANGUAGE:
             tell(f"Leaving out {key}, which {version} readers cannot load.")
             del features[key]
@@ -127,13 +134,19 @@ def empty_info(like: Info, features: dict[str, Feature], version: Version, tell:
     )
 
 
+def names_axes(camera: Feature) -> bool:
+    """LeRobot finds a camera's channels by these names, and GR00T N1.5 its size."""
+    return camera.names in (_axes(camera), _axes(camera, "channel"))
+
+
+def _axes(camera: Feature, channels: str = "channels") -> list[str]:
+    return ["height", "width", channels] if camera.shape[:2] == camera.size[::-1] else [channels, "height", "width"]
+
+
 def _video(feature: Feature, fps: float, version: str) -> Feature:
     layout, (width, height) = layout_type(version), feature.size
     is_depth = feature.is_depth
     needed = {"video.height": height, "video.width": width, "video.fps": fps, "video.channels": 1 if is_depth else 3}
     given = {name: value for name, value in feature.video_info.items() if name not in _DEPTH_FLAGS}
     declared = feature.model_dump(exclude={"video_info"})
-    if not (isinstance(feature.names, list) and "height" in feature.names and "width" in feature.names):
-        axes = ["height", "width", "channels"]  # GR00T N1.5 finds the size by these
-        declared["names"] = axes if feature.shape[:2] == (height, width) else [axes[2], *axes[:2]]
     return Feature.model_validate(declared | {"info": needed | given | {layout.DEPTH_FLAG: is_depth}})

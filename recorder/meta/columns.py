@@ -26,7 +26,7 @@ def to_numpy(column: pa.ChunkedArray, feature: Feature) -> Array:
     array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if isinstance(array, pa.ExtensionArray):
         array = array.storage
-    while hasattr(array, "offsets") or isinstance(array, pa.FixedSizeListArray):
+    while isinstance(array, pa.FixedSizeListArray) or hasattr(array, "offsets"):
         array = array.flatten()
     values: Array = array.to_numpy(zero_copy_only=False)
     if feature.is_numeric and values.dtype.kind not in "biuf":
@@ -37,8 +37,13 @@ def to_numpy(column: pa.ChunkedArray, feature: Feature) -> Array:
 def conform(columns: Mapping[str, pa.Array], schema: pa.Schema, rows: int) -> pa.Table:
     """A table with exactly the columns and types of a dataset's earlier files: its first file fixes them."""
     arrays = [columns[field.name] if field.name in columns else pa.nulls(rows, field.type) for field in schema]
-    arrays = [a if a.type == kind else a.cast(kind, safe=False) for a, kind in zip(arrays, schema.types, strict=True)]
-    return pa.Table.from_arrays(arrays, schema=schema)
+    return pa.Table.from_arrays(list(map(_cast, arrays, schema.types)), schema=schema)
+
+
+def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    if pa.types.is_struct(array.type) and not pa.types.is_nested(kind):  # pictures that are stored as plain bytes
+        array = array.flatten()[array.type.get_field_index("bytes")]
+    return array if array.type == kind else array.cast(kind, safe=False)
 
 
 def read_parquet(

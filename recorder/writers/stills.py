@@ -17,6 +17,7 @@ from recorder.meta.depth import METRES, DepthScale
 from recorder.meta.stats import Histogram
 from recorder.writers.video import OnPacket, Packet, Pixels, VideoSpec
 
+Still = dict[str, bytes] | bytes | None
 STILLS = "stills"  # in place of an encoder's name
 _FARTHEST_M = 65.535  # of 16-bit millimetres: a still is not confined to a video's range
 _STAGED = pa.schema({"still": pa.struct({"bytes": pa.binary(), "path": pa.string()})})
@@ -59,7 +60,16 @@ def stills_metadata(keys: list[str]) -> dict[str, str] | None:
     return {"huggingface": json.dumps({"info": {"features": features}})} if keys else None
 
 
-def sample_stills(stills: Iterable[dict[str, bytes] | None], depth: DepthScale | None = None) -> Histogram:
+def as_stills(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """In LeRobot's form, where another tool stored each picture as plain bytes."""
+    if not (pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type)):
+        return column
+    kind = _STAGED.field("still").type
+    fields = ([chunk.cast(pa.binary()), pa.nulls(len(chunk), pa.string())] for chunk in column.chunks)
+    return pa.chunked_array([pa.StructArray.from_arrays(each, fields=list(kind)) for each in fields], kind)
+
+
+def sample_stills(stills: Iterable[Still], depth: DepthScale | None = None) -> Histogram:
     """Leaves out those that are missing or will not decode."""
     depth = depth and DepthScale(depth_min=0, depth_max=_FARTHEST_M, unit=depth.unit)
     histogram = Histogram(depth=depth)
@@ -70,11 +80,11 @@ def sample_stills(stills: Iterable[dict[str, bytes] | None], depth: DepthScale |
     return histogram
 
 
-def decode_still(still: dict[str, bytes] | None, where: str, depth: DepthScale | None = None) -> Array:
+def decode_still(still: Still, where: str, depth: DepthScale | None = None) -> Array:
     """RGB, or float32 millimetres (H, W, 1): depth is stored as measured, in its unit."""
-    encoded = still.get("bytes") if isinstance(still, dict) else None
+    encoded = still.get("bytes") if isinstance(still, dict) else still
     how = cv2.IMREAD_ANYDEPTH if depth else cv2.IMREAD_COLOR
-    pixels = cv2.imdecode(np.frombuffer(encoded, np.uint8), how) if encoded else None
+    pixels = cv2.imdecode(np.frombuffer(encoded, np.uint8), how) if encoded and isinstance(encoded, bytes) else None
     if pixels is None:
         raise DatasetError(f"{where} holds no readable picture. `recorder check` tells what to do.")
     if depth:
