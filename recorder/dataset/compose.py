@@ -27,6 +27,7 @@ from recorder.meta.subtask_entries import proportion_files
 from recorder.writers.adoption import with_current_videos
 from recorder.writers.appender import Appender, Rows
 from recorder.writers.plan import Plan
+from recorder.writers.stills import as_stills
 from recorder.writers.survey import episode_histograms
 
 _VIDEOS_AHEAD = 24  # of those being copied or cut; more would only make the progress shown wrong
@@ -126,7 +127,7 @@ class Composer:
             elif key in part.columns:
                 numeric[key] = part.columns[key].reshape(length, *feature.shape)
             elif key in stored and not feature.is_numeric:
-                others[key] = table[key]
+                others[key] = as_stills(table[key]) if feature.is_picture else table[key]
             elif key in stored:
                 try:
                     numeric[key] = _widened(to_numpy(table[key], feature), feature)

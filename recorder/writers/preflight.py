@@ -123,7 +123,7 @@ def _stored_types(layout: Layout) -> dict[str, str]:
 def _stored_type(field: pa.Field, declared: Feature | None, is_still: bool) -> str | None:
     """The type whose values this column keeps, or None if a row cannot be written to it as declared."""
     if is_still:
-        return "image" if pa.types.is_struct(field.type) else None
+        return "image" if pa.types.is_struct(field.type) or field.type in (pa.binary(), pa.large_binary()) else None
     if declared is None:
         return "null" if field.nullable else None
     sample = np.full((1, *declared.shape), *((0, declared.dtype) if declared.is_numeric else ("", object)))
