@@ -30,10 +30,13 @@ def _without(modality: Modality, gone: Collection[str]) -> Modality:
 
 
 def _whole_columns(features: dict[str, Feature]) -> Modality:
-    """A `modality.json` for a dataset that has none. Nothing groups its values, so each column is one slice."""
+    """A `modality.json` for a dataset that has none. Nothing groups its values, so each column is one slice.
+
+    GR00T cannot slice a column of several axes.
+    """
     sections: dict[str, dict[str, Slice]] = {"state": {}, "action": {}}
     for key, feature in features.items():
-        if feature.is_numeric and (section := section_of(key)):
+        if feature.is_numeric and len(feature.shape) == 1 and (section := section_of(key)):
             original_key = None if key == DEFAULT_COLUMN[section] else key
             name = key.partition(".")[2] or key
             sections[section][name] = Slice(start=0, end=prod(feature.shape), original_key=original_key)
