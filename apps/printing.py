@@ -39,5 +39,5 @@ def print_all(parts: Iterable[RenderableType]) -> None:
     console = Console(highlight=False, width=None if sys.stdout.isatty() else _PIPE_WIDTH)
     with console.capture() as captured:
         for part in parts:
-            console.print(part)
+            console.print(part, soft_wrap=getattr(part, "no_wrap", None))
     click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
