@@ -7,13 +7,10 @@ import signal
 import subprocess
 import tempfile
 
-import av
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from click.testing import CliRunner
-from recorder.apps.main import cli
 
 from recorder.dataset.check import row_reader
 from recorder.dataset.check.findings import LEROBOT
@@ -24,6 +21,7 @@ from tests.support.command import run
 from tests.support.components import PROJECT, python_of, run_in
 from tests.support.foreign import groot_export, writable_copy
 from tests.support.reading import fingerprint, ledger, read_episodes
+from tests.support.remedies import command
 
 TAKES = [range(10), range(100, 112), range(200, 214)]
 
@@ -39,11 +37,6 @@ def originals(tmp_path_factory):
 @pytest.fixture
 def clean(originals, root, version):
     return shutil.copytree(originals / version, root)
-
-
-def command(*arguments):
-    done = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
-    return done.exit_code, done.stdout
 
 
 def ready(report):
@@ -109,7 +102,6 @@ def test_an_interrupted_change_is_reported_and_left_alone(clean):
     [
         (lambda root: shutil.rmtree(root / "videos"), "No episode"),
         (lambda root: faults.edit_json(root / "meta/info.json", fps=25), "25 fps"),
-        (faults.add_column_and_stray, "others lack"),
     ],
 )
 def test_a_repair_that_would_do_harm_is_refused(clean, spoil, said):
@@ -130,11 +122,7 @@ def test_good_scores_follow_their_episodes_through_a_repair(clean):
 
 def test_only_deep_decodes_every_frame(root):
     writing.write(root, range(60), format="v2.1", encoder_options={"g": 1})
-    with av.open(str(path := faults.video(root, 0))) as video:
-        at, size = [(packet.pos, packet.size) for packet in video.demux()][5]
-    with path.open("r+b") as file:
-        file.seek(at)
-        file.write(b"\xff" * size)
+    faults.overwrite_frame(faults.video(root, 0), 5)
     assert check(root).sound and found(check(root, deep=True)) == {("damaged", 0)}
 
 
@@ -160,15 +148,14 @@ def test_poor_takes_are_warnings(root):
 
 def test_the_command_given_for_each_trainer_gets_there(clean, tmp_path, version):
     report = check(clean)
-    assert ready(report) >= ({"LeRobot"} if version == "v3.0" else {"openpi", "Evo-1"})
-    assert "GR00T N1.5" not in ready(report)
+    assert ready(report) == ({"LeRobot"} if version == "v3.0" else {"openpi", "Evo-1"})
     for name in report.trainers.keys() - ready(report):
         words = report.trainers[name].command.split()[1:]
         assert command(*({"DIR": clean, "OUT": tmp_path / name}.get(word, word) for word in words))[0] == 0
         assert name in ready(check(tmp_path / name))
 
 
-@pytest.mark.parametrize(("name", "trainers"), [("g1_real_v21", {"openpi", "Evo-1"}), ("g1_real_v30", {"LeRobot"})])
+@pytest.mark.parametrize(("name", "trainers"), [("g1_real_v21", {"openpi"}), ("g1_real_v30", {"LeRobot"})])
 def test_the_real_recordings_are_sound(real_data, name, trainers):
     report = check(real_data / name)
     assert report.findings == [] and ready(report) == trainers
@@ -202,8 +189,13 @@ def test_a_wide_file_is_read_a_few_columns_at_a_time(real_data, root, monkeypatc
     monkeypatch.setattr(row_reader, "_PAGE_BYTES", 1)
     monkeypatch.setattr(row_reader, "_PAGES_AT_ONCE", 3)
     (path,) = writable_copy(real_data / "g1_real_v30", root).glob("data/*/*")
-    tables = [table for _, table in row_reader.episodes_in(path, None, shared=True)]
-    assert len(tables) == 4 and pa.concat_tables(tables).equals(pq.read_table(path), check_metadata=True)
+    runs = [
+        row_reader.Run(n, path, start, rows, 1038) for n, (start, rows) in enumerate([(0, 9), (9, 700), (709, 329)])
+    ]
+    tables = list(row_reader.tables_of(path, runs))
+    assert list(map(len, tables)) == [9, 700, 329] and pa.concat_tables(tables).equals(
+        pq.read_table(path), check_metadata=True
+    )
     assert check(root).sound
     monkeypatch.setattr(tempfile, "tempdir", str(root / "nowhere"))
     with pytest.raises(DatasetError, match="TMPDIR"):

@@ -2,12 +2,17 @@
 
 import json
 import shutil
+from fractions import Fraction
 
+import av
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .reading import read_json
+from .other_tool import V3_LIST
+from .pictures import SIZE, numbered
+from .reading import read_json, read_lines
+from .writing import CAMERA
 
 
 def data(root, number):
@@ -30,6 +35,82 @@ def edit_column(path, name, change):
     table = pq.read_table(path)
     values = pa.array(change(np.array(table[name].to_pylist())).tolist(), table[name].type)
     pq.write_table(table.set_column(table.column_names.index(name), name, values), path)
+
+
+def edit_table(path, change):
+    pq.write_table(change(pq.read_table(path).replace_schema_metadata()), path)
+
+
+def edit_tables(root, change):
+    for path in root.glob("data/*/*.parquet"):
+        edit_table(path, change)
+
+
+def with_column(table, name, values):
+    """In whichever type the values have."""
+    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | {name: values})
+
+
+def edit_features(root, **changes):
+    """Each key's value is a change to that feature, or None to delete it."""
+    features = read_json(root / "meta/info.json")["features"]
+    features |= {key: change and features.get(key, {}) | change for key, change in changes.items()}
+    edit_json(root / "meta/info.json", features={key: feature for key, feature in features.items() if feature})
+
+
+def edit_list(root, changes):
+    """New values by episode and column, in either format's list."""
+    if is_v3(root):
+        rows = [row | changes.get(n, {}) for n, row in enumerate(pq.read_table(root / V3_LIST).to_pylist())]
+        pq.write_table(pa.Table.from_pylist(rows), root / V3_LIST)
+    else:
+        lines = [line | changes.get(n, {}) for n, line in enumerate(read_lines(root / "meta/episodes.jsonl"))]
+        (root / "meta/episodes.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+
+def swap(one, other):
+    content = one.read_bytes()
+    one.write_bytes(other.read_bytes())
+    other.write_bytes(content)
+
+
+def film(path, numbers, size=SIZE, rate=30, times_ms=None, codec="libx264"):
+    with av.open(str(path), "w", format="mp4") as file:
+        stream = file.add_stream(codec, rate)
+        stream.width, stream.height = size
+        if times_ms is not None:
+            stream.codec_context.time_base = Fraction(1, 1000)
+        for row, number in enumerate(numbers):
+            frame = av.VideoFrame.from_ndarray(numbered(number, size))
+            frame.pts = row if times_ms is None else times_ms[row]
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode(None))
+
+
+def overwrite_frame(path, number, byte=b"\xff"):
+    with av.open(str(path)) as file:
+        at, size = [(packet.pos, packet.size) for packet in file.demux()][number]
+    with path.open("r+b") as file:
+        file.seek(at)
+        file.write(byte * size)
+
+
+def share_files(root, takes, groups):
+    """Puts each group of a v3.0 dataset's episodes into one table and one video, as LeRobot does."""
+    tables, videos, changes = (
+        [data(root, n) for n in range(len(takes))],
+        [video(root, n) for n in range(len(takes))],
+        {},
+    )
+    for file, group in enumerate(groups):
+        pq.write_table(pa.concat_tables([pq.read_table(tables[n]) for n in group]), tables[file])
+        film(videos[file], [number for n in group for number in takes[n]])
+        for n, end in zip(group, np.cumsum([len(takes[n]) for n in group]), strict=True):
+            clip = {"file_index": file, "from_timestamp": (end - len(takes[n])) / 30, "to_timestamp": end / 30}
+            changes[n] = {"data/file_index": file} | {f"videos/{CAMERA}/{name}": each for name, each in clip.items()}
+    for path in (*tables[len(groups) :], *videos[len(groups) :]):
+        path.unlink()
+    edit_list(root, changes)
 
 
 def cut(path):
@@ -68,12 +149,6 @@ def cut_list(root):
 
 def drop_rows(root):
     pq.write_table(pq.read_table(data(root, 1))[:-2], data(root, 1))
-
-
-def add_column_and_stray(root):
-    table = pq.read_table(data(root, 1))
-    pq.write_table(table.append_column("mine", table["index"]), data(root, 1))
-    (root / "data/notes.txt").touch()
 
 
 def spoil_ledger(root):

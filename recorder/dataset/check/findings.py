@@ -1,17 +1,20 @@
-"""What a check reports. In a remedy, DIR stands for the dataset and OUT for a new folder."""
+"""What a check reports."""
 
 from __future__ import annotations
 
+import shlex
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field, computed_field
 
+from recorder.dataset.check.remedies import REPAIR as REPAIR
+from recorder.dataset.check.remedies import Remedy
+
 LEROBOT, GROOT, GROOT_15, OPENPI, EVO = TRAINERS = ("LeRobot", "GR00T", "GR00T N1.5", "openpi", "Evo-1")
 GROOTS = (GROOT, GROOT_15)
 LEROBOTS = (LEROBOT, OPENPI)  # openpi loads through LeRobot
-
-REPAIR = "recorder check DIR --repair"
-SET_ASIDE = f"Put back a good copy; or {REPAIR} sets the episode aside"
+BY_TIME = (*LEROBOTS, GROOT_15, EVO)  # from N1.6, GR00T finds a row's picture by its number
 
 
 class Finding(BaseModel):
@@ -20,19 +23,33 @@ class Finding(BaseModel):
     message: str
     episode: int | None = None
     file: str | None = None  # relative to the root
-    remedy: str
+    kind: Remedy = Field(exclude=True)
+    values: dict[str, str] = Field(default={}, exclude=True)  # for the remedy's text
     blocks: tuple[str, ...] = Field(default=(), exclude=True)  # the trainers that it stops or misleads
+    episode_id: str = Field(default="", exclude=True)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def remedy(self) -> str:
+        """It names the episode by id, since following another remedy first may change the numbers."""
+        return self.remedy_for(self.episode_id)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def repairable(self) -> bool:
-        return REPAIR in self.remedy
+        return REPAIR in self.kind.value
+
+    def remedy_for(self, episodes: str) -> str:
+        file = self.file or ""
+        names = {"file": shlex.quote(file), "name": shlex.quote(Path(file).name)}
+        return self.kind.value.replace("EPISODE", episodes).format(**names, **self.values)
 
 
 class Readiness(BaseModel):
     ready: bool
     why: str | None = None
-    command: str | None = None  # that gets there
+    command: str | None = None  # that gets there, if commands alone do
+    steps: list[str] = []  # those commands, and whatever else is to be done
 
 
 class Report(BaseModel):

@@ -2,27 +2,43 @@
 
 from __future__ import annotations
 
+import json
+import re
+import shlex
+from collections import Counter
 from collections.abc import Mapping
 from itertools import accumulate, pairwise
 from pathlib import Path
 
-from recorder.dataset.check.findings import GROOTS, LEROBOT, LEROBOTS, REPAIR
+from recorder.dataset.check.findings import EVO, GROOT_15, GROOTS, LEROBOT, LEROBOTS, OPENPI, TRAINERS
+from recorder.dataset.check.remedies import Remedy
 from recorder.dataset.check.suspect import Suspect
 from recorder.dataset.scores import fit_of_scores
-from recorder.meta.columns import read_parquet
+from recorder.dataset.shape import names_axes
 from recorder.meta.info import INFO, MODALITY
-from recorder.meta.score_files import score_files
+from recorder.meta.layout_v2 import EPISODE_STATS
+from recorder.meta.modality import Modality
+from recorder.meta.score_files import OLD_SCORES, score_files
 
 _SCANNED = ("data", "videos", "meta/episodes")
+_CHANNELS = ("channel", "channels")
+_OUR_SCORES, _SARM_SCORES = Path("scores/progress.parquet"), Path("scores/sarm.parquet")
 _LEFTOVERS = Path("images")  # where LeRobot keeps an episode's pictures until it has encoded them
 
 
-def check_lists(suspect: Suspect) -> None:
+def check_lists(suspect: Suspect, stats_readers: tuple[str, ...]) -> None:
     layout, listed = suspect.layout, suspect.listed
     for path in sorted(layout.damaged):
-        suspect.fault("damaged", "is damaged" if (suspect.root / path).exists() else "is missing", path)
+        message = "is damaged" if (suspect.root / path).exists() else "is missing"
+        suspect.fault("damaged", message, path, blocks=stats_readers if path == EPISODE_STATS else TRAINERS)
+    for column, (path, value) in layout.mistyped.items():
+        blocks = TRAINERS if suspect.is_v3 else GROOTS if column == "episode_index" else (GROOT_15,)
+        due = "a time" if column.endswith("timestamp") else "an integer"
+        suspect.fault(
+            "list", f"has {json.dumps(value, default=str)} for {column}, where trainers need {due}", path, blocks=blocks
+        )
     for path in sorted(layout.blank_lines):
-        suspect.fault("damaged", "has blank lines", path, blocks=GROOTS)
+        suspect.fault("damaged", "has blank lines", path, blocks=(OPENPI, *(() if path == EPISODE_STATS else GROOTS)))
     where = layout.EPISODES
     for before, index in pairwise([-1, *(entry.index for entry in listed)]):
         if index != before + 1:
@@ -33,8 +49,11 @@ def check_lists(suspect: Suspect) -> None:
         if wrong := [(e, start) for e, start in zip(listed, starts, strict=False) if e.first_row != start][:1]:
             entry, start = wrong[0]
             suspect.fault("index", f"starts it at row {entry.first_row}, where {start} is due", where, entry.index)
-        if any(a.data > b.data for a, b in pairwise(listed)):
-            suspect.fault("numbering", "puts the episodes in another order than their files' names do", where)
+        for entry in [e for e in listed if layout.last_rows.get(e.index) not in (None, e.first_row + e.length)][:1]:
+            message = f"ends it at row {layout.last_rows[entry.index]}, where {entry.first_row + entry.length} is due"
+            suspect.fault("index", message, where, entry.index)
+        if not suspect.rows_are_in_order:
+            suspect.fault("numbering", "puts the episodes in another order than their files do", where)
 
 
 def check_totals(suspect: Suspect, tasks: Mapping[int, str]) -> None:
@@ -45,34 +64,58 @@ def check_totals(suspect: Suspect, tasks: Mapping[int, str]) -> None:
         unread = {"total_videos": len(listed) * len(info.videos), "total_chunks": -(-len(listed) // info.chunks_size)}
     for name, total in (totals | unread).items():
         if (given := getattr(info, name, total)) != total:
-            blocks = () if name in unread else LEROBOTS
+            readers = {"total_episodes": LEROBOTS, "total_frames": (LEROBOT,), "total_tasks": (LEROBOT,) * (not given)}
+            blocks = readers.get(name, ())
             suspect.fault("totals", f"gives {name} as {given}, but the lists make it {total}", INFO, blocks=blocks)
-    if listed and info.splits.keys() == {"train"} and info.splits["train"] != f"0:{info.total_episodes}":
-        suspect.warn("totals", f"gives the train split as {info.splits['train']}, not 0:{len(listed)}", INFO)
+    end = max(suspect.entries, default=-1) + 1
+    for name, split in info.splits.items() if listed else ():
+        if isinstance(split, str) and any(int(bound) > end for bound in re.findall(r":\s*(\d{1,15})", split)):
+            suspect.warn("totals", f"gives the {name} split as {split}, but the episodes end at {end}", INFO)
+    needed = ["data_path", "chunks_size", *["video_path"] * bool(info.videos)] if not suspect.is_v3 else []
+    for name in (name for name in needed if name not in info.model_fields_set or not getattr(info, name)):
+        suspect.fault("totals", f"has no {name}", INFO, blocks=(OPENPI, *GROOTS))
     if isinstance(info.fps, float) and info.fps.is_integer():
         suspect.warn("fps", f"gives fps as {info.fps}, where a whole number is usual", INFO)
 
 
-def check_tasks(suspect: Suspect, tasks: Mapping[int, str]) -> None:
-    path = suspect.layout.TASKS
-    if suspect.is_v3 and tasks:
-        schema = read_parquet(suspect.root / path, schema_only=True).schema
-        if (schema.pandas_metadata or {}).get("index_columns") not in (["task"], ["__index_level_0__"]):
-            suspect.fault("task", 'lacks its pandas index, so LeRobot would train on the prompts "0", "1"...', path)
-        if list(tasks) != list(range(len(tasks))):
-            suspect.fault("task", "is not in the order of task_index, so LeRobot would mix up the prompts", path)
+def check_cameras(suspect: Suspect, sizes: Mapping[str, Mapping[int, tuple[int, int]]]) -> None:
+    """`sizes` are those of the pictures, by camera and episode."""
+    for key in (key for key in suspect.cameras if key in suspect.features):
+        camera, found = suspect.features[key], sizes.get(key, {})
+        last = camera.names[2] if isinstance(camera.names, list) and len(camera.names) > 2 else None
+        channels_last = camera.shape[:2] == camera.size[::-1]
+        if suspect.is_v3 and not names_axes(camera) and (last is None or channels_last != (last in _CHANNELS)):
+            message = f"names the axes of {key} {json.dumps(camera.names)}, so LeRobot cannot tell its channels"
+            suspect.fault("camera", message, INFO, blocks=(LEROBOT,))
+        if found and camera.size not in found.values() and not suspect.holds_discards:
+            width, height = Counter(found.values()).most_common(1)[0][0]
+            message = f"declares {key} as {list(camera.shape)}, but its pictures are {width}x{height}"
+            suspect.fault("size", message, INFO, blocks=(LEROBOT, GROOT_15))
+            camera.shape = (height, width, camera.shape[2]) if channels_last else (camera.shape[0], height, width)
+            if camera.is_video:
+                camera.info = camera.video_info | {"video.height": height, "video.width": width}
+        for index in (index for index, size in found.items() if size != camera.size and index not in suspect.lost):
+            message = "has {} at {}x{}, not at {}x{}".format(key, *found[index], *camera.size)
+            suspect.misfit("size", message, index, blocks=(LEROBOT, GROOT_15))
 
 
 def check_modality(suspect: Suspect) -> None:
-    for problem in suspect.modality.problems(suspect.features) if suspect.modality else ():
-        suspect.fault("modality", f"does not resolve: {problem}", MODALITY, remedy="Mend that entry", blocks=GROOTS)
+    sections = Modality.model_fields
+    for section in sections if suspect.modality else ():
+        for name, entry in getattr(suspect.modality, section).items():
+            alone = Modality.model_validate({each: {name: entry} if each == section else {} for each in sections})
+            for problem in alone.problems(suspect.features):
+                names = {"entry": json.dumps(name, ensure_ascii=False), "section": json.dumps(section)}
+                message = f"does not resolve: {problem}"
+                suspect.fault("modality", message, MODALITY, None, remedy=Remedy.CORRECT_ENTRY, blocks=GROOTS, **names)
 
 
 def check_flags(suspect: Suspect) -> None:
+    remedy = Remedy.EXPORT_KEPT if suspect.kept else Remedy.DISCARD_AS
     for episode in () if suspect.holds_discards else suspect:
         if episode.reason is not None:
             message = f"is discarded ({episode.reason}) but still in place, so trainers would use it"
-            suspect.fault("flagged", message, None, episode.index, remedy="recorder export DIR --output OUT")
+            suspect.fault("flagged", message, None, episode.index, remedy=remedy, reason=shlex.quote(episode.reason))
 
 
 def check_strays(suspect: Suspect, unreadable: set[Path]) -> None:
@@ -87,7 +130,8 @@ def check_strays(suspect: Suspect, unreadable: set[Path]) -> None:
         if path in unreadable:
             suspect.fault("damaged", "is cut short or damaged, and belongs to no listed episode", path)
         elif path.suffix == ".parquet" or (path.parts[0] == "data" and not suspect.is_v3 and not hidden):
-            suspect.fault("stray", "belongs to no episode, but trainers would read it", path)
+            blocks = (*LEROBOTS, *[EVO] * (path.suffix == ".parquet"))  # GR00T trains on the listed episodes alone
+            suspect.fault("stray", "belongs to no episode, but trainers would read it", path, blocks=blocks)
         elif path.suffix == ".mp4":
             suspect.fault("stray", "belongs to no episode, and trips LeRobot's editing", path, blocks=())
         else:
@@ -97,12 +141,13 @@ def check_strays(suspect: Suspect, unreadable: set[Path]) -> None:
 
 
 def check_scores(suspect: Suspect) -> None:
-    for path in score_files(suspect.root):
+    paths = score_files(suspect.root)
+    ours = [_OUR_SCORES, OLD_SCORES] if _OUR_SCORES in paths and _SARM_SCORES not in paths else [_OUR_SCORES]
+    for path in paths:
         problem, unscored = fit_of_scores(suspect, path, suspect.listed)
         if problem:
             suspect.spoilt |= {path}
-            remedy = f"Score the dataset again; or {REPAIR} sets the file aside"
-            suspect.fault("scores", problem, path, remedy=remedy, blocks=(LEROBOT,))
-        elif unscored:
+            suspect.fault("scores", problem, path, remedy=Remedy.DROP_SCORES, blocks=(LEROBOT,))
+        elif unscored and not suspect.holds_discards:
             message = f"has no score for {unscored} frames, which RA-BC then gives full weight"
-            suspect.warn("scores", message, path, remedy="Score the dataset again")
+            suspect.warn("scores", message, path, remedy=Remedy.ANNOTATE if path in ours else Remedy.SCORE_ELSEWHERE)

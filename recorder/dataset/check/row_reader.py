@@ -2,39 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import groupby, pairwise
 from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from recorder.dataset.check.listing import Unreadable
 from recorder.errors import DatasetError
-from recorder.meta.layout import Entry
+from recorder.meta.arrays import Array
+from recorder.meta.columns import to_numpy
+from recorder.meta.schema import STANDARD
 
 _BATCH_ROWS = 250
 _PAGE_BYTES = 1 << 20  # Arrow holds about 3.5 of these for each column that it is reading
 _PAGES_AT_ONCE = 12
 
 
-def episodes_in(path: Path, only: Entry | None, shared: bool) -> Iterator[tuple[int, pa.Table]]:
-    """Each run of rows with one `episode_index`; or all rows, if the file is just that of the `only` episode."""
-    with pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
-        if only and (not shared or file.metadata.num_rows == only.length):
-            yield only.index, file.read(use_threads=False)
+class Run(NamedTuple):
+    """Rows of one episode that follow each other in a file."""
+
+    number: int
+    path: Path
+    start: int
+    length: int
+    file_rows: int
+
+
+def numbers_in(path: Path, name: str) -> Array:
+    """A standard column, with -1 for each row that has no such number."""
+    try:
+        with pq.ParquetFile(str(path), pre_buffer=False) as file:
+            table, rows = file.read([name], use_threads=False), file.metadata.num_rows
+    except Unreadable:
+        raise DatasetError(f"{path} is damaged.") from None
+    try:
+        return whole_numbers(to_numpy(table[name], STANDARD[name]))
+    except Unreadable:
+        return np.full(rows, -1)
+
+
+def whole_numbers(column: Array) -> Array:
+    """With -1 for any other value."""
+    values = column.ravel()
+    return np.where((values >= 0) & (values < 2**53) & (np.floor(values) == values), values, -1).astype(np.int64)
+
+
+def tables_of(path: Path, runs: Sequence[Run]) -> Iterator[pa.Table]:
+    """One for each run. They are in the file's order."""
+    with pq.ParquetFile(str(path), buffer_size=1 << 16, pre_buffer=False) as file:
+        if runs[0].length == file.metadata.num_rows:
+            yield file.read(use_threads=False)
             return
-        batches = (batch for group in range(file.num_row_groups) for batch in _batches(file, group))
-        pieces = (piece for batch in batches for piece in _runs(batch))
-        for index, run in groupby(pieces, lambda piece: int(piece["episode_index"][0].as_py())):
-            yield index, pa.Table.from_batches(list(run))
-
-
-def _runs(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    changes = np.flatnonzero(np.diff(batch["episode_index"].to_numpy(zero_copy_only=False))) + 1
-    return (batch.slice(start, end - start) for start, end in pairwise([0, *changes, len(batch)]))
+        waiting, pieces, row = deque(runs), [], 0
+        for batch in (batch for group in range(file.num_row_groups) for batch in _batches(file, group)):
+            while waiting and waiting[0].start < row + len(batch):
+                start, end = max(0, waiting[0].start - row), waiting[0].start + waiting[0].length - row
+                pieces.append(batch.slice(start, end - start))
+                if end > len(batch):
+                    break
+                yield pa.Table.from_batches(pieces)
+                waiting.popleft()
+                pieces = []
+            row += len(batch)
 
 
 def _batches(file: pq.ParquetFile, group: int) -> Iterator[pa.RecordBatch]:

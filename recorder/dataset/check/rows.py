@@ -3,56 +3,65 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from recorder.dataset.check.findings import GROOT, LEROBOT, LEROBOTS, TRAINERS
+from recorder.dataset.check.findings import BY_TIME, EVO, GROOT_15, GROOTS, LEROBOT, LEROBOTS, OPENPI, TRAINERS
+from recorder.dataset.check.remedies import Remedy
 from recorder.dataset.check.suspect import Suspect
-from recorder.dataset.video import TOLERANCE_S
+from recorder.dataset.check.timing import Timing
+from recorder.dataset.shape import stored_feature
 from recorder.meta.arrays import Array
 from recorder.meta.columns import to_numpy
 from recorder.meta.info import INFO
 from recorder.meta.layout import Entry
-from recorder.meta.schema import STANDARD
+from recorder.meta.modality import DEFAULT_COLUMN
+from recorder.meta.schema import STANDARD, Feature, scalar
 
-ODD_COLUMN = "odd column"
+# The trainers that read each standard column. `task_index` is checked with the tasks.
+_READERS = {"timestamp": BY_TIME, "episode_index": LEROBOTS, "index": (LEROBOT,), "frame_index": (LEROBOT,)}
 
 
 class Rows:
-    def __init__(self, suspect: Suspect) -> None:
-        self._suspect = suspect
+    def __init__(self, suspect: Suspect, timing: Timing) -> None:
+        self._suspect, self._timing = suspect, timing
         self._declared = suspect.info.columns | suspect.info.stills
+        self._checked = self._declared | STANDARD
+        self._seen: list[Entry] = []
         self._lacking: dict[str, list[Entry]] = defaultdict(list)
         self._undeclared: dict[str, list[Entry]] = defaultdict(list)
+        self._misfits: dict[str, list[Entry]] = defaultdict(list)
+        self._stored: dict[str, list[Feature | None]] = defaultdict(list)  # the forms of those two kinds of column
+        self._types: dict[str, set[np.dtype[np.generic]]] = defaultdict(set)
         self._listed_scalars: dict[str, Path] = {}
         self._indices: dict[int, tuple[int, int]] = {}  # each episode's first and last
-        self._seen = 0
-        self.off_grid: set[int] = set()
-        self.has_exact_time = True
+        self.absent: set[str] = set()  # declared columns that no episode holds
         self.has_new_list_type = False  # in the `huggingface` metadata, which the `datasets` of openpi rejects
+        self.has_unmarked_stills = False  # which that metadata does not call images, so openpi does not decode them
 
     def check(self, entry: Entry, table: pa.Table) -> dict[str, Array]:
         """Returns the numeric columns that can be read."""
-        suspect, columns, names = self._suspect, {}, table.column_names
-        self._seen += 1
-        self.has_new_list_type |= b'"_type": "List"' in (table.schema.metadata or {}).get(b"huggingface", b"")
-        for name in (name for name in names if name not in self._declared):
+        columns, names, marks = {}, table.column_names, (table.schema.metadata or {}).get(b"huggingface", b"")
+        self._seen.append(entry)
+        self.has_new_list_type |= b'"_type": "List"' in marks
+        for name in (name for name in names if name not in self._checked):
             self._undeclared[name].append(entry)
-        for key, feature in self._declared.items():
+            self._note_form(name, table)
+        for key, feature in self._checked.items():
+            self.has_unmarked_stills |= feature.is_picture and b'"Image"' not in marks
             if key not in names:
                 self._lacking[key].append(entry)
-            elif feature.is_numeric:
-                try:
-                    values = to_numpy(table[key], feature)
-                except (ValueError, TypeError, pa.ArrowException):
-                    values = np.empty(0, object)
-                if values.dtype.kind not in "biuf":
-                    wanted = f"{feature.dtype} {list(feature.shape)}"
-                    suspect.lose("shape", f"does not hold {key} as {wanted}", entry.data, entry.index)
-                    continue
+            elif not feature.is_numeric:
+                continue
+            elif (values := _numbers(table[key], feature)) is None:
+                self._misfits[key].append(entry)
+                self._note_form(key, table)
+            else:
                 columns[key] = values
+                self._types[key].add(values.dtype)
                 if feature.shape == (1,) and pa.types.is_nested(table[key].type):
                     self._listed_scalars[key] = entry.data
         self._check_numbers(entry, {key: columns[key].ravel() for key in STANDARD if key in columns})
@@ -60,35 +69,112 @@ class Rows:
 
     def finish(self) -> None:
         suspect = self._suspect
-        for key, entries in self._lacking.items():
-            if len(entries) == self._seen and key != "task_index":
-                suspect.fault("column", f"declares {key}, which no episode holds", INFO)
-                continue
-            report = suspect.fault if key in STANDARD and key != "task_index" else suspect.lose
-            for entry in entries:
-                report("column", f"lacks the column {key}", entry.data, entry.index)
-        for key in (key for key in STANDARD if key not in self._declared and key not in self._undeclared):
-            (suspect.warn if key == "frame_index" else suspect.fault)("column", f"has no {key} column", INFO)
+        for key in STANDARD if self._seen else ():
+            self._check_standard(key)
+        for key in (key for key in self._declared if key not in STANDARD):
+            self._check_presence(key)
+            self._check_form(key)
         for key, entries in self._undeclared.items():
-            if len(entries) == self._seen:
-                (suspect.fault if suspect.is_v3 else suspect.warn)("column", f"does not declare the column {key}", INFO)
-                continue
-            remedy = "Remove that column, or give it to every episode"
-            for entry in entries:
-                suspect.fault(
-                    ODD_COLUMN, f"has a column {key} that others lack", entry.data, entry.index, remedy=remedy
-                )
-        for key, path in self._listed_scalars.items() if suspect.is_v3 else ():
-            suspect.fault("column", f"holds {key} as lists of one value", path, blocks=(LEROBOT,))
+            if len(entries) == len(self._seen) and self._one_form(key):
+                report = suspect.fault if suspect.is_v3 else suspect.warn
+                report("column", f"does not declare the column {key}", INFO)
+            else:
+                self._drop(key, entries, f"has a column {key} that others lack, or that {INFO} cannot declare")
+        for key, path in self._listed_scalars.items():
+            if suspect.is_v3 or key in ("task_index", "timestamp"):
+                blocks = (LEROBOT,) if suspect.is_v3 else (*GROOTS, EVO)
+                suspect.fault("column", f"holds {key} as lists of one value", path, blocks=blocks)
         for index, (first, _) in self._indices.items():
             due = self._indices[index - 1][1] + 1 if index - 1 in self._indices else first if index else 0
             if first != due:
                 message = f"has `index` from {first}, where {due} is due"
-                suspect.fault("index", message, suspect.entries[index].data, index, blocks=LEROBOTS)
+                suspect.fault("index", message, suspect.entries[index].data, index, blocks=_READERS["index"])
+
+    def _note_form(self, key: str, table: pa.Table) -> None:
+        form = stored_feature(table[key])
+        form = None if form and form.is_numeric and _numbers(table[key], form) is None else form
+        if form not in self._stored[key]:
+            self._stored[key].append(form)
+
+    def _one_form(self, key: str) -> Feature | None:
+        return self._stored[key][0] if len(self._stored[key]) == 1 else None
+
+    def _check_standard(self, key: str) -> None:
+        """All but the task follow from a row's place."""
+        suspect, blocks, lacking = self._suspect, _READERS.get(key, ()), self._lacking[key]
+        if len(lacking) < len(self._seen):
+            for entry in lacking:
+                suspect.fault("column", f"lacks the column {key}", entry.data, entry.index, blocks=(*blocks, OPENPI))
+            if key not in self._declared:
+                (suspect.fault if suspect.is_v3 else suspect.warn)("column", f"does not declare the column {key}", INFO)
+        elif key in self._declared:
+            self.absent.add(key)
+            suspect.fault("column", f"declares {key}, which no episode holds", INFO, blocks=blocks)
+        elif key == "frame_index":
+            suspect.warn("column", f"has no {key} column", INFO)
+        else:
+            suspect.fault("column", f"has no {key} column", INFO, blocks=blocks)
+        for entry in self._misfits[key]:
+            suspect.corrections[entry.index].dropped.add(key)
+            suspect.fault("shape", f"does not hold {key} as one number a row", entry.data, entry.index)
+        due, declared = np.dtype(STANDARD[key].dtype), self._declared.get(key, STANDARD[key])
+        is_scalar = declared.is_numeric and declared.shape in ((1,), ())
+        if not is_scalar or any((kind.kind == "f") != (due.kind == "f") for kind in self._types[key]):
+            suspect.features[key] = STANDARD[key].model_copy()
+            suspect.fault("column", f"does not have {key} as {due} [1]", INFO, blocks=LEROBOTS)
+        if key == "timestamp" and (key not in suspect.features or np.dtype("float64") in self._types[key]):
+            suspect.features[key] = scalar("float64")  # a repair must not round them
+
+    def _check_presence(self, key: str) -> None:
+        """Whichever loses less: the episodes that lack a column are set aside, or it is taken out of the others."""
+        suspect, lacking = self._suspect, self._lacking[key]
+        if lacking and len(lacking) == len(self._seen):
+            self.absent.add(key)
+            blocks = TRAINERS if key in DEFAULT_COLUMN.values() else (LEROBOT,)
+            suspect.fault("column", f"declares {key}, which no episode holds", INFO, blocks=blocks)
+        elif 2 * len(lacking) > len(self._seen) and key not in DEFAULT_COLUMN.values():
+            without = {entry.index for entry in lacking}
+            del suspect.features[key]
+            self._drop(key, [e for e in self._seen if e.index not in without], f"has a column {key} that most lack")
+        else:
+            for entry in lacking:
+                suspect.lose("column", f"lacks the column {key}", entry.data, entry.index)
+
+    def _check_form(self, key: str) -> None:
+        """Where all episodes agree with each other, it is the declaration that is wrong."""
+        suspect, declared, types = self._suspect, self._declared[key], self._types[key]
+        if key not in suspect.features:
+            return
+        stored, wanted = None if types else self._one_form(key), f"{declared.dtype} {list(declared.shape)}"
+        if types and (widest := np.result_type(*types)) != declared.dtype:
+            loses_values = widest.kind == "f" and np.dtype(declared.dtype).kind != "f"
+            if loses_values or (len(types) > 1 and not np.can_cast(widest, declared.dtype)):
+                stored = declared.model_copy(update={"dtype": str(widest)})
+        if stored:
+            suspect.features[key] = stored
+            message = f"declares {key} as {wanted}, but the rows hold {stored.dtype} {list(stored.shape)}"
+            suspect.fault("shape", message, INFO, blocks=(LEROBOT,))
+        for entry in self._misfits[key] if types or not stored else ():
+            suspect.lose("shape", f"does not hold {key} as {wanted}", entry.data, entry.index)
+
+    def _drop(self, key: str, entries: list[Entry], message: str) -> None:
+        for entry in entries:
+            self._suspect.corrections[entry.index].dropped.add(key)
+            self._suspect.fault(
+                "odd column", message, entry.data, entry.index, remedy=Remedy.DROP_COLUMN, blocks=LEROBOTS
+            )
 
     def _check_numbers(self, entry: Entry, columns: dict[str, Array]) -> None:
         suspect, frames = self._suspect, np.arange(entry.length)
-        columns = {key: values for key, values in columns.items() if len(values) == entry.length}
+        if "frame_index" in columns and "timestamp" in columns and (np.diff(columns["frame_index"]) < 0).any():
+            order = np.argsort(columns["frame_index"])
+            if (
+                np.array_equal(columns["frame_index"][order], frames)
+                and (np.diff(columns["timestamp"][order]) > 0).all()
+            ):
+                suspect.corrections[entry.index].order = order
+                suspect.fault("index", "has its rows out of order", entry.data, entry.index)
+                columns = {key: values[order] for key, values in columns.items()}
         due: dict[str, Array] = {"frame_index": frames, "episode_index": np.full_like(frames, entry.index)}
         if "index" in columns:
             first, last = (int(value) for value in np.nan_to_num(columns["index"][[0, -1]], posinf=0, neginf=0))
@@ -96,13 +182,14 @@ class Rows:
         for key, values in due.items():
             if key in columns and len(wrong := np.flatnonzero(columns[key] != values)):
                 message = f"has {key} {columns[key][wrong[0]]} in row {wrong[0]}, where {values[wrong[0]]} is due"
-                suspect.fault("index", message, entry.data, entry.index)
-        if (times := columns.get("timestamp")) is not None:
-            self.has_exact_time &= times.dtype == np.float64
-            grid = frames / suspect.fps
-            grid = grid.astype(times.dtype) if times.dtype.kind == "f" else grid
-            if len(wrong := np.flatnonzero(~(np.abs(times - grid) <= TOLERANCE_S))):
-                self.off_grid.add(entry.index)
-                message = f"has time off the grid: {times[wrong[0]]:.4f} s in row {wrong[0]}, not {grid[wrong[0]]:.4f}"
-                by_time = tuple(name for name in TRAINERS if name != GROOT)  # from N1.6 it goes by row numbers
-                suspect.fault("time", message, entry.data, entry.index, blocks=by_time)
+                suspect.fault("index", message, entry.data, entry.index, blocks=_READERS[key])
+        if "timestamp" in columns:
+            self._timing.add_rows(entry.index, entry.data, columns["timestamp"])
+        else:
+            self._timing.too_coarse_for |= {GROOT_15, EVO}  # a repair may make them in float32
+
+
+def _numbers(column: pa.ChunkedArray, feature: Feature) -> Array | None:
+    with suppress(ValueError, TypeError, pa.ArrowException):
+        return to_numpy(column, feature)
+    return None

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import re
-import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby
 from pathlib import PurePosixPath
 
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from recorder.dataset.check.findings import SET_ASIDE, Finding, Report
+from recorder.dataset.check.findings import Finding, Report
+from recorder.dataset.check.remedies import DISCARD, SETTING_ASIDE, with_folder
 from recorder.dataset.splits import runs
 from recorder.text import counted, printable
 
@@ -26,7 +24,8 @@ def render(report: Report, folder: str) -> Iterator[RenderableType]:
     """`folder` is the dataset as the person named it."""
 
     def command(text: str) -> Text:
-        return Text(printable(re.sub(r"\bDIR\b", lambda _: shlex.quote(folder), text)), "cyan")
+        """On one line however long, so that it can be copied."""
+        return Text.assemble(("    → ", "dim"), (printable(with_folder(text, folder)), "cyan"), no_wrap=True)
 
     facts = f"  {report.version}, {counted(report.episodes, 'episode')}, {report.frames:,} frames"
     yield Text.assemble((printable(folder), "bold"), (facts if report.version else "", "dim"))
@@ -34,18 +33,19 @@ def render(report: Report, folder: str) -> Iterator[RenderableType]:
         yield Text("\nRepaired", "bold")
         for findings in _alike(report.repaired):
             yield _block("repaired", list(_lines(findings)))
-    if lost := _episodes([finding.episode for finding in report.repaired if finding.remedy == SET_ASIDE]):
+    if lost := _episodes([finding.episode for finding in report.repaired if finding.kind in SETTING_ASIDE]):
         yield Text(f"  {lost} had to be set aside. The rest are renumbered, and keep their ids.", "yellow")
     if report.set_aside:
         place = PurePosixPath(*PurePosixPath(next(iter(report.set_aside.values()))).parts[:2])
         yield Text(printable(f"  Kept {counted(len(report.set_aside), 'file')} as found, in {folder}/{place}."), "dim")
     counts = {level: sum(finding.level == level for finding in report.findings) for level in ("fault", "warning")}
+    renumbered = False  # by a remedy that is shown further up
     for level in (level for level, count in counts.items() if count):
         yield Text(f"\n{level.capitalize()}s", "bold")
-        alike = sorted(_alike(f for f in report.findings if f.level == level), key=lambda each: each[0].remedy)
-        for remedy, sharing in groupby(alike, lambda each: each[0].remedy):
-            yield from (_block(level, list(_lines(findings))) for findings in sharing)
-            yield _grid([(Text("    →", "dim"), command(remedy))])
+        for sharing in _by_remedy(finding for finding in report.findings if finding.level == level):
+            yield from (_block(level, list(_lines(findings))) for findings in _alike(sharing))
+            yield from map(command, _remedies(sharing, renumbered))
+            renumbered |= sharing[0].repairable or DISCARD in sharing[0].kind.value
     if report.trainers:
         yield Text("\nTrainers", "bold")
         yield from _trainers(report, command)
@@ -57,26 +57,48 @@ def render(report: Report, folder: str) -> Iterator[RenderableType]:
 def ranges(numbers: Iterable[int]) -> str:
     """Such as `0-3, 7`."""
     found = runs(numbers)
-    shown = ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in found[:_SHOWN_RANGES])
+    shown = ", ".join(map(_range, found[:_SHOWN_RANGES]))
     rest = sum(map(len, found[_SHOWN_RANGES:]))
     return f"{shown} and {rest} more" if rest else shown
 
 
-def _trainers(report: Report, command: Callable[[str], Text]) -> Iterator[Table]:
-    alike: dict[tuple[str | None, str | None], list[str]] = defaultdict(list)
+def _range(run: range) -> str:
+    return str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}"
+
+
+def _by_remedy(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """Those that differ only in their episode or file are together."""
+    groups: dict[tuple[object, ...], list[Finding]] = defaultdict(list)
+    for finding in findings:
+        groups[finding.kind, tuple(finding.values.values())].append(finding)
+    return list(groups.values())
+
+
+def _remedies(findings: Sequence[Finding], renumbered: bool) -> list[str]:
+    """One command for all the episodes, since each would change the numbers for the next."""
+    if "EPISODE" not in findings[0].kind.value:
+        remedies = list(dict.fromkeys(finding.remedy for finding in findings))
+        return remedies if len(remedies) <= _SHOWN + 1 else [*remedies[:_SHOWN], "and so on (--json lists all)"]
+    if renumbered:
+        return ["Check again after the step above, which may change these numbers"]
+    numbers = runs(finding.episode for finding in findings if finding.episode is not None)
+    return [findings[0].remedy_for(" ".join(map(_range, numbers)))]
+
+
+def _trainers(report: Report, command: Callable[[str], Text]) -> Iterator[RenderableType]:
+    alike: dict[tuple[str | None, tuple[str, ...]], list[str]] = defaultdict(list)
     for name, state in sorted(report.trainers.items(), key=lambda pair: not pair[1].ready):
-        alike[state.why, state.command].append(name)
-    for (why, commands), names in alike.items():
+        alike[state.why, tuple(state.steps)].append(name)
+    for (why, steps), names in alike.items():
         mark = Text("  ✗", "red") if why else Text("  ✓", "green")
         yield _grid([(mark, Text.assemble((", ".join(names), "bold"), printable(f": {why or 'ready'}")))])
-        if commands:
-            yield _grid((Text("    →", "dim"), command(step)) for step in commands.split(" && "))
+        yield from map(command, steps)
 
 
 def _alike(findings: Iterable[Finding]) -> list[list[Finding]]:
     kinds: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
     for finding in findings:
-        kinds[finding.code, finding.remedy, finding.message if finding.code == "take" else ""].append(finding)
+        kinds[finding.code, finding.kind.name, finding.message if finding.code == "take" else ""].append(finding)
     return list(kinds.values())
 
 

@@ -1,23 +1,32 @@
-"""Checks that each row has its picture, from the videos' packets, and decodes a few pictures or all."""
+"""Checks that each row has a picture of its own, from the videos' packets, and decodes a few pictures or all."""
 
 from __future__ import annotations
 
-from collections import Counter
-from dataclasses import dataclass
+import os
+from collections import Counter, defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import product
 from pathlib import Path
 
-import av
 import numpy as np
 import pyarrow as pa
+from av.video.reformatter import VideoReformatter
 
+from recorder.dataset.check.clip_places import ClipPlaces
 from recorder.dataset.check.findings import LEROBOTS
+from recorder.dataset.check.frame_times import FrameTimes, TimedVideo
+from recorder.dataset.check.listing import ListedClip, clip_of
+from recorder.dataset.check.recorded_clips import follow_ledger
+from recorder.dataset.check.remedies import Remedy
 from recorder.dataset.check.suspect import Suspect
-from recorder.dataset.shape import filmed
-from recorder.dataset.video import TOLERANCE_S, VideoFile, open_video
+from recorder.dataset.check.timing import Timing
+from recorder.dataset.video import TOLERANCE_S
+from recorder.dataset.video_integrity import is_as_recorded, sound_packet_times
 from recorder.errors import DatasetError
-from recorder.meta.arrays import Array
 from recorder.meta.info import INFO
-from recorder.meta.layout import Entry
+from recorder.meta.layout import Clip, Entry
 from recorder.writers.stills import decode_still
 from recorder.writers.thumbnails import Thumbnails, thumbnail
 
@@ -25,39 +34,57 @@ _SAMPLES = 6  # of each episode and camera
 _DEEP_SAMPLE_EVERY = 15
 
 
-@dataclass
-class _Opened:
-    path: Path
-    times: Array  # of its frames, in order
-    size: tuple[int, int] = (0, 0)
-    problem: tuple[str, str] | None = None
-    reader: VideoFile | None = None
-
-
 class Videos:
-    def __init__(self, suspect: Suspect, deep: bool, sample: bool) -> None:
-        self._suspect, self._deep, self._sample = suspect, deep, sample
-        self._open: dict[str, _Opened] = {}
-        self._users = Counter(clip.path for entry in suspect.listed for clip in entry.videos.values())
+    def __init__(self, suspect: Suspect, timing: Timing, deep: bool, verify: bool) -> None:
+        """With `verify`, it also looks for the damage that stops an export."""
+        self._suspect, self._timing, self._deep, self._verify = suspect, timing, deep, verify
+        self._set_aside = Remedy.SET_ASIDE_DEEP if deep else Remedy.SET_ASIDE
+        self._converters: dict[str, VideoReformatter] = defaultdict(VideoReformatter)  # a new one is slow to start
+        self._is_whole: dict[Path, bool] = {}
+        self._open: dict[str, tuple[Path, TimedVideo | None, FrameTimes]] = {}  # the last file of each camera
+        self._times: dict[Path, FrameTimes] = {}  # of the files that were searched for footage
         self._unused: dict[Path, int] = {}  # frames, in files that episodes share
-        self._listed = {entry.index: entry.length for entry in suspect.listed}
-        self._unfinished = suspect.is_v3 and suspect.info.total_episodes > len(suspect.listed)
-        self.keys = filmed(suspect, suspect.listed)
-        for key in (key for key in suspect.info.videos if key not in self.keys):
+        self.sizes: dict[str, dict[int, tuple[int, int]]] = defaultdict(dict)  # by camera and episode
+        self.codecs: set[str] = set()
+        # GR00T's own samples declare a camera that has no files. With no video at all, the files are simply missing.
+        self._keys = [key for key in suspect.info.videos if suspect.layout.video_files(key)] or [*suspect.info.videos]
+        for key in (key for key in suspect.info.videos if key not in self._keys):
             suspect.fault("camera", f"declares the camera {key}, which has no files", INFO, blocks=LEROBOTS)
 
-    def frames(self, key: str, path: Path) -> int:
-        return len(self._opened(key, path).times)
+    def find(self, rows_moved: bool, rows_are_whole: bool) -> None:
+        """Corrects the clips of `suspect.entries`, and leaves out the unlisted episodes that have none."""
+        suspect = self._suspect
+        for key in self._keys:
+            has_moved = follow_ledger(suspect, key)
+            if suspect.is_v3:
+                ClipPlaces(suspect, key, partial(self._searched, key)).find(
+                    rows_moved, may_search=suspect.rows_are_in_order and not has_moved
+                )
+        for index, key in product(suspect.unlisted, suspect.info.videos.keys() - {*self._keys}):
+            suspect.set_clip(index, key, Clip(Path("videos", key, "none.mp4")))
+        for index in [index for index in suspect.unlisted if not suspect.entries[index].videos.keys() >= {*self._keys}]:
+            suspect.unlisted.remove(index)
+            del suspect.entries[index], suspect.runs[index]
+        self._users = Counter(clip.path for entry in suspect.entries.values() for clip in entry.videos.values())
+        self._lengths = Counter(entry.length for entry in suspect.entries.values())
+        self._may_hold_others = not rows_are_whole
 
-    def check(self, entry: Entry, table: pa.Table) -> dict[str, Thumbnails]:
-        pictures = {}
-        stills = [key for key in self._suspect.info.stills if key in table.column_names]
-        for key in [*(key for key in self.keys if self._has_frames(entry, key)), *stills]:
+    def check(self, index: int, table: pa.Table) -> dict[str, Thumbnails]:
+        suspect, pictures = self._suspect, {}
+        stills = [key for key in suspect.info.stills if key in table.column_names]
+        filmed = [key for key in self._keys if index not in suspect.lost and self._has_frames(index, key)]
+        for key in [*filmed, *stills]:
+            entry, every = suspect.entries[index], range(len(table))
+            sampled = {*np.linspace(0, len(table) - 1, _SAMPLES).astype(int).tolist()}
             try:
-                pictures[key] = self._decode(entry, key, table)
+                # In a shared file that is damaged inside, only decoding tells which episodes are.
+                if self._deep or (key in filmed and not self._is_whole.get(entry.videos[key].path, True)):
+                    pictures[key] = self._decode(entry, key, table, every, {*sampled, *every[::_DEEP_SAMPLE_EVERY]})
+                elif not suspect.features[key].is_depth:
+                    pictures[key] = self._decode(entry, key, table, sorted(sampled), sampled)
             except DatasetError:
                 path = entry.data if key in stills else entry.videos[key].path
-                self._suspect.lose("damaged", "has a picture that does not decode", path, entry.index)
+                suspect.lose("damaged", f"has a picture of {key} that does not decode", path, index, self._set_aside)
         return pictures
 
     def finish(self) -> set[Path]:
@@ -71,70 +98,101 @@ class Videos:
 
     def close(self) -> None:
         while self._open:
-            if reader := self._open.popitem()[1].reader:
+            if reader := self._open.popitem()[1][1]:
                 reader.close()
 
-    def _has_frames(self, entry: Entry, key: str) -> bool:
-        suspect, clip = self._suspect, entry.videos[key]
-        video = self._opened(key, clip.path)
-        if video.problem:
-            suspect.lose(*video.problem, clip.path, entry.index)
+    def _has_frames(self, index: int, key: str) -> bool:
+        """And they are near enough to the grid to be found by their time."""
+        suspect, entry = self._suspect, self._suspect.entries[index]
+        clip = clip_of(entry, key)
+        times, frames = self._frames(key, clip)
+        if len(frames) != entry.length and (other := self._misplaced(entry, key)):
+            suspect.repoint(index, key, ListedClip(other), f"puts its footage in {clip.path}, but it is in {other}")
+            times, frames = self._frames(key, clip := ListedClip(other))
+        if not len(times):
+            suspect.lose_file(clip.path, index)
             return False
-        times, half = video.times, 0.5 / suspect.fps
-        unlisted = entry.index not in self._listed
-        if suspect.is_v3 and (self._users[clip.path] > 1 or self._unfinished or unlisted):
-            span_s = self._listed.get(entry.index, entry.length) / suspect.fps
-            times = times[slice(*np.searchsorted(times, [clip.start_s - half, clip.start_s + span_s - half]))]
-            self._unused[clip.path] = self._unused.get(clip.path, len(video.times)) - len(times)
-        if len(times) != entry.length:
-            suspect.lose("frames", f"has {len(times)} frames for {entry.length} rows", clip.path, entry.index)
+        self._unused[clip.path] = self._unused.get(clip.path, len(times)) - len(frames)
+        if len(frames) != entry.length:
+            suspect.lose("frames", f"has {len(frames)} frames for {entry.length} rows", clip.path, index)
             return False
-        feature = suspect.features[key]
-        if len(feature.shape) != 3 or video.size != feature.size:
-            message = "is {}x{}, but is declared as {}".format(*video.size, list(feature.shape))
-            suspect.fault("size", message, clip.path, entry.index, remedy=f"Correct {INFO}, or discard the episode")
-        error = np.abs(times - clip.start_s - np.arange(entry.length) / suspect.fps).max()
-        if error > TOLERANCE_S:
-            message = f"has frames up to {error * 1e3:.1f} ms off the grid"
-            remedy = f"Encode it again at a constant {suspect.fps:g} fps, or discard the episode"
-            suspect.fault("time", message, clip.path, entry.index, remedy=remedy)
-        return bool(error < half)
+        if self._is_anothers(clip.path):
+            suspect.lose("shared", "is another episode's footage too", clip.path, index)
+            return False
+        if self._verify and not self._verified(clip.path, index, key) and self._users[clip.path] == 1:
+            suspect.lose("damaged", "is damaged inside", clip.path, index, self._set_aside)
+            return False
+        self.sizes[key][index] = times.size
+        self.codecs.add(times.codec)
+        start_s = times.seconds_at(frames.start)
+        if abs(start_s - clip.start_s) > TOLERANCE_S:
+            message = f"starts its footage at {clip.start_s:.4f} s of {clip.path}, but it starts at {start_s:.4f} s"
+            suspect.repoint(index, key, replace(clip, start_s=start_s), message)
+        seconds = times.seconds[frames.start : frames.stop] - start_s + times.first_s
+        return self._timing.add_frames(index, clip.path, frames.start, seconds) < 0.5 / suspect.fps
 
-    def _decode(self, entry: Entry, key: str, table: pa.Table) -> Thumbnails:
-        suspect, thumbnails = self._suspect, {}
-        spread = np.linspace(0, entry.length - 1, _SAMPLES).astype(int).tolist()
-        sampled = {*spread, *(range(0, entry.length, _DEEP_SAMPLE_EVERY) if self._deep else ())}
-        sampled = sampled if self._sample and not suspect.features[key].is_depth else set()
-        for row in range(entry.length) if self._deep else sorted(sampled):
-            if key in entry.videos:
-                video, seconds = self._open[key], entry.videos[key].start_s + row / suspect.fps
-                video.reader = video.reader or VideoFile(suspect.root / video.path, suspect.fps)
-                if video.reader.frame_at(seconds).is_corrupt:
+    def _frames(self, key: str, clip: ListedClip) -> tuple[FrameTimes, range]:
+        times = self._opened(key, clip.path)
+        every = range(len(times))
+        if self._suspect.is_v3 and (self._users[clip.path] > 1 or clip.start_s or self._may_hold_others):
+            return times, every[times.number_at(clip.start_s) : times.number_at(clip.end_s)]
+        return times, every
+
+    def _misplaced(self, entry: Entry, key: str) -> Path | None:
+        """The one file that has its name in another chunk, or that has as many frames as it alone has rows."""
+        suspect, own = self._suspect, entry.videos[key].path
+        is_unique = self._lengths[entry.length] == 1 and any(e.length == entry.length for e in suspect.listed)
+        files = [path for path in suspect.layout.video_files(key) if self._users[path] < 2]
+        if not is_unique:
+            files = [path for path in files if path.name == own.name and not suspect.is_v3]
+        fitting = [path for path in files if len(self._searched(key, path)) == entry.length]
+        return fitting[0] if len(fitting) == 1 else None
+
+    def _verified(self, name: Path, index: int, key: str) -> bool:
+        if name not in self._is_whole:
+            path, record = self._suspect.root / name, self._suspect.ledger.get(index)
+            self._is_whole[name] = False
+            with suppress(DatasetError):
+                recorded = record.checksums.get(key) if record else None
+                self._is_whole[name] = is_as_recorded(path, recorded) or bool(len(sound_packet_times(path)))
+        return self._is_whole[name]
+
+    def _is_anothers(self, path: Path) -> bool:
+        root = self._suspect.root
+        if (root / path).is_symlink():
+            return Path(os.path.relpath((root / path).resolve(), root)) in self._users
+        return not self._suspect.is_v3 and self._users[path] > 1
+
+    def _decode(self, entry: Entry, key: str, table: pa.Table, rows: range | list[int], kept: set[int]) -> Thumbnails:
+        feature, thumbnails = self._suspect.features[key], {}
+        clip: Clip | None = entry.videos.get(key)
+        for row in rows:
+            is_kept = row in kept and not feature.is_depth
+            if clip and (reader := self._open[key][1]):
+                if (frame := reader.frame_at(clip.start_s + row / self._suspect.fps)).is_corrupt:
                     raise DatasetError
-                rgb = video.reader.rgb_at(seconds) if row in sampled else None
+                rgb = self._converters[key].reformat(frame, format="rgb24").to_ndarray() if is_kept else None
             else:
-                rgb = decode_still(table[key][row].as_py(), key, suspect.features[key].depth_scale)
-            if rgb is not None and row in sampled:
+                rgb = decode_still(table[key][row].as_py(), key, feature.depth_scale)
+                self.sizes[key][entry.index] = rgb.shape[1], rgb.shape[0]
+            if rgb is not None and is_kept:
                 thumbnails[row] = thumbnail(rgb)
         return thumbnails
 
-    def _opened(self, key: str, path: Path) -> _Opened:
-        last = self._open.get(key)
-        if last is None or last.path != path:
-            if last and last.reader:
-                last.reader.close()
-            self._open[key] = self._read(path)
-        return self._open[key]
+    def _searched(self, key: str, path: Path) -> FrameTimes:
+        if path not in self._times:
+            self._times[path] = self._opened(key, path)
+        return self._times[path]
 
-    def _read(self, path: Path) -> _Opened:
-        if problem := self._suspect.obstacle(path):
-            return _Opened(path, np.empty(0), problem=problem)
-        try:
-            with open_video(self._suspect.root / path) as video:
-                stream = video.streams.video[0]
-                whole = (p for p in video.demux(stream) if not p.is_corrupt and not p.is_discard)
-                ticks = np.sort(np.fromiter((p.pts for p in whole if p.pts is not None), np.int64))
-                size = stream.codec_context.width, stream.codec_context.height
-                return _Opened(path, ticks * float(stream.time_base or 0), size)
-        except (DatasetError, av.FFmpegError, AttributeError):
-            return _Opened(path, np.empty(0), problem=("damaged", "is cut short or damaged"))
+    def _opened(self, key: str, path: Path) -> FrameTimes:
+        last, reader, times = self._open.get(key, (None, None, FrameTimes(self._suspect.fps)))
+        if last != path:
+            if reader:
+                reader.close()
+            reader, times = None, FrameTimes(self._suspect.fps)
+            with suppress(DatasetError, AttributeError):
+                if not self._suspect.obstacle(path):
+                    reader = TimedVideo(self._suspect.root / path, self._suspect.fps)
+                    times = self._times[path] if path in self._times else reader.frame_times()
+            self._open[key] = path, reader, times
+        return times

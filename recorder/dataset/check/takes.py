@@ -1,0 +1,66 @@
+"""Poor takes. They are warnings, as the files are sound; but a few kinds would spoil any training."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+
+from recorder.dataset.check.findings import TRAINERS
+from recorder.dataset.check.remedies import Remedy
+from recorder.dataset.check.suspect import Suspect
+from recorder.dataset.groups import groups_of
+from recorder.dataset.measure import measure
+from recorder.dataset.quality import judge_all
+from recorder.meta.arrays import Array
+from recorder.meta.layout import Entry
+from recorder.meta.measures import Measures
+from recorder.meta.modality import DEFAULT_COLUMN, section_of
+from recorder.meta.schema import IMAGE_PREFIX, capture_columns, stale_columns
+from recorder.writers.thumbnails import Thumbnails
+
+_MOSTLY, _NEARLY_ALL = 0.55, 0.9  # of a take's rows. A stream at half the dataset's rate is stale in every other
+
+
+class Takes:
+    def __init__(self, suspect: Suspect) -> None:
+        self._suspect = suspect
+        self._groups = groups_of(suspect.info.columns, suspect.modality)
+        self._cameras = {capture_columns(key.removeprefix(IMAGE_PREFIX))[1] for key in suspect.cameras}
+        self._measures: dict[int, Measures] = {}
+        self._stale: dict[str, dict[int, float]] = defaultdict(dict)  # shares of rows, by stream and episode
+        self._needed: set[str] = set()  # streams that a policy is known to depend on
+
+    def add(self, entry: Entry, task: str, columns: Mapping[str, Array], pictures: Mapping[str, Thumbnails]) -> None:
+        seconds = entry.length / self._suspect.fps
+        self._measures[entry.index] = measure(task, seconds, columns, self._groups, pictures, from_video=True)
+        for stream, key in stale_columns(columns).items():
+            stale, times = columns[key][:, 0] != 0, columns.get(capture_columns(stream)[0])
+            if times is not None and key not in self._cameras:
+                stale &= times[:, 0] != 0  # an optional stream has time 0 until it is first heard
+            if stale.mean() > _MOSTLY:
+                self._stale[stream][entry.index] = float(stale.mean())
+                vectors = (columns[name] for name in DEFAULT_COLUMN.values() if name in columns)
+                if key in self._cameras or any(np.array_equal(v[1:][stale[1:]], v[:-1][stale[1:]]) for v in vectors):
+                    self._needed.add(stream)
+
+    def judge(self) -> None:
+        suspect = self._suspect
+        takes = {episode.index: self._measures[episode.index] for episode in suspect.kept}
+        for index, warnings in judge_all(takes).items():
+            spoilt = {*takes[index].non_finite} & {*DEFAULT_COLUMN.values()}
+            for warning in warnings:
+                self._warn(warning, index, bool(spoilt) and warning.endswith("has NaN"))
+        for stream, shares in self._stale.items():
+            is_usual = len(takes) > 1 and takes.keys() <= shares.keys()  # a slow sensor, if nothing depends on it
+            for index in (index for index in shares if index in takes):
+                spoils = shares[index] >= _NEARLY_ALL and (stream in self._needed or not is_usual)
+                self._warn(f"{stream} is stale in {shares[index]:.0%} of the rows", index, spoils)
+        # Of what a policy reads or predicts. The state and the action are named take by take.
+        for key in (key for key in suspect.features if section_of(key) and key not in DEFAULT_COLUMN.values()):
+            if takes and all(key in take.zero for take in takes.values()):
+                suspect.warn("feature", f"{key} is all zero in every episode", remedy=Remedy.LEAVE_OUT, column=key)
+
+    def _warn(self, message: str, index: int, spoils: bool) -> None:
+        self._suspect.warn("take", message, None, index, remedy=Remedy.LOOK, blocks=TRAINERS if spoils else ())
