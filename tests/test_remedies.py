@@ -14,10 +14,11 @@ from recorder.dataset.check.run import check, repair
 from recorder.errors import DatasetError
 from tests.support import faults, writing
 from tests.support.faults import data, edit_features, edit_json, edit_table, edit_tables, video, with_column
-from tests.support.other_tool import foreign_copy
+from tests.support.other_tool import foreign_copy, reorder
 from tests.support.pictures import number_on, numbered
 from tests.support.reading import fingerprint, read_episodes, read_json
 from tests.support.remedies import NEW_TASK, Person, command
+from tests.support.takes import wait_as_an_undo, wait_in_the_review_page
 from tests.support.writing import CAMERA
 
 TAKES = [range(10), range(100, 112), range(200, 214)]
@@ -109,6 +110,10 @@ def with_nan(*numbers):
     return lambda root: [column(n, "action", lambda rows: [[np.nan] * 3] * rows)(root) for n in numbers]
 
 
+def waiting_discard(root):
+    wait_in_the_review_page(root, Dataset(root)[1].id, "too dark")
+
+
 MODALITY = {"state": {"arm": {"start": 0, "end": 9}, "all": {"start": 0, "end": 3}}, "video": {"gone": {}}}
 LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"
 TWO_TASKS = {1: {"tasks": ["stack", "unstack"]}}
@@ -167,6 +172,19 @@ CASES = {  # how to plant it, a remedy that it must get, and the takes that must
     "poor take behind a lost one": (together(with_nan(1), lambda root: video(root, 0).unlink()), Remedy.LOOK, [2]),
     "unscored": (annotate_and_add, Remedy.ANNOTATE, [0, 1, 2, 3]),
     "flagged": (info(discarded_episode_indices=[1]), Remedy.EXPORT_KEPT, WITHOUT_1),
+    "waiting discard": (waiting_discard, Remedy.DISCARD_AS, WITHOUT_1),
+    "waiting undo": (lambda root: wait_as_an_undo(root, Dataset(root)[1].id, "redo"), Remedy.RECOVER, WITHOUT_1),
+    "cut list of discards": (text("meta/recorder/pending.json", "{"), Remedy.CORRECT_FILE, ALL),
+    "copied episode": (
+        together(lambda root: reorder(root, [0, 1, 2, 1]), lambda root: repair(root, print)),
+        Remedy.DISCARD_AS,
+        ALL,
+    ),
+    "scores after a swap": (
+        together(lambda root: faults.score(root, ALL, [10, 12, 14]), lambda root: reorder(root, [0, 2])),
+        Remedy.DROP_SCORES,
+        WITHOUT_1,
+    ),
     "zero column": (together(zero_column, lambda root: repair(root, print)), Remedy.LEAVE_OUT, ALL),
 }
 

@@ -7,14 +7,24 @@ import numpy as np
 import pytest
 
 from recorder import Dataset, RecorderError
-from recorder.dataset.edit import editing
+from recorder.dataset.check.run import check
 from recorder.meta.ledger import LEDGER
-from recorder.meta.waiting import PENDING, Amendment
+from recorder.meta.waiting import PENDING
 from recorder.training import Mixture
 from tests.support import other_tool
 from tests.support.editing import command, edit_json
 from tests.support.reading import read_episodes, read_json, read_lines
-from tests.support.takes import ROWS, label, numbers_of, record, said, take_of, takes_in
+from tests.support.takes import (
+    ROWS,
+    label,
+    numbers_of,
+    record,
+    said,
+    take_of,
+    takes_in,
+    wait_as_an_undo,
+    wait_in_the_review_page,
+)
 from tests.support.writing import CAMERA, write
 
 
@@ -126,17 +136,6 @@ def test_the_loader_never_validates_on_a_copy_of_a_training_take(a, tmp_path):
         assert not train & held and train | held == {0, 1, 2, 3}
 
 
-def wait_in_the_review_page(root, name, reason):
-    with editing(root) as editor:
-        editor.set_pending({name: reason})
-
-
-def wait_as_an_undo(root, name, reason):
-    (root / ".recorder/journal").mkdir(parents=True, exist_ok=True)
-    undo = Amendment(take=name, reason=reason, success=None, in_place=False)
-    (root / f".recorder/journal/00000007-{name}.json").write_text(undo.model_dump_json())
-
-
 @pytest.mark.parametrize("wait", [wait_in_the_review_page, wait_as_an_undo])
 def test_a_discard_that_waits_holds_everywhere(a, b, out, wait):
     name = Dataset(a)[1].id
@@ -179,6 +178,7 @@ def test_no_outcome_is_not_written_as_a_failure(a, out):
     assert "No outcome is marked for 2 episodes" in command("export", a, "--output", out, "--labels")
     success, failure, *unknown = (episode["next.success"] for episode in read_episodes(out))
     assert success.tolist() == [0] * (ROWS - 1) + [1] and not failure.any() and np.isnan(unknown).all()
+    assert check(out).findings == []
     command("export", a, "--output", marked := out.with_name("marked"), "--labels", "--episodes", "0-1")
     assert read_episodes(marked)[0]["next.success"].dtype == bool
     label(out, 2, success=True)

@@ -78,6 +78,11 @@ def united(copies: Sequence[Episode]) -> Part:
     return part
 
 
+def is_same_take(one: Episode, two: Episode) -> bool:
+    """Of two episodes with equal rows."""
+    return not _were_recorded_apart(one, two) and _look_alike(one, two)
+
+
 def _known(episode: Episode) -> tuple[bool, bool]:
     """A copy that we recorded, or that a ledger knows, has the better facts."""
     return episode.record.has_own_id, episode.record.content is not None

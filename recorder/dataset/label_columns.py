@@ -9,11 +9,10 @@ from recorder.dataset.language import LANGUAGE, language_column
 from recorder.dataset.shape import Tell
 from recorder.meta.labels import spans_within
 from recorder.meta.layout import layout_type
-from recorder.meta.schema import Feature, scalar
+from recorder.meta.schema import SUCCESS, Feature, scalar
 from recorder.meta.subtask_entries import subtasks_of
 from recorder.text import counted
 
-SUCCESS = "next.success"
 INTERVENTION = "intervention"
 
 

@@ -13,7 +13,7 @@ from recorder.dataset.groups import Group
 from recorder.meta.arrays import Array
 from recorder.meta.measures import Measures, Motion, View
 from recorder.meta.modality import section_of
-from recorder.meta.schema import stale_columns
+from recorder.meta.schema import SUCCESS, stale_columns
 from recorder.writers.thumbnails import Thumbnails
 
 _BLACK_LEVEL, _BLACK_AREA = 16, 0.99
@@ -45,7 +45,7 @@ def measure(
     return Measures(
         task=task,
         seconds=seconds,
-        non_finite=[key for key, values in numeric.items() if not np.isfinite(values).all()],
+        non_finite=[key for key, values in numeric.items() if key != SUCCESS and not np.isfinite(values).all()],
         zero=[key for key in clean if not numeric[key].any()],
         groups={name: _motion(name, key, clean[key][:, places], stale) for name, (key, places) in groups.items()},
         cameras={key: _view(shown, clean, seconds / rows, noise) for key, shown in pictures.items() if shown},

@@ -25,7 +25,7 @@ _SHOWN = 10  # of a list
 def overview(dataset: Dataset, with_episodes: bool = False) -> dict[str, Any]:
     """As JSON. Tasks, operators and hours are those of the kept episodes; stream health is that of all."""
     everything = dataset.everything
-    kept = dataset.episodes if dataset.holds_discards else dataset.kept
+    kept = dataset.episodes if dataset.holds_discards else dataset.unflagged
     health: dict[str, Counter[str]] = {}
     for episode in everything:
         for stream, counts in episode.record.health.items():

@@ -86,7 +86,12 @@ class Dataset:
     @property
     def kept(self) -> list[Episode]:
         """Without those that are flagged in place, or whose discard waits to be applied."""
-        return [episode for episode in self.episodes if episode.reason is None and episode.judged.reason is None]
+        return [episode for episode in self.unflagged if episode.judged.reason is None]
+
+    @property
+    def unflagged(self) -> list[Episode]:
+        """Those that the dataset's own files, such as its statistics, count as kept."""
+        return [episode for episode in self.episodes if episode.reason is None]
 
     @cached_property
     def waiting(self) -> dict[str, Waiting]:

@@ -59,7 +59,7 @@ def stage_labels(editor: Editor, plan: Plan, changes: Mapping[str, Labels]) -> N
             lists = _tables if dataset.info.codebase_version == "v3.0" else _lines
             for name, content in lists(dataset, entries):
                 plan.write(dataset.root / name, content)
-            for name, shares in proportion_files([(entries[e.index], len(e)) for e in dataset.kept or dataset]):
+            for name, shares in proportion_files([(entries[e.index], len(e)) for e in dataset.unflagged or dataset]):
                 plan.write(dataset.root / name, shares) if shares else plan.delete(dataset.root / name)
     editor.stage_amendments(plan, {name: {"labels": labels} for name, labels in changes.items()})
 

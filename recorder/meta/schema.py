@@ -19,6 +19,7 @@ MAX_EPISODE_S = 900  # float32 timestamps fail LeRobot's checks from 1024 s
 MAX_IMAGE_SIDE = 8192
 IMAGE_PREFIX = "observation.images."
 CAPTURE_PREFIX = "capture."
+SUCCESS = "next.success"  # in an export, NaN there means that nobody marked the outcome
 
 
 class Encoder(Typed):

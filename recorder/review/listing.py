@@ -96,7 +96,7 @@ def page_of(snapshot: Snapshot, findings: Findings, query: Query) -> dict[str, A
 
 
 def overview_of(snapshot: Snapshot, findings: Findings) -> dict[str, Any]:
-    facts, kept = overview(snapshot.dataset), snapshot.dataset.kept
+    facts, kept = overview(snapshot.dataset), snapshot.dataset.unflagged
     seconds = [episode.seconds for episode in kept]
     counts, edges = np.histogram(seconds, _BARS, (0, max(seconds, default=0) or 1))
     warnings = Counter(warning for episode in kept for warning in findings.warnings.get(episode.id, ()))

@@ -106,7 +106,7 @@ class Builder:
 
     def _count(self, store: Store) -> None:
         root, episodes = self._workspace.root, store.episodes
-        kept = Dataset(root).kept if self._orders.count_tasks and episodes else []
+        kept = Dataset(root).unflagged if self._orders.count_tasks and episodes else []
         self.report(Counted(episodes=episodes, tasks=Counter(episode.task for episode in kept)))
 
     def _amend(self, store: Store) -> None:

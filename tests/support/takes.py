@@ -2,6 +2,7 @@
 
 from recorder import Dataset
 from recorder.dataset.edit import editing
+from recorder.meta.waiting import Amendment
 
 from .pictures import number_on
 from .writing import CAMERA, add, create
@@ -43,3 +44,14 @@ def said(root):
 
 def takes_in(root):
     return [take_of(episode) for episode in Dataset(root)]
+
+
+def wait_in_the_review_page(root, name, reason):
+    with editing(root) as editor:
+        editor.set_pending({name: reason})
+
+
+def wait_as_an_undo(root, name, reason):
+    (root / ".recorder/journal").mkdir(parents=True, exist_ok=True)
+    undo = Amendment(take=name, reason=reason, success=None, in_place=False)
+    (root / f".recorder/journal/00000007-{name}.json").write_text(undo.model_dump_json())

@@ -99,6 +99,7 @@ def _examine(suspect: Suspect, deep: bool, quality: bool, progress: Progress) ->
 
 def _unfinished(workspace: Workspace) -> list[Finding]:
     left = dict.fromkeys(workspace.journal_files(), "holds a take that is not in the dataset yet")
+    left |= dict.fromkeys(workspace.amendment_files(), "is an undo that is not applied yet")
     left |= {workspace.plan: "is a change that was left half done"} if workspace.plan.exists() else {}
     return [
         Finding(

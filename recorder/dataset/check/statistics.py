@@ -73,7 +73,7 @@ class Statistics:
         suspect, version = self._suspect, self._suspect.info.codebase_version
         blocks = self._whole_set_readers()
         if not (suspect.root / STATS).exists():
-            if version != "v2.1" and (suspect.kept or suspect.holds_discards):
+            if version != "v2.1" and (suspect.unflagged or suspect.holds_discards):
                 suspect.fault("stats", "is missing", STATS, blocks=blocks)
             return
         try:
@@ -89,7 +89,7 @@ class Statistics:
         suspect = self._suspect
         if self.stored is None or suspect.lost:  # it cannot be told, and the repair makes them anew
             return
-        everything, kept = [e.index for e in suspect], [e.index for e in suspect.kept]
+        everything, kept = [e.index for e in suspect], [e.index for e in suspect.unflagged]
         stale = self._stale(self.stored, everything)
         if stale and len(kept) < len(everything) and not suspect.holds_discards:
             stale = self._stale(self.stored, kept)

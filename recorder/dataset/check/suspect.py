@@ -24,6 +24,7 @@ from recorder.meta.layout import Clip, Entry
 from recorder.meta.ledger import LEDGER, Record, is_header, read_ledger, readable_records
 from recorder.meta.reconcile import reconcile
 from recorder.meta.schema import STANDARD
+from recorder.meta.waiting import PENDING, read_moves
 
 NO_TASK = -1
 _LFS_POINTER = b"version https://git-lfs"
@@ -60,6 +61,13 @@ class Suspect(Dataset):
         except DatasetError as error:
             self.modality = None
             self.fault("modality", self._cause(error, MODALITY), MODALITY, remedy=Remedy.CORRECT_FILE, blocks=GROOTS)
+        try:
+            read_moves(self.file(PENDING))
+        except DatasetError:
+            self.waiting = {}
+            self.fault(
+                "pending", "is damaged. It lists discards from the review page", PENDING, remedy=Remedy.CORRECT_FILE
+            )
         dropped: dict[str, object] = {} if whole_records else {"measures": None, "pixels": {}, "script_config": {}}
         self.ledger = {record.episode_index: record.model_copy(update=dropped) for record in self._records()}
 

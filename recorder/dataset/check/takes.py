@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 
 from recorder.dataset.check.findings import TRAINERS
 from recorder.dataset.check.remedies import Remedy
 from recorder.dataset.check.suspect import Suspect
+from recorder.dataset.copies import is_same_take
 from recorder.dataset.groups import groups_of
 from recorder.dataset.measure import measure
 from recorder.dataset.quality import judge_all
+from recorder.dataset.reader import Episode
+from recorder.errors import DatasetError
 from recorder.meta.arrays import Array
+from recorder.meta.content import content_of_rows, identifying_columns
 from recorder.meta.layout import Entry
 from recorder.meta.measures import Measures
 from recorder.meta.modality import DEFAULT_COLUMN, section_of
@@ -21,6 +26,7 @@ from recorder.meta.schema import IMAGE_PREFIX, capture_columns, stale_columns
 from recorder.writers.thumbnails import Thumbnails
 
 _MOSTLY, _NEARLY_ALL = 0.55, 0.9  # of a take's rows. A stream at half the dataset's rate is stale in every other
+_MOST_REPLAYS = 5  # of one motion in other scenes, to compare an episode with
 
 
 class Takes:
@@ -30,11 +36,17 @@ class Takes:
         self._cameras = {capture_columns(key.removeprefix(IMAGE_PREFIX))[1] for key in suspect.cameras}
         self._measures: dict[int, Measures] = {}
         self._stale: dict[str, dict[int, float]] = defaultdict(dict)  # shares of rows, by stream and episode
+        self._same_rows: dict[str, list[int]] = defaultdict(list)  # episodes, by digest
         self._needed: set[str] = set()  # streams that a policy is known to depend on
 
     def add(self, entry: Entry, task: str, columns: Mapping[str, Array], pictures: Mapping[str, Thumbnails]) -> None:
         seconds = entry.length / self._suspect.fps
         self._measures[entry.index] = measure(task, seconds, columns, self._groups, pictures, from_video=True)
+        content = content_of_rows(
+            [columns[key] for key in identifying_columns(self._suspect.features) if key in columns]
+        )
+        if len(content.row_hashes) > 1:
+            self._same_rows[content.rows].append(entry.index)
         for stream, key in stale_columns(columns).items():
             stale, times = columns[key][:, 0] != 0, columns.get(capture_columns(stream)[0])
             if times is not None and key not in self._cameras:
@@ -57,10 +69,25 @@ class Takes:
             for index in (index for index in shares if index in takes):
                 spoils = shares[index] >= _NEARLY_ALL and (stream in self._needed or not is_usual)
                 self._warn(f"{stream} is stale in {shares[index]:.0%} of the rows", index, spoils)
+        self._find_copies()
         # Of what a policy reads or predicts. The state and the action are named take by take.
         for key in (key for key in suspect.features if section_of(key) and key not in DEFAULT_COLUMN.values()):
             if takes and all(key in take.zero for take in takes.values()):
                 suspect.warn("feature", f"{key} is all zero in every episode", remedy=Remedy.LEAVE_OUT, column=key)
+
+    def _find_copies(self) -> None:
+        kept = {episode.index: episode for episode in self._suspect.kept}
+        for numbers in self._same_rows.values():
+            originals: list[Episode] = []
+            for episode in (kept[number] for number in numbers if number in kept):
+                with suppress(DatasetError):  # a picture that cannot be read has a finding of its own
+                    if first := next((e for e in originals[:_MOST_REPLAYS] if is_same_take(e, episode)), None):
+                        message = f"is a copy of episode {first.index}, so training counts it twice"
+                        self._suspect.warn(
+                            "copy", message, None, episode.index, remedy=Remedy.DISCARD_AS, reason="copy"
+                        )
+                    else:
+                        originals.append(episode)
 
     def _warn(self, message: str, index: int, spoils: bool) -> None:
         self._suspect.warn("take", message, None, index, remedy=Remedy.LOOK, blocks=TRAINERS if spoils else ())

@@ -68,7 +68,7 @@ def _steps_for(faults: list[Finding], takes: list[Finding], suspect: Suspect) ->
     repair = f"{REPAIR} --deep" if any(fault.kind is Remedy.SET_ASIDE_DEEP for fault in faults) else REPAIR
     steps = [repair] if any(fault.repairable for fault in faults) else []
     ids = dict.fromkeys(each.episode_id for each in (*faults, *takes) if each.kind in (Remedy.DISCARD_AS, Remedy.LOOK))
-    if len(ids) == len(suspect.kept):
+    if all(episode.id in ids for episode in suspect.kept):
         return [*steps, "Record new takes"]
     return [*steps, DISCARD.replace("EPISODE", " ".join(ids))] if ids else steps
 
