@@ -94,7 +94,7 @@ def set_outdated_aside(plan: Plan, root: Path, reconciled: Reconciled, tell: Tel
     if lines := [line for record in reconciled.unmatched if (line := record.line()) not in known]:
         plan.append(root / UNMATCHED, b"".join(lines))
         tell(
-            f"The ledger no longer fits {counted(len(lines), 'episode')} (gone, damaged or changed by another program). "
+            f"The ledger no longer fits {counted(len(lines), 'episode')} (gone, damaged or cut by another tool). "
             f"The ids and labels from before are kept in {root / UNMATCHED}."
         )
     set_scores_aside(plan, root, score_files(root) if reconciled.moved else [], tell)

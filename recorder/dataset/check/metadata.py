@@ -117,7 +117,7 @@ def check_flags(suspect: Suspect) -> None:
             message = f"is discarded ({episode.reason}) but still in place, so trainers would use it"
             suspect.fault("flagged", message, None, episode.index, remedy=remedy, reason=shlex.quote(episode.reason))
         elif reason := episode.judged.reason:
-            message = f"has a discard ({reason}) from the review page or an undo that is not applied, so trainers would use it"
+            message = f"waits to be discarded ({reason}), from the review page or an undo, but trainers would use it"
             suspect.fault("flagged", message, None, episode.index, remedy=Remedy.DISCARD_AS, reason=shlex.quote(reason))
 
 

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from recorder.dataset.check.findings import Finding, Report
-from recorder.dataset.check.remedies import DISCARD, SETTING_ASIDE, with_folder
+from recorder.dataset.check.remedies import DISCARD, SETTING_ASIDE, Remedy, with_folder
 from recorder.dataset.splits import runs
 from recorder.text import counted, printable
 
@@ -45,7 +45,7 @@ def render(report: Report, folder: str) -> Iterator[RenderableType]:
         for sharing in _by_remedy(finding for finding in report.findings if finding.level == level):
             yield from (_block(level, list(_lines(findings))) for findings in _alike(sharing))
             yield from map(command, _remedies(sharing, renumbered))
-            renumbered |= sharing[0].repairable or DISCARD in sharing[0].kind.value
+            renumbered |= sharing[0].repairable or DISCARD in sharing[0].kind.value or sharing[0].kind is Remedy.RECOVER
     if report.trainers:
         yield Text("\nTrainers", "bold")
         yield from _trainers(report, command)
