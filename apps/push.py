@@ -69,7 +69,7 @@ def _show(plan: "Push") -> None:
 @options.folder
 @click.argument("repo_id")
 @click.option("--public", is_flag=True, help="Let everyone see it.  [default: private]")
-@click.option("--replace", is_flag=True, help="Also remove episodes there that this dataset never held.")
+@click.option("--replace", is_flag=True, help="Even if that removes others' episodes, or undoes newer labels.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 def push(folder: Path, repo_id: str, public: bool, replace: bool, yes: bool) -> None:
     """Upload a dataset's kept episodes to the Hugging Face Hub.

@@ -85,7 +85,7 @@ def test_lerobot_loads_edits_of_real_data(real_data, tmp_path, version):
     )
     results = {
         edited: [(source, number) for number in (0, 2, 3)],
-        merged: [(source, number) for number in (0, 1, 2, 3, 0, 2, 3)],
+        merged: [(source, number) for number in (0, 2, 3)],
         tmp_path / "sim": [(tmp_path / version, 0), (tmp_path / version, 1)],
     }
     assert_loads(version, [source, tmp_path / version], results, unextended=results)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime, timezone
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -16,29 +15,33 @@ from recorder.dataset.parts import Part
 from recorder.dataset.reader import Dataset, Episode
 from recorder.errors import DatasetError
 from recorder.meta.arrays import Array
-from recorder.meta.content import Content, read_contents
+from recorder.meta.content import Content, identifying_columns, identifying_values, read_contents
+from recorder.meta.discards import id_digest, later_discard, read_discards
 from recorder.meta.labels import Labels
+from recorder.meta.ledger import NEVER
 from recorder.meta.subtask_entries import IS_SUBTASK_ENTRY, marks_of
 
 Value = TypeVar("Value")
 
 _THUMBNAIL = (16, 12)
 _CODEC_NOISE = 10  # levels by which a thumbnail may differ after another encoding
+_FEWEST_ROWS_WITHOUT_CAMERAS = 30
 _LABELS_OF_ROWS = ("subtasks", "interventions", "auto")
-_NEVER = datetime.fromtimestamp(0, timezone.utc)
 
 
 def group_copies(sources: Sequence[Dataset]) -> list[list[Episode]]:
     """The episodes of each take, in the order in which the takes first appear."""
     every = [(source, episode) for source in sources for episode in source.everything]
-    contents = _contents(every)
+    contents = _contents(episode for _, episode in every) if len(sources) > 1 else {}
     takes: list[list[Episode]] = []
     source_of = {episode: source for source, episode in every}
     alike: dict[object, list[list[Episode]]] = defaultdict(list)
     for source, episode in every:
         content = contents.get(episode)
-        keys = [episode.id, *([(len(episode), content.rows or str(content.videos))] if content else [])]
-        for take in (take for key in keys for take in alike[key]):
+        keys = [episode.id, *([content.rows or str(content.videos), *content.row_hashes] if content else [])]
+        # A pose that many takes rest in tells nothing, and would have each compared with all.
+        telling = (key for key in keys if not isinstance(key, bytes) or len(alike[key]) <= len(sources))
+        for take in {id(take): take for key in telling for take in alike[key]}.values():
             has_own_id = episode.record.has_own_id and any(other.id == episode.id for other in take)
             if has_own_id or (
                 all(source_of[other] is not source for other in take)
@@ -57,7 +60,7 @@ def group_copies(sources: Sequence[Dataset]) -> list[list[Episode]]:
 def united(copies: Sequence[Episode]) -> Part:
     """The latest verdict, task and labels, each on its own. Raises where nothing tells which is later."""
     copies = [episode.judged for episode in copies]
-    base = max(copies, key=lambda e: (e.record.edited.get("rows", _NEVER), _known(e), len(e)))
+    base = max(copies, key=lambda e: (e.record.edited.get("rows", NEVER), _known(e), len(e)))
     if len(copies) == 1:
         return Part.of(base)
     labels = {}
@@ -78,6 +81,20 @@ def united(copies: Sequence[Episode]) -> Part:
     return part
 
 
+def apply_discards(takes: Sequence[Part], sources: Sequence[Dataset]) -> int:
+    """Discards the kept takes that a source has discarded since, and holds no more. Returns how many."""
+    count = 0
+    for source in sources:
+        discards, held = read_discards(source.root), {episode.id for episode in source.everything}
+        kept = (part for part in takes if part.record.reason is None and part.record.id not in held)
+        named = [part for part in kept if id_digest(part.record) in discards]
+        contents = _contents(part.episode for part in named)
+        for part in named:
+            if discard := later_discard(discards, part.record, contents[part.episode]):
+                part.record, count = part.record.amended({"reason": "operator"}, discard.at), count + 1
+    return count
+
+
 def is_same_take(one: Episode, two: Episode) -> bool:
     """Of two episodes with equal rows."""
     return not _were_recorded_apart(one, two) and _look_alike(one, two)
@@ -90,8 +107,8 @@ def _known(episode: Episode) -> tuple[bool, bool]:
 
 def _latest(copies: Sequence[Episode], name: str, value_of: Callable[[Episode], Value], blank: Value) -> Value:
     """Among changes of one age or of none, anything wins over a blank, so a discard wins over a keep."""
-    newest = max(episode.record.edited.get(name, _NEVER) for episode in copies)
-    said = [e for e in copies if e.record.edited.get(name, _NEVER) == newest and value_of(e) != blank]
+    newest = max(episode.record.edited.get(name, NEVER) for episode in copies)
+    said = [e for e in copies if e.record.edited.get(name, NEVER) == newest and value_of(e) != blank]
     other = next((episode for episode in said if value_of(episode) != value_of(said[0])), None)
     if other is not None and name not in ("verdict", "auto"):
         one, two = (f"episode {e.index} of {e.dataset.root} has {value_of(e)!r:.80}" for e in (said[0], other))
@@ -104,20 +121,15 @@ def _latest(copies: Sequence[Episode], name: str, value_of: Callable[[Episode], 
     return value_of(said[0]) if said else blank
 
 
-def _contents(every: Sequence[tuple[Dataset, Episode]]) -> dict[Episode, Content]:
-    """Of the episodes that another source may hold too."""
-    holders: dict[Any, set[Dataset]] = defaultdict(set)
-    for source, episode in every:
-        holders[len(episode)].add(source)
-        holders[episode.id].add(source)
+def _contents(episodes: Iterable[Episode]) -> dict[Episode, Content]:
     found, unread = {}, defaultdict(list)
-    for episode in (e for _, e in every if len(holders[len(e)]) > 1 or len(holders[e.id]) > 1):
+    for episode in episodes:
         if episode.record.content:
             found[episode] = episode.record.content
         else:
             unread[episode.dataset].append(episode)
-    for dataset, episodes in unread.items():
-        found |= zip(episodes, read_contents(dataset.layout, [episode.entry for episode in episodes]), strict=True)
+    for dataset, its in unread.items():
+        found |= zip(its, read_contents(dataset.layout, [episode.entry for episode in its]), strict=True)
     return found
 
 
@@ -125,20 +137,33 @@ def _were_recorded_apart(one: Episode, two: Episode) -> bool:
     return len({one.record.recorded_at, two.record.recorded_at} - {None}) == 2
 
 
-def _is_copy(one: Episode, two: Episode, contents: dict[Episode, Content]) -> bool:
+def _is_copy(one: Episode, two: Episode, contents: Mapping[Episode, Content]) -> bool:
     """Equal rows are not enough: a simulator can replay them in another scene."""
-    if one not in contents or two not in contents:
-        return False
-    first, second = (contents[episode] for episode in sorted((one, two), key=len, reverse=True))
+    longer, shorter = sorted((one, two), key=len, reverse=True)
+    first, second = contents[longer], contents[shorter]
     same_files = bool(first.videos) and first.videos == second.videos
-    if one.id == two.id and (same_files or (len(one) != len(two) and len(first.shared_rows(second)) > 1)):
-        return True
-    if len(one) != len(two) or first.rows != second.rows:
+    if len(one) == len(two) and first.rows == second.rows:
+        return same_files or (bool(first.rows) and _look_alike(one, two))
+    if one.id == two.id and same_files and any("rows" in episode.record.edited for episode in (one, two)):
+        return True  # its values were corrected in one of them
+    if len(one) == len(two) or not first.shared_rows(second):
         return False
-    return same_files or (bool(first.rows) and _look_alike(one, two))
+    places: dict[bytes, list[int]] = defaultdict(list)
+    for row, values in enumerate(_rows(longer)):
+        places[values].append(row)
+    rows = _rows(shorter)
+    is_telling = len({*rows}) >= (2 if one.dataset.cameras or one.id == two.id else _FEWEST_ROWS_WITHOUT_CAMERAS)
+    return is_telling and places.keys() >= {*rows} and _look_alike(shorter, longer, lambda row: places[rows[row]])
 
 
-def _look_alike(one: Episode, two: Episode) -> bool:
+def _rows(episode: Episode) -> list[bytes]:
+    columns = episode.columns(identifying_columns(episode.dataset.features))
+    return [row.tobytes() for row in identifying_values(list(columns.values()))]
+
+
+def _look_alike(one: Episode, two: Episode, places: Callable[[int], list[int]] = lambda row: [row]) -> bool:
+    """`places` gives the rows of `two` that may be a row of `one`."""
+
     def thumbnail(episode: Episode, key: str, row: int) -> Array:
         return cv2.resize(episode.frame(key, row).astype(np.float32), _THUMBNAIL, interpolation=cv2.INTER_AREA)
 
@@ -149,7 +174,8 @@ def _look_alike(one: Episode, two: Episode) -> bool:
     cameras = [key for key in one.dataset.cameras if is_filmed(one, key) and is_filmed(two, key)]
     colour = [key for key in cameras if not one.dataset.features[key].is_depth]
     return all(
-        np.abs(thumbnail(one, key, row) - thumbnail(two, key, row)).max() <= _CODEC_NOISE
+        any(np.abs(picture - thumbnail(two, key, other)).max() <= _CODEC_NOISE for other in places(row))
         for key in colour or cameras
         for row in sorted({0, len(one) // 2, len(one) - 1})
+        for picture in [thumbnail(one, key, row)]
     )

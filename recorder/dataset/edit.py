@@ -87,7 +87,7 @@ class Editor:
         parts = {episode.id: Part.of(episode) for episode in dataset.everything}
         for folder in (dataset, dataset.discarded):
             if folder is not None:
-                inspect(folder.layout, [episode.entry for episode in folder])
+                inspect(folder.layout, folder.reconciled.entries, folder.reconciled)
         if len(parts) < len(dataset.everything):
             twice = next(episode.id for episode in dataset if parts[episode.id].episode is not episode)
             raise DatasetError(f"{twice} is the id of an episode in both folders. Change it in one {LEDGER}.")
@@ -130,7 +130,7 @@ class Editor:
             if dataset is None or not (dataset.reconciled.moved or any(episode.id in changes for episode in dataset)):
                 continue
             found, written = dataset.reconciled, read_ledger(dataset.root)
-            records = identified(dataset.layout, found.entries, found.records)
+            records = identified(dataset.layout, found)
             records = [record.amended(changes[record.id]) if record.id in changes else record for record in records]
             set_outdated_aside(plan, dataset.root, found, self._tell)
             if found.moved or found.unmatched:

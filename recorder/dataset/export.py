@@ -32,9 +32,10 @@ from recorder.dataset.subtask_columns import carry_subtasks
 from recorder.dataset.video_integrity import require_whole_videos
 from recorder.errors import DatasetError, InputError, suggest
 from recorder.meta.collection import CollectionInfo
+from recorder.meta.discards import DISCARDS, discards_bytes, read_discards
 from recorder.meta.info import INFO, Info
 from recorder.meta.layout import layout_type
-from recorder.meta.ledger import REASONS
+from recorder.meta.ledger import REASONS, Record
 from recorder.meta.schema import Feature, Format, scalar
 from recorder.writers.adoption import inspect
 from recorder.writers.plan import Plan
@@ -53,6 +54,7 @@ class Export:
     plain: bool = False
     link: bool = False
     more_features: dict[str, Feature] = field(default_factory=dict)
+    discarded: Sequence[Record] = ()  # of the takes that stay behind for that reason
 
     @property
     def is_whole_source(self) -> bool:
@@ -99,7 +101,7 @@ def write(export: Export, output: Path, tell: Tell, progress: Progress = lambda 
         raise InputError("No episode is left to write. `--include REASON` takes discarded ones along.")
     datasets = list(dict.fromkeys([*filter(len, export.sources), *(part.episode.dataset for part in export.parts)]))
     for dataset in datasets:
-        require_consistent(dataset)
+        require_consistent(dataset, tell)
         for name in stale_scores(dataset):
             tell(f"Leaving out {dataset.root / name}, which is out of date. Score the result again.")
     info = _info(export, datasets, tell)
@@ -112,6 +114,12 @@ def write(export: Export, output: Path, tell: Tell, progress: Progress = lambda 
         with closing(Plan(workspace)) as plan:
             _copy_licences(export.sources, plan, workspace.root)
             _copy_other_files(export, plan, workspace.root, tell)
+            earlier, records = (
+                (read_discards(source.root) for source in export.sources),
+                (p.record for p in export.parts),
+            )
+            if discards := discards_bytes(earlier, (*export.discarded, *records)):
+                plan.write(workspace.root / DISCARDS, discards)
             composer, done = Composer(plan, workspace.root, info, link=export.link, mend_time=True), count(1)
             composer.write(export.parts, modality, tasks, lambda: progress(next(done), len(export.parts)))
             for dataset in datasets:
@@ -125,13 +133,16 @@ def write(export: Export, output: Path, tell: Tell, progress: Progress = lambda 
         sync(output.parent)
 
 
-def require_consistent(dataset: Dataset) -> None:
+def require_consistent(dataset: Dataset, tell: Tell) -> None:
     """Or an episode would be left out in silence. A recorder that adds one just now does no harm."""
     try:
-        inspect(dataset.layout, [episode.entry for episode in dataset])
+        strays = inspect(dataset.layout, dataset.reconciled.entries, dataset.reconciled)
     except DatasetError:
         if dataset.is_as_opened():
             raise
+    else:
+        for name in (name for name in strays if name.suffix == ".parquet" and dataset.is_as_opened()):
+            tell(f"Leaving out {dataset.root / name}, which the list of episodes does not name.")
 
 
 def _info(export: Export, datasets: Sequence[Dataset], tell: Tell) -> Info:

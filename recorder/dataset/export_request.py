@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from recorder.dataset import export, trim
-from recorder.dataset.copies import group_copies, united
+from recorder.dataset.copies import apply_discards, group_copies, united
 from recorder.dataset.label_columns import add_label_columns
 from recorder.dataset.overview import waiting_notes
 from recorder.dataset.parts import Part
@@ -42,6 +42,8 @@ class ExportRequest:
         reasons = export.check_reasons(self.sources, self.include)
         if self.episodes is None:
             takes = [united(copies) for copies in _told_of(group_copies(self.sources), tell)]
+            if gone := apply_discards(takes, self.sources):
+                tell(f"Another source has discarded {counted(gone, 'take')} since, and no longer holds a copy.")
         else:
             takes = [Part.of(episode.judged) for episode in dict.fromkeys(self.episodes)]
         for source in self.sources:
@@ -50,6 +52,7 @@ class ExportRequest:
         parts = export.included(takes, reasons)
         version = self.version or export.nearest_format(self.sources[0])
         job = export.Export(self.sources, parts, version, plain=self.plain, link=self.link)
+        job.discarded = [part.record for part in takes if part.record.reason is not None]
         if self.trim_idle:
             tell(f"Cutting off {counted(trim.trim_idle(job), 'idle frame')}.")
         if self.labels:

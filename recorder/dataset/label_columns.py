@@ -6,9 +6,11 @@ import numpy as np
 
 from recorder.dataset.export import Export
 from recorder.dataset.language import LANGUAGE, language_column
+from recorder.dataset.reader import Episode
 from recorder.dataset.shape import Tell
 from recorder.meta.labels import spans_within
 from recorder.meta.layout import layout_type
+from recorder.meta.ledger import LEDGER
 from recorder.meta.schema import SUCCESS, Feature, scalar
 from recorder.meta.subtask_entries import subtasks_of
 from recorder.text import counted
@@ -21,9 +23,7 @@ def add_label_columns(export: Export, tell: Tell) -> None:
 
     An episode with no outcome holds NaN throughout, since false would call it a failure.
     """
-    unknown = [
-        p for p in export.parts if p.episode.labels.success is None and SUCCESS not in p.episode.dataset.features
-    ]
+    unknown = [p for p in export.parts if p.episode.labels.success is None and not _has_own_outcome(p.episode)]
     for key in (SUCCESS, INTERVENTION):
         export.more_features[key] = export.sources[0].features.get(key, scalar("bool"))
     if unknown:
@@ -38,12 +38,24 @@ def add_label_columns(export: Export, tell: Tell) -> None:
         for span in labels.interventions:
             helped |= (rows >= span.start) & (rows < span.end)
         succeeded = np.full(len(rows), np.nan) if labels.success is None else (rows == rows[-1]) & labels.success
-        labelled = {SUCCESS: labels.success is not None, INTERVENTION: bool(labels.interventions)}
+        labelled = {
+            SUCCESS: labels.success is not None or not _has_own_outcome(part.episode),
+            INTERVENTION: bool(labels.interventions),
+        }
         for key, values in {SUCCESS: succeeded, INTERVENTION: helped}.items():
             if labelled[key] or key not in part.episode.dataset.features:
                 part.columns[key] = values.astype(export.more_features[key].dtype)
     if layout_type(export.version).HAS_LANGUAGE:
         _add_language(export)
+
+
+def _has_own_outcome(episode: Episode) -> bool:
+    """In a column. In an earlier export of ours, false may have stood for no outcome, and a mark may be cleared."""
+    dataset = episode.dataset
+    if SUCCESS not in dataset.features or "success" in episode.record.edited:
+        return False
+    is_our_export = INTERVENTION in dataset.features and (dataset.root / LEDGER).exists()
+    return not is_our_export or bool((episode[SUCCESS] > 0).any())
 
 
 def _add_language(export: Export) -> None:

@@ -18,6 +18,7 @@ from recorder.dataset.splits import carried_splits
 from recorder.dataset.untouched import count_untouched
 from recorder.dataset.video_integrity import videos_with_unlisted_frames
 from recorder.errors import DatasetError
+from recorder.meta.discards import DISCARDS, discards_bytes, read_discards
 from recorder.meta.info import DISCARDED, INFO, MODALITY, STATS
 from recorder.meta.ledger import LEDGER
 from recorder.meta.score_files import score_files
@@ -71,7 +72,15 @@ class Rewrite:
             elif old is not None:
                 for path in (*own_files(old), MODALITY, INFO):
                     self._plan.delete(root / path)
+        self._note_discards([*(main or ()), *(pile or ())])
         return earlier
+
+    def _note_discards(self, parts: Sequence[Part]) -> None:
+        root, judged = self._dataset.root, [part.record for part in parts if "verdict" in part.record.edited]
+        if discards := discards_bytes([read_discards(root)], judged):
+            self._plan.write(root / DISCARDS, discards)
+        elif (root / DISCARDS).exists():
+            self._plan.delete(root / DISCARDS)
 
     def _set_aside(self, old: Dataset) -> None:
         """What the edit would otherwise destroy, or attach to another episode."""

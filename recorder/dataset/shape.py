@@ -13,7 +13,7 @@ from recorder.errors import DatasetError
 from recorder.meta.columns import read_parquet
 from recorder.meta.info import INFO, Info, Version
 from recorder.meta.layout import Entry, layout_type
-from recorder.meta.schema import CAPTURE_PREFIX, STANDARD, Feature
+from recorder.meta.schema import CAPTURE_PREFIX, STANDARD, SUCCESS, Feature
 from recorder.writers.stills import decode_still
 
 Tell = Callable[[str], None]
@@ -74,6 +74,9 @@ def common_features(datasets: Sequence[Dataset], tell: Tell, plain: bool = False
     if dropped and not plain:
         tell(f"Leaving out {len(dropped)} {CAPTURE_PREFIX}* columns, which not every dataset has.")
     each = [{key: feature for key, feature in features.items() if key not in dropped} for features in each]
+    if {features[SUCCESS].dtype for features in each if SUCCESS in features} == {"bool", "float32"}:
+        for features in (features for features in each if SUCCESS in features):
+            features[SUCCESS].dtype = "float32"  # one of them has unknown outcomes
     for other, features in zip(datasets[1:], each[1:], strict=True):
         if differences := _differences(datasets[0], each[0], other, features):
             raise DatasetError(

@@ -24,7 +24,11 @@ def carried_splits(like: Dataset, parts: Sequence[Part], on_unreadable: Callable
     for name in dict.fromkeys(name for source in sources for name in source.info.splits or [_TRAIN]):
         members = {source: _members(source, name) for source in sources}
         if not (unreadable := [source for source in sources if members[source] is None]):
-            numbers = [n for n, part in enumerate(parts) if part.episode.index in (members[part.episode.dataset] or ())]
+            numbers = [
+                n
+                for n, part in enumerate(parts)
+                if part.episode.index in (members[part.episode.dataset] or ()) and not _is_new(part, like)
+            ]
             splits[name] = ",".join(f"{run.start}:{run.stop}" for run in runs(numbers)) or "0:0"
         elif [part.episode for part in parts] == like.episodes:
             splits[name] = like.info.splits[name]
@@ -32,6 +36,14 @@ def carried_splits(like: Dataset, parts: Sequence[Part], on_unreadable: Callable
             path = unreadable[0].root / INFO
             on_unreadable(f'The split {name!r} in {path} cannot follow its episodes. Write it as "START:END".')
     return {} if is_all_train(splits, len(parts)) else splits
+
+
+def _is_new(part: Part, like: Dataset) -> bool:
+    """A take that was discarded as it was recorded joins a dataset with held-out episodes as a new one would."""
+    source = part.episode.dataset
+    if not source.holds_discards or like.holds_discards or "verdict" in part.episode.record.edited:
+        return False
+    return is_all_train(source.info.splits, len(source)) and not is_all_train(like.info.splits, len(like))
 
 
 def runs(numbers: Iterable[int]) -> list[range]:

@@ -20,6 +20,8 @@ from recorder.writers.adoption import needs_repair
 
 _UNPROBED = {"codec_whitelist": "none"}  # or opening would decode a frame
 _SPLITTABLE = ("h264", "hevc", "av1", "vp9")  # FFmpeg can take their packets apart, and fails on a damaged one
+_WITHOUT_ZERO_RUNS = ("h264", "hevc")  # they escape every run of zeros. No frame of any codec begins with one
+_ZEROS = bytes(16)
 
 
 def require_whole_videos(episodes: Iterable[Episode], cameras: Iterable[str]) -> None:
@@ -58,12 +60,13 @@ def sound_packet_times(path: Path) -> Array:
     with open_video(path, **_UNPROBED) as video:
         stream, ticks = video.streams.video[0], []
         try:
-            splits = stream.codec_context.codec.canonical_name in _SPLITTABLE
+            codec = stream.codec_context.codec.canonical_name
+            splits, searched = codec in _SPLITTABLE, None if codec in _WITHOUT_ZERO_RUNS else len(_ZEROS)
             splitter = BitStreamFilterContext("filter_units=remove_types=999", stream) if splits else None
             for packet in video.demux(stream):
                 if (pts := packet.pts) is None or packet.is_corrupt or packet.is_discard:
                     continue
-                if packet.size >= 8 and not any(memoryview(packet)[:8]):
+                if _ZEROS in bytes(memoryview(packet)[:searched]):
                     raise DatasetError(f"{path} is damaged: a frame is overwritten with zeros.")
                 ticks.append(pts)
                 if splitter:

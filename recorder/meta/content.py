@@ -54,13 +54,18 @@ def identifying_columns(features: Mapping[str, Feature]) -> list[str]:
     return usual or [key for key in numeric if key not in STANDARD and not key.startswith(CAPTURE_PREFIX)]
 
 
+def identifying_values(columns: Sequence[Array]) -> Array:
+    """The identifying columns side by side, the same for float32 and float64 copies."""
+    with np.errstate(over="ignore"):
+        joined: Array = np.hstack([each.reshape(len(each), -1).astype("<f4") for each in columns])
+    np.nan_to_num(joined, copy=False)
+    return joined
+
+
 def content_of_rows(columns: Sequence[Array]) -> Content:
-    """The same for float32 and float64 copies of the identifying columns."""
     if not columns or not len(columns[0]):
         return Content()
-    with np.errstate(over="ignore"):
-        values = np.nan_to_num(np.hstack([each.reshape(len(each), -1).astype("<f4") for each in columns]), copy=False)
-    if not values.any():
+    if not (values := identifying_values(columns)).any():
         return Content()
     hashes = _mixed(_mixed(values.view("<u4") + (np.arange(values.shape[1], dtype=np.uint64) << np.uint64(32))).sum(1))
     smallest = np.unique(hashes)[:_SAMPLED_ROWS].astype(">u8").view(np.uint8).reshape(-1, 8)[:, :_HASH_BYTES]

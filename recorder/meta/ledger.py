@@ -25,6 +25,7 @@ VERSION = 1
 HEADER = json.dumps({"ledger": VERSION}).encode() + b"\n"
 
 REASONS = ("operator", "redo", "failure", "interrupted", "recovered", "outage", "disk_full", "flagged")
+NEVER = datetime.fromtimestamp(0, timezone.utc)  # when a label with no date was set
 
 Verdict = Literal["kept", "discarded"]
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from recorder.meta.content import Content, read_columns, read_contents, signature, video_signatures
 from recorder.meta.layout import Entry, Layout
@@ -33,8 +35,10 @@ class Matching:
                 self._accept(position, entry.index)
         if self._open and any(record.content for record in self.unmatched.values()):
             self._match_by_content()
+        if self._open and self.unmatched:
+            self._match_by_capture_time()
         if self._open and any(not record.content for record in self.unmatched.values()):
-            self._match_without_content()
+            self._match_by_brightness()
         if self._open and self.unmatched:
             self._match_by_position()
         if self._open and (earlier := read_unmatched(layout.root)):
@@ -88,24 +92,32 @@ class Matching:
         pieces = Counter(found.values())
         self._pair({n: number for n, number in found.items() if pieces[number] == 1}, {n: n for n in self.unmatched})
 
-    def _match_without_content(self) -> None:
-        """Records that were written without `content` still tell when the take began, and how bright it was."""
-        bare = {number: record for number, record in self.unmatched.items() if not record.content}
-        begun = {number: record.recorded_at.timestamp() for number, record in bare.items() if record.recorded_at}
+    def _match_by_capture_time(self) -> None:
+        begun = {n: record.recorded_at.timestamp() for n, record in self.unmatched.items() if record.recorded_at}
         features = self._layout.info.features
         times = [key for key in features if key.startswith(CAPTURE_PREFIX) and key.endswith(".time_ns")]
         if begun and times:
             rows = zip(self._open, read_columns(self._layout, list(self._open.values()), times), strict=True)
             self._match_by_start({n: max(each[0].max() for each in found) / 1e9 for n, found in rows if found}, begun)
-        if self._open and (cameras := sorted({key for n in bare if n in self.unmatched for key in bare[n].pixels})):
-            stored = self._layout.episode_stats(cameras)
-            listed = {n: _brightness(e.length, stored.get(e.index, {}), cameras) for n, e in self._open.items()}
-            recorded = {n: _brightness(r.length, _picture_stats(r), cameras) for n, r in bare.items()}
-            counts = Counter(recorded.values())
-            self._pair(listed, {n: key for n, key in recorded.items() if n in self.unmatched and counts[key] == 1})
-            if {*listed.values()} & counts.keys() - {None}:  # so nobody has computed all statistics anew
-                keys = ((entry.index, listed[position]) for position, entry in self._open.items())
-                self._contradicted = {n for n, key in keys if key and n in begun and recorded[n] not in (key, None)}
+
+    def _match_by_brightness(self) -> None:
+        """For records that were written without `content`. The list's picture statistics came from theirs."""
+        bare = {number: record for number, record in self._ledger.items() if not record.content and record.pixels}
+        cameras = sorted({key for record in bare.values() for key in record.pixels})
+        stored = self._layout.episode_stats(cameras) if cameras else {}
+        listed = {n: _brightness(stored.get(entry.index, {}), cameras) for n, entry in self._open.items()}
+        recorded = {number: _brightness(_picture_stats(record), cameras) for number, record in bare.items()}
+        counts = Counter((key, bare[number].length) for number, key in recorded.items())
+        whole = {n: key and (key, bare[n].length) for n, key in recorded.items() if counts[key, bare[n].length] == 1}
+        episodes = {n: listed[n] and (listed[n], entry.length) for n, entry in self._open.items()}
+        self._pair(episodes, {number: key for number, key in whole.items() if number in self.unmatched})
+        uses = Counter(recorded.values())
+        for position, entry in list(self._open.items()):
+            if listed[position] and recorded.get(entry.index) and entry.index in self.unmatched:
+                if listed[position] != recorded[entry.index]:
+                    self._contradicted |= {entry.index} if listed[position] in uses else set()
+                elif uses[listed[position]] == 1 and entry.length < bare[entry.index].length:
+                    self._accept(position, entry.index)
 
     def _match_by_start(self, first_rows: Mapping[int, float], begun: Mapping[int, float]) -> None:
         numbers, starts = np.array(list(begun)), np.array(list(begun.values()))
@@ -129,6 +141,7 @@ class Matching:
         if any(record.episode_index != entries[position].index for position, record in self.records.items()):
             return
         has_lost_one = entries[-1].index < max(ledger)
+        lengths = Counter(record.length for record in self.unmatched.values())
         for position, entry in list(self._open.items()):
             if (record := self.unmatched.get(entry.index)) is None:
                 continue
@@ -138,8 +151,17 @@ class Matching:
                 return
             now = self.contents.get(position)
             can_tell = record.content and now and now.data and record.content.data and _is_distinct(record.content, now)
-            if record.length == entry.length and not can_tell and entry.index not in self._contradicted:
+            may_be_swapped = lengths[entry.length] > 1 and not record.content and self._was_rewritten(entry, record)
+            is_doubtful = can_tell or may_be_swapped or entry.index in self._contradicted
+            if record.length == entry.length and not is_doubtful:
                 self._accept(position, entry.index)
+
+    def _was_rewritten(self, entry: Entry, record: Record) -> bool:
+        """Whether another tool has written the rows of a take of ours. It would add statistics, which we leave out."""
+        path = self._layout.root / entry.data
+        with suppress(pa.ArrowException, OSError, IndexError):
+            return record.has_own_id and path.is_file() and pq.read_metadata(path).row_group(0).column(0).is_stats_set
+        return False
 
     def _take_back(self, earlier: Iterable[Record]) -> None:
         """Records that were set aside return when their episode does."""
@@ -184,8 +206,8 @@ def _picture_stats(record: Record) -> dict[str, object]:
     return {}
 
 
-def _brightness(length: int, stats: Mapping[str, object], cameras: Sequence[str]) -> Hashable:
+def _brightness(stats: Mapping[str, object], cameras: Sequence[str]) -> Hashable:
     with suppress(KeyError, TypeError, ValueError):
         means = [np.ravel(stats[key]["mean"]).astype(float) for key in cameras]  # type: ignore[index]
-        return length, *np.concatenate(means).round(6).tolist()
+        return tuple(np.concatenate(means).round(6).tolist())
     return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
@@ -26,6 +26,7 @@ class Reconciled:
     entries: list[Entry] = field(default_factory=list)  # less our subtasks, where another tool has cut the rows
     records: list[Record] = field(default_factory=list)  # one for each entry
     unmatched: list[Record] = field(default_factory=list)  # whose episode is gone, or has lost rows
+    videos: set[str] = field(default_factory=set)  # the signatures of all that the ledger knows
     moved: bool = False  # some number no longer stands for the rows that the ledger knew by it
 
 
@@ -35,6 +36,7 @@ def reconcile(
     """The list of flags in `info.json` wins if it differs from the ledger's, since people and other tools edit it."""
     matching, unknown = Matching(layout, entries, ledger), _unknown_record(layout, ledger)
     result = Reconciled(unmatched=list(matching.unmatched.values()))
+    result.videos = {each for record in ledger.values() if record.content for each in record.content.videos.values()}
     flags = layout.info.discarded_episode_indices  # None once LeRobot has erased it
     flagged = set(flags or ())
     are_flags_ours = flags is None or flagged == {n for n, record in ledger.items() if record.reason is not None}
@@ -48,7 +50,7 @@ def reconcile(
         if known is None:
             record = unknown.model_copy(update={"id": _derived_id(layout, entry), "content": content})
         else:
-            record = _as_it_is_now(layout, known, entry, content)
+            record = _as_it_is_now(layout, known, entry, content, result.videos)
             if known.length != entry.length:
                 result.unmatched.append(known)
                 entry = _without_our_subtasks(entry, known)
@@ -70,9 +72,15 @@ def reconcile(
     return result
 
 
-def with_content(record: Record, content: Content) -> Record:
-    """Without what was worked out from rows or pictures that have changed since."""
-    before, changes = record.content, dict[str, object](content=content)
+def with_content(record: Record, content: Content, known_videos: Container[str] = ()) -> Record:
+    """Without what was worked out from rows or pictures that have changed since.
+
+    A video that is known as another take's does not become this one's: a repair goes by the old signature.
+    """
+    if before := record.content:
+        own = {key: before.videos.get(key, now) for key, now in content.videos.items() if now in known_videos}
+        content = content.model_copy(update={"videos": content.videos | own})
+    changes = dict[str, object](content=content)
     if before and before.data and before.rows != content.rows:
         changes |= {"measures": None, "warnings": [], "non_finite": {}}
     if before:
@@ -81,8 +89,10 @@ def with_content(record: Record, content: Content) -> Record:
     return record.model_copy(update=changes)
 
 
-def _as_it_is_now(layout: Layout, known: Record, entry: Entry, content: Content | None) -> Record:
-    record = with_content(known, content) if content and content.data else known.model_copy()
+def _as_it_is_now(
+    layout: Layout, known: Record, entry: Entry, content: Content | None, videos: Container[str]
+) -> Record:
+    record = with_content(known, content, videos) if content and content.data else known.model_copy()
     if known.length != entry.length:  # which rows are left is not known, so labels on rows cannot follow
         record.labels = known.labels.model_copy(update={"subtasks": [], "interventions": [], "auto": None})
         record.pixels, record.checksums, record.measures, record.warnings = {}, {}, None, []

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import secrets
 import shlex
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow as pa
@@ -27,27 +28,25 @@ STRAYS = Path(".strays")
 Tell = Callable[[str], None]
 
 
-def inspect(layout: Layout, entries: Sequence[Entry], *, rows_are_known: bool = False) -> list[Path]:
-    """Refuses a dataset whose lists do not account for its rows. Returns the files that belong to no episode.
+def inspect(layout: Layout, entries: Sequence[Entry], reconciled: Reconciled | None) -> list[Path]:
+    """Refuses a dataset whose lists do not account for its rows and frames. Returns the files of no episode.
 
     Such rows may be all there is of a take, and LeRobot, which reads by position, would pair them with another's
-    pictures. `rows_are_known` says that no listed file has changed since we wrote the dataset.
+    pictures. `reconciled` may be None if no listed file has changed since we wrote the dataset.
     """
     root, total = layout.root, layout.info.total_episodes
     if layout.SHARES_FILES:
         if len(entries) != total:
             raise needs_repair(root, f"{root / INFO} counts {total} episodes, and lists {len(entries)}")
         layout.last_episode()  # raises if the list goes on past the total
-    listed = Counter[Path]()
-    for entry in entries:
-        listed[entry.data] += entry.length
-    for name, rows in () if rows_are_known else listed.items():
-        if (stored := _count_rows(root / name)) is not None and stored != rows:
-            raise needs_repair(root, f"{root / name} has {stored} rows, but its episodes are listed with {rows}")
+    _require_separate_footage(layout, entries)
+    if reconciled:
+        _require_own_rows(layout, entries)
+        _require_own_videos(layout, reconciled)
     strays = unlisted_files(layout, entries)
     following = max((entry.index for entry in entries), default=-1) + 1
     for name in strays:
-        if name.suffix == ".parquet" and _holds_episode(root / name, following):
+        if name.suffix == ".parquet" and following in (_rows_by_episode(root / name) or ()):
             raise needs_repair(root, f"{root / name} holds an episode {following} that is not listed")
     return strays
 
@@ -65,19 +64,23 @@ def needs_repair(root: Path, problem: str, remedy: str = "Another program left i
     return DatasetError(f"{problem}. {remedy}: recorder check {shlex.quote(str(root))} --repair")
 
 
-def identified(layout: Layout, entries: Sequence[Entry], records: Sequence[Record]) -> list[Record]:
-    """The records, each with its episode's content as it is now."""
-    unread = [entry for entry, record in zip(entries, records, strict=True) if record.content is None]
-    contents = read_contents(layout, unread)
-    pairs = zip(entries, records, strict=True)
-    return [with_current_videos(layout, e, r) if r.content else with_content(r, next(contents)) for e, r in pairs]
+def identified(layout: Layout, found: Reconciled) -> list[Record]:
+    """Its records, each with its episode's content as it is now."""
+    pairs = list(zip(found.entries, found.records, strict=True))
+    contents = read_contents(layout, [entry for entry, record in pairs if record.content is None])
+    return [
+        with_current_videos(layout, entry, record, found.videos)
+        if record.content
+        else with_content(record, next(contents))
+        for entry, record in pairs
+    ]
 
 
-def with_current_videos(layout: Layout, entry: Entry, record: Record) -> Record:
+def with_current_videos(layout: Layout, entry: Entry, record: Record, known: Container[str] = ()) -> Record:
     """Without the picture statistics of videos that have been replaced."""
     if record.content is None or (videos := video_signatures(layout, entry)).items() <= record.content.videos.items():
         return record
-    return with_content(record, record.content.model_copy(update={"videos": videos}))
+    return with_content(record, record.content.model_copy(update={"videos": videos}), known)
 
 
 def stage_ledger(plan: Plan, root: Path, records: Iterable[Record], afresh: bool = False) -> None:
@@ -125,17 +128,52 @@ def place_for_stray(root: Path, path: Path) -> Path:
     return root / STRAYS / f"{path}.{secrets.token_hex(3)}"
 
 
-def _count_rows(path: Path) -> int | None:
-    """None if it cannot be read, which whoever needs its rows reports."""
-    with suppress(pa.ArrowException, OSError):
-        return int(pq.read_metadata(path).num_rows) if path.is_file() else None
+def _require_separate_footage(layout: Layout, entries: Sequence[Entry]) -> None:
+    for key in layout.info.videos if layout.SHARES_FILES else ():
+        clips = sorted(
+            (str(e.videos[key].path), e.videos[key].start_s * layout.info.fps, e.length, e.index) for e in entries
+        )
+        for (name, start, length, one), (next_name, next_start, _, two) in pairwise(clips):
+            if name == next_name and next_start < start + length - 0.5 and (layout.root / name).exists():
+                raise needs_repair(layout.root, f"Episodes {one} and {two} are listed with the same frames of {name}")
+
+
+def _require_own_rows(layout: Layout, entries: Sequence[Entry]) -> None:
+    """A file that cannot be read is reported by whoever needs its rows."""
+    files: dict[Path, dict[int, int]] = defaultdict(dict)
+    for entry in entries:
+        files[entry.data][entry.index] = entry.length
+    misplaced: dict[Path, dict[int, int]] = {}
+    for name, listed in files.items():
+        if (stored := _rows_by_episode(layout.root / name)) is None or stored == listed:
+            continue
+        if sum(stored.values()) != sum(listed.values()):
+            rows = f"{sum(stored.values())} rows, but its episodes are listed with {sum(listed.values())}"
+            raise needs_repair(layout.root, f"{layout.root / name} has {rows}")
+        misplaced[name] = stored
+    # Numbers that are merely wrong are rewritten. Those of episodes whose own files lack them mean an exchange.
+    homeless = {number for name in misplaced for number in files[name]}
+    for name, stored in misplaced.items():
+        if others := sorted((stored.keys() - files[name].keys()) & homeless):
+            raise needs_repair(layout.root, f"{layout.root / name} holds the rows of episode {others[0]}")
+
+
+def _require_own_videos(layout: Layout, found: Reconciled) -> None:
+    for entry, record in zip(found.entries, found.records, strict=True):
+        for key, now in video_signatures(layout, entry).items() if record.content else ():
+            if record.content and now in found.videos and record.content.videos.get(key, now) != now:
+                problem = f"Episode {entry.index} is listed with another take's pictures, in {entry.videos[key].path}"
+                raise needs_repair(layout.root, problem)
+
+
+def _rows_by_episode(path: Path) -> dict[int, int] | None:
+    """Rows with no usable number count under -1."""
+    with suppress(pa.ArrowException, OSError), pq.ParquetFile(path if path.is_file() else os.devnull) as file:
+        with suppress(pa.ArrowException, KeyError, TypeError, ValueError):
+            counts = file.read(["episode_index"], use_threads=False)["episode_index"].value_counts().to_pylist()
+            return {int(each["values"]): each["counts"] for each in counts}
+        return {-1: file.metadata.num_rows}
     return None
-
-
-def _holds_episode(path: Path, number: int) -> bool:
-    with suppress(pa.ArrowException, OSError, KeyError), pq.ParquetFile(path) as file:
-        return number in file.read(["episode_index"])["episode_index"].unique().to_pylist()
-    return False
 
 
 def unlisted_files(layout: Layout, entries: Sequence[Entry]) -> list[Path]:

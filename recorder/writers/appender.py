@@ -17,9 +17,9 @@ from recorder.meta.columns import conform, read_parquet, to_arrow, write_parquet
 from recorder.meta.content import checksum, clip_signature, content_of_rows, identifying_columns, signature
 from recorder.meta.info import INFO, MODALITY, STATS, Info, json_bytes
 from recorder.meta.layout import Entry, NewEpisode, Placement, layout_type
-from recorder.meta.ledger import LEDGER, Record
+from recorder.meta.ledger import LEDGER, Record, read_ledger
 from recorder.meta.modality import Modality
-from recorder.meta.reconcile import Reconciled
+from recorder.meta.reconcile import Reconciled, reconcile
 from recorder.meta.stats import Histogram, table_stats
 from recorder.meta.summary import SUMMARY, Summary, episode_marks, file_marks, read_summary
 from recorder.writers.adoption import (
@@ -86,19 +86,20 @@ class Appender:
         entries, _ = layout.episodes(), layout.tasks  # damage is better found before a take than after it
         self._marks, self.packed_summary = episode_marks(root, entries), read_summary(root)
         summary = Summary.unpack(self.packed_summary, info, self._marks) if (root / LEDGER).exists() else None
-        self._strays, self._tell = inspect(layout, entries, rows_are_known=summary is not None), tell
+        found = None if summary else reconcile(layout, entries, read_ledger(root), all_discarded)
+        self._strays, self._tell = inspect(layout, entries, found), tell
         require_appendable(layout, entries)
         if entries:
             self._schema = read_parquet(root / entries[-1].data, schema_only=True).schema
-        if summary is None:
+        if found:
             if entries:
                 tell(f"Reading the {len(entries)} episodes in {root} once, for their statistics.")
-            summary, self._surveyed = survey(layout, all_discarded, entries)
+            summary, self._surveyed = survey(layout, found, all_discarded), found
             self._new_records, self._ledger_afresh = list(self._surveyed.records), True
             info.discarded_episode_indices = [record.episode_index for record in self._new_records if record.reason]
             for record in reversed(self._new_records):
                 self._restore_extras(record)
-        self._summary = summary
+        self._summary = summary or self._summary
         return self
 
     def keep(self, entries: list[Entry], records: list[Record], summaries: Iterable[bytes]) -> bool:
@@ -113,7 +114,7 @@ class Appender:
         self._marks = episode_marks(self.root, entries)
         summary = next(filter(None, (Summary.unpack(packed, self.info, self._marks) for packed in summaries)), None)
         self._summary = summary or summarise(self.layout, entries, records, self._all_discarded)
-        self._new_records = identified(self.layout, entries, records)
+        self._new_records = identified(self.layout, Reconciled(entries, records))
         return True
 
     def add(self, plan: Plan, contents: Contents, record: Record) -> None:

@@ -17,8 +17,8 @@ from recorder.meta.columns import read_parquet, to_numpy
 from recorder.meta.depth import PIX_FMT, DepthScale
 from recorder.meta.info import Info
 from recorder.meta.layout import Clip, Entry, Layout
-from recorder.meta.ledger import Record, read_ledger
-from recorder.meta.reconcile import Reconciled, reconcile
+from recorder.meta.ledger import Record
+from recorder.meta.reconcile import Reconciled
 from recorder.meta.stats import Histogram
 from recorder.meta.summary import Summary
 from recorder.writers.adoption import identified
@@ -27,12 +27,12 @@ from recorder.writers.stills import sample_stills
 _SAMPLES = 3  # frames of each episode and camera
 
 
-def survey(layout: Layout, count_discarded: bool, entries: list[Entry]) -> tuple[Summary, Reconciled]:
-    reconciled = reconcile(layout, entries, read_ledger(layout.root), count_discarded)
-    reconciled.records = identified(layout, entries, reconciled.records)
+def survey(layout: Layout, reconciled: Reconciled, count_discarded: bool) -> Summary:
+    """It also fills in what the records lack."""
+    entries, reconciled.records = reconciled.entries, identified(layout, reconciled)
     for entry, record in zip(entries, reconciled.records, strict=True):
         episode_histograms(layout, entry, record, layout.info, entry.length)
-    return summarise(layout, entries, reconciled.records, count_discarded), reconciled
+    return summarise(layout, entries, reconciled.records, count_discarded)
 
 
 def summarise(layout: Layout, entries: list[Entry], records: list[Record], count_discarded: bool) -> Summary:

@@ -14,6 +14,7 @@ from recorder.dataset.check.row_reader import Run, numbers_in
 from recorder.dataset.check.suspect import Suspect
 from recorder.errors import DatasetError
 from recorder.meta.columns import read_parquet
+from recorder.meta.content import signature
 from recorder.meta.layout import Entry
 
 
@@ -143,7 +144,9 @@ class RowPlaces:
     def _footage_is_in_doubt(self, entry: Entry, run: Run) -> bool:
         """In v2, whoever renamed tables of one length may have renamed their videos too."""
         in_its_place = sum(other.length for other in self._in_file.get(entry.data, ()))
-        return not self._suspect.is_v3 and bool(entry.videos) and in_its_place == run.length
+        record = self._suspect.ledger.get(entry.index)
+        is_known = record and record.content and record.content.data == signature(self._suspect.root / run.path)
+        return not self._suspect.is_v3 and bool(entry.videos) and in_its_place == run.length and not is_known
 
     def _add_unlisted(self) -> None:
         """An episode that is missing from the middle of a sound list was taken out on purpose."""

@@ -20,6 +20,7 @@ from recorder.meta.schema import Feature
 
 _EVO_WIDTH, _OPENPI_WIDTH = 24, 32
 _ENVIRONMENT = "observation.environment_state"
+_AS_VECTOR = "Record {} as one vector of at least two values"
 _BY_HAND = "Follow the remedies above, and check again"
 _STATE, _ACTION = DEFAULT_COLUMN["state"], DEFAULT_COLUMN["action"]
 
@@ -76,6 +77,8 @@ def _steps_for(faults: list[Finding], takes: list[Finding], suspect: Suspect) ->
 def _notes(suspect: Suspect, trainer: str) -> Iterator[str]:
     if trainer == OPENPI and (wide := _wider(suspect, _OPENPI_WIDTH)):
         yield f"Its models take {_OPENPI_WIDTH} values, and {wide}: choose among them in your data config"
+    if trainer == LEROBOT and len({suspect.features[key].size for key in suspect.cameras}) > 1:
+        yield "Its diffusion policy needs cameras of one size: choose among them with --policy.input_features"
 
 
 def _wider(suspect: Suspect, most: int) -> str:
@@ -88,22 +91,35 @@ def _lacking(suspect: Suspect, *columns: str) -> Iterator[Need]:
         yield Need(f"needs the column {key}", instead=(f"Record a feature named {key}",))
 
 
+def _not_vectors(suspect: Suspect) -> Iterator[Need]:
+    for key in (key for key in (_STATE, _ACTION) if key in suspect.features and len(suspect.features[key].shape) > 1):
+        yield Need(f"needs {key} as one vector, and it has several axes", instead=(_AS_VECTOR.format(key),))
+
+
 def _lerobot(scan: Scan) -> Iterator[Need]:
     suspect, features = scan.suspect, scan.suspect.features
     if not suspect.is_v3:
         yield Need("needs v3.0 (LeRobot 0.3 reads this format)")
     elif is_pattern_to_lerobot(suspect.root):
         yield Need("needs a path without [...] or ::, which it takes for a pattern", after=("Rename the folder",))
-    yield from _lacking(suspect, _ACTION)
+    yield from _lacking(suspect, _STATE, _ACTION)
+    yield from _not_vectors(suspect)
+    if _ACTION in features and features[_ACTION].shape == (1,):
+        yield Need(
+            "reads an action of one value as a bare number, on which its policies fail",
+            instead=(_AS_VECTOR.format(_ACTION),),
+        )
+    texts = [key for key, feature in features.items() if key.startswith("observation") and feature.dtype == "string"]
     colour = [key for key in suspect.cameras if not _has_one_channel(features[key])]
     if not colour and _ENVIRONMENT not in features:
         yield Need(f"its policies need a colour camera or {_ENVIRONMENT}", instead=("Record with one of them",))
-    elif others := [key for key in suspect.cameras if key not in colour]:
+    elif others := [*(key for key in suspect.cameras if key not in colour), *texts]:
         kinds = {_STATE: "STATE", _ENVIRONMENT: "ENV"}
         inputs = {key: {"type": kind, "shape": features[key].shape} for key, kind in kinds.items() if key in features}
         inputs |= {key: {"type": "VISUAL", "shape": (3, *features[key].size[::-1])} for key in colour}
         flag = f"--policy.input_features={shlex.quote(json.dumps(inputs, separators=(',', ':')))}"
-        yield Need(f"its policies take every camera for RGB, and {others[0]} is not", after=(f"Train with {flag}",))
+        kind = "every observation for numbers" if others[0] in texts else "every camera for RGB"
+        yield Need(f"its policies take {kind}, and {others[0]} is not", after=(f"Train with {flag}",))
 
 
 def _has_one_channel(camera: Feature) -> bool:
@@ -141,6 +157,7 @@ def _evo(scan: Scan) -> Iterator[Need]:
     suspect, info = scan.suspect, scan.suspect.info
     yield from _v2(scan, needs_video=True)
     yield from _lacking(suspect, _STATE, _ACTION)
+    yield from _not_vectors(suspect)
     yield from _exact_time(scan, EVO)
     if (
         not suspect.is_v3

@@ -1,70 +1,120 @@
-"""Finds the episodes in a repository that a push would remove, though the local dataset never held them."""
+"""What a push would undo in a repository: takes that the local dataset never held, and newer labels or verdicts."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 
 from huggingface_hub.hf_api import RepoFile
 
 from recorder.dataset.hub.remote import same_content
-from recorder.dataset.reader import Dataset
+from recorder.dataset.reader import Dataset, Episode
 from recorder.meta.content import Content, read_contents
+from recorder.meta.discards import DISCARDS, id_digest, later_discard, read_discards
 from recorder.meta.info import INFO, inside, read_info
 from recorder.meta.layout import Entry, layout_type
-from recorder.meta.ledger import LEDGER, Record, read_ledger, read_unmatched, readable_records
+from recorder.meta.ledger import LEDGER, NEVER, Record, read_ledger, read_unmatched, readable_records
 from recorder.writers.adoption import identified
 
-_LISTS = ("meta/episodes/", "meta/episodes.jsonl", LEDGER.as_posix(), INFO.as_posix())
+_LISTS = ("meta/episodes/", "meta/episodes.jsonl", *(name.as_posix() for name in (LEDGER, DISCARDS, INFO)))
 
 
-def never_held(
-    local: Dataset, files: Mapping[str, RepoFile], fetch: Callable[[str], object], folder: Path
-) -> list[Entry]:
+class Comparison:
     """`fetch` brings one of the repository's `files` into `folder`. Rows are fetched only where ids do not tell."""
 
-    def fetch_all(names: set[str]) -> None:
-        with ThreadPoolExecutor(8) as pool:
-            list(pool.map(fetch, (inside(folder, name).as_posix() for name in sorted(names & files.keys()))))
+    def __init__(
+        self, local: Dataset, files: Mapping[str, RepoFile], fetch: Callable[[str], object], folder: Path
+    ) -> None:
+        self._local, self._files, self._fetch, self._folder = local, files, fetch, folder
+        self._fetch_all({name for name in files if name.startswith(_LISTS)})
+        info = read_info(folder)
+        self._layout, ledger = layout_type(info.codebase_version)(folder, info), read_ledger(folder)
+        self._entries = self._layout.episodes()
+        self._records = {e.index: r for e in self._entries if (r := ledger.get(e.index)) and self._describes(r, e)}
+        self._folders = [local, *filter(None, [local.discarded])]
+        self._past = [r for each in self._folders for r in (*readable_records(each.root), *read_unmatched(each.root))]
+        self._discards = read_discards(local.root)
 
-    fetch_all({name for name in files if name.startswith(_LISTS)})
-    info = read_info(folder)
-    layout, ledger = layout_type(info.codebase_version)(folder, info), read_ledger(folder)
-    folders = [local, *filter(None, [local.discarded])]
-    past = [record for each in folders for record in (*readable_records(each.root), *read_unmatched(each.root))]
-    ids = {record.id for record in (*past, *(episode.record for episode in local.everything)) if record.has_own_id}
+    def never_held(self) -> list[Entry]:
+        ids = {*map(id_digest, (*self._past, *(episode.record for episode in self._local.everything))), *self._discards}
+        named = {n for n, record in self._records.items() if record.has_own_id and id_digest(record) in ids}
+        unnamed = [entry for entry in self._entries if entry.index not in named]
+        names = {name for entry in unnamed for name in entry.files if name.as_posix() in self._files}
+        changed = {name for name in names if not same_content(self._local.root / name, self._files[name.as_posix()])}
+        doubtful = [entry for entry in unnamed if entry.data not in names or changed.intersection(entry.files)]
+        self._fetch_all({entry.data.as_posix() for entry in doubtful})
+        contents = zip(doubtful, read_contents(self._layout, doubtful), strict=True)
+        return [entry for entry, content in contents if not self._was_held(entry, content)]
 
-    def is_known(entry: Entry) -> bool:
-        record, stored = ledger.get(entry.index), files.get(entry.data.as_posix())
-        return bool(record and record.id in ids and stored and _describes(record, entry, stored))
+    def outdated(self) -> list[Episode]:
+        """Local episodes that someone has labelled or discarded since, in another copy."""
+        theirs, discards = {record.id: record for record in self._records.values()}, read_discards(self._folder)
 
-    unnamed = [entry for entry in layout.episodes() if not is_known(entry)]
-    names = {entry.data for entry in unnamed}
-    identical = {name for name in names if same_content(local.root / name, files.get(name.as_posix()))}
-    if not (doubtful := [entry for entry in unnamed if entry.data not in identical]):
-        return []
-    fetch_all({entry.data.as_posix() for entry in doubtful})
-    now = [
-        record
-        for each in folders
-        for record in identified(each.layout, each.reconciled.entries, each.reconciled.records)
-    ]
-    held = [record.content for record in (*now, *past) if record.content and record.content.rows]
-    digests, by_row = {content.rows for content in held}, {row: each for each in held for row in each.row_hashes}
+        def is_outdated(record: Record) -> bool:
+            if (other := theirs.get(record.id)) is None:
+                content = self._now[record.id].content if id_digest(record) in discards else None
+                return record.reason is None and later_discard(discards, record, content) is not None
+            by_people = other.edited.keys() - {"auto"}
+            return any(other.edited[name] > record.edited.get(name, NEVER) for name in by_people)
 
-    def was_held(content: Content) -> bool:
-        """As it is, or with more or fewer rows."""
-        alike = (by_row[row] for row in content.row_hashes if row in by_row)
-        return content.rows in digests or any(
-            len(each.shared_rows(content) | content.shared_rows(each)) > 1 for each in alike
+        return [episode for episode in self._local.everything if is_outdated(episode.judged.record)]
+
+    def _was_held(self, entry: Entry, content: Content) -> bool:
+        """As it is, or with more or fewer rows. Equal rows may also be another take's, replayed in another scene."""
+        record = self._records.get(entry.index)
+        discard = self._discards.get(id_digest(record)) if record else None
+        if content.rows and content.rows in (self._discarded_rows if record is None else [discard and discard.rows]):
+            return True
+        for own in (own for row in content.row_hashes for own in self._by_row.get(row, ())):
+            assert own.content
+            if record and len({own.recorded_at, record.recorded_at} - {None}) == 2:
+                continue
+            if own.content.rows == content.rows:
+                if (record and record.id == own.id) or self._may_have_footage_of(entry, own.content):
+                    return True
+            elif len(own.content.shared_rows(content) | content.shared_rows(own.content)) > 1:
+                return True
+        return False
+
+    def _may_have_footage_of(self, entry: Entry, content: Content) -> bool:
+        """Only a video that holds this episode alone can be told by its size."""
+        return all(
+            content.videos[key].partition(":")[0] == str(stored.size)
+            for key, clip in entry.videos.items()
+            if key in content.videos and clip.path not in self._shared
+            if (stored := self._files.get(clip.path.as_posix()))
         )
 
-    contents = zip(doubtful, read_contents(layout, doubtful), strict=True)
-    return [entry for entry, content in contents if not was_held(content)]
+    def _describes(self, record: Record, entry: Entry) -> bool:
+        """Another tool's upload replaces the episodes, and leaves our ledger there."""
+        if (stored := self._files.get(entry.data.as_posix())) is None or record.length != entry.length:
+            return False
+        return not record.content or record.content.data.partition(":")[0] == str(stored.size)
 
+    def _fetch_all(self, names: set[str]) -> None:
+        wanted = [inside(self._folder, name).as_posix() for name in sorted(names & self._files.keys())]
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(self._fetch, wanted))
 
-def _describes(record: Record, entry: Entry, stored: RepoFile) -> bool:
-    """Another tool's upload replaces the episodes, and leaves our ledger there."""
-    size = record.content.data.partition(":")[0] if record.content else str(stored.size)
-    return record.length == entry.length and size == str(stored.size)
+    @cached_property
+    def _shared(self) -> set[Path]:
+        return {clip.path for entry in self._entries for clip in entry.videos.values() if clip.start_s}
+
+    @cached_property
+    def _discarded_rows(self) -> set[str]:
+        return {discard.rows for discard in self._discards.values()}
+
+    @cached_property
+    def _now(self) -> dict[str, Record]:
+        return {record.id: record for each in self._folders for record in identified(each.layout, each.reconciled)}
+
+    @cached_property
+    def _by_row(self) -> dict[bytes, list[Record]]:
+        found = defaultdict(list)
+        for record in (*self._now.values(), *self._past):
+            for row in record.content.row_hashes if record.content else ():
+                found[row].append(record)
+        return found

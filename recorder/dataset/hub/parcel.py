@@ -24,6 +24,7 @@ from recorder.dataset.scores import stale_scores
 from recorder.dataset.shape import Tell, filmed
 from recorder.dataset.video_integrity import require_whole_videos
 from recorder.errors import BusyError, DatasetError
+from recorder.meta.discards import DISCARDS
 from recorder.meta.info import DISCARDED, INFO, read_info
 from recorder.meta.ledger import HEADER, LEDGER, read_ledger
 from recorder.meta.score_files import score_files
@@ -66,7 +67,7 @@ def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Parcel]:
             source = dataset = Dataset(workspace.root)
             if not (parts := export.choose(source, None, ())):
                 raise DatasetError(f"{source.root} has no kept episode, and discarded ones are never pushed.")
-            export.require_consistent(source)
+            export.require_consistent(source, tell)
             for note in waiting_notes(source):
                 tell(note)
             cameras = filmed(source, [episode.entry for episode in source])
@@ -125,7 +126,7 @@ def _metadata_files(dataset: Dataset) -> list[Path]:
     """All that is allowed besides the episodes' tables and videos."""
     described = [name for name in own_files(dataset) if name.parts[0] == INFO.parts[0]]
     others = [path.relative_to(dataset.root) for pattern in _OTHER_FILES for path in dataset.root.glob(pattern)]
-    return sorted({*described, *score_files(dataset.root), *set(others) - {*LISTS}} - {DERIVED_BY_GROOT})
+    return sorted({*described, DISCARDS, *score_files(dataset.root), *set(others) - {*LISTS}} - {DERIVED_BY_GROOT})
 
 
 def is_hidden(name: Path) -> bool:
@@ -144,7 +145,9 @@ def _may_leave(dataset: Dataset, name: Path) -> bool:
 def _exported(source: Dataset, parts: list[Part], folder: Path, tell: Tell) -> Dataset:
     output = folder / "kept"
     shutil.rmtree(output, ignore_errors=True)  # of a push that was killed
-    export.write(export.Export([source], parts, export.nearest_format(source), link=True), output, tell)
+    discarded = [episode.judged.record for episode in source if episode.judged.reason]
+    job = export.Export([source], parts, export.nearest_format(source), link=True, discarded=discarded)
+    export.write(job, output, tell)
     return Dataset(output)
 
 

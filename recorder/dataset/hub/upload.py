@@ -15,7 +15,7 @@ from huggingface_hub.hf_api import RepoFile
 
 from recorder.dataset.hub import card
 from recorder.dataset.hub.mentions import Mentions, find_mentions
-from recorder.dataset.hub.others_takes import never_held
+from recorder.dataset.hub.others_takes import Comparison
 from recorder.dataset.hub.parcel import CARD, Parcel, packed
 from recorder.dataset.hub.remote import (
     DATASET,
@@ -74,7 +74,7 @@ def push(
 ) -> Push:
     """Nothing is created or sent before `confirm` returns. It raises to stop the push.
 
-    Without `replace`, it refuses to remove episodes that this dataset never held.
+    Without `replace`, it refuses to remove episodes that this dataset never held, or to undo newer labels.
     """
     check_id(repo_id)
     if not get_token():
@@ -142,17 +142,19 @@ def _require_own_episodes(api: HfApi, repo_id: str, head: str | None, parcel: Pa
     commit, files = whole_version(api, repo_id, head)
     if not files:
         return
-    remedy = "Push under another name; or pull it, merge the two and push that; or add --replace to remove them."
+    remedy = "Pull it, merge the two and push the result. Or push under another name, or add --replace."
     try:
-        others = never_held(parcel.source, files, partial(fetch_file, api, repo_id, commit, folder), folder)
+        comparison = Comparison(parcel.source, files, partial(fetch_file, api, repo_id, commit, folder), folder)
+        others, outdated = comparison.never_held(), comparison.outdated()
     except DatasetError as error:
         why = str(error).replace(f"{folder}/", "").rpartition(". ")[0]
         raise HubError(f"Cannot tell whose episodes {repo_id} holds: {why}. {remedy}") from None
     if others:
         found = f"{counted(len(others), 'episode')} that {parcel.source.root} never held"
-        raise HubError(
-            f"{repo_id} has {found}, such as its episode {others[0].index}. A push would remove them. {remedy}"
-        )
+        raise HubError(f"A push would remove from {repo_id} {found}, such as its episode {others[0].index}. {remedy}")
+    if outdated:
+        found = f"newer labels or verdicts of {counted(len(outdated), 'episode')}, such as {outdated[0].id}"
+        raise HubError(f"A push would undo what {repo_id} holds: {found}. {remedy}")
 
 
 def _by_a_person(path: Path | None) -> str | None:
