@@ -116,6 +116,17 @@ def test_records_without_content_follow_their_takes_where_brightness_tells(four,
     assert all("content" in line for line in read_lines(four / LEDGER)[1:])
 
 
+def test_records_without_content_are_not_guessed_after_a_swap_of_equally_bright_takes(four):
+    before = said(four)
+    without_content(four)
+    other_tool.reorder(four, [0, 2, 1, 3])
+    as_found = said(four)
+    for after in (as_found, said(record(four, [9]))):
+        assert (after[0], after[3]) == (before[0], before[3])
+        assert all(after[take][2] == "" and after[take][0] not in (before[1][0], before[2][0]) for take in (1, 2))
+    assert [line["labels"]["note"] for line in read_lines(four / UNMATCHED)] == ["note 1", "note 2"]
+
+
 def test_records_without_content_are_not_guessed_where_nothing_tells(root):
     features = {key: feature for key, feature in FEATURES.items() if key != CAMERA}
     write(root, range(3), range(10, 14), range(20, 24), range(30, 34), features=features, format="v2.1")
@@ -185,16 +196,81 @@ def rows_cut_from_the_first_file(root):
 @pytest.mark.parametrize("damage", [unlisted_rows_in_the_last_file, unlisted_episode, rows_cut_from_the_first_file])
 def test_every_writer_refuses_rows_that_the_list_does_not_account_for(four, tmp_path, damage):
     damage(four)
-    before = fingerprint(four)
+    every_writer_refuses(four, tmp_path / "out")
+
+
+def every_writer_refuses(root, out, why=""):
+    before = fingerprint(root)
     for attempt in (
-        lambda: create(four),
-        lambda: command("discard", four, 1),
-        lambda: command("relabel", four, 1, "--task", "x"),
-        lambda: command("export", four, "--output", tmp_path / "out"),
+        lambda: create(root),
+        lambda: command("discard", root, 1),
+        lambda: command("relabel", root, 1, "--task", "x"),
+        lambda: command("export", root, "--output", out),
     ):
-        with pytest.raises(RecorderError, match=r"recorder check .* --repair"):
+        with pytest.raises(RecorderError, match=f"{why}.*recorder check .* --repair"):
             attempt()
-        assert fingerprint(four) == before
+        assert fingerprint(root) == before and not out.exists()
+
+
+def a_repair_pairs_each_take_with_its_pictures(root, out, takes):
+    """And the writers go on. `takes` are ranges of numbers."""
+    command("check", root, "--repair")
+    assert check(root).findings == []
+    write(root, added := range(150, 154))
+    command("export", root, "--output", out)
+    for folder in (root, out):
+        found = [(e.shown().tolist(), (e["observation.state"][:, 0] / 4).tolist()) for e in read_episodes(folder)]
+        assert found == [([*numbers], [*numbers]) for numbers in (*takes, added)]
+
+
+VIDEO_FILE, VIDEO_START, VIDEO_END = (f"videos/{CAMERA}/{n}" for n in ("file_index", "from_timestamp", "to_timestamp"))
+MIX_UPS = {  # how, and what the refusal says
+    "tables exchanged": (lambda root: faults.swap(faults.data(root, 1), faults.data(root, 2)), "holds the rows of"),
+    "videos exchanged": (lambda root: faults.swap(faults.video(root, 1), faults.video(root, 2)), "another take's"),
+    "both exchanged": (
+        lambda root: [faults.swap(file(root, 1), file(root, 2)) for file in (faults.data, faults.video)],
+        "holds the rows of",
+    ),
+    "listed with each other's table": (
+        lambda root: faults.edit_list(root, {1: {"data/file_index": 2}, 2: {"data/file_index": 1}}),
+        "holds the rows of",
+    ),
+    "listed with each other's video": (
+        lambda root: faults.edit_list(root, {1: {VIDEO_FILE: 2}, 2: {VIDEO_FILE: 1}}),
+        "another take's pictures",
+    ),
+    "listed with one video": (lambda root: faults.edit_list(root, {2: {VIDEO_FILE: 1}}), "the same frames"),
+}
+
+
+@pytest.mark.parametrize(
+    ("original", "mix_up"),
+    [(version, name) for name in MIX_UPS for version in ("v3.0", "v2.1") if version == "v3.0" or "listed" not in name],
+    indirect=["original"],
+)
+def test_takes_with_each_others_files_are_refused_until_a_repair(four, tmp_path, mix_up):
+    before, (plant, why) = said(four), MIX_UPS[mix_up]
+    plant(four)
+    every_writer_refuses(four, tmp_path / "out", why)
+    a_repair_pairs_each_take_with_its_pictures(four, tmp_path / "out", [*map(numbers_of, range(4))])
+    assert before.items() <= said(four).items()
+
+
+@pytest.mark.parametrize("original", ["v3.0"], indirect=True)
+@pytest.mark.parametrize("mix_up", ["tables exchanged", "listed with each other's table", "listed with one video"])
+def test_mixed_up_files_are_refused_and_repaired_without_a_ledger_too(four, tmp_path, mix_up):
+    theirs, (plant, why) = other_tool.foreign_copy(four, tmp_path / "theirs"), MIX_UPS[mix_up]
+    plant(theirs)
+    every_writer_refuses(theirs, tmp_path / "out", why)
+    a_repair_pairs_each_take_with_its_pictures(theirs, tmp_path / "out", [*map(numbers_of, range(4))])
+
+
+@pytest.mark.parametrize("start", [0, 7])
+def test_overlapping_footage_in_a_shared_video_is_refused_until_a_repair(root, tmp_path, start):
+    shared_files(root, "libx264", lengths=(8, 8, 8))
+    faults.edit_list(root, {1: {VIDEO_START: start / 30, VIDEO_END: (start + 8) / 30}})
+    every_writer_refuses(root, tmp_path / "out", "Episodes 0 and 1 are listed with the same frames")
+    a_repair_pairs_each_take_with_its_pictures(root, tmp_path / "out", [range(8), range(8, 16), range(16, 24)])
 
 
 def test_a_wrong_count_of_frames_stops_a_resume(four):
