@@ -1,13 +1,17 @@
 """A take exists once, and what a person has said of it holds in every copy that is made."""
 
 import json
+import re
 import shutil
+from dataclasses import replace
 
+import av
 import numpy as np
 import pytest
 
 from recorder import Dataset, RecorderError
 from recorder.dataset.check.run import check
+from recorder.meta.discards import DISCARDS
 from recorder.meta.ledger import LEDGER
 from recorder.meta.waiting import PENDING
 from recorder.training import Mixture
@@ -25,7 +29,7 @@ from tests.support.takes import (
     wait_as_an_undo,
     wait_in_the_review_page,
 )
-from tests.support.writing import CAMERA, write
+from tests.support.writing import CAMERA, add, create, write
 
 
 @pytest.fixture(scope="module")
@@ -217,18 +221,18 @@ def test_other_tools_notes_go_along_only_while_their_numbers_hold(a, out):
         (a / "meta" / name).write_text(text)
     edit_json(a / "meta/info.json", remarks={"0": "private"}, lab="north")
 
-    def exported(name, *options):
+    def carried(name, *options):
         printed = command("export", a, "--output", folder := out.with_name(name), *options)
         there = {name for name in files if (folder / "meta" / name).exists()}
         assert all(name in printed for name in files.keys() - there)
         return there | (read_json(folder / "meta/info.json").keys() & {"remarks", "lab"})
 
-    assert exported("whole") == {*files, "remarks", "lab"}
-    assert exported("some", "--episodes", "0-2") == {"calibration.json", "lab"}
+    assert carried("whole") == {*files, "remarks", "lab"}
+    assert carried("some", "--episodes", "0-2") == {"calibration.json", "lab"}
     assert "meta/notes.json is another tool's" in command("discard", a, 0)
-    assert exported("discarded") == {"calibration.json", "lab"}
+    assert carried("discarded") == {"calibration.json", "lab"}
     command("restore", a, 0)
-    assert exported("renumbered") == {"calibration.json", "lab"}
+    assert carried("renumbered") == {"calibration.json", "lab"}
 
 
 def middle(fill):
@@ -276,3 +280,165 @@ def test_every_v21_result_has_times_that_find_their_own_picture(a, out, tmp_path
         assert episode["timestamp"].tolist() == [row / 30 for row in range(len(episode))]
     command("export", out, "--output", new := tmp_path / "new", "--format", "v3.0")
     assert Dataset(new).features["timestamp"].dtype == "float32" == Dataset(new)[0]["timestamp"].dtype
+
+
+def exported(root, name, *options):
+    command("export", root, "--output", folder := root.with_name(name), *options)
+    return folder
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("how", ["applied", "waiting", "folder deleted"])
+def test_an_older_copy_does_not_bring_back_a_take_that_an_export_left_behind(a, b, out, order, how):
+    name = Dataset(a)[1].id
+    wait_in_the_review_page(a, name, "operator") if how == "waiting" else command("discard", a, name)
+    if how == "folder deleted":
+        shutil.rmtree(a / "discarded")
+    shared = exported(exported(a, "first", "--format", "v2.1"), "second", "--format", "v3.0")
+    assert "has discarded 1 take since" in command("merge", *[shared, b][::order], "--output", out)
+    assert takes_in(out) == [0, 2, 3]
+    command("merge", b, out, "--output", again := out.with_name("again"))
+    assert takes_in(again) == [0, 2, 3]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_later_restore_wins_over_a_discard_that_an_export_carries(a, b, out, order):
+    command("discard", a, name := Dataset(a)[1].id)
+    shared = exported(a, "shared")
+    command("restore", a, name)
+    command("merge", *[shared, exported(a, "restored")][::order], "--output", out)
+    assert said(out) == said(b) and len(Dataset(out)) == 4
+    assert not (a / DISCARDS).exists() and not (out / DISCARDS).exists()
+
+
+def test_an_earlier_restore_loses_to_a_discard_that_an_export_carries(a, b, out):
+    command("discard", b, name := Dataset(b)[1].id)
+    command("restore", b, name)
+    command("discard", a, name)
+    command("merge", b, exported(a, "shared"), "--output", out)
+    assert takes_in(out) == [0, 2, 3]
+
+
+def test_a_take_that_was_only_not_chosen_does_not_count_as_discarded(a, b, out):
+    command("merge", exported(a, "some", "--episodes", "0,2"), b, "--output", out)
+    assert takes_in(out) == [0, 2, 1, 3]
+
+
+def test_a_discard_of_another_tools_take_is_carried_too(a, out, tmp_path):
+    one, two = (other_tool.foreign_copy(a, tmp_path / name) for name in ("one", "two"))
+    command("discard", one, 1)
+    command("merge", two, exported(one, "shared"), "--output", out)
+    assert takes_in(out) == [0, 2, 3]
+
+
+def test_the_list_of_discards_holds_no_text_of_the_take(a):
+    command("relabel", a, name := Dataset(a)[1].id, "--task", "a private task")
+    command("discard", a, name)
+    shared = exported(a, "shared")
+    ((digest, discard),) = read_json(shared / DISCARDS).items()
+    assert discard.keys() == {"rows", "at"} and re.fullmatch("[0-9a-f]+", digest + discard["rows"])
+    everything = b"".join(path.read_bytes() for path in shared.rglob("*") if path.is_file())
+    assert [text for text in (name, "a private task", "note 1", "op 1") if text.encode() in everything] == []
+
+
+def discard_while_recording(root, take):
+    with create(root) as writer:
+        add(writer, numbers_of(take))
+        writer.save_episode_as_discarded()
+    return Dataset(root).discarded[0].id
+
+
+DISCARDING = {
+    "afterwards": lambda root: command("discard", root, 3),
+    "while recording": lambda root: discard_while_recording(root, 4),
+    "waiting": lambda root: wait_in_the_review_page(root, Dataset(root)[3].id, "operator"),
+    "folder deleted": lambda root: (command("discard", root, 3), shutil.rmtree(root / "discarded")),
+}
+
+
+@pytest.mark.parametrize("how", DISCARDING)
+def test_only_files_about_the_rig_go_along_once_anything_is_discarded(a, out, how):
+    private = {
+        "quality.json": '{"run_0": {"score": 0.5}, "run_3": {"score": 0.1}}',
+        "ratings.json": '{"scores": [0.9, 0.8, 0.7, 0.1]}',
+        "bare.json": "[0.9, 0.8, 0.7, 0.1]",
+        "calibration_errors.json": '{"episode_3": 0.4}',
+    }
+    rig = {"calibration.json": '{"0": {"homing_offset": 12}}', "front_intrinsics.yaml": "fx: 600.5"}
+    for name, text in (private | rig).items():
+        (a / "meta" / name).write_text(text)
+    edit_json(a / "meta/info.json", ratings=[0.9, 0.8, 0.7, 0.1], extrinsics=[0.5, 1.5])
+    DISCARDING[how](a)
+    printed = command("export", a, "--output", out)
+    assert {name: path.read_text() for name in private | rig if (path := out / "meta" / name).exists()} == rig
+    assert all(name in printed for name in private | rig)
+    assert read_json(out / "meta/info.json").keys() & {"ratings", "extrinsics"} == {"extrinsics"}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_another_tools_trimmed_copy_is_the_same_take_and_a_trimmed_replay_is_not(a, out, tmp_path, order):
+    def trimmed(episodes):
+        replay = replace(episodes[3], video=episodes[3].showing(numbers_of(8)).video)
+        return [each.only(range(3, 10)) for each in (episodes[2], episodes[1], replay)]
+
+    other_tool.change(theirs := other_tool.foreign_copy(a, tmp_path / "theirs"), trimmed)
+    command("discard", a, 2)
+    assert "more than one copy of 2 takes" in command("merge", *[a, theirs][::order], "--output", out)
+    assert sorted(takes_in(out)) == [0, 1, 3, 8] and said(out)[1] == said(a)[1]
+
+
+def test_zeros_inside_one_frame_of_another_tools_video_stop_an_export(a, out, tmp_path):
+    theirs = other_tool.foreign_copy(a, tmp_path / "theirs")
+    noise = np.random.default_rng(0).integers(0, 256, (ROWS, 64, 96, 3), np.uint8)
+    (path := other_tool.files_of(theirs, 2)[1]).write_bytes(other_tool.encoded(noise))
+    exported(theirs, "sound")
+    with av.open(str(path)) as video:
+        middle_of_a_frame = [packet.pos + packet.size // 2 for packet in video.demux() if packet.size][5]
+    with path.open("r+b") as file:
+        file.seek(middle_of_a_frame)
+        file.write(bytes(64))
+    with pytest.raises(RecorderError, match=r"file-002\.mp4.*zeros"):
+        command("export", theirs, "--output", out)
+    assert not out.exists()
+
+
+def outcomes(root):
+    return [None if np.isnan(values := e["next.success"]).all() else values.sum() for e in read_episodes(root)]
+
+
+def test_an_export_of_an_export_does_not_turn_no_outcome_into_a_failure(a):
+    label(a, 0, success=True)
+    label(a, 1, success=False)
+    assert outcomes(exported(exported(a, "once", "--labels"), "twice", "--labels")) == [1, 0, None, None]
+    marked = exported(a, "marked", "--labels", "--episodes", "0-1")
+    label(marked, 0, success=None)
+    assert outcomes(exported(marked, "cleared", "--labels")) == [None, 0]
+
+
+def test_false_in_an_older_export_is_no_outcome_unless_a_label_says_so(a):
+    for number in range(4):
+        label(a, number, success=number == 0)
+    older = exported(a, "older", "--labels")
+    header, *records = read_lines(older / LEDGER)
+    for each in records[2:]:
+        del each["labels"]["success"], each["edited"]["success"]
+    (older / LEDGER).write_text("".join(json.dumps(line) + "\n" for line in (header, *records)))
+    assert outcomes(older) == [1, 0, 0, 0] and outcomes(exported(older, "again", "--labels")) == [1, 0, None, None]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_outcomes_in_bool_and_in_float32_are_merged(a, out, order):
+    for number, success in enumerate((True, False, True)):
+        label(a, number, success=success)
+    halves = [exported(a, name, "--labels", "--episodes", name) for name in ("0-1", "2-3")]
+    assert [Dataset(half).features["next.success"].dtype for half in halves] == ["bool", "float32"]
+    command("merge", *halves[::order], "--output", out)
+    assert dict(zip(takes_in(out), outcomes(out), strict=True)) == {0: 1, 1: 0, 2: 1, 3: None}
+    assert Dataset(out).features["next.success"].dtype == "float32" and check(out).findings == []
+
+
+@pytest.mark.parametrize(("before", "after"), [("0:2", "0:2"), ("0:4", "0:5")])
+def test_a_take_discarded_while_recording_is_restored_as_a_new_one_would_be_added(a, before, after):
+    edit_json(a / "meta/info.json", splits={"train": before})
+    command("restore", a, discard_while_recording(a, 4))
+    assert takes_in(a) == [0, 1, 2, 3, 4] and read_json(a / "meta/info.json")["splits"] == {"train": after}
