@@ -154,6 +154,46 @@ def test_evo_takes_24_values(root, key, width, is_ready):
     )
 
 
+@pytest.mark.parametrize(
+    ("key", "shape", "why", "stopped"),
+    [
+        ("observation.state", None, "needs the column observation.state", {LEROBOT, EVO}),
+        ("observation.state", (2, 3), "needs observation.state as one vector", {LEROBOT, EVO}),
+        ("action", (2, 3), "needs action as one vector", {LEROBOT, EVO}),
+        ("action", (1,), "an action of one value", {LEROBOT}),
+        ("action", (2,), "", set()),
+        ("observation.state", (1,), "", set()),
+    ],
+)
+def test_state_and_action_must_be_vectors(root, version, key, shape, why, stopped):
+    features = FEATURES | {key: shape and {"dtype": "float32", "shape": shape}}
+    writing.write(root, range(5), features={name: each for name, each in features.items() if each}, format=version)
+    state = check(root).trainers[trainer := LEROBOT if version == "v3.0" else EVO]
+    assert state.ready == (trainer not in stopped)
+    if trainer in stopped:
+        (step,) = state.steps
+        assert why in state.why and state.command is None and step.startswith("Record ") and key in step
+
+
+@pytest.mark.parametrize("key", ["observation.remark", "remark"])
+def test_text_among_the_observations_needs_a_choice_of_inputs(root, key):
+    writing.write(root, range(5), features=FEATURES | {key: {"dtype": "string", "shape": (1,)}})
+    state = check(root).trainers[LEROBOT]
+    assert state.ready == (key == "remark")
+    if not state.ready:
+        (step,) = state.steps
+        inputs = json.loads(shlex.split(step)[-1].removeprefix("--policy.input_features="))
+        assert f"for numbers, and {key} is not" in state.why and inputs.keys() == {"observation.state", CAMERA}
+
+
+@pytest.mark.parametrize(("shape", "notes"), [((64, 96, 3), 0), ((128, 192, 3), 1)])
+def test_cameras_of_two_sizes_are_ready_with_a_note_on_diffusion(root, shape, notes):
+    wrist = {"observation.images.wrist": FEATURES[CAMERA] | {"shape": shape}}
+    writing.write(root, range(5), features=FEATURES | wrist)
+    state = check(root).trainers[LEROBOT]
+    assert state.ready and ["cameras of one size" in step for step in state.steps] == [True] * notes
+
+
 def test_av1_goes_by_the_files_and_stops_only_groot_15(originals, root):
     faults.film(faults.video(shutil.copytree(originals / "v2.1", root), 1), TAKES[1], codec="libsvtav1")
     state = check(root).trainers[GROOT_15]
