@@ -331,6 +331,14 @@ def test_a_discard_of_another_tools_take_is_carried_too(a, out, tmp_path):
     assert takes_in(out) == [0, 2, 3]
 
 
+def test_a_damaged_list_of_discards_stops_a_merge(a, b, out):
+    command("discard", a, 1)
+    ((shared := exported(a, "shared")) / DISCARDS).write_text("{")
+    with pytest.raises(RecorderError, match=r"discards\.json is damaged"):
+        command("merge", b, shared, "--output", out)
+    assert not out.exists()
+
+
 def test_the_list_of_discards_holds_no_text_of_the_take(a):
     command("relabel", a, name := Dataset(a)[1].id, "--task", "a private task")
     command("discard", a, name)

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from pydantic import AwareDatetime, BaseModel, TypeAdapter, ValidationError
 
+from recorder.errors import DatasetError
 from recorder.meta.content import Content
 from recorder.meta.ledger import NEVER, Record
 
@@ -31,9 +31,13 @@ def id_digest(record: Record) -> str:
 
 
 def read_discards(root: Path) -> dict[str, Discard]:
-    with suppress(ValidationError):
+    try:
         return _DISCARDS.validate_json((root / DISCARDS).read_bytes()) if (root / DISCARDS).is_file() else {}
-    return {}
+    except ValidationError:
+        raise DatasetError(
+            f"{root / DISCARDS} is damaged. Put back a good copy, or delete it. "
+            "Without it, a merge with an older copy of this dataset may keep takes that were discarded."
+        ) from None
 
 
 def discards_bytes(earlier: Iterable[Mapping[str, Discard]], records: Iterable[Record]) -> bytes:

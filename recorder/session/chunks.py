@@ -26,7 +26,7 @@ class ChunkMaker:
 
     def add_channel(self, channel: Channel) -> None:
         channel.write(record := RecordBuilder())
-        self._add(record.end())
+        self._add(bytes(record.end()))
 
     def add_message(self, channel: int, time_ns: int, *parts: Payload) -> None:
         self._times.append(time_ns)
