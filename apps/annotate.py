@@ -6,14 +6,14 @@ import click
 from recorder.errors import DatasetError
 from recorder.extras import require_extra
 
-from . import annotate_scale, options
-from .printing import say, tell
-from .progress import progress
+from .common import annotate_scale, options
+from .common.printing import say, tell
+from .common.progress import progress
+from .common.values import PATH, typed_path
 from .push import push_dataset, require_hub
-from .values import PATH, typed_path
 
 if TYPE_CHECKING:
-    from recorder.annotate.spread import Spread
+    from recorder.annotate.cluster.distribution import Distribution
 
 
 @click.command()
@@ -40,16 +40,16 @@ def annotate(
     push_to_hub: bool,
     public: bool,
     yes: bool,
-    spread: "Spread",
+    spread: "Distribution",
     **chosen: Any,
 ) -> None:
     """Label each frame with its task's progress, and each episode with subtasks, idle spans and a rank.
 
     With --repo-id and no DIR, it first pulls that dataset into a folder of its NAME.
     """
-    from recorder.annotate.run import Run
+    from recorder.annotate.run import AnnotationRun
     from recorder.annotate.settings import Settings
-    from recorder.meta.text import check_text
+    from recorder.meta.text_checks import check_text
 
     settings = Settings.model_validate(
         chosen | {"subtasks": [check_text(name, "A subtask") for name in chosen["subtasks"]]}
@@ -66,7 +66,7 @@ def annotate(
     if push_to_hub:
         _check_hub_id(repo_id, "--push-to-hub needs --repo-id.")
     folder = folder or _pulled(_check_hub_id(repo_id, "Name a dataset's folder, or give --repo-id to pull one."))
-    run = Run(folder, settings, spread, tell)
+    run = AnnotationRun(folder, settings, spread, tell)
     if spread.sbatch:
         run.submit(spread.sbatch, annotate_scale.merge_command)
         return

@@ -16,8 +16,8 @@ def bridge(bind: str | None, jpeg: bool, jpeg_quality: int | None, flags: tuple[
     require_extra("lerobot", "lerobot", "datasets", python="3.12")
 
     from recorder.bridge.ending import forgive_lost_output
-    from recorder.meta.profile import load_profile
-    from recorder.meta.typed import explained
+    from recorder.meta.profile.profile import load_profile
+    from recorder.meta.user_input import explained
 
     forgive_lost_output()
     with explained("--bind"):

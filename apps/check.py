@@ -3,9 +3,9 @@ from pathlib import Path
 
 import click
 
-from . import options
-from .printing import print_all, print_json, tell
-from .progress import progress
+from .common import options
+from .common.printing import print_all, print_json, tell
+from .common.progress import progress
 
 
 @click.command()

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import click
 
-from recorder.session.signals import StopSignals
+from recorder.capture.signals import StopSignals
 
-from . import options
-from .options import DEMO_TASK
-from .printing import say
-from .values import PATH
+from .common import options
+from .common.options import DEMO_TASK
+from .common.printing import say
+from .common.values import PATH
 
 
 @click.command()
@@ -22,13 +22,13 @@ from .values import PATH
 @options.finishing_on_signals
 def demo(signals: StopSignals, folder: Path, manual: bool, speak: bool, web: tuple[str, int] | None) -> None:
     """Record a few takes of a simulated arm, into DIR (recordings/demo)."""
-    from recorder.meta.profile import load_profile
-    from recorder.session.agenda import Agenda
-    from recorder.streams.sim.publisher import Simulator
-    from recorder.teleop.demo_operator import DemoOperator
-    from recorder.writers.workspace import Workspace
+    from recorder.capture.takes.schedule import TaskSchedule
+    from recorder.meta.profile.profile import load_profile
+    from recorder.sim.simulator import Simulator
+    from recorder.teleop.controls.demo_operator import DemoOperator
+    from recorder.writers.workspace.workspace import Workspace
 
-    from .console import reporting, run_session
+    from .common.console import reporting, run_session
 
     manual = manual or web is not None
     if manual and not web and not sys.stdin.isatty():
@@ -37,10 +37,10 @@ def demo(signals: StopSignals, folder: Path, manual: bool, speak: bool, web: tup
     arm = Simulator(load_profile("demo"), seed=secrets.randbits(32), free_ports=True, looping=manual)
     with arm, reporting(json=False, speak=speak and manual) as display:
         if manual:
-            status = run_session(workspace, arm.profile, Agenda({DEMO_TASK: None}), display, signals, web=web)
+            status = run_session(workspace, arm.profile, TaskSchedule({DEMO_TASK: None}), display, signals, web=web)
         else:
             operator = DemoOperator(arm, display)
-            status = run_session(workspace, arm.profile, Agenda({DEMO_TASK: None}), operator, signals, [operator])
+            status = run_session(workspace, arm.profile, TaskSchedule({DEMO_TASK: None}), operator, signals, [operator])
     command = "recorder" if shutil.which("recorder") == sys.argv[0] else shlex.quote(sys.argv[0])  # after `make demo`
     hints = {
         f"{command} demo --manual": "press the keys yourself",

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import click
 
-from . import episodes as typed
-from . import options
-from .printing import say, tell
-from .progress import progress
+from .common import episodes as typed
+from .common import options
+from .common.printing import say, tell
+from .common.progress import progress
 
 
 @click.command()
@@ -17,7 +17,7 @@ def discard(folder: Path, episodes: tuple[str, ...], reason: str) -> None:
 
     An EPISODE is a number, a range such as 3-7, or an id.
     """
-    from recorder.dataset.edit import editing
+    from recorder.dataset.edit.editor import editing
 
     reason = reason.strip().lower()
     if reason in ("", "all") or "," in reason or not reason.isprintable():  # `export --include` could not name it

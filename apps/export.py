@@ -6,11 +6,11 @@ import click
 
 from recorder.text import counted
 
-from . import episodes as typed
-from . import options
-from .printing import say, tell
-from .progress import progress
-from .values import FORMAT, PATH
+from .common import episodes as typed
+from .common import options
+from .common.printing import say, tell
+from .common.progress import progress
+from .common.values import FORMAT, PATH
 
 
 def output_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -39,8 +39,8 @@ def output_options(command: Callable[..., None]) -> Callable[..., None]:
 def write_dataset(
     folders: Sequence[Path], episodes: str | None, *, output: Path, include: tuple[str, ...], **how: Any
 ) -> None:
-    from recorder.dataset.export_request import ExportRequest
-    from recorder.dataset.reader import Dataset
+    from recorder.dataset.export.request import ExportRequest
+    from recorder.dataset.read.dataset import Dataset
 
     sources = [Dataset(folder) for folder in folders]
     if len({source.root for source in sources}) < len(sources):

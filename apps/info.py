@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from . import options
-from .printing import print_all, print_json
+from .common import options
+from .common.printing import print_all, print_json
 
 
 @click.command()
@@ -12,8 +12,8 @@ from .printing import print_all, print_json
 @options.json_output
 def info(folder: Path, episodes: bool, as_json: bool) -> None:
     """Summarise a dataset: episodes, tasks, cameras, discards and stream health."""
-    from recorder.dataset.overview import overview, render
-    from recorder.dataset.reader import Dataset
+    from recorder.dataset.read.dataset import Dataset
+    from recorder.dataset.read.overview import overview, render
 
     facts = overview(Dataset(folder), episodes)
     if as_json:

@@ -3,8 +3,8 @@ from typing import Any
 
 import click
 
+from .common.values import PATH
 from .export import output_options, write_dataset
-from .values import PATH
 
 
 @click.command()

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from .printing import say
-from .values import Number, TypedPath
+from .common.printing import say
+from .common.values import Number, TypedPath
 
 
 @click.command(context_settings={"show_default": True})
@@ -26,17 +26,17 @@ def probe(places: tuple[str, ...], seconds: float, output: Path) -> None:
 
     The exit status is 1 if one of them sent nothing that can be recorded.
     """
-    from recorder.streams.probe.files import save_profile, save_snapshots
-    from recorder.streams.probe.listen import endpoint_of, listen
-    from recorder.streams.probe.report import report
-    from recorder.streams.probe.starter import Starter
+    from recorder.probe.files import save_profile, save_snapshots
+    from recorder.probe.listen import endpoint_of, listen
+    from recorder.probe.report import report
+    from recorder.probe.starter_profile import StarterProfile
 
     endpoints = list(dict.fromkeys(map(endpoint_of, places)))
     say(f"Listening for {seconds:g} s.")
     heard = listen(endpoints, seconds)
     for each in heard:
         say("", *report(each))
-    starter = Starter(heard)
+    starter = StarterProfile(heard)
     if snapshots := save_snapshots(starter.snapshots, output):
         advice = "If red and blue are exchanged in one, change that camera's `colors` in the profile."
         say("", f"Snapshots, in the colours that would be recorded. {advice}", *(f"  {line}" for line in snapshots))

@@ -3,10 +3,10 @@ import re
 import click
 
 from recorder.errors import InputError, suggest
-from recorder.meta.built_in import built_in_profiles
+from recorder.meta.profile.built_in import built_in_profiles
 
-from . import options
-from .printing import say
+from .common import options
+from .common.printing import say
 
 
 @click.command()

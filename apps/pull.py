@@ -4,9 +4,9 @@ import click
 
 from recorder.text import counted
 
-from . import options
-from .printing import say
-from .progress import progress
+from .common import options
+from .common.printing import say
+from .common.progress import progress
 from .push import require_hub
 
 

@@ -9,9 +9,9 @@ from recorder.errors import InputError
 from recorder.extras import require_extra
 from recorder.text import counted
 
-from . import options
-from .printing import say, tell
-from .progress import progress
+from .common import options
+from .common.printing import say, tell
+from .common.progress import progress
 
 if TYPE_CHECKING:
     from recorder.dataset.hub import Push

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
+from recorder.capture.signals import StopSignals
 from recorder.errors import InputError
-from recorder.session.signals import StopSignals
 
-from . import options
-from .values import FORMAT, Number, TypedPath
+from .common import options
+from .common.values import FORMAT, Number, TypedPath
 
 if TYPE_CHECKING:
-    from recorder.meta.profile import Profile
-    from recorder.session.agenda import Agenda
+    from recorder.capture.takes.schedule import TaskSchedule
+    from recorder.meta.profile.profile import Profile
 
 
 @click.command()
@@ -86,10 +86,10 @@ def record(
     r  discard it and start again   u  undo last verdict    1-9  choose the task
     q  finish                       Right, Left and Esc work as in LeRobot
     """
+    from recorder.capture.takes.schedule import TaskSchedule, gather_tasks
     from recorder.meta.collection import CollectionInfo
-    from recorder.meta.schema import Encoder
-    from recorder.meta.text import check_text
-    from recorder.session.agenda import Agenda, gather_tasks
+    from recorder.meta.format.schema import Encoder
+    from recorder.meta.text_checks import check_text
 
     def adjusted(rig: Profile) -> Profile:
         chosen = Encoder(codec=encoder) if encoder else rig.encoder
@@ -102,15 +102,15 @@ def record(
             format=version, discards=discards, encoder=chosen, collection=people, robot_type=people.robot_type
         )
 
-    def agenda() -> Agenda:
+    def schedule() -> TaskSchedule:
         names = [check_text(name, "A subtask") for name in subtasks]
-        return Agenda(gather_tasks(task, tasks, target), names, episode_time, reset_time, num_episodes)
+        return TaskSchedule(gather_tasks(task, tasks, target), names, episode_time, reset_time, num_episodes)
 
     record_into(
         folder,
         profile,
         adjusted,
-        agenda,
+        schedule,
         signals,
         as_json=as_json,
         overwrite=overwrite,
@@ -124,7 +124,7 @@ def record_into(
     folder: Path,
     profile: str,
     adjusted: Callable[[Profile], Profile],
-    agenda: Callable[[], Agenda],
+    schedule: Callable[[], TaskSchedule],
     signals: StopSignals,
     *,
     as_json: bool,
@@ -134,15 +134,15 @@ def record_into(
     web: tuple[str, int] | None = None,
 ) -> NoReturn:
     """Runs a session and exits with its status. `adjusted` puts the command line's choices into the profile."""
-    from recorder.meta.profile import load_profile
-    from recorder.meta.typed import explained
-    from recorder.session.events import Notice
-    from recorder.writers.workspace import Workspace
+    from recorder.journal.reports import Notice
+    from recorder.meta.profile.profile import load_profile
+    from recorder.meta.user_input import explained
+    from recorder.writers.workspace.workspace import Workspace
 
-    from .console import reporting, run_session
+    from .common.console import reporting, run_session
 
     with reporting(json=as_json, speak=speak, voice=voice) as display:
-        rig, shift = load_profile(profile), agenda()
+        rig, shift = load_profile(profile), schedule()
         with explained("The command line"):
             rig = adjusted(rig)
         if (shift.episode_time_s or 0) > rig.max_take_s:

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from . import options
+from .common import options
 
 
 @click.command()
@@ -16,12 +16,12 @@ def recover(folder: Path, profile: str | None, as_json: bool, **_: object) -> No
 
     `recorder record` does the same when it starts.
     """
-    from recorder.meta.info import read_info
-    from recorder.meta.profile import load_profile
-    from recorder.session import supervisor
-    from recorder.writers.workspace import Workspace
+    from recorder.capture import supervisor
+    from recorder.meta.format.info import read_info
+    from recorder.meta.profile.profile import load_profile
+    from recorder.writers.workspace.workspace import Workspace
 
-    from .console import reporting
+    from .common.console import reporting
 
     with reporting(json=as_json, dashboard=False) as display:
         workspace = Workspace(folder)

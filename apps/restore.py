@@ -2,10 +2,10 @@ from pathlib import Path
 
 import click
 
-from . import episodes as typed
-from . import options
-from .printing import say, tell
-from .progress import progress
+from .common import episodes as typed
+from .common import options
+from .common.printing import say, tell
+from .common.progress import progress
 
 
 @click.command()
@@ -16,7 +16,7 @@ def restore(folder: Path, episodes: tuple[str, ...]) -> None:
 
     An EPISODE is a number or a range in DIR/discarded, or an id. One that is flagged in place loses its flag.
     """
-    from recorder.dataset.edit import editing
+    from recorder.dataset.edit.editor import editing
     from recorder.errors import InputError
 
     names = typed.as_typed(folder, episodes, among_discarded=True)

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import click
 
-from . import options
-from .printing import say
-from .values import LISTENING_PORT
+from .common import options
+from .common.printing import say
+from .common.values import LISTENING_PORT
 
 
 @click.command(context_settings={"show_default": True})
@@ -20,11 +20,11 @@ from .values import LISTENING_PORT
 @click.option("--port", "--web-port", type=LISTENING_PORT, default=8420, metavar="PORT", help="0 takes any free one.")
 def review(folder: Path, port: int, host: str) -> None:
     """Look through a dataset in the browser, and discard, restore and label its episodes."""
-    from recorder.review.app import Review
-    from recorder.review.library import Library
-    from recorder.review.server import Server
+    from recorder.web.review.app import Review
+    from recorder.web.review.dataset_cache import DatasetCache
+    from recorder.web.server import Server
 
-    with closing(Review(Library(folder))) as page:
+    with closing(Review(DatasetCache(folder))) as page:
         server = Server(page.app, host, port)
         say(f"Open {server.link}  (Ctrl-C stops)")
         server.run()

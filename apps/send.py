@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from .values import PATH
+from .common.values import PATH
 
 
 @click.command()
@@ -13,6 +13,6 @@ def send(keys: tuple[str, ...], folder: Path | None) -> None:
 
     A KEY is any of `recorder record`, or 'prompt:TEXT' to set the task.
     """
-    from recorder.teleop import remote
+    from recorder.teleop.controls import remote
 
     remote.send(list(keys), folder)

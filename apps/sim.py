@@ -4,9 +4,9 @@ from contextlib import suppress
 
 import click
 
-from . import options
-from .printing import say
-from .values import Number
+from .common import options
+from .common.printing import say
+from .common.values import Number
 
 LONGEST_RUN_S = 365 * 24 * 3600
 
@@ -26,9 +26,9 @@ def sim(profile: str, host: str | None, endpoints: dict[str, str], seed: int, se
 
 
 def _publish(profile: str, host: str | None, endpoints: dict[str, str], seed: int, seconds: float | None) -> None:
-    from recorder.meta.profile import load_profile
-    from recorder.meta.typed import explained
-    from recorder.streams.sim.publisher import Simulator
+    from recorder.meta.profile.profile import load_profile
+    from recorder.meta.user_input import explained
+    from recorder.sim.simulator import Simulator
 
     written = load_profile(profile)
     with explained("The command line"):

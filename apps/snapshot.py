@@ -6,10 +6,10 @@ import click
 from recorder.errors import RecorderError
 from recorder.extras import require_extra
 
-from . import options
-from .printing import say, tell
-from .progress import progress
-from .values import PATH, Number
+from .common import options
+from .common.printing import say, tell
+from .common.progress import progress
+from .common.values import PATH, Number
 
 
 @click.command(context_settings={"show_default": True})
@@ -25,12 +25,12 @@ from .values import PATH, Number
 @click.option("--camera", "cameras", multiple=True, metavar="NAME", help="Only these.  [default: all in colour]")
 def snapshot(folder: Path, output: Path | None, against: Path | None, tolerance: float, **how: Any) -> None:
     """Prove that a dataset trains, with one seeded step of a LeRobot policy."""
-    from recorder.dataset.export import require_free
-    from recorder.dataset.reader import Dataset
+    from recorder.dataset.export.exporter import require_free
+    from recorder.dataset.read.dataset import Dataset
     from recorder.text import counted
-    from recorder.training.snapshot import Snapshot, take_snapshot
-    from recorder.training.snapshot_compare import compare
-    from recorder.training.snapshot_data import Request
+    from recorder.training.snapshot.compare import compare
+    from recorder.training.snapshot.data import Request
+    from recorder.training.snapshot.snapshot import Snapshot, take_snapshot
 
     if output is None and against is None:
         raise click.UsageError("Give --output OUT, --against OLD, or both.")

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from . import options
+from .common import options
+from .common.values import typed_path
 from .record import record_into
-from .values import typed_path
 
 if TYPE_CHECKING:
-    from recorder.meta.profile import Profile
-    from recorder.session.signals import StopSignals
+    from recorder.capture.signals import StopSignals
+    from recorder.meta.profile.profile import Profile
 
 PORT = click.IntRange(1, 65535)
 WRIST_CAMERAS = ("left_wrist", "right_wrist")
@@ -62,7 +62,7 @@ def sonic(
 
     Left grip + A, or c, starts a take or saves it. Left grip + B, or x, discards it.
     """
-    from recorder.session.agenda import Agenda, tidy_task
+    from recorder.capture.takes.schedule import TaskSchedule, tidy_task
 
     def adjusted(rig: Profile) -> Profile:
         places = {
@@ -83,7 +83,7 @@ def sonic(
         folder,
         "g1_sonic",
         adjusted,
-        lambda: Agenda({tidy_task(task_prompt): None}),
+        lambda: TaskSchedule({tidy_task(task_prompt): None}),
         signals,
         as_json=as_json,
         speak=text_to_speech,
@@ -92,7 +92,7 @@ def sonic(
 
 
 def with_wrist_cameras(rig: Profile) -> Profile:
-    from recorder.meta.schema import IMAGE_PREFIX
+    from recorder.meta.format.schema import IMAGE_PREFIX
 
     assert rig.modality
     camera = dict(rig.cameras["ego_view"]) | {"listed_last": True}

@@ -12,19 +12,19 @@ import numpy as np
 
 from benchmarks.peers.features import SIZE, TASK, camera_names
 from recorder.errors import RecorderError
-from recorder.meta.ledger import Record, new_id
-from recorder.meta.profile import load_profile
-from recorder.meta.schema import Schema
-from recorder.session.setup import Setup
-from recorder.writers.frames import check_frame
+from recorder.meta.format.schema import Schema
+from recorder.meta.ledger.records import Record, new_id
+from recorder.meta.profile.profile import load_profile
+from recorder.meta.profile.setup import RecordingSetup
+from recorder.writers.python_api.frames import check_frame
 from recorder.writers.store import open_store
-from recorder.writers.workspace import Workspace
+from recorder.writers.workspace.workspace import Workspace
 
 REPEATS = 5
 
 
 def schema_of(profile: Path) -> Schema:
-    return Setup(profile=load_profile(profile), sizes=dict.fromkeys(camera_names(), SIZE)).dataset_schema()
+    return RecordingSetup(profile=load_profile(profile), sizes=dict.fromkeys(camera_names(), SIZE)).dataset_schema()
 
 
 def snapshot(root: Path, copy: Path) -> None:

@@ -10,11 +10,11 @@ from benchmarks.footage import Picture
 from benchmarks.peers.features import FPS, JOINTS, SIZE, TASK, VECTORS, features, video_keys
 from benchmarks.processes import Program
 from recorder import Dataset, DatasetWriter
-from recorder.dataset import export
-from recorder.dataset.parts import Part
-from recorder.meta.arrays import Array
-from recorder.meta.ledger import new_id
-from recorder.meta.schema import Format
+from recorder.dataset.compose.parts import EpisodeCopy
+from recorder.dataset.export import exporter
+from recorder.meta.format.arrays import Array
+from recorder.meta.format.schema import Format
+from recorder.meta.ledger.records import new_id
 
 ROWS = 150
 SMALL = (160, 120)  # so that thousands of episodes are decoded in a minute
@@ -42,13 +42,13 @@ def repeated(
     seed: int = 0,
 ) -> Path:
     """Each copy has the take's pictures, and joint values of its own: `joints(number)`, or else random walks."""
-    parts, random = [Part.of(take[0], id=new_id()) for _ in range(episodes)], np.random.default_rng(seed)
+    parts, random = [EpisodeCopy.of(take[0], id=new_id()) for _ in range(episodes)], np.random.default_rng(seed)
     for number, part in enumerate(parts):
         part.columns = {
             key: joints(number) if joints else random.standard_normal((len(part.rows), JOINTS), np.float32).cumsum(0)
             for key in VECTORS
         }
-    export.write(export.Export([take], parts, version, link=True), root, lambda _: None)
+    exporter.write(exporter.Export([take], parts, version, link=True), root, lambda _: None)
     return root
 
 

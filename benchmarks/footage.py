@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from benchmarks.peers.features import SIZE, played
 from benchmarks.processes import BenchmarkError
-from recorder.streams.sim.motion import PickAndPlace
-from recorder.streams.sim.scene import draw
+from recorder.sim.world.motion import PickAndPlace
+from recorder.sim.world.scene import draw
 
 Picture = NDArray[np.uint8]
 JPEG_QUALITY = 80

@@ -16,10 +16,10 @@ import zmq
 from benchmarks.footage import Clip
 from benchmarks.peers.features import FPS, JOINTS, TASK, camera_names, played
 from benchmarks.processes import Event, Program, recorder
-from recorder.meta.profile import load_profile
-from recorder.streams.sim.loopback import ANY_FREE_PORT, bind
-from recorder.streams.sim.packers import PACKERS
-from recorder.streams.sim.publisher import Simulator
+from recorder.meta.profile.profile import load_profile
+from recorder.sim.loopback import ANY_FREE_PORT, bind
+from recorder.sim.packers import PACKERS
+from recorder.sim.simulator import Simulator
 
 STATE_HZ = 200
 # What the real `g1_debug` holds besides the fields that are recorded. It must be unpacked all the same.

@@ -16,10 +16,10 @@ from benchmarks.footage import Clip, Picture, depth_maps
 from benchmarks.peers.features import FPS, SIZE, played
 from benchmarks.processes import BenchmarkError, Event, Program
 from benchmarks.rig import Rig
-from recorder.meta.depth import USUAL_SCALE
-from recorder.meta.schema import Encoder
-from recorder.streams.pictures import Jpeg
-from recorder.writers.video import VideoSpec, VideoWriter
+from recorder.media.encode import VideoSpec, VideoWriter
+from recorder.meta.format.depth import USUAL_SCALE
+from recorder.meta.format.schema import Encoder
+from recorder.sources.images import Jpeg
 
 Numbers = Sequence[Sequence[int]]  # for each camera, which of the clip's pictures each row holds
 WARM_UP_S = 0.3

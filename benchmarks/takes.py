@@ -9,11 +9,11 @@ import numpy as np
 
 from benchmarks.peers.features import FPS
 from recorder import Dataset, DatasetWriter
-from recorder.dataset.scores import read_scores
-from recorder.meta.arrays import Array
-from recorder.meta.schema import Format
-from recorder.streams.sim.arm import Joints
-from recorder.streams.sim.motion import PickAndPlace
+from recorder.dataset.read.scores import read_scores
+from recorder.meta.format.arrays import Array
+from recorder.meta.format.schema import Format
+from recorder.sim.world.arm import ArmJoints
+from recorder.sim.world.motion import PickAndPlace
 
 TASK = "Put the cube in the bin"
 PHASES = ("reach", "grasp", "carry", "release", "return")
@@ -64,7 +64,7 @@ def humanoid(states: Sequence[Array], joints: int) -> Array:
 
 
 def write_takes(root: Path, takes: Sequence[Take], version: Format | None = None, named: bool = True) -> Path:
-    joints = {"dtype": "float32", "shape": (6,), "names": [*Joints._fields[:-1], "gripper"] if named else None}
+    joints = {"dtype": "float32", "shape": (6,), "names": [*ArmJoints._fields[:-1], "gripper"] if named else None}
     with DatasetWriter.create(root, FPS, {"observation.state": joints, "action": joints}, TASK, format=version) as out:
         for take in takes:
             for state, action in zip(take.state, take.action, strict=True):

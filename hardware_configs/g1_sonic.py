@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from recorder.session.hooks import Sample, Samples
-from recorder.streams.fields import Fields
+from recorder.builder.hooks import Sample, Samples
+from recorder.sources.fields import Fields
 
 from .g1_kinematics import IDENTITY, Floats, Z, compose, inverse, normalised, rot6d, rotate, turn, wrist_poses, yaw
 

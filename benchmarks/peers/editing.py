@@ -12,9 +12,9 @@ Tools = dict[str, Callable[..., object]]
 
 
 def ours() -> Tools:
-    from recorder.dataset.edit import editing
-    from recorder.dataset.export_request import ExportRequest
-    from recorder.dataset.reader import Dataset
+    from recorder.dataset.edit.editor import editing
+    from recorder.dataset.export.request import ExportRequest
+    from recorder.dataset.read.dataset import Dataset
 
     def remove(sources: list[str], _: str, episodes: list[int]) -> None:
         with editing(sources[0]) as editor:

@@ -78,7 +78,7 @@ def publish(episodes: str, rows: str) -> None:
     import numpy as np
 
     from recorder import Publisher
-    from recorder.streams.sim.loopback import ANY_FREE_PORT
+    from recorder.sim.loopback import ANY_FREE_PORT
 
     values = dict.fromkeys(VECTORS, np.zeros(JOINTS)) | {"front": np.zeros((120, 160, 3), np.uint8)}
     with Publisher(ANY_FREE_PORT) as publisher:

@@ -11,10 +11,10 @@ from benchmarks.processes import run_to_end
 from benchmarks.rows import Row, limit, ratio
 from benchmarks.suites import MOST_GROWTH, Options
 from recorder import Dataset
-from recorder.dataset.groups import groups_of
-from recorder.dataset.measure import measure
-from recorder.dataset.quality import PEERS, judge
-from recorder.writers.thumbnails import thumbnail
+from recorder.dataset.quality.groups import groups_of
+from recorder.dataset.quality.measure import measure
+from recorder.dataset.quality.rules import PEERS, judge
+from recorder.media.thumbnails import thumbnail
 from tests.support.command import RECORDER
 
 

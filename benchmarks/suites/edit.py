@@ -13,7 +13,7 @@ from benchmarks.processes import LEROBOT, BenchmarkError, Program, peer
 from benchmarks.rows import Row, ratio
 from benchmarks.suites import Options
 from recorder import Dataset
-from recorder.meta.info import read_info
+from recorder.meta.format.info import read_info
 
 TARGETS = {"remove": 10, "merge": 2, "convert": 2}
 SLOW_S = 10  # a job that takes LeRobot longer is timed once

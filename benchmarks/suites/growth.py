@@ -19,8 +19,8 @@ from benchmarks.rig import Rig
 from benchmarks.rows import Row, ratio
 from benchmarks.suites import MOST_GROWTH, Options
 from benchmarks.takes import humanoid, simulate
-from recorder.meta.arrays import Array
-from recorder.meta.ledger import new_id
+from recorder.meta.format.arrays import Array
+from recorder.meta.ledger.records import new_id
 from tests.support import journals
 from tests.support.command import RECORDER
 from tests.support.hub import OWNER, Hub

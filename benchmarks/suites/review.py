@@ -14,7 +14,7 @@ from benchmarks.peers.features import FPS, JOINTS, TASK, VECTORS, features, vide
 from benchmarks.rows import Row, limit, ratio
 from benchmarks.suites import Options
 from recorder import Dataset, DatasetWriter
-from recorder.meta.info import INFO, read_info
+from recorder.meta.format.info import INFO, read_info
 from tests.support.browser import chromium, page_at
 from tests.support.review import reviewing
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from recorder.dataset.reader import Episode
-from recorder.dataset.video import open_video, reading
+from recorder.dataset.read.dataset import Episode
+from recorder.media.decode import open_video, reading
 
 NUMBERING = ("index", "episode_index", "task_index")
 
@@ -23,7 +23,7 @@ def digest_of(facts: object) -> str:
 @cache
 def method_digest() -> str:
     """Of the release, and of the code that scores, which in a clone changes between releases too."""
-    sources = sorted(Path(__file__).parent.glob("[!.]*.py"))
+    sources = sorted(Path(__file__).parent.rglob("[!.]*.py"))
     return digest_of([version("teleop-recorder"), *(path.read_text("utf-8") for path in sources)])
 
 

@@ -16,16 +16,16 @@ import pyarrow.parquet as pq
 from recorder.annotate.rank import automatic_labels
 from recorder.annotate.scorer import Result, Signals
 from recorder.annotate.settings import Settings
-from recorder.dataset.edit import Editor
-from recorder.dataset.reader import Dataset, Episode
-from recorder.dataset.scores import DATASET_KEY, KEYS, OLD_COLUMNS
-from recorder.dataset.shape import Progress, Tell
-from recorder.dataset.subtask_columns import stage_labels
+from recorder.dataset.compose.features import Progress, Tell
+from recorder.dataset.edit.editor import Editor
+from recorder.dataset.edit.subtask_columns import stage_labels
+from recorder.dataset.read.dataset import Dataset, Episode
+from recorder.dataset.read.scores import DATASET_KEY, KEYS, OLD_COLUMNS
 from recorder.errors import DatasetError
-from recorder.meta.arrays import Array
-from recorder.meta.columns import read_parquet
-from recorder.meta.score_files import OLD_SCORES, score_files
-from recorder.writers.plan import Plan
+from recorder.meta.format.arrays import Array
+from recorder.meta.format.columns import read_parquet
+from recorder.meta.format.score_files import OLD_SCORES, score_files
+from recorder.writers.workspace.plan import Plan
 
 _OURS = "teleop-recorder"
 

@@ -7,13 +7,13 @@ from math import prod
 
 from pydantic import BaseModel, JsonValue
 
-from recorder.dataset.reader import Episode
+from recorder.dataset.read.dataset import Episode
 from recorder.meta.labels import Automatic, Span
 
 FAULT = 0.5  # the share of its quality that an episode loses for a fault
 
 
-class Findings(BaseModel):
+class MotionFindings(BaseModel):
     """The facts of the default annotation's result."""
 
     subtasks: list[Span]
@@ -23,7 +23,7 @@ class Findings(BaseModel):
 
 def automatic_labels(episode: Episode, facts: Mapping[str, JsonValue]) -> Automatic:
     """What the ledger knows counts too, such as a camera that froze during the recording."""
-    found = Findings.model_validate(facts)
+    found = MotionFindings.model_validate(facts)
     flaws = dict.fromkeys(episode.record.warnings, FAULT) | found.flaws
     if episode.labels.success is False:
         flaws["marked as a failure"] = FAULT

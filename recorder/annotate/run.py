@@ -6,25 +6,25 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from recorder.annotate.job import Job, share_out
+from recorder.annotate.cluster.distribution import Distribution
+from recorder.annotate.cluster.job import Job, share_out
+from recorder.annotate.cluster.shards import Shards
 from recorder.annotate.output import usual_repo_id, write_results
 from recorder.annotate.scorer import Result
 from recorder.annotate.scorers import make_scorer
 from recorder.annotate.settings import Settings
-from recorder.annotate.shards import Shards
-from recorder.annotate.spread import Spread
 from recorder.annotate.summary import summary
-from recorder.dataset.edit import editing
-from recorder.dataset.reader import Dataset, Episode
-from recorder.dataset.shape import Progress, Tell
+from recorder.dataset.compose.features import Progress, Tell
+from recorder.dataset.edit.editor import editing
+from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import InputError
 
 
 @dataclass(frozen=True)
-class Run:
+class AnnotationRun:
     folder: Path
     settings: Settings
-    spread: Spread
+    spread: Distribution
     tell: Tell
 
     def compute(self, progress: Progress) -> None:
@@ -35,7 +35,7 @@ class Run:
             shards = self._shards(dataset)
             to_do = self._to_do(dataset, shards)
             if to_do and self.spread.workers > 1:
-                from recorder.annotate.executors import run_here
+                from recorder.annotate.cluster.executors import run_here
 
                 run_here(self._job(dataset, shards, to_do), progress)
                 return
@@ -57,7 +57,7 @@ class Run:
 
     def submit(self, sbatch: dict[str, object], merge_command: Callable[[Job], list[str]]) -> None:
         """Leaves the stages to SLURM."""
-        from recorder.annotate.executors import submit_array, submit_merge
+        from recorder.annotate.cluster.executors import submit_array, submit_merge
 
         with _with_episodes(Dataset(self.folder)) as dataset:
             shards = self._shards(dataset)

@@ -7,8 +7,8 @@ from typing import Protocol
 
 from pydantic import JsonValue
 
-from recorder.dataset.reader import Episode
-from recorder.meta.arrays import Array
+from recorder.dataset.read.dataset import Episode
+from recorder.meta.format.arrays import Array
 
 Signals = dict[str, dict[str, JsonValue]]  # LeRobot's descriptor of each
 

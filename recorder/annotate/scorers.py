@@ -1,10 +1,10 @@
 """The scorer that some settings ask for."""
 
-from recorder.annotate.motion_scorer import MotionScorer
-from recorder.annotate.sarm import SarmScorer
+from recorder.annotate.motion.scorer import MotionScorer
+from recorder.annotate.sarm.scorer import SarmScorer
 from recorder.annotate.scorer import Scorer
 from recorder.annotate.settings import Settings
-from recorder.dataset.reader import Dataset
+from recorder.dataset.read.dataset import Dataset
 
 
 def make_scorer(dataset: Dataset, settings: Settings) -> Scorer:

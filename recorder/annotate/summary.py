@@ -6,12 +6,12 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from recorder.annotate.motion_scorer import is_example
+from recorder.annotate.motion.scorer import is_example
 from recorder.annotate.rank import worst_first
 from recorder.annotate.settings import Settings
-from recorder.dataset.language import LANGUAGE, said_subtasks
-from recorder.dataset.reader import Dataset, Episode
-from recorder.meta.score_files import OLD_SCORES
+from recorder.dataset.compose.language import LANGUAGE, said_subtasks
+from recorder.dataset.read.dataset import Dataset, Episode
+from recorder.meta.format.score_files import OLD_SCORES
 from recorder.text import counted
 
 _WORST, _SEQUENCES = 5, 3

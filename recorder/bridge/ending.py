@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TextIO
 
-from recorder.session.signals import STOP_SIGNALS
+from recorder.capture.signals import STOP_SIGNALS
 
 _PATIENCE_S = 1.0
 _DEVICE = ("disconnect", "is_connected")  # what makes an attribute a part to disconnect

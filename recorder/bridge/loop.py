@@ -22,9 +22,9 @@ from lerobot.utils.utils import init_logging
 from recorder.bridge.ending import Stop, disconnect
 from recorder.bridge.flags import BridgeConfig
 from recorder.errors import RecorderError
-from recorder.meta.arrays import Array
-from recorder.meta.depth import METRES
-from recorder.streams.publisher import Publisher
+from recorder.meta.format.arrays import Array
+from recorder.meta.format.depth import METRES
+from recorder.sources.publisher import Publisher
 
 log = logging.getLogger("recorder")
 

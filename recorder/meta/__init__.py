@@ -1,1 +1,1 @@
-"""Models and file layouts: profiles, features, the ledger, statistics."""
+"""The models of profiles, dataset metadata and the ledger, with no I/O beyond their own files."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import model_validator
 
-from recorder.meta.typed import Typed
+from recorder.meta.user_input import UserInput
 
 # GR00T's names for two of the fields, as `data_collection_info` holds them.
 _GROOT_NAMES = {
@@ -14,7 +14,7 @@ _GROOT_NAMES = {
 }
 
 
-class CollectionInfo(Typed):
+class CollectionInfo(UserInput):
     operator: str | None = None
     support_operator: str | None = None
     robot_id: str | None = None

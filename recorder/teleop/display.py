@@ -7,9 +7,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from recorder.session.events import Display, Event, Status
+from recorder.capture.events import Display, Event, Status
+from recorder.teleop.background import BackgroundDisplay, Presenter
 from recorder.teleop.lines import Lines, json_line, plain_line
-from recorder.teleop.outlet import Outlet, Presenter
 
 STDOUT = 1
 
@@ -32,10 +32,10 @@ def open_display(*, json: bool, dashboard: bool = True) -> Iterator[Display]:
     if json:
         presenter = Lines(json_line, "ascii")
     elif dashboard and os.isatty(STDOUT) and os.environ.get("TERM") not in ("dumb", "unknown"):
-        from recorder.teleop.screen import Screen  # the only mode that pays for importing rich
+        from recorder.teleop.dashboard.screen import Screen  # the only mode that pays for importing rich
 
         presenter = Screen(STDOUT, sys.__stdout__.encoding)
     else:
         presenter = Lines(plain_line, sys.__stdout__.encoding)
-    with closing(Outlet(STDOUT, presenter)) as outlet:
+    with closing(BackgroundDisplay(STDOUT, presenter)) as outlet:
         yield outlet

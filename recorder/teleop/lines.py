@@ -7,19 +7,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from recorder.meta.ledger import Committed
-from recorder.session.events import (
-    Event,
-    Finished,
-    Notice,
-    Ready,
-    Serving,
-    Started,
-    Status,
-    Stopped,
-    TaskChosen,
-    Undone,
-)
+from recorder.capture.events import Event, Finished, Ready, Serving, Started, Status, Stopped, TaskChosen
+from recorder.journal.reports import Notice, Undone
+from recorder.meta.ledger.records import Committed
 from recorder.text import counted, printable
 
 

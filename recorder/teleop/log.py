@@ -7,10 +7,10 @@ import time
 from collections import deque
 from contextlib import suppress
 
-from recorder.session.events import Event, Finished, Ready, Status
+from recorder.capture.events import Event, Finished, Ready, Status
+from recorder.teleop.background import BACKLOG, BackgroundDisplay
 from recorder.teleop.lines import Lines, plain_line
-from recorder.teleop.outlet import BACKLOG, Outlet
-from recorder.writers.workspace import Workspace
+from recorder.writers.workspace.workspace import Workspace
 
 
 class RunLog:
@@ -19,7 +19,7 @@ class RunLog:
     def __init__(self, workspace: Workspace) -> None:
         self._path = workspace.logs / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.getpid()}.log"
         self._early: deque[tuple[Event, float]] = deque(maxlen=BACKLOG)
-        self._outlet: Outlet | None = None
+        self._outlet: BackgroundDisplay | None = None
 
     def event(self, event: Event) -> None:
         self._early.append((event, time.time()))
@@ -27,7 +27,7 @@ class RunLog:
             with suppress(OSError):  # a full disk is reported by others
                 self._path.parent.mkdir(exist_ok=True)
                 self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
-                self._outlet = Outlet(self._descriptor, Lines(plain_line, "utf-8"))
+                self._outlet = BackgroundDisplay(self._descriptor, Lines(plain_line, "utf-8"))
         while self._outlet and self._early:
             self._outlet.event(*self._early.popleft())
 

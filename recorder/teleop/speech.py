@@ -11,7 +11,8 @@ import time
 from collections import deque
 from contextlib import suppress
 
-from recorder.session.events import Event, Finished, Notice, Ready, Started, Status, Stopped, TaskChosen
+from recorder.capture.events import Event, Finished, Ready, Started, Status, Stopped, TaskChosen
+from recorder.journal.reports import Notice
 from recorder.text import printable
 
 # Each reads its text from standard input, so that none of it can be taken for an option. The last flag names a voice.

@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, TypeAdapter, field_validator, model_validator
 
 from recorder.errors import InputError
-from recorder.meta.schema import MAX_IMAGE_SIDE
-from recorder.meta.typed import Typed, expanded, explained, read_yaml
+from recorder.meta.format.schema import MAX_IMAGE_SIDE
+from recorder.meta.user_input import UserInput, expanded, explained, read_yaml
 
 Scaling = Literal["bounds", "bounds_q99", "normal", "none"]
 MAX_VIEWS = 64
@@ -23,7 +23,7 @@ Width = Annotated[int, Field(ge=1, le=10_000)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Augment(Typed):
+class Augment(UserInput):
     crop: float = Field(0.95, gt=0, le=1)  # the least share of the area that is kept
     rotation: float = Field(5, ge=0, le=180)  # degrees, either way
     brightness: Share = 0.3
@@ -32,7 +32,7 @@ class Augment(Typed):
     hue: float = Field(0.08, ge=0, le=0.5)  # of a full turn
 
 
-class KeepAspect(Typed):
+class KeepAspect(UserInput):
     long_side: dict[str, Side] = {}  # by view or camera, or `default`
     patch: Side = 28
     min_pixels: PositiveInt = 4 * 28 * 28
@@ -50,13 +50,13 @@ class KeepAspect(Typed):
         return self
 
 
-class Rabc(Typed):
+class Rabc(UserInput):
     score: str | None = None  # the name of a file in scores/
     signal: str | None = None
     kappa: float = Field(default=0.01, ge=0)
 
 
-class SuiteConfig(Typed):
+class SuiteConfig(UserInput):
     """Evo-1's way to name columns."""
 
     state_key: str | None = None
@@ -67,7 +67,7 @@ class SuiteConfig(Typed):
     ee_pose_dims: Any = None
 
 
-class DatasetConfig(Typed):
+class DatasetConfig(UserInput):
     path: Path
     view_map: dict[str, str | None] | None = None
     state: Names | None = None
@@ -87,7 +87,7 @@ class DatasetConfig(Typed):
         return wanted
 
 
-class Config(Typed):
+class Config(UserInput):
     data_groups: dict[str, dict[str, DatasetConfig]]
     max_state_dim: Width | None = None  # these three default to the most that a dataset needs
     max_action_dim: Width | None = None
@@ -115,7 +115,7 @@ class Config(Typed):
     @field_validator("augment", "rabc", "keep_aspect", mode="before")
     @classmethod
     def _accept_a_switch(cls, typed: Any) -> Any:
-        if isinstance(typed, dict | Typed):
+        if isinstance(typed, dict | UserInput):
             return typed
         return {} if TypeAdapter(bool).validate_python(typed) else None
 

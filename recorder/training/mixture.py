@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from recorder.errors import InputError, suggest
-from recorder.meta.arrays import Array
+from recorder.meta.format.arrays import Array
 from recorder.training.config import Given, load_config
+from recorder.training.images import augmented, fill
 from recorder.training.normaliser import Normaliser, Scale, Section
-from recorder.training.pictures import augmented, fill
 from recorder.training.rows import RowStore
 from recorder.training.samples import Sample, Samples
-from recorder.training.source import SECTIONS, Source, Take
+from recorder.training.source import SECTIONS, MixtureSource, SourceEpisode
 from recorder.training.split import split
 from recorder.training.videos import Videos
 from recorder.training.views import assign_slots, shared_view_map, short, views_of
@@ -30,7 +30,7 @@ class Mixture:
         self.config = load_config(config, **settings)
         store = RowStore("float64" if self.config.dtype == "float64" else "float32")
         self._groups = {
-            embodiment: [Source(embodiment, name, each, store) for name, each in group.items()]
+            embodiment: [MixtureSource(embodiment, name, each, store) for name, each in group.items()]
             for embodiment, group in sorted(self.config.data_groups.items())
         }
         self._sources = [source for group in self._groups.values() for source in group]
@@ -59,7 +59,7 @@ class Mixture:
             raise InputError(f"Episode {episode.index} of {episode.dataset.root} is discarded. Restore it first.")
         return Samples(self, takes)
 
-    def sample(self, take: Take, row: int, random: np.random.Generator | None) -> Sample:
+    def sample(self, take: SourceEpisode, row: int, random: np.random.Generator | None) -> Sample:
         """Augmented if there is a generator."""
         source, horizon = take.source, self.config.action_horizon
         rows, steps = take.rows(row, horizon), np.arange(horizon)
@@ -83,13 +83,13 @@ class Mixture:
             sample["rabc_weight"] = np.float32(rows.weight[0])
         return sample
 
-    def _padded(self, section: Section, raw: Array, width: int, source: Source) -> Sample:
+    def _padded(self, section: Section, raw: Array, width: int, source: MixtureSource) -> Sample:
         values, mask = (np.zeros((*raw.shape[:-1], width), dtype) for dtype in (raw.dtype, bool))
         values[..., : raw.shape[-1]] = self.normaliser.normalise(section, raw, source.embodiment)
         mask[..., : raw.shape[-1]] = np.isfinite(raw)
         return {section: values, f"{section}_mask": mask}
 
-    def _images(self, take: Take, row: int, random: np.random.Generator | None) -> Array | list[Array]:
+    def _images(self, take: SourceEpisode, row: int, random: np.random.Generator | None) -> Array | list[Array]:
         config, views = self.config, take.source.views
         dtype = np.uint8 if config.image_dtype == "uint8" else np.float32
         images: Array | list[Array]
@@ -152,7 +152,7 @@ class Mixture:
         return normaliser
 
 
-def _room(setting: str, most: int | None, needs: Sequence[tuple[int, Source]]) -> int:
+def _room(setting: str, most: int | None, needs: Sequence[tuple[int, MixtureSource]]) -> int:
     need, source = max(needs, key=lambda pair: pair[0])
     if most is not None and need > most:
         raise InputError(f"{source.dataset.root} needs {need}, and {setting} is {most}. Raise it, or choose fewer.")

@@ -11,9 +11,9 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from recorder.errors import InputError, suggest
-from recorder.meta.arrays import Array, as_array
-from recorder.meta.stats import Moments, column_stats
-from recorder.meta.typed import expanded
+from recorder.meta.format.arrays import Array, as_array
+from recorder.meta.format.stats import Moments, column_stats
+from recorder.meta.user_input import expanded
 from recorder.training.config import Scaling
 
 Section = Literal["state", "action"]

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recorder.annotate.motion_scorer import SIGNAL, MotionScorer
+from recorder.annotate.motion.scorer import SIGNAL, MotionScorer
 from recorder.annotate.settings import Settings
-from recorder.dataset.reader import Dataset
-from recorder.dataset.scores import fit_of_scores, read_scores
+from recorder.dataset.read.dataset import Dataset
+from recorder.dataset.read.scores import fit_of_scores, read_scores
 from recorder.errors import DatasetError, InputError, suggest
-from recorder.meta.arrays import Array
-from recorder.meta.columns import read_parquet
-from recorder.meta.score_files import OLD_SCORES, score_files
+from recorder.meta.format.arrays import Array
+from recorder.meta.format.columns import read_parquet
+from recorder.meta.format.score_files import OLD_SCORES, score_files
 from recorder.text import counted
 from recorder.training.config import Rabc
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from recorder.errors import RecorderError
-from recorder.meta.arrays import Array
+from recorder.meta.format.arrays import Array
 
 
 class RowStore:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from recorder.errors import InputError
-from recorder.meta.arrays import Array
+from recorder.meta.format.arrays import Array
 
 if TYPE_CHECKING:
     from recorder.training.mixture import Mixture
-    from recorder.training.source import Take
+    from recorder.training.source import SourceEpisode
 
 Sample = dict[str, Any]
 
@@ -27,7 +27,7 @@ class Draw(NamedTuple):
 
 
 class Samples:
-    def __init__(self, mixture: Mixture, takes: Sequence[Take], training: bool = False) -> None:
+    def __init__(self, mixture: Mixture, takes: Sequence[SourceEpisode], training: bool = False) -> None:
         self.mixture, self.takes, self.training = mixture, takes, training
         self._starts = np.cumsum([0, *(len(take.episode) for take in takes)])
 

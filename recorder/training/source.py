@@ -9,55 +9,55 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from recorder.dataset.reader import Dataset, Episode
+from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import DatasetError
-from recorder.meta.arrays import Array
+from recorder.meta.format.arrays import Array
 from recorder.training.config import Config, DatasetConfig
+from recorder.training.images import planes_of
 from recorder.training.normaliser import Section
-from recorder.training.pictures import planes_of
 from recorder.training.rabc import rabc_weights
 from recorder.training.rows import RowStore
 from recorder.training.split import digest_of, lot_of, telling_columns
-from recorder.training.vectors import Vector
+from recorder.training.vectors import VectorColumns
 from recorder.training.videos import Videos
-from recorder.training.views import View
+from recorder.training.views import CameraSlot
 
 SECTIONS: tuple[Section, ...] = ("state", "action")
 
 
-class Rows(NamedTuple):
+class EpisodeVectors(NamedTuple):
     state: Array
     action: Array
     task: Array
     weight: Array
 
 
-class Take(NamedTuple):
-    source: Source
+class SourceEpisode(NamedTuple):
+    source: MixtureSource
     episode: Episode
     place: int  # in the store
     lot: float  # decides its side of the split
     digest: str  # of its rows, by which a copy is known; empty if they never change
 
-    def rows(self, first: int = 0, most: int | None = None) -> Rows:
+    def rows(self, first: int = 0, most: int | None = None) -> EpisodeVectors:
         state, action = (self.source.vectors[section].width for section in SECTIONS)
         width, left = state + action + 2, len(self.episode) - first
         table = self.source.store.read(self.place + first * width, min(most or left, left), width)
-        return Rows(table[:, :state], table[:, state:-2], table[:, -2], table[:, -1])
+        return EpisodeVectors(table[:, :state], table[:, state:-2], table[:, -2], table[:, -1])
 
 
-class Source:
+class MixtureSource:
     def __init__(self, embodiment: str, name: str, config: DatasetConfig, store: RowStore) -> None:
         self.embodiment, self.name, self.config, self.store = embodiment, name, config, store
         self.dataset = Dataset(config.path)
         if not any(map(len, self.dataset.kept)):
             raise DatasetError(f"{self.dataset.root} has no kept episodes. Record some, or leave it out.")
-        self.vectors = {section: Vector(self.dataset, section, config) for section in SECTIONS}
-        self.views: dict[int, View] = {}
+        self.vectors = {section: VectorColumns(self.dataset, section, config) for section in SECTIONS}
+        self.views: dict[int, CameraSlot] = {}
         self.is_scored = False
 
-    def read_takes(self, config: Config) -> list[Take]:
-        dataset, telling, takes = self.dataset, telling_columns(self.dataset), list[Take]()
+    def read_takes(self, config: Config) -> list[SourceEpisode]:
+        dataset, telling, takes = self.dataset, telling_columns(self.dataset), list[SourceEpisode]()
         weights = rabc_weights(dataset, config.rabc, config.action_horizon) if config.rabc else {}
         self.is_scored = bool(weights)
         names = sorted({"task_index", *telling, *(key for each in self.vectors.values() for key in each.columns)})
@@ -70,7 +70,7 @@ class Source:
             weight = weights.get(episode.index, np.ones(rows))
             place = self.store.add(np.column_stack([values, columns["task_index"], weight]))
             own = [columns[key] for key in telling]
-            takes.append(Take(self, episode, place, lot_of(episode, own), digest_of(own)))
+            takes.append(SourceEpisode(self, episode, place, lot_of(episode, own), digest_of(own)))
         return takes
 
     def picture(self, videos: Videos, episode: Episode, slot: int, row: int) -> Sequence[Array]:

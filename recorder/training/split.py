@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from recorder.dataset.reader import Dataset, Episode
-from recorder.meta.arrays import Array
-from recorder.meta.content import content_of_rows
+from recorder.dataset.read.dataset import Dataset, Episode
+from recorder.meta.format.arrays import Array
+from recorder.meta.ledger.content import content_of_rows
 
 if TYPE_CHECKING:
-    from recorder.training.source import Take
+    from recorder.training.source import SourceEpisode
 
 
 def telling_columns(dataset: Dataset) -> list[str]:
@@ -39,10 +39,10 @@ def digest_of(columns: Sequence[Array]) -> str:
     return content.rows if len(content.row_hashes) > 1 else ""
 
 
-def split(datasets: Sequence[Sequence[Take]], share: float) -> tuple[list[Take], list[Take]]:
+def split(datasets: Sequence[Sequence[SourceEpisode]], share: float) -> tuple[list[SourceEpisode], list[SourceEpisode]]:
     """For training and for validation. Every copy of a take is on one side, whichever datasets they are in."""
     takes = [take for its in datasets for take in its]
-    copies: dict[object, list[Take]] = {}
+    copies: dict[object, list[SourceEpisode]] = {}
     for take in takes:
         for key in _keys(take):
             copies.setdefault(key, []).append(take)
@@ -52,18 +52,18 @@ def split(datasets: Sequence[Sequence[Take]], share: float) -> tuple[list[Take],
         for key in _keys(waiting.pop()) - held:
             held.add(key)
             waiting += copies[key]
-    sides = list["Take"](), list["Take"]()
+    sides = list["SourceEpisode"](), list["SourceEpisode"]()
     for take in takes:
         sides[bool(_keys(take) & held)].append(take)
     return sides
 
 
-def _keys(take: Take) -> set[object]:
+def _keys(take: SourceEpisode) -> set[object]:
     """A copy has the take's id or its rows. Rows that never change tell nothing."""
     return {take.episode.id, take.digest or take.episode.id}
 
 
-def _held_out(takes: Sequence[Take], share: float) -> list[Take]:
+def _held_out(takes: Sequence[SourceEpisode], share: float) -> list[SourceEpisode]:
     """Chance alone never takes a whole dataset."""
     source = takes[0].source
     if (named := source.config.validation_episodes) is not None:

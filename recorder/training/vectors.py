@@ -7,14 +7,14 @@ from math import prod
 
 import numpy as np
 
-from recorder.dataset.reader import Dataset
+from recorder.dataset.read.dataset import Dataset
 from recorder.errors import DatasetError, InputError, suggest
-from recorder.meta.arrays import Array
-from recorder.meta.modality import DEFAULT_COLUMN
+from recorder.meta.format.arrays import Array
+from recorder.meta.format.modality import DEFAULT_COLUMN
 from recorder.training.config import DatasetConfig
 
 
-class Vector:
+class VectorColumns:
     def __init__(self, dataset: Dataset, section: str, config: DatasetConfig) -> None:
         """`section` is `state` or `action`."""
         widths = {key: prod(feature.shape) for key, feature in dataset.features.items() if feature.is_numeric}
@@ -41,7 +41,7 @@ class Vector:
         parts = (columns[key].reshape(rows, -1)[:, start:end] for key, start, end in self.parts)
         return np.hstack([np.empty((rows, 0)), *parts])
 
-    def difference(self, other: Vector) -> str | None:
+    def difference(self, other: VectorColumns) -> str | None:
         """Why their values cannot be pooled."""
         if self.width != other.width:
             return f"have {self.width} and {other.width} values"

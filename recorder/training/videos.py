@@ -16,7 +16,7 @@ from typing import TypeVar
 import av
 from av.video.reformatter import VideoReformatter
 
-from recorder.dataset.video import VideoFile, open_video
+from recorder.media.decode import VideoFile, open_video
 
 OPEN_FILES = 32
 DECODERS = 16

@@ -9,16 +9,16 @@ from difflib import get_close_matches
 from itertools import chain, product
 from typing import NamedTuple
 
-from recorder.dataset.reader import Dataset
+from recorder.dataset.read.dataset import Dataset
 from recorder.errors import DatasetError, InputError, suggest
-from recorder.meta.schema import IMAGE_PREFIX
+from recorder.meta.format.schema import IMAGE_PREFIX
 from recorder.training.config import MAX_VIEWS, Config
-from recorder.training.pictures import Size, fitted
+from recorder.training.images import Size, fitted
 
 ViewMap = Mapping[str, str | None]
 
 
-class View(NamedTuple):
+class CameraSlot(NamedTuple):
     name: str
     camera: str
     size: Size
@@ -80,7 +80,7 @@ def _slots(view_map: ViewMap, known: Mapping[str, int], first: int) -> dict[str,
 
 def views_of(
     dataset: Dataset, view_map: ViewMap, slots: Mapping[str, int], config: Config, typed: bool
-) -> dict[int, View]:
+) -> dict[int, CameraSlot]:
     """By slot, without those that are masked."""
     cameras, views = {short(key): key for key in colour_cameras(dataset)}, {}
     wanted = {name: short(camera) for name, camera in view_map.items() if camera}
@@ -88,7 +88,7 @@ def views_of(
     for name, slot in slots.items():
         if (camera := wanted.get(name)) in cameras:
             key = cameras[wanted[name]]
-            views[slot] = View(name, key, _size(dataset, name, key, config))
+            views[slot] = CameraSlot(name, key, _size(dataset, name, key, config))
         elif camera and typed:
             _allow_missing(dataset, camera, unused, others=bool(cameras.keys() & wanted.values()))
     return views

@@ -1,1 +1,1 @@
-"""Video encoding, and the one way to change a dataset."""
+"""The one way to add episodes to a dataset."""

@@ -15,14 +15,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recorder.errors import DatasetError
-from recorder.meta.content import read_contents, video_signatures
-from recorder.meta.info import INFO
-from recorder.meta.layout import Entry, Layout
-from recorder.meta.ledger import HEADER, LEDGER, UNMATCHED, Record, read_unmatched
-from recorder.meta.reconcile import Reconciled, with_content
-from recorder.meta.score_files import score_files
+from recorder.meta.format.info import INFO
+from recorder.meta.format.layout import Entry, Layout
+from recorder.meta.format.score_files import score_files
+from recorder.meta.ledger.content import read_contents, video_signatures
+from recorder.meta.ledger.reconcile import Reconciled, with_content
+from recorder.meta.ledger.records import HEADER, LEDGER, UNMATCHED, Record, read_unmatched
 from recorder.text import counted
-from recorder.writers.plan import Plan
+from recorder.writers.workspace.plan import Plan
 
 STRAYS = Path(".strays")
 Tell = Callable[[str], None]

@@ -11,17 +11,18 @@ import numpy as np
 import pyarrow as pa
 from pydantic_core import to_json
 
-from recorder.meta.arrays import Array
+from recorder.media.stills import read_stills, stills_metadata
 from recorder.meta.collection import CollectionInfo
-from recorder.meta.columns import conform, read_parquet, to_arrow, write_parquet
-from recorder.meta.content import checksum, clip_signature, content_of_rows, identifying_columns, signature
-from recorder.meta.info import INFO, MODALITY, STATS, Info, json_bytes
-from recorder.meta.layout import Entry, NewEpisode, Placement, layout_type
-from recorder.meta.ledger import LEDGER, Record, read_ledger
-from recorder.meta.modality import Modality
-from recorder.meta.reconcile import Reconciled, reconcile
-from recorder.meta.stats import Histogram, table_stats
-from recorder.meta.summary import SUMMARY, Summary, episode_marks, file_marks, read_summary
+from recorder.meta.format.arrays import Array
+from recorder.meta.format.columns import conform, read_parquet, to_arrow, write_parquet
+from recorder.meta.format.info import INFO, MODALITY, STATS, Info, json_bytes
+from recorder.meta.format.layout import Entry, NewEpisode, Placement, layout_type
+from recorder.meta.format.modality import Modality
+from recorder.meta.format.stats import Histogram, table_stats
+from recorder.meta.format.summary import SUMMARY, Summary, episode_marks, file_marks, read_summary
+from recorder.meta.ledger.content import checksum, clip_signature, content_of_rows, identifying_columns, signature
+from recorder.meta.ledger.reconcile import Reconciled, reconcile
+from recorder.meta.ledger.records import LEDGER, Record, read_ledger
 from recorder.writers.adoption import (
     identified,
     inspect,
@@ -30,16 +31,15 @@ from recorder.writers.adoption import (
     set_strays_aside,
     stage_ledger,
 )
-from recorder.writers.episode import Contents
-from recorder.writers.plan import Plan
-from recorder.writers.stills import read_stills, stills_metadata
+from recorder.writers.episode import FinishedEpisode
 from recorder.writers.survey import summarise, survey
+from recorder.writers.workspace.plan import Plan
 
 DERIVED_BY_GROOT = Path("meta/relative_stats.json")  # reused by training however stale, and remade when absent
 
 
 @dataclass
-class Rows:
+class NumberedEpisode:
     """An episode with its numbers in it, ready to be written."""
 
     length: int
@@ -117,14 +117,14 @@ class Appender:
         self._new_records = identified(self.layout, Reconciled(entries, records))
         return True
 
-    def add(self, plan: Plan, contents: Contents, record: Record) -> None:
+    def add(self, plan: Plan, contents: FinishedEpisode, record: Record) -> None:
         """A newly recorded episode."""
         features = self.info.columns
         columns = contents.columns | self._standard_columns(contents.tasks)
         numeric = {key: columns[key].astype(f.dtype, copy=False) for key, f in features.items() if f.is_numeric}
         others = {key: to_arrow(columns[key], f) for key, f in features.items() if not f.is_numeric}
         others |= {key: read_stills(contents.videos[key]) for key in self.info.stills}
-        rows = Rows(len(contents.tasks), list(dict.fromkeys(contents.tasks)), numeric, others)
+        rows = NumberedEpisode(len(contents.tasks), list(dict.fromkeys(contents.tasks)), numeric, others)
         rows.videos = {key: (contents.videos[key], Placement()) for key in self.info.videos}
         rows.histograms = contents.histograms
         record.checksums = {key: checksum(contents.videos[key]) for key in self.info.videos}
@@ -134,7 +134,7 @@ class Appender:
         self._strays, self._surveyed = [], Reconciled()
         self.add_rows(plan, rows, record)
 
-    def add_rows(self, plan: Plan, rows: Rows, record: Record) -> Entry:
+    def add_rows(self, plan: Plan, rows: NumberedEpisode, record: Record) -> Entry:
         """Fills in the record's number, length, content and summaries."""
         features, numeric = self.info.features, rows.numeric
         stats = table_stats(numeric, {key: self.layout.stats_shape(features[key].shape) for key in numeric})

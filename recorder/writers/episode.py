@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from recorder.meta.arrays import Array, check_numbers
-from recorder.meta.stats import Histogram
-from recorder.writers.plan import Plan
+from recorder.media.encode import Packet
+from recorder.meta.format.arrays import Array, check_numbers
+from recorder.meta.format.stats import Histogram
+from recorder.writers.camera_track import CameraTrack
 from recorder.writers.template import Template
-from recorder.writers.track import Track
-from recorder.writers.video import Packet
+from recorder.writers.workspace.plan import Plan
 
 
 @dataclass
-class Contents:
+class FinishedEpisode:
     """A finished episode, before it has a number."""
 
     tasks: list[str]  # one a row
@@ -34,12 +34,12 @@ class Contents:
         return size * fps / len(self.tasks) if len(self.tasks) >= fps else None
 
 
-class Episode:
+class EpisodeBuffer:
     def __init__(self, template: Template, plan: Plan, on_packet: Callable[[str, Packet], None] | None = None) -> None:
         self.template = template
         self.plan = plan
         self.tracks = {
-            key: Track(plan.new_file(), spec, partial(on_packet, key) if on_packet else None)
+            key: CameraTrack(plan.new_file(), spec, partial(on_packet, key) if on_packet else None)
             for key, spec in template.videos.items()
         }
         self._features = template.columns
@@ -79,7 +79,7 @@ class Episode:
             track.add(picture)
         self._tasks.append(task)
 
-    def finish(self) -> Contents:
+    def finish(self) -> FinishedEpisode:
         for track in self.tracks.values():
             track.flush()
         for track in self.tracks.values():
@@ -89,7 +89,9 @@ class Episode:
             feature = self._features[key]
             columns[key] = np.frombuffer(buffer, feature.dtype).reshape(len(self), *feature.shape)
         videos = {key: track.path for key, track in self.tracks.items()}
-        return Contents(self._tasks, columns, videos, {key: track.histogram for key, track in self.tracks.items()})
+        return FinishedEpisode(
+            self._tasks, columns, videos, {key: track.histogram for key, track in self.tracks.items()}
+        )
 
     def close(self) -> None:
         """Frees the threads, and whatever was staged and not committed."""

@@ -10,15 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from recorder.errors import DatasetError
-from recorder.meta.columns import conform, parquet_bytes, read_parquet, to_arrow
-from recorder.meta.info import DISCARDED, INFO, STATS, inside
-from recorder.meta.layout import Layout, layout_type
-from recorder.meta.ledger import LEDGER
-from recorder.meta.schema import CAPTURE_PREFIX, STANDARD, Feature, Schema
+from recorder.meta.format.columns import conform, parquet_bytes, read_parquet, to_arrow
+from recorder.meta.format.info import DISCARDED, INFO, STATS, inside
+from recorder.meta.format.layout import Layout, layout_type
+from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD, Feature, Schema
+from recorder.meta.ledger.records import LEDGER
 from recorder.writers.adoption import STRAYS
-from recorder.writers.folders import require_writable
 from recorder.writers.template import Template
-from recorder.writers.workspace import Workspace
+from recorder.writers.workspace.folders import require_writable
+from recorder.writers.workspace.workspace import Workspace
 
 _NEW_FOLDER = "Record into another folder."
 

@@ -9,16 +9,16 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from recorder.meta.info import DISCARDED, INFO, STATS, read_info, read_modality
-from recorder.meta.ledger import LEDGER, Committed, Record, read_ledger
-from recorder.meta.schema import Schema
-from recorder.meta.summary import file_marks
+from recorder.meta.format.info import DISCARDED, INFO, STATS, read_info, read_modality
+from recorder.meta.format.schema import Schema
+from recorder.meta.format.summary import file_marks
+from recorder.meta.ledger.records import LEDGER, Committed, Record, read_ledger
 from recorder.writers.appender import Appender
-from recorder.writers.episode import Contents, Episode
-from recorder.writers.plan import Plan, finish_plan
+from recorder.writers.episode import EpisodeBuffer, FinishedEpisode
 from recorder.writers.preflight import preflight
 from recorder.writers.template import Template, adopted_template, new_template
-from recorder.writers.workspace import Workspace
+from recorder.writers.workspace.plan import Plan, finish_plan
+from recorder.writers.workspace.workspace import Workspace
 
 
 @contextmanager
@@ -73,11 +73,17 @@ class Store:
         template = adopted_template(schema, *found[0][1:])
         return preflight(self.workspace, schema, template, [self._appender(root, template).layout for root in existing])
 
-    def new_episode(self, template: Template) -> Episode:
-        return Episode(template, Plan(self.workspace))
+    def new_episode(self, template: Template) -> EpisodeBuffer:
+        return EpisodeBuffer(template, Plan(self.workspace))
 
     def commit(
-        self, episode: Episode, contents: Contents, record: Record, *, in_place: bool = False, used: Sequence[Path] = ()
+        self,
+        episode: EpisodeBuffer,
+        contents: FinishedEpisode,
+        record: Record,
+        *,
+        in_place: bool = False,
+        used: Sequence[Path] = (),
     ) -> Committed:
         """Stores a finished episode, and in the same step deletes the `used` files that it was made from.
 

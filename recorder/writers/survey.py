@@ -13,16 +13,16 @@ import numpy as np
 import pyarrow as pa
 
 from recorder.errors import DatasetError
-from recorder.meta.columns import read_parquet, to_numpy
-from recorder.meta.depth import PIX_FMT, DepthScale
-from recorder.meta.info import Info
-from recorder.meta.layout import Clip, Entry, Layout
-from recorder.meta.ledger import Record
-from recorder.meta.reconcile import Reconciled
-from recorder.meta.stats import Histogram
-from recorder.meta.summary import Summary
+from recorder.media.stills import sample_stills
+from recorder.meta.format.columns import read_parquet, to_numpy
+from recorder.meta.format.depth import PIX_FMT, DepthScale
+from recorder.meta.format.info import Info
+from recorder.meta.format.layout import Clip, Entry, Layout
+from recorder.meta.format.stats import Histogram
+from recorder.meta.format.summary import Summary
+from recorder.meta.ledger.reconcile import Reconciled
+from recorder.meta.ledger.records import Record
 from recorder.writers.adoption import identified
-from recorder.writers.stills import sample_stills
 
 _SAMPLES = 3  # frames of each episode and camera
 

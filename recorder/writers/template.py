@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from recorder.errors import DatasetError, InputError
-from recorder.meta.depth import PIX_FMT, USUAL_SCALE, DepthScale
-from recorder.meta.info import Info
-from recorder.meta.layout import layout_type
-from recorder.meta.modality import Modality
-from recorder.meta.schema import STANDARD, Encoder, Feature, Schema, even, scalar, video
-from recorder.writers.stills import STILLS
-from recorder.writers.video import DEPTH_ENCODER, VideoSpec, codec_name, try_encoder
+from recorder.media.encode import DEPTH_ENCODER, VideoSpec, codec_name, try_encoder
+from recorder.media.stills import STILLS
+from recorder.meta.format.depth import PIX_FMT, USUAL_SCALE, DepthScale
+from recorder.meta.format.info import Info
+from recorder.meta.format.layout import layout_type
+from recorder.meta.format.modality import Modality
+from recorder.meta.format.schema import STANDARD, Encoder, Feature, Schema, even, scalar, video
 
 
 @dataclass(frozen=True)

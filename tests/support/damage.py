@@ -21,7 +21,7 @@ def injected(folder, capture="", builder=""):
     folder.mkdir(exist_ok=True)
     codes = textwrap.dedent(builder), textwrap.dedent(capture)
     (folder / "sitecustomize.py").write_text(
-        f"import os, sys, threading, time\nexec({codes!r}['recorder.session.builder' not in sys.orig_argv])"
+        f"import os, sys, threading, time\nexec({codes!r}['recorder.builder.worker' not in sys.orig_argv])"
     )
     return {"PYTHONPATH": str(folder)}
 
@@ -29,7 +29,7 @@ def injected(folder, capture="", builder=""):
 def before_each_frame(statement):
     """Code for `injected`. It spares the trial of the encoder, which is on the main thread."""
     return f"""
-        from recorder.writers.video import VideoWriter
+        from recorder.media.encode import VideoWriter
         def repeat(self, real=VideoWriter.repeat):
             if threading.current_thread() is not threading.main_thread():
                 {statement}

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 from apps.main import cli
 from recorder import Dataset
-from recorder.dataset.edit import editing
+from recorder.dataset.edit.editor import editing
 
 from .reading import read_episodes, read_json, read_lines
 from .writing import CAMERA, add, create, frame, write

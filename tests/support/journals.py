@@ -6,13 +6,14 @@ import tempfile
 
 import msgpack
 
-from recorder.meta.profile import Profile
-from recorder.session.builder import Builder
-from recorder.session.journal import Header, Mark, Wire, journal_name
-from recorder.session.journal_file import JournalFile
-from recorder.session.reports import Orders
-from recorder.session.setup import Setup
-from recorder.writers.workspace import Workspace
+from recorder.builder.worker import BuilderWorker
+from recorder.journal.file import JournalFile
+from recorder.journal.records import Mark, RawMessage, TakeHeader
+from recorder.journal.reports import WorkerSettings
+from recorder.meta.profile.profile import Profile
+from recorder.meta.profile.setup import RecordingSetup
+from recorder.writers.workspace.journal_names import journal_name
+from recorder.writers.workspace.workspace import Workspace
 
 from .pictures import SIZE, jpeg, numbered
 from .robot import FPS, Robot
@@ -24,17 +25,17 @@ PERIOD_NS = 10**9 // FPS
 def batches(take, rows, reason=None, version="v3.0"):
     """A header, a batch for each row, then one for each mark. Row n shows n, and holds it in its first joint."""
     with Robot() as robot:
-        setup = Setup(profile=Profile.model_validate(robot.profile(format=version)), sizes={"front": SIZE})
+        setup = RecordingSetup(profile=Profile.model_validate(robot.profile(format=version)), sizes={"front": SIZE})
     periods = {"front": PERIOD_NS, "arm": PERIOD_NS}
-    made = [[Header(take=take, task=f"task of {take}", start_ns=START_NS, setup=setup, periods_ns=periods)]]
+    made = [[TakeHeader(take=take, task=f"task of {take}", start_ns=START_NS, setup=setup, periods_ns=periods)]]
     for row in range(rows):
         at_ns = START_NS + row * PERIOD_NS
         camera = {"timestamps": {"front": at_ns / 1e9}, "images": {"front": jpeg(numbered(row))}}
         arm = {"t": at_ns / 1e9, "n": row, "q": [row, 0], "target": [-row, 0], "hand": {"grip": 0.25}}
         made.append(
             [
-                Wire("cams", at_ns, {"front": at_ns}, [msgpack.packb(camera)]),
-                Wire("arm", at_ns, {"arm": at_ns}, [b"state" + msgpack.packb(arm)]),
+                RawMessage("cams", at_ns, {"front": at_ns}, [msgpack.packb(camera)]),
+                RawMessage("arm", at_ns, {"arm": at_ns}, [b"state" + msgpack.packb(arm)]),
             ]
         )
     stop_ns = START_NS + rows * PERIOD_NS - PERIOD_NS // 2
@@ -59,6 +60,6 @@ def write_journal(root, take, made):
 def build(root):
     """What `recorder recover` does, in this process. Returns the builder's reports."""
     with tempfile.TemporaryFile() as reports, Workspace(root).claim():
-        Builder(Orders(root=os.fspath(root)), [], reports.fileno()).run()
+        BuilderWorker(WorkerSettings(root=os.fspath(root)), [], reports.fileno()).run()
         reports.seek(0)
         return [json.loads(line) for line in reports]

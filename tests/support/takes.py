@@ -1,8 +1,8 @@
 """Takes of equal length that can be told apart by their pictures, their rows and what is said of them."""
 
 from recorder import Dataset
-from recorder.dataset.edit import editing
-from recorder.meta.waiting import Amendment
+from recorder.dataset.edit.editor import editing
+from recorder.meta.ledger.pending import Amendment
 
 from .pictures import number_on
 from .writing import CAMERA, add, create

@@ -9,22 +9,22 @@ from pathlib import Path
 
 import numpy as np
 
-from recorder.dataset.check import metadata
+from recorder.dataset.check.checked_dataset import CheckedDataset
+from recorder.dataset.check.checks import metadata
 from recorder.dataset.check.findings import Finding, Report
 from recorder.dataset.check.remedies import BEFORE_REPAIR, SETTING_ASIDE, Remedy, with_folder
 from recorder.dataset.check.scan import Scan
-from recorder.dataset.check.suspect import Suspect
 from recorder.dataset.check.trainers import readiness
-from recorder.dataset.edit import editing
-from recorder.dataset.folder import holds_discards
-from recorder.dataset.parts import Part
-from recorder.dataset.shape import Progress, Tell
+from recorder.dataset.compose.features import Progress, Tell
+from recorder.dataset.compose.parts import EpisodeCopy
+from recorder.dataset.edit.editor import editing
+from recorder.dataset.read.folder import holds_discards
 from recorder.errors import DatasetError
-from recorder.meta.info import DISCARDED, INFO, FormatError, SettingError
-from recorder.meta.ledger import LEDGER
-from recorder.meta.score_files import score_files
+from recorder.meta.format.info import DISCARDED, INFO, FormatError, SettingError
+from recorder.meta.format.score_files import score_files
+from recorder.meta.ledger.records import LEDGER
 from recorder.writers.adoption import STRAYS
-from recorder.writers.workspace import Workspace
+from recorder.writers.workspace.workspace import Workspace
 
 
 def _quietly(_done: int, _total: int) -> None:
@@ -38,22 +38,22 @@ def check(root: str | os.PathLike[str], *, deep: bool = False, progress: Progres
     if workspace.plan.exists() or (report.findings and not (workspace.root / INFO).exists()):
         return report  # halfway through a change, the rest would be noise
     try:
-        suspect = Suspect(workspace.root)
+        checked = CheckedDataset(workspace.root)
     except DatasetError as error:
         if isinstance(error, FormatError) or not (workspace.root / INFO).is_file():
             raise
         report.findings.append(_unreadable(workspace.root, error))
         return report
-    scan = _examine(suspect, deep, True, progress)
+    scan = _examine(checked, deep, True, progress)
     scan.takes.judge()
-    _check_discarded(suspect)
-    ids = {episode.index: episode.id for episode in suspect}
-    for finding in suspect.findings:
+    _check_discarded(checked)
+    ids = {episode.index: episode.id for episode in checked}
+    for finding in checked.findings:
         finding.episode_id = "" if finding.episode is None else ids.get(finding.episode, "")
-    report.version, report.trainers = suspect.info.codebase_version, readiness(scan)
-    report.episodes, report.frames = len(suspect.listed), sum(entry.length for entry in suspect.listed)
+    report.version, report.trainers = checked.info.codebase_version, readiness(scan)
+    report.episodes, report.frames = len(checked.listed), sum(entry.length for entry in checked.listed)
     order = {remedy: place for place, remedy in enumerate(Remedy)}
-    report.findings = sorted([*report.findings, *suspect.findings], key=lambda f: (f.level, order[f.kind]))
+    report.findings = sorted([*report.findings, *checked.findings], key=lambda f: (f.level, order[f.kind]))
     return report
 
 
@@ -63,37 +63,37 @@ def repair(
     """Makes the dataset anew from the episodes that can be read. Returns what it mended, and where files went."""
     root = Workspace(root).root
     with editing(root.parent if holds_discards(root) else root, tell) as editor:
-        suspect = Suspect(root, whole_records=True)
-        scan = _examine(suspect, deep, False, progress)
-        for finding in (finding for finding in suspect.findings if finding.kind in BEFORE_REPAIR):
-            cause = "" if suspect.episodes else "No episode can be read whole: "
+        checked = CheckedDataset(root, whole_records=True)
+        scan = _examine(checked, deep, False, progress)
+        for finding in (finding for finding in checked.findings if finding.kind in BEFORE_REPAIR):
+            cause = "" if checked.episodes else "No episode can be read whole: "
             remedy = with_folder(finding.remedy, str(root))
             raise DatasetError(f"{cause}{root / str(finding.file)} {finding.message}. {remedy}, then repair.")
-        mended = [finding for finding in suspect.findings if finding.repairable]
+        mended = [finding for finding in checked.findings if finding.repairable]
         if not mended:
             return [], {}
         scan.timing.put_videos_on_grid()
-        parts = [Part.of(episode) for episode in suspect]
+        parts = [EpisodeCopy.of(episode) for episode in checked]
         for part in (part for part in parts if part.episode.index not in scan.timing.other_rates):
-            grid = np.arange(len(part.rows)) / suspect.fps
-            part.columns["timestamp"] = grid.astype(suspect.features["timestamp"].dtype)
+            grid = np.arange(len(part.rows)) / checked.fps
+            part.columns["timestamp"] = grid.astype(checked.features["timestamp"].dtype)
         folder = STRAYS / secrets.token_hex(3)
-        aside = {path: folder / f"{path}.aside" for path in _files_to_keep(suspect, mended)}
-        editor.rebuild(suspect, parts, aside, progress)
+        aside = {path: folder / f"{path}.aside" for path in _files_to_keep(checked, mended)}
+        editor.rebuild(checked, parts, aside, progress)
     return mended, {path.as_posix(): place.as_posix() for path, place in aside.items()}
 
 
-def _examine(suspect: Suspect, deep: bool, quality: bool, progress: Progress) -> Scan:
-    scan = Scan(suspect, deep=deep, quality=quality, progress=progress)
+def _examine(checked: CheckedDataset, deep: bool, quality: bool, progress: Progress) -> Scan:
+    scan = Scan(checked, deep=deep, quality=quality, progress=progress)
     scan.run()
-    metadata.check_lists(suspect, scan.statistics.readers())
-    metadata.check_totals(suspect, scan.tasks.listed)
-    metadata.check_cameras(suspect, scan.videos.sizes)
-    metadata.check_modality(suspect)
-    metadata.check_flags(suspect)
-    metadata.check_strays(suspect, scan.places.unreadable)
-    metadata.check_scores(suspect)
-    _refuse_if_nothing_is_left(suspect)
+    metadata.check_lists(checked, scan.statistics.readers())
+    metadata.check_totals(checked, scan.tasks.listed)
+    metadata.check_cameras(checked, scan.videos.sizes)
+    metadata.check_modality(checked)
+    metadata.check_flags(checked)
+    metadata.check_strays(checked, scan.places.unreadable)
+    metadata.check_scores(checked)
+    _refuse_if_nothing_is_left(checked)
     return scan
 
 
@@ -124,34 +124,34 @@ def _unreadable(root: Path, error: DatasetError) -> Finding:
     return finding
 
 
-def _refuse_if_nothing_is_left(suspect: Suspect) -> None:
+def _refuse_if_nothing_is_left(checked: CheckedDataset) -> None:
     """A repair would only empty the dataset, so the files must come back first."""
-    if suspect.episodes or not (suspect.listed or suspect.info.total_episodes):
+    if checked.episodes or not (checked.listed or checked.info.total_episodes):
         return
-    causes = [f for f in suspect.findings if f.kind in SETTING_ASIDE or (f.repairable and f.code == "damaged")]
-    for finding in causes or [finding for finding in suspect.findings if finding.repairable]:
+    causes = [f for f in checked.findings if f.kind in SETTING_ASIDE or (f.repairable and f.code == "damaged")]
+    for finding in causes or [finding for finding in checked.findings if finding.repairable]:
         finding.kind = Remedy.PUT_BACK
-    suspect.findings = [finding for finding in suspect.findings if not finding.repairable]
+    checked.findings = [finding for finding in checked.findings if not finding.repairable]
 
 
-def _check_discarded(suspect: Suspect) -> None:
+def _check_discarded(checked: CheckedDataset) -> None:
     """No trainer reads it, but `restore` and `export` do."""
-    if (suspect.root / DISCARDED / INFO).is_file():
+    if (checked.root / DISCARDED / INFO).is_file():
         try:
-            findings = _examine(Suspect(suspect.root / DISCARDED), False, True, _quietly).suspect.findings
+            findings = _examine(CheckedDataset(checked.root / DISCARDED), False, True, _quietly).checked.findings
             is_sound = all(finding.level != "fault" for finding in findings)
         except DatasetError:
             is_sound = False
         if not is_sound:
-            suspect.warn("discarded", "has faults of its own", DISCARDED, remedy=Remedy.CHECK_DISCARDED)
+            checked.warn("discarded", "has faults of its own", DISCARDED, remedy=Remedy.CHECK_DISCARDED)
 
 
-def _files_to_keep(suspect: Suspect, mended: list[Finding]) -> list[Path]:
+def _files_to_keep(checked: CheckedDataset, mended: list[Finding]) -> list[Path]:
     """Each that a finding names, all those of the episodes that are lost, and the lists that spoke of them."""
     paths = {Path(finding.file) for finding in mended if finding.file}
-    for entry in (suspect.entries[index] for index in suspect.lost):
+    for entry in (checked.entries[index] for index in checked.lost):
         paths |= {entry.data, *(clip.path for clip in entry.videos.values())}
-    if suspect.lost:
-        paths |= {INFO, LEDGER, *suspect.layout.list_files(), *score_files(suspect.root)}
-    found = (file for path in paths for file in (suspect.root / path, *(suspect.root / path).rglob("*")))
-    return sorted(file.relative_to(suspect.root) for file in set(found) if file.is_file())
+    if checked.lost:
+        paths |= {INFO, LEDGER, *checked.layout.list_files(), *score_files(checked.root)}
+    found = (file for path in paths for file in (checked.root / path, *(checked.root / path).rglob("*")))
+    return sorted(file.relative_to(checked.root) for file in set(found) if file.is_file())

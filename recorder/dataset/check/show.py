@@ -12,7 +12,7 @@ from rich.text import Text
 
 from recorder.dataset.check.findings import Finding, Report
 from recorder.dataset.check.remedies import DISCARD, SETTING_ASIDE, Remedy, with_folder
-from recorder.dataset.splits import runs
+from recorder.dataset.compose.splits import runs
 from recorder.text import counted, printable
 
 _SHOWN = 4  # of one kind of finding

@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterator
 from math import prod
 from typing import NamedTuple
 
+from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.findings import EVO, GROOT, GROOT_15, LEROBOT, OPENPI, Finding, Readiness
 from recorder.dataset.check.remedies import DISCARD, EXPORT, REPAIR, Remedy
 from recorder.dataset.check.scan import Scan
-from recorder.dataset.check.suspect import Suspect
-from recorder.dataset.folder import is_pattern_to_lerobot
-from recorder.meta.info import INFO, MODALITY, STATS
-from recorder.meta.layout_v2 import LayoutV2
-from recorder.meta.modality import DEFAULT_COLUMN
-from recorder.meta.schema import Feature
+from recorder.dataset.read.folder import is_pattern_to_lerobot
+from recorder.meta.format.info import INFO, MODALITY, STATS
+from recorder.meta.format.layout_v2 import LayoutV2
+from recorder.meta.format.modality import DEFAULT_COLUMN
+from recorder.meta.format.schema import Feature
 
 _EVO_WIDTH, _OPENPI_WIDTH = 24, 32
 _ENVIRONMENT = "observation.environment_state"
@@ -35,21 +35,21 @@ class Need(NamedTuple):
 
 
 def readiness(scan: Scan) -> dict[str, Readiness]:
-    return {trainer: _readiness(scan.suspect, trainer, list(needs(scan))) for trainer, needs in _NEEDS.items()}
+    return {trainer: _readiness(scan.checked, trainer, list(needs(scan))) for trainer, needs in _NEEDS.items()}
 
 
-def _readiness(suspect: Suspect, trainer: str, needs: list[Need]) -> Readiness:
-    faults = [finding for finding in suspect.findings if finding.level == "fault"]
-    if not suspect.kept:
+def _readiness(checked: CheckedDataset, trainer: str, needs: list[Need]) -> Readiness:
+    faults = [finding for finding in checked.findings if finding.level == "fault"]
+    if not checked.kept:
         steps = [_BY_HAND if faults else "Record episodes, or restore discarded ones"]
         return Readiness(ready=False, why="there is no episode to train on", steps=steps)
     blocking = [finding for finding in faults if trainer in finding.blocks]
-    takes = [finding for finding in suspect.findings if trainer in finding.blocks and finding.level == "warning"]
+    takes = [finding for finding in checked.findings if trainer in finding.blocks and finding.level == "warning"]
     if not (blocking or takes or needs):
-        return Readiness(ready=True, steps=list(_notes(suspect, trainer)))
+        return Readiness(ready=True, steps=list(_notes(checked, trainer)))
     exports = any(need == Need(need.why) for need in needs) or any(f.kind is Remedy.EXPORT_KEPT for f in blocking)
     faults = faults if exports or takes else blocking  # only a sound dataset can be edited or exported
-    steps = _steps_for(faults, takes, suspect)
+    steps = _steps_for(faults, takes, checked)
     if steps != [_BY_HAND]:
         steps += [step for need in needs for step in need.before]
         steps += [f"{EXPORT} --format {'v3.0' if trainer == LEROBOT else 'v2.1'}"] if exports else []
@@ -62,58 +62,58 @@ def _readiness(suspect: Suspect, trainer: str, needs: list[Need]) -> Readiness:
     return Readiness(ready=False, why=why, command=command, steps=steps)
 
 
-def _steps_for(faults: list[Finding], takes: list[Finding], suspect: Suspect) -> list[str]:
+def _steps_for(faults: list[Finding], takes: list[Finding], checked: CheckedDataset) -> list[str]:
     kinds = {fault.kind for fault in faults if not fault.repairable}
     if kinds - {Remedy.EXPORT_KEPT, Remedy.DISCARD_AS}:
         return [_BY_HAND]
     repair = f"{REPAIR} --deep" if any(fault.kind is Remedy.SET_ASIDE_DEEP for fault in faults) else REPAIR
     steps = [repair] if any(fault.repairable for fault in faults) else []
     ids = dict.fromkeys(each.episode_id for each in (*faults, *takes) if each.kind in (Remedy.DISCARD_AS, Remedy.LOOK))
-    if all(episode.id in ids for episode in suspect.kept):
+    if all(episode.id in ids for episode in checked.kept):
         return [*steps, "Record new takes"]
     return [*steps, DISCARD.replace("EPISODE", " ".join(ids))] if ids else steps
 
 
-def _notes(suspect: Suspect, trainer: str) -> Iterator[str]:
-    if trainer == OPENPI and (wide := _wider(suspect, _OPENPI_WIDTH)):
+def _notes(checked: CheckedDataset, trainer: str) -> Iterator[str]:
+    if trainer == OPENPI and (wide := _wider(checked, _OPENPI_WIDTH)):
         yield f"Its models take {_OPENPI_WIDTH} values, and {wide}: choose among them in your data config"
-    if trainer == LEROBOT and len({suspect.features[key].size for key in suspect.cameras}) > 1:
+    if trainer == LEROBOT and len({checked.features[key].size for key in checked.cameras}) > 1:
         yield "Its diffusion policy needs cameras of one size: choose among them with --policy.input_features"
 
 
-def _wider(suspect: Suspect, most: int) -> str:
-    widths = {key: prod(suspect.features[key].shape) for key in (_STATE, _ACTION) if key in suspect.features}
+def _wider(checked: CheckedDataset, most: int) -> str:
+    widths = {key: prod(checked.features[key].shape) for key in (_STATE, _ACTION) if key in checked.features}
     return " and ".join(f"{key} has {width}" for key, width in widths.items() if width > most)
 
 
-def _lacking(suspect: Suspect, *columns: str) -> Iterator[Need]:
-    for key in (key for key in columns if key not in suspect.features):
+def _lacking(checked: CheckedDataset, *columns: str) -> Iterator[Need]:
+    for key in (key for key in columns if key not in checked.features):
         yield Need(f"needs the column {key}", instead=(f"Record a feature named {key}",))
 
 
-def _not_vectors(suspect: Suspect) -> Iterator[Need]:
-    for key in (key for key in (_STATE, _ACTION) if key in suspect.features and len(suspect.features[key].shape) > 1):
+def _not_vectors(checked: CheckedDataset) -> Iterator[Need]:
+    for key in (key for key in (_STATE, _ACTION) if key in checked.features and len(checked.features[key].shape) > 1):
         yield Need(f"needs {key} as one vector, and it has several axes", instead=(_AS_VECTOR.format(key),))
 
 
 def _lerobot(scan: Scan) -> Iterator[Need]:
-    suspect, features = scan.suspect, scan.suspect.features
-    if not suspect.is_v3:
+    checked, features = scan.checked, scan.checked.features
+    if not checked.is_v3:
         yield Need("needs v3.0 (LeRobot 0.3 reads this format)")
-    elif is_pattern_to_lerobot(suspect.root):
+    elif is_pattern_to_lerobot(checked.root):
         yield Need("needs a path without [...] or ::, which it takes for a pattern", after=("Rename the folder",))
-    yield from _lacking(suspect, _STATE, _ACTION)
-    yield from _not_vectors(suspect)
+    yield from _lacking(checked, _STATE, _ACTION)
+    yield from _not_vectors(checked)
     if _ACTION in features and features[_ACTION].shape == (1,):
         yield Need(
             "reads an action of one value as a bare number, on which its policies fail",
             instead=(_AS_VECTOR.format(_ACTION),),
         )
     texts = [key for key, feature in features.items() if key.startswith("observation") and feature.dtype == "string"]
-    colour = [key for key in suspect.cameras if not _has_one_channel(features[key])]
+    colour = [key for key in checked.cameras if not _has_one_channel(features[key])]
     if not colour and _ENVIRONMENT not in features:
         yield Need(f"its policies need a colour camera or {_ENVIRONMENT}", instead=("Record with one of them",))
-    elif others := [*(key for key in suspect.cameras if key not in colour), *texts]:
+    elif others := [*(key for key in checked.cameras if key not in colour), *texts]:
         kinds = {_STATE: "STATE", _ENVIRONMENT: "ENV"}
         inputs = {key: {"type": kind, "shape": features[key].shape} for key, kind in kinds.items() if key in features}
         inputs |= {key: {"type": "VISUAL", "shape": (3, *features[key].size[::-1])} for key in colour}
@@ -128,91 +128,91 @@ def _has_one_channel(camera: Feature) -> bool:
 
 
 def _v2(scan: Scan, needs_video: bool) -> Iterator[Need]:
-    suspect = scan.suspect
-    if suspect.is_v3:
+    checked = scan.checked
+    if checked.is_v3:
         yield Need("needs v2.1")
-    if depth := [key for key, feature in suspect.features.items() if feature.is_depth]:
+    if depth := [key for key, feature in checked.features.items() if feature.is_depth]:
         deletions = (f'In OUT/{INFO}, delete {json.dumps(key, ensure_ascii=False)} under "features"' for key in depth)
         steps = ("cp -rL DIR OUT", *deletions, "recorder check OUT")
-        is_video = all(key in suspect.info.videos for key in depth)
+        is_video = all(key in checked.info.videos for key in depth)
         yield Need(
             f"{depth[0]} is depth, which v2.1 cannot hold", instead=steps if is_video else ("Record without it",)
         )
-    if needs_video and all(feature.is_depth for feature in suspect.info.videos.values()):
+    if needs_video and all(feature.is_depth for feature in checked.info.videos.values()):
         yield Need("needs a camera in video files", instead=("Record with a colour camera",))
 
 
 def _openpi(scan: Scan) -> Iterator[Need]:
     yield from _v2(scan, needs_video=False)
-    if not scan.suspect.is_v3 and (scan.rows.has_new_list_type or scan.rows.has_unmarked_stills):
+    if not scan.checked.is_v3 and (scan.rows.has_new_list_type or scan.rows.has_unmarked_stills):
         yield Need("cannot read the tables with the `huggingface` metadata that they have")
 
 
 def _exact_time(scan: Scan, trainer: str) -> Iterator[Need]:
-    if not scan.suspect.is_v3 and trainer in scan.timing.too_coarse_for:
+    if not scan.checked.is_v3 and trainer in scan.timing.too_coarse_for:
         yield Need("needs exact float64 timestamps, or some rows get a neighbour's picture")
 
 
 def _evo(scan: Scan) -> Iterator[Need]:
-    suspect, info = scan.suspect, scan.suspect.info
+    checked, info = scan.checked, scan.checked.info
     yield from _v2(scan, needs_video=True)
-    yield from _lacking(suspect, _STATE, _ACTION)
-    yield from _not_vectors(suspect)
+    yield from _lacking(checked, _STATE, _ACTION)
+    yield from _not_vectors(checked)
     yield from _exact_time(scan, EVO)
     if (
-        not suspect.is_v3
+        not checked.is_v3
         and info.videos
         and (info.data_path, info.video_path) != (LayoutV2.DATA_PATH, LayoutV2.VIDEO_PATH)
     ):
         yield Need("needs LeRobot's usual paths")
-    if wide := _wider(suspect, _EVO_WIDTH):
+    if wide := _wider(checked, _EVO_WIDTH):
         step = "Raise max_state_dim and max_action_dim in its config, and --state_dim and --per_action_dim with them"
         yield Need(f"takes {_EVO_WIDTH} values, but {wide}", after=(step,))
 
 
 def _any_groot(scan: Scan) -> Iterator[Need]:
-    suspect, modality = scan.suspect, scan.suspect.modality
+    checked, modality = scan.checked, scan.checked.modality
     yield from _v2(scan, needs_video=True)
     if not modality:
-        yield from () if suspect.is_v3 else [Need(f"needs {MODALITY}")]
-        if not any(key.startswith(_ACTION) for key in suspect.info.columns):
-            yield from _lacking(suspect, _ACTION)
+        yield from () if checked.is_v3 else [Need(f"needs {MODALITY}")]
+        if not any(key.startswith(_ACTION) for key in checked.info.columns):
+            yield from _lacking(checked, _ACTION)
     elif empty := [name for name in ("state", "action", "video") if not getattr(modality, name)]:
         yield Need(f"finds no {empty[0]} in {MODALITY}", before=(f'Add an entry under "{empty[0]}" in DIR/{MODALITY}',))
 
 
 def _groot(scan: Scan) -> Iterator[Need]:
     yield from _any_groot(scan)
-    floats = {key: feature for key, feature in scan.suspect.features.items() if "float" in feature.dtype}
+    floats = {key: feature for key, feature in scan.checked.features.items() if "float" in feature.dtype}
     hard = [key for key, feature in floats.items() if len(feature.shape) > 1 or key in scan.rows.absent]
     yield from _own_statistics(scan, GROOT, hard)
 
 
 def _own_statistics(scan: Scan, trainer: str, hard: list[str]) -> Iterator[Need]:
     """GR00T makes a `stats.json` where there is none that it can use, and fails on the `hard` columns."""
-    if hard and not scan.suspect.is_v3 and not scan.statistics.is_read_by(trainer):
+    if hard and not scan.checked.is_v3 and not scan.statistics.is_read_by(trainer):
         yield Need(f"needs {STATS}, which it cannot make for {hard[0]}")
 
 
 def _groot_15(scan: Scan) -> Iterator[Need]:
-    suspect, modality, stats = scan.suspect, scan.suspect.modality, scan.statistics.stored or {}
+    checked, modality, stats = scan.checked, scan.checked.modality, scan.statistics.stored or {}
     yield from _any_groot(scan)
     yield from _exact_time(scan, GROOT_15)
-    sliced = {key for key, _, _ in modality.slices().values() if key in suspect.features} if modality else set()
-    for key in sorted(key for key in sliced if len(suspect.features[key].shape) > 1):
+    sliced = {key for key, _, _ in modality.slices().values() if key in checked.features} if modality else set()
+    for key in sorted(key for key in sliced if len(checked.features[key].shape) > 1):
         yield Need(
             f"cannot slice {key}, which has several axes", before=(f"Delete the entries for {key} in DIR/{MODALITY}",)
         )
     if "av1" in scan.videos.codecs:
         yield Need("its decord backend cannot read AV1", after=("Train with --video-backend torchcodec",))
-    if suspect.is_v3:
+    if checked.is_v3:
         return
-    stored = {key: f for key, f in suspect.features.items() if not f.is_video and key not in scan.rows.absent}
+    stored = {key: f for key, f in checked.features.items() if not f.is_video and key not in scan.rows.absent}
     yield from _own_statistics(scan, GROOT_15, [key for key, feature in stored.items() if len(feature.shape) > 1])
     if scan.statistics.is_read_by(GROOT_15) and any(key not in stats or "count" in stats[key] for key in sliced):
         yield Need(f"needs each sliced column in {STATS}, without `count`")
     for name, entry in modality.video.items() if modality else ():
-        camera = suspect.features.get(entry.original_key or name)
+        camera = checked.features.get(entry.original_key or name)
         if camera is None or not _is_described(camera):
             yield Need(f"cannot find the size and rate of video.{name}")
 

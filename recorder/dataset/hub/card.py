@@ -6,7 +6,7 @@ import hashlib
 
 from huggingface_hub import DatasetCardData
 
-from recorder.dataset.reader import Dataset
+from recorder.dataset.read.dataset import Dataset
 from recorder.text import counted, printable
 
 _SEAL = "<!-- `recorder push` rewrites this card until you edit it. "

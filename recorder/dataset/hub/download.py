@@ -12,7 +12,8 @@ from huggingface_hub import HfApi
 from huggingface_hub.hf_api import RepoFile
 from pydantic import BaseModel
 
-from recorder.dataset.hub.parcel import is_hidden
+from recorder.dataset.compose.features import Progress
+from recorder.dataset.hub.manifest import is_hidden
 from recorder.dataset.hub.remote import (
     LOG_IN,
     HubError,
@@ -23,10 +24,9 @@ from recorder.dataset.hub.remote import (
     talking_to_hub,
     whole_version,
 )
-from recorder.dataset.shape import Progress
 from recorder.errors import BusyError, DatasetError
-from recorder.meta.info import INFO, Info, inside, read_info
-from recorder.writers.workspace import LITTER, Workspace, sync
+from recorder.meta.format.info import INFO, Info, inside, read_info
+from recorder.writers.workspace.workspace import LITTER, Workspace, sync
 
 _STAGE = ".pull"
 _NOTE = f"{_STAGE}/.source.json"

@@ -15,7 +15,7 @@ from huggingface_hub.hf_api import RepoFile
 from huggingface_hub.utils import httpx, parse_ratelimit_headers, validate_repo_id  # type: ignore[attr-defined]
 
 from recorder.errors import InputError, RecorderError
-from recorder.meta.info import INFO
+from recorder.meta.format.info import INFO
 
 DATASET = "dataset"
 LOG_IN = "Run `hf auth login`, or set HF_TOKEN."

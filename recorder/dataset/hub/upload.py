@@ -13,10 +13,11 @@ from tempfile import TemporaryDirectory
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
 from huggingface_hub.hf_api import RepoFile
 
+from recorder.dataset.compose.features import Progress, Tell
 from recorder.dataset.hub import card
+from recorder.dataset.hub.conflicts import PushConflicts
+from recorder.dataset.hub.manifest import CARD, Manifest, packed
 from recorder.dataset.hub.mentions import Mentions, find_mentions
-from recorder.dataset.hub.others_takes import Comparison
-from recorder.dataset.hub.parcel import CARD, Parcel, packed
 from recorder.dataset.hub.remote import (
     DATASET,
     LOG_IN,
@@ -32,11 +33,10 @@ from recorder.dataset.hub.remote import (
     talking_to_hub,
     whole_version,
 )
-from recorder.dataset.scores import rename_scored
-from recorder.dataset.shape import Progress, Tell
+from recorder.dataset.read.scores import rename_scored
 from recorder.errors import DatasetError
-from recorder.meta.info import DISCARDED, INFO
-from recorder.meta.score_files import OLD_SCORES
+from recorder.meta.format.info import DISCARDED, INFO
+from recorder.meta.format.score_files import OLD_SCORES
 from recorder.text import counted
 
 FILES_PER_COMMIT = 96  # the Hub times out on large commits
@@ -80,11 +80,11 @@ def push(
     if not get_token():
         raise HubError(f"Pushing needs a Hugging Face token that may write. {LOG_IN}")
     api = HfApi()
-    with packed(root, tell) as parcel, TemporaryDirectory(prefix="recorder-card-") as scratch:
-        for name, copy in parcel.metadata.items():
+    with packed(root, tell) as manifest, TemporaryDirectory(prefix="recorder-card-") as scratch:
+        for name, copy in manifest.metadata.items():
             if name.startswith("scores/"):
                 rename_scored(copy, repo_id)
-        mentions, tag = find_mentions(parcel.metadata), parcel.dataset.info.codebase_version
+        mentions, tag = find_mentions(manifest.metadata), manifest.dataset.info.codebase_version
         with talking_to_hub(repo_id):
             repo = find(api, repo_id)
             head, remote, theirs = repo.sha if repo else None, {}, None
@@ -96,12 +96,12 @@ def push(
             if CARD.name in remote:
                 theirs = _by_a_person(fetch_file(api, repo_id, head, Path(scratch), CARD.name))
             if repo and not replace:
-                _require_own_episodes(api, repo_id, head, parcel, Path(scratch, "remote"))
-        ours, files = _by_a_person(parcel.metadata.get(CARD.name)), parcel.episode_files | parcel.metadata
+                _require_own_episodes(api, repo_id, head, manifest, Path(scratch, "remote"))
+        ours, files = _by_a_person(manifest.metadata.get(CARD.name)), manifest.episode_files | manifest.metadata
         files.pop(CARD.name, None)
         if ours or not theirs:
             files[CARD.name] = Path(scratch, "card")
-            text = card.with_metadata(ours) if ours else card.generate(parcel.dataset, repo_id)
+            text = card.with_metadata(ours) if ours else card.generate(manifest.dataset, repo_id)
             files[CARD.name].write_bytes(text.encode())
         if INFO.as_posix() in remote:
             tell("Comparing with what the Hub holds.")
@@ -111,8 +111,8 @@ def push(
             public=public,
             opens_history=bool(public and repo and repo.private),
             tag=tag,
-            episodes=len(parcel.dataset),
-            flagged=parcel.flagged,
+            episodes=len(manifest.dataset),
+            flagged=manifest.flagged,
             mentions=mentions,
             send=send,
             remove=[name for name in remote if name not in files and name.partition("/")[0] in _MIRRORED],
@@ -126,7 +126,7 @@ def push(
             _require_private(repo_id, repo.private if repo else True, public)
             if head is None and repo and INFO.as_posix() in list_files(api, repo_id, repo.sha):
                 raise HubError(f"Someone else has pushed to {repo_id} meanwhile. Run the command again.")
-            head = _send(api, repo_id, head, parcel, files, remote, plan, progress)
+            head = _send(api, repo_id, head, manifest, files, remote, plan, progress)
             retried(lambda: _move_tag(api, repo_id, tag, head, tell))
             if plan.opens_history:
                 retried(lambda: api.update_repo_settings(repo_id, repo_type=DATASET, private=False))
@@ -138,19 +138,19 @@ def _require_private(repo_id: str, private: bool | None, allowed_public: bool) -
         raise HubError(f"{repo_id} exists and is public. Add --public to publish there, or choose another name.")
 
 
-def _require_own_episodes(api: HfApi, repo_id: str, head: str | None, parcel: Parcel, folder: Path) -> None:
+def _require_own_episodes(api: HfApi, repo_id: str, head: str | None, manifest: Manifest, folder: Path) -> None:
     commit, files = whole_version(api, repo_id, head)
     if not files:
         return
     remedy = "Pull it, merge the two and push the result. Or push under another name, or add --replace."
     try:
-        comparison = Comparison(parcel.source, files, partial(fetch_file, api, repo_id, commit, folder), folder)
+        comparison = PushConflicts(manifest.source, files, partial(fetch_file, api, repo_id, commit, folder), folder)
         others, outdated = comparison.never_held(), comparison.outdated()
     except DatasetError as error:
         why = str(error).replace(f"{folder}/", "").rpartition(". ")[0]
         raise HubError(f"Cannot tell whose episodes {repo_id} holds: {why}. {remedy}") from None
     if others:
-        found = f"{counted(len(others), 'episode')} that {parcel.source.root} never held"
+        found = f"{counted(len(others), 'episode')} that {manifest.source.root} never held"
         raise HubError(f"A push would remove from {repo_id} {found}, such as its episode {others[0].index}. {remedy}")
     if outdated:
         found = f"newer labels or verdicts of {counted(len(outdated), 'episode')}, such as {outdated[0].id}"
@@ -166,7 +166,7 @@ def _send(
     api: HfApi,
     repo_id: str,
     head: str | None,
-    parcel: Parcel,
+    manifest: Manifest,
     files: dict[str, Path],
     remote: dict[str, RepoFile],
     plan: Push,
@@ -174,15 +174,15 @@ def _send(
 ) -> str | None:
     """Episodes first and metadata last. Between those commits there is no `info.json`, so nothing looks whole."""
     info = INFO.as_posix()
-    *early, last = _batches([name for name in plan.send if name in parcel.episode_files], FILES_PER_COMMIT) or [[]]
-    last += [name for name in files if name not in parcel.episode_files and (name in plan.send or name == info)]
+    *early, last = _batches([name for name in plan.send if name in manifest.episode_files], FILES_PER_COMMIT) or [[]]
+    last += [name for name in files if name not in manifest.episode_files and (name in plan.send or name == info)]
     if not plan.send and not plan.remove:
         return head
     done, total = 0, sum(map(len, early)) + len(last)
     for number, names in enumerate([*early, last]):
         is_last, operations = names is last, list[Operation]()
         for group in _batches(names, _FILES_AT_ONCE):
-            parcel.require_unchanged(files[name] for name in group)
+            manifest.require_unchanged(files[name] for name in group)
             additions = [CommitOperationAdd(name, files[name]) for name in group]
             upload = partial(api.preupload_lfs_files, repo_type=DATASET, free_memory=False, gitignore_content="")
             retried(partial(upload, repo_id, additions))
@@ -190,7 +190,7 @@ def _send(
             progress(done := done + len(group), total)
         remove = plan.remove if is_last else [info] if number == 0 and info in remote else []
         operations += [CommitOperationDelete(name, is_folder=False) for name in remove]
-        parcel.require_unchanged(files.values() if is_last else (files[name] for name in names))
+        manifest.require_unchanged(files.values() if is_last else (files[name] for name in names))
         message = f"Push {counted(plan.episodes, 'episode')}" + ("" if is_last else f", part {number + 1}")
         head = _commit(api, repo_id, head, operations, message)
     return head

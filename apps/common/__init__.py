@@ -1,0 +1,1 @@
+"""Options, printing and the recording console, which several commands share."""

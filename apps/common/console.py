@@ -1,0 +1,115 @@
+"""Runs a session with the operator's keys, display, speech and log attached."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+
+import zmq
+
+from recorder.capture.commands import Command, Keymap
+from recorder.capture.describe import await_descriptions
+from recorder.capture.events import Display, Event, Status
+from recorder.capture.inputs import Keys
+from recorder.capture.loop import CaptureLoop
+from recorder.capture.signals import StopSignals
+from recorder.capture.takes.schedule import TaskSchedule
+from recorder.errors import RecorderError, for_a_person
+from recorder.journal.reports import Notice
+from recorder.meta.profile.profile import Profile
+from recorder.sources.transports.zeromq import Context
+from recorder.teleop.controls.remote import remote_keys
+from recorder.teleop.controls.terminal import open_terminal
+from recorder.teleop.controls.zmq_keys import KeyChannel
+from recorder.teleop.display import open_display
+from recorder.teleop.log import RunLog
+from recorder.teleop.speech import Speech
+from recorder.writers.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Displays:
+    each: Sequence[Display]
+
+    def event(self, event: Event) -> None:
+        for display in self.each:
+            display.event(event)
+
+    def status(self, status: Status) -> None:
+        for display in self.each:
+            display.status(status)
+
+
+@contextmanager
+def reporting(
+    *, json: bool, dashboard: bool = True, speak: bool = False, voice: str | None = None
+) -> Iterator[Display]:
+    """A display. A script that reads JSON also gets the error that ends the run as an event."""
+    with ExitStack() as held:
+        speech = [held.enter_context(closing(Speech(voice)))] if speak else []
+        display = held.enter_context(open_display(json=json, dashboard=dashboard))
+        try:
+            yield Displays([display, *speech])
+        except (RecorderError, OSError) as error:
+            if json:
+                display.event(Notice(event="error", message=for_a_person(error)))
+            raise
+
+
+def run_session(
+    workspace: Workspace,
+    profile: Profile,
+    schedule: TaskSchedule,
+    display: Display,
+    signals: StopSignals,
+    more_keys: Sequence[Keys] = (),
+    web: tuple[str, int] | None = None,
+) -> int:
+    """Returns the exit status. `web` is the host and port for the live page."""
+    with ExitStack() as held:
+        held.enter_context(workspace.claim())
+        page = None
+        if web:
+            from recorder.web.live.page import live_page
+
+            page = held.enter_context(live_page(*web, display))
+            display, more_keys = Displays([display, page.panel]), [*more_keys, page.panel]
+        log = held.enter_context(closing(RunLog(workspace)))
+        display = Displays([display, log])
+        context = zmq.Context()
+        held.callback(context.destroy, linger=0)
+        keys = [*more_keys, *_open_keys(held, workspace, profile, context, display)]
+        early: list[Command] = []
+        try:
+            if profile.described:
+                idle = Status("waiting", str(workspace.root), next(iter(schedule.tasks)), 0, False, 0, (), 0, None, ())
+                complete = await_descriptions(profile, context, keys, display, signals, idle)
+                if complete is None:
+                    return 0
+                profile, early = complete
+            session = CaptureLoop(workspace, profile, schedule, context, keys, display)
+            if page:
+                page.show(profile.cameras, session.pictures)
+            gc.freeze()  # a full collection of all that has been imported would hold capture up for 20 ms
+            return session.run(signals, early)
+        except (RecorderError, OSError) as error:
+            log.event(Notice(event="error", message=for_a_person(error)))
+            raise
+
+
+def _open_keys(
+    held: ExitStack, workspace: Workspace, profile: Profile, context: Context, display: Display
+) -> list[Keys]:
+    controls, keymap, keys = profile.controls, Keymap(profile.controls.bindings), list[Keys]()
+    if terminal := held.enter_context(open_terminal(keymap)):
+        keys.append(terminal)
+    if controls.zmq_keys:
+        keys.append(KeyChannel(context, controls.zmq_keys, keymap, controls.zmq_only))
+    try:
+        keys.append(held.enter_context(remote_keys(workspace.root, keymap)))
+    except (RecorderError, OSError) as error:
+        message = f"`recorder send` cannot reach this recorder: {for_a_person(error)}"
+        display.event(Notice(event="warning", message=message))
+    return keys

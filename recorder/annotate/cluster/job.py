@@ -1,0 +1,54 @@
+"""One run's episodes, shared out among its workers. It reaches them as JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from recorder.annotate.cluster.shards import Shards
+from recorder.annotate.scorers import make_scorer
+from recorder.annotate.settings import Settings
+from recorder.dataset.read.dataset import Dataset, Episode
+from recorder.errors import RecorderError
+
+
+class Job(BaseModel):
+    root: Path
+    settings: Settings
+    shard_dir: Path
+    logs: Path  # of this run alone
+    shares: list[list[str]]  # episode ids, by rank
+
+    def save(self) -> Path:
+        (path := self.logs / "job.json").write_text(self.model_dump_json(indent=1), "utf-8")
+        return path
+
+    def file(self, rank: int, kind: str) -> Path:
+        """`done` has a line for each episode that the worker has scored, and `error` says why it stopped."""
+        return self.logs / f"worker-{rank}.{kind}"
+
+    def step(self, _data: object, rank: int, _world_size: int) -> None:
+        """The one step of the datatrove pipeline."""
+        try:
+            with Dataset(self.root) as dataset, self.file(rank, "done").open("a", 1, "utf-8") as done:
+                shards = Shards(self.shard_dir, dataset, make_scorer(dataset, self.settings))
+                present = {episode.id: episode for episode in dataset}  # one may be discarded while the job waits
+                for name in filter(present.__contains__, self.shares[rank]):
+                    shards.compute(present[name])
+                    print(name, file=done)
+        except (RecorderError, OSError) as error:
+            self.file(rank, "error").write_text(str(error), "utf-8", "replace")
+            raise SystemExit(f"Error: {error}") from None
+
+
+def share_out(episodes: Sequence[Episode], workers: int) -> list[list[str]]:
+    """With about as many frames each, and none empty."""
+    shares = [list[Episode]() for _ in range(min(workers, len(episodes)))]
+    loads = [0] * len(shares)
+    for episode in sorted(episodes, key=len, reverse=True):
+        lightest = loads.index(min(loads))
+        shares[lightest].append(episode)
+        loads[lightest] += len(episode) + 1
+    return [[episode.id for episode in sorted(share, key=lambda episode: episode.index)] for share in shares]

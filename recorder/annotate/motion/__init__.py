@@ -1,0 +1,1 @@
+"""The default scorer, which uses only the state and the action."""

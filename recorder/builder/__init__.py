@@ -1,0 +1,1 @@
+"""Builds episodes from messages and marks, in a process of its own."""

@@ -1,0 +1,80 @@
+"""A lab's own code for derived features: an object, new for each take, that turns a row's samples into values."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from traceback import extract_tb
+from typing import Any
+
+from recorder.errors import InputError, RecorderError
+from recorder.meta.format.arrays import as_array, check_numbers
+from recorder.meta.format.schema import Feature
+from recorder.meta.profile.profile import Profile
+from recorder.sources.fields import Fields
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What a hook gets for each of its sources; None for one that has not been heard yet."""
+
+    fields: Fields  # the whole message, as sent; rows may share it, so do not change it
+    age_s: float  # how long before the row it was captured; negative if after
+    stale: bool
+
+
+Samples = Mapping[str, Sample | None]
+
+
+@cache
+def _load(name: str) -> Callable[..., Callable[[Samples], Mapping[str, Any]]]:
+    place, _, attribute = name.rpartition(":")
+    if place.endswith(".py"):
+        spec = importlib.util.spec_from_file_location(f"recorder_hook_{Path(place).stem}", place)
+        assert spec and spec.loader
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+    else:
+        module = importlib.import_module(place)
+    found: Callable[..., Callable[[Samples], Mapping[str, Any]]] = getattr(module, attribute)
+    return found
+
+
+def _describe(error: Exception) -> str:
+    where = extract_tb(error.__traceback__)[-1]
+    line = "" if where.filename.startswith("<") else f" ({Path(where.filename).name}, line {where.lineno})"
+    return f"{type(error).__name__}: {error}{line}"
+
+
+class Derivation:
+    """Runs a profile's hook for one take, and checks what it returns."""
+
+    def __init__(self, profile: Profile, trusted: str | None) -> None:
+        """A journal can come with a dataset from anywhere, so only the hook that the user named is run."""
+        assert profile.hook
+        self._name = profile.hook.name
+        if self._name != trusted and not profile.hook.is_built_in:
+            raise RecorderError(f"it was recorded with the hook {self._name}, so it needs `--profile` with that hook")
+        self._features = {  # a float that is too large is the episode's to report
+            key: Feature(dtype=vector.dtype.replace("float32", "float64"), shape=(vector.width,))
+            for key, vector in profile.features.items()
+            if not vector.parts
+        }
+        try:
+            self._hook = _load(self._name)(**profile.hook.options)
+        except Exception as error:
+            raise InputError(f"The hook {self._name} cannot start: {_describe(error)}. Correct it.") from None
+
+    def __call__(self, samples: Samples) -> dict[str, Any]:
+        try:
+            derived = dict(self._hook(samples))
+        except Exception as error:
+            raise RecorderError(f"the hook {self._name} raised {_describe(error)}") from None
+        if wrong := derived.keys() ^ self._features.keys():
+            raise RecorderError(f"the hook {self._name} and the profile disagree on the feature {min(wrong)!r}")
+        return {key: check_numbers(as_array(derived[key], key).ravel(), key, f) for key, f in self._features.items()}

@@ -1,0 +1,69 @@
+"""Judges each take as it is committed, against the earlier kept takes of its task."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+
+from recorder.dataset.quality.groups import groups_of
+from recorder.dataset.quality.measure import measure
+from recorder.dataset.quality.rules import PEERS, judge
+from recorder.journal.reports import Notice
+from recorder.meta.ledger.measures import Measures
+from recorder.meta.ledger.records import Record, readable_records
+from recorder.writers.episode import EpisodeBuffer, FinishedEpisode
+from recorder.writers.store import Store
+
+_LEDGER_TAIL_BYTES = 4_000_000  # several hundred takes; reading no more keeps the cost the same in any dataset
+
+
+def assess(store: Store, episode: EpisodeBuffer, contents: FinishedEpisode, record: Record) -> None:
+    """Fills in the record's measures, and its warnings if it is kept. Call it just before the commit."""
+    info, task = episode.template.info, contents.tasks[0]
+    groups = groups_of(info.columns, episode.template.modality)
+    pictures = {key: track.thumbnails for key, track in episode.tracks.items()}
+    record.measures = measure(task, len(episode) / info.fps, contents.columns, groups, pictures)
+    if record.reason is None:
+        record.warnings = warnings_for(store, record)
+    note_verdict(store, record)
+
+
+def warnings_for(store: Store, record: Record) -> list[str]:
+    """For a take that is about to be kept."""
+    measures = record.measures
+    return judge(measures, list(_peers(store)[measures.task].values())) if measures else []
+
+
+def note_verdict(store: Store, record: Record) -> None:
+    """A take counts as a peer while it is kept. Call this when a stored take's verdict is reversed."""
+    _remember(_peers(store), record)
+
+
+def notices(record: Record) -> Iterator[Notice]:
+    """For a take that has been committed."""
+    note = record.non_finite_note()
+    if note and not record.warnings:
+        yield Notice(event="warning", take=record.id, message=note)
+    for warning in record.warnings:  # those about NaN come first, and the note tells more of them
+        message, note = note or f"Episode {record.episode_index}: {warning}.", None
+        yield Notice(event="warning", take=record.id, message=message, spoken=warning)
+
+
+@lru_cache(1)
+def _peers(store: Store) -> dict[str, dict[str, Measures]]:
+    """By task and id. The ledger is read at a run's first commit."""
+    peers: dict[str, dict[str, Measures]] = defaultdict(dict)
+    for record in readable_records(store.workspace.root, _LEDGER_TAIL_BYTES):
+        _remember(peers, record)
+    return peers
+
+
+def _remember(peers: dict[str, dict[str, Measures]], record: Record) -> None:
+    if record.measures:
+        takes = peers[record.measures.task]
+        takes[record.id] = record.measures
+        if record.reason is not None:
+            del takes[record.id]
+        elif len(takes) > PEERS:
+            del takes[next(iter(takes))]

@@ -1,0 +1,144 @@
+"""From a take's wire messages to an episode's rows."""
+
+from __future__ import annotations
+
+import json
+from array import array
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from recorder.builder.align import AlignedRow, Aligner, Pick, choose_lead
+from recorder.builder.hooks import Derivation, Sample
+from recorder.journal.records import RawMessage, TakeHeader
+from recorder.meta.format.schema import IMAGE_PREFIX, capture_columns
+from recorder.meta.ledger.records import StreamHealth
+from recorder.sources.clocks import SECOND
+from recorder.sources.fields import Fields
+from recorder.sources.image_transforms import Framed, FramedDepth, Shared
+from recorder.sources.images import DepthMap
+from recorder.sources.protocols.payloads import Payload
+from recorder.sources.reader import SourceReader
+from recorder.writers.camera_track import Picture
+from recorder.writers.episode import EpisodeBuffer, FinishedEpisode
+
+
+class DecodedMessage:
+    """Unpacked only if a row picks it: most of a fast stream's are not."""
+
+    def __init__(self, reader: SourceReader, frames: list[Payload]) -> None:
+        self.reader = reader
+        self._frames = frames
+        self._mosaics: dict[tuple[str, bool | None], Shared] = {}
+
+    @cached_property
+    def fields(self) -> Fields:
+        return self.reader.unpack(self._frames) or {}
+
+    @cached_property
+    def parts(self) -> dict[tuple[str, str], list[Any]]:
+        return self.reader.parts(self.fields)
+
+    def picture(self, name: str) -> Picture:
+        camera = self.reader.cameras[name]
+        picture = self.reader.picture(self.fields, name)[0]
+        if camera.depth and isinstance(picture, DepthMap):
+            return FramedDepth(picture, camera, camera.depth.unit_m)
+        if not (camera.crop or camera.rotate or camera.resize):
+            return picture
+        origin = self.reader.origin(name)
+        if sum(self.reader.origin(other) == origin for other in self.reader.cameras) == 1:
+            return Framed(picture, camera)
+        return Framed(self._mosaics.setdefault(origin, Shared(picture)), camera)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray) else repr(value)
+
+
+class RowBuilder:
+    def __init__(self, header: TakeHeader, episode: EpisodeBuffer, trusted_hook: str | None) -> None:
+        profile = self._profile = header.setup.profile
+        self._header, self._episode = header, episode
+        self._streams = profile.streams()
+        self._readers = {stream.source: SourceReader(profile, stream.source) for stream in self._streams.values()}
+        lead = profile.align_to or choose_lead(self._streams, header.periods_ns, profile.fps)
+        limit_ns = header.start_ns + round(profile.max_take_s * SECOND)
+        self.aligner = Aligner[DecodedMessage](
+            profile.fps, self._streams, header.periods_ns, lead, header.start_ns, limit_ns
+        )
+        self.stale: dict[str, bytearray] = defaultdict(bytearray)  # a flag a row; the dataset may have no such column
+        self.times_ns = array("q")  # of each row
+        self.script_config = profile.script_config
+        self._shown: dict[str, DecodedMessage] = {}
+        self._derive = Derivation(profile, trusted_hook) if profile.hook else None
+
+    def add(self, wire: RawMessage) -> None:
+        message = DecodedMessage(self._readers[wire.source], wire.frames)
+        for stream, time_ns in wire.times.items():
+            self.aligner.add(stream, time_ns, wire.received_ns, message)
+            if stream in self._header.by_arrival:
+                self.aligner.spread_burst(stream)
+        if wire.source == self._profile.script_config_from:
+            plain = json.loads(json.dumps(message.fields, skipkeys=True, default=_plain), parse_constant=str)
+            self.script_config = plain | self._profile.script_config
+
+    def make_rows(self, final: bool = False) -> None:
+        for row in self.aligner.rows(final):
+            self.times_ns.append(row.time_ns)
+            self._episode.add(self._values(row), self._header.task)
+
+    def finish(self, health: dict[str, StreamHealth]) -> FinishedEpisode:
+        """Adds to `health` what only shows now. A picture that would not decode is a missing sample."""
+        contents = self._episode.finish()
+        for camera in self._profile.cameras:
+            undecoded = self._episode.tracks[IMAGE_PREFIX + camera].undecoded
+            times, flags = (contents.columns.get(name) for name in capture_columns(camera))
+            for row in undecoded:
+                self.stale[camera][row] = 1
+                if times is not None and flags is not None:
+                    times[row], flags[row] = times[max(0, row - 1)], 1
+            if undecoded:
+                health.setdefault(camera, StreamHealth()).rejected += len(undecoded)
+        for stream, stale in self.stale.items():
+            if any(stale):
+                health.setdefault(stream, StreamHealth()).stale_rows = sum(stale)
+        return contents
+
+    def outage(self) -> str | None:
+        """A required stream that was stale for an outage's length. Capture cannot see every such gap."""
+        for name, stream in self._streams.items():
+            rows = stream.outage_ns(self._header.periods_ns[name]) * self._profile.fps // SECOND + 1
+            if stream.required and b"\1" * rows in self.stale[name]:
+                return name
+        return None
+
+    def _values(self, row: AlignedRow[DecodedMessage]) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        for stream, pick in row.picks.items():
+            time_ns, stale = capture_columns(stream)
+            values[time_ns], values[stale] = (pick.time_ns, pick.stale) if pick else (0, True)
+            self.stale[stream].append(values[stale] and not self._streams[stream].latched)
+        for camera in self._profile.cameras:
+            values[IMAGE_PREFIX + camera] = self._picture(camera, row.picks[camera])
+        for key, vector in self._profile.features.items():
+            values[key] = []
+            for name, part in vector.parts.items():
+                pick = row.picks[part.source]
+                values[key] += pick.value.parts[key, name] if pick else [0] * part.width
+        if self._derive and self._profile.hook:
+            values |= self._derive({source: _sample(row, source) for source in self._profile.hook.sources})
+        return values
+
+    def _picture(self, camera: str, pick: Pick[DecodedMessage] | None) -> Picture | None:
+        if pick is None or pick.value is self._shown.get(camera):
+            return None
+        self._shown[camera] = pick.value
+        return pick.value.picture(camera)
+
+
+def _sample(row: AlignedRow[DecodedMessage], source: str) -> Sample | None:
+    pick = row.picks[source]
+    return Sample(pick.value.fields, (row.time_ns - pick.time_ns) / SECOND, pick.stale) if pick else None

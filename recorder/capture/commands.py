@@ -1,0 +1,75 @@
+"""What an operator can ask for, and which key asks for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from recorder.meta.profile.controls import Action
+
+
+@dataclass(frozen=True)
+class ChooseTask:
+    number: int  # from 1
+
+
+@dataclass(frozen=True)
+class NewTask:
+    text: str
+
+
+Command = Action | ChooseTask | NewTask
+
+PROMPT = "prompt:"
+_USUAL: dict[str, Command] = {
+    "c": Action.START_OR_SAVE,
+    "x": Action.DISCARD,
+    "r": Action.REDO,
+    "q": Action.FINISH,
+    "s": Action.SUCCESS,
+    "f": Action.FAILURE,
+    "u": Action.UNDO,
+    "m": Action.SUBTASK,
+    "i": Action.INTERVENTION,
+    "tab": Action.NEXT_TASK,
+    # As in lerobot-record.
+    "right": Action.START_OR_SAVE,
+    "left": Action.REDO,
+    "esc": Action.FINISH,
+} | {str(number % 10): ChooseTask(number) for number in range(1, 11)}
+
+
+def command_named(name: str) -> Command:
+    """An action's name in a profile, or `task_3`."""
+    return ChooseTask(int(name[5:])) if name.startswith("task_") else Action(name)
+
+
+def chooses_task(command: Command) -> bool:
+    return isinstance(command, ChooseTask | NewTask) or command is Action.NEXT_TASK
+
+
+def key_name(typed: str) -> str:
+    """For a prompt, `prompt:` alone."""
+    name = {" ": "space", "\t": "tab", "\r": "enter", "\n": "enter"}.get(typed, typed.strip().lower())
+    return PROMPT if name.startswith(PROMPT) else name
+
+
+class Keymap:
+    def __init__(self, rebound: Mapping[str, str] = {}) -> None:
+        usual = {key: command for key, command in _USUAL.items() if key not in rebound}
+        self._commands = usual | {key: command_named(name) for key, name in rebound.items() if name != "none"}
+
+    def commands(self, keys: Iterable[str]) -> list[Command]:
+        """Other keys are ignored: a channel may be shared with other programs."""
+        found: list[Command] = []
+        for key in keys:
+            if (name := key_name(key)) == PROMPT:
+                found.append(NewTask(key.strip()[len(PROMPT) :]))
+            elif name in self._commands:
+                found.append(self._commands[name])
+        return found
+
+    def hints(self) -> dict[Action, str]:
+        """A key for each action that has one; a letter, if there is one."""
+        longest_first = sorted(self._commands.items(), key=lambda binding: -len(binding[0]))
+        return {command: key for key, command in longest_first if isinstance(command, Action)}

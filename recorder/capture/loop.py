@@ -1,0 +1,231 @@
+"""The capture loop: receives, stamps and journals, and does what the operator asks. It never waits for the disk."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from recorder.capture.commands import Command, Keymap, command_named
+from recorder.capture.disk import DiskGauge
+from recorder.capture.events import Display, Event, Ready
+from recorder.capture.inputs import Arrival, Inputs, Keys
+from recorder.capture.journal_router import JournalRouter
+from recorder.capture.signals import StopSignals
+from recorder.capture.status import StatusMaker
+from recorder.capture.streams.monitor import StreamMonitor, Warnings
+from recorder.capture.streams.receiver import Receiver, StreamProblem
+from recorder.capture.supervisor import TAKES_LEFT, Supervisor
+from recorder.capture.takes.effect_runner import EffectRunner
+from recorder.capture.takes.effects import Effect, SetVerdict
+from recorder.capture.takes.schedule import TaskSchedule
+from recorder.capture.takes.state_machine import TakeStateMachine
+from recorder.errors import RecorderError
+from recorder.journal.reports import Notice
+from recorder.journal.writer import JournalWriter
+from recorder.meta.profile.profile import Profile
+from recorder.meta.profile.setup import RecordingSetup
+from recorder.sources.clocks import SECOND, SteadyClock
+from recorder.sources.transports.zeromq import Context
+from recorder.writers.workspace import disk_budget
+from recorder.writers.workspace.journal_names import take_of
+from recorder.writers.workspace.workspace import Workspace
+
+_TICK_NS = SECOND * 9 // 100  # about the most that a killed recorder has not yet handed to the disk
+_TICK_SLACK_NS = SECOND // 20  # a tick waits this long for a message to wake us, as waking costs more than it does
+_STATUS_NS = SECOND // 2
+
+
+class CaptureLoop:
+    """One run of `recorder record`, on a workspace that the caller has claimed."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        profile: Profile,
+        schedule: TaskSchedule,
+        context: Context,
+        keys: Sequence[Keys],
+        display: Display,
+    ) -> None:
+        self._profile, self._keys, self._display = profile, keys, display
+        self._clock = SteadyClock()
+        self._now = self._clock.now()
+        self._warnings = Warnings(self._emit)
+        self._receiver = Receiver(profile, self._note_trouble)
+        self.pictures = self._receiver.pictures
+        self._inputs = Inputs(context, profile, self._receiver.streams_of, keys, self._clock)
+        self._watch = StreamMonitor(profile, self._receiver, self._emit, self._now)
+        hook = profile.hook.name if profile.hook else None
+        self._builder = Supervisor(workspace, self._emit, hook, schedule.shows_tasks)
+        self._writer = JournalWriter(workspace, self._builder.poke)
+        latency_ns = round(max(source.latency_s for source in profile.sources.values()) * SECOND)
+        self._router = JournalRouter(workspace.journals, self._writer, latency_ns)
+        self._takes = TakeStateMachine(schedule, round(profile.max_take_s * SECOND))
+        tracker, hints = self._builder.tracker, Keymap(profile.controls.bindings).hints()
+        self._effect_runner = EffectRunner(self._router, tracker, self._receiver, self._emit)
+        self._disk = DiskGauge(profile, self._receiver.sizes, self._writer, tracker, self._now)
+        self._status = StatusMaker(str(workspace.root), schedule, self._takes, tracker, self._watch, hints)
+        self._ready_ns = 0
+        self._ready = self._closing = self._disk_failed = False
+        self._next_tick = self._next_status = self._stalled_until = 0
+
+    def run(self, signals: StopSignals, early: Iterable[Command] = ()) -> int:
+        """Returns the exit status. `early` is what the operator asked for before there was a session."""
+        for command in early:
+            self._act(command)
+        try:
+            while not self._builder.done:
+                self._step(signals)
+        except RecorderError:
+            self._builder.dismiss()
+            raise
+        self._report_disk_failures()
+        self._show_status()
+        hours = (self._now - self._ready_ns) / SECOND / 3600 if self._ready else None
+        status = self._builder.conclude(hours, self._watch.problems)
+        return TAKES_LEFT if self._disk_failed else status
+
+    def _step(self, signals: StopSignals) -> None:
+        hurry = self._router.is_running_on or (self._closing and not self._writer.closed)
+        until = (0, self._now + _TICK_NS // 10) if hurry else (self._next_tick, self._next_tick + _TICK_SLACK_NS)
+        arrivals = self._inputs.wait(*until, self._builder.descriptor)
+        builder_spoke = self._builder.descriptor in self._inputs.readable
+        is_tick = self._clock.now() >= self._next_tick
+        keyed = self._inputs.actions(self._clock.now(), from_all=is_tick)
+        before, self._now = self._now, self._clock.now()  # after the keys, so that a stall dates none too early
+        if self._now - before > SECOND // 2:  # we were not running, and what came meanwhile is still on its way
+            self._stalled_until = self._now + SECOND // 4
+        if self._takes.state == "recording":  # its end must be journaled before what came later, or rows run past it
+            self._apply(self._takes.tick(self._now))
+        self._receive(arrivals)
+        if self._takes.is_due(self._now):
+            self._apply(self._takes.tick(self._now, self._obstacle(), all_stored=not self._effect_runner.awaited))
+        pressed, self._receiver.pressed = map(command_named, self._receiver.pressed), []
+        for action in (*pressed, *keyed):
+            self._act(action)
+        if signals.came or (self._takes.state == "asking" and not self._can_ask()):
+            self._apply(self._takes.interrupt(self._now))
+        if builder_spoke:
+            self._builder.poll()
+        if builder_spoke or is_tick:
+            self._effect_runner.pass_on_rulings(self._takes)
+        if is_tick:
+            self._tick()
+        if self._takes.state == "finishing" or self._router.is_running_on:
+            self._wind_down()
+        if self._now >= self._next_status:
+            self._show_status()
+
+    def _receive(self, arrivals: list[Arrival]) -> None:
+        for arrival in arrivals:
+            wire = self._receiver.receive(*arrival)
+            if wire and not self._router.add(wire):
+                message = "The disk is too far behind, so messages are being dropped. Their rows are marked stale."
+                self._warnings.warn("dropped", message, self._now)
+                for stream in wire.times:
+                    self._watch.problems[stream]["dropped"] += 1
+
+    def _tick(self) -> None:
+        self._next_tick = self._now + _TICK_NS
+        self._router.flush(self._now)
+        self._report_disk_failures()
+        if self._takes.state == "finishing":
+            return
+        self._check_streams()
+        self._inputs.unhurried = self._receiver.unhurried()
+        self._check_own_clock()
+        self._disk.note(self._now, self._router.bytes_seen)
+        if self._ready:
+            self._check_room()
+        else:
+            self._get_ready()
+
+    def _get_ready(self) -> None:
+        self._watch.give_up_if_due(self._now)
+        if self._watch.obstacle() or not self._watch.has_lead_in(self._now):
+            return
+        if self._effect_runner.setup is None:
+            self._effect_runner.setup = RecordingSetup(profile=self._profile, sizes=self._receiver.sizes)
+            self._builder.prepare(self._effect_runner.setup)
+        if self._builder.prepared and all(keys.is_settled(self._now) for keys in self._keys):
+            self._ready, self._ready_ns = True, self._now
+            self._takes.ready(self._now)
+            self._emit(Ready(episodes=self._builder.tracker.episodes))
+
+    def _wind_down(self) -> None:
+        self._router.run_on(self._now, self._watch.all_past_ns(self._now))
+        if self._takes.state == "finishing" and self._router.is_idle:
+            if not self._closing:
+                self._closing = True
+                self._writer.close()
+            if self._writer.closed:
+                self._builder.finish()
+
+    def _act(self, command: Command) -> None:
+        self._apply(self._takes.act(command, self._now, obstacle=self._obstacle(), can_ask=self._can_ask()))
+
+    def _obstacle(self) -> str | None:
+        self._check_streams()
+        if obstacle := self._watch.obstacle():
+            return obstacle
+        if not self._ready:
+            return "the recorder is still getting ready."
+        return f"{left.describe()} Free some space." if (left := self._room()).seconds < disk_budget.START_S else None
+
+    def _apply(self, effects: Iterable[Effect]) -> None:
+        self._effect_runner.carry_out(effects, self._now)
+
+    def _check_streams(self) -> None:
+        if self._now < self._stalled_until:
+            return
+        self._watch.check(self._now)
+        for stream in self._watch.outages():
+            self._takes.outage(stream)
+
+    def _check_own_clock(self) -> None:
+        lead = self._clock.system_lead()
+        step, self._receiver.system_lead_ns = lead - self._receiver.system_lead_ns, lead
+        if abs(step) > SECOND // 4:
+            message = (
+                f"This computer's clock stepped by {step / SECOND:+.1f} s. Recorded times carry on without the step."
+            )
+            self._warnings.warn("own clock", message, self._now)
+
+    def _check_room(self) -> None:
+        left = self._room()
+        if left.seconds < disk_budget.CLOSE_S and self._takes.state == "recording":
+            self._apply(self._takes.close(SetVerdict("disk_full"), self._now))
+            message = f"{left.describe()} The take is set aside. Free some space."
+            self._emit(Notice(event="error", message=message, spoken="The disk is full"))
+        elif left.seconds < disk_budget.WARN_S:
+            self._warnings.warn("room", f"{left.describe()} Free some space.", self._now, counted=False)
+
+    def _room(self) -> disk_budget.DiskBudget:
+        return self._disk.room(self._takes.elapsed_ns(self._now))
+
+    def _report_disk_failures(self) -> None:
+        while not self._writer.failures.empty():
+            path, error = self._writer.failures.get()
+            take = take_of(path)
+            why = error.strerror if isinstance(error, OSError) else str(error).rstrip(".")
+            message = f"Cannot write {path}: {why}. What it holds so far is recovered. Check the disk."
+            self._disk_failed = True
+            self._emit(Notice(event="error", message=message, take=take))
+            if self._effect_runner.take and self._effect_runner.take.take == take and path.suffix == ".mcap":
+                self._apply(self._takes.close(SetVerdict("recovered"), self._now))
+
+    def _note_trouble(self, trouble: StreamProblem) -> None:
+        self._watch.problems[trouble.stream][trouble.kind] += trouble.amount
+        if trouble.kind != "restarted":
+            self._router.count(trouble.stream, trouble.kind, trouble.amount)
+        self._warnings.warn(trouble.kind, trouble.message, self._now, trouble.stream)
+
+    def _can_ask(self) -> bool:
+        return any(keys.can_ask for keys in self._keys)
+
+    def _emit(self, event: Event) -> None:
+        self._display.event(event)
+        self._next_status = 0
+
+    def _show_status(self) -> None:
+        self._next_status = self._now + _STATUS_NS
+        self._display.status(self._status.status(self._now, self._ready, self._room()))

@@ -1,0 +1,1 @@
+"""Checks and dates each message, and watches the health of its stream."""

@@ -1,0 +1,121 @@
+"""Watches the streams, the disk and our clock, and says what a person should know, without repeating itself."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+
+from recorder.capture.events import State, StreamStatus
+from recorder.capture.journal_router import LEAD_IN_NS
+from recorder.capture.streams.receiver import Receiver
+from recorder.errors import RecorderError
+from recorder.journal.reports import Notice
+from recorder.meta.profile.profile import Profile
+from recorder.sources.clocks import SECOND
+
+_SPOKEN = {"room": "The disk is nearly full", "dropped": "The disk is too slow"}
+_REPEAT_AFTER_NS = 10 * SECOND
+_FIRST_WAIT_NOTICE_NS = 2 * SECOND
+
+
+class Warnings:
+    """A kind of warning is given at once, then after 10 s, 20 s and so on up to 160 s for as long as it goes on."""
+
+    def __init__(self, emit: Callable[[Notice], None]) -> None:
+        self._emit = emit
+        self._quiet: dict[tuple[str | None, str], tuple[int, int]] = {}  # until when, and for how long
+        self._withheld: Counter[tuple[str | None, str]] = Counter()
+
+    def warn(self, kind: str, message: str, now_ns: int, stream: str | None = None, counted: bool = True) -> None:
+        key = (stream, kind)
+        until, pause = self._quiet.get(key, (0, 0))
+        if now_ns < until:
+            self._withheld[key] += counted
+            return
+        pause = min(2 * pause, 16 * _REPEAT_AFTER_NS) if now_ns < until + _REPEAT_AFTER_NS else _REPEAT_AFTER_NS
+        self._quiet[key] = (now_ns + pause, pause)
+        more = self._withheld.pop(key, 0)
+        message += f" ({more} more like it)" if more else ""
+        self._emit(Notice(event="warning", message=message, stream=stream, spoken=_SPOKEN.get(kind)))
+
+
+class StreamMonitor:
+    def __init__(self, profile: Profile, receiver: Receiver, emit: Callable[[Notice], None], now_ns: int) -> None:
+        self._profile, self._receiver, self._emit = profile, receiver, emit
+        self.problems: dict[str, Counter[str]] = defaultdict(Counter)  # in this run, by stream and kind
+        self._began_ns = now_ns
+        self._states: dict[str, State] = dict.fromkeys(receiver.health, "waiting")
+        self._told: dict[str, bool] = {}  # that we wait for it; True if with the reason
+
+    def check(self, now_ns: int) -> None:
+        for name, health in self._receiver.health.items():
+            was, state = self._states[name], health.state(now_ns)
+            self._states[name] = state
+            if (
+                state == "waiting"
+                and (health.stream.required or not health.stream.latched)
+                and now_ns - self._began_ns > _FIRST_WAIT_NOTICE_NS
+            ):
+                if self._told.get(name) not in (True, bool(health.problem)):
+                    self._told[name] = bool(health.problem)
+                    self._emit(Notice(event="info", message=self._describe(name), stream=name))
+            elif state != was and state != "ok":
+                level = "error" if health.stream.required else "warning"
+                self.problems[name]["outages"] += 1
+                alert = {"message": self._describe(name), "stream": name, "spoken": f"{name} is {state}"}
+                self._emit(Notice.model_validate({"event": level} | alert))
+            elif state != was and was != "waiting":
+                self._emit(Notice(event="info", message=f"{name} is back.", stream=name, spoken=f"{name} is back"))
+
+    def give_up_if_due(self, now_ns: int) -> None:
+        for name in self.outages():
+            patience = self._profile.sources[self._receiver.health[name].stream.source].give_up_after_s
+            if patience and self._states[name] == "waiting" and now_ns - self._began_ns > patience * SECOND:
+                raise RecorderError(f"Gave up after {patience:g} s. {self._describe(name)}")
+
+    def outages(self) -> list[str]:
+        health = self._receiver.health
+        return [name for name, state in self._states.items() if state != "ok" and health[name].stream.required]
+
+    def obstacle(self) -> str | None:
+        """Why no take may start. Even an optional camera must have shown its size once."""
+        unknown = [camera for camera in self._profile.cameras if camera not in self._receiver.sizes]
+        return next(map(self._describe, self.outages() + unknown), None)
+
+    def has_lead_in(self, now_ns: int) -> bool:
+        firsts = (health.first_heard_ns for health in self._receiver.health.values() if health.stream.required)
+        return all(first is not None and now_ns - first >= LEAD_IN_NS for first in firsts)
+
+    def all_past_ns(self, now_ns: int) -> int:
+        """The moment that every flowing stream has reached."""
+        flowing = (
+            h for name, h in self._receiver.health.items() if self._states[name] == "ok" and not h.stream.latched
+        )
+        return min((health.time_ns for health in flowing), default=now_ns)
+
+    def statuses(self, now_ns: int, stale_rows: Callable[[str], int]) -> tuple[StreamStatus, ...]:
+        return tuple(
+            StreamStatus(
+                name=name,
+                endpoint=self._profile.sources[health.stream.source].endpoint,
+                state=self._states[name],
+                required=health.stream.required,
+                rate_hz=SECOND / period if (period := health.period_ns()) else None,
+                age_s=None if health.first_heard_ns is None else (now_ns - health.heard_ns) / SECOND,
+                stale=stale_rows(name),
+                problem=health.problem,
+            )
+            for name, health in self._receiver.health.items()
+        )
+
+    def _describe(self, name: str) -> str:
+        health, state = self._receiver.health[name], self._states[name]
+        where = self._profile.sources[health.stream.source].endpoint
+        if state == "frozen":
+            return f"{name} is frozen: its picture has stopped changing. Check the camera at {where}."
+        what = f"Waiting for {name} at {where}" if state == "waiting" else f"{name} has gone silent at {where}"
+        if health.problem:
+            return f"{what}: messages come, but {health.problem}{'' if health.problem.endswith('?') else '.'}"
+        if not health.stream.required and health.stream.is_camera and name not in self._receiver.sizes:
+            return f"{what}. Give it a `size` in the profile to start without it."
+        return f"{what}. Check that its publisher is running."

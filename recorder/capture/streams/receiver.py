@@ -1,0 +1,163 @@
+"""Checks each message, gives its samples their time on our clock, and keeps the streams' health."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import Literal, NamedTuple
+
+from recorder.capture.streams.buttons import Buttons
+from recorder.capture.streams.health import Health
+from recorder.journal.records import RawMessage
+from recorder.meta.profile.controls import ActionName
+from recorder.meta.profile.profile import Profile
+from recorder.meta.profile.rig import SYNCED
+from recorder.sources.clocks import SECOND, SenderClock
+from recorder.sources.fields import AbsentError, Fields, MalformedError
+from recorder.sources.images import WirePicture
+from recorder.sources.protocols.payloads import Payload
+from recorder.sources.reader import SourceReader
+
+_FAST_PERIOD_NS = SECOND // 90
+_FLOOD = 100  # repeats between two calls of `unhurried`
+_REPEAT_EVERY_NS = SECOND // 100  # how often a latched source that repeats itself is journaled
+
+
+class StreamProblem(NamedTuple):
+    stream: str
+    kind: Literal["lost", "rejected", "clock_steps", "restarted"]
+    amount: int
+    message: str
+
+
+class Receiver:
+    def __init__(self, profile: Profile, on_trouble: Callable[[StreamProblem], None]) -> None:
+        self.health = {name: Health(stream) for name, stream in profile.streams().items()}
+        self.sizes = {name: camera.size for name, camera in profile.cameras.items() if camera.size}
+        self.system_lead_ns = 0  # kept up to date by the caller, for senders that are synchronised with the system
+        self.streams_of: dict[str, list[str]] = defaultdict(list)
+        for name, health in self.health.items():
+            self.streams_of[health.stream.source].append(name)
+        self._readers = {source: SourceReader(profile, source) for source in self.streams_of}
+        clocks: dict[str, SenderClock] = defaultdict(SenderClock)
+        self._clocks = {source: clocks[reader.source.clock_name] for source, reader in self._readers.items()}
+        self._on_trouble = on_trouble
+        self._stamps: dict[str, int | None] = {}
+        self.pictures: dict[str, WirePicture] = {}  # each camera's latest
+        self._counters: dict[str, int] = {}
+        self.pressed: list[ActionName] = []  # for the caller to empty
+        self._buttons = {
+            source: Buttons(buttons, partial(self._reject, source))
+            for source in self._readers
+            if (buttons := [button for button in profile.controls.buttons if button.source == source])
+        }
+        self._latest: dict[str, RawMessage] = {}  # of latched sources
+        self._repeats: Counter[str] = Counter()
+
+    def unhurried(self) -> set[str]:
+        """Sources that need not be read at once: fast ones that stamp their own messages, and floods of repeats."""
+        fast = {
+            source
+            for source, streams in self.streams_of.items()
+            if all(map(self._stamps.get, streams)) and 0 < self.health[streams[0]].period_ns() < _FAST_PERIOD_NS
+        }
+        floods = {source for source, repeats in self._repeats.items() if repeats > _FLOOD}
+        self._repeats.clear()
+        return fast | floods
+
+    def is_counted_but_unstamped(self, stream: str) -> bool:
+        return self.health[stream].stream.source in self._counters and not self._stamps.get(stream)
+
+    def receive(self, source: str, frames: list[Payload], received_ns: int) -> RawMessage | None:
+        """None if the message holds nothing usable."""
+        reader, streams = self._readers[source], self.streams_of[source]
+        latest = self._latest.get(source)
+        if latest and received_ns - latest.received_ns < _REPEAT_EVERY_NS and frames == latest.frames:
+            self._repeats[source] += 1  # a flood of the same bytes holds no news, and no button's edge
+            return None
+        try:
+            fields = reader.unpack(frames)
+            if fields is None:
+                return None
+            self._count(source, reader.counter(fields))
+        except MalformedError as error:
+            for stream in streams:
+                self._reject(stream, error)
+            return None
+        action = self._buttons[source].press(fields) if source in self._buttons else None
+        times = {}
+        for stream in streams:
+            try:
+                if (time_ns := self._sample(reader, stream, fields, received_ns)) is not None:
+                    times[stream] = time_ns
+            except MalformedError as error:
+                self._reject(stream, error)
+        wire = RawMessage(source, received_ns, times, frames) if times else None
+        if action:
+            self.pressed += [] if action == "none" else [action]
+            self._latest.pop(source, None)  # the same bytes again may be another pulse
+        elif wire and self.health[streams[0]].stream.latched:
+            self._latest[source] = wire
+        return wire
+
+    def _sample(self, reader: SourceReader, stream: str, fields: Fields, received_ns: int) -> int | None:
+        """None for a picture that is only sent again, as some servers do with their slower cameras."""
+        health, changed = self.health[stream], True
+        if health.stream.is_camera:
+            picture, stamp = reader.picture(fields, stream)
+            size = picture.measure()
+            if not reader.cameras[stream].fits(size):
+                raise MalformedError("the picture is {}x{}, too small for the profile's `crop`".format(*size))
+            if size != self.sizes.setdefault(stream, size):
+                raise MalformedError("the picture is {}x{}, not {}x{}".format(*size, *self.sizes[stream]))
+            if stamp is not None and stamp == self._stamps.get(stream) and picture == self.pictures.get(stream):
+                health.heard_ns, health.problem = received_ns, None
+                return None
+            changed = not reader.cameras[stream].detect_freeze or picture != self.pictures.get(stream)
+            self.pictures[stream] = picture
+        else:
+            reader.check(fields)
+            stamp = reader.protocol.stamp(fields)
+
+        latency, previous, gap = round(reader.source.latency_s * SECOND), self._stamps.get(stream), None
+        if stamp is None:
+            time_ns = received_ns - latency
+        elif reader.source.clock == SYNCED:
+            time_ns = stamp - self.system_lead_ns
+            if not -SECOND < received_ns - time_ns < 10 * SECOND:
+                off = (time_ns - received_ns) / SECOND
+                raise MalformedError(f"its clock is {off:+.1f} s from ours, though the profile says `clock: synced`")
+        else:
+            time_ns, step = self._clocks[health.stream.source].map(stream, stamp, received_ns - latency)
+            if step:
+                message = f"The clock of {stream} stepped by {step / SECOND:+.3f} s. Its rows stay paired."
+                self._on_trouble(StreamProblem(stream, "clock_steps", 1, message))
+            elif previous is not None and stamp > previous:
+                gap = stamp - previous
+        self._stamps[stream] = stamp
+        time_ns = max(time_ns, health.time_ns + 1)
+        health.heard(received_ns, time_ns, gap, changed)
+        return time_ns
+
+    def _count(self, source: str, counter: int | None) -> None:
+        if counter is None:
+            return
+        skipped = counter - self._counters.get(source, counter - 1) - 1
+        self._counters[source] = counter
+        for stream in self.streams_of[source] if skipped else ():
+            if skipped > 0:
+                self._on_trouble(
+                    StreamProblem(stream, "lost", skipped, f"{stream} lost {skipped} messages on the way here.")
+                )
+            elif skipped < -1:
+                self._on_trouble(StreamProblem(stream, "restarted", 1, f"The publisher of {stream} has restarted."))
+
+    def _reject(self, stream: str, error: MalformedError) -> None:
+        health, problem = self.health[stream], str(error).strip().rstrip(".")
+        if isinstance(error, AbsentError) and health.stream.is_camera:
+            # Some servers send only the cameras that have a new picture.
+            health.problem = problem if health.first_heard_ns is None else health.problem
+        else:
+            health.problem = problem
+            self._on_trouble(StreamProblem(stream, "rejected", 1, f"Skipped a message of {stream}: {problem}."))

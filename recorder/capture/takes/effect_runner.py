@@ -1,0 +1,90 @@
+"""Carries out what the take state machine decides: into the journals, the tally and the display."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from recorder.capture.events import Event, Started, Stopped
+from recorder.capture.journal_router import JournalRouter
+from recorder.capture.streams.receiver import Receiver
+from recorder.capture.takes.effects import Amend, Begin, Effect, End, Intervention, SetVerdict, Subtask
+from recorder.capture.takes.state_machine import TakeStateMachine
+from recorder.capture.takes.tracker import TakeTracker
+from recorder.journal.records import Mark, TakeHeader
+from recorder.meta.ledger.pending import Amendment
+from recorder.meta.ledger.records import new_id
+from recorder.meta.profile.setup import RecordingSetup
+from recorder.sources.clocks import SECOND
+
+
+class EffectRunner:
+    def __init__(
+        self, router: JournalRouter, tracker: TakeTracker, receiver: Receiver, emit: Callable[[Event], None]
+    ) -> None:
+        self.setup: RecordingSetup | None = None  # known once every camera has been heard
+        self.take: TakeHeader | None = None  # the open one, or else the last
+        self.last_judged: str | None = None
+        self.awaited: dict[str, bool] = {}  # whether each take is meant to be kept, until the builder has had its say
+        self._router, self._tracker, self._receiver, self._emit = router, tracker, receiver, emit
+        self._seconds = 0.0
+
+    def carry_out(self, effects: Iterable[Effect], now_ns: int) -> None:
+        for effect in effects:
+            match effect:
+                case Begin():
+                    self._begin(effect)
+                case Subtask():
+                    self._router.mark(Mark(kind="subtask", at_ns=effect.at_ns, name=effect.name))
+                case Intervention():
+                    self._router.mark(Mark(kind="intervention", at_ns=effect.at_ns))
+                case End():
+                    assert self.take
+                    self._seconds = (effect.at_ns - self.take.start_ns) / SECOND
+                    self._router.stop(effect.at_ns)
+                case SetVerdict():
+                    self._judge(effect, now_ns)
+                case Amend():
+                    self._amend(effect.verdict)
+                case _:
+                    self._emit(effect)
+
+    def pass_on_rulings(self, takes: TakeStateMachine) -> None:
+        """Tells the state machine of takes in which the builder found an outage, or no row."""
+        for take in list(self.awaited):
+            state, reason = self._tracker.state(take)
+            if state != "saving":
+                was_kept = self.awaited.pop(take)
+                if state == "empty" or reason == "outage":
+                    takes.overruled(None if state == "empty" else reason, was_kept, take == self.last_judged)
+
+    def _begin(self, begin: Begin) -> None:
+        assert self.setup
+        periods = {name: health.period_ns() for name, health in self._receiver.health.items()}
+        self.take = TakeHeader(
+            take=new_id(),
+            task=begin.task,
+            start_ns=begin.at_ns,
+            setup=self.setup,
+            periods_ns=periods,
+            by_arrival=[name for name in periods if self._receiver.is_counted_but_unstamped(name)],
+        )
+        self._router.start(self.take)
+        self._tracker.add(self.take.take)
+        self._emit(Started(take=self.take.take, task=begin.task))
+
+    def _judge(self, verdict: SetVerdict, now_ns: int) -> None:
+        assert self.take
+        take = self.last_judged = self.take.take
+        self.awaited[take] = verdict.reason is None
+        self._router.judge(Mark(kind="verdict", at_ns=now_ns, reason=verdict.reason, success=verdict.success))
+        self._tracker.stopped(take, self._seconds, verdict.reason)
+        self._emit(Stopped(take=take, reason=verdict.reason, success=verdict.success, seconds=round(self._seconds, 3)))
+
+    def _amend(self, verdict: SetVerdict) -> None:
+        assert self.last_judged and self.setup
+        if self.last_judged in self.awaited:
+            self.awaited[self.last_judged] = verdict.reason is None
+        in_place = self.setup.profile.discards == "flag"
+        self._router.amend(
+            Amendment(take=self.last_judged, reason=verdict.reason, success=verdict.success, in_place=in_place)
+        )

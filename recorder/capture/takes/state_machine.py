@@ -1,0 +1,238 @@
+"""The life of a take. Every control goes through this one state machine, which takes values and returns values."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from recorder.capture.commands import ChooseTask, Command, NewTask, chooses_task
+from recorder.capture.events import CANNOT_START, TaskChosen
+from recorder.capture.takes.effects import Amend, Begin, Effect, End, Intervention, SetVerdict, Subtask
+from recorder.capture.takes.schedule import TaskSchedule, tidy_task
+from recorder.errors import InputError
+from recorder.journal.records import SAVED
+from recorder.journal.reports import Notice
+from recorder.meta.profile.controls import Action
+from recorder.sources.clocks import SECOND
+
+_COUNTDOWN_NS = 3 * SECOND  # before the first timed take, and one that was held up
+_LAST_RESET_NS = 5 * SECOND  # at most; it is only there for judging the last take
+_VERDICTS = {
+    Action.START_OR_SAVE: SetVerdict(None),
+    Action.SUCCESS: SetVerdict(None, success=True),
+    Action.FAILURE: SetVerdict("failure", success=False),
+    Action.DISCARD: SetVerdict("operator"),
+    Action.REDO: SetVerdict("redo"),
+}
+
+
+def _say(message: str, spoken: str | None = None) -> list[Effect]:
+    return [Notice(event="info", message=message, spoken=spoken)]
+
+
+def _nanoseconds(seconds: float | None) -> int | None:
+    return None if seconds is None else round(seconds * SECOND)
+
+
+class TakeStateMachine:
+    """An `obstacle` says why no take may start just now, if there is a reason."""
+
+    def __init__(self, schedule: TaskSchedule, max_take_ns: int) -> None:
+        self.state: Literal["idle", "recording", "asking", "finishing"] = "idle"
+        self.tasks = list(schedule.tasks)
+        self.next_task = self.take_task = self.tasks[0]
+        self.spoiled_by: str | None = None  # the stream that had an outage during the open take
+        self.intervening = False
+        self.kept = 0  # in this run
+        self._schedule, self._max_take_ns = schedule, max_take_ns
+        self._episode_ns, self._reset_ns = _nanoseconds(schedule.episode_time_s), _nanoseconds(schedule.reset_time_s)
+        self._start_ns = self._end_ns = self._finish_due_ns = self._subtask = 0
+        self._start_due_ns: int | None = None  # in timed mode
+        self._held_up = False  # a timed take was due, and could not start
+        self._verdict: SetVerdict | None = None  # the last one
+        self._undone: SetVerdict | None = None  # what another undo brings back
+        self._had_outage = False  # the take that was judged last
+
+    @property
+    def is_complete(self) -> bool:
+        """The run has its episodes, unless the operator or the builder takes one back."""
+        return self.state == "idle" and self.kept >= (self._schedule.num_episodes or self.kept + 1)
+
+    @property
+    def subtask(self) -> str | None:
+        names = self._schedule.subtasks
+        if self.state != "recording" or not (names or self._subtask):
+            return None
+        return self._subtask_name(self._subtask)
+
+    def elapsed_ns(self, now_ns: int) -> int:
+        return {"recording": now_ns, "asking": self._end_ns}.get(self.state, self._start_ns) - self._start_ns
+
+    def countdown_ns(self, now_ns: int) -> int | None:
+        """To the end of the open take, or to the start of the next."""
+        if self.state == "recording" and self._episode_ns:
+            return max(0, self._start_ns + self._episode_ns - now_ns)
+        if self.state != "idle" or self._start_due_ns is None or self.is_complete:
+            return None
+        return max(0, self._start_due_ns - now_ns)
+
+    def ready(self, now_ns: int) -> None:
+        if self._reset_ns is not None:
+            self._start_due_ns = now_ns + _COUNTDOWN_NS
+
+    def act(self, command: Command, now_ns: int, *, obstacle: str | None = None, can_ask: bool = False) -> list[Effect]:
+        if self.state == "finishing":
+            late = "The run is finishing. Change a verdict with `recorder discard` or `recorder restore`."
+            return [Notice(event="warning", message=late, spoken="Too late")] if command is Action.UNDO else []
+        if chooses_task(command):
+            return self._choose_task(command)
+        if command is Action.UNDO:
+            return self._undo()
+        if command is Action.FINISH:
+            if self.state != "recording" or not can_ask:
+                return self.interrupt(now_ns)
+            self.state, self._end_ns = "asking", now_ns
+            return [End(now_ns), *_say("A take is open. Save it, discard it, or finish to set it aside.", "Save it?")]
+        if self.state == "idle" and command is Action.START_OR_SAVE:
+            return self._begin(now_ns, obstacle)
+        if self.state == "idle" and command in _VERDICTS and self._reset_ns is not None and self._verdict:
+            return self._amend(_VERDICTS[command])  # the clock ended that take, so the reset is the time to judge it
+        if self.state == "idle" or (self.state == "asking" and command not in _VERDICTS):
+            return _say("No take is being recorded.")
+        if command in _VERDICTS:
+            again = command is Action.REDO and self.state == "recording" and self._reset_ns is None
+            return self.close(_VERDICTS[command], now_ns) + (self._begin(now_ns, obstacle) if again else [])
+        return self._mark_subtask(now_ns) if command is Action.SUBTASK else self._mark_intervention(now_ns)
+
+    def close(self, verdict: SetVerdict, now_ns: int) -> list[Effect]:
+        """Ends the open take, if there is one."""
+        if self.state not in ("recording", "asking"):
+            return []
+        effects: list[Effect] = [End(now_ns)] if self.state == "recording" else []
+        self.state = "idle" if self.state == "recording" else "finishing"
+        self._start_due_ns = None if self._reset_ns is None else now_ns + self._reset_ns
+        self._finish_due_ns = now_ns + min(self._reset_ns or 0, _LAST_RESET_NS)
+        stream, self.spoiled_by, self.intervening = self.spoiled_by, None, False
+        self._had_outage = stream is not None
+        if verdict.reason in SAVED and stream:
+            message = f"Not saved: {stream} had an outage during this take, so it is set aside."
+            verdict = SetVerdict("outage", verdict.success)
+            effects += [verdict, Notice(event="warning", message=message, stream=stream)]
+        else:
+            effects.append(verdict)
+        self._verdict = self._undone = None
+        self._count(verdict)
+        return effects
+
+    def interrupt(self, now_ns: int) -> list[Effect]:
+        effects = self.close(SetVerdict("interrupted"), now_ns)
+        self.state = "finishing"
+        return effects
+
+    def outage(self, stream: str) -> None:
+        if self.state == "recording":
+            self.spoiled_by = self.spoiled_by or stream
+
+    def overruled(self, reason: str | None, was_kept: bool, was_last: bool) -> None:
+        """The builder found an outage in a take, or with None found it empty."""
+        self.kept -= was_kept
+        if was_last:
+            self._verdict, self._undone, self._had_outage = SetVerdict(reason) if reason else None, None, bool(reason)
+
+    def is_due(self, now_ns: int) -> bool:
+        """Whether `tick` has anything to do."""
+        if self.state == "recording":
+            return now_ns >= self._start_ns + min(self._max_take_ns, self._episode_ns or self._max_take_ns)
+        return now_ns >= self._finish_due_ns if self.is_complete else self.countdown_ns(now_ns) == 0
+
+    def tick(self, now_ns: int, obstacle: str | None = None, all_stored: bool = True) -> list[Effect]:
+        """A take ends exactly at its limit, however late this is called."""
+        if not self.is_due(now_ns):
+            return []
+        if self.is_complete:
+            self._held_up = True
+            return self.interrupt(now_ns) if all_stored else []
+        if self.state == "idle":
+            return self._begin_by_the_clock(now_ns, obstacle)
+        if self._episode_ns and self._episode_ns <= self._max_take_ns:
+            return self.close(SetVerdict(None), self._start_ns + self._episode_ns)
+        return self._split(self._start_ns + self._max_take_ns)
+
+    def _begin_by_the_clock(self, now_ns: int, obstacle: str | None) -> list[Effect]:
+        """An obstacle is told once. When it is gone, whoever mended it gets a countdown."""
+        was_held_up, self._held_up = self._held_up, obstacle is not None
+        if was_held_up and not obstacle:
+            self._start_due_ns = now_ns + _COUNTDOWN_NS
+        return [] if was_held_up else self._begin(now_ns, obstacle)
+
+    def _split(self, at_ns: int) -> list[Effect]:
+        """The next take carries on with the same task and labels."""
+        task, subtask, intervening = self.take_task, self._subtask, self.intervening
+        effects = self.close(SetVerdict(None), at_ns)
+        if self.is_complete:
+            return effects
+        effects += self._begin(at_ns, None, task)
+        self._subtask, self.intervening = subtask, intervening
+        effects += [Subtask(at_ns, self._subtask_name(subtask))] if subtask else []
+        effects += [Intervention(at_ns)] if intervening else []
+        message = (
+            f"The take reached {self._max_take_ns / SECOND:g} s, its limit. It has ended, and a new one has begun."
+        )
+        return [*effects, Notice(event="warning", message=message, spoken="Time limit. Still recording")]
+
+    def _begin(self, at_ns: int, obstacle: str | None, task: str | None = None) -> list[Effect]:
+        if obstacle := "this run has all its episodes." if self.is_complete else obstacle:
+            return [Notice(event="warning", message=f"{CANNOT_START}: {obstacle}", spoken="Cannot start")]
+        self._held_up = False
+        self.state, self._start_ns, self._subtask, self.take_task = "recording", at_ns, 0, task or self.next_task
+        return [Begin(at_ns, self.take_task)]
+
+    def _undo(self) -> list[Effect]:
+        if self._verdict is None:
+            return _say("There is no take whose verdict could be undone.", "Nothing to undo")
+        return self._amend(self._undone or SetVerdict("operator" if self._verdict.reason is None else None))
+
+    def _amend(self, verdict: SetVerdict) -> list[Effect]:
+        assert self._verdict
+        if self._had_outage and verdict.reason in SAVED:
+            message = "The last take had an outage, so it stays set aside. `recorder restore` can bring it back."
+            return [Notice(event="warning", message=message, spoken="Not saved. Outage")]
+        reverses = (verdict.reason is None) != (self._verdict.reason is None)
+        self._undone = self._verdict if reverses else None
+        self._count(verdict)
+        fate = "kept" if verdict.reason is None else "set aside"
+        return [Amend(verdict), *_say(f"The last take is now {fate}.", f"Last take {fate}")]
+
+    def _count(self, verdict: SetVerdict) -> None:
+        self.kept += (verdict.reason is None) - (self._verdict is not None and self._verdict.reason is None)
+        self._verdict = verdict
+
+    def _choose_task(self, command: Command) -> list[Effect]:
+        if isinstance(command, NewTask):
+            try:
+                self.next_task = tidy_task(command.text)
+            except InputError as error:
+                return [Notice(event="warning", message=f"The prompt is ignored. {error}")]
+            self.tasks += [] if self.next_task in self.tasks else [self.next_task]
+        elif not isinstance(command, ChooseTask):
+            self.next_task = self.tasks[(self.tasks.index(self.next_task) + 1) % len(self.tasks)]
+        elif command.number <= len(self.tasks):
+            self.next_task = self.tasks[command.number - 1]
+        else:
+            return _say(f"There is no task {command.number}: they go up to {len(self.tasks)}.", "No such task")
+        return [TaskChosen(task=self.next_task, number=self.tasks.index(self.next_task) + 1)]
+
+    def _mark_subtask(self, now_ns: int) -> list[Effect]:
+        """The first subtask began with the take; but a take with no mark at all has no subtasks."""
+        first: list[Effect] = [] if self._subtask else [Subtask(self._start_ns, self._subtask_name(0))]
+        self._subtask += 1
+        name = self._subtask_name(self._subtask)
+        return [*first, Subtask(now_ns, name), *_say(f"Subtask: {name}", name)]
+
+    def _subtask_name(self, position: int) -> str:
+        names = self._schedule.subtasks
+        return names[position] if position < len(names) else f"subtask {position + 1}"
+
+    def _mark_intervention(self, now_ns: int) -> list[Effect]:
+        self.intervening = not self.intervening
+        words = "Intervening" if self.intervening else "Intervention over"
+        return [Intervention(now_ns), *_say(f"{words}.", words)]

@@ -1,0 +1,189 @@
+"""A dataset that may be broken, and what has been found in it so far."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from recorder.dataset.check.findings import GROOTS, TRAINERS, Finding
+from recorder.dataset.check.locate.listing import ListingV2, ListingV3
+from recorder.dataset.check.locate.row_reader import RowRun, whole_numbers
+from recorder.dataset.check.remedies import Remedy
+from recorder.dataset.read.dataset import Dataset, Episode
+from recorder.errors import DatasetError
+from recorder.meta.format.arrays import Array
+from recorder.meta.format.columns import to_numpy
+from recorder.meta.format.info import MODALITY, read_modality
+from recorder.meta.format.layout import Clip, Entry
+from recorder.meta.format.schema import STANDARD
+from recorder.meta.ledger.pending import PENDING, read_moves
+from recorder.meta.ledger.reconcile import reconcile
+from recorder.meta.ledger.records import LEDGER, Record, is_header, read_ledger, readable_records
+
+NO_TASK = -1
+_LFS_POINTER = b"version https://git-lfs"
+
+
+@dataclass
+class Correction:
+    """What a repair changes in an episode's rows, beyond their numbers and times."""
+
+    dropped: set[str] = field(default_factory=set)  # columns
+    tasks: dict[int, int] = field(default_factory=dict)  # a new number for each old one
+    order: Array | None = None
+
+
+class CheckedDataset(Dataset):
+    """It opens whatever has a valid `info.json`, and writes nothing. Its `episodes` are those given to `admit`."""
+
+    layout: ListingV2 | ListingV3
+
+    def __init__(self, root: Path, whole_records: bool = False) -> None:
+        """Only a repair needs the bulky parts of the records."""
+        self._read_description(root)
+        self.findings: list[Finding] = []
+        self.lost: set[int] = set()  # episodes that cannot be read as they should be
+        self.layout.require_right_paths()
+        self.listed = self.layout.episodes()
+        self.unlisted: set[int] = set()  # episodes that a repair adds to the list
+        self.runs: dict[int, RowRun] = {}  # where each episode's rows really are
+        self.corrections: dict[int, Correction] = defaultdict(Correction)
+        self.entries = {entry.index: entry for entry in reversed(self.listed)}  # corrected as the rows are read
+        self.episodes, self.discarded = [], None
+        try:
+            self.modality = read_modality(root)
+        except DatasetError as error:
+            self.modality = None
+            self.fault("modality", self._cause(error, MODALITY), MODALITY, remedy=Remedy.CORRECT_FILE, blocks=GROOTS)
+        try:
+            read_moves(self.file(PENDING))
+        except DatasetError:
+            self.waiting = {}
+            self.fault(
+                "pending", "is damaged. It lists discards from the review page", PENDING, remedy=Remedy.CORRECT_FILE
+            )
+        dropped: dict[str, object] = {} if whole_records else {"measures": None, "pixels": {}, "script_config": {}}
+        self.ledger = {record.episode_index: record.model_copy(update=dropped) for record in self._records()}
+
+    @property
+    def is_v3(self) -> bool:
+        return self.info.codebase_version == "v3.0"
+
+    @property
+    def rows_are_in_order(self) -> bool:
+        places = [(run.path, run.start) for _, run in sorted(self.runs.items())]
+        return places == sorted(places)
+
+    def fault(
+        self,
+        code: str,
+        message: str,
+        file: Path | None = None,
+        episode: int | None = None,
+        *,
+        remedy: Remedy = Remedy.REBUILD,
+        blocks: tuple[str, ...] = TRAINERS,
+        **values: str,
+    ) -> None:
+        self.warn(code, message, file, episode, remedy=remedy, blocks=blocks, **values)
+        self.findings[-1].level = "fault"
+
+    def warn(
+        self,
+        code: str,
+        message: str,
+        file: Path | None = None,
+        episode: int | None = None,
+        *,
+        remedy: Remedy = Remedy.REBUILD,
+        blocks: tuple[str, ...] = (),
+        **values: str,
+    ) -> None:
+        """`values` fill the remedy's text."""
+        finding = Finding(level="warning", code=code, message=message, episode=episode, kind=remedy, values=values)
+        finding.file, finding.blocks = file.as_posix() if file else None, blocks
+        self.findings.append(finding)
+
+    def lose(self, code: str, message: str, file: Path, episode: int, remedy: Remedy = Remedy.SET_ASIDE) -> None:
+        self.lost.add(episode)
+        self.fault(code, message, file, episode, remedy=remedy)
+
+    def lose_file(self, file: Path, episode: int) -> None:
+        """One that cannot be read."""
+        code, message, remedy = self.obstacle(file) or ("damaged", "is cut short or damaged", Remedy.SET_ASIDE)
+        if code == "damaged" and not os.access(self.root / file, os.R_OK):
+            message, remedy = "may not be read by this user", Remedy.PUT_BACK
+        elif code == "damaged" and self._begins_with(file, _LFS_POINTER):
+            message, remedy = "is only a Git LFS pointer (`git lfs pull` fetches the file)", Remedy.PUT_BACK
+        self.lose(code, message, file, episode, remedy)
+
+    def repoint(self, episode: int, key: str, clip: Clip, message: str, blocks: tuple[str, ...] = TRAINERS) -> None:
+        """The episode's footage is not where the list says."""
+        self.fault("place", message, self.layout.EPISODES, episode, blocks=blocks)
+        self.set_clip(episode, key, clip)
+
+    def set_clip(self, episode: int, key: str, clip: Clip) -> None:
+        entry = self.entries[episode]
+        self.entries[episode] = replace(entry, videos=entry.videos | {key: clip})
+
+    def misfit(self, code: str, message: str, episode: int, blocks: tuple[str, ...] = TRAINERS) -> None:
+        """A whole episode that cannot be trained on with the others. `discarded/` is the place for it."""
+        if not self.holds_discards:
+            self.fault(code, message, None, episode, remedy=Remedy.DISCARD_AS, blocks=blocks, reason=code)
+
+    def obstacle(self, file: Path) -> tuple[str, str, Remedy] | None:
+        """The code, message and remedy, if the file cannot even be opened."""
+        try:
+            return None if self.file(file).is_file() else ("missing", "is missing", Remedy.SET_ASIDE)
+        except (DatasetError, RuntimeError):
+            if os.path.isfile(self.root / file):  # noqa: PTH113 - it answers for a loop of links too
+                return "link", "is a link that leads outside the dataset", Remedy.COPY
+            return "link", "is not a plain file, or a link to one", Remedy.PUT_BACK
+
+    def rows_of(self, entry: Entry, names: Sequence[str] | None) -> pa.Table:
+        """From where they really are, and corrected."""
+        run, correction = self.runs[entry.index], self.corrections[entry.index]
+        table = super().rows_of(replace(entry, length=run.file_rows), names).slice(run.start, run.length)
+        table = table.drop_columns([name for name in table.column_names if name in correction.dropped])
+        if correction.tasks and (names is None or "task_index" in names):
+            old = np.full(run.length, NO_TASK)
+            if "task_index" in table.column_names:
+                old = whole_numbers(to_numpy(table["task_index"], STANDARD["task_index"]))
+                table = table.drop_columns(["task_index"])
+            columns = dict(zip(table.column_names, table.columns, strict=True))
+            table = pa.table(columns | {"task_index": [correction.tasks[number] for number in old.tolist()]})
+        return table if correction.order is None else table.take(correction.order)
+
+    def admit(self) -> None:
+        entries: list[Entry] = [self.entries[index] for index in sorted(self.entries)]
+        found = self.reconciled = reconcile(self.layout, entries, self.ledger, self.holds_discards)
+        pairs = list(zip(found.entries, found.records, strict=True))
+        self.episodes = [Episode(self, entry, record) for entry, record in pairs if entry.index not in self.lost]
+        found.unmatched += [record for entry, record in pairs if entry.index in self.lost]
+
+    def _new_layout(self) -> ListingV2 | ListingV3:
+        return (ListingV3 if self.is_v3 else ListingV2)(self.root, self.info)
+
+    def _records(self) -> Iterable[Record]:
+        try:
+            return read_ledger(self.root).values()
+        except DatasetError as error:
+            with (self.root / LEDGER).open("rb") as lines:
+                is_ours = is_header(lines.readline())
+            remedy = Remedy.REBUILD if is_ours else Remedy.UPGRADE
+            self.fault("ledger", self._cause(error, LEDGER), LEDGER, remedy=remedy, blocks=())
+            return readable_records(self.root)
+
+    def _begins_with(self, file: Path, start: bytes) -> bool:
+        with (self.root / file).open("rb") as content:
+            return content.read(len(start)) == start
+
+    def _cause(self, error: DatasetError, file: Path) -> str:
+        """The error, less the file that it begins with and the advice that it ends with."""
+        return str(error).removeprefix(str(self.root / file)).rpartition(". ")[0].lstrip(", ")

@@ -1,0 +1,195 @@
+"""Checks the frame tables."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from recorder.dataset.check.checked_dataset import CheckedDataset
+from recorder.dataset.check.checks.timing import TimingCheck
+from recorder.dataset.check.findings import BY_TIME, EVO, GROOT_15, GROOTS, LEROBOT, LEROBOTS, OPENPI, TRAINERS
+from recorder.dataset.check.remedies import Remedy
+from recorder.dataset.compose.features import stored_feature
+from recorder.meta.format.arrays import Array
+from recorder.meta.format.columns import to_numpy
+from recorder.meta.format.info import INFO
+from recorder.meta.format.layout import Entry
+from recorder.meta.format.modality import DEFAULT_COLUMN
+from recorder.meta.format.schema import STANDARD, Feature, scalar
+
+# The trainers that read each standard column. `task_index` is checked with the tasks.
+_READERS = {"timestamp": BY_TIME, "episode_index": LEROBOTS, "index": (LEROBOT,), "frame_index": (LEROBOT,)}
+
+
+class RowCheck:
+    def __init__(self, checked: CheckedDataset, timing: TimingCheck) -> None:
+        self._checked, self._timing = checked, timing
+        self._declared = checked.info.columns | checked.info.stills
+        self._expected = self._declared | STANDARD
+        self._seen: list[Entry] = []
+        self._lacking: dict[str, list[Entry]] = defaultdict(list)
+        self._undeclared: dict[str, list[Entry]] = defaultdict(list)
+        self._misfits: dict[str, list[Entry]] = defaultdict(list)
+        self._stored: dict[str, list[Feature | None]] = defaultdict(list)  # the forms of those two kinds of column
+        self._types: dict[str, set[np.dtype[np.generic]]] = defaultdict(set)
+        self._listed_scalars: dict[str, Path] = {}
+        self._indices: dict[int, tuple[int, int]] = {}  # each episode's first and last
+        self.absent: set[str] = set()  # declared columns that no episode holds
+        self.has_new_list_type = False  # in the `huggingface` metadata, which the `datasets` of openpi rejects
+        self.has_unmarked_stills = False  # which that metadata does not call images, so openpi does not decode them
+
+    def check(self, entry: Entry, table: pa.Table) -> dict[str, Array]:
+        """Returns the numeric columns that can be read."""
+        columns, names, marks = {}, table.column_names, (table.schema.metadata or {}).get(b"huggingface", b"")
+        self._seen.append(entry)
+        self.has_new_list_type |= b'"_type": "List"' in marks
+        for name in (name for name in names if name not in self._expected):
+            self._undeclared[name].append(entry)
+            self._note_form(name, table)
+        for key, feature in self._expected.items():
+            self.has_unmarked_stills |= feature.is_picture and b'"Image"' not in marks
+            if key not in names:
+                self._lacking[key].append(entry)
+            elif not feature.is_numeric:
+                continue
+            elif (values := _numbers(table[key], feature)) is None:
+                self._misfits[key].append(entry)
+                self._note_form(key, table)
+            else:
+                columns[key] = values
+                self._types[key].add(values.dtype)
+                if feature.shape == (1,) and pa.types.is_nested(table[key].type):
+                    self._listed_scalars[key] = entry.data
+        self._check_numbers(entry, {key: columns[key].ravel() for key in STANDARD if key in columns})
+        return columns
+
+    def finish(self) -> None:
+        checked = self._checked
+        for key in STANDARD if self._seen else ():
+            self._check_standard(key)
+        for key in (key for key in self._declared if key not in STANDARD):
+            self._check_presence(key)
+            self._check_form(key)
+        for key, entries in self._undeclared.items():
+            if len(entries) == len(self._seen) and self._one_form(key):
+                report = checked.fault if checked.is_v3 else checked.warn
+                report("column", f"does not declare the column {key}", INFO)
+            else:
+                self._drop(key, entries, f"has a column {key} that others lack, or that {INFO} cannot declare")
+        for key, path in self._listed_scalars.items():
+            if checked.is_v3 or key in ("task_index", "timestamp"):
+                blocks = (LEROBOT,) if checked.is_v3 else (*GROOTS, EVO)
+                checked.fault("column", f"holds {key} as lists of one value", path, blocks=blocks)
+        for index, (first, _) in self._indices.items():
+            due = self._indices[index - 1][1] + 1 if index - 1 in self._indices else first if index else 0
+            if first != due:
+                message = f"has `index` from {first}, where {due} is due"
+                checked.fault("index", message, checked.entries[index].data, index, blocks=_READERS["index"])
+
+    def _note_form(self, key: str, table: pa.Table) -> None:
+        form = stored_feature(table[key])
+        form = None if form and form.is_numeric and _numbers(table[key], form) is None else form
+        if form not in self._stored[key]:
+            self._stored[key].append(form)
+
+    def _one_form(self, key: str) -> Feature | None:
+        return self._stored[key][0] if len(self._stored[key]) == 1 else None
+
+    def _check_standard(self, key: str) -> None:
+        """All but the task follow from a row's place."""
+        checked, blocks, lacking = self._checked, _READERS.get(key, ()), self._lacking[key]
+        if len(lacking) < len(self._seen):
+            for entry in lacking:
+                checked.fault("column", f"lacks the column {key}", entry.data, entry.index, blocks=(*blocks, OPENPI))
+            if key not in self._declared:
+                (checked.fault if checked.is_v3 else checked.warn)("column", f"does not declare the column {key}", INFO)
+        elif key in self._declared:
+            self.absent.add(key)
+            checked.fault("column", f"declares {key}, which no episode holds", INFO, blocks=blocks)
+        elif key == "frame_index":
+            checked.warn("column", f"has no {key} column", INFO)
+        else:
+            checked.fault("column", f"has no {key} column", INFO, blocks=blocks)
+        for entry in self._misfits[key]:
+            checked.corrections[entry.index].dropped.add(key)
+            checked.fault("shape", f"does not hold {key} as one number a row", entry.data, entry.index)
+        due, declared = np.dtype(STANDARD[key].dtype), self._declared.get(key, STANDARD[key])
+        is_scalar = declared.is_numeric and declared.shape in ((1,), ())
+        if not is_scalar or any((kind.kind == "f") != (due.kind == "f") for kind in self._types[key]):
+            checked.features[key] = STANDARD[key].model_copy()
+            checked.fault("column", f"does not have {key} as {due} [1]", INFO, blocks=LEROBOTS)
+        if key == "timestamp" and (key not in checked.features or np.dtype("float64") in self._types[key]):
+            checked.features[key] = scalar("float64")  # a repair must not round them
+
+    def _check_presence(self, key: str) -> None:
+        """Whichever loses less: the episodes that lack a column are set aside, or it is taken out of the others."""
+        checked, lacking = self._checked, self._lacking[key]
+        if lacking and len(lacking) == len(self._seen):
+            self.absent.add(key)
+            blocks = TRAINERS if key in DEFAULT_COLUMN.values() else (LEROBOT,)
+            checked.fault("column", f"declares {key}, which no episode holds", INFO, blocks=blocks)
+        elif 2 * len(lacking) > len(self._seen) and key not in DEFAULT_COLUMN.values():
+            without = {entry.index for entry in lacking}
+            del checked.features[key]
+            self._drop(key, [e for e in self._seen if e.index not in without], f"has a column {key} that most lack")
+        else:
+            for entry in lacking:
+                checked.lose("column", f"lacks the column {key}", entry.data, entry.index)
+
+    def _check_form(self, key: str) -> None:
+        """Where all episodes agree with each other, it is the declaration that is wrong."""
+        checked, declared, types = self._checked, self._declared[key], self._types[key]
+        if key not in checked.features:
+            return
+        stored, wanted = None if types else self._one_form(key), f"{declared.dtype} {list(declared.shape)}"
+        if types and (widest := np.result_type(*types)) != declared.dtype:
+            loses_values = widest.kind == "f" and np.dtype(declared.dtype).kind != "f"
+            if loses_values or (len(types) > 1 and not np.can_cast(widest, declared.dtype)):
+                stored = declared.model_copy(update={"dtype": str(widest)})
+        if stored:
+            checked.features[key] = stored
+            message = f"declares {key} as {wanted}, but the rows hold {stored.dtype} {list(stored.shape)}"
+            checked.fault("shape", message, INFO, blocks=(LEROBOT,))
+        for entry in self._misfits[key] if types or not stored else ():
+            checked.lose("shape", f"does not hold {key} as {wanted}", entry.data, entry.index)
+
+    def _drop(self, key: str, entries: list[Entry], message: str) -> None:
+        for entry in entries:
+            self._checked.corrections[entry.index].dropped.add(key)
+            self._checked.fault(
+                "odd column", message, entry.data, entry.index, remedy=Remedy.DROP_COLUMN, blocks=LEROBOTS
+            )
+
+    def _check_numbers(self, entry: Entry, columns: dict[str, Array]) -> None:
+        checked, frames = self._checked, np.arange(entry.length)
+        if "frame_index" in columns and "timestamp" in columns and (np.diff(columns["frame_index"]) < 0).any():
+            order = np.argsort(columns["frame_index"])
+            if (
+                np.array_equal(columns["frame_index"][order], frames)
+                and (np.diff(columns["timestamp"][order]) > 0).all()
+            ):
+                checked.corrections[entry.index].order = order
+                checked.fault("index", "has its rows out of order", entry.data, entry.index)
+                columns = {key: values[order] for key, values in columns.items()}
+        due: dict[str, Array] = {"frame_index": frames, "episode_index": np.full_like(frames, entry.index)}
+        if "index" in columns:
+            first, last = (int(value) for value in np.nan_to_num(columns["index"][[0, -1]], posinf=0, neginf=0))
+            due["index"], self._indices[entry.index] = frames + columns["index"][0], (first, last)
+        for key, values in due.items():
+            if key in columns and len(wrong := np.flatnonzero(columns[key] != values)):
+                message = f"has {key} {columns[key][wrong[0]]} in row {wrong[0]}, where {values[wrong[0]]} is due"
+                checked.fault("index", message, entry.data, entry.index, blocks=_READERS[key])
+        if "timestamp" in columns:
+            self._timing.add_rows(entry.index, entry.data, columns["timestamp"])
+        else:
+            self._timing.too_coarse_for |= {GROOT_15, EVO}  # a repair may make them in float32
+
+
+def _numbers(column: pa.ChunkedArray, feature: Feature) -> Array | None:
+    with suppress(ValueError, TypeError, pa.ArrowException):
+        return to_numpy(column, feature)
+    return None

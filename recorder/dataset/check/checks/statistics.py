@@ -1,0 +1,179 @@
+"""Compares the stored statistics with the rows."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from math import prod
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import Any
+
+import numpy as np
+
+from recorder.dataset.check.checked_dataset import CheckedDataset
+from recorder.dataset.check.findings import EVO, GROOT, GROOTS, LEROBOTS
+from recorder.dataset.check.locate.listing import COMPARED_STATS, Unreadable
+from recorder.meta.format.arrays import Array
+from recorder.meta.format.info import STATS, has_lerobot_stats
+from recorder.meta.format.modality import DEFAULT_COLUMN, section_of
+from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD
+from recorder.meta.format.stats import Moments
+from recorder.writers.survey import countable
+
+_IN_MEMORY_BYTES = 8_000_000
+_GROOT_STATS = {*COMPARED_STATS, "q01", "q99"}
+
+
+class StatisticsCheck:
+    """Leaves out row numbers and times: nothing is normalised by them, and LeRobot's own edits leave them behind."""
+
+    def __init__(self, checked: CheckedDataset) -> None:
+        self._checked = checked
+        self._episodes: set[int] = set()
+        self._places: dict[str, dict[int, int]] = defaultdict(dict)  # of moments in the spool, by feature and episode
+        self._widths: dict[str, int] = {}
+        self._spool = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+        self.stored: dict[str, Any] | None = None  # stats.json
+
+    def add(self, index: int, columns: Mapping[str, Array]) -> None:
+        self._episodes.add(index)
+        for key, values in columns.items():
+            if key not in STANDARD and not key.startswith(CAPTURE_PREFIX) and values.size:
+                self._places[key][index], self._widths[key] = self._spool.tell(), values[0].size
+                self._spool.write(Moments.of(values.reshape(len(values), -1).astype(np.float64)).table.tobytes())
+
+    def close(self) -> None:
+        self._spool.close()
+
+    def finish(self, has_delisted: bool) -> None:
+        if self._episodes:
+            self._read_whole_set()
+            if self._checked.info.codebase_version != "v2.0":
+                self._check_episodes()
+            self._report_stale(has_delisted)
+
+    def is_read_by(self, trainer: str) -> bool:
+        """Whether a GR00T takes `stats.json` as it is. Otherwise it makes a new one."""
+        stored = self.stored or {}
+        floats = [key for key, feature in self._checked.features.items() if "float" in feature.dtype]
+        entries = [stored.get(key) for key in (floats if trainer == GROOT else stored)]
+        return self.stored is not None and all(isinstance(e, dict) and e.keys() >= _GROOT_STATS for e in entries)
+
+    def readers(self) -> tuple[str, ...]:
+        """Those that need each episode's statistics."""
+        return (*LEROBOTS, *(() if self.stored else (EVO,)))
+
+    def _whole_set_readers(self) -> tuple[str, ...]:
+        return (EVO,) if self._checked.info.codebase_version == "v2.1" else (*LEROBOTS, EVO)
+
+    def _read_whole_set(self) -> None:
+        checked, version = self._checked, self._checked.info.codebase_version
+        blocks = self._whole_set_readers()
+        if not (checked.root / STATS).exists():
+            if version != "v2.1" and (checked.unflagged or checked.holds_discards):
+                checked.fault("stats", "is missing", STATS, blocks=blocks)
+            return
+        try:
+            self.stored = dict(json.loads((checked.root / STATS).read_bytes()))
+        except Unreadable:
+            checked.fault("stats", "is damaged", STATS, blocks=(*blocks, *GROOTS))
+            return
+        if checked.is_v3 and (refused := [key for key in self._places if _is_refused(key, self.stored.get(key))]):
+            message = f"has statistics of {refused[0]}, which LeRobot's merge refuses for its name or their shape"
+            checked.warn("stats", message, STATS)
+
+    def _report_stale(self, has_delisted: bool) -> None:
+        checked = self._checked
+        if self.stored is None or checked.lost:  # it cannot be told, and the repair makes them anew
+            return
+        everything, kept = [e.index for e in checked], [e.index for e in checked.unflagged]
+        stale = self._stale(self.stored, everything)
+        if stale and len(kept) < len(everything) and not checked.holds_discards:
+            stale = self._stale(self.stored, kept)
+        if stale:
+            # GR00T's own statistics cover the episodes that were taken off the list too.
+            is_as_groots = has_delisted and not any(finding.code == "stats" for finding in checked.findings)
+            blocks = (*self._whole_set_readers(), *(() if is_as_groots else filter(self.is_read_by, GROOTS)))
+            checked.fault("stats", f"is out of date for {', '.join(stale)}", STATS, blocks=blocks)
+
+    def _check_episodes(self) -> None:
+        checked, seen = self._checked, set()
+        # LeRobot 0.3 pools them into those of the whole set. From 0.4, only its editing reads them.
+        blocks = () if checked.is_v3 else self.readers()
+        keys = [*self._places, *checked.info.videos] or ["index"] if checked.is_v3 else list(checked.features)
+        path, bare, refused = None, set[str](), set[str]()
+        stale = defaultdict[tuple[Path, int], list[str]](list)
+        for path, index, key, stats in checked.layout.stored_stats(keys):
+            if isinstance(index, int) and index in self._episodes:
+                seen.add(index)
+                if stats is None and key in checked.info.videos:
+                    bare.add(key)
+                if not checked.is_v3 and _is_refused(key, stats):
+                    refused.add(key)
+                if index not in checked.lost and self._is_stale(key, stats, [index], self._has_stats(key)):
+                    stale[path, index].append(key)
+        for (file, index), keys in sorted(stale.items()):
+            checked.fault("stats", f"is out of date for {', '.join(keys)}", file, index, blocks=blocks)
+        if path and not checked.is_v3:
+            for index in sorted({entry.index for entry in checked.listed} - checked.lost - seen):
+                checked.fault("stats", "has no line for it", path, index, blocks=blocks)
+            for key in sorted(refused):
+                why = "" if has_lerobot_stats(key, checked.features[key]) else ", as `image` is in its name"
+                message = f"has statistics of {key} in a shape that LeRobot 0.3 refuses{why}"
+                checked.fault("stats", message, path, blocks=LEROBOTS)
+            if bare := bare & set(countable(checked.info)):
+                checked.warn("stats", f"lacks {min(bare)}, which LeRobot 0.3's own training asks for", path)
+        elif not path and not checked.is_v3 and checked.listed:
+            checked.layout.damaged.add(checked.layout.list_files()[1])
+
+    def _has_stats(self, key: str) -> bool:
+        """Only states and actions must."""
+        feature = self._checked.features.get(key)
+        return section_of(key) is not None and feature is not None and has_lerobot_stats(key, feature)
+
+    def _stale(self, stored: Mapping[str, Any], episodes: Sequence[int]) -> list[str]:
+        """In v2.1 the file may be one that a trainer made, of just the columns that it reads."""
+        is_v21 = self._checked.info.codebase_version == "v2.1"
+        needed = DEFAULT_COLUMN.values() if is_v21 else list(filter(self._has_stats, self._places))
+        return [key for key in self._places if self._is_stale(key, stored.get(key), episodes, key in needed)]
+
+    def _is_stale(self, key: str, stored: Any, episodes: Sequence[int], is_needed: bool) -> bool:
+        places = self._places.get(key, {})
+        if not (starts := [places[index] for index in episodes if index in places]):
+            return False
+        if stored is None:
+            return is_needed
+        return not _agrees(stored, reduce(Moments.merged, (self._moments(key, start) for start in starts)))
+
+    def _moments(self, key: str, start: int) -> Moments:
+        self._spool.seek(start)
+        return Moments(np.frombuffer(self._spool.read(5 * 8 * self._widths[key])).reshape(5, -1))
+
+
+def _is_refused(key: str, stats: Any) -> bool:
+    """By LeRobot, when it pools the statistics of episodes or datasets."""
+    for name, value in stats.items() if isinstance(stats, dict) else ():
+        if not isinstance(value, list) or (name == "count" and len(value) != 1):
+            return True
+        if name != "count" and "image" in key and np.array(value, object).shape not in ((3, 1, 1), (1, 1, 1)):
+            return True
+    return False
+
+
+def _agrees(stored: Any, moments: Moments) -> bool:
+    """Evo-1 writes a file with only the least and greatest values."""
+    try:
+        names = COMPARED_STATS if "mean" in stored else COMPARED_STATS[:2]
+        given = np.array([np.ravel(stored[name]) for name in names], np.float64)
+        parts = moments.table.reshape(5, -1, prod(given.shape[1:]))  # v3.0 pools all axes but the last
+    except Unreadable:
+        return False
+    pooled = reduce(Moments.merged, map(Moments, parts.swapaxes(0, 1)))
+    true = np.nan_to_num(np.array(pooled.summary()), posinf=0, neginf=0)
+    span, size = true[1] - true[0], np.abs(true[:2]).max(axis=0)
+    # LeRobot sums in float32, and takes the deviation as a difference of squares.
+    slack = 1e-6 + span * np.array([[1e-4], [1e-4], [1e-3], [1e-2]]) + size * np.array([[1e-5], [1e-5], [1e-3], [1e-2]])
+    return bool((np.abs(given - true[: len(names)]) <= slack[: len(names)]).all())

@@ -1,0 +1,93 @@
+"""Poor takes. They are warnings, as the files are sound; but a few kinds would spoil any training."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+
+import numpy as np
+
+from recorder.dataset.check.checked_dataset import CheckedDataset
+from recorder.dataset.check.findings import TRAINERS
+from recorder.dataset.check.remedies import Remedy
+from recorder.dataset.export.copies import is_same_take
+from recorder.dataset.quality.groups import groups_of
+from recorder.dataset.quality.measure import measure
+from recorder.dataset.quality.rules import judge_all
+from recorder.dataset.read.dataset import Episode
+from recorder.errors import DatasetError
+from recorder.media.thumbnails import Thumbnails
+from recorder.meta.format.arrays import Array
+from recorder.meta.format.layout import Entry
+from recorder.meta.format.modality import DEFAULT_COLUMN, section_of
+from recorder.meta.format.schema import IMAGE_PREFIX, capture_columns, stale_columns
+from recorder.meta.ledger.content import content_of_rows, identifying_columns
+from recorder.meta.ledger.measures import Measures
+
+_MOSTLY, _NEARLY_ALL = 0.55, 0.9  # of a take's rows. A stream at half the dataset's rate is stale in every other
+_MOST_REPLAYS = 5  # of one motion in other scenes, to compare an episode with
+
+
+class TakeCheck:
+    def __init__(self, checked: CheckedDataset) -> None:
+        self._checked = checked
+        self._groups = groups_of(checked.info.columns, checked.modality)
+        self._cameras = {capture_columns(key.removeprefix(IMAGE_PREFIX))[1] for key in checked.cameras}
+        self._measures: dict[int, Measures] = {}
+        self._stale: dict[str, dict[int, float]] = defaultdict(dict)  # shares of rows, by stream and episode
+        self._same_rows: dict[str, list[int]] = defaultdict(list)  # episodes, by digest
+        self._needed: set[str] = set()  # streams that a policy is known to depend on
+
+    def add(self, entry: Entry, task: str, columns: Mapping[str, Array], pictures: Mapping[str, Thumbnails]) -> None:
+        seconds = entry.length / self._checked.fps
+        self._measures[entry.index] = measure(task, seconds, columns, self._groups, pictures, from_video=True)
+        content = content_of_rows(
+            [columns[key] for key in identifying_columns(self._checked.features) if key in columns]
+        )
+        if len(content.row_hashes) > 1:
+            self._same_rows[content.rows].append(entry.index)
+        for stream, key in stale_columns(columns).items():
+            stale, times = columns[key][:, 0] != 0, columns.get(capture_columns(stream)[0])
+            if times is not None and key not in self._cameras:
+                stale &= times[:, 0] != 0  # an optional stream has time 0 until it is first heard
+            if stale.mean() > _MOSTLY:
+                self._stale[stream][entry.index] = float(stale.mean())
+                vectors = (columns[name] for name in DEFAULT_COLUMN.values() if name in columns)
+                if key in self._cameras or any(np.array_equal(v[1:][stale[1:]], v[:-1][stale[1:]]) for v in vectors):
+                    self._needed.add(stream)
+
+    def judge(self) -> None:
+        checked = self._checked
+        takes = {episode.index: self._measures[episode.index] for episode in checked.kept}
+        for index, warnings in judge_all(takes).items():
+            spoilt = {*takes[index].non_finite} & {*DEFAULT_COLUMN.values()}
+            for warning in warnings:
+                self._warn(warning, index, bool(spoilt) and warning.endswith("has NaN"))
+        for stream, shares in self._stale.items():
+            is_usual = len(takes) > 1 and takes.keys() <= shares.keys()  # a slow sensor, if nothing depends on it
+            for index in (index for index in shares if index in takes):
+                spoils = shares[index] >= _NEARLY_ALL and (stream in self._needed or not is_usual)
+                self._warn(f"{stream} is stale in {shares[index]:.0%} of the rows", index, spoils)
+        self._find_copies()
+        # Of what a policy reads or predicts. The state and the action are named take by take.
+        for key in (key for key in checked.features if section_of(key) and key not in DEFAULT_COLUMN.values()):
+            if takes and all(key in take.zero for take in takes.values()):
+                checked.warn("feature", f"{key} is all zero in every episode", remedy=Remedy.LEAVE_OUT, column=key)
+
+    def _find_copies(self) -> None:
+        kept = {episode.index: episode for episode in self._checked.kept}
+        for numbers in self._same_rows.values():
+            originals: list[Episode] = []
+            for episode in (kept[number] for number in numbers if number in kept):
+                with suppress(DatasetError):  # a picture that cannot be read has a finding of its own
+                    if first := next((e for e in originals[:_MOST_REPLAYS] if is_same_take(e, episode)), None):
+                        message = f"is a copy of episode {first.index}, so training counts it twice"
+                        self._checked.warn(
+                            "copy", message, None, episode.index, remedy=Remedy.DISCARD_AS, reason="copy"
+                        )
+                    else:
+                        originals.append(episode)
+
+    def _warn(self, message: str, index: int, spoils: bool) -> None:
+        self._checked.warn("take", message, None, index, remedy=Remedy.LOOK, blocks=TRAINERS if spoils else ())

@@ -1,0 +1,1 @@
+"""Finds each episode's rows and frames in a dataset whose lists may be wrong."""

@@ -1,0 +1,186 @@
+"""Finds each episode's rows, whatever the list says of their place."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+import numpy as np
+
+from recorder.dataset.check.checked_dataset import CheckedDataset
+from recorder.dataset.check.findings import EVO, LEROBOTS, TRAINERS
+from recorder.dataset.check.locate.row_reader import RowRun, numbers_in
+from recorder.errors import DatasetError
+from recorder.meta.format.columns import read_parquet
+from recorder.meta.format.layout import Entry
+from recorder.meta.ledger.content import signature
+
+
+class RowPlaces:
+    """Corrects `suspect.entries`, and fills `suspect.runs`. Rows say whose they are, in `episode_index`."""
+
+    def __init__(self, checked: CheckedDataset) -> None:
+        self._checked = checked
+        self._in_file: dict[Path, list[RowRun]] = {}
+        self._numbered: dict[int, list[RowRun]] = defaultdict(list)
+        self._as_listed: set[Path] = set()  # files that hold their listed episodes, under other numbers
+        self.unreadable: set[Path] = set()
+        self.moved: set[int] = set()  # episodes that are in another file than the listed one
+
+    def find(self) -> None:
+        checked = self._checked
+        for path in sorted({*checked.layout.data_files(), *(entry.data for entry in checked.listed)}):
+            self._read(path)
+        self._renumber()
+        self._place_misnumbered()
+        for index, entry in sorted(checked.entries.items()):
+            if index not in checked.runs and index not in checked.lost:
+                self._place(entry)
+        self._add_unlisted()
+
+    def _read(self, path: Path) -> None:
+        try:
+            numbers = None if self._checked.obstacle(path) else numbers_in(self._checked.root / path, "episode_index")
+        except DatasetError:
+            numbers = None
+        if numbers is None:
+            self.unreadable.add(path)
+            return
+        edges = [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(numbers)] if len(numbers) else []
+        self._in_file[path] = [RowRun(int(numbers[a]), path, a, b - a, len(numbers)) for a, b in pairwise(edges)]
+        for run in self._in_file[path]:
+            self._numbered[run.number].append(run)
+
+    def _renumber(self) -> None:
+        """A line with another's number, or with one that no rows have, is that of the episode whose place it has."""
+        checked, lines = self._checked, Counter(entry.index for entry in self._checked.listed)
+        for place, entry in enumerate(checked.listed):
+            fits = [run.length for run in self._numbered[place]] == [entry.length]
+            is_unused = not self._numbered[entry.index] and entry.data not in self._in_file
+            is_doubtful = is_unused or lines[entry.index] > 1 or (checked.is_v3 and not self._numbered[entry.index])
+            if place not in lines and fits and is_doubtful:
+                checked.fault("numbering", f"lists it as episode {entry.index}", checked.layout.EPISODES, place)
+                checked.listed[place] = checked.layout.renumbered(entry, place)
+        checked.entries = {entry.index: entry for entry in reversed(checked.listed)}
+
+    def _place_misnumbered(self) -> None:
+        """Each file that is taken as listed leaves another episode without rows of its number, so it goes round."""
+        files: dict[Path, list[Entry]] = defaultdict(list)
+        for _, entry in sorted(self._checked.entries.items()):
+            files[entry.data].append(entry)
+        while taken := [
+            path
+            for path, entries in files.items()
+            if path not in self._as_listed and not all(map(self._whole_runs, entries)) and self._fills(path, entries)
+        ]:
+            for path in taken:
+                self._take_as_listed(path, files[path])
+
+    def _whole_runs(self, entry: Entry) -> list[RowRun]:
+        return [run for run in self._free_runs(entry.index) if run.length == entry.length]
+
+    def _free_runs(self, number: int) -> list[RowRun]:
+        return [run for run in self._numbered[number] if run.path not in self._as_listed]
+
+    def _fills(self, path: Path, entries: list[Entry]) -> bool:
+        *starts, total = accumulate((entry.length for entry in entries), initial=0)
+        if not total or sum(run.length for run in self._in_file.get(path, ())) != total:
+            return False
+        if len(entries) == len(self._in_file[path]) == 1:
+            return True
+        return bool(np.flatnonzero(numbers_in(self._checked.root / path, "frame_index") == 0).tolist() == starts)
+
+    def _take_as_listed(self, path: Path, entries: list[Entry]) -> None:
+        checked, first, start = self._checked, self._in_file[path][0], 0
+        self._as_listed.add(path)
+        owner = checked.entries.get(first.number)
+        is_copy = owner and owner.data != path and self._are_equal(owner.data, path)
+        for entry in entries:
+            if is_copy:
+                checked.lose("shared", f"is a copy of the rows of episode {first.number}", path, entry.index)
+            else:
+                checked.runs[entry.index] = first._replace(number=entry.index, start=start, length=entry.length)
+            start += entry.length
+
+    def _are_equal(self, one: Path, other: Path) -> bool:
+        root = self._checked.root
+        try:
+            return one in self._in_file and bool(read_parquet(root / one).equals(read_parquet(root / other)))
+        except DatasetError:
+            return False
+
+    def _place(self, entry: Entry) -> None:
+        checked, index = self._checked, entry.index
+        runs = self._free_runs(index)
+        here = [run for run in runs if run.path == entry.data]
+        whole = self._whole_runs(entry)
+        found = here if len(here) > 1 else [run for run in whole if run in here] or whole or here or runs
+        if len(found) != 1:
+            if entry.data in self.unreadable:
+                checked.lose_file(entry.data, index)
+            else:
+                message = "has its rows in several places" if found else "has none of its rows"
+                checked.lose("rows", message, entry.data, index)
+            return
+        run = found[0]
+        if run.path != entry.data and self._footage_is_in_doubt(entry, run):
+            message = f"holds another episode's rows, and nothing tells which footage goes with {run.path.name}"
+            checked.lose("shared", message, entry.data, index)
+            return
+        if run.path != entry.data:
+            self.moved.add(index)
+            checked.fault(
+                "place", f"puts its rows in {entry.data}, but they are in {run.path}", checked.layout.EPISODES, index
+            )
+        if run.length != entry.length:
+            blocks = tuple(name for name in TRAINERS if name != EVO)
+            checked.fault(
+                "rows", f"has {run.length} rows, but {entry.length} are listed", run.path, index, blocks=blocks
+            )
+        checked.runs[index], checked.entries[index] = run, replace(entry, data=run.path, length=run.length)
+
+    def _footage_is_in_doubt(self, entry: Entry, run: RowRun) -> bool:
+        """In v2, whoever renamed tables of one length may have renamed their videos too."""
+        in_its_place = sum(other.length for other in self._in_file.get(entry.data, ()))
+        record = self._checked.ledger.get(entry.index)
+        is_known = record and record.content and record.content.data == signature(self._checked.root / run.path)
+        return not self._checked.is_v3 and bool(entry.videos) and in_its_place == run.length and not is_known
+
+    def _add_unlisted(self) -> None:
+        """An episode that is missing from the middle of a sound list was taken out on purpose."""
+        checked, layout = self._checked, self._checked.layout
+        is_whole = layout.damaged <= {layout.TASKS}
+        first = max(checked.entries, default=-1) + 1 if is_whole else 0
+        numbers = [number for number in sorted(self._numbered) if number >= first and number not in checked.entries]
+        taken_out = layout.taken_out(len(checked.listed)) if numbers and is_whole else set()
+        for number in (number for number in numbers if number not in taken_out):
+            runs = self._free_runs(number)
+            found = [(run, entry) for run in runs if (entry := layout.unlisted(number, run.length, run.path))]
+            if len(found) == 1:
+                checked.runs[number], checked.entries[number] = found[0]
+                checked.unlisted.add(number)
+
+    def has_unknown_rows(self) -> bool:
+        return any(runs and number not in self._checked.entries for number, runs in self._numbered.items())
+
+    def is_whole(self) -> bool:
+        """No rows are of an unknown episode, which could have frames in a listed one's video."""
+        checked = self._checked
+        is_counted = sorted(checked.entries) == list(range(checked.info.total_episodes))
+        return (
+            is_counted and not self.has_unknown_rows() and self.unreadable <= {entry.data for entry in checked.listed}
+        )
+
+    def report_the_rest(self) -> None:
+        """Once it is known which of the unlisted episodes have footage."""
+        checked = self._checked
+        for index in sorted(checked.unlisted):
+            path = checked.entries[index].data
+            checked.fault("unlisted", "holds an episode that is not listed", path, index, blocks=(*LEROBOTS, EVO))
+        placed, files = set(checked.runs.values()), {entry.data for entry in checked.entries.values()}
+        for run in (run for path in sorted(files - self._as_listed) for run in self._in_file.get(path, ())):
+            if run not in placed and run.number not in checked.lost:
+                message = f"has {run.length} rows of an episode {run.number}, which cannot be listed there"
+                checked.fault("stray", message, run.path)

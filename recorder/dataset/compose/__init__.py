@@ -1,0 +1,1 @@
+"""Writes a dataset from other datasets' episodes, for every edit, export and repair."""

@@ -1,0 +1,60 @@
+"""An episode on its way into a dataset, with what is to change about it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from recorder.dataset.read.dataset import Dataset, Episode
+from recorder.errors import DatasetError
+from recorder.meta.format.arrays import Array
+from recorder.meta.format.picture_fit import fitted
+from recorder.meta.ledger.records import Record
+
+_FITTED_TOGETHER = 50  # episodes
+
+
+@dataclass
+class EpisodeCopy:
+    episode: Episode
+    record: Record  # a copy, which may be changed
+    rows: range  # those to keep
+    extra: dict[str, Any]  # other tools' entries in the list of episodes
+    task: str | None = None  # replaces its task
+    columns: dict[str, Array] = field(default_factory=dict)  # more of them, or new values; one for each kept row
+
+    @classmethod
+    def of(cls, episode: Episode, **record: object) -> EpisodeCopy:
+        return cls(episode, episode.record.model_copy(update=record), range(len(episode)), dict(episode.entry.extra))
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.rows) == len(self.episode)
+
+    @property
+    def is_unchanged(self) -> bool:
+        """In its rows and its entry in the list, and in whether it counts for the statistics."""
+        same = self.extra == self.episode.entry.extra and (self.record.reason is None) == (self.episode.reason is None)
+        return same and self.is_whole and self.task is None and not self.columns
+
+    def misfit(self, what: str) -> DatasetError:
+        path = self.episode.dataset.root / self.episode.entry.data
+        return DatasetError(f"Episode {self.episode.index}, in {path}, {what}. `recorder check` tells what to do.")
+
+
+def carry_picture_stats(parts: Sequence[EpisodeCopy]) -> None:
+    """Takes over those that another tool stored. Where it stored none, composing decodes a few frames."""
+    by_dataset: dict[Dataset, list[EpisodeCopy]] = {}
+    for part in parts:
+        by_dataset.setdefault(part.episode.dataset, []).append(part)
+    for dataset, its in by_dataset.items():
+        colour = [key for key in dataset.cameras if not dataset.features[key].is_depth]
+        lacking = [(part, key) for part in its for key in colour if key not in part.record.pixels]
+        stored = dataset.layout.episode_stats(colour) if lacking else {}
+        for start in range(0, len(lacking), _FITTED_TOGETHER):
+            batch = lacking[start : start + _FITTED_TOGETHER]
+            histograms = fitted([stored.get(part.episode.index, {}).get(key) for part, key in batch])
+            for (part, key), histogram in zip(batch, histograms, strict=True):
+                if histogram is not None:
+                    part.record.pixels = part.record.pixels | {key: histogram.pack()}

@@ -1,0 +1,112 @@
+"""Whether videos are whole, without decoding them, so that no broken one is passed on."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+import av
+import numpy as np
+from av.bitstream import BitStreamFilterContext
+
+from recorder.dataset.read.dataset import Dataset, Episode
+from recorder.errors import DatasetError
+from recorder.media.decode import open_video
+from recorder.meta.format.arrays import Array
+from recorder.meta.format.layout import Clip
+from recorder.meta.ledger.content import checksum
+from recorder.writers.adoption import needs_repair
+
+_UNPROBED = {"codec_whitelist": "none"}  # or opening would decode a frame
+_SPLITTABLE = ("h264", "hevc", "av1", "vp9")  # FFmpeg can take their packets apart, and fails on a damaged one
+_WITHOUT_ZERO_RUNS = ("h264", "hevc")  # they escape every run of zeros. No frame of any codec begins with one
+_ZEROS = bytes(16)
+
+
+def require_whole_videos(episodes: Iterable[Episode], cameras: Iterable[str]) -> None:
+    """Each row must have its frame. A file that also holds frames of no listed episode is noted as `spoilt`."""
+    users: dict[tuple[Dataset, str, Path], list[Episode]] = defaultdict(list)
+    keys = list(cameras)
+    for episode in dict.fromkeys(episodes):
+        for key in keys:
+            users[episode.dataset, key, episode.entry.videos[key].path].append(episode)
+    listed = {dataset: _listed_frames(dataset) for dataset in {dataset for dataset, _, _ in users}}
+    for (dataset, key, name), sharing in users.items():
+        with dataset.reading(name):
+            times = _frame_times(dataset, key, sharing)
+        for episode in sharing:
+            if times is not None and (found := _frames_of(times, episode.entry.videos[key], episode)) != len(episode):
+                rows = f"the {len(episode)} rows of episode {episode.index}"
+                raise needs_repair(dataset.root, f"{dataset.root / name} has {found} frames for {rows}")
+        if times is not None and len(times) > listed[dataset][name]:
+            dataset.spoilt = {*dataset.spoilt, name}
+
+
+def videos_with_unlisted_frames(dataset: Dataset) -> list[Path]:
+    """Among those that an edit may cut apart. Such frames may be all there is of a take."""
+    later = {clip.path for episode in dataset for clip in episode.entry.videos.values() if clip.start_s}
+    listed, found = _listed_frames(dataset), []
+    for name in sorted(name for name in later if dataset.file(name).exists()):
+        with open_video(dataset.file(name), **_UNPROBED) as video:
+            stream = video.streams.video[0]
+            frames = stream.frames or sum(packet.pts is not None for packet in video.demux(stream))
+        found += [name] if frames > listed[name] else []
+    return found
+
+
+def sound_packet_times(path: Path) -> Array:
+    """In seconds and in order, of the packets that are whole. Raises DatasetError if one is damaged."""
+    with open_video(path, **_UNPROBED) as video:
+        stream, ticks = video.streams.video[0], []
+        try:
+            codec = stream.codec_context.codec.canonical_name
+            splits, searched = codec in _SPLITTABLE, None if codec in _WITHOUT_ZERO_RUNS else len(_ZEROS)
+            splitter = BitStreamFilterContext("filter_units=remove_types=999", stream) if splits else None
+            for packet in video.demux(stream):
+                if (pts := packet.pts) is None or packet.is_corrupt or packet.is_discard:
+                    continue
+                if _ZEROS in bytes(memoryview(packet)[:searched]):
+                    raise DatasetError(f"{path} is damaged: a frame is overwritten with zeros.")
+                ticks.append(pts)
+                if splitter:
+                    splitter.filter(packet)
+        except av.FFmpegError as error:
+            raise DatasetError(f"{path} is damaged ({error.strerror}).") from None
+        return np.sort(np.array(ticks, np.int64)) * float(stream.time_base or 0)
+
+
+def is_as_recorded(path: Path, recorded: str | None) -> bool:
+    """False if nothing is known of this file. Raises DatasetError if it is the recorded one, and has changed inside."""
+    now = checksum(path) if recorded else ""
+    if recorded and now != recorded and now.partition(" ")[0] == recorded.partition(" ")[0]:
+        raise DatasetError(f"{path} is damaged: its checksum is not the one that it was recorded with.")
+    return now == recorded
+
+
+def _frame_times(dataset: Dataset, key: str, sharing: list[Episode]) -> Array | None:
+    """None if the file is just as it was recorded for this one episode."""
+    first = sharing[0]
+    path, recorded = dataset.file(first.entry.videos[key].path), first.record.checksums.get(key)
+    try:
+        if len(sharing) == 1 and not first.entry.videos[key].start_s and is_as_recorded(path, recorded):
+            return None
+        times = sound_packet_times(path)
+    except DatasetError as error:
+        raise needs_repair(
+            dataset.root, str(error).partition(". `")[0].rstrip("."), "Put back a good copy, or run"
+        ) from None
+    return np.asarray(times - times[:1].sum())
+
+
+def _frames_of(times: Array, clip: Clip, episode: Episode) -> int:
+    edges = np.array([clip.start_s, clip.start_s + episode.seconds]) - 0.5 / episode.dataset.fps
+    return int(np.diff(np.searchsorted(times, edges))[0])
+
+
+def _listed_frames(dataset: Dataset) -> dict[Path, int]:
+    frames: dict[Path, int] = defaultdict(int)
+    for episode in dataset:
+        for clip in episode.entry.videos.values():
+            frames[clip.path] += len(episode)
+    return frames

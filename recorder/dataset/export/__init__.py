@@ -1,0 +1,1 @@
+"""Makes a new dataset from existing ones: `export` and `merge`."""

@@ -1,0 +1,165 @@
+"""Which files of a dataset are published, as they were at one moment."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from filelock import FileLock, Timeout
+
+from recorder.dataset.compose.features import Tell, filmed
+from recorder.dataset.compose.other_files import LISTS, keeps_its_numbers, other_files, other_keys, shareable_files
+from recorder.dataset.compose.parts import EpisodeCopy
+from recorder.dataset.compose.tasks import tasks_in_use
+from recorder.dataset.compose.video_integrity import require_whole_videos
+from recorder.dataset.edit.rewrite import own_files
+from recorder.dataset.export import exporter
+from recorder.dataset.read.dataset import Dataset
+from recorder.dataset.read.folder import Stamp, stamp
+from recorder.dataset.read.overview import waiting_notes
+from recorder.dataset.read.scores import stale_scores
+from recorder.errors import BusyError, DatasetError
+from recorder.meta.format.info import DISCARDED, INFO, read_info
+from recorder.meta.format.score_files import score_files
+from recorder.meta.ledger.discards import DISCARDS
+from recorder.meta.ledger.records import HEADER, LEDGER, read_ledger
+from recorder.text import counted
+from recorder.writers.appender import DERIVED_BY_GROOT
+from recorder.writers.workspace.workspace import Workspace
+
+CARD = Path("README.md")
+_OTHER_FILES = ("LICEN[CS]E*", "meta/[!.]*.json", "meta/[!.]*.jsonl", "meta/[!.]*.parquet")
+
+
+@dataclass
+class Manifest:
+    """Files by their names in the repository."""
+
+    source: Dataset
+    dataset: Dataset  # the source, or an export of its kept episodes
+    episode_files: dict[str, Path]  # read where they lie
+    metadata: dict[str, Path]  # copies, so that a recording can start meanwhile
+    flagged: int  # episodes left out
+    stamps: dict[Path, Stamp]
+
+    def require_unchanged(self, paths: Iterable[Path]) -> None:
+        if any(path in self.stamps and stamp(path) != self.stamps[path] for path in paths):
+            raise BusyError("The dataset changed during the push. Push it again once nothing is writing it.")
+
+
+@contextmanager
+def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Manifest]:
+    """Refuses a dataset that is being recorded or edited. It holds the dataset only while it looks at it."""
+    workspace = Workspace(root)
+    if not workspace.plan.exists():
+        read_info(workspace.root)
+    with ExitStack() as cleanup:
+        scratch = Path(cleanup.enter_context(TemporaryDirectory(prefix="recorder-push-")))
+        with ExitStack() as held:
+            if workspace.folder.exists() and os.access(workspace.folder, os.W_OK):
+                held.enter_context(workspace.claim(is_edit=True, tell=tell))
+            stamps = {} if workspace.plan.exists() else {workspace.root / INFO: stamp(workspace.root / INFO)}
+            source = dataset = Dataset(workspace.root)
+            if not (parts := exporter.choose(source, None, ())):
+                raise DatasetError(f"{source.root} has no kept episode, and discarded ones are never pushed.")
+            exporter.require_consistent(source, tell)
+            for note in waiting_notes(source):
+                tell(note)
+            cameras = filmed(source, [episode.entry for episode in source])
+            for key in sorted(source.info.videos.keys() - cameras):
+                tell(f"{key} is declared and has no videos, here or on the Hub. `recorder check` tells what to do.")
+            files = _episode_files(source)
+            described = _metadata_files(source)
+            linked = {name for name in [CARD, *described] if not _may_leave(source, name)}
+            for name in sorted(linked):
+                tell(f"Leaving out {name}: it leads outside the dataset, or to a hidden or discarded file.")
+            stamps = {path: stamp(path) for path in (*files.values(), *(source.root / n for n in described))} | stamps
+            flagged, episodes = len(source) - len(source.kept), [part.episode for part in parts]
+            require_whole_videos(episodes, cameras)
+            if unused := len(source.tasks) - len(tasks_in_use(source, parts)):
+                tell(f"Leaving out {counted(unused, 'task')} that no kept episode has.")
+            # What another tool has moved or cut is put right first: the ledger and the scores go by number.
+            is_outdated = source.reconciled.moved or source.reconciled.unmatched or stale_scores(source)
+            is_whole = keeps_its_numbers(source, episodes)
+            must_leave_out = flagged or unused or source.spoilt or (not is_whole and other_keys(source.info))
+            if must_leave_out or is_outdated or any(episode.id in episode.dataset.waiting for episode in episodes):
+                beside = os.access(source.root.parent, os.W_OK)  # where videos can be linked instead of copied
+                folder = source.root.with_name(f".{source.root.name}.push") if beside else scratch / "export"
+                dataset = _exported(source, parts, cleanup.enter_context(_held_folder(folder)), tell)
+                files = _episode_files(dataset)
+            shared = shareable_files(dataset, is_whole or dataset is not source, tell)
+            withheld = {*other_files(dataset)} - {*shared}
+            originals = {name: dataset.root / name for name in _metadata_files(dataset) if name not in withheld}
+            originals[CARD] = source.root / CARD
+            metadata: dict[str, Path] = {}
+            for name, path in originals.items():
+                if name not in linked and path.is_file():
+                    metadata[name.as_posix()] = shutil.copyfile(path, scratch / str(len(metadata)))
+            if (ledger := metadata.get(LEDGER.as_posix())) is not None:  # its earlier lines hold deleted notes
+                ledger.write_bytes(HEADER + b"".join(record.line() for record in read_ledger(dataset.root).values()))
+            manifest = Manifest(source, dataset, files, metadata, flagged, stamps)
+            manifest.require_unchanged(stamps)
+        yield manifest
+
+
+def _episode_files(dataset: Dataset) -> dict[str, Path]:
+    files, cameras = {}, filmed(dataset, [episode.entry for episode in dataset])
+    for episode in dataset:
+        for name in (episode.entry.data, *(episode.entry.videos[key].path for key in cameras)):
+            path = files[name.as_posix()] = dataset.file(name)
+            if not path.is_file():
+                raise DatasetError(f"{path} is missing. `recorder check` tells what to do.")
+            if not _may_leave(dataset, name):
+                raise DatasetError(f"{path} is, or leads to, a hidden or discarded file. `recorder export` copies it.")
+    for name in (INFO, *dataset.layout.list_files()):
+        if not _may_leave(dataset, name):
+            raise DatasetError(f"{dataset.root / name} is a link that cannot be pushed. Put a copy of the file there.")
+    return files
+
+
+def _metadata_files(dataset: Dataset) -> list[Path]:
+    """All that is allowed besides the episodes' tables and videos."""
+    described = [name for name in own_files(dataset) if name.parts[0] == INFO.parts[0]]
+    others = [path.relative_to(dataset.root) for pattern in _OTHER_FILES for path in dataset.root.glob(pattern)]
+    return sorted({*described, DISCARDS, *score_files(dataset.root), *set(others) - {*LISTS}} - {DERIVED_BY_GROOT})
+
+
+def is_hidden(name: Path) -> bool:
+    return any(part.startswith(".") for part in name.parts)
+
+
+def _may_leave(dataset: Dataset, name: Path) -> bool:
+    try:
+        real = dataset.file(name).resolve()
+    except DatasetError:
+        return False
+    names = [name, real.relative_to(dataset.root)] if real.is_relative_to(dataset.root) else [name]
+    return not any(is_hidden(each) or each.is_relative_to(DISCARDED) for each in names)
+
+
+def _exported(source: Dataset, parts: list[EpisodeCopy], folder: Path, tell: Tell) -> Dataset:
+    output = folder / "kept"
+    shutil.rmtree(output, ignore_errors=True)  # of a push that was killed
+    discarded = [episode.judged.record for episode in source if episode.judged.reason]
+    job = exporter.Export([source], parts, exporter.nearest_format(source), link=True, discarded=discarded)
+    exporter.write(job, output, tell)
+    return Dataset(output)
+
+
+@contextmanager
+def _held_folder(folder: Path) -> Iterator[Path]:
+    folder.mkdir(exist_ok=True)
+    try:
+        lock = FileLock(folder / "lock").acquire(timeout=0)
+    except Timeout:
+        raise BusyError("Another command is pushing this dataset. Wait for it.") from None
+    with lock:
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)

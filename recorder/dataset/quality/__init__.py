@@ -1,0 +1,1 @@
+"""Measures a take, and says what is poor about it."""

@@ -1,0 +1,57 @@
+"""The parts of a robot that a dataset's columns describe, under names that can be said aloud."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from math import prod
+from typing import NamedTuple
+
+from recorder.meta.format.modality import Modality, section_of
+from recorder.meta.format.schema import Feature
+
+_LIMBS = {
+    "gripper": {"gripper"},
+    "hand": {"hand", "finger", "thumb"},
+    "leg": {"leg", "hip", "knee", "ankle"},
+    "arm": {"arm", "shoulder", "elbow", "wrist"},
+}
+
+
+class Group(NamedTuple):
+    column: str
+    places: list[int]
+
+
+def words(name: str) -> list[str]:
+    """Of `left_hand`, `kLeftHand` or `left.hand`."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def groups_of(features: Mapping[str, Feature], modality: Modality | None) -> dict[str, Group]:
+    """By `state.<name>` or `action.<name>`: the slices of `modality.json`, or else limbs going by the values' names."""
+    slices = modality.slices() if modality else {}
+    groups: dict[str, Group] = {}
+    for key, feature in features.items():
+        width, section = prod(feature.shape), section_of(key)
+        if not feature.is_numeric or not width:
+            continue
+        own = {name: list(range(a, b)) for name, (column, a, b) in slices.items() if column == key and a < b <= width}
+        if section and len(own) < 2:
+            limbs, whole = _limbs(feature), key.partition(".")[2] or key
+            if len(limbs) > 1:
+                prefix = "" if whole in ("state", "action") else f"{whole} "
+                own = {f"{section}.{prefix}{limb or section}": places for limb, places in limbs.items()}
+            own = own or {f"{section}.{whole}": list(range(width))}
+        groups |= {name: Group(key, places) for name, places in own.items()}
+    return groups
+
+
+def _limbs(feature: Feature) -> dict[str, list[int]]:
+    limbs: dict[str, list[int]] = {}
+    for place, name in enumerate(feature.flat_names() or ()):
+        said = set(words(name))
+        side = [side for side in ("left", "right") if side in said][:1]
+        limb = [limb for limb, signs in _LIMBS.items() if signs & said][:1] or (["arm"] if side else [])
+        limbs.setdefault("_".join(side + limb), []).append(place)
+    return limbs

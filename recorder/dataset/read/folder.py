@@ -1,0 +1,81 @@
+"""A dataset's folder, which may come from anywhere, and may be halfway through a change."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import Timeout
+
+from recorder.errors import BusyError, DatasetError
+from recorder.meta.format.info import DISCARDED, INFO
+from recorder.writers.workspace.plan import finish_plan
+from recorder.writers.workspace.workspace import Workspace
+
+Stamp = tuple[int, int, int] | None
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._folders_inside: set[str] = set()
+
+    def file(self, relative: Path) -> Path:
+        """A file that the dataset names. A link may lead out only to the blobs of the Hub's cache."""
+        path = self.root / relative
+        folder = str(relative).rpartition(os.sep)[0]
+        if folder not in self._folders_inside:
+            self._require_inside(path.parent)
+            self._folders_inside.add(folder)
+        with suppress(OSError):  # whoever opens it says what is wrong
+            if not stat.S_ISREG(path.lstat().st_mode):
+                self._require_inside(path)
+                if path.exists() and not path.is_file():  # opening a pipe would wait for ever
+                    raise DatasetError(f"{path} is not a plain file. Put the file that belongs there in its place.")
+        return path
+
+    def _require_inside(self, path: Path) -> None:
+        real = Path(os.path.realpath(path))
+        in_cache = next((above.parent for above in self.root.parents if above.name == "snapshots"), None)
+        if not real.is_relative_to(self.root) and not (in_cache and real.is_relative_to(in_cache / "blobs")):
+            raise DatasetError(f"{path} is a link that leads outside the dataset. Put a copy of it there.")
+
+
+def holds_discards(root: Path) -> bool:
+    return root.name == DISCARDED.name and (root.parent / INFO).exists()
+
+
+def stamp(path: str | Path) -> Stamp:
+    """Differs once the file has been replaced or changed."""
+    try:
+        status = os.stat(path)  # noqa: PTH116
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def settle(workspace: Workspace) -> None:
+    """Finishes a change that a crash interrupted, or lets one that is under way finish."""
+    for _ in range(600):
+        if not workspace.plan.exists():
+            return
+        workspace.require_no_links()
+        try:
+            with suppress(Timeout), workspace.writer_lock().acquire(timeout=0.05):
+                finish_plan(workspace)
+        except OSError as error:
+            if not workspace.plan.exists():  # its writer finished, and removed the lock's folder
+                return
+            raise DatasetError(
+                f"A change to {workspace.root} was interrupted, and cannot be finished ({error.strerror}). "
+                "Run `recorder recover` on it, with the right to write."
+            ) from None
+    raise BusyError(f"{workspace.root} is being changed by another command. Try again when that has finished.")
+
+
+def is_pattern_to_lerobot(root: Path) -> bool:
+    """It hands its files' paths to `datasets`, which expands wildcards and chained URLs in them."""
+    return re.search(r"\[.+\]|::", str(root)) is not None

@@ -1,0 +1,92 @@
+"""Per-frame score files."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from recorder.dataset.read.dataset import Dataset
+from recorder.errors import DatasetError
+from recorder.meta.format.columns import read_parquet
+from recorder.meta.format.layout import Entry
+from recorder.meta.format.score_files import score_files
+
+OLD_COLUMNS = {  # each column of the older file, and what the newer files call it
+    "progress_sparse": ("progress", "sarm.sparse_progress"),
+    "progress_dense": ("progress", "sarm.dense_progress"),
+}
+KEYS = ("index", "episode_index", "frame_index")
+DAMAGED = "is damaged"
+DATASET_KEY = b"lerobot.scores.dataset"
+
+
+def fit_of_scores(dataset: Dataset, name: Path, listed: Sequence[Entry]) -> tuple[str | None, int]:
+    """What is wrong with the file, if anything, and else how many frames of these episodes it has no score for."""
+    if dataset.reconciled.moved:
+        return "is out of date: another program has moved or shortened episodes", 0
+    try:
+        return _fit(read_parquet(dataset.file(name), KEYS), listed)
+    except (DatasetError, ValueError, KeyError, TypeError, AttributeError, RecursionError, pa.ArrowException):
+        return DAMAGED, 0
+
+
+def stale_scores(dataset: Dataset) -> list[Path]:
+    """Those of other episodes than it has now. Renumbered, they would pass for fresh."""
+    names = [name for name in score_files(dataset.root) if name not in dataset.spoilt]
+    listed = dataset.layout.episodes() if names else []
+    return [name for name in names if fit_of_scores(dataset, name, listed)[0] not in (None, DAMAGED)]
+
+
+def _fit(table: pa.Table, listed: Sequence[Entry]) -> tuple[str | None, int]:
+    index, episode, frame = (table[key].to_numpy() for key in KEYS)
+    frames = sum(entry.length for entry in listed)
+    totals = json.loads((table.schema.metadata or {}).get(DATASET_KEY, "{}"))
+    if totals.get("total_episodes", 0) > len(listed) or totals.get("total_frames", 0) > frames:
+        return "is out of date: it scores a larger dataset", 0
+    places = np.array([*sorted((e.index, e.first_row, e.length) for e in listed), (-1, 0, 0)]).T
+    numbers, starts, lengths = places[:, np.searchsorted(places[0, :-1], episode)]
+    if len(wrong := np.flatnonzero((numbers != episode) | (index != starts + frame) | (frame >= lengths))):
+        return f"is out of date: its rows for episode {episode[wrong[0]]} are not that episode's", 0
+    return None, max(0, frames - len(index))
+
+
+def read_scores(dataset: Dataset, name: Path) -> tuple[pa.Schema, dict[int, pa.Table]]:
+    """By episode number."""
+    table = read_parquet(dataset.file(name))
+    dataset.require_unedited()
+    for key in KEYS:
+        if key not in table.column_names or not pa.types.is_integer(table[key].type) or table[key].null_count:
+            raise DatasetError(
+                f"{dataset.root / name} has no column {key} of whole numbers. Move it out of the dataset."
+            )
+    numbers = table["episode_index"].to_numpy()
+    if np.any(np.diff(numbers) < 0):
+        order = np.argsort(numbers, kind="stable")
+        table, numbers = table.take(order), numbers[order]
+    episodes, starts, counts = np.unique(numbers, return_index=True, return_counts=True)
+    return table.schema, {int(n): table.slice(at, rows) for n, at, rows in zip(episodes, starts, counts, strict=True)}
+
+
+def write_scores(path: Path, schema: pa.Schema, episodes: Sequence[pa.Table]) -> None:
+    """A row group for each episode, as LeRobot's own tools demand."""
+    with pq.ParquetWriter(path, schema) as file:
+        for table in episodes:
+            file.write_table(table)
+
+
+def rename_scored(path: Path, repo_id: str) -> None:
+    """LeRobot refuses scores that name another dataset than the one it was asked for."""
+    with suppress(DatasetError, KeyError, ValueError, TypeError):  # the older file names none; damage stays as it is
+        metadata = read_parquet(path, schema_only=True).schema.metadata or {}
+        if (scored := json.loads(metadata[DATASET_KEY]))["repo_id"] != repo_id:
+            with pq.ParquetFile(path) as file:
+                episodes = [file.read_row_group(number) for number in range(file.num_row_groups)]
+                schema = file.schema_arrow
+            renamed = metadata | {DATASET_KEY: json.dumps(scored | {"repo_id": repo_id}).encode()}
+            write_scores(path, schema.with_metadata(renamed), episodes)

@@ -1,0 +1,1 @@
+"""Images and video: decoding, encoding, cutting and sampling."""

@@ -1,0 +1,1 @@
+"""LeRobot's format: `info.json`, features, file layouts and statistics."""

@@ -1,0 +1,74 @@
+"""Frame columns, between NumPy and Arrow."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from recorder.errors import DatasetError
+from recorder.meta.format.arrays import Array
+from recorder.meta.format.schema import Feature
+
+_ROW_GROUP_BYTES = 64_000_000  # only pictures in the table make an episode larger
+
+
+def to_arrow(values: Array, feature: Feature) -> pa.Array:
+    """Shape [1] is a plain scalar, as LeRobot demands; anything else is nested fixed-size lists."""
+    array = pa.array(values.ravel(), pa.string() if feature.dtype == "string" else None)
+    for size in reversed(feature.shape if feature.shape != (1,) else ()):
+        array = pa.FixedSizeListArray.from_arrays(array, size)
+    return array
+
+
+def to_numpy(column: pa.ChunkedArray, feature: Feature) -> Array:
+    """One row a frame, in the stored type. Raises ValueError if it is not as declared."""
+    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if isinstance(array, pa.ExtensionArray):
+        array = array.storage
+    while isinstance(array, pa.FixedSizeListArray) or hasattr(array, "offsets"):
+        array = array.flatten()
+    values: Array = array.to_numpy(zero_copy_only=False)
+    if feature.is_numeric and values.dtype.kind not in "biuf":
+        raise ValueError(f"{array.type} is not a number")
+    return values.reshape(len(column), *feature.shape)
+
+
+def conform(columns: Mapping[str, pa.Array], schema: pa.Schema, rows: int) -> pa.Table:
+    """A table with exactly the columns and types of a dataset's earlier files: its first file fixes them."""
+    arrays = [columns[field.name] if field.name in columns else pa.nulls(rows, field.type) for field in schema]
+    return pa.Table.from_arrays(list(map(_cast, arrays, schema.types)), schema=schema)
+
+
+def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    if pa.types.is_struct(array.type) and not pa.types.is_nested(kind):  # pictures that are stored as plain bytes
+        array = array.flatten()[array.type.get_field_index("bytes")]
+    return array if array.type == kind else array.cast(kind, safe=False)
+
+
+def read_parquet(
+    path: Path, columns: Sequence[str] | Callable[[list[str]], list[str]] | None = None, *, schema_only: bool = False
+) -> pa.Table:
+    """`columns` are names, or a function that chooses among the file's."""
+    try:
+        with pq.ParquetFile(str(path), pre_buffer=False) as file:
+            columns = columns(file.schema_arrow.names) if callable(columns) else columns
+            return file.schema_arrow.empty_table() if schema_only else file.read(columns, use_threads=False)
+    except (pa.ArrowException, OSError) as error:
+        raise DatasetError(f"{path} is missing or damaged ({error}). Restore it, or use another folder.") from None
+
+
+def write_parquet(table: pa.Table, path: Path) -> None:
+    with pa.output_stream(str(path), compression=None, buffer_size=1 << 16) as file:
+        _write(table, file)
+
+
+def parquet_bytes(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    _write(table, sink)
+    return bytes(sink.getvalue())
+
+
+def _write(table: pa.Table, sink: pa.NativeFile) -> None:
+    rows = max(1, len(table) // (1 + table.nbytes // _ROW_GROUP_BYTES))
+    pq.write_table(table, sink, use_dictionary=False, write_statistics=False, row_group_size=rows)

@@ -1,0 +1,84 @@
+"""GR00T's `meta/modality.json`: named slices of the columns, and named cameras."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import prod
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt
+
+from recorder.errors import suggest
+
+if TYPE_CHECKING:
+    from recorder.meta.format.schema import Feature
+
+DEFAULT_COLUMN = {"state": "observation.state", "action": "action"}
+
+
+def section_of(key: str) -> str | None:
+    """Where a column's slices belong, going by its name as LeRobot does."""
+    return "state" if key.startswith("observation") else "action" if key.startswith("action") else None
+
+
+class ModalityEntry(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    original_key: str | None = None
+
+
+TASK_ANNOTATION = {"human.task_description": ModalityEntry(original_key="task_index")}
+
+
+class Slice(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    start: NonNegativeInt
+    end: NonNegativeInt
+    original_key: str | None = None
+
+
+class Modality(BaseModel):
+    """Entries keep their order: GR00T N1.7 may pair cameras by it."""
+
+    model_config = ConfigDict(extra="allow")
+
+    state: dict[str, Slice]
+    action: dict[str, Slice]
+    video: dict[str, ModalityEntry]
+    annotation: dict[str, ModalityEntry]
+
+    def slices(self) -> dict[str, tuple[str, int, int]]:
+        """Column, start and end, by `state.<name>` or `action.<name>`."""
+        return {
+            f"{section}.{name}": (entry.original_key or DEFAULT_COLUMN[section], entry.start, entry.end)
+            for section, entries in (("state", self.state), ("action", self.action))
+            for name, entry in entries.items()
+        }
+
+    def problems(self, features: Mapping[str, Feature]) -> list[str]:
+        """Entries that do not resolve against these features."""
+        columns = {key: prod(feature.shape) for key, feature in features.items() if feature.is_numeric}
+        videos = [key for key, feature in features.items() if feature.is_video]
+        problems = []
+        for name, (key, start, end) in self.slices().items():
+            if key not in columns:
+                problems.append(f"{name} reads {key!r}, which is not a numeric feature. {suggest(key, columns)}")
+            elif not start < end <= columns[key]:
+                problems.append(f"{name} takes {start}:{end} of {key}, which has {columns[key]} values.")
+        for name, entry in self.video.items():
+            if (key := entry.original_key or f"observation.images.{name}") not in videos:
+                problems.append(f"video.{name} reads {key!r}, which is not a video feature. {suggest(key, videos)}")
+        for name, entry in self.annotation.items():
+            if (key := entry.original_key or f"annotation.{name}") not in columns:
+                problems.append(f"annotation.{name} reads {key!r}, which is not a column. {suggest(key, columns)}")
+        return problems
+
+    def conflicts(self, newer: Modality) -> list[str]:
+        """Names that both use, for different values."""
+        there, here = self.slices(), newer.slices()
+        return [
+            "{} is {}[{}:{}] there and {}[{}:{}] here".format(name, *there[name], *here[name])
+            for name in there
+            if here.get(name, there[name]) != there[name]
+        ]

@@ -1,0 +1,195 @@
+"""Statistics in LeRobot's shapes: exact ones of an episode, and running ones of a whole set.
+
+NaN and infinity are left out, as one of them would spoil the normalisation of every row.
+"""
+
+from __future__ import annotations
+
+import base64
+import zlib
+from collections.abc import Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+from datasketches import kll_doubles_sketch
+from numpy.typing import NDArray
+
+from recorder.meta.format.depth import TOP_CODE, DepthScale
+
+Stats = dict[str, list[Any]]
+Floats = NDArray[np.float64]
+
+QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
+_NAMES = ("min", "max", "mean", "std", *QUANTILES)
+_SHARES = np.array(list(QUANTILES.values()))
+_SKETCH_SIZE = 2000  # exact up to this many rows; beyond, the rank error is under 0.15% at 99% confidence
+
+
+def _named(table: Floats, count: int, shape: tuple[int, ...]) -> Stats:
+    """`table` has a row for each of _NAMES."""
+    rows = np.where(np.isfinite(table), table, 0).reshape(len(_NAMES), *shape).tolist()
+    return dict(zip(_NAMES, rows, strict=True), count=[count])
+
+
+def _flat(values: NDArray[Any], shape: tuple[int, ...]) -> Floats:
+    return values.reshape(-1, prod(shape)).astype(np.float64)
+
+
+def _finite_columns(flat: Floats) -> list[Floats]:
+    """Each sorted."""
+    columns = np.array(flat.T, order="C")
+    columns.sort()
+    return list(columns) if np.isfinite(columns).all() else [column[np.isfinite(column)] for column in columns]
+
+
+def _exact(series: Floats) -> Floats:
+    """A row for each of _NAMES, and a column for each row of `series`, which this sorts."""
+    if not series.shape[1]:
+        return np.zeros((len(_NAMES), len(series)))
+    series.sort()
+    if not np.isfinite(series[:, [0, -1]]).all():
+        return np.hstack([_exact(row[np.isfinite(row)][None]) for row in series])
+    places = _SHARES * (series.shape[1] - 1)
+    low, high = series[:, np.floor(places).astype(int)], series[:, np.ceil(places).astype(int)]
+    with np.errstate(over="ignore", invalid="ignore"):
+        quantiles = low + (high - low) * (places % 1)
+        return np.vstack([series[:, 0], series[:, -1], series.mean(axis=1), series.std(axis=1), quantiles.T])
+
+
+def table_stats(columns: Mapping[str, NDArray[Any]], shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Stats]:
+    """`shapes` are those of each column's statistics: a row's, or the end of it, to pool the axes before."""
+    alike: dict[int, dict[str, NDArray[Any]]] = {}  # those of one length are sorted and summed together
+    for key, values in columns.items():
+        flat = values.reshape(-1, prod(shapes[key]))
+        alike.setdefault(len(flat), {})[key] = flat.T
+    stats = {}
+    for group in alike.values():
+        table, start = _exact(np.ascontiguousarray(np.concatenate(list(group.values()), dtype=np.float64))), 0
+        for key, series in group.items():
+            stats[key] = _named(table[:, start : start + len(series)], len(columns[key]), shapes[key])
+            start += len(series)
+    return {key: stats[key] for key in columns}
+
+
+def column_stats(values: NDArray[Any], shape: tuple[int, ...] | None = None) -> Stats:
+    return table_stats({"": values}, {"": shape or values.shape[1:]})[""]
+
+
+class Moments:
+    """Count, minimum, maximum, mean and summed squared deviation: a row each, and a column for each dimension."""
+
+    def __init__(self, table: Floats) -> None:
+        self.table = table
+
+    @classmethod
+    def of(cls, flat: Floats) -> Moments:
+        finite = np.isfinite(flat)
+        count = finite.sum(axis=0)
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = flat.sum(axis=0, where=finite) / np.maximum(count, 1)
+            squares = np.square(flat - mean).sum(axis=0, where=finite)
+        low, high = flat.min(axis=0, where=finite, initial=np.inf), flat.max(axis=0, where=finite, initial=-np.inf)
+        return cls(np.stack([count, low, high, mean, squares]))
+
+    def merged(self, other: Moments) -> Moments:
+        (n, low, high, mean, squares), (m, other_low, other_high, other_mean, other_squares) = self.table, other.table
+        step, share = other_mean - mean, m / np.maximum(n + m, 1)
+        bounds = np.minimum(low, other_low), np.maximum(high, other_high)
+        return Moments(np.stack([n + m, *bounds, mean + step * share, squares + other_squares + step**2 * n * share]))
+
+    def summary(self) -> list[Floats]:
+        count, low, high, mean, squares = self.table
+        return [low, high, mean, np.sqrt(squares / np.maximum(count, 1))]
+
+
+class RunningColumn:
+    """A column's statistics over any number of episodes, in constant space."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape = shape
+        width = prod(shape)
+        self.rows = 0
+        self.moments = Moments.of(np.empty((0, width)))
+        self.sketches = [kll_doubles_sketch(_SKETCH_SIZE) for _ in range(width)]
+
+    def add(self, values: NDArray[Any]) -> None:
+        self.rows += len(values)
+        flat = _flat(values, self.shape)
+        self.moments = self.moments.merged(Moments.of(flat))
+        for sketch, column in zip(self.sketches, _finite_columns(flat), strict=True):
+            sketch.update(column)  # several times quicker for values that come in order
+
+    def stats(self) -> Stats:
+        quantiles = np.transpose([self._quantiles(sketch) for sketch in self.sketches])
+        return _named(np.vstack([*self.moments.summary(), quantiles]), self.rows, self.shape)
+
+    @staticmethod
+    def _quantiles(sketch: Any) -> Floats:
+        """Interpolated between neighbouring values, as NumPy's are."""
+        if sketch.is_empty():
+            return np.zeros_like(_SHARES)
+        below, fraction = np.divmod(_SHARES * (sketch.n - 1), 1)
+        ranks = np.minimum((np.concatenate([below, below + 1]) + 0.5) / sketch.n, 1)
+        low, high = np.reshape(sketch.get_quantiles(ranks.tolist(), True), (2, -1))
+        between: Floats = low + (high - low) * fraction
+        return between
+
+    def pack(self) -> list[Any]:
+        return [self.shape, self.rows, self.moments.table.tobytes(), [sketch.serialize() for sketch in self.sketches]]
+
+    @classmethod
+    def unpack(cls, packed: list[Any]) -> RunningColumn:
+        shape, rows, moments, sketches = packed
+        column = cls((0,))
+        column.shape, column.rows = tuple(shape), rows
+        column.moments = Moments(np.frombuffer(moments).reshape(5, len(sketches)))
+        column.sketches = [kll_doubles_sketch.deserialize(sketch) for sketch in sketches]
+        return column
+
+
+class Histogram:
+    """How often each level occurs in each colour, in a sample of a camera's frames. Each row weighs the same.
+
+    With a `depth` scale, there is one channel and its levels are that scale's codes.
+    """
+
+    LEVELS = 256
+    _SAMPLE_WIDTH = 150  # as LeRobot thins its own samples
+
+    def __init__(self, counts: Floats | None = None, rows: int = 0, depth: DepthScale | None = None) -> None:
+        self.counts = np.zeros((1, TOP_CODE + 1) if depth else (3, self.LEVELS)) if counts is None else counts
+        self.depth = depth
+        self.rows = rows
+
+    def sample(self, pixels: NDArray[Any]) -> None:
+        """RGB, or depth codes."""
+        stride = max(1, max(pixels.shape) // self._SAMPLE_WIDTH)
+        thinned = np.atleast_3d(pixels[::stride, ::stride])
+        for channel, counts in enumerate(self.counts):
+            counts += np.bincount(thinned[..., channel].ravel(), minlength=len(counts))
+
+    def add(self, other: Histogram) -> None:
+        self.counts = self.counts + other.counts * (other.rows / max(other.counts[0].sum(), 1))
+        self.rows += other.rows
+
+    def stats(self) -> Stats:
+        levels = self.depth.levels() if self.depth else np.arange(self.LEVELS) / (self.LEVELS - 1)
+        shares = self.counts / np.maximum(self.counts.sum(axis=1, keepdims=True), 1e-9)
+        mean = (shares * levels).sum(axis=1)
+        std = np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1))
+        low, high = levels[(shares > 0).argmax(axis=1)], levels[::-1][(shares[:, ::-1] > 0).argmax(axis=1)]
+        quantiles = levels[(shares.cumsum(axis=1) >= _SHARES[:, None, None]).argmax(axis=2)]
+        return _named(np.vstack([low, high, mean, std, quantiles]), self.rows, (len(self.counts), 1, 1))
+
+    def pack(self) -> str:
+        counts = base64.b64encode(zlib.compress(self.counts.astype("<f4").tobytes())).decode()
+        return f"{self.depth.model_dump_json()} {counts}" if self.depth else counts
+
+    @classmethod
+    def unpack(cls, packed: str, rows: int) -> Histogram:
+        scale, _, counts = packed.rpartition(" ")
+        histogram = cls(rows=rows, depth=DepthScale.model_validate_json(scale) if scale else None)
+        raw = zlib.decompressobj().decompress(base64.b64decode(counts), histogram.counts.size * 4)
+        histogram.counts += np.frombuffer(raw, "<f4").reshape(histogram.counts.shape)
+        return histogram

@@ -1,0 +1,106 @@
+"""Whole-set statistics in a form that one more episode can be added to, so that no commit rereads old rows.
+
+It is a cache: when it is missing or damaged, or an episode's file has changed, it is rebuilt from the episodes.
+"""
+
+from __future__ import annotations
+
+import os
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import msgpack
+import numpy as np
+
+from recorder.meta.format.arrays import Array
+from recorder.meta.format.info import Info
+from recorder.meta.format.layout import Entry, layout_type
+from recorder.meta.format.stats import Histogram, RunningColumn, Stats
+
+SUMMARY = Path("meta/recorder/summary.msgpack")
+_VERSION = 2
+_BATCH_VALUES = 1_000_000
+
+
+def _fingerprint(info: Info) -> list[object]:
+    return [_VERSION, info.total_episodes, info.total_frames, info.discarded_episode_indices, list(info.features)]
+
+
+def file_marks(paths: Iterable[str | Path]) -> bytes:
+    """Four bytes for each file, which change when it is written to or replaced. Zeros if it is missing."""
+    marks = []
+    for path in paths:
+        try:
+            status = os.stat(path)  # noqa: PTH116
+            marks.append(zlib.crc32(b"%d %d" % (status.st_size, status.st_mtime_ns)) or 1)
+        except OSError:
+            marks.append(0)
+    return np.array(marks, "<u4").tobytes()
+
+
+def episode_marks(root: Path, entries: Sequence[Entry]) -> bytes:
+    return file_marks(f"{root}/{path}" for entry in entries for path in entry.files)
+
+
+class Summary:
+    def __init__(self, info: Info) -> None:
+        self._stats_shape = layout_type(info.codebase_version).stats_shape
+        self._columns: dict[str, RunningColumn] = {}
+        self._cameras: dict[str, Histogram] = {}
+        self._waiting: dict[str, list[Array]] = {}  # adding many episodes at once costs little more than one
+        self._waiting_values = 0
+
+    def add(self, columns: Mapping[str, Array], cameras: Mapping[str, Histogram]) -> None:
+        for key, values in columns.items():
+            self._waiting.setdefault(key, []).append(values)
+            self._waiting_values += values.size
+        if self._waiting_values > _BATCH_VALUES:
+            self._catch_up()
+        for key, histogram in cameras.items():
+            self._cameras.setdefault(key, Histogram(depth=histogram.depth)).add(histogram)
+
+    def stats(self) -> dict[str, Stats]:
+        self._catch_up()
+        columns = {key: column.stats() for key, column in self._columns.items()}
+        return columns | {key: camera.stats() for key, camera in self._cameras.items()}
+
+    def pack(self, info: Info, marks: bytes) -> bytes:
+        """`marks` are those of the files of all episodes, in order."""
+        self._catch_up()
+        columns = {key: column.pack() for key, column in self._columns.items()}
+        cameras = {key: [camera.pack(), camera.rows] for key, camera in self._cameras.items()}
+        body = msgpack.packb([columns, cameras])
+        return bytes(msgpack.packb([_fingerprint(info), marks, zlib.crc32(body), body]))
+
+    @classmethod
+    def unpack(cls, content: bytes, info: Info, marks: bytes) -> Summary | None:
+        """None unless it describes the dataset as it is now. A file that has been moved away changes no statistic."""
+        summary = cls(info)
+        try:
+            fingerprint, marks_then, checksum, body = msgpack.unpackb(content)
+            then, now = (np.frombuffer(each, "<u4") for each in (marks_then, marks))
+            if fingerprint != _fingerprint(info) or checksum != zlib.crc32(body) or then.shape != now.shape:
+                return None
+            if ((then != now) & (now != 0)).any():
+                return None
+            columns, cameras = msgpack.unpackb(body)
+            summary._columns = {key: RunningColumn.unpack(packed) for key, packed in columns.items()}
+            summary._cameras = {key: Histogram.unpack(*packed) for key, packed in cameras.items()}
+        except (ValueError, TypeError):
+            return None
+        return summary
+
+    def _catch_up(self) -> None:
+        for key, batch in self._waiting.items():
+            if key not in self._columns:
+                self._columns[key] = RunningColumn(self._stats_shape(batch[0].shape[1:]))
+            self._columns[key].add(np.concatenate(batch))
+        self._waiting, self._waiting_values = {}, 0
+
+
+def read_summary(root: Path) -> bytes:
+    try:
+        return (root / SUMMARY).read_bytes()
+    except OSError:
+        return b""

@@ -1,0 +1,148 @@
+"""What an episode is recognised by, after another tool has renumbered, corrected or shortened it."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import os
+import stat
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from pydantic import BaseModel, StringConstraints
+from zlib_ng import zlib_ng
+
+from recorder.errors import DatasetError
+from recorder.meta.format.arrays import Array
+from recorder.meta.format.columns import read_parquet, to_numpy
+from recorder.meta.format.layout import Clip, Entry, Layout
+from recorder.meta.format.modality import DEFAULT_COLUMN
+from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD, Feature
+
+_END_BYTES = 8192
+_SAMPLED_ROWS = 24
+_HASH_BYTES = 6  # eight characters of base64
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Content(BaseModel):
+    rows: str = ""  # a digest of the identifying columns; empty if they hold only zeros
+    sample: Annotated[str, StringConstraints(pattern=r"^([A-Za-z0-9_-]{8})*$")] = ""  # the smallest hashes of its rows
+    data: str = ""  # the signature of its data file. While that fits, the rows need not be read
+    videos: dict[str, str] = {}  # each camera's signature, and the frame at which the episode starts
+
+    @property
+    def row_hashes(self) -> list[bytes]:
+        packed = base64.urlsafe_b64decode(self.sample)
+        return [packed[start : start + _HASH_BYTES] for start in range(0, len(packed), _HASH_BYTES)]
+
+    def shared_rows(self, shorter: Content) -> set[bytes]:
+        """The sampled rows that both have. Empty if `shorter` has a row that this episode provably lacks."""
+        own = self.row_hashes
+        comparable = {each for each in shorter.row_hashes if len(own) < _SAMPLED_ROWS or each <= own[-1]}
+        return comparable if comparable <= set(own) else set()
+
+
+def identifying_columns(features: Mapping[str, Feature]) -> list[str]:
+    """State and action, or else all numbers that no edit renumbers or leaves out."""
+    numeric = sorted(key for key, feature in features.items() if feature.is_numeric)
+    usual = [key for key in DEFAULT_COLUMN.values() if key in numeric]
+    return usual or [key for key in numeric if key not in STANDARD and not key.startswith(CAPTURE_PREFIX)]
+
+
+def identifying_values(columns: Sequence[Array]) -> Array:
+    """The identifying columns side by side, the same for float32 and float64 copies."""
+    with np.errstate(over="ignore"):
+        joined: Array = np.hstack([each.reshape(len(each), -1).astype("<f4") for each in columns])
+    np.nan_to_num(joined, copy=False)
+    return joined
+
+
+def content_of_rows(columns: Sequence[Array]) -> Content:
+    if not columns or not len(columns[0]):
+        return Content()
+    if not (values := identifying_values(columns)).any():
+        return Content()
+    hashes = _mixed(_mixed(values.view("<u4") + (np.arange(values.shape[1], dtype=np.uint64) << np.uint64(32))).sum(1))
+    smallest = np.unique(hashes)[:_SAMPLED_ROWS].astype(">u8").view(np.uint8).reshape(-1, 8)[:, :_HASH_BYTES]
+    digest = hashlib.sha256(values.tobytes()).hexdigest()[:24]
+    return Content(rows=digest, sample=base64.urlsafe_b64encode(smallest.tobytes()).decode())
+
+
+def signature(path: str | Path) -> str:
+    """The size, and a digest of both ends, where Parquet and mp4 keep their index. Empty if there is no such file.
+
+    Unlike a modification time, it survives a copy.
+    """
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except OSError:
+        return ""
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            return ""
+        ends = (os.pread(descriptor, _END_BYTES, start) for start in (0, max(0, status.st_size - _END_BYTES)))
+        return f"{status.st_size}:{hashlib.sha256(b''.join(ends)).hexdigest()[:16]}"
+    finally:
+        os.close(descriptor)
+
+
+def checksum(path: Path) -> str:
+    """Its signature, and a CRC of all its bytes. Empty if there is no such file."""
+    if not (ends := signature(path)):
+        return ""
+    crc = 0
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(1 << 20):
+            crc = zlib_ng.crc32(block, crc)
+    return f"{ends} {crc:08x}"
+
+
+def clip_signature(file: str | Path, clip: Clip, fps: float) -> str:
+    return (found := signature(file)) and f"{found}@{round(clip.start_s * fps)}"
+
+
+def video_signatures(layout: Layout, entry: Entry) -> dict[str, str]:
+    """Of the cameras whose files are there."""
+    clips = entry.videos.items()
+    found = {key: clip_signature(f"{layout.root}/{clip.path}", clip, layout.info.fps) for key, clip in clips}
+    return {key: each for key, each in found.items() if each}
+
+
+def read_contents(layout: Layout, entries: Sequence[Entry]) -> Iterator[Content]:
+    """`data` is empty where the rows cannot be read."""
+    keys = identifying_columns(layout.info.features)
+    for entry, columns in zip(entries, read_columns(layout, entries, keys), strict=True):
+        content = content_of_rows(columns or [])
+        content.data = "" if columns is None else signature(layout.root / entry.data)
+        content.videos = video_signatures(layout, entry)
+        yield content
+
+
+def read_columns(layout: Layout, entries: Sequence[Entry], keys: Sequence[str]) -> Iterator[list[Array] | None]:
+    """For each episode, those of the numeric columns that its file has. None where it has no readable rows."""
+    for name, group in groupby(entries, lambda entry: entry.data):
+        sharing, columns, numbers = list(group), list[Array](), np.empty(0)
+        with suppress(DatasetError, KeyError, ValueError, TypeError):
+            if (layout.root / name).is_file():
+                table = read_parquet(layout.root / name, [*keys, "episode_index"])
+                columns = [to_numpy(table[key], layout.info.features[key]) for key in keys if key in table.column_names]
+                is_own = len(sharing) == 1 and (len(table) == sharing[0].length or not layout.SHARES_FILES)
+                stored = None if is_own else table["episode_index"].to_numpy()
+                numbers = np.full(len(table), sharing[0].index) if stored is None else stored.astype(np.int64)
+        order = np.argsort(numbers, kind="stable")
+        numbers = numbers[order]
+        for entry in sharing:
+            rows = order[slice(*np.searchsorted(numbers, [entry.index, entry.index + 1]))]
+            yield [column[rows] for column in columns] if len(rows) else None
+
+
+def _mixed(numbers: Array) -> Array:
+    for _ in range(2):
+        numbers = (numbers ^ (numbers >> np.uint64(31))) * _MIX
+    return numbers

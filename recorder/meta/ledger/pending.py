@@ -1,0 +1,69 @@
+"""Verdicts that a person has given, and that no edit has applied yet. They hold wherever episodes are chosen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+from pydantic import BaseModel, StringConstraints, TypeAdapter, ValidationError
+
+from recorder.errors import DatasetError
+from recorder.meta.ledger.records import Record
+
+PENDING = Path("meta/recorder/pending.json")  # the review page's list
+Reason = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1, max_length=100)]
+Moves = dict[str, Reason | None]  # by id: the reason to discard it, or None to restore it
+MOVES = TypeAdapter(Moves)
+
+
+class Amendment(BaseModel):
+    """An operator's undo of a take whose journal may be gone. It is a small JSON file beside the journals."""
+
+    take: str
+    reason: str | None
+    success: bool | None
+    in_place: bool
+
+    def reason_for(self, record: Record) -> str | None:
+        return "outage" if record.reason == "outage" else self.reason  # the operator may not have known of it
+
+
+class PendingVerdict(NamedTuple):
+    record: Record  # as it will be
+    file: Path
+
+
+def read_moves(path: Path) -> Moves:
+    try:
+        return MOVES.validate_json(path.read_text("utf-8-sig", "replace"))
+    except FileNotFoundError:
+        return {}
+    except ValidationError:
+        raise DatasetError(
+            f"{path} is damaged. It lists discards from the review page: correct it, or delete it and make them again."
+        ) from None
+
+
+def waiting_verdicts(records: Iterable[Record], pending: Path, amendments: Iterable[Path]) -> dict[str, PendingVerdict]:
+    """By id. The review page's verdict is the later one, since it cannot edit while a recorder runs."""
+    stored, found = {record.id: record for record in records}, dict[str, PendingVerdict]()
+    for path in amendments:
+        with suppress(FileNotFoundError, ValidationError):  # it has just been applied; or recovery will report it
+            undo = Amendment.model_validate_json(path.read_bytes())
+            if record := stored.get(undo.take):
+                labels = record.labels.model_copy(update={"success": undo.success})
+                changes = {"reason": undo.reason_for(record), "labels": labels}
+                found[undo.take] = PendingVerdict(record.amended(changes, _written(path)), path)
+    for name, reason in read_moves(pending).items():
+        if name in stored and (reason is None) != (stored[name].reason is None):
+            record = found[name].record if name in found else stored[name]
+            with suppress(FileNotFoundError):
+                found[name] = PendingVerdict(record.amended({"reason": reason}, _written(pending)), pending)
+    return {name: waiting for name, waiting in found.items() if waiting.record != stored[name]}
+
+
+def _written(path: Path) -> datetime:
+    return datetime.fromtimestamp(path.stat().st_mtime, timezone.utc)

@@ -1,0 +1,157 @@
+"""Our own facts about each episode, which LeRobot would erase from `info.json`: one JSON line an episode."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, JsonValue, ValidationError
+
+from recorder.errors import DatasetError
+from recorder.meta.collection import CollectionInfo
+from recorder.meta.labels import Labels
+from recorder.meta.ledger.content import Content
+from recorder.meta.ledger.measures import Measures
+
+LEDGER = Path("meta/recorder/ledger.jsonl")
+UNMATCHED = Path("meta/recorder/unmatched.jsonl")  # records whose episode another tool removed or shortened
+VERSION = 1
+HEADER = json.dumps({"ledger": VERSION}).encode() + b"\n"
+
+REASONS = ("operator", "redo", "failure", "interrupted", "recovered", "outage", "disk_full", "flagged")
+NEVER = datetime.fromtimestamp(0, timezone.utc)  # when a label with no date was set
+
+Verdict = Literal["kept", "discarded"]
+
+
+def new_id() -> str:
+    """Starts with a letter, so that it is never mistaken for an episode's number."""
+    return "t" + secrets.token_hex(6)
+
+
+class StreamHealth(BaseModel):
+    """What went wrong with one stream during one take. All but `stale_rows` count messages."""
+
+    lost: int = 0  # gaps in the sender's counter
+    rejected: int = 0  # malformed, or a picture that would not decode
+    dropped: int = 0  # the disk fell too far behind
+    clock_steps: int = 0
+    stale_rows: int = 0
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    id: str
+    episode_index: int = -1  # set by the commit
+    length: int = 0
+    reason: str | None = None  # why it was discarded; None if kept
+    recorded_at: datetime | None = None
+    profile: str | None = None
+    collection: CollectionInfo = CollectionInfo()
+    script_config: dict[str, JsonValue] = {}
+    labels: Labels = Labels()
+    health: dict[str, StreamHealth] = {}
+    non_finite: dict[str, int] = {}  # rows with NaN or infinity, by feature
+    pixels: dict[str, str] = {}  # a packed histogram for each camera
+    measures: Measures | None = None
+    warnings: list[str] = []  # what was wrong with it, as it was recorded
+    content: Content | None = None
+    checksums: dict[str, str] = {}  # of each video, as it was recorded
+    edited: dict[str, AwareDatetime] = {}  # when its `verdict`, `task`, `rows` or a label last changed. Merges go by it
+
+    @property
+    def verdict(self) -> Verdict:
+        return "kept" if self.reason is None else "discarded"
+
+    @property
+    def has_own_id(self) -> bool:
+        """The id of another tool's episode is derived from its files, and is unique only within its dataset."""
+        return self.id.startswith("t")
+
+    def amended(self, changes: Mapping[str, object], at: datetime | None = None, also: str | None = None) -> Record:
+        """A copy with these fields replaced. It notes when its verdict and labels changed, and whatever is `also`."""
+        new = Record.model_validate(dict(self) | dict(changes))
+        changed = [name for name in Labels.model_fields if getattr(new.labels, name) != getattr(self.labels, name)]
+        changed += filter(None, ["verdict" if new.reason != self.reason else None, also])
+        new.edited = self.edited | dict.fromkeys(changed, at or datetime.now(timezone.utc))
+        return new
+
+    def non_finite_note(self) -> str | None:
+        if not self.non_finite:
+            return None
+        found = ", ".join(f"{rows} rows of {key}" for key, rows in self.non_finite.items())
+        return (
+            f"Take {self.id} has NaN or infinity in {found}. They are stored as sent, and left out of the statistics."
+        )
+
+    def line(self) -> bytes:
+        return self.model_dump_json(exclude_defaults=True).encode() + b"\n"
+
+
+class Committed(BaseModel):
+    """A take is on disk, synced, and readable by LeRobot."""
+
+    event: Literal["committed"] = "committed"
+    take: str
+    verdict: Verdict
+    reason: str | None
+    episode_index: int  # in the dataset that holds it
+    frames: int
+
+    @classmethod
+    def of(cls, record: Record) -> Committed:
+        return cls(
+            take=record.id,
+            verdict=record.verdict,
+            reason=record.reason,
+            episode_index=record.episode_index,
+            frames=record.length,
+        )
+
+
+def is_header(line: bytes) -> bool:
+    return line.decode("utf-8-sig", "replace").strip() == HEADER.decode().strip()
+
+
+def readable_records(root: Path, last_bytes: int | None = None) -> Iterator[Record]:
+    """In the order written, from the whole ledger or its end, passing over any line that is not a record."""
+    return _records_in(root / LEDGER, last_bytes)
+
+
+def read_unmatched(root: Path) -> list[Record]:
+    return list(_records_in(root / UNMATCHED)) if (root / UNMATCHED).is_file() else []
+
+
+def _records_in(path: Path, last_bytes: int | None = None) -> Iterator[Record]:
+    with suppress(FileNotFoundError), path.open("rb") as lines:
+        lines.seek(max(0, lines.seek(0, os.SEEK_END) - last_bytes) if last_bytes else 0)
+        for line in lines:
+            with suppress(ValidationError):
+                yield Record.model_validate_json(line)
+
+
+def read_ledger(root: Path) -> dict[int, Record]:
+    """Records by episode number. A later line replaces an earlier one with its number."""
+    path = root / LEDGER
+    if not path.exists():
+        return {}
+    records = {}
+    with path.open("rb") as lines:
+        if not is_header(next(lines, HEADER)):
+            raise DatasetError(f"{path} is not a version {VERSION} ledger. If a newer recorder wrote it, upgrade.")
+        for number, line in enumerate(lines, 2):
+            try:
+                if line.strip():
+                    record = Record.model_validate_json(line)
+                    records[record.episode_index] = record
+            except ValidationError:
+                if line.endswith(b"\n"):  # otherwise a commit is writing it just now
+                    raise DatasetError(f"{path}, line {number} is damaged. Mend or remove that line.") from None
+    return records

@@ -1,0 +1,1 @@
+"""The profile, which describes one rig."""

@@ -1,0 +1,155 @@
+"""A profile describes one rig: its publishers, cameras and features. See docs/profiles.md."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, JsonValue, model_validator
+
+from recorder.errors import InputError, suggest
+from recorder.meta.collection import CollectionInfo
+from recorder.meta.format.modality import Modality
+from recorder.meta.format.schema import MAX_EPISODE_S, MAX_FPS, Encoder, Format, capture_columns, check_feature_name
+from recorder.meta.profile.built_in import built_in_profiles
+from recorder.meta.profile.controls import Controls
+from recorder.meta.profile.rig import Camera, Hook, Name, Part, Source, Stream, Vector
+from recorder.meta.user_input import UserInput, expanded, explained, read_yaml
+
+KEY_CHANNEL = "keys"  # its name among the endpoints
+
+
+class Profile(UserInput):
+    name: str
+    robot_type: str | None = None
+    fps: int = Field(default=0, ge=0, le=MAX_FPS)  # 0 until a described source has said
+    format: Format | None = None
+    align_to: str | None = None
+    discards: Literal["move", "flag"] = "move"
+    max_take_s: float = Field(default=MAX_EPISODE_S, ge=1, le=MAX_EPISODE_S)
+    encoder: Encoder | None = None
+    sources: dict[Name, Source] = Field(min_length=1)
+    cameras: dict[Name, Camera] = {}
+    features: dict[Annotated[str, AfterValidator(check_feature_name)], Vector] = {}
+    hook: Hook | None = None
+    modality: Modality | None = None
+    controls: Controls = Controls()
+    collection: CollectionInfo = CollectionInfo()
+    script_config: dict[str, JsonValue] = {}
+    script_config_from: str | None = None
+
+    def changed(self, **changes: object) -> Profile:
+        """With these fields replaced, where they are not None, and checked again."""
+        given = {name: value for name, value in changes.items() if value is not None}
+        return Profile.model_validate(dict(self) | given)
+
+    def moved(self, host: str | None = None, places: Mapping[str, str] | None = None) -> Profile:
+        """With every source on `host`, and those named in `places` at a HOST, a PORT, HOST:PORT or an endpoint."""
+        endpoints: dict[str, str] = {name: source.endpoint for name, source in self.sources.items()}
+        if host:
+            endpoints = {name: _moved(old, host) if old.startswith("tcp:") else old for name, old in endpoints.items()}
+        keys = self.controls.zmq_keys
+        for name, place in (places or {}).items():
+            if name in endpoints:  # its other topics come from the same socket
+                sharing = [other for other, s in self.sources.items() if s.endpoint == self.sources[name].endpoint]
+                moving = [other for other in sharing if other == name or other not in (places or {})]
+                endpoints |= dict.fromkeys(moving, _moved(endpoints[name], place))
+            elif name == KEY_CHANNEL:
+                keys = _moved(keys or "tcp://127.0.0.1:0", place)
+            else:
+                raise InputError(f"{self.name} has no source {name!r}. {suggest(name, [*endpoints, KEY_CHANNEL])}")
+        sources = {name: dict(source) | {"endpoint": endpoints[name]} for name, source in self.sources.items()}
+        return self.changed(sources=sources, controls=dict(self.controls) | {"zmq_keys": keys})
+
+    @property
+    def described(self) -> list[str]:
+        """Sources that have yet to say what they send."""
+        return [name for name, source in self.sources.items() if source.protocol == "described"]
+
+    def parts(self) -> list[tuple[str, str, Part]]:
+        """Every part, with its feature's name and its own."""
+        return [(key, name, part) for key, vector in self.features.items() for name, part in vector.parts.items()]
+
+    def streams(self) -> dict[str, Stream]:
+        """Everything that is listened to: cameras first."""
+        streams = {}
+        for name, camera in self.cameras.items():
+            source = self.sources[camera.source]
+            streams[name] = Stream(
+                source=camera.source,
+                is_camera=True,
+                required=source.required if camera.required is None else camera.required,
+                latched=source.latched,
+                outage_after_s=camera.outage_after_s or source.outage_after_s,
+            )
+        feeding, others = self._read_for_rows().values(), self._read_otherwise().values()
+        for name in dict.fromkeys([*feeding, *others]):
+            shared = self.sources[name].model_dump(include={"required", "latched", "outage_after_s"})
+            shared["latched"] |= name not in feeding  # no row depends on it, so its silence spoils none
+            streams[name] = Stream(source=name, is_camera=False, feeds_rows=name in feeding, **shared)
+        return streams
+
+    def _read_for_rows(self) -> dict[str, str]:
+        """Sources, by the field of the profile that names them."""
+        users = {f"features.{key}.parts.{name}.source": part.source for key, name, part in self.parts()}
+        return users | {f"hook.sources.{n}": source for n, source in enumerate(self.hook.sources if self.hook else ())}
+
+    def _read_otherwise(self) -> dict[str, str]:
+        users = {f"controls.buttons.{n}.source": button.source for n, button in enumerate(self.controls.buttons)}
+        return users | ({"script_config_from": self.script_config_from} if self.script_config_from else {})
+
+    @model_validator(mode="after")
+    def _check_references(self) -> Profile:
+        if self.described:
+            return self  # checked once it is complete
+        if not self.fps:
+            raise ValueError("fps: is missing. Add the number of rows a second.")
+        read = self._read_for_rows() | self._read_otherwise()
+        for where, source in ({f"cameras.{n}.source": c.source for n, c in self.cameras.items()} | read).items():
+            if source not in self.sources:
+                raise ValueError(f"{where}: there is no source {source!r}. {suggest(source, self.sources)}")
+        for key, vector in self.features.items():
+            if not vector.parts and self.hook is None:
+                raise ValueError(f"features.{key}: nothing would make it. Add `parts`, or a `hook`.")
+        names = [*self.cameras, *set(read.values())]
+        columns = [capture_columns(name)[0].lower() for name in names]
+        for name, column in zip(names, columns, strict=True):
+            if columns.count(column) > 1:
+                raise ValueError(f"cameras: two streams would share the name {name!r}. Rename one.")
+        flowing = [name for name, stream in self.streams().items() if not stream.latched]
+        if not flowing:
+            raise ValueError("nothing would lead the rows. Add a camera, or a feature whose source is not latched.")
+        if self.align_to is not None and self.align_to not in flowing:
+            raise ValueError(f"align_to: {self.align_to!r} cannot lead the rows. {suggest(self.align_to, flowing)}")
+        return self
+
+
+def _moved(endpoint: str, place: str) -> str:
+    place = place.strip()
+    host, _, port = endpoint.removeprefix("tcp://").rpartition(":")
+    if "://" in place:
+        return place
+    if place.removeprefix(":").isdecimal():
+        return f"tcp://{host}:{place.removeprefix(':')}"
+    return f"tcp://{place}" if ":" in place.rpartition("]")[2] else f"tcp://{place}:{port}"
+
+
+def find_profile(name_or_file: str | Path) -> Path:
+    built_in, path = built_in_profiles(), expanded(name_or_file)
+    if path.is_file():
+        return path
+    if str(name_or_file).lower() not in built_in:
+        nearby = [*built_in, *(str(other) for other in path.parent.glob("*.y*ml"))]
+        raise InputError(f"{name_or_file} is neither a file nor a built-in profile. {suggest(name_or_file, nearby)}")
+    return built_in[str(name_or_file).lower()]
+
+
+def load_profile(name_or_file: str | Path) -> Profile:
+    path = find_profile(name_or_file)
+    with explained(path):
+        profile = Profile.model_validate(read_yaml(path))
+        if profile.hook and ".py:" in profile.hook.name:  # a file is found beside the profile
+            beside = str(path.resolve().parent / expanded(profile.hook.name))
+            return profile.changed(hook=dict(profile.hook) | {"name": beside})
+        return profile

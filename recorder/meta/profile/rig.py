@@ -1,0 +1,180 @@
+"""A profile's sources, cameras and features. See docs/profiles.md."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, NonNegativeInt, PositiveFloat, model_validator
+
+from recorder.meta.format.depth import METRES, USUAL_SCALE, DepthScale
+from recorder.meta.format.schema import MAX_IMAGE_SIDE
+from recorder.meta.user_input import UserInput
+
+MAX_PART_SIZE = 4096
+SYNCED = "synced"
+
+
+def _check_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+        raise ValueError(f"{name!r} cannot be a name. Use letters, digits, '_', '-' and '.'.")
+    return name
+
+
+def check_endpoint(endpoint: str) -> str:
+    tcp = re.fullmatch(r"tcp://([\w.-]+|\[[\w:.%]+\]):(\d{1,5})", endpoint.strip(), re.IGNORECASE)
+    if tcp and 0 < int(tcp[2]) < 65536:
+        return f"tcp://{tcp[1]}:{tcp[2]}"
+    if re.fullmatch(r"ipc://.+", endpoint):
+        return endpoint
+    raise ValueError(f"{endpoint!r} is not an address to connect to. Write it like tcp://127.0.0.1:5555.")
+
+
+Name = Annotated[str, AfterValidator(_check_name)]
+Endpoint = Annotated[str, AfterValidator(check_endpoint)]
+Side = Annotated[int, Field(ge=1, le=MAX_IMAGE_SIDE)]
+Size = tuple[Side, Side]  # width, height
+Width = Annotated[int, Field(ge=1, le=MAX_PART_SIZE)]
+Names = Annotated[list[str], Field(min_length=1, max_length=MAX_PART_SIZE)]
+Dtype = Literal["float32", "float64", "int32", "int64", "bool"]
+Protocol = Literal["msgpack", "json", "jpeg", "gr00t-camera", "lerobot-camera", "sonic-packed", "described"]
+
+
+class Source(UserInput):
+    endpoint: Endpoint
+    protocol: Protocol
+    topic: str = ""
+    time_field: str | None = None
+    counter_field: str | None = None
+    latched: bool = False
+    required: bool = True
+    outage_after_s: PositiveFloat | None = None
+    give_up_after_s: PositiveFloat | None = None
+    clock: str | None = None
+    latency_s: float = Field(default=0, ge=0, le=1)
+    expect: dict[str, Width] = {}  # fields that a hook needs, and how many numbers each holds
+    expect_if_sent: dict[str, Width] = {}  # likewise, but they may be absent or empty
+    match: dict[str, int | str] = {}  # a message with other values is rejected
+    skip_if: dict[str, int | str] = {}  # a message with one of these is not meant for us
+
+    @property
+    def clock_name(self) -> str:
+        """Sources with one name share a mapping to our clock; by default, those on one host."""
+        host = self.endpoint.removeprefix("tcp://").rpartition(":")[0].lower()
+        return self.clock or ("localhost" if host in ("ipc", "127.0.0.1", "[::1]") else host)
+
+
+class Depth(UserInput):
+    unit_m: float = Field(default=METRES["mm"], gt=0, le=1)  # what a sent value of 1 stands for
+    min_m: float = Field(default=USUAL_SCALE.depth_min, ge=0)
+    max_m: float = Field(default=USUAL_SCALE.depth_max, le=65.535)  # LeRobot's reader stops at 65,535 mm
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Depth:
+        if self.min_m >= self.max_m:
+            raise ValueError("min_m is not below max_m. Correct them; both are in metres.")
+        return self
+
+    @property
+    def scale(self) -> DepthScale:
+        return DepthScale(depth_min=self.min_m, depth_max=self.max_m)
+
+
+def _switched(depth: Any) -> Any:
+    return {} if depth is True else None if depth is False else depth
+
+
+class Camera(UserInput):
+    source: str
+    key: str | None = None
+    colors: Literal["normal", "swapped", "rgb", "bgr"] | None = None
+    depth: Annotated[Depth | None, BeforeValidator(_switched)] = None
+    size: Size | None = None
+    crop: tuple[NonNegativeInt, NonNegativeInt, Side, Side] | None = None  # left, top, width, height
+    rotate: int = Field(default=0, multiple_of=90)  # degrees clockwise
+    resize: Size | None = None
+    required: bool | None = None
+    outage_after_s: PositiveFloat | None = None
+    detect_freeze: bool = True
+    # For a dataset that must match another tool's to the letter.
+    last_axis: Literal["channels", "channel"] = "channels"
+    listed_last: bool = False
+
+    @property
+    def swapped(self) -> bool | None:
+        """None leaves it to the protocol."""
+        return None if self.colors is None else self.colors in ("swapped", "bgr")
+
+    def fits(self, sent: tuple[int, int]) -> bool:
+        left, top, width, height = self.crop or (0, 0, 0, 0)
+        return left + width <= sent[0] and top + height <= sent[1]
+
+    def stored_size(self, sent: tuple[int, int]) -> tuple[int, int]:
+        """After cropping, rotating and resizing, in that order."""
+        width, height = self.crop[2:] if self.crop else sent
+        return self.resize or ((height, width) if self.rotate % 180 else (width, height))
+
+
+class Part(UserInput):
+    source: str
+    field: str
+    names: Names | None = None
+    size: Width | None = None
+
+    @model_validator(mode="after")
+    def _check_width(self) -> Part:
+        if self.names is None and self.size is None:
+            raise ValueError("its length is unknown. Add `names` or `size`.")
+        if self.names and self.size and len(self.names) != self.size:
+            raise ValueError(f"it has {len(self.names)} names but size {self.size}. Drop `size`, or correct the names.")
+        return self
+
+    @property
+    def width(self) -> int:
+        return self.size or len(self.names or ())
+
+
+class Vector(UserInput):
+    """Joined from parts; or without any, made by the hook and declared with `names` or `size`."""
+
+    dtype: Dtype = "float32"
+    parts: dict[Name, Part] = {}
+    names: Names | str | None = None  # stored as written, so it may name groups of values
+    size: Width | None = None
+
+    @model_validator(mode="after")
+    def _check_width(self) -> Vector:
+        if self.parts and (self.names or self.size):
+            raise ValueError("its parts decide its names and size. Move `names` or `size` into a part.")
+        if not self.width:
+            raise ValueError("it is empty. Add `parts`, or `size` if the hook makes it.")
+        return self
+
+    @property
+    def width(self) -> int:
+        named = len(self.names) if isinstance(self.names, list) else 0
+        return sum(part.width for part in self.parts.values()) or self.size or named
+
+
+class Hook(UserInput):
+    name: str = Field(pattern=r".+:\w+$")  # `package.module:Class` or `file.py:Class`
+    sources: list[str] = Field(min_length=1)
+    options: dict[str, JsonValue] = {}
+
+    @property
+    def is_built_in(self) -> bool:
+        return re.fullmatch(r"recorder\.hardware_configs\.[a-z0-9]\w*:[A-Z]\w*Hook", self.name) is not None
+
+
+class Stream(UserInput):
+    """A camera, or a source that is read for its fields, with the settings that it inherits filled in."""
+
+    source: str
+    is_camera: bool
+    required: bool
+    latched: bool
+    outage_after_s: float | None = None
+    feeds_rows: bool = True  # not if it only has buttons or the script config
+
+    def outage_ns(self, period_ns: int) -> int:
+        return round(self.outage_after_s * 1e9) if self.outage_after_s else max(10**9, 3 * period_ns)

@@ -1,0 +1,73 @@
+"""Everything that decides what a run's episodes look like. Each journal opens with it, and needs nothing else."""
+
+from __future__ import annotations
+
+from pydantic import BaseModel
+
+from recorder.errors import InputError
+from recorder.meta.format.modality import DEFAULT_COLUMN, TASK_ANNOTATION, Modality, ModalityEntry, Slice, section_of
+from recorder.meta.format.schema import IMAGE_PREFIX, STANDARD, Feature, Schema, capture_columns, scalar, video
+from recorder.meta.profile.profile import Profile
+
+
+class RecordingSetup(BaseModel):
+    profile: Profile  # with the command line's choices in it
+    sizes: dict[str, tuple[int, int]]  # of each camera, as learnt from its stream
+
+    def dataset_schema(self) -> Schema:
+        profile = self.profile
+        features = self._videos(last=False)
+        invented: set[str] = set()
+        for key, vector in profile.features.items():
+            names: list[str] = []
+            for name, part in vector.parts.items():
+                stand_ins = [name] if part.width == 1 else [f"{name}_{n}" for n in range(part.width)]
+                names += part.names or stand_ins
+                invented.update(() if part.names else stand_ins)
+            features[key] = Feature(dtype=vector.dtype, shape=(vector.width,), names=names or vector.names)
+        features |= self._videos(last=True)
+        for stream in (name for name, stream in profile.streams().items() if stream.feeds_rows):
+            time_ns, stale = capture_columns(stream)
+            features |= {time_ns: scalar("int64"), stale: scalar("int32")}
+        if problems := profile.modality and profile.modality.problems(features | STANDARD):
+            raise InputError(f"The profile's modality: {problems[0]}")
+        return Schema(
+            fps=profile.fps,
+            features=features,
+            format=profile.format,
+            robot_type=profile.robot_type,
+            modality=profile.modality or self._modality(),
+            encoder=profile.encoder,
+            invented_names=invented,
+        )
+
+    def _videos(self, last: bool) -> dict[str, Feature]:
+        return {
+            IMAGE_PREFIX + name: video(
+                camera.stored_size(self.sizes[name]),
+                ("height", "width", camera.last_axis),
+                camera.depth.scale if camera.depth else None,
+            )
+            for name, camera in self.profile.cameras.items()
+            if camera.listed_last == last
+        }
+
+    def _modality(self) -> Modality:
+        sections: dict[str, dict[str, Slice]] = {"state": {}, "action": {}}
+        # The two usual columns go first, so that their parts keep plain names.
+        for key in sorted(self.profile.features, key=lambda key: key not in DEFAULT_COLUMN.values()):
+            section = section_of(key)
+            if section is None:
+                continue
+            start, original_key = 0, None if key == DEFAULT_COLUMN[section] else key
+            vector = self.profile.features[key]
+            widths = {name: part.width for name, part in vector.parts.items()}
+            for name, width in (widths or {key.rpartition(".")[2]: vector.width}).items():
+                unique = f"{key.partition('.')[2] or key}_{name}" if name in sections[section] else name
+                sections[section][unique] = Slice(start=start, end=start + width, original_key=original_key)
+                start += width
+        return Modality(
+            **sections,
+            video={name: ModalityEntry(original_key=IMAGE_PREFIX + name) for name in self.profile.cameras},
+            annotation=TASK_ANNOTATION,
+        )

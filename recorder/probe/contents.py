@@ -1,0 +1,77 @@
+"""The numbers and pictures in a decoded message, under the paths that a profile would give them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recorder.meta.profile.rig import MAX_PART_SIZE
+from recorder.sources.fields import Fields, MalformedError, find, flat_numbers
+from recorder.sources.images import JPEG_START
+from recorder.sources.png import PNG_START
+from recorder.sources.protocols.built_in import Gr00tCamera
+
+MAX_FIELDS = 256
+_MAX_DEPTH = 8
+_SMALLEST_PICTURE = 16  # a side; a smaller array is a table of numbers
+# How a JPEG and a PNG start, and the same in base64.
+_PICTURE_STARTS: dict[type, Any] = {bytes: (JPEG_START, PNG_START), str: ("/9j/", "iVBORw0KGg")}
+
+
+class MessageContents(NamedTuple):
+    numbers: dict[str, list[Any]]
+    pictures: dict[str, Any]  # as sent, by a camera's `key`
+    others: dict[str, str]  # what each of the rest is
+
+
+def contents(protocol: str, fields: Fields) -> MessageContents:
+    found = MessageContents({}, {}, {})
+    has_maps = protocol.endswith("-camera")
+    if has_maps:
+        images = islice(Gr00tCamera.maps(fields)[0].items(), MAX_FIELDS)
+        found.pictures.update((key, value) for key, value in images if isinstance(key, str))
+    for path in islice(_paths(fields, ()), MAX_FIELDS):
+        if has_maps and {"images", "timestamps"} & {*path.split(".")[:2]}:
+            continue
+        with suppress(MalformedError):  # no path leads to it
+            value = find(fields, path)
+            if not _is_picture(value):
+                _add_value(found, path, value)
+            elif not has_maps:  # where it would be a copy of one in the maps
+                found.pictures[path] = value
+    return found
+
+
+def _add_value(found: MessageContents, path: str, value: Any) -> None:
+    try:
+        found.numbers[path] = flat_numbers(value, path, MAX_PART_SIZE)
+    except MalformedError:
+        if isinstance(value, np.ndarray):
+            found.others[path] = f"{value.dtype} {value.shape}, which is neither a picture nor a short vector"
+        else:
+            found.others[path] = f"text {value[:40]!r}" if isinstance(value, str) else type(value).__name__
+
+
+def _paths(value: Any, steps: tuple[str, ...]) -> Iterator[str]:
+    if isinstance(value, dict) and len(steps) < _MAX_DEPTH:
+        for key, child in value.items():
+            if isinstance(key, str):
+                yield from _paths(child, (*steps, key))
+    elif isinstance(value, list) and value and isinstance(value[0], dict):
+        yield from _paths(value[0], (*steps, f"0:{len(value)}"))
+    elif isinstance(value, list) and value and _is_picture(value[0]):
+        yield from (".".join((*steps, str(n))) for n in range(len(value)))
+    else:
+        yield ".".join(steps)
+
+
+def _is_picture(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        is_level = value.dtype.kind == "u" and value.dtype.itemsize <= 2
+        return is_level and value.ndim in (2, 3) and min(value.shape[:2]) >= _SMALLEST_PICTURE
+    starts = _PICTURE_STARTS.get(type(value))
+    return bool(starts and value.startswith(starts))

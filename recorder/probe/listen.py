@@ -1,0 +1,85 @@
+"""Subscribes to endpoints for a while, and notes how each connection fared."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import zmq
+from pydantic import ValidationError
+from zmq.utils.monitor import parse_monitor_message
+
+from recorder.errors import InputError
+from recorder.meta.profile.rig import check_endpoint
+from recorder.probe.recognise import recognise
+from recorder.probe.topics import HeardTopic
+from recorder.sources.description import TOPIC, Description
+from recorder.sources.fields import MalformedError
+from recorder.sources.transports.zeromq import Context, connect, subscriber, waiting
+
+MAX_TOPICS = 64
+_MAX_PROBLEMS = 8
+_RETRY_MS = 500  # gentle, in case it is a robot's command socket that turns us away
+
+
+@dataclass
+class HeardEndpoint:
+    endpoint: str
+    topics: dict[tuple[str, str], HeardTopic] = field(default_factory=dict)
+    description: Description | None = None
+    unread: Counter[str] = field(default_factory=Counter)  # messages, by reason
+    events: set[int] = field(default_factory=set)  # ZeroMQ's, about the connection
+
+    def add(self, frames: Sequence[bytes], arrival: float) -> None:
+        try:
+            topic, protocol, fields = recognise(frames)
+            if topic == TOPIC:
+                self.description = Description.model_validate(fields)
+                return
+            if (topic, protocol) not in self.topics:
+                if len(self.topics) == MAX_TOPICS:
+                    raise MalformedError(f"its topic came after {MAX_TOPICS} others")
+                self.topics[topic, protocol] = HeardTopic(topic, protocol)
+            self.topics[topic, protocol].add(fields, arrival)
+        except (MalformedError, ValidationError) as error:
+            reason = str(error) if isinstance(error, MalformedError) else "it is a description that is not valid"
+            self.unread[reason if reason in self.unread or len(self.unread) < _MAX_PROBLEMS else "other faults"] += 1
+
+
+def endpoint_of(place: str) -> str:
+    place = place.strip()
+    if place.removeprefix(":").isdecimal():
+        place = f"127.0.0.1:{place.removeprefix(':')}"
+    try:
+        return check_endpoint(place if "://" in place else f"tcp://{place}")
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def listen(endpoints: Sequence[str], seconds: float) -> list[HeardEndpoint]:
+    heard = [HeardEndpoint(endpoint) for endpoint in endpoints]
+    with ExitStack() as held:
+        # The context is never ended: that would wait for ever on a socket that Ctrl-C left half made.
+        context, poller = Context.instance(), zmq.Poller()
+        sockets = []
+        for each in heard:
+            socket = held.enter_context(subscriber(context, backlog=200))
+            socket.reconnect_ivl = _RETRY_MS
+            monitor = held.enter_context(socket.get_monitor_socket())
+            held.callback(socket.disable_monitor)
+            poller.register(connect(socket, each.endpoint), zmq.POLLIN)
+            poller.register(monitor, zmq.POLLIN)
+            sockets.append((each, socket, monitor))
+        epoch, end = time.time() - time.monotonic(), time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            ready = dict(poller.poll(int(left * 1000) + 1))
+            arrival = epoch + time.monotonic()
+            for each, socket, monitor in sockets:
+                for frames in waiting(socket, 1) if socket in ready else ():  # in turn, so a flood starves no other
+                    each.add(frames, arrival)
+                if monitor in ready:
+                    each.events.update(int(parse_monitor_message(frames)["event"]) for frames in waiting(monitor))
+    return heard

@@ -1,0 +1,83 @@
+"""What was heard, in lines for a person. They hold a stranger's text, so print them through `printable`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import zmq
+
+from recorder.probe import timing
+from recorder.probe.listen import HeardEndpoint
+from recorder.probe.topics import HeardCamera, HeardTopic
+from recorder.text import counted
+
+_BUILT_IN_FOR = {"g1_debug": "g1_sonic", "manager_state": "g1_sonic"}
+
+
+def report(heard: HeardEndpoint) -> Iterator[str]:
+    yield heard.endpoint
+    if heard.description:
+        yield f"  protocol described: it names its own features and cameras, for {heard.description.fps} rows a second"
+    for topic in heard.topics.values():
+        yield from _topic(topic)
+    if len(heard.topics) > 1 and any(not topic for topic, _ in heard.topics):
+        yield "  A source with no topic gets this socket's other messages too. Give each kind of message a topic."
+    for reason, count in heard.unread.items():
+        yield f"  {counted(count, 'message')} could not be read: {reason}."
+    for name in {_BUILT_IN_FOR[topic] for topic, _ in heard.topics if topic in _BUILT_IN_FOR}:
+        yield f"  This looks like the rig of a built-in profile. Prefer that: --profile {name}"
+    if not (heard.topics or heard.unread or heard.description):
+        yield from (f"  {line}" for line in _silence(heard))
+
+
+def _topic(topic: HeardTopic) -> Iterator[str]:
+    offset, steady = topic.offset_s(), topic.steady()
+    clock = "no stamp, so no clock offset" if offset is None else f"clock offset {offset:+.3f} s"
+    name = f"topic {topic.topic!r}" if topic.topic else "no topic"
+    yield f"  {name}: protocol {topic.protocol}, {_pace(topic.arrivals)}, {clock}"
+    roles = {topic.time_field(): ", the capture time", topic.counter_field(): ", a counter"}
+    lines = {key: _camera(camera) for key, camera in topic.cameras.items()}
+    for path, sizes in topic.sizes.items():
+        size = counted(max(sizes), "number") if len(sizes) == 1 else f"{min(sizes)} to {max(sizes)} numbers"
+        unsteady = "" if path in steady else f", in {sizes.total()} of {len(topic.arrivals)} messages; left out"
+        lines[path] = size + roles.get(path, "") + unsteady
+    lines = {path[:80]: line for path, line in (lines | topic.others).items()}
+    width = max(map(len, lines), default=0)
+    for path, line in lines.items():
+        yield f"    {path:{width}}  {line}"
+
+
+def _pace(arrivals: Sequence[float]) -> str:
+    if not (rate := timing.rate_hz(arrivals)):
+        return f"only {counted(len(arrivals), 'message')}"
+    return f"{rate:.1f} Hz, jitter {timing.jitter_s(arrivals) * 1e3:.1f} ms"
+
+
+def _camera(camera: HeardCamera) -> str:
+    if camera.latest is None:
+        return f"unreadable: {camera.problem}"
+    kind = "depth" if camera.is_depth else "image"
+    repeats = f", {camera.repeats} of {len(camera.arrivals)} repeat the one before" if camera.repeats else ""
+    problem = f"; in some, {camera.problem}" if camera.problem else ""
+    return f"{kind} {camera.size[0]}x{camera.size[1]}, {camera.form}, {_pace(camera.arrivals)}{repeats}{problem}"
+
+
+def _silence(heard: HeardEndpoint) -> tuple[str, str]:
+    events = heard.events
+    if zmq.EVENT_HANDSHAKE_SUCCEEDED in events:
+        return (
+            "Connected to a publisher, but it was silent.",
+            "Check that its cameras work and its control loop or policy is running, or listen longer with --seconds.",
+        )
+    if zmq.EVENT_CONNECTED in events:
+        return (
+            "Something listens there, but it is not a PUB socket, or it wants a password or a key.",
+            "Check the port. PUSH and REP sockets (LeKiwi, GELLO) cannot be overheard: see docs/rigs.md.",
+        )
+    is_tcp = heard.endpoint.startswith("tcp:")
+    if zmq.EVENT_CONNECT_RETRIED not in events:
+        return "No answer from that host.", "Check its address, the cable or Wi-Fi, and any firewall."
+    if is_tcp and zmq.EVENT_CLOSED not in events:
+        return "That host's name is unknown.", "Check its spelling, or give its IP address."
+    binds = "this port, on an address that this machine can reach (tcp://*:PORT)" if is_tcp else "this path"
+    return "Nothing listens there.", f"Check that the publisher is running, and that it binds {binds}."

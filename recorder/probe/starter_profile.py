@@ -1,0 +1,169 @@
+"""A profile that records everything that was heard."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from itertools import chain, count
+from typing import Any
+
+from recorder.meta.format.schema import MAX_FPS, capture_columns
+from recorder.probe.listen import HeardEndpoint
+from recorder.probe.timing import rate_hz
+from recorder.probe.topics import HeardCamera, HeardTopic
+from recorder.sources.description import LAYOUT
+
+_ACTION = re.compile("action|target|cmd|command|goal", re.IGNORECASE)
+_USUAL_FPS = (10, 15, 20, 25, 30, 50, 60, 90, 120)
+_FPS_WITHOUT_CAMERAS = 50  # at most
+_SLOWEST_FLOW_HZ = 4  # a slower topic is taken for a mode or a configuration
+
+
+class Names:
+    """Makes a stranger's words into names that are safe as files and columns, and differ in more than letter case."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+
+    def new(self, wish: str, fallback: str) -> str:
+        stem = "_".join(re.findall(r"[A-Za-z0-9]+", wish))[-60:].strip("_") or fallback
+        names = chain([stem], (f"{stem}_{n}" for n in count(2)))
+        name = next(name for name in names if self._key(name) not in self._taken)
+        self.reserve(name)
+        return name
+
+    def reserve(self, name: str) -> None:
+        self._taken.add(self._key(name))
+
+    @staticmethod
+    def _key(name: str) -> str:
+        return capture_columns(name)[0].lower()
+
+
+class StarterProfile:
+    def __init__(self, heard: Sequence[HeardEndpoint]) -> None:
+        self.snapshots: dict[str, HeardCamera] = {}
+        self.notes: list[str] = []
+        self._sources: dict[str, dict[str, Any]] = {}
+        self._cameras: dict[str, dict[str, Any]] = {}
+        self._features: dict[str, dict[str, Any]] = {}
+        self._streams, self._parts = Names(), Names()
+        self._described: set[str] = set()  # features and cameras that publishers name themselves
+        self._rates: dict[str, float] = {}  # of cameras and sources that could lead the rows
+        plain = [each for each in heard if not self._add_described(each)]
+        topics = [(each.endpoint, topic) for each in plain for topic in each.topics.values()]
+        self._any_flows = bool(self._described) or any(map(_flows, (topic for _, topic in topics)))
+        for endpoint, topic in sorted(topics, key=lambda entry: (not entry[1].cameras, entry[1].topic)):
+            self._add_topic(endpoint, topic)
+
+    @property
+    def endpoints(self) -> set[str]:
+        return {source["endpoint"] for source in self._sources.values()}
+
+    def profile(self) -> dict[str, Any] | None:
+        if not (self._described or self._rates):
+            return None
+        sections = {"sources": self._sources, "cameras": self._cameras, "features": self._features}
+        fps = {} if self._described else {"fps": self._fps()}
+        return {"name": "my_rig"} | fps | {name: section for name, section in sections.items() if section}
+
+    def _fps(self) -> int:
+        of_cameras = [rate for name, rate in self._rates.items() if name in self._cameras and rate]
+        rate = of_cameras[0] if of_cameras else min(max(self._rates.values()), _FPS_WITHOUT_CAMERAS)
+        usual = min(_USUAL_FPS, key=lambda fps: abs(fps - rate))
+        return usual if abs(usual - rate) < 0.08 * usual else min(max(1, round(rate)), MAX_FPS)
+
+    def _add_described(self, heard: HeardEndpoint) -> bool:
+        if heard.description is None:
+            return False
+        topics = heard.description.topics
+        names = {name for topic in topics.values() for name in (*topic.cameras, *topic.features)}
+        if not names or names & self._described:
+            return False  # so it is read as plain msgpack, under other names
+        self._described |= names
+        for topic in heard.topics.values():
+            for key, camera in topic.cameras.items():
+                self.snapshots[self._streams.new(key, "camera")] = camera
+        for camera_name in (name for topic in topics.values() for name in topic.cameras):
+            self._streams.reserve(camera_name)
+        source = self._streams.new("robot", "")
+        for name in topics:
+            self._streams.reserve(f"{source}_{name}")
+        self._sources[source] = {"endpoint": heard.endpoint, "protocol": "described"}
+        return True
+
+    def _add_topic(self, endpoint: str, topic: HeardTopic) -> None:
+        latched = not _flows(topic) and (self._any_flows or not rate_hz(topic.arrivals))
+        cameras = self._name_cameras(endpoint, topic)
+        not_data = (*topic.clocks(), topic.counter_field(), "v" if topic.protocol == "sonic-packed" else LAYOUT)
+        fields = {path: size for path, size in topic.steady().items() if path not in not_data and path.isprintable()}
+        if not (cameras or fields):
+            return
+        source = self._streams.new(topic.topic, "cams" if cameras else "state")
+        settings = {
+            "endpoint": endpoint,
+            "protocol": topic.protocol,
+            "topic": topic.topic,
+            "time_field": topic.time_field(),
+            "counter_field": topic.counter_field(),
+        }
+        self._sources[source] = {name: value for name, value in settings.items() if value}
+        if latched:
+            self._sources[source] |= {"latched": True, "required": False}
+        for name, key in cameras.items():
+            self._cameras[name] = self._camera(name, source, key, topic, latched)
+            if not latched:
+                self._rates[name] = rate_hz(topic.cameras[key].arrivals)
+        if fields and not latched:
+            self._rates[source] = rate_hz(topic.arrivals)
+        for path, size in fields.items():
+            feature = "action" if _ACTION.search(f"{topic.topic} {path}") else "observation.state"
+            feature = "observation.settings" if latched and feature != "action" else feature
+            while feature in self._described:
+                feature += "_extra"
+            parts = self._features.setdefault(feature, {"dtype": "float32", "parts": {}})["parts"]
+            part = self._parts.new(re.sub(r"\b0:\d+", "", path), "value")
+            parts[part] = {"source": source, "field": path, "size": size}
+
+    def _name_cameras(self, endpoint: str, topic: HeardTopic) -> dict[str, str]:
+        """The keys of those that can be recorded, by name."""
+        keys = {}
+        for key, camera in topic.cameras.items():
+            if camera.latest is None:
+                continue
+            wish = key
+            if topic.protocol == "jpeg":
+                wish = topic.topic or f"camera {endpoint.rpartition(':')[2].rpartition('/')[2]}"
+            name = self._streams.new(re.sub(r"^(observation\.)?images\.", "", wish), "camera")
+            self.snapshots[name] = camera
+            if topic.protocol == "gr00t-camera" and key.endswith("_depth") and not camera.is_depth:
+                self.notes.append(f"{name} is left out: GR00T's server sends depth as an 8-bit JPEG, which ruins it.")
+            elif key and key.isprintable():
+                keys[name] = key
+            else:
+                self.notes.append(f"{name} is left out: its key is not plain text. Rename it in the publisher.")
+        return keys
+
+    def _camera(self, name: str, source: str, key: str, topic: HeardTopic, latched: bool) -> dict[str, Any]:
+        heard = topic.cameras[key]
+        camera: dict[str, Any] = {"source": source}
+        if key != name and topic.protocol != "jpeg":
+            camera["key"] = key
+        if heard.is_depth:
+            camera["depth"] = True
+            self.notes.append(f"{name} is taken for depth in millimetres. If it is not, see docs/profiles.md.")
+        else:
+            camera["colors"] = "swapped" if getattr(heard.latest, "swapped", False) else "normal"
+        if latched:
+            camera["size"] = list(heard.size)
+        if heard.is_still:
+            camera["detect_freeze"] = False
+            self.notes.append(
+                f"Every picture of {name} was the same, so the profile has `detect_freeze: false`. "
+                "Unless it is simulated, that camera has stalled: restart it, and remove the setting."
+            )
+        return camera
+
+
+def _flows(topic: HeardTopic) -> bool:
+    return len(topic.arrivals) > 2 and rate_hz(topic.arrivals) >= _SLOWEST_FLOW_HZ

@@ -1,1 +1,0 @@
-"""The web pages: `recorder review`, and the live page of `recorder record --web`."""

@@ -1,1 +1,0 @@
-"""A recording session: capture, the journal, alignment and the builder."""

@@ -1,0 +1,128 @@
+"""What goes in a message's fields: the arm's joints where they fit a part, and smooth signals elsewhere."""
+
+from collections.abc import Callable, Iterator
+from itertools import product
+from math import cos, prod, sin
+from typing import Any, NamedTuple
+from zlib import crc32
+
+from recorder.errors import InputError
+from recorder.meta.profile.rig import MAX_PART_SIZE, Part, Vector
+from recorder.sim.world.arm import ArmJoints
+from recorder.sim.world.motion import TARGET_LEAD_S, Moment
+from recorder.sources.fields import several
+
+GRIP = ArmJoints._fields.index("grip")
+
+
+class Tick(NamedTuple):
+    moment: Moment
+    stamp: float
+    number: int
+
+
+Signal = Callable[[Tick], object]
+
+
+def part_signals(feature: str, vector: Vector, name: str, part: Part) -> Iterator[Signal]:
+    """One for each element. A feature's parts use up the joints in order, except that a gripper gets the grip."""
+    if _is_quaternion(part.field, part.width) and vector.dtype.startswith("float"):
+        yield from field_signals(part.field, part.width)
+        return
+    leads = feature.startswith("action")
+    others = list(vector.parts.items())[: list(vector.parts).index(name)]
+    offset = sum(other.width for other_name, other in others if not _is_gripper(other_name, other))
+    for element in range(part.width):
+        joint = GRIP + element if _is_gripper(name, part) else offset + element
+        yield _typed(_joint(joint, leads) if joint <= GRIP else _wave(f"{name}.{element}", leads), vector.dtype)
+
+
+def field_signals(path: str, size: int) -> list[Signal]:
+    """For a field of which only the name and size are known. A quaternion is a slow turn about z, with w first."""
+    if not _is_quaternion(path, size):
+        return [_wave(f"{path}.{element}", leads=False) for element in range(size)]
+    half_yaw = _wave(path, leads=False)
+    return [lambda tick: cos(half_yaw(tick)), constant(0.0), constant(0.0), lambda tick: sin(half_yaw(tick))]
+
+
+def constant(value: object) -> Signal:
+    return lambda _: value
+
+
+def _is_quaternion(path: str, size: int) -> bool:
+    return size == 4 and "quat" in path.lower()
+
+
+def _is_gripper(name: str, part: Part) -> bool:
+    return "grip" in f"{name} {part.field}".lower()
+
+
+def _joint(index: int, leads: bool) -> Callable[[Tick], float]:
+    return lambda tick: (tick.moment.targets if leads else tick.moment.joints)[index]
+
+
+def _wave(name: str, leads: bool) -> Callable[[Tick], float]:
+    seed = crc32(name.encode())
+    rate, lead = 0.6 + seed % 100 / 60, TARGET_LEAD_S if leads else 0.0
+    return lambda tick: 0.8 * sin(rate * (tick.stamp + lead) + seed)
+
+
+def _typed(signal: Callable[[Tick], float], dtype: str) -> Signal:
+    if dtype == "bool":
+        return lambda tick: signal(tick) > 0.6  # for the grip: open wider than the cube
+    if dtype.startswith("int"):
+        return lambda tick: round(100 * signal(tick))
+    return signal
+
+
+class FieldValues:
+    """Signals at dotted paths. Where two claim one path, the first keeps it."""
+
+    def __init__(self) -> None:
+        self._tree: dict[str, Any] = {}
+
+    def add(self, path: str, signal: Signal) -> None:
+        *parents, leaf = path.split(".")
+        node = self._tree
+        for step in parents:
+            node = node.setdefault(step, {})
+            if not isinstance(node, dict):
+                raise InputError(f"The field {path!r} lies inside {step!r}, which is a single value. Correct either.")
+        if isinstance(node.setdefault(leaf, signal), dict):
+            self.add(f"{path}.0", signal)
+
+    def add_key(self, key: str, signal: Signal) -> None:
+        """At the top, dots and all."""
+        self._tree.setdefault(key, signal)
+
+    def add_vector(self, path: str, signals: list[Signal]) -> None:
+        """The path may pick several places, as `motors.0:29.q` does. The signals are shared among those."""
+        steps = path.split(".")
+        picked = prod(len(several(step, 0) or [0]) for step in steps)
+        open_end = max(1, len(signals) // picked)
+        choices = [_places(step, open_end) for step in steps]
+        if len(signals) % (count := prod(map(len, choices))):
+            raise InputError(f"The field {path!r} picks {count} places, so its size cannot be {len(signals)}.")
+        each = len(signals) // count
+        for n, place in enumerate(map(".".join, product(*choices))):
+            for index in range(each):
+                self.add(place if each == 1 else f"{place}.{index}", signals[n * each + index])
+
+    def at(self, tick: Tick) -> dict[str, Any]:
+        return {key: _filled(node, tick) for key, node in self._tree.items()}
+
+
+def _places(step: str, open_end: int) -> list[str]:
+    """A step with no end, such as `2:`, picks `open_end` places."""
+    start = step.partition(":")[0]
+    return [str(n) for n in several(step, (int(start) if start.isdecimal() else 0) + open_end) or ()] or [step]
+
+
+def _filled(node: Any, tick: Tick) -> Any:
+    if not isinstance(node, dict):
+        return node(tick)
+    values = {key: _filled(child, tick) for key, child in node.items()}
+    if not all(key.isdecimal() and int(key) < MAX_PART_SIZE for key in values):
+        return values
+    by_index = {int(key): value for key, value in values.items()}
+    return [by_index.get(index, 0.0) for index in range(max(by_index) + 1)]

@@ -1,0 +1,1 @@
+"""The simulated arm, its motion and its images."""

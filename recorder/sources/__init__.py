@@ -1,0 +1,1 @@
+"""Turns what a rig sends into timed samples."""

@@ -1,0 +1,127 @@
+"""Named values in a decoded message."""
+
+from __future__ import annotations
+
+import re
+from array import array
+from collections.abc import Mapping, Sequence
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from recorder.errors import suggest
+from recorder.meta.profile.rig import MAX_PART_SIZE
+
+Fields = Mapping[Any, Any]
+_INTEGER_RANGE = {"bool": (0, 1), "int32": (-(2**31), 2**31 - 1), "int64": (-(2**63), 2**63 - 1)}
+_FLOAT = frozenset([float])
+_NESTED = (list, np.ndarray, np.generic)
+_LATEST_STAMP_S = 9e9  # as nanoseconds it still fits 64 bits
+_INDEX = re.compile(r"\d{1,9}")
+_SEVERAL = re.compile(r"(\d{0,4}):(\d{0,4})|\d{1,9}(,\d{1,9})+")
+
+
+class MalformedError(ValueError):
+    """A message is not what the profile describes. It is counted and skipped."""
+
+
+class AbsentError(MalformedError):
+    """A field is not in this message."""
+
+
+def find(fields: Fields, path: str) -> Any:
+    """A key, or a dotted path through maps and lists: `imu.quat`, `motors.0.q`, `motors.0:29.q`, `hand.3,4,0`."""
+    return fields[path] if path in fields else _follow(fields, path.split("."), path)
+
+
+def _follow(value: Any, steps: Sequence[str], path: str) -> Any:
+    if not steps:
+        return value
+    step = steps[0]
+    if isinstance(value, dict):
+        for taken in range(1, len(steps) + 1):  # a key may hold dots itself, as LeRobot's `elbow.pos` does
+            if (key := ".".join(steps[:taken])) in value:
+                try:
+                    return _follow(value[key], steps[taken:], path)
+                except AbsentError:
+                    if not any(".".join(steps[:more]) in value for more in range(taken + 1, len(steps) + 1)):
+                        raise
+        if _INDEX.fullmatch(step) and int(step) in value:  # msgpack allows numbers as keys
+            return _follow(value[int(step)], steps[1:], path)
+    elif isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim > 0):
+        if _INDEX.fullmatch(step) and int(step) < len(value):
+            return _follow(value[int(step)], steps[1:], path)
+        if (chosen := several(step, len(value))) is not None:
+            try:
+                if isinstance(value, np.ndarray) and len(steps) == 1:
+                    return value[chosen]
+                return [_follow(value[n], steps[1:], path) for n in chosen]
+            except IndexError:
+                raise MalformedError(f"{path!r} reaches past the {len(value)} values that were sent") from None
+    raise AbsentError(f"it has no field {path!r}. {offer(step, value)}")
+
+
+def several(step: str, length: int) -> list[int] | None:
+    """The places in a list of that length that a step such as `0:29` or `3,4,0` picks. None for other steps."""
+    if not (match := _SEVERAL.fullmatch(step)):
+        return None
+    if match[3]:
+        return list(map(int, step.split(",")))
+    return list(range(int(match[1] or 0), int(match[2] or min(length, MAX_PART_SIZE + 1))))
+
+
+def offer(wanted: str, found: Any) -> str:
+    """What a message has instead. Its keys are a stranger's, so they are cut to size."""
+    keys = [key[:40] for key in islice(found, 40) if isinstance(key, str)] if isinstance(found, dict) else []
+    return suggest(wanted, keys) if keys else ""
+
+
+def numbers(fields: Fields, path: str, size: int, dtype: str = "float64") -> list[Any]:
+    """A number, an array or nested lists of those: flat, and exactly as sent."""
+    sent = find(fields, path)
+    flat = sent if type(sent) is list else [sent]
+    if not _FLOAT.issuperset(map(type, flat)):
+        flat = flat_numbers(sent, path, size)
+    if len(flat) != size:
+        raise _wrong_size(path, len(flat), size)
+    if dtype in _INTEGER_RANGE:
+        low, high = _INTEGER_RANGE[dtype]
+        if not all(low <= number <= high and number == int(number) for number in flat):
+            raise MalformedError(f"{path!r} holds a value that is not {dtype}")
+    return flat
+
+
+def flat_numbers(value: Any, path: str, at_most: int) -> list[Any]:
+    flat = value if type(value) is list else [value]
+    try:
+        while flat and isinstance(flat[0], _NESTED):
+            # Counted first, since an array may be a picture's size.
+            if (found := sum(getattr(row, "size", 0) for row in flat)) > at_most:
+                raise _wrong_size(path, found, at_most)
+            flat = list(chain.from_iterable(map(_elements, flat)))
+        if np.ndarray in map(type, flat):
+            raise TypeError
+        array("d", flat)
+    except (TypeError, OverflowError):
+        raise MalformedError(f"{path!r} does not hold numbers") from None
+    if len(flat) > at_most:
+        raise _wrong_size(path, len(flat), at_most)
+    return flat
+
+
+def _elements(row: Any) -> list[Any]:
+    if isinstance(row, np.ndarray | np.generic):
+        return list(row.ravel().tolist())
+    return row if type(row) is list else [None]
+
+
+def _wrong_size(path: str, found: int, size: int) -> MalformedError:
+    return MalformedError(f"{path!r} has {found} values, and the profile says {size}")
+
+
+def stamp_ns(seconds: Any) -> int | None:
+    """None for 0, which publishers send when they have no time."""
+    if type(seconds) not in (int, float) or not abs(seconds) < _LATEST_STAMP_S:
+        raise MalformedError("its time is not a number of seconds")
+    return round(seconds * 1e9) or None

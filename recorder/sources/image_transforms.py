@@ -1,0 +1,73 @@
+"""Crops, rotates and resizes a camera's pictures, in the builder."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from recorder.meta.profile.rig import Camera
+from recorder.sources.images import DepthMap, Pixels, WirePicture
+
+_TURNS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
+
+
+class Shared:
+    """A mosaic: decoded once, by whichever camera's thread comes first."""
+
+    def __init__(self, picture: WirePicture) -> None:
+        width, height = picture.measure()
+        self.nbytes = 3 * width * height  # what it holds until the last camera has had it
+        self._picture = picture
+        self._pixels: Pixels | None = None
+        self._lock = threading.Lock()
+
+    def rgb(self) -> Pixels:
+        with self._lock:
+            if self._pixels is None:
+                self._pixels = self._picture.rgb()
+            return self._pixels
+
+
+@dataclass(frozen=True)
+class Framed:
+    picture: WirePicture | Shared
+    camera: Camera
+
+    @property
+    def nbytes(self) -> int:
+        return self.picture.nbytes
+
+    def rgb(self) -> Pixels:
+        return _framed(self.picture.rgb(), self.camera)
+
+
+@dataclass(frozen=True)
+class FramedDepth:
+    picture: DepthMap
+    camera: Camera
+    unit_m: float
+
+    @property
+    def nbytes(self) -> int:
+        return self.picture.nbytes
+
+    def depths(self) -> tuple[NDArray[np.uint16], float]:
+        return _framed(self.picture.values(), self.camera), self.unit_m
+
+
+def _framed(pixels: NDArray[Any], camera: Camera) -> NDArray[Any]:
+    if camera.crop:
+        left, top, width, height = camera.crop
+        pixels = pixels[top : top + height, left : left + width]
+    if camera.rotate % 360:
+        pixels = cv2.rotate(pixels, _TURNS[camera.rotate % 360])
+    if camera.resize and camera.resize != pixels.shape[1::-1]:
+        blend = cv2.INTER_AREA if camera.resize[0] < pixels.shape[1] else cv2.INTER_LINEAR
+        # A blend of an edge's two depths would be a surface that is not there.
+        pixels = cv2.resize(pixels, camera.resize, interpolation=cv2.INTER_NEAREST_EXACT if camera.depth else blend)
+    return np.ascontiguousarray(pixels)

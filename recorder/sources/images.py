@@ -1,0 +1,142 @@
+"""Pictures as they came off the wire. Capture only measures and compares them; the builder decodes them."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pybase64
+import simplejpeg
+from numpy.typing import NDArray
+
+from recorder.meta.format.schema import MAX_IMAGE_SIDE
+from recorder.sources.fields import MalformedError
+from recorder.sources.png import PNG_START, decode_png, png_size
+
+Pixels = NDArray[np.uint8]
+JPEG_START = b"\xff\xd8\xff"
+_MAX_PADDING = 64  # bytes that a USB camera may leave between a JPEG's segments; more means damage
+
+
+@dataclass(frozen=True)
+class Jpeg:
+    data: bytes
+    swapped: bool  # RGB went through an encoder that expected BGR
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.data)
+
+    def measure(self) -> tuple[int, int]:
+        """Width and height, after the checks that need no decoding."""
+        try:
+            height, width, _, _ = simplejpeg.decode_jpeg_header(self.data, strict=False)
+        except (ValueError, KeyError):
+            raise MalformedError("the picture is not a JPEG") from None
+        if self.data.rfind(b"\xff\xd9") < 0:
+            raise MalformedError("the JPEG is cut short")
+        return _within_limit(width, height)
+
+    def rgb(self) -> Pixels:
+        try:
+            return self._decode(strict=True)
+        except ValueError as error:
+            padding = re.search(r"(\d+) extraneous bytes", str(error))
+            if not padding or int(padding[1]) > _MAX_PADDING:
+                raise
+            return self._decode(strict=False)
+
+    def _decode(self, strict: bool) -> Pixels:
+        # Colour is halved again for the video, so smoothing it is wasted. The fast DCT would cost 1.2 dB.
+        order = "BGR" if self.swapped else "RGB"
+        rgb: Pixels = simplejpeg.decode_jpeg(self.data, order, fastdct=False, fastupsample=True, strict=strict)
+        return rgb
+
+
+class Raw:
+    """An array of RGB, BGR (`swapped`) or grey levels."""
+
+    def __init__(self, array: NDArray[Any], swapped: bool) -> None:
+        self.array, self.swapped = array, swapped
+        self.nbytes = array.nbytes
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Raw) and _same(self.array, other.array)
+
+    def measure(self) -> tuple[int, int]:
+        shape = self.array.shape
+        if self.array.dtype != np.uint8 or len(shape) < 2 or shape[2:] not in ((), (1,), (3,)):
+            raise MalformedError(f"the picture is {self.array.dtype} {shape}, not uint8 (H, W, 3) or (H, W)")
+        return _within_limit(shape[1], shape[0])
+
+    def rgb(self) -> Pixels:
+        import cv2  # here, since capture never decodes
+
+        if self.array.shape[2:] == (3,) and not self.swapped:
+            return self.array
+        change = cv2.COLOR_BGR2RGB if self.array.shape[2:] == (3,) else cv2.COLOR_GRAY2RGB
+        return np.asarray(cv2.cvtColor(self.array, change), np.uint8)
+
+
+class DepthMap:
+    """16-bit distances, in an array or a PNG."""
+
+    def __init__(self, sent: NDArray[Any] | bytes) -> None:
+        self.sent = sent
+        self.nbytes = len(sent) if isinstance(sent, bytes) else sent.nbytes
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, DepthMap):
+            return False
+        if isinstance(self.sent, bytes) or isinstance(other.sent, bytes):
+            return type(self.sent) is type(other.sent) and self.sent == other.sent
+        return _same(self.sent, other.sent)
+
+    def measure(self) -> tuple[int, int]:
+        if isinstance(self.sent, bytes):
+            return _within_limit(*png_size(self.sent))
+        if self.sent.ndim < 2 or self.sent.shape[2:] not in ((), (1,)):
+            raise MalformedError(f"the picture is uint16 {self.sent.shape}, not uint8, or depth of (H, W)")
+        return _within_limit(self.sent.shape[1], self.sent.shape[0])
+
+    def values(self) -> NDArray[np.uint16]:
+        """(H, W). Raises ValueError if it will not decode."""
+        if isinstance(self.sent, bytes):
+            return decode_png(self.sent)
+        return np.asarray(self.sent.reshape(self.sent.shape[:2]), np.uint16)
+
+    def rgb(self) -> Pixels:
+        """Only to look at: from black at 0 to white at its farthest."""
+        values = self.values()
+        return Raw((values * (255 / max(1, int(values.max())))).astype(np.uint8), swapped=False).rgb()
+
+
+WirePicture = Jpeg | Raw | DepthMap
+
+
+def wire_picture(value: Any, swapped: bool) -> WirePicture:
+    """From a field that holds an array, or a JPEG or PNG as bytes or as base64 text."""
+    if isinstance(value, np.ndarray):
+        return DepthMap(value) if (value.dtype.kind, value.itemsize) == ("u", 2) else Raw(value, swapped)
+    if isinstance(value, bytes):
+        return DepthMap(value) if value.startswith(PNG_START) else Jpeg(value, swapped)
+    if not isinstance(value, str):
+        raise MalformedError("the picture is not bytes, base64 text or an array")
+    try:
+        decoded = pybase64.b64decode(value)
+    except ValueError:
+        raise MalformedError("the picture is not valid base64") from None
+    return wire_picture(decoded, swapped)
+
+
+def _same(one: NDArray[Any], other: NDArray[Any]) -> bool:
+    middle = slice(len(one) // 2, len(one) // 2 + 1)  # one line nearly always tells
+    return np.array_equal(one[middle], other[middle]) and np.array_equal(one, other)
+
+
+def _within_limit(width: int, height: int) -> tuple[int, int]:
+    if not (0 < width <= MAX_IMAGE_SIDE and 0 < height <= MAX_IMAGE_SIDE):
+        raise MalformedError(f"the picture is {width}x{height}, and the limit is {MAX_IMAGE_SIDE} a side")
+    return width, height

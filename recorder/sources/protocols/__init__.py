@@ -1,0 +1,1 @@
+"""A protocol turns one raw message into fields, images and stamps."""

@@ -1,0 +1,167 @@
+"""Sends state and pictures from your own code to `recorder record --profile publisher`. See docs/publishing.md."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgpack
+import numpy as np
+import simplejpeg
+import zmq
+
+from recorder.errors import InputError, RecorderError
+from recorder.meta.format.arrays import Array, as_array
+from recorder.meta.format.schema import IMAGE_PREFIX
+from recorder.meta.user_input import explained
+from recorder.sources.description import COUNTER, LAYOUT, MAIN_TOPIC, TIME, TOPIC, Description, Topic
+
+DEFAULT_ENDPOINT = "tcp://127.0.0.1:5590"
+_QUEUED_MESSAGES = 120  # for a recorder that is slow; beyond that ZeroMQ drops them, and the recorder counts the loss
+_FIRST_DESCRIPTION_S = 1.0  # by when every topic should have been sent once
+_DESCRIPTION_EVERY_S = 0.25
+_LATEST_STAMP_S = 2**63 / 1e9
+
+
+class Publisher:
+    """Never waits for a recorder, whether it is slow or absent. `send` may be called from several threads."""
+
+    def __init__(
+        self,
+        endpoint: str = DEFAULT_ENDPOINT,
+        *,
+        fps: int = 30,
+        names: Mapping[str, Sequence[str]] | None = None,
+        robot_type: str | None = None,
+        jpeg_quality: int | None = None,
+        topics: Sequence[str] = (),
+    ) -> None:
+        """`fps` is the dataset's rate, `names` names each feature's values, and `jpeg_quality` compresses pictures.
+
+        A recorder waits until each of `topics` has been sent: list them if one may start over a second late.
+        """
+        if jpeg_quality is not None and not 1 <= jpeg_quality <= 100:
+            raise InputError(f"jpeg_quality is from 1 to 100, not {jpeg_quality}.")
+        with explained("Publisher"):
+            self._description = Description(fps=fps, robot_type=robot_type, topics={MAIN_TOPIC: Topic()})
+        self._description.topics.clear()
+        self._names = {key: list(each) for key, each in (names or {}).items()}
+        self._jpeg_quality = jpeg_quality
+        self._awaited = {topics} if isinstance(topics, str) else set(topics)
+        self._shapes: dict[str, dict[str, str]] = {}
+        self._layout = 0
+        self._counts: Counter[str] = Counter()
+        self._describe_at: float | None = None
+        self._lock = threading.Lock()
+        self._context = zmq.Context()
+        self._socket = self._context.socket(zmq.PUB)
+        self._socket.setsockopt(zmq.SNDHWM, _QUEUED_MESSAGES)
+        self._socket.setsockopt(zmq.LINGER, 0)
+        try:
+            self._socket.bind(endpoint)
+        except zmq.ZMQError as error:
+            self.close()
+            raise RecorderError(f"Cannot publish on {endpoint}: {error.strerror}. Choose another address.") from None
+        self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
+
+    def send(self, values: Mapping[str, Any], *, captured_at: float | None = None, topic: str = MAIN_TOPIC) -> None:
+        """Publishes features, and pictures: uint8 RGB or grey, or uint16 depth. The caller may reuse its arrays.
+
+        `captured_at` is in seconds, on one clock for all topics; by default it is now. Things that come at
+        different rates go on different topics, each with the same names and shapes every time.
+        """
+        stamp = time.time() if captured_at is None else float(captured_at)
+        if not 0 <= stamp < _LATEST_STAMP_S:
+            raise InputError(f"captured_at is {stamp:g}. Give it in seconds, as time.time() does.")
+        arrays = {key.removeprefix(IMAGE_PREFIX): _array(key, value) for key, value in values.items()}
+        fields = {key: self._encode(array) for key, array in arrays.items()}
+        with self._lock:
+            if self._socket.closed:
+                raise RecorderError("This publisher is closed.")
+            self._check(topic, arrays)
+            fields |= {TIME: stamp, COUNTER: self._counts[topic], LAYOUT: self._layout}
+            self._counts[topic] += 1
+            self._socket.send_multipart([topic.encode(), msgpack.packb(fields)], copy=False)
+            self._describe()
+
+    def close(self) -> None:
+        with self._lock:
+            self._context.destroy()
+
+    def __enter__(self) -> Publisher:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _encode(self, array: Array) -> Any:
+        if not _is_picture(array):
+            return array.ravel().tolist()
+        array = np.ascontiguousarray(array)
+        if self._jpeg_quality and array.dtype == np.uint8:
+            array = np.atleast_3d(array)
+            space, halved = ("RGB", "420") if array.shape[2] == 3 else ("GRAY", "Gray")
+            return simplejpeg.encode_jpeg(array, self._jpeg_quality, space, halved)
+        return {b"nd": True, b"type": array.dtype.str, b"kind": b"", b"shape": array.shape, b"data": array.data}
+
+    def _check(self, topic: str, arrays: dict[str, Array]) -> None:
+        shapes = {key: _form(array) for key, array in arrays.items()}
+        if topic not in self._shapes:
+            self._learn(topic, arrays)
+            self._shapes[topic] = shapes
+        if shapes != (first := self._shapes[topic]):
+            key = next(key for key in first | shapes if first.get(key) != shapes.get(key))
+            raise InputError(
+                f"{key!r} was {first.get(key, 'absent')} and is now {shapes.get(key, 'absent')} on topic {topic!r}. "
+                "Send the same shapes every time, and what comes at another rate with its own `topic=`."
+            )
+
+    def _learn(self, topic: str, arrays: dict[str, Array]) -> None:
+        content: dict[str, dict[str, Any]] = {"features": {}, "cameras": {}}
+        for key, array in arrays.items():
+            names = self._names.get(key)
+            if any(key in shapes for shapes in self._shapes.values()):
+                raise InputError(f"{key!r} is already sent on another topic. Keep it to one.")
+            if _is_picture(array):
+                content["cameras"][key] = {"is_depth": array.dtype != np.uint8}
+            elif names and len(names) != array.size:
+                raise InputError(f"{key!r} has {array.size} values but {len(names)} names. Correct `names`.")
+            else:  # a first value of 0 says nothing of later ones, so numbers are floats, as trainers want them
+                content["features"][key] = {"dtype": _dtype(array), "size": array.size, "names": names}
+        with explained("Publisher.send"):
+            topics = self._description.topics | {topic: content}
+            self._description = Description.model_validate(dict(self._description) | {"topics": topics})
+        self._layout = self._description.layout()
+        self._awaited.discard(topic)
+
+    def _describe(self) -> None:
+        now = time.monotonic()
+        self._describe_at = self._describe_at or now + _FIRST_DESCRIPTION_S
+        if now >= self._describe_at and not self._awaited:
+            self._describe_at = now + _DESCRIPTION_EVERY_S
+            self._socket.send_multipart([TOPIC.encode(), msgpack.packb(self._description.model_dump())])
+
+
+def _array(key: str, value: Any) -> Array:
+    array = as_array(value, key)
+    looks_like_picture = key.startswith(IMAGE_PREFIX) or (array.ndim >= 2 and min(array.shape[:2]) > 16)
+    if (looks_like_picture or _is_picture(array)) and not (_is_picture(array) and array.shape[2:] in ((), (1,), (3,))):
+        raise InputError(
+            f"{key!r} is {array.dtype} {array.shape}. A picture is uint8 (H, W, 3) or (H, W), or uint16 depth."
+        )
+    return array
+
+
+def _is_picture(array: Array) -> bool:
+    return array.ndim >= 2 and array.dtype in (np.uint8, np.uint16)
+
+
+def _form(array: Array) -> str:
+    return f"{array.dtype} {array.shape}" if _is_picture(array) else str(array.shape)
+
+
+def _dtype(array: Array) -> str:
+    return "bool" if array.dtype == bool else "float32"

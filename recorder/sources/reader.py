@@ -1,0 +1,78 @@
+"""Reads one source's messages as a profile describes them. Capture checks with it, and the builder extracts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from recorder.meta.profile.profile import Profile
+from recorder.sources.fields import AbsentError, Fields, MalformedError, find, numbers
+from recorder.sources.images import DepthMap, WirePicture
+from recorder.sources.protocols.built_in import PROTOCOLS
+from recorder.sources.protocols.payloads import Payload
+
+MAX_MESSAGE_BYTES = 64 * 2**20
+
+
+class SourceReader:
+    def __init__(self, profile: Profile, name: str) -> None:
+        self.source = profile.sources[name]
+        self.protocol = PROTOCOLS[self.source.protocol](self.source)
+        self.cameras = {camera: spec for camera, spec in profile.cameras.items() if spec.source == name}
+        self._parts = [
+            ((key, part_name), part.field, part.width, profile.features[key].dtype)
+            for key, part_name, part in profile.parts()
+            if part.source == name
+        ]
+        expected = [(path, size, "float64") for path, size in self.source.expect.items()]
+        self._required = dict.fromkeys([part[1:] for part in self._parts] + expected)
+
+    def unpack(self, frames: Sequence[Payload]) -> Fields | None:
+        if sum(map(len, frames)) > MAX_MESSAGE_BYTES:
+            raise MalformedError(f"it is over {MAX_MESSAGE_BYTES // 2**20} MiB")
+        fields = self.protocol.unpack(frames)
+        if fields is None:
+            return None
+        for name, value in self.source.skip_if.items():
+            if _holds(fields, name, value):
+                return None
+        for name, value in self.source.match.items():
+            if not _holds(fields, name, value):
+                raise MalformedError(f"its {name!r} is not {value!r}, so its publisher now sends something else")
+        return fields
+
+    def origin(self, camera: str) -> tuple[str, bool | None]:
+        """Equal for cameras that are cut from one picture."""
+        spec = self.cameras[camera]
+        return self.protocol.ONLY_CAMERA or spec.key or camera, spec.swapped
+
+    def picture(self, fields: Fields, camera: str) -> tuple[WirePicture, int | None]:
+        picture, stamp = self.protocol.picture(fields, *self.origin(camera))
+        if self.cameras[camera].depth and not isinstance(picture, DepthMap):
+            raise MalformedError("the picture is not a uint16 array or a 16-bit PNG, though the profile says `depth`")
+        if isinstance(picture, DepthMap) and not self.cameras[camera].depth:
+            picture.measure()  # what is not even depth is told as that
+            raise MalformedError("the picture is 16-bit, not uint8. If it is depth, give its camera `depth: true`")
+        return picture, stamp
+
+    def parts(self, fields: Fields) -> dict[tuple[str, str], list[Any]]:
+        """Values by feature and part."""
+        return {name: numbers(fields, path, size, dtype) for name, path, size, dtype in self._parts}
+
+    def check(self, fields: Fields) -> None:
+        """That a row could be made of it."""
+        for path, size, dtype in self._required:
+            numbers(fields, path, size, dtype)
+        for path, size in self.source.expect_if_sent.items():
+            with suppress(AbsentError):
+                if type(sent := find(fields, path)) is not list or sent:
+                    numbers(fields, path, size)
+
+    def counter(self, fields: Fields) -> int | None:
+        path = self.source.counter_field
+        return int(numbers(fields, path, 1, "int64")[0]) if path else None
+
+
+def _holds(fields: Fields, name: str, value: int | str) -> bool:
+    return isinstance(fields.get(name), int | str) and fields[name] == value

@@ -1,0 +1,1 @@
+"""A transport delivers a source's raw messages."""

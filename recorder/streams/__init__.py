@@ -1,1 +1,0 @@
-"""From wire messages to timed samples."""

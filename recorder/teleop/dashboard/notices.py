@@ -1,0 +1,39 @@
+"""The notices that are still worth showing."""
+
+from __future__ import annotations
+
+import time
+
+from recorder.capture.events import CANNOT_START, Event, Ready, Started
+from recorder.journal.reports import Notice
+
+SHOWN_FOR_S = {"info": 8.0, "warning": 30.0, "error": 120.0}
+RECENT_NOTICES = 20
+
+
+def _outdates(event: Event, old: Notice) -> bool:
+    """An alarm that is over must go, or it would crowd out what is said of the next takes."""
+    if isinstance(event, Notice):
+        is_back = event.event == "info" and event.stream is not None and event.stream == old.stream
+        return old == event or (is_back and old.take is None)
+    if old.message.startswith(CANNOT_START):
+        return isinstance(event, Ready | Started)
+    return isinstance(event, Ready) and old.event == "info" and old.stream is not None
+
+
+class RecentNotices:
+    """One thread may add while another reads."""
+
+    def __init__(self) -> None:
+        self._entries: list[tuple[float, Notice]] = []  # each with the time it expires
+
+    def event(self, event: Event) -> None:
+        entries = [entry for entry in self._entries[-RECENT_NOTICES:] if not _outdates(event, entry[1])]
+        if isinstance(event, Notice):
+            entries.append((time.monotonic() + SHOWN_FOR_S[event.event], event))
+        self._entries = entries
+
+    def current(self) -> list[Notice]:
+        """Oldest first."""
+        now = time.monotonic()
+        return [notice for until, notice in self._entries if until > now]

@@ -1,0 +1,1 @@
+"""`recorder snapshot`: one seeded training step, to compare with a later one."""

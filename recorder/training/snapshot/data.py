@@ -1,0 +1,121 @@
+"""What a snapshot takes from a dataset, and what it remembers of it. Needs no torch."""
+
+from __future__ import annotations
+
+import hashlib
+import random
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from recorder.annotate.digests import NUMBERING, digest_of, footage_digest, rows_digest
+from recorder.dataset.check.findings import REPAIR
+from recorder.dataset.read.dataset import Dataset, Episode
+from recorder.dataset.read.folder import is_pattern_to_lerobot
+from recorder.errors import DatasetError, InputError, suggest
+from recorder.meta.format.info import STATS
+from recorder.training.views import colour_cameras
+
+_STATE, _ENVIRONMENT = "observation.state", "observation.environment_state"
+VECTORS = (_STATE, _ENVIRONMENT)  # what both policies read, beside pictures
+
+Rows = list[tuple[int, int]]  # episode and frame
+
+
+@dataclass
+class Request:
+    """Raises at once where LeRobot could not train on the dataset."""
+
+    dataset: Dataset
+    policy: str = "act"
+    overrides: Mapping[str, str] = field(default_factory=dict)
+    seed: int = 0
+    batch_size: int = 2
+    action: str = "action"
+    cameras: Sequence[str] = ()  # by default all but depth, which neither policy takes
+
+    def __post_init__(self) -> None:
+        dataset, root = self.dataset, self.dataset.root
+        if is_v3(dataset) and is_pattern_to_lerobot(root):
+            raise DatasetError(f"LeRobot takes [...] or :: in {root} for a pattern. Move it to a path without them.")
+        if not dataset.kept:
+            raise DatasetError(f"{root} has no kept episode. Record some, or `recorder restore` some.")
+        numeric = [key for key, feature in dataset.features.items() if feature.is_numeric]
+        if self.action not in numeric:
+            likely = [key for key in numeric if key.startswith("action")] or numeric
+            hint = f"Choose from: {', '.join(likely)}." if self.action == "action" else suggest(self.action, numeric)
+            raise InputError(f"{root} has no column {self.action!r}. Name the one to learn with --action. {hint}")
+        if _STATE not in numeric:
+            raise DatasetError(f"{root} has no column {_STATE}, which {self.policy} reads. Record the robot's state.")
+        colour = colour_cameras(dataset)
+        chosen = {dataset.camera_key(name) for name in self.cameras} or set(colour)
+        if unfit := chosen - set(colour):
+            raise InputError(f"{min(unfit)} has no colour pictures, which {self.policy} needs. Name another camera.")
+        self.cameras = [key for key in colour if key in chosen]
+        if not self.cameras and _ENVIRONMENT not in numeric:
+            raise DatasetError(
+                f"{root} has no colour camera and no {_ENVIRONMENT}. Record one, as {self.policy} needs."
+            )
+        if self.policy == "diffusion" and len({dataset.features[key].size for key in self.cameras}) > 1:
+            sizes = ", ".join("{} is {}x{}".format(key, *dataset.features[key].size) for key in self.cameras)
+            raise InputError(f"Diffusion needs cameras of one size, but {sizes}. Choose some with --camera.")
+        if is_v3(dataset) and not dataset.file(STATS).exists():
+            raise DatasetError(f"{root} has no {STATS}, by which LeRobot scales its input. Run: {REPAIR}")
+
+    @property
+    def columns(self) -> list[str]:
+        return [key for key in (*VECTORS, self.action) if key in self.dataset.features]
+
+    @property
+    def packages(self) -> list[str]:
+        """What only this policy needs."""
+        return ["diffusers"] if self.policy == "diffusion" else []
+
+    def rows(self) -> Rows:
+        """The batch, drawn evenly from the kept episodes' frames."""
+        kept = self.dataset.kept
+        starts = np.cumsum([0, *map(len, kept)])
+        if self.batch_size > starts[-1]:
+            raise InputError(f"{self.dataset.root} has only {starts[-1]} frames. Lower --batch-size.")
+        drawn = sorted(random.Random(self.seed).sample(range(starts[-1]), self.batch_size))
+        places = np.searchsorted(starts, drawn, side="right") - 1
+        return [(kept[place].index, int(row - starts[place])) for row, place in zip(drawn, places, strict=True)]
+
+
+def is_v3(dataset: Dataset) -> bool:
+    """The only format that LeRobot trains on."""
+    return dataset.info.codebase_version == "v3.0"
+
+
+def require_finite_columns(request: Request) -> None:
+    """One batch would hardly ever meet the value that ends a whole training run."""
+    for episode in request.dataset.kept:
+        for name, values in episode.columns(request.columns).items():
+            if len(bad := np.argwhere(~np.isfinite(values))):
+                raise DatasetError(
+                    f"{name} is {values[tuple(bad[0])]} in episode {episode.index}, frame {bad[0][0]}, so the loss "
+                    f"would not be finite. Run: recorder discard DIR {episode.index}"
+                )
+
+
+def fingerprint(dataset: Dataset, progress: Callable[[int, int], None] = lambda *_: None) -> dict[str, str]:
+    """A digest of each part of the dataset, by a name that a person can read."""
+    digests = {"features and fps": digest_of([float(dataset.fps), dataset.info.model_dump(mode="json")["features"]])}
+    if is_v3(dataset):
+        digests[str(STATS)] = hashlib.sha256(dataset.file(STATS).read_bytes()).hexdigest()
+    cameras = [*colour_cameras(dataset), *(key for key in dataset.cameras if dataset.features[key].is_depth)]
+    for done, episode in enumerate(dataset, 1):
+        name = f"episode {episode.index}"
+        digests[f"{name} rows"] = digest_of([rows_digest(episode), _other_columns(episode)])
+        digests[f"{name} labels"] = digest_of([episode.reason, episode.labels.model_dump(mode="json")])
+        digests |= {f"{name} {camera}": footage_digest(episode, camera) for camera in cameras}
+        progress(done, len(dataset))
+    return digests
+
+
+def _other_columns(episode: Episode) -> str:
+    """Those that `rows_digest` leaves out."""
+    columns = episode.dataset.info.columns
+    names = [name for name, feature in columns.items() if name in NUMBERING or not feature.is_numeric]
+    return repr(episode.table(names).to_pydict())

@@ -1,0 +1,1 @@
+"""The web pages, and the server that they share."""

@@ -1,0 +1,107 @@
+"""The live page as capture knows it: one more display, and one more source of keys."""
+
+from __future__ import annotations
+
+import math
+import socket
+import time
+from collections import deque
+from contextlib import suppress
+from dataclasses import asdict, replace
+from typing import Any
+
+from recorder.capture.commands import Command
+from recorder.capture.events import Event, Finished, Started, Status, Stopped
+from recorder.meta.profile.controls import Action
+from recorder.teleop.dashboard.banner import AMBER, BLUE, GREEN, GREY, PURPLE, RED, YELLOW, sign_for
+from recorder.teleop.dashboard.notices import SHOWN_FOR_S, RecentNotices
+from recorder.teleop.lines import sentence
+
+DOUBLE_TAP_S = 0.7
+GONE_S = 5.0  # after which a viewer counts as gone, and what it last saw as too old to act on
+_TONES = {AMBER: "amber", BLUE: "blue", GREEN: "green", GREY: "grey", PURPLE: "purple", RED: "red", YELLOW: "yellow"}
+_BUTTONS = {Action.START_OR_SAVE: "Start", Action.UNDO: "Undo"}
+
+
+class Panel:
+    """`view` and `press` are for the server's thread. The rest is for capture's, and takes no lock."""
+
+    def __init__(self) -> None:
+        self._bell, self._ringer = socket.socketpair()
+        self._bell.setblocking(False)
+        self._ringer.setblocking(False)
+        self.pollable = self._bell.fileno()
+        self._presses: deque[tuple[Command, float]] = deque(maxlen=32)
+        self._tapped_at: dict[Action, float] = {}
+        self._status: tuple[float, Status] | None = None
+        self._notices = RecentNotices()
+        self._finished: Finished | None = None
+        self._changed_at = time.monotonic()  # when the buttons last changed their meaning
+        self._viewed_at = -math.inf
+
+    def close(self) -> None:
+        self._bell.close()
+        self._ringer.close()
+
+    def event(self, event: Event) -> None:
+        self._notices.event(event)
+        if isinstance(event, Started | Stopped):
+            self._changed_at = time.monotonic()
+        elif isinstance(event, Finished):
+            self._finished = event
+
+    def status(self, status: Status) -> None:
+        now = time.monotonic()
+        if self._status and self._status[1].state != status.state:
+            self._changed_at = now
+        self._status = now, status
+
+    @property
+    def can_ask(self) -> bool:
+        return time.monotonic() - self._viewed_at < GONE_S
+
+    def is_settled(self, now_ns: int) -> bool:
+        return True
+
+    def read(self, now_ns: int) -> list[Command]:
+        """One at a time, as each may put the next out of date."""
+        with suppress(BlockingIOError):
+            self._bell.recv(1)
+        if not self._presses:
+            return []
+        command, seen_at = self._presses.popleft()
+        return [command] if self._is_current(command, seen_at) else []
+
+    def press(self, command: Command, seen_at: float) -> bool:
+        """`seen_at` is the `at` of the view that was on the screen. False if things have moved on since."""
+        if not self._is_current(command, seen_at):
+            return False
+        if isinstance(command, Action):
+            before, self._tapped_at[command] = self._tapped_at.get(command, -math.inf), time.monotonic()
+            if self._tapped_at[command] - before < DOUBLE_TAP_S:
+                return True
+        self._presses.append((command, seen_at))
+        with suppress(BlockingIOError):
+            self._ringer.send(b"!")
+        return True
+
+    def view(self) -> dict[str, Any] | None:
+        """None while capture has not spoken of late."""
+        now = self._viewed_at = time.monotonic()
+        if self._status is None or now - self._status[0] > GONE_S:
+            return None
+        at, status = self._status
+        sign = sign_for(replace(status, keys=_BUTTONS))
+        notices = sorted(self._notices.current(), key=lambda notice: SHOWN_FOR_S[notice.event])  # the gravest last
+        notices = notices[max(0, sum(notice.event == "info" for notice in notices) - 1) :]  # only the newest remark
+        return asdict(status) | {
+            "at": at,
+            "keys": None,
+            "sign": {"headline": sign.headline, "remark": sign.remark, "tone": _TONES[sign.colours]},
+            "notices": [{"level": notice.event, "text": sentence(notice)} for notice in notices[:-4:-1]],
+            "summary": self._finished and sentence(self._finished).removeprefix("Finished: "),
+        }
+
+    def _is_current(self, command: Command, seen_at: float) -> bool:
+        recent = 0 <= time.monotonic() - seen_at < GONE_S
+        return recent and (seen_at >= self._changed_at or not isinstance(command, Action))

@@ -1,0 +1,68 @@
+"""The cameras' latest pictures as small JPEGs, made only on request and shared by all viewers."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import cv2
+import simplejpeg
+from numpy.typing import NDArray
+
+from recorder.media.depth_colours import coloured
+from recorder.meta.profile.rig import Camera
+from recorder.sources.image_transforms import Framed, FramedDepth, Shared
+from recorder.sources.images import DepthMap, WirePicture
+
+LONGEST_SIDE = 640
+PERIOD_S = 0.1
+CORE_SHARE = 0.15  # many or large cameras are shown less often, so as to stay under it
+
+
+class Previews:
+    def __init__(self, cameras: Mapping[str, Camera], latest: Mapping[str, WirePicture]) -> None:
+        """`latest` is capture's own, and is only read."""
+        self.cameras, self._latest = cameras, latest
+        self._made: dict[str, tuple[WirePicture | None, bytes]] = dict.fromkeys(cameras, (None, b""))
+        self._due = 0.0
+        self._round: asyncio.Task[list[bytes]] | None = None
+
+    async def next(self) -> list[bytes]:
+        """Waits for the coming round. A camera with nothing to show has no bytes."""
+        if self._round is None or self._round.done():
+            self._round = asyncio.create_task(self._when_due())
+        return await asyncio.shield(self._round)
+
+    async def _when_due(self) -> list[bytes]:
+        await asyncio.sleep(self._due - time.monotonic())
+        return await asyncio.to_thread(self._make)
+
+    def _make(self) -> list[bytes]:
+        began, cpu_before = time.monotonic(), time.thread_time()
+        decoded: list[tuple[WirePicture, Shared]] = []  # cameras may be cut from one mosaic
+        for name, camera in self.cameras.items():
+            picture, jpeg = self._latest.get(name), b""
+            if picture is None or picture is self._made[name][0]:
+                continue
+            with suppress(ValueError):  # it is damaged, which the builder reports
+                if isinstance(picture, DepthMap) and camera.depth:
+                    depths, unit_m = FramedDepth(picture, camera, camera.depth.unit_m).depths()
+                    rgb = coloured(_shrunk(depths, cv2.INTER_NEAREST), unit_m)
+                else:
+                    shared = next((pixels for other, pixels in decoded if other == picture), None) or Shared(picture)
+                    decoded.append((picture, shared))
+                    rgb = _shrunk(Framed(shared, camera).rgb(), cv2.INTER_LINEAR)
+                jpeg = simplejpeg.encode_jpeg(rgb, quality=75, colorsubsampling="420")
+            self._made[name] = picture, jpeg
+        self._due = began + max(PERIOD_S, (time.thread_time() - cpu_before) / CORE_SHARE)
+        return [jpeg for _, jpeg in self._made.values()]
+
+
+def _shrunk(pixels: NDArray[Any], blend: int) -> NDArray[Any]:
+    height, width = pixels.shape[:2]
+    if (scale := LONGEST_SIDE / max(width, height)) >= 1:
+        return pixels
+    return cv2.resize(pixels, (max(1, round(width * scale)), max(1, round(height * scale))), interpolation=blend)

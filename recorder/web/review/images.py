@@ -1,0 +1,74 @@
+"""An episode's cameras as a browser can show them: the stored video, or single frames as JPEG."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import simplejpeg
+
+from recorder.dataset.read.episode import Episode
+from recorder.errors import DatasetError
+from recorder.media.decode import open_video
+from recorder.media.depth_colours import coloured
+from recorder.meta.format.arrays import Array
+from recorder.meta.format.depth import METRES
+from recorder.meta.format.schema import IMAGE_PREFIX
+from recorder.web.review.dataset_cache import GoneError, stamp_of
+
+_THUMBNAIL_WIDTH = 192
+
+
+def filmed(episode: Episode) -> list[str]:
+    """Its cameras, less any that the dataset declares and keeps no videos of, as GR00T's samples do."""
+    dataset, clips = episode.dataset, episode.entry.videos
+    found = [key for key in dataset.cameras if key not in clips or (dataset.root / clips[key].path).parent.exists()]
+    return found or dataset.cameras
+
+
+def cameras_of(episode: Episode) -> list[dict[str, Any]]:
+    """A camera without `video` is shown frame by frame."""
+    cameras = []
+    for key in filmed(episode):
+        feature, video = episode.dataset.features[key], None
+        if key in episode.entry.videos and not feature.is_depth:
+            with suppress(DatasetError), open_video(path := video_file(episode, key)) as file:
+                stream = file.streams.video[0]
+                first_s = float((stream.start_time or 0) * (stream.time_base or 0))
+                video = {"stamp": stamp_of(path), "start": first_s + episode.entry.videos[key].start_s}
+        cameras.append({"key": key, "name": key.removeprefix(IMAGE_PREFIX), "size": feature.size, "video": video})
+    return cameras
+
+
+def video_file(episode: Episode, key: str) -> Path:
+    if key not in episode.entry.videos or not (path := episode.dataset.file(episode.entry.videos[key].path)).is_file():
+        raise GoneError(f"Episode {episode.index} has no video of {key}.")
+    return path
+
+
+def frame_jpeg(episode: Episode, key: str, row: int) -> bytes:
+    return _jpeg(_rgb(episode, key, row))
+
+
+def thumbnail_jpeg(episode: Episode) -> bytes:
+    """From the middle, where takes differ."""
+    cameras = sorted(filmed(episode), key=lambda key: episode.dataset.features[key].is_depth)
+    if not cameras:
+        raise GoneError("This dataset has no cameras.")
+    rgb = _rgb(episode, cameras[0], len(episode) // 2)
+    size = _THUMBNAIL_WIDTH, max(1, _THUMBNAIL_WIDTH * rgb.shape[0] // rgb.shape[1])
+    return _jpeg(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA))
+
+
+def _rgb(episode: Episode, key: str, row: int) -> Array:
+    if not 0 <= row < len(episode):
+        raise GoneError(f"Episode {episode.index} has no frame {row}.")
+    picture = episode.frame(key, row)
+    return picture if picture.dtype == np.uint8 else coloured(picture, METRES["mm"])
+
+
+def _jpeg(rgb: Array) -> bytes:
+    return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), quality=88, colorsubsampling="420"))

@@ -1,0 +1,95 @@
+"""What the timeline draws, reduced to a size that does not grow with the episode."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from recorder.dataset.export.label_columns import INTERVENTION
+from recorder.dataset.quality.groups import groups_of
+from recorder.dataset.read.episode import Episode
+from recorder.meta.format.arrays import Array, runs
+from recorder.meta.format.schema import stale_columns
+from recorder.web.review.dataset_cache import DatasetVersion
+
+BUCKETS = 600
+LEVELS = 1000  # from a chart's `low` to its `high`
+_MOST_LINES = 64  # of one group
+_LARGEST = 1e300
+
+
+def reduced(values: Array, buckets: int = BUCKETS) -> Array:
+    """Each bucket's lowest and highest value, in the direction that it runs. NaN where it has no finite one."""
+    values = np.clip(np.where(np.isfinite(values), values, np.nan).astype(np.float64), -_LARGEST, _LARGEST)
+    if len(values) <= 2 * buckets:
+        return values
+    edges = np.arange(buckets + 1) * len(values) // buckets
+    low, high = np.fmin.reduceat(values, edges[:-1]), np.fmax.reduceat(values, edges[:-1])
+    falls = values[edges[:-1]] > values[edges[1:] - 1]
+    pairs = np.stack([np.where(falls, high, low), np.where(falls, low, high)], axis=1)
+    return pairs.reshape(2 * buckets, *values.shape[1:])
+
+
+def stretches(flags: Array, buckets: int = BUCKETS) -> list[list[int]]:
+    """Start and end of each run of true rows. Runs less than a bucket apart are joined."""
+    edges = np.ravel(runs(flags.astype(bool)))
+    apart = edges[2::2] - edges[1:-1:2] > len(flags) // buckets
+    keep = np.concatenate([[True], np.repeat(apart, 2), [True]])[: len(edges)]
+    spans: list[list[int]] = edges[keep].reshape(-1, 2).tolist()
+    return spans
+
+
+def timeline(snapshot: DatasetVersion, episode: Episode) -> dict[str, Any]:
+    dataset = episode.dataset
+    columns = {key: v.reshape(len(v), -1) for key, v in episode.columns().items() if v.dtype != object and v.size}
+    parts: dict[str, list[tuple[str, list[str], Array]]] = defaultdict(list)
+    for name, (key, places) in groups_of(dataset.info.columns, dataset.modality).items():
+        if key in columns:
+            section, _, part = name.partition(".")
+            names, shown = dataset.features[key].flat_names() or [], places[:_MOST_LINES]
+            labels = [names[place] if place < len(names) else str(place) for place in shown]
+            parts["" if part == section else part].append((section, labels, columns[key][:, shown]))
+    if unnamed := parts.pop("", None):
+        parts["other" if parts else "all"] = unnamed
+    progress = [("state", [name], values[:, None]) for name, values in _progress(snapshot, episode)]
+    helped = [[span.start, span.end] for span in episode.labels.interventions]
+    return {
+        "progress": _chart("progress", progress, (0, 1)) if progress else None,
+        "charts": [_chart(part, sides) for part, sides in parts.items()],
+        "stale": {
+            stream: stretches(columns[key][:, 0])
+            for stream, key in stale_columns(columns).items()
+            if columns[key].any()
+        },
+        "interventions": helped or (stretches(columns[INTERVENTION][:, 0]) if INTERVENTION in columns else []),
+    }
+
+
+def _progress(snapshot: DatasetVersion, episode: Episode) -> Iterator[tuple[str, Array]]:
+    for by_episode in () if snapshot.is_aside(episode) else snapshot.scores:
+        if (table := by_episode.get(episode.index)) is None:
+            continue
+        rows = table["frame_index"].to_numpy()
+        inside = (rows >= 0) & (rows < len(episode))
+        for column in table.schema:
+            if "progress" in column.name and pa.types.is_floating(column.type):
+                values = np.full(len(episode), np.nan)
+                values[rows[inside]] = table[column.name].to_numpy()[inside]
+                yield column.name, values
+
+
+def _chart(name: str, sides: list[tuple[str, list[str], Array]], covering: tuple[float, ...] = ()) -> dict[str, Any]:
+    """State and action share a scale."""
+    points = [reduced(values) for _, _, values in sides]
+    known = np.concatenate([covering, *(each[~np.isnan(each)] for each in points)])
+    low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
+    lines = []
+    for (section, labels, _), each in zip(sides, points, strict=True):
+        share = (each - low) / (high - low) if high > low else each * 0 + 0.5
+        levels = np.nan_to_num(np.rint(share * LEVELS), nan=-1).astype(int).T.tolist()
+        lines += [{"side": section, "name": n, "levels": line} for n, line in zip(labels, levels, strict=True)]
+    return {"name": name, "low": low, "high": high, "lines": lines}

@@ -1,0 +1,1 @@
+"""`DatasetWriter` and its journal, for programs with their own control loop."""

@@ -1,0 +1,1 @@
+"""`DIR/.recorder/`: locks, staged files, and the plan that commits them."""

@@ -1,0 +1,196 @@
+"""The one way to change a dataset: stage new files, write down what to do with them, then do it.
+
+Once the plan is on disk the change has happened, since whoever next opens the dataset finishes it. Before that,
+nothing outside the stage has been touched. Every step can be repeated, as its source is a staged file that
+no other step makes.
+"""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from recorder.errors import DatasetError
+from recorder.files import link_or_copy, sync_descriptor
+from recorder.meta.format.info import inside
+from recorder.writers.workspace.folders import require_writable
+from recorder.writers.workspace.workspace import Workspace, make_folder, sync
+
+
+class PlanStep(BaseModel):
+    """Paths are relative to the root."""
+
+    do: Literal["put", "append", "delete"]
+    target: str
+    staged: str = ""
+    offset: int = 0  # the target's size before an append
+
+
+_MANY_FILES = 100
+_STEPS = TypeAdapter(list[PlanStep])
+
+
+class Plan:
+    def __init__(self, workspace: Workspace) -> None:
+        workspace.require_in_place()
+        self._workspace = workspace
+        self._root = workspace.root
+        self._steps: dict[
+            str, PlanStep
+        ] = {}  # one a target: a deletion, repeated after a crash, would take its new file
+        self._checked: dict[str, str] = {}  # folders, and their way from the root
+        self._names = count()
+        self.folder = workspace.stage / secrets.token_hex(6)
+        make_folder(self.folder)
+
+    def new_file(self) -> Path:
+        """Somewhere to stage a file. It has no suffix, since LeRobot counts every .parquet and .mp4 under the root."""
+        return self.folder / str(next(self._names))
+
+    def put(self, target: Path, staged: Path) -> None:
+        self._add(PlanStep(do="put", target=self._relative(target), staged=self._relative(staged)))
+
+    def write(self, target: Path, data: bytes) -> None:
+        self.put(target, self._stage(data))
+
+    def append(self, target: Path, lines: bytes) -> None:
+        """Adds lines after the last one, whatever blank lines or lack of a line end an editor left there."""
+        if not target.exists():
+            self.write(target, lines)
+            return
+        with target.open("rb") as file:
+            start = file.seek(max(0, file.seek(0, os.SEEK_END) - 256))
+            offset = start + len(file.read().rstrip())
+        lines = b"\n" + lines if offset else lines
+        is_shared = target.is_symlink() or target.stat().st_nlink > 1  # with another dataset
+        if is_shared or not os.access(target, os.W_OK):
+            self.write(target, target.read_bytes()[:offset] + lines)
+        else:
+            staged = self._relative(self._stage(lines))
+            self._add(PlanStep(do="append", target=self._relative(target), staged=staged, offset=offset))
+
+    def keep_copy(self, path: Path, place: Path) -> None:
+        """Of a file that the plan is about to replace or delete."""
+        link_or_copy(path.resolve(), staged := self.new_file())
+        self.put(place, staged)
+
+    def source_of(self, target: Path) -> Path:
+        """The file that holds now what `target` will hold."""
+        step = self._steps.get(self._relative(target))
+        return self._root / step.staged if step and step.do == "put" else target
+
+    def delete(self, target: Path) -> None:
+        self._add(PlanStep(do="delete", target=self._relative(target)))
+
+    def spare(self, target: Path) -> None:
+        """Takes back its deletion."""
+        self._steps.pop(self._relative(target), None)
+
+    def touches(self, target: Path) -> bool:
+        return self._relative(target) in self._steps
+
+    def commit(self) -> None:
+        self._workspace.require_in_place()
+        steps = list(self._steps.values())
+        changing = (s for s in steps if s.do != "delete" or os.path.lexists(f"{self._root}/{s.target}"))
+        for folder in set(map(_folder_of, changing)):  # a plan that cannot be finished would lock everyone out
+            require_writable(self._workspace, self._root / folder)
+        written = self._stage(_STEPS.dump_json(steps))
+        _sync_all(list(self.folder.iterdir()))
+        sync(self.folder)
+        written.replace(self._workspace.plan)
+        sync(self._workspace.folder)
+        _carry_out(self._workspace, steps)
+
+    def close(self) -> None:
+        """Removes what was staged, unless a plan that is still to be finished may need it."""
+        if not self._workspace.plan.exists():
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _add(self, step: PlanStep) -> None:
+        earlier = self._steps.pop(step.target, None)
+        assert earlier is None or step.do != "append"
+        self._steps[step.target] = step
+
+    def _stage(self, data: bytes) -> Path:
+        staged = self.new_file()
+        staged.write_bytes(data)
+        return staged
+
+    def _relative(self, path: Path) -> str:
+        folder, _, name = str(path).rpartition(os.sep)
+        if folder not in self._checked:  # a folder of a dataset from elsewhere may be a link
+            if not Path(os.path.realpath(folder)).is_relative_to(self._root):
+                raise DatasetError(f"{folder} leads outside the dataset. Put a copy of that folder there.")
+            self._checked[folder] = "".join(f"{part}/" for part in path.parent.relative_to(self._root).parts)
+        return self._checked[folder] + name
+
+
+def _sync_each(files: list[Path]) -> None:
+    for file in files:
+        sync(file)
+
+
+def _sync_all(files: list[Path]) -> None:
+    if len(files) < _MANY_FILES:
+        _sync_each(files)
+    else:  # syncs that wait together share one write of the filesystem's journal
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(_sync_each, (files[start::16] for start in range(16))))
+
+
+def finish_plan(workspace: Workspace) -> bool:
+    """Finishes the plan that a crash interrupted, if there is one."""
+    if not workspace.plan.exists():
+        return False
+    try:
+        steps = _STEPS.validate_json(workspace.plan.read_bytes())
+    except ValidationError:
+        raise DatasetError(f"{workspace.plan} is damaged, or from a newer recorder. Upgrade, or remove it.") from None
+    for name in (name for step in steps for name in (step.target, step.staged) if name):
+        # A dataset may come from anywhere, with a plan and links in it.
+        if not (workspace.root / inside(workspace.root, name)).parent.resolve().is_relative_to(workspace.root):
+            raise DatasetError(f"{workspace.plan} leads outside the dataset, by {name!r}. Remove that plan.")
+    # Whoever died may not have synced the plan's name, or a folder that they had just made.
+    folders = {workspace.root / parent for step in steps for parent in Path(step.target).parents}
+    for folder in filter(Path.exists, {workspace.folder, *folders}):
+        sync(folder)
+    _carry_out(workspace, steps)
+    return True
+
+
+def _folder_of(step: PlanStep) -> str:
+    return step.target.rpartition("/")[0]
+
+
+def _carry_out(workspace: Workspace, steps: list[PlanStep]) -> None:
+    root, made = workspace.root, set()
+    for step in steps:
+        target, staged = f"{root}/{step.target}", f"{root}/{step.staged}"  # a Path for each would double the cost
+        if step.do == "delete":
+            Path(target).unlink(missing_ok=True)
+        elif not os.access(staged, os.F_OK):
+            continue  # done before the crash
+        elif step.do == "put":
+            if (folder := _folder_of(step)) not in made:
+                make_folder(root / folder)
+                made.add(folder)
+            os.replace(staged, target)  # noqa: PTH105
+        else:
+            with os.fdopen(os.open(target, os.O_WRONLY | os.O_NOFOLLOW), "wb") as file:
+                file.seek(step.offset)
+                file.write(Path(staged).read_bytes())
+                file.truncate()
+                sync_descriptor(file.fileno())
+    for folder in set(map(_folder_of, steps)):
+        if (root / folder).exists():
+            sync(root / folder)
+    workspace.plan.unlink()
+    sync(workspace.folder)

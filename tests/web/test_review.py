@@ -1,0 +1,176 @@
+"""The server of `recorder review`. What the page does with it is in test_review_page.py."""
+
+import os
+import socket
+from contextlib import closing, contextmanager
+from types import SimpleNamespace
+
+import numpy as np
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from recorder import Dataset, RecorderError
+from recorder.dataset.hub.manifest import packed
+from recorder.web import server
+from recorder.web.review import listing
+from recorder.web.review.app import Review
+from recorder.web.review.dataset_cache import DatasetCache
+from recorder.web.review.quality import QualityResults
+from recorder.web.review.series import reduced, stretches
+from recorder.writers.workspace.workspace import Workspace
+from tests.support.command import until
+from tests.support.editing import command, record, set_episode_key
+from tests.support.reading import fingerprint, read_lines
+from tests.support.review import fetch
+from tests.support.writing import CAMERA, add, create, frame
+
+
+@contextmanager
+def serving(root):
+    with closing(Review(DatasetCache(root))) as review, server.Server(review.app) as running:
+        yield running.link
+
+
+def ids(root):
+    return [episode.id for episode in Dataset(root).everything]
+
+
+def test_only_its_own_page_is_answered(root):
+    (name,) = ids(record(root, [0]))
+    before, video = fingerprint(root), f"/api/episodes/{name}/video?camera={CAMERA}"
+    with serving(root) as link:
+        for headers in (
+            {"Host": "rebound.example"},
+            {"Origin": "http://127.0.0.1:1"},
+            {"Origin": "null"},
+            {"Referer": "http://127.0.0.1:1/page"},
+            {"Sec_Fetch_Site": "same-site"},
+        ):
+            assert fetch(link, video, **headers).status == 403
+            assert fetch(link, "/api/edit", {"kind": "note", "id": name, "value": "x"}, **headers).status == 403
+        assert fetch(link, "/", Sec_Fetch_Site="cross-site", Sec_Fetch_Dest="document").status == 200
+        assert fetch(link, "/", Sec_Fetch_Site="cross-site", Sec_Fetch_Dest="iframe").status == 403
+        part, stored = fetch(link, video, Range="bytes=4-99"), next(root.rglob("*.mp4"))
+        assert (part.status, part.body) == (206, stored.read_bytes()[4:100])
+        assert fetch(link, video, Range="bytes=9-").body == stored.read_bytes()[9:]
+        assert fetch(link, "/static/../app.py").status == fetch(link, f"{video}&stamp=old").status == 404
+        assert fingerprint(root) == before
+        stored.symlink_to(stored.rename(root.parent / "outside.mp4"))
+        assert "outside the dataset" in fetch(link, video).json["error"]
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(RecorderError, match="in use"):
+        server.Server(None, port=taken.getsockname()[1])
+
+
+def test_off_loopback_everything_lies_under_the_token(root, monkeypatch):
+    monkeypatch.setattr(server, "is_loopback", lambda _: False)  # so that the test need not listen on the network
+    with serving(record(root, [0])) as link:
+        bare, token, _ = link.rsplit("/", 2)
+        for path in ("/", "/api/state", "/static/review.js"):
+            answer = fetch(link, path, Host="robot:80")
+            assert answer.status == 200 and "set-cookie" not in answer.headers
+            for wrong in ("", "/%C3%A9", "/%FF", f"/{token[:-1]}", f"/x{token}"):
+                refusal = fetch(bare + wrong, path)
+                assert refusal.status == 403 and token not in f"{refusal.headers} {refusal.body}"
+        assert fetch(link, "").headers["location"] == f"/{token}/"
+        assert fetch(link, "/api/state", Origin="http://127.0.0.1:1").status == 403
+
+
+def test_the_link_has_an_address_that_a_phone_can_reach(monkeypatch):
+    cards = {"lo": "127.0.0.1", "docker0": "172.17.0.1", "eno1": "192.0.2.1", "wlp2s0": "192.0.2.2"}
+    cards = {name: [SimpleNamespace(family=socket.AF_INET, address=address)] for name, address in cards.items()}
+    monkeypatch.setattr(psutil, "net_if_addrs", lambda: cards)
+    assert server._name_for("0.0.0.0") == "192.0.2.2"
+    del cards["wlp2s0"]
+    assert server._name_for("0.0.0.0") == "192.0.2.1"
+
+
+def test_reading_just_as_an_edit_ends_is_no_error(root, monkeypatch):
+    workspace = Workspace(record(root, [0]))
+    workspace.folder.mkdir()
+    workspace.plan.touch()
+
+    def tidied_away(_):
+        workspace.plan.unlink()
+        workspace.folder.rmdir()
+        return (workspace.folder / "writer.lock").open("w")
+
+    monkeypatch.setattr(Workspace, "writer_lock", tidied_away)
+    assert len(DatasetCache(root).current().episodes) == 1
+
+
+def test_edits_are_stored_and_undone(root):
+    first, second, third = ids(record(root, range(3), "v2.1"))
+    theirs = [{"start": 0, "end": 3, "text": "theirs"}]
+    set_episode_key(root, "sub_tasks", [theirs, [], []])
+    with serving(root) as link:
+        for kind, value in {"task": "<b>é</b>", "success": False, "note": "n", "subtasks": []}.items():
+            before = fetch(link, f"/api/episodes/{first}").json[kind]
+            undo = fetch(link, "/api/edit", {"kind": kind, "id": first, "value": value}).json["undo"]
+            assert fetch(link, f"/api/episodes/{first}").json[kind] == value != before
+            assert fetch(link, "/api/edit", undo).status == 200
+            assert fetch(link, f"/api/episodes/{first}").json[kind] == before
+        assert read_lines(root / "meta/episodes.jsonl")[0]["sub_tasks"] == theirs
+        overlapping = [{"start": 0, "end": 2}, {"start": 1, "end": 3}]
+        for kind, value in (("task", " "), ("subtasks", overlapping), ("subtasks", [{"start": 0, "end": 4}]), ("x", 0)):
+            assert fetch(link, "/api/edit", {"kind": kind, "id": first, "value": value}).status == 400
+        fetch(link, "/api/edit", {"kind": "queue", "add": {first: "Blurry", second: "redo"}})
+    with packed(root, print) as manifest:
+        assert not any("pending" in name for name in manifest.metadata)
+
+    with serving(root) as link:
+        command("discard", root, second)
+        assert [(move["id"], move["reason"]) for move in fetch(link, "/api/state").json["pending"]] == [
+            (first, "blurry")
+        ]
+        with create(root):
+            assert "in use" in fetch(link, "/api/state").json["read_only"]
+            assert fetch(link, "/api/edit", {"kind": "apply", "moves": {first: "blurry"}}).status == 409
+        undo = fetch(link, "/api/edit", {"kind": "apply", "moves": {first: "blurry", second: None}}).json["undo"]
+        assert ids(root) == [third, second, first]
+        assert not list(root.rglob("pending*")) and not (root / ".recorder").exists()
+        fetch(link, "/api/edit", undo)
+        assert [(e.id, e.reason) for e in Dataset(root).everything] == [
+            (third, None),
+            (first, None),
+            (second, "operator"),
+        ]
+
+
+def test_the_worst_come_first_from_any_page(root, monkeypatch):
+    monkeypatch.setattr(listing, "PAGE", 2)
+    with create(root) as writer:
+        for take in range(4):
+            add(writer, range(5))
+            writer.add_frame(frame(5) | ({"action": np.float32([np.nan, np.inf, 0])} if take == 2 else {}))
+            writer.save_episode()
+    (root / Dataset(root)[3].entry.videos[CAMERA].path).write_bytes(b"damaged")
+    names, before = ids(root), fingerprint(root)
+    assert listing.page_of(DatasetCache(root).current(), QualityResults(), listing.Query(sort="worst"))["provisional"]
+    with serving(root) as link:
+        until(lambda: fetch(link, "/api/state").json["final"])
+        worst = fetch(link, "/api/episodes?sort=worst").json
+        assert [row["warnings"] for row in worst["rows"]] == [["cannot be read"], ["action has NaN"]]
+        assert (worst["pages"], worst["provisional"]) == (2, False)
+        assert [row["id"] for row in fetch(link, "/api/episodes?text=nan+BLOCKS&page=7").json["rows"]] == [names[2]]
+        _, chart = fetch(link, f"/api/episodes/{names[2]}/timeline").json["charts"]
+        assert (chart["low"], chart["high"]) == (-16, 20)
+        assert [line["levels"][-1] for line in chart["lines"]] == [1000, 1000, -1, -1]
+        assert fetch(link, "/api/overview").json["tasks"] == [["stack the blocks", 4]]
+        monkeypatch.setattr(os, "access", lambda _, mode: mode != os.W_OK)  # root may write whatever the mode bits say
+        assert "may not write" in fetch(link, "/api/edit", {"kind": "queue", "add": {names[0]: "x"}}).json["error"]
+    assert fingerprint(root) == before
+
+
+@given(arrays(np.float32, st.tuples(st.integers(1, 60), st.just(2))), st.integers(1, 9))
+def test_reducing_keeps_every_extreme_and_every_flag(values, buckets):
+    small, flags = reduced(values, buckets), values[:, 0] > 0
+    assert len(small) <= 2 * buckets
+    for whole, part in zip(values.T, small.T, strict=True):
+        whole, part = sorted(whole[np.isfinite(whole)]), sorted(part[~np.isnan(part)])
+        assert whole[:1] + whole[-1:] == part[:1] + part[-1:]
+    covered = {row for start, end in stretches(flags, buckets) for row in range(start, end)}
+    assert covered >= set(np.flatnonzero(flags))
+    assert [row for start, end in stretches(flags, 100) for row in range(start, end)] == list(np.flatnonzero(flags))
