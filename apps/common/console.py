@@ -7,19 +7,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
-import zmq
-
 from recorder.capture.commands import Command, Keymap
 from recorder.capture.describe import await_descriptions
 from recorder.capture.events import Display, Event, Status
-from recorder.capture.inputs import Keys
+from recorder.capture.inputs import Inputs, Keys, open_transports
 from recorder.capture.loop import CaptureLoop
 from recorder.capture.signals import StopSignals
 from recorder.capture.takes.schedule import TaskSchedule
 from recorder.errors import RecorderError, for_a_person
 from recorder.journal.reports import Notice
 from recorder.meta.profile.profile import Profile
-from recorder.sources.transports.zeromq import Context
+from recorder.sources.clocks import SteadyClock
 from recorder.teleop.controls.remote import remote_keys
 from recorder.teleop.controls.terminal import open_terminal
 from recorder.teleop.controls.zmq_keys import KeyChannel
@@ -78,18 +76,19 @@ def run_session(
             display, more_keys = Displays([display, page.panel]), [*more_keys, page.panel]
         log = held.enter_context(closing(RunLog(workspace)))
         display = Displays([display, log])
-        context = zmq.Context()
-        held.callback(context.destroy, linger=0)
-        keys = [*more_keys, *_open_keys(held, workspace, profile, context, display)]
+        clock = SteadyClock()
+        keys = [*more_keys, *_open_keys(held, workspace, profile, display)]
         early: list[Command] = []
         try:
             if profile.described:
                 idle = Status("waiting", str(workspace.root), next(iter(schedule.tasks)), 0, False, 0, (), 0, None, ())
-                complete = await_descriptions(profile, context, keys, display, signals, idle)
+                complete = await_descriptions(profile, keys, clock, display, signals, idle)
                 if complete is None:
                     return 0
                 profile, early = complete
-            session = CaptureLoop(workspace, profile, schedule, context, keys, display)
+            sources = dict.fromkeys(stream.source for stream in profile.streams().values())
+            inputs = Inputs(profile, held.enter_context(open_transports(profile, sources)), keys, clock)
+            session = CaptureLoop(workspace, profile, schedule, inputs, clock, display)
             if page:
                 page.show(profile.cameras, session.pictures)
             gc.freeze()  # a full collection of all that has been imported would hold capture up for 20 ms
@@ -99,14 +98,12 @@ def run_session(
             raise
 
 
-def _open_keys(
-    held: ExitStack, workspace: Workspace, profile: Profile, context: Context, display: Display
-) -> list[Keys]:
+def _open_keys(held: ExitStack, workspace: Workspace, profile: Profile, display: Display) -> list[Keys]:
     controls, keymap, keys = profile.controls, Keymap(profile.controls.bindings), list[Keys]()
     if terminal := held.enter_context(open_terminal(keymap)):
         keys.append(terminal)
     if controls.zmq_keys:
-        keys.append(KeyChannel(context, controls.zmq_keys, keymap, controls.zmq_only))
+        keys.append(held.enter_context(closing(KeyChannel(controls.zmq_keys, keymap, controls.zmq_only))))
     try:
         keys.append(held.enter_context(remote_keys(workspace.root, keymap)))
     except (RecorderError, OSError) as error:

@@ -11,10 +11,11 @@ from recorder.builder import quality
 from recorder.builder.labels import labels_of
 from recorder.builder.rows import RowBuilder
 from recorder.journal.reader import JournalReader
-from recorder.journal.records import SAVED, Item, Mark, RawMessage, TakeHeader
+from recorder.journal.records import Item, Mark, RawMessage, TakeHeader
 from recorder.journal.reports import Building, Counted, Empty, Notice, Report, Unreadable
 from recorder.meta.format.schema import IMAGE_PREFIX
 from recorder.meta.ledger.records import Record, StreamHealth
+from recorder.sources.outages import is_overruled_by_outage
 from recorder.writers.episode import EpisodeBuffer
 from recorder.writers.store import Store
 from recorder.writers.workspace.journal_names import DAMAGED, take_of
@@ -90,7 +91,7 @@ class EpisodeBuilder:
         for key, count in episode.overflows.items():
             dtype = episode.template.columns[key].dtype
             self._warn(f"{count} rows of {key} are too large for {dtype}, and hold infinity. Check their source.")
-        if self._reason in SAVED and (stream := rows.outage()):
+        if is_overruled_by_outage(self._reason) and (stream := rows.outage()):
             self._reason = "outage"
             self._warn(
                 f"Not saved: too much of {stream} is missing from take {self._take}, so it is set aside.", stream

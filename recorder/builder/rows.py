@@ -19,6 +19,7 @@ from recorder.sources.clocks import SECOND
 from recorder.sources.fields import Fields
 from recorder.sources.image_transforms import Framed, FramedDepth, Shared
 from recorder.sources.images import DepthMap
+from recorder.sources.outages import OutageRule
 from recorder.sources.protocols.payloads import Payload
 from recorder.sources.reader import SourceReader
 from recorder.writers.camera_track import Picture
@@ -108,10 +109,10 @@ class RowBuilder:
         return contents
 
     def outage(self) -> str | None:
-        """A required stream that was stale for an outage's length. Capture cannot see every such gap."""
+        """The first required stream that had an outage, if any."""
         for name, stream in self._streams.items():
-            rows = stream.outage_ns(self._header.periods_ns[name]) * self._profile.fps // SECOND + 1
-            if stream.required and b"\1" * rows in self.stale[name]:
+            rule = OutageRule(stream, self._header.periods_ns[name])
+            if stream.required and rule.in_rows(self.stale[name], self._profile.fps):
                 return name
         return None
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from recorder.capture.commands import Command, Keymap, command_named
 from recorder.capture.disk import DiskGauge
 from recorder.capture.events import Display, Event, Ready
-from recorder.capture.inputs import Arrival, Inputs, Keys
+from recorder.capture.inputs import Arrival, Inputs
 from recorder.capture.journal_router import JournalRouter
 from recorder.capture.signals import StopSignals
 from recorder.capture.status import StatusMaker
@@ -23,8 +23,7 @@ from recorder.journal.reports import Notice
 from recorder.journal.writer import JournalWriter
 from recorder.meta.profile.profile import Profile
 from recorder.meta.profile.setup import RecordingSetup
-from recorder.sources.clocks import SECOND, SteadyClock
-from recorder.sources.transports.zeromq import Context
+from recorder.sources.clocks import SECOND, Clock
 from recorder.writers.workspace import disk_budget
 from recorder.writers.workspace.journal_names import take_of
 from recorder.writers.workspace.workspace import Workspace
@@ -42,17 +41,15 @@ class CaptureLoop:
         workspace: Workspace,
         profile: Profile,
         schedule: TaskSchedule,
-        context: Context,
-        keys: Sequence[Keys],
+        inputs: Inputs,
+        clock: Clock,
         display: Display,
     ) -> None:
-        self._profile, self._keys, self._display = profile, keys, display
-        self._clock = SteadyClock()
+        self._profile, self._inputs, self._clock, self._display = profile, inputs, clock, display
         self._now = self._clock.now()
         self._warnings = Warnings(self._emit)
         self._receiver = Receiver(profile, self._note_trouble)
         self.pictures = self._receiver.pictures
-        self._inputs = Inputs(context, profile, self._receiver.streams_of, keys, self._clock)
         self._watch = StreamMonitor(profile, self._receiver, self._emit, self._now)
         hook = profile.hook.name if profile.hook else None
         self._builder = Supervisor(workspace, self._emit, hook, schedule.shows_tasks)
@@ -90,7 +87,7 @@ class CaptureLoop:
         arrivals = self._inputs.wait(*until, self._builder.descriptor)
         builder_spoke = self._builder.descriptor in self._inputs.readable
         is_tick = self._clock.now() >= self._next_tick
-        keyed = self._inputs.actions(self._clock.now(), from_all=is_tick)
+        keyed = self._inputs.commands(from_all=is_tick)
         before, self._now = self._now, self._clock.now()  # after the keys, so that a stall dates none too early
         if self._now - before > SECOND // 2:  # we were not running, and what came meanwhile is still on its way
             self._stalled_until = self._now + SECOND // 4
@@ -146,7 +143,7 @@ class CaptureLoop:
         if self._effect_runner.setup is None:
             self._effect_runner.setup = RecordingSetup(profile=self._profile, sizes=self._receiver.sizes)
             self._builder.prepare(self._effect_runner.setup)
-        if self._builder.prepared and all(keys.is_settled(self._now) for keys in self._keys):
+        if self._builder.prepared and all(keys.is_settled(self._now) for keys in self._inputs.keys):
             self._ready, self._ready_ns = True, self._now
             self._takes.ready(self._now)
             self._emit(Ready(episodes=self._builder.tracker.episodes))
@@ -220,7 +217,7 @@ class CaptureLoop:
         self._warnings.warn(trouble.kind, trouble.message, self._now, trouble.stream)
 
     def _can_ask(self) -> bool:
-        return any(keys.can_ask for keys in self._keys)
+        return any(keys.can_ask for keys in self._inputs.keys)
 
     def _emit(self, event: Event) -> None:
         self._display.event(event)

@@ -22,6 +22,7 @@ from mcap.stream_reader import MAGIC_SIZE
 from recorder.journal.chunks import MESSAGE_START, RECORD_START, records_of
 from recorder.journal.message_codec import unpack_wire
 from recorder.journal.records import HEADER_TOPIC, MARK_TOPIC, Item, Mark, TakeHeader
+from recorder.meta.profile.rig import STORED
 
 Records = list[tuple[int, memoryview]]
 _MAX_RECORD_BYTES = 2**27
@@ -126,7 +127,7 @@ class JournalReader:
                 number, _, time_ns, _ = MESSAGE_START.unpack_from(content)
                 topic, data = self._topics.get(number), content[MESSAGE_START.size :]
                 if topic == HEADER_TOPIC:
-                    yield TakeHeader.model_validate_json(bytes(data))
+                    yield TakeHeader.model_validate_json(bytes(data), context=STORED)
                 elif topic == MARK_TOPIC:
                     yield Mark.model_validate_json(bytes(data))
                 elif topic:

@@ -12,7 +12,6 @@ from recorder.sources.protocols.payloads import Payload
 
 HEADER_TOPIC = "/header"
 MARK_TOPIC = "/mark"  # any other topic is a source's name, which has no slash
-SAVED = (None, "failure")  # verdicts under which a take may be trained on, so an outage overrules them
 
 
 class RawMessage(NamedTuple):

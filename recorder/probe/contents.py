@@ -13,7 +13,7 @@ from recorder.meta.profile.rig import MAX_PART_SIZE
 from recorder.sources.fields import Fields, MalformedError, find, flat_numbers
 from recorder.sources.images import JPEG_START
 from recorder.sources.png import PNG_START
-from recorder.sources.protocols.built_in import Gr00tCamera
+from recorder.sources.protocols.cameras import CameraMaps
 
 MAX_FIELDS = 256
 _MAX_DEPTH = 8
@@ -32,7 +32,7 @@ def contents(protocol: str, fields: Fields) -> MessageContents:
     found = MessageContents({}, {}, {})
     has_maps = protocol.endswith("-camera")
     if has_maps:
-        images = islice(Gr00tCamera.maps(fields)[0].items(), MAX_FIELDS)
+        images = islice(CameraMaps.maps(fields)[0].items(), MAX_FIELDS)
         found.pictures.update((key, value) for key, value in images if isinstance(key, str))
     for path in islice(_paths(fields, ()), MAX_FIELDS):
         if has_maps and {"images", "timestamps"} & {*path.split(".")[:2]}:

@@ -18,7 +18,7 @@ from recorder.probe.recognise import recognise
 from recorder.probe.topics import HeardTopic
 from recorder.sources.description import TOPIC, Description
 from recorder.sources.fields import MalformedError
-from recorder.sources.transports.zeromq import Context, connect, subscriber, waiting
+from recorder.sources.transports.zeromq import connect, subscriber, waiting
 
 MAX_TOPICS = 64
 _MAX_PROBLEMS = 8
@@ -62,11 +62,10 @@ def endpoint_of(place: str) -> str:
 def listen(endpoints: Sequence[str], seconds: float) -> list[HeardEndpoint]:
     heard = [HeardEndpoint(endpoint) for endpoint in endpoints]
     with ExitStack() as held:
-        # The context is never ended: that would wait for ever on a socket that Ctrl-C left half made.
-        context, poller = Context.instance(), zmq.Poller()
+        poller = zmq.Poller()
         sockets = []
         for each in heard:
-            socket = held.enter_context(subscriber(context, backlog=200))
+            socket = held.enter_context(subscriber(backlog=200))
             socket.reconnect_ivl = _RETRY_MS
             monitor = held.enter_context(socket.get_monitor_socket())
             held.callback(socket.disable_monitor)

@@ -9,9 +9,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from recorder.meta.profile.rig import Source
+from recorder.plugins import PROTOCOLS
 from recorder.sources.fields import Fields, MalformedError
 from recorder.sources.images import JPEG_START
-from recorder.sources.protocols.built_in import PROTOCOLS, Gr00tCamera, Msgpack
+from recorder.sources.protocols.base import WireProtocol
+from recorder.sources.protocols.cameras import CameraMaps
 from recorder.sources.protocols.payloads import PACKED_HEADER_BYTES
 from recorder.sources.reader import MAX_MESSAGE_BYTES
 
@@ -28,8 +30,9 @@ class Recognised(NamedTuple):
 
 
 @lru_cache
-def decoder(protocol: str) -> Msgpack:
-    return PROTOCOLS[protocol](Source.model_validate({"endpoint": "ipc://unused", "protocol": protocol}))
+def decoder(protocol: str) -> WireProtocol:
+    kind: type[WireProtocol] = PROTOCOLS.load(protocol)
+    return kind(Source.model_validate({"endpoint": "ipc://unused", "protocol": protocol}))
 
 
 def recognise(frames: Sequence[bytes]) -> Recognised:
@@ -81,7 +84,7 @@ def _candidates(payload: memoryview) -> list[str]:
 
 def _has_camera_maps(fields: Fields) -> bool:
     try:
-        images, stamps = Gr00tCamera.maps(fields)
+        images, stamps = CameraMaps.maps(fields)
     except MalformedError:
         return False
     return bool(stamps) or (not images and "timestamps" in fields)

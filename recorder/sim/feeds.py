@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from recorder.errors import InputError
 from recorder.meta.profile.profile import Profile
 from recorder.meta.profile.rig import Camera
 from recorder.sim import sonic
@@ -38,6 +39,11 @@ class Feed:
 def plan_feeds(profile: Profile) -> list[Feed]:
     groups = defaultdict(list)
     for name, source in profile.sources.items():
+        if source.protocol not in (*PACKERS, "described") or source.transport not in ("tcp", "ipc"):
+            raise InputError(
+                f"The simulator cannot send {source.protocol} at {source.endpoint}, as source {name} needs. "
+                "It knows only the built-in protocols and ZeroMQ. Run that source's own publisher."
+            )
         groups[source.endpoint, source.topic, source.protocol].append(name)
     cameras = profile.cameras
     if profile.described and not any(camera.source in profile.described for camera in cameras.values()):

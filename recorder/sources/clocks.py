@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import deque
+from typing import Protocol
 
 SECOND = 10**9
 _WINDOW = 10 * SECOND
@@ -12,6 +13,13 @@ _SAME_STEP_WITHIN = SECOND * 6 // 100
 _STEP_BACK = SECOND // 50
 _STEP_FORWARD = SECOND // 10  # smaller ones look like jitter, and the least delay follows them at once
 _SETTLED_AFTER = 5  # messages; before that the least delay may still fall by a lot
+
+
+class Clock(Protocol):
+    def now(self) -> int: ...
+
+    def system_lead(self) -> int:
+        """How far the system's clock has been set ahead since the start."""
 
 
 class SteadyClock:
@@ -24,7 +32,6 @@ class SteadyClock:
         return self._start + time.monotonic_ns()
 
     def system_lead(self) -> int:
-        """How far the system's clock has been set ahead since the start."""
         return time.time_ns() - self.now()
 
 

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from recorder.errors import cause_of
 from recorder.meta.profile.profile import Profile
+from recorder.plugins import PROTOCOLS
 from recorder.sources.fields import AbsentError, Fields, MalformedError, find, numbers
 from recorder.sources.images import DepthMap, WirePicture
-from recorder.sources.protocols.built_in import PROTOCOLS
+from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.protocols.payloads import Payload
 
 MAX_MESSAGE_BYTES = 64 * 2**20
@@ -18,7 +20,7 @@ MAX_MESSAGE_BYTES = 64 * 2**20
 class SourceReader:
     def __init__(self, profile: Profile, name: str) -> None:
         self.source = profile.sources[name]
-        self.protocol = PROTOCOLS[self.source.protocol](self.source)
+        self.protocol: WireProtocol = PROTOCOLS.load(self.source.protocol)(self.source)
         self.cameras = {camera: spec for camera, spec in profile.cameras.items() if spec.source == name}
         self._parts = [
             ((key, part_name), part.field, part.width, profile.features[key].dtype)
@@ -31,7 +33,12 @@ class SourceReader:
     def unpack(self, frames: Sequence[Payload]) -> Fields | None:
         if sum(map(len, frames)) > MAX_MESSAGE_BYTES:
             raise MalformedError(f"it is over {MAX_MESSAGE_BYTES // 2**20} MiB")
-        fields = self.protocol.unpack(frames)
+        try:
+            fields = self.protocol.unpack(frames)
+        except MalformedError:
+            raise
+        except Exception as error:  # a lab's own protocol may raise anything
+            raise MalformedError(f"protocol {self.source.protocol} cannot decode it ({cause_of(error):.200})") from None
         if fields is None:
             return None
         for name, value in self.source.skip_if.items():

@@ -25,13 +25,12 @@ from recorder.dataset.read.scores import read_scores
 from recorder.errors import InputError
 from recorder.meta.format import layout_v3
 from recorder.meta.labels import Span
-
-from .support import writing
-from .support.components import run_in
-from .support.editing import SCORES, command, set_episode_key
-from .support.hub import Hub
-from .support.pictures import number_on
-from .support.reading import read_json, read_lines
+from tests.support import writing
+from tests.support.components import run_in
+from tests.support.editing import SCORES, command, set_episode_key
+from tests.support.hub import Hub
+from tests.support.pictures import number_on
+from tests.support.reading import read_json, read_lines
 
 NAMED = ("--subtasks", ",".join(PHASES))
 

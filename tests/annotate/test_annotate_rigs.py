@@ -11,9 +11,8 @@ from recorder.dataset.edit.editor import editing
 from recorder.dataset.edit.subtask_columns import set_labels
 from recorder.meta.labels import Span
 from recorder.meta.ledger.records import LEDGER
-
-from .support import writing
-from .support.editing import SCORES, command
+from tests.support import writing
+from tests.support.editing import SCORES, command
 
 NAMES = ["hand_x", "hand_y", "hand_roll", "gripper"]
 PLAIN = [(0, 0, 0), (0, 0, 0), (1, 0.5, 0), (1, 0.5, 1), (0.2, 1, 1), (0.2, 1, 0), (-0.5, 0, 0), (-0.5, 0, 0)]

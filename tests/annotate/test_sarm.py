@@ -12,9 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from recorder import Dataset
-
-from .support import components, slurm, writing
-from .support.command import until
+from tests.support import components, slurm, writing
+from tests.support.command import until
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(600)]
 LEROBOT = "lerobot-0.7.1"

@@ -22,9 +22,8 @@ from recorder.annotate.scorer import Result
 from recorder.annotate.settings import Settings
 from recorder.dataset.edit.editor import editing
 from recorder.errors import DatasetError, InputError
-
-from .support import writing
-from .support.command import RECORDER, run, until
+from tests.support import writing
+from tests.support.command import RECORDER, run, until
 
 
 @pytest.fixture(scope="module")

@@ -30,15 +30,16 @@ MB = 2**20
 
 def stalling_disk(flag):
     return f"""
-        from recorder.session import journal_writer, tape
+        from recorder.capture import journal_router as router
+        from recorder.journal.file import JournalFile
         def stalled(real):
             def call(*arguments):
                 while os.path.exists({str(flag)!r}):
                     time.sleep(0.02)
                 return real(*arguments)
             return call
-        journal_writer.JournalFile.write, os.fsync = stalled(journal_writer.JournalFile.write), stalled(os.fsync)
-        tape.MAX_BACKLOG_BYTES = int(os.environ.get("BACKLOG", tape.MAX_BACKLOG_BYTES))
+        JournalFile.write, os.fsync = stalled(JournalFile.write), stalled(os.fsync)
+        router.MAX_BACKLOG_BYTES = int(os.environ.get("BACKLOG", router.MAX_BACKLOG_BYTES))
     """
 
 

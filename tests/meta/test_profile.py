@@ -72,7 +72,7 @@ def test_as_people_save_and_type_it(tmp_path, text, encoding):
         (
             "gr00t-camera",
             "groot-camera",
-            "sources.cams: protocol cannot be 'groot-camera'. Did you mean 'gr00t-camera'?",
+            "sources.cams.protocol: there is no protocol 'groot-camera'. Did you mean 'gr00t-camera'?",
         ),
         ("fps: 30", "", "fps: is missing"),
         ("fps: 30", "fps: 29.97", "fps: should be a valid integer"),

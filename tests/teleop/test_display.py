@@ -64,8 +64,8 @@ EVENTS = [
 CHILD = """
 import os, pickle, sys
 from recorder.capture.events import Status
-from recorder.teleop import display, outlet
-options, items, outlet.PATIENCE_S = pickle.load(sys.stdin.buffer)
+from recorder.teleop import background, display
+options, items, background.PATIENCE_S = pickle.load(sys.stdin.buffer)
 with display.open_display(**options) as shown:
     for item in items:
         (shown.status if isinstance(item, Status) else shown.event)(item)

@@ -12,10 +12,9 @@ from recorder.training.snapshot.batch import readable_batch
 from recorder.training.snapshot.compare import compare
 from recorder.training.snapshot.data import Request, fingerprint, require_finite_columns
 from recorder.training.snapshot.snapshot import PARTS, Facts, Snapshot
-
-from .support.components import run_in
-from .support.editing import command, edit_json
-from .support.writing import CAMERA, FEATURES, JOINTS, add, create, write
+from tests.support.components import run_in
+from tests.support.editing import command, edit_json
+from tests.support.writing import CAMERA, FEATURES, JOINTS, add, create, write
 
 EPISODES = (range(6), range(10, 15), range(20, 27))
 NO_ACTION = {CAMERA: FEATURES[CAMERA], "observation.state": JOINTS, "action.wbc": JOINTS | {"dtype": "float64"}}

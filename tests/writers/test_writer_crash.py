@@ -27,11 +27,11 @@ from tests.support.writing import CAMERA, FEATURES, TASK, add, create, write
 PROGRAM = """
 import os, sys, threading, time
 from recorder.writers.store import Store
-from recorder.writers.camera_track import Track
+from recorder.writers.camera_track import CameraTrack
 from tests.support.writing import *
 root = sys.argv[1]
-def stop_encoders_at(row, real=Track._encode):
-    Track._encode = lambda self, *given: time.sleep(600) if self.histogram.rows == row else real(self, *given)
+def stop_encoders_at(row, real=CameraTrack._encode):
+    CameraTrack._encode = lambda self, *given: time.sleep(600) if self.histogram.rows == row else real(self, *given)
 def stop_commits():
     Store.commit = lambda *_, **__: time.sleep(600)
 def encoded(writer):

@@ -7,6 +7,7 @@ from collections import deque
 from recorder.capture.events import State
 from recorder.meta.profile.rig import Stream
 from recorder.sources.clocks import SECOND
+from recorder.sources.outages import OutageRule
 
 _TOGETHER_NS = SECOND // 2000
 _GAPS = 64
@@ -54,17 +55,11 @@ class Health:
         return max(1, sum(usual) // len(usual))
 
     def state(self, now_ns: int) -> State:
-        if self.stream.latched:
-            return "waiting" if self.first_heard_ns is None else "ok"
-        period = self.period_ns()
-        limit = self.stream.outage_ns(period)
-        if not period:
-            return "frozen" if self.heard_ns - self.changed_ns > limit else "waiting"
-        if now_ns - self.heard_ns > limit:
+        period, age_ns = self.period_ns(), now_ns - self.time_ns
+        rule = OutageRule(self.stream, period)
+        outage = rule.in_arrivals(now_ns - self.heard_ns, self.heard_ns - self.changed_ns, age_ns)
+        if outage == "late":
+            self.problem = f"its messages are {age_ns / SECOND:.1f} s old when they arrive"
             return "silent"
-        if self.heard_ns - self.changed_ns > limit:
-            return "frozen"
-        if now_ns - self.time_ns > limit + SECOND:
-            self.problem = f"its messages are {(now_ns - self.time_ns) / SECOND:.1f} s old when they arrive"
-            return "silent"
-        return "ok"
+        is_known = self.first_heard_ns is not None if self.stream.latched else period > 0
+        return outage or ("ok" if is_known else "waiting")

@@ -9,10 +9,10 @@ from recorder.capture.events import CANNOT_START, TaskChosen
 from recorder.capture.takes.effects import Amend, Begin, Effect, End, Intervention, SetVerdict, Subtask
 from recorder.capture.takes.schedule import TaskSchedule, tidy_task
 from recorder.errors import InputError
-from recorder.journal.records import SAVED
 from recorder.journal.reports import Notice
 from recorder.meta.profile.controls import Action
 from recorder.sources.clocks import SECOND
+from recorder.sources.outages import is_overruled_by_outage
 
 _COUNTDOWN_NS = 3 * SECOND  # before the first timed take, and one that was held up
 _LAST_RESET_NS = 5 * SECOND  # at most; it is only there for judging the last take
@@ -113,7 +113,7 @@ class TakeStateMachine:
         self._finish_due_ns = now_ns + min(self._reset_ns or 0, _LAST_RESET_NS)
         stream, self.spoiled_by, self.intervening = self.spoiled_by, None, False
         self._had_outage = stream is not None
-        if verdict.reason in SAVED and stream:
+        if is_overruled_by_outage(verdict.reason) and stream:
             message = f"Not saved: {stream} had an outage during this take, so it is set aside."
             verdict = SetVerdict("outage", verdict.success)
             effects += [verdict, Notice(event="warning", message=message, stream=stream)]
@@ -193,7 +193,7 @@ class TakeStateMachine:
 
     def _amend(self, verdict: SetVerdict) -> list[Effect]:
         assert self._verdict
-        if self._had_outage and verdict.reason in SAVED:
+        if self._had_outage and is_overruled_by_outage(verdict.reason):
             message = "The last take had an outage, so it stays set aside. `recorder restore` can bring it back."
             return [Notice(event="warning", message=message, spoken="Not saved. Outage")]
         reverses = (verdict.reason is None) != (self._verdict.reason is None)

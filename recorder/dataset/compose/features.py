@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -13,8 +12,8 @@ from recorder.errors import DatasetError
 from recorder.media.stills import decode_still
 from recorder.meta.format.columns import read_parquet
 from recorder.meta.format.info import INFO, Info, Version
-from recorder.meta.format.layout import Entry, layout_type
 from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD, SUCCESS, Feature
+from recorder.meta.format.versions import layout_type
 
 Tell = Callable[[str], None]
 Progress = Callable[[int, int], None]  # how much is done, and of how much
@@ -34,8 +33,7 @@ def real_features(dataset: Dataset, tell: Tell) -> dict[str, Feature]:
     if dataset.episodes:
         stored = read_parquet(dataset.file(dataset.episodes[0].entry.data), schema_only=True).schema
         for key, feature in dataset.features.items():
-            files = (dataset.root / episode.entry.videos[key].path for episode in dataset)
-            if not (any(path.exists() for path in files) if feature.is_video else key in (*stored.names, *STANDARD)):
+            if key not in (dataset.stored_cameras if feature.is_video else (*stored.names, *STANDARD)):
                 tell(f"Leaving out {key}: {dataset.root} declares it, but holds none of it.")
                 del features[key]
         undeclared = [n for n in stored.names if n not in features and n not in STANDARD and not n.startswith("__")]
@@ -45,13 +43,6 @@ def real_features(dataset: Dataset, tell: Tell) -> dict[str, Feature]:
                 raise DatasetError(f"{dataset.root} has a column {name!r} that {INFO} lacks. Declare it there.")
             features[name] = found
     return features | {key: feature.model_copy() for key, feature in STANDARD.items() if key not in features}
-
-
-def filmed(dataset: Dataset, entries: Sequence[Entry]) -> list[str]:
-    """GR00T's own samples declare a camera that has no files. With no video at all, the files are simply missing."""
-    declared = list(dataset.info.videos)
-    found = [key for key in declared if any(os.path.lexists(dataset.root / e.videos[key].path) for e in entries)]
-    return found or declared
 
 
 def stored_feature(column: pa.ChunkedArray) -> Feature | None:

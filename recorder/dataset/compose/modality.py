@@ -7,9 +7,9 @@ from math import prod
 
 from recorder.dataset.read.dataset import Dataset
 from recorder.meta.format.info import Info
-from recorder.meta.format.layout import layout_type
 from recorder.meta.format.modality import DEFAULT_COLUMN, TASK_ANNOTATION, Modality, ModalityEntry, Slice, section_of
 from recorder.meta.format.schema import IMAGE_PREFIX, Feature
+from recorder.meta.format.versions import layout_type
 
 
 def modality_for(sources: Sequence[Dataset], info: Info) -> Modality | None:

@@ -167,11 +167,7 @@ def _look_alike(one: Episode, two: Episode, places: Callable[[int], list[int]] =
     def thumbnail(episode: Episode, key: str, row: int) -> Array:
         return cv2.resize(episode.frame(key, row).astype(np.float32), _THUMBNAIL, interpolation=cv2.INTER_AREA)
 
-    def is_filmed(episode: Episode, key: str) -> bool:
-        clip = episode.entry.videos.get(key)
-        return key in episode.dataset.cameras and (clip is None or episode.dataset.file(clip.path).exists())
-
-    cameras = [key for key in one.dataset.cameras if is_filmed(one, key) and is_filmed(two, key)]
+    cameras = [key for key in one.dataset.stored_cameras if key in two.dataset.stored_cameras]
     colour = [key for key in cameras if not one.dataset.features[key].is_depth]
     return all(
         any(np.abs(picture - thumbnail(two, key, other)).max() <= _CODEC_NOISE for other in places(row))

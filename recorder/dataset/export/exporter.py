@@ -33,8 +33,8 @@ from recorder.errors import DatasetError, InputError, suggest
 from recorder.media.cut import copy_file
 from recorder.meta.collection import CollectionInfo
 from recorder.meta.format.info import INFO, Info
-from recorder.meta.format.layout import layout_type
 from recorder.meta.format.schema import Feature, Format, scalar
+from recorder.meta.format.versions import layout_type
 from recorder.meta.ledger.discards import DISCARDS, discards_bytes, read_discards
 from recorder.meta.ledger.records import REASONS, Record
 from recorder.writers.adoption import inspect

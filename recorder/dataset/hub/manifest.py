@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 from filelock import FileLock, Timeout
 
-from recorder.dataset.compose.features import Tell, filmed
+from recorder.dataset.compose.features import Tell
 from recorder.dataset.compose.other_files import LISTS, keeps_its_numbers, other_files, other_keys, shareable_files
 from recorder.dataset.compose.parts import EpisodeCopy
 from recorder.dataset.compose.tasks import tasks_in_use
@@ -70,7 +70,7 @@ def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Manifest]:
             exporter.require_consistent(source, tell)
             for note in waiting_notes(source):
                 tell(note)
-            cameras = filmed(source, [episode.entry for episode in source])
+            cameras = _video_keys(source)
             for key in sorted(source.info.videos.keys() - cameras):
                 tell(f"{key} is declared and has no videos, here or on the Hub. `recorder check` tells what to do.")
             files = _episode_files(source)
@@ -108,7 +108,7 @@ def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Manifest]:
 
 
 def _episode_files(dataset: Dataset) -> dict[str, Path]:
-    files, cameras = {}, filmed(dataset, [episode.entry for episode in dataset])
+    files, cameras = {}, _video_keys(dataset)
     for episode in dataset:
         for name in (episode.entry.data, *(episode.entry.videos[key].path for key in cameras)):
             path = files[name.as_posix()] = dataset.file(name)
@@ -163,3 +163,8 @@ def _held_folder(folder: Path) -> Iterator[Path]:
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def _video_keys(dataset: Dataset) -> list[str]:
+    """With no video at all, every camera counts, so that its missing files are reported."""
+    return [key for key in dataset.stored_cameras if key in dataset.info.videos] or list(dataset.info.videos)

@@ -19,9 +19,10 @@ from recorder.media.decode import VideoFile
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.depth import METRES, PIX_FMT
 from recorder.meta.format.info import DISCARDED, INFO, MODALITY, read_info, read_modality
-from recorder.meta.format.layout import Entry, Layout, layout_type
+from recorder.meta.format.layout import Entry, Layout
 from recorder.meta.format.modality import Modality
 from recorder.meta.format.schema import IMAGE_PREFIX
+from recorder.meta.format.versions import layout_type
 from recorder.meta.ledger.pending import PENDING, PendingVerdict, waiting_verdicts
 from recorder.meta.ledger.reconcile import Reconciled, reconcile
 from recorder.meta.ledger.records import LEDGER, read_ledger
@@ -62,6 +63,13 @@ class Dataset:
                 return
             earlier = now
         raise BusyError(f"{root} keeps changing while it is read. Try again when the other command has finished.")
+
+    @cached_property
+    def stored_cameras(self) -> list[str]:
+        """Leaves out cameras that are declared but have no video at all, as in GR00T's own samples."""
+        videos = self.info.videos
+        absent = {key for key in videos if not any(os.path.lexists(self.root / e.entry.videos[key].path) for e in self)}
+        return [key for key in self.cameras if key not in absent]
 
     def __len__(self) -> int:
         return len(self.episodes)

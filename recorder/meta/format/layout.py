@@ -212,10 +212,3 @@ def is_all_train(splits: Mapping[str, Any], episodes: int) -> bool:
 
 def task_list(stored: object) -> list[str]:
     return [str(task) for task in (stored if isinstance(stored, list) else [stored] if stored else [])]
-
-
-def layout_type(version: str) -> type[Layout]:
-    from recorder.meta.format.layout_v2 import LayoutV2
-    from recorder.meta.format.layout_v3 import LayoutV3
-
-    return LayoutV3 if version == "v3.0" else LayoutV2

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from recorder.errors import suggest
-from recorder.meta.profile.rig import Endpoint
+from recorder.meta.profile.rig import ZmqEndpoint
 from recorder.meta.user_input import UserInput
 
 _NAMED_KEYS = ["space", "enter", "tab", "backspace", "esc", "up", "down", "left", "right", "pageup", "pagedown"]
@@ -60,7 +60,7 @@ def _key_names(keys: Any) -> Any:
 
 
 class Controls(UserInput):
-    zmq_keys: Endpoint | None = None
+    zmq_keys: ZmqEndpoint | None = None
     zmq_only: Annotated[list[str] | None, BeforeValidator(_key_names)] = None  # on a channel shared with others
     bindings: dict[Annotated[str, BeforeValidator(_check_key)], ActionName] = {}
     buttons: list[Button] = []

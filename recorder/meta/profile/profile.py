@@ -16,6 +16,7 @@ from recorder.meta.profile.built_in import built_in_profiles
 from recorder.meta.profile.controls import Controls
 from recorder.meta.profile.rig import Camera, Hook, Name, Part, Source, Stream, Vector
 from recorder.meta.user_input import UserInput, expanded, explained, read_yaml
+from recorder.plugins import TRANSPORTS
 
 KEY_CHANNEL = "keys"  # its name among the endpoints
 
@@ -128,7 +129,7 @@ class Profile(UserInput):
 def _moved(endpoint: str, place: str) -> str:
     place = place.strip()
     host, _, port = endpoint.removeprefix("tcp://").rpartition(":")
-    if "://" in place:
+    if "://" in place or place.partition(":")[0].lower() in TRANSPORTS:
         return place
     if place.removeprefix(":").isdecimal():
         return f"tcp://{host}:{place.removeprefix(':')}"

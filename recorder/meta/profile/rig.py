@@ -5,14 +5,27 @@ from __future__ import annotations
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    PositiveFloat,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
+from recorder.errors import suggest
 from recorder.meta.format.depth import METRES, USUAL_SCALE, DepthScale
 from recorder.meta.format.schema import MAX_IMAGE_SIDE
 from recorder.meta.user_input import UserInput
+from recorder.plugins import PROTOCOLS, TRANSPORTS
 
 MAX_PART_SIZE = 4096
 SYNCED = "synced"
+STORED = "stored"  # pydantic's context for a journal's profile, which stays valid after a plugin is uninstalled
 
 
 def _check_name(name: str) -> str:
@@ -31,18 +44,17 @@ def check_endpoint(endpoint: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_check_name)]
-Endpoint = Annotated[str, AfterValidator(check_endpoint)]
+ZmqEndpoint = Annotated[str, AfterValidator(check_endpoint)]
 Side = Annotated[int, Field(ge=1, le=MAX_IMAGE_SIDE)]
 Size = tuple[Side, Side]  # width, height
 Width = Annotated[int, Field(ge=1, le=MAX_PART_SIZE)]
 Names = Annotated[list[str], Field(min_length=1, max_length=MAX_PART_SIZE)]
 Dtype = Literal["float32", "float64", "int32", "int64", "bool"]
-Protocol = Literal["msgpack", "json", "jpeg", "gr00t-camera", "lerobot-camera", "sonic-packed", "described"]
 
 
 class Source(UserInput):
-    endpoint: Endpoint
-    protocol: Protocol
+    endpoint: str
+    protocol: str
     topic: str = ""
     time_field: str | None = None
     counter_field: str | None = None
@@ -57,11 +69,32 @@ class Source(UserInput):
     match: dict[str, int | str] = {}  # a message with other values is rejected
     skip_if: dict[str, int | str] = {}  # a message with one of these is not meant for us
 
+    @field_validator("endpoint")
+    @classmethod
+    def _check_transport(cls, endpoint: str, info: ValidationInfo) -> str:
+        scheme = endpoint.strip().partition(":")[0].lower()
+        if scheme in ("tcp", "ipc") or not (info.context == STORED or scheme in TRANSPORTS):
+            return check_endpoint(endpoint)
+        return endpoint.strip()
+
+    @field_validator("protocol")
+    @classmethod
+    def _check_protocol(cls, typed: str, info: ValidationInfo) -> str:
+        name = typed.strip().lower()
+        if not (info.context == STORED or name in PROTOCOLS):
+            raise ValueError(f"there is no protocol {name!r}. {suggest(name, PROTOCOLS.names())}")
+        return name
+
+    @property
+    def transport(self) -> str:
+        return self.endpoint.partition(":")[0].lower()
+
     @property
     def clock_name(self) -> str:
-        """Sources with one name share a mapping to our clock; by default, those on one host."""
-        host = self.endpoint.removeprefix("tcp://").rpartition(":")[0].lower()
-        return self.clock or ("localhost" if host in ("ipc", "127.0.0.1", "[::1]") else host)
+        """Sources with the same name share one mapping to our clock. By default the name is the sender's host."""
+        address = re.fullmatch(r"(?!ipc)[^:]+://(.+):\d+", self.endpoint.lower())
+        host = address[1] if address else "localhost"
+        return self.clock or ("localhost" if host in ("127.0.0.1", "[::1]") else host)
 
 
 class Depth(UserInput):
@@ -175,6 +208,3 @@ class Stream(UserInput):
     latched: bool
     outage_after_s: float | None = None
     feeds_rows: bool = True  # not if it only has buttons or the script config
-
-    def outage_ns(self, period_ns: int) -> int:
-        return round(self.outage_after_s * 1e9) if self.outage_after_s else max(10**9, 3 * period_ns)

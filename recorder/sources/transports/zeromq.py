@@ -2,21 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import zmq
 
 from recorder.errors import InputError
+from recorder.meta.profile.rig import Source
 from recorder.sources.protocols.payloads import LARGE_BYTES, Payload
+from recorder.sources.transports.base import Transport
 
 Socket = zmq.Socket[bytes]
-Context = zmq.Context[Socket]
 _NO_WAIT = int(zmq.NOBLOCK)
 
 
-def subscriber(context: Context, topic: str = "", backlog: int = 1000) -> Socket:
-    socket = context.socket(zmq.SUB)
+class ZeroMQ(Transport):
+    pollable: Socket
+
+    def __init__(self, source: Source, has_images: bool) -> None:
+        self.pollable = connect(subscriber(source.topic, backlog=1000 if has_images else 100_000), source.endpoint)
+
+    def receive(self, now: Callable[[], int], at_most: int) -> list[tuple[list[Payload], int]]:
+        return [(frames, now()) for frames in _waiting_uncopied(self.pollable, at_most)]
+
+    def close(self) -> None:
+        self.pollable.close()
+
+
+def subscriber(topic: str = "", backlog: int = 1000) -> Socket:
+    # The context is never ended: that would wait for ever on a socket that Ctrl-C left half made.
+    socket: Socket = zmq.Context.instance().socket(zmq.SUB)
     socket.setsockopt(zmq.LINGER, 0)
     socket.setsockopt(zmq.RCVHWM, backlog)
     # A publisher whose machine loses power never closes the connection, and we would never reconnect.
@@ -31,16 +46,17 @@ def connect(socket: Socket, endpoint: str) -> Socket:
         socket.setsockopt(zmq.IPV6, "[" in endpoint)
         socket.connect(endpoint)
     except zmq.ZMQError as error:
+        socket.close()
         raise InputError(f"Cannot connect to {endpoint}: {error.strerror}. Correct it in the profile.") from None
     return socket
 
 
 def waiting(socket: Socket, at_most: int = 1000) -> Iterator[list[bytes]]:
     """The messages that have arrived, each as its frames."""
-    return (list(map(bytes, frames)) for frames in waiting_uncopied(socket, at_most))
+    return (list(map(bytes, frames)) for frames in _waiting_uncopied(socket, at_most))
 
 
-def waiting_uncopied(socket: Socket, at_most: int) -> Iterator[list[Payload]]:
+def _waiting_uncopied(socket: Socket, at_most: int) -> Iterator[list[Payload]]:
     """Large frames stay in ZeroMQ's buffers. A small one is copied, or it would pin a buffer that it shares."""
     frames: list[Payload] = []
     with suppress(zmq.Again):  # never between the frames of a message, which arrives whole

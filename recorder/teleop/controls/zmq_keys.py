@@ -6,7 +6,7 @@ import zmq
 
 from recorder.capture.commands import Command, Keymap, key_name
 from recorder.sources.clocks import SECOND
-from recorder.sources.transports.zeromq import Context, Socket, connect, subscriber, waiting
+from recorder.sources.transports.zeromq import Socket, connect, subscriber, waiting
 
 _LONGEST_BYTES = 16_384  # past any task that is accepted, so none is silently cut
 _CONNECT_NS = 2 * SECOND  # after which a host that does not answer counts as absent
@@ -17,9 +17,9 @@ class KeyChannel:
 
     can_ask = False
 
-    def __init__(self, context: Context, endpoint: str, keymap: Keymap, only: list[str] | None = None) -> None:
+    def __init__(self, endpoint: str, keymap: Keymap, only: list[str] | None = None) -> None:
         self._keymap, self._only = keymap, only
-        self.pollable = subscriber(context)
+        self.pollable = subscriber()
         self._monitor: Socket | None = self.pollable.get_monitor_socket(
             zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_CONNECT_RETRIED
         )
@@ -35,6 +35,11 @@ class KeyChannel:
         self._check_monitor()
         keys = (frames[-1][:_LONGEST_BYTES].decode(errors="replace") for frames in waiting(self.pollable))
         return self._keymap.commands(key for key in keys if self._only is None or key_name(key) in self._only)
+
+    def close(self) -> None:
+        if self._monitor is not None:
+            self._monitor.close(linger=0)
+        self.pollable.close()
 
     def _check_monitor(self) -> None:
         # Left on and unread, it would fill up with retries and then block ZeroMQ's only I/O thread.

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import simplejpeg
 
+from recorder.dataset.read.dataset import Dataset
 from recorder.dataset.read.episode import Episode
 from recorder.errors import DatasetError
 from recorder.media.decode import open_video
@@ -22,17 +23,15 @@ from recorder.web.review.dataset_cache import GoneError, stamp_of
 _THUMBNAIL_WIDTH = 192
 
 
-def filmed(episode: Episode) -> list[str]:
-    """Its cameras, less any that the dataset declares and keeps no videos of, as GR00T's samples do."""
-    dataset, clips = episode.dataset, episode.entry.videos
-    found = [key for key in dataset.cameras if key not in clips or (dataset.root / clips[key].path).parent.exists()]
-    return found or dataset.cameras
+def shown_cameras(dataset: Dataset) -> list[str]:
+    """With no video at all, every camera is shown as missing."""
+    return dataset.stored_cameras or dataset.cameras
 
 
 def cameras_of(episode: Episode) -> list[dict[str, Any]]:
     """A camera without `video` is shown frame by frame."""
     cameras = []
-    for key in filmed(episode):
+    for key in shown_cameras(episode.dataset):
         feature, video = episode.dataset.features[key], None
         if key in episode.entry.videos and not feature.is_depth:
             with suppress(DatasetError), open_video(path := video_file(episode, key)) as file:
@@ -55,7 +54,7 @@ def frame_jpeg(episode: Episode, key: str, row: int) -> bytes:
 
 def thumbnail_jpeg(episode: Episode) -> bytes:
     """From the middle, where takes differ."""
-    cameras = sorted(filmed(episode), key=lambda key: episode.dataset.features[key].is_depth)
+    cameras = sorted(shown_cameras(episode.dataset), key=lambda key: episode.dataset.features[key].is_depth)
     if not cameras:
         raise GoneError("This dataset has no cameras.")
     rgb = _rgb(episode, cameras[0], len(episode) // 2)

@@ -16,7 +16,7 @@ from recorder.errors import RecorderError
 from recorder.media.thumbnails import thumbnail
 from recorder.meta.ledger.measures import Measures
 from recorder.web.review.dataset_cache import DatasetCache, DatasetVersion
-from recorder.web.review.images import filmed
+from recorder.web.review.images import shown_cameras
 
 UNREADABLE = "cannot be read"
 _SAMPLES = 6  # pictures of each camera
@@ -107,7 +107,7 @@ def _measured(episode: Episode) -> Measures | None:
     try:
         pictures = {
             key: {row: thumbnail(episode.frame(key, row)) for row in rows}
-            for key in filmed(episode)
+            for key in shown_cameras(episode.dataset)
             if not dataset.features[key].is_depth
         }
         groups = groups_of(dataset.info.columns, dataset.modality)

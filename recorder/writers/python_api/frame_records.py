@@ -51,17 +51,13 @@ class Verdict(NamedTuple):
 
 
 Item = EpisodeHeader | RowRecord | Encoded | Verdict
-_KINDS: dict[str, Any] = {
-    "Header": EpisodeHeader.model_validate_json,
-    "Row": RowRecord,
-    "Encoded": Encoded,
-    "Verdict": Verdict,
-}
+_STORED_NAMES = {EpisodeHeader: "Header", RowRecord: "Row", Encoded: "Encoded", Verdict: "Verdict"}
+_KINDS: dict[str, Any] = {name: kind for kind, name in _STORED_NAMES.items()}
 
 
 def pack(item: Item) -> bytes:
     fields = [item.model_dump_json()] if isinstance(item, EpisodeHeader) else item
-    body: bytes = msgpack.packb([type(item).__name__, *fields])
+    body: bytes = msgpack.packb([_STORED_NAMES[type(item)], *fields])
     return _START.pack(len(body), crc32(body)) + body
 
 
@@ -73,7 +69,7 @@ def read_item(descriptor: int, start: int) -> tuple[Item | None, int]:
     if not body or crc32(body) != checksum:
         return None, end
     kind, *fields = msgpack.unpackb(body)
-    return _KINDS[kind](*fields), end
+    return (EpisodeHeader.model_validate_json if kind == "Header" else _KINDS[kind])(*fields), end
 
 
 def checksum_of(pictures: Iterable[Any]) -> int:

@@ -1,0 +1,59 @@
+"""The registries of protocols and transports. Another package adds to them by entry point: see CONTRIBUTING.md."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pkgutil import resolve_name
+from typing import Any
+
+from recorder.errors import InputError, cause_of
+
+
+class Registry:
+    """Maps a name in a profile to a class, which is imported on first use. Built-in names cannot be replaced."""
+
+    def __init__(self, kind: str, built_in: dict[str, str]) -> None:
+        self._kind, self._built_in = kind, built_in
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._built_in or name in self._installed
+
+    def names(self) -> list[str]:
+        return list(self._built_in | self._installed)
+
+    def load(self, name: str) -> Any:
+        if name not in self:
+            raise InputError(f"The {self._kind} {name!r} is not installed. Install the package that provides it.")
+        target, *others = [self._built_in[name]] if name in self._built_in else sorted(self._installed[name])
+        if others:
+            raise InputError(f"Both {target} and {others[0]} provide the {self._kind} {name!r}. Uninstall one.")
+        try:
+            return resolve_name(target)
+        except Exception as error:
+            problem = f"The {self._kind} {name!r} cannot be loaded from {target} ({cause_of(error)})"
+            raise InputError(f"{problem}. Fix or reinstall its package.") from error
+
+    @cached_property
+    def _installed(self) -> dict[str, set[str]]:
+        from importlib.metadata import entry_points  # slow, and most profiles name only built-ins
+
+        found: dict[str, set[str]] = {}
+        for entry in entry_points(group=f"recorder.{self._kind}s"):
+            found.setdefault(entry.name.lower(), set()).add(entry.value)
+        return found
+
+
+PROTOCOLS = Registry(
+    "protocol",
+    {
+        "msgpack": "recorder.sources.protocols.maps:Msgpack",
+        "json": "recorder.sources.protocols.maps:Json",
+        "jpeg": "recorder.sources.protocols.cameras:BareJpeg",
+        "gr00t-camera": "recorder.sources.protocols.cameras:Gr00tCamera",
+        "lerobot-camera": "recorder.sources.protocols.cameras:LerobotCamera",
+        "sonic-packed": "recorder.sources.protocols.maps:SonicPacked",
+        "described": "recorder.sources.protocols.maps:Msgpack",  # after `capture/describe.py` has read the description
+    },
+)
+# By the scheme of a source's endpoint.
+TRANSPORTS = Registry("transport", dict.fromkeys(["tcp", "ipc"], "recorder.sources.transports.zeromq:ZeroMQ"))

@@ -1,0 +1,38 @@
+"""The one rule for outages. Capture applies it to arrivals, and the builder to the rows that it made."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from recorder.meta.profile.rig import Stream
+from recorder.sources.clocks import SECOND
+
+Outage = Literal["silent", "frozen", "late"]
+
+
+class OutageRule:
+    """A gap is an outage if it is longer than `outage_after_s`, or by default than 1 s and than three periods."""
+
+    def __init__(self, stream: Stream, period_ns: int) -> None:
+        """`period_ns` is 0 if the stream's rate is not known yet."""
+        self._stream, self._period_ns = stream, period_ns
+        self._limit_ns = round(stream.outage_after_s * SECOND) if stream.outage_after_s else max(SECOND, 3 * period_ns)
+
+    def in_arrivals(self, silent_ns: int, unchanged_ns: int, age_ns: int) -> Outage | None:
+        """From the time since the last message arrived, how long it had not changed, and the newest sample's age."""
+        if self._stream.latched:
+            return None
+        if self._period_ns and silent_ns > self._limit_ns:
+            return "silent"
+        if unchanged_ns > self._limit_ns:
+            return "frozen"
+        return "late" if self._period_ns and age_ns > self._limit_ns + SECOND else None
+
+    def in_rows(self, stale: bytearray, fps: int) -> bool:
+        """From one stale flag a row. This finds gaps that capture cannot see, such as images that do not decode."""
+        return b"\1" * (self._limit_ns * fps // SECOND + 1) in stale
+
+
+def is_overruled_by_outage(reason: str | None) -> bool:
+    """Whether a take with this verdict must be set aside after an outage. These may be trained on."""
+    return reason in (None, "failure")

@@ -1,0 +1,52 @@
+"""The interface of a protocol."""
+
+from __future__ import annotations
+
+import string
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+
+from recorder.meta.profile.rig import Source
+from recorder.sources.fields import Fields, find, numbers, stamp_ns
+from recorder.sources.images import WirePicture, wire_picture
+from recorder.sources.protocols.payloads import Payload
+
+_TOPIC_CHARACTERS = frozenset(f"{string.ascii_letters}{string.digits}_-./".encode())
+
+
+class WireProtocol(ABC):
+    """Most protocols implement only `decode`. A message for which it raises is counted as rejected.
+
+    Keep no state between messages: the builder decodes only those that a row picks, in another process.
+    """
+
+    ONLY_CAMERA = ""  # the image's field, if every message holds exactly one image
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._topic = source.topic.encode()
+
+    @abstractmethod
+    def decode(self, payload: Payload) -> Fields:
+        """The fields in the bytes after the topic."""
+
+    def unpack(self, frames: Sequence[Payload]) -> Fields | None:
+        """Removes the topic, and decodes the rest. Returns None for a message of another topic."""
+        topic = self._topic
+        if len(frames) > 1:
+            return self.decode(frames[1]) if frames[0] == topic or not topic else None
+        payload = memoryview(frames[0])[len(topic) :]
+        if not (topic and payload and payload[0] in _TOPIC_CHARACTERS):
+            return self.decode(payload)
+        with suppress(Exception):  # a subscription to `state` also receives `state_debug`
+            return self.decode(payload)
+        return None
+
+    def stamp(self, fields: Fields) -> int | None:
+        """The capture time, in nanoseconds on the sender's clock."""
+        return stamp_ns(numbers(fields, self.source.time_field, 1)[0]) if self.source.time_field else None
+
+    def picture(self, fields: Fields, key: str, swapped: bool | None) -> tuple[WirePicture, int | None]:
+        """One camera's image and its stamp. Raises AbsentError if this message does not carry that camera."""
+        return wire_picture(find(fields, key), bool(swapped)), self.stamp(fields)

@@ -1,0 +1,57 @@
+"""The protocols of camera servers."""
+
+from __future__ import annotations
+
+import struct
+
+from recorder.sources.fields import AbsentError, Fields, MalformedError, offer, stamp_ns
+from recorder.sources.images import JPEG_START, WirePicture, wire_picture
+from recorder.sources.png import PNG_START
+from recorder.sources.protocols.base import WireProtocol
+from recorder.sources.protocols.payloads import Payload, unpack_json, unpack_msgpack
+
+
+class BareJpeg(WireProtocol):
+    """Each message is one image. xr_teleoperate's test mode puts a time and a count before it."""
+
+    ONLY_CAMERA = "image"
+    _TEST_MODE = struct.Struct("=dI")
+
+    def decode(self, payload: Payload) -> Fields:
+        start = self._TEST_MODE.size
+        if payload[:3] != JPEG_START and payload[start : start + 3] == JPEG_START:
+            sent, count = self._TEST_MODE.unpack(payload[:start])
+            return {"image": bytes(payload[start:]), "time": sent, "count": count}
+        if payload[:2] not in (JPEG_START[:2], PNG_START[:2]):
+            raise MalformedError("the picture is not a JPEG")
+        return {"image": bytes(payload)}
+
+
+class CameraMaps(WireProtocol):
+    """Each message has the maps `images` and `timestamps`, keyed by camera."""
+
+    def picture(self, fields: Fields, key: str, swapped: bool | None) -> tuple[WirePicture, int | None]:
+        images, stamps = self.maps(fields)
+        if key not in images:
+            raise AbsentError(f"it has no camera {key!r}. {offer(key, images)}")
+        # These servers give RGB to OpenCV before they encode base64, so those images have red and blue swapped.
+        swapped = isinstance(images[key], str) if swapped is None else swapped
+        return wire_picture(images[key], swapped), stamp_ns(stamps.get(key, 0))
+
+    @staticmethod
+    def maps(fields: Fields) -> tuple[Fields, Fields]:
+        if "images" not in fields:  # a driver run as its own server nests the two maps under its mount
+            mounts = [mount for mount in fields.values() if isinstance(mount, dict) and "images" in mount]
+            fields = mounts[0] if mounts else fields
+        images, stamps = fields.get("images"), fields.get("timestamps", {})
+        if not isinstance(images, dict) or not isinstance(stamps, dict):
+            raise MalformedError("it has no `images` and `timestamps` maps")
+        return images, stamps
+
+
+class Gr00tCamera(CameraMaps):
+    decode = staticmethod(unpack_msgpack)
+
+
+class LerobotCamera(CameraMaps):
+    decode = staticmethod(unpack_json)
