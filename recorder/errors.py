@@ -30,7 +30,7 @@ class BusyError(DatasetError):
 
 
 def for_a_person(error: RecorderError | OSError) -> str:
-    """Ours as it is, and the system's with a remedy where there is a usual one."""
+    """The error's message. An OSError also gets the usual remedy, if there is one."""
     if isinstance(error, RecorderError) or not error.strerror:
         return str(error)
     where = "" if error.filename is None else f"{error.filename}: "
@@ -44,7 +44,7 @@ def explain(error: BaseException) -> str:
 
 
 def cause_of(error: BaseException) -> str:
-    """Of any error."""
+    """A short message for any error."""
     return for_a_person(error) if isinstance(error, RecorderError | OSError) else explain(error)
 
 

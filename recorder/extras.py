@@ -9,7 +9,7 @@ from recorder.errors import RecorderError
 
 
 def require_extra(extra: str, *modules: str, python: str = "3.10") -> None:
-    """Says how to install the extra unless these top-level modules are there. `python` is the least that it needs."""
+    """Raises, with the install command, if a top-level module is missing. `python` is the extra's oldest Python."""
     missing = next((module for module in modules if find_spec(module) is None), None)
     if missing is None:
         return
@@ -24,7 +24,7 @@ def require_extra(extra: str, *modules: str, python: str = "3.10") -> None:
 
 
 def _install_line(extra: str) -> str:
-    """Never by our own name: no registry has it, and the wheel or URL that we came from may be gone."""
+    """Names the extra's dependencies, since no registry has this project and its wheel or URL may be gone."""
     from importlib.metadata import requires
 
     clone = Path(__file__).parents[1]

@@ -21,17 +21,22 @@ class Registry:
     def names(self) -> list[str]:
         return list(self._built_in | self._installed)
 
-    def load(self, name: str) -> Any:
+    def load(self, name: str, base: type) -> Any:
         if name not in self:
             raise InputError(f"The {self._kind} {name!r} is not installed. Install the package that provides it.")
         target, *others = [self._built_in[name]] if name in self._built_in else sorted(self._installed[name])
         if others:
             raise InputError(f"Both {target} and {others[0]} provide the {self._kind} {name!r}. Uninstall one.")
+        problem = f"The {self._kind} {name!r} cannot be loaded from {target}"
         try:
-            return resolve_name(target)
+            found = resolve_name(target)
         except Exception as error:
-            problem = f"The {self._kind} {name!r} cannot be loaded from {target} ({cause_of(error)})"
-            raise InputError(f"{problem}. Fix or reinstall its package.") from error
+            raise InputError(f"{problem} ({cause_of(error)}). Fix or reinstall its package.") from error
+        if not (isinstance(found, type) and issubclass(found, base)):
+            raise InputError(f"{problem}, which is not a subclass of recorder.{base.__name__}. Make it one.")
+        if missing := getattr(found, "__abstractmethods__", None):
+            raise InputError(f"{problem}, which has no method `{min(missing)}`. Add it.")
+        return found
 
     @cached_property
     def _installed(self) -> dict[str, set[str]]:

@@ -1,4 +1,4 @@
-"""Runs a session with the operator's keys, display, speech and log attached."""
+"""Runs the capture loop with the operator's keys, display, speech and log attached."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Displays:
 def reporting(
     *, json: bool, dashboard: bool = True, speak: bool = False, voice: str | None = None
 ) -> Iterator[Display]:
-    """A display. A script that reads JSON also gets the error that ends the run as an event."""
+    """Opens the display. With `json`, the error that ends the run is also sent as an event."""
     with ExitStack() as held:
         speech = [held.enter_context(closing(Speech(voice)))] if speak else []
         display = held.enter_context(open_display(json=json, dashboard=dashboard))
@@ -88,11 +88,11 @@ def run_session(
                 profile, early = complete
             sources = dict.fromkeys(stream.source for stream in profile.streams().values())
             inputs = Inputs(profile, held.enter_context(open_transports(profile, sources)), keys, clock)
-            session = CaptureLoop(workspace, profile, schedule, inputs, clock, display)
+            loop = CaptureLoop(workspace, profile, schedule, inputs, clock, display)
             if page:
-                page.show(profile.cameras, session.pictures)
+                page.show(profile.cameras, loop.pictures)
             gc.freeze()  # a full collection of all that has been imported would hold capture up for 20 ms
-            return session.run(signals, early)
+            return loop.run(signals, early)
         except (RecorderError, OSError) as error:
             log.event(Notice(event="error", message=for_a_person(error)))
             raise

@@ -1,4 +1,4 @@
-"""What an operator can ask for, and which key asks for it."""
+"""The operator's commands, and the keys that give them."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class NewTask:
 Command = Action | ChooseTask | NewTask
 
 PROMPT = "prompt:"
-_USUAL: dict[str, Command] = {
+_DEFAULT_KEYS: dict[str, Command] = {
     "c": Action.START_OR_SAVE,
     "x": Action.DISCARD,
     "r": Action.REDO,
@@ -40,7 +40,7 @@ _USUAL: dict[str, Command] = {
 
 
 def command_named(name: str) -> Command:
-    """An action's name in a profile, or `task_3`."""
+    """`name` is an action's name in a profile, or one like `task_3`."""
     return ChooseTask(int(name[5:])) if name.startswith("task_") else Action(name)
 
 
@@ -49,15 +49,15 @@ def chooses_task(command: Command) -> bool:
 
 
 def key_name(typed: str) -> str:
-    """For a prompt, `prompt:` alone."""
+    """The key's name in a keymap. Every `prompt:TEXT` has the name `prompt:`."""
     name = {" ": "space", "\t": "tab", "\r": "enter", "\n": "enter"}.get(typed, typed.strip().lower())
     return PROMPT if name.startswith(PROMPT) else name
 
 
 class Keymap:
     def __init__(self, rebound: Mapping[str, str] = {}) -> None:
-        usual = {key: command for key, command in _USUAL.items() if key not in rebound}
-        self._commands = usual | {key: command_named(name) for key, name in rebound.items() if name != "none"}
+        defaults = {key: command for key, command in _DEFAULT_KEYS.items() if key not in rebound}
+        self._commands = defaults | {key: command_named(name) for key, name in rebound.items() if name != "none"}
 
     def commands(self, keys: Iterable[str]) -> list[Command]:
         """Other keys are ignored: a channel may be shared with other programs."""
@@ -70,6 +70,6 @@ class Keymap:
         return found
 
     def hints(self) -> dict[Action, str]:
-        """A key for each action that has one; a letter, if there is one."""
+        """The key to show for each action. Letters are preferred to named keys."""
         longest_first = sorted(self._commands.items(), key=lambda binding: -len(binding[0]))
         return {command: key for key, command in longest_first if isinstance(command, Action)}

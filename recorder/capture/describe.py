@@ -1,4 +1,4 @@
-"""Waits for sources that describe themselves, and completes the profile before anything is journaled."""
+"""Waits for the sources with `protocol: described`, and completes the profile from their descriptions."""
 
 from __future__ import annotations
 
@@ -25,17 +25,17 @@ def await_descriptions(
 ) -> tuple[Profile, list[Command]] | None:
     """The complete profile, and the tasks that were chosen meanwhile. None if the operator finishes first."""
     chosen: list[Command] = []
-    heard: dict[str, Description] = {}
+    received: dict[str, Description] = {}
     tell_at: int | None = clock.now() + 2 * SECOND
     sources = {name: profile.sources[name].model_copy(update={"topic": TOPIC}) for name in profile.described}
     endpoints = {name: source.endpoint for name, source in sources.items()}
     with open_transports(profile.model_copy(update={"sources": sources}), sources) as transports:
         inputs = Inputs(profile, transports, keys, clock)
-        while missing := [name for name in sources if name not in heard]:
+        while missing := [name for name in sources if name not in received]:
             streams = (StreamStatus(name, endpoints[name], "waiting", True, None, None, 0, None) for name in missing)
             display.status(replace(idle, streams=tuple(streams)))
             for name, frames, _ in inputs.wait(0, clock.now() + SECOND // 10):
-                heard[name] = _read(bytes(frames[-1]), endpoints[name])
+                received[name] = _read(bytes(frames[-1]), endpoints[name])
             commands = inputs.commands(from_all=True)
             if signals.came or Action.FINISH in commands:
                 return None
@@ -46,7 +46,7 @@ def await_descriptions(
                     message = f"Waiting for {name} at {endpoints[name]}. Start `recorder bridge`, or your Publisher."
                     display.event(Notice(event="info", message=message, stream=name))
     with explained(f"{profile.name}, as its publisher describes it"):
-        return completed(profile, {name: heard[name] for name in sources}), chosen
+        return completed(profile, {name: received[name] for name in sources}), chosen
 
 
 def _read(payload: bytes, endpoint: str) -> Description:

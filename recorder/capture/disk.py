@@ -1,4 +1,4 @@
-"""Measures how fast a session fills the disk."""
+"""Measures how fast a recording fills the disk."""
 
 from __future__ import annotations
 
@@ -21,14 +21,14 @@ class DiskGauge:
         tracker: TakeTracker,
         now_ns: int,
     ) -> None:
-        """`sizes` fills up as the cameras are heard."""
+        """`sizes` gains each camera when its first image arrives."""
         self._profile, self._sizes, self._writer, self._tracker = profile, sizes, writer, tracker
         self._bytes_seen: deque[tuple[int, int]] = deque([(now_ns, 0)], maxlen=50)
 
     def note(self, now_ns: int, bytes_seen: int) -> None:
         self._bytes_seen.append((now_ns, bytes_seen))
 
-    def room(self, open_take_ns: int) -> DiskBudget:
+    def budget(self, open_take_ns: int) -> DiskBudget:
         (began, first), (ended, last) = self._bytes_seen[0], self._bytes_seen[-1]
         stored_sizes = (self._profile.cameras[name].stored_size(size) for name, size in self._sizes.items())
         return DiskBudget(

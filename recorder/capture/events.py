@@ -1,4 +1,4 @@
-"""What a session tells the outside: events as they happen, and its status on request."""
+"""What capture reports to the displays: events, and the current status."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from recorder.meta.profile.controls import Action
 
 CANNOT_START = "Cannot start a take"
 State = Literal["waiting", "ok", "silent", "frozen"]
-Fate = Literal["saving", "kept", "discarded", "empty", "failed"]
+TakeState = Literal["saving", "kept", "discarded", "empty", "failed"]
 
 
 class Ready(BaseModel):
@@ -46,7 +46,7 @@ class Stopped(BaseModel):
 
 
 class TaskChosen(BaseModel):
-    """For the takes that start from now on."""
+    """The task of the takes that start from now on."""
 
     event: Literal["task"] = "task"
     task: str
@@ -56,12 +56,12 @@ class TaskChosen(BaseModel):
 class Finished(BaseModel):
     event: Literal["finished"] = "finished"
     root: str
-    episodes: int  # in the dataset
+    episodes: int  # episodes in the dataset
     kept: int  # in this run
     discarded: int
-    reasons: dict[str, int] = {}  # of the discarded
+    reasons: dict[str, int] = {}  # why takes were discarded
     minutes: float = 0  # of the kept takes
-    takes_per_hour: float | None = None  # kept ones, since the run was ready
+    takes_per_hour: float | None = None  # kept takes, since the run was ready
     problems: dict[str, dict[str, int]] = {}  # by stream and kind
 
 
@@ -84,7 +84,7 @@ class StreamStatus:
 class TakeStatus:
     number: int  # in this run, from 1
     seconds: float
-    state: Fate
+    state: TakeState
     reason: str | None
     episode_index: int | None
 

@@ -9,7 +9,9 @@ from typing import Protocol
 import zmq
 
 from recorder.capture.commands import Command
+from recorder.errors import InputError, RecorderError, explain
 from recorder.meta.profile.profile import Profile
+from recorder.meta.profile.rig import Source
 from recorder.plugins import TRANSPORTS
 from recorder.sources.clocks import SECOND, Clock
 from recorder.sources.protocols.payloads import Payload
@@ -44,10 +46,17 @@ class Keys(Protocol):
 def open_transports(profile: Profile, names: Iterable[str]) -> Iterator[dict[str, Transport]]:
     with_images = {camera.source for camera in profile.cameras.values()}
     with ExitStack() as held:
-        yield {
-            name: held.enter_context(closing(TRANSPORTS.load(source.transport)(source, name in with_images)))
-            for name, source in ((name, profile.sources[name]) for name in names)
-        }
+        yield {name: held.enter_context(closing(_open(profile.sources[name], name in with_images))) for name in names}
+
+
+def _open(source: Source, has_images: bool) -> Transport:
+    kind: type[Transport] = TRANSPORTS.load(source.transport, Transport)
+    try:
+        return kind(source, has_images)
+    except RecorderError:
+        raise
+    except Exception as error:  # a lab's own transport may raise anything
+        raise InputError(f"Cannot open {source.endpoint} ({explain(error)}). Check it in the profile.") from None
 
 
 class Inputs:

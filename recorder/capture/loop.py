@@ -1,4 +1,4 @@
-"""The capture loop: receives, stamps and journals, and does what the operator asks. It never waits for the disk."""
+"""The capture loop: it journals messages and follows the operator's commands, and never waits for the disk."""
 
 from __future__ import annotations
 
@@ -28,8 +28,8 @@ from recorder.writers.workspace import disk_budget
 from recorder.writers.workspace.journal_names import take_of
 from recorder.writers.workspace.workspace import Workspace
 
-_TICK_NS = SECOND * 9 // 100  # about the most that a killed recorder has not yet handed to the disk
-_TICK_SLACK_NS = SECOND // 20  # a tick waits this long for a message to wake us, as waking costs more than it does
+_TICK_NS = SECOND * 9 // 100  # journals are flushed this often, so a killed recorder loses about this much
+_TICK_SLACK_NS = SECOND // 20  # a tick may wait this long for a message, which saves a wake-up
 _STATUS_NS = SECOND // 2
 
 
@@ -48,9 +48,9 @@ class CaptureLoop:
         self._profile, self._inputs, self._clock, self._display = profile, inputs, clock, display
         self._now = self._clock.now()
         self._warnings = Warnings(self._emit)
-        self._receiver = Receiver(profile, self._note_trouble)
+        self._receiver = Receiver(profile, self._note_problem)
         self.pictures = self._receiver.pictures
-        self._watch = StreamMonitor(profile, self._receiver, self._emit, self._now)
+        self._monitor = StreamMonitor(profile, self._receiver, self._emit, self._now)
         hook = profile.hook.name if profile.hook else None
         self._builder = Supervisor(workspace, self._emit, hook, schedule.shows_tasks)
         self._writer = JournalWriter(workspace, self._builder.poke)
@@ -60,13 +60,13 @@ class CaptureLoop:
         tracker, hints = self._builder.tracker, Keymap(profile.controls.bindings).hints()
         self._effect_runner = EffectRunner(self._router, tracker, self._receiver, self._emit)
         self._disk = DiskGauge(profile, self._receiver.sizes, self._writer, tracker, self._now)
-        self._status = StatusMaker(str(workspace.root), schedule, self._takes, tracker, self._watch, hints)
+        self._status = StatusMaker(str(workspace.root), schedule, self._takes, tracker, self._monitor, hints)
         self._ready_ns = 0
         self._ready = self._closing = self._disk_failed = False
         self._next_tick = self._next_status = self._stalled_until = 0
 
     def run(self, signals: StopSignals, early: Iterable[Command] = ()) -> int:
-        """Returns the exit status. `early` is what the operator asked for before there was a session."""
+        """Returns the exit status. `early` holds the commands that came before this loop existed."""
         for command in early:
             self._act(command)
         try:
@@ -78,20 +78,23 @@ class CaptureLoop:
         self._report_disk_failures()
         self._show_status()
         hours = (self._now - self._ready_ns) / SECOND / 3600 if self._ready else None
-        status = self._builder.conclude(hours, self._watch.problems)
+        status = self._builder.conclude(hours, self._monitor.problems)
         return TAKES_LEFT if self._disk_failed else status
 
     def _step(self, signals: StopSignals) -> None:
-        hurry = self._router.is_running_on or (self._closing and not self._writer.closed)
+        hurry = self._router.has_post_roll or (self._closing and not self._writer.closed)
         until = (0, self._now + _TICK_NS // 10) if hurry else (self._next_tick, self._next_tick + _TICK_SLACK_NS)
         arrivals = self._inputs.wait(*until, self._builder.descriptor)
-        builder_spoke = self._builder.descriptor in self._inputs.readable
+        has_reports = self._builder.descriptor in self._inputs.readable
         is_tick = self._clock.now() >= self._next_tick
         keyed = self._inputs.commands(from_all=is_tick)
-        before, self._now = self._now, self._clock.now()  # after the keys, so that a stall dates none too early
-        if self._now - before > SECOND // 2:  # we were not running, and what came meanwhile is still on its way
+        before, self._now = (
+            self._now,
+            self._clock.now(),
+        )  # read after the keys, so that a stall cannot date a key too early
+        if self._now - before > SECOND // 2:  # this process stalled, and the messages of that time are still queued
             self._stalled_until = self._now + SECOND // 4
-        if self._takes.state == "recording":  # its end must be journaled before what came later, or rows run past it
+        if self._takes.state == "recording":  # a timed end goes before later messages, or rows would run past it
             self._apply(self._takes.tick(self._now))
         self._receive(arrivals)
         if self._takes.is_due(self._now):
@@ -101,25 +104,25 @@ class CaptureLoop:
             self._act(action)
         if signals.came or (self._takes.state == "asking" and not self._can_ask()):
             self._apply(self._takes.interrupt(self._now))
-        if builder_spoke:
+        if has_reports:
             self._builder.poll()
-        if builder_spoke or is_tick:
-            self._effect_runner.pass_on_rulings(self._takes)
+        if has_reports or is_tick:
+            self._effect_runner.apply_builder_verdicts(self._takes)
         if is_tick:
             self._tick()
-        if self._takes.state == "finishing" or self._router.is_running_on:
+        if self._takes.state == "finishing" or self._router.has_post_roll:
             self._wind_down()
         if self._now >= self._next_status:
             self._show_status()
 
     def _receive(self, arrivals: list[Arrival]) -> None:
         for arrival in arrivals:
-            wire = self._receiver.receive(*arrival)
-            if wire and not self._router.add(wire):
+            raw = self._receiver.receive(*arrival)
+            if raw and not self._router.add(raw):
                 message = "The disk is too far behind, so messages are being dropped. Their rows are marked stale."
                 self._warnings.warn("dropped", message, self._now)
-                for stream in wire.times:
-                    self._watch.problems[stream]["dropped"] += 1
+                for stream in raw.times:
+                    self._monitor.problems[stream]["dropped"] += 1
 
     def _tick(self) -> None:
         self._next_tick = self._now + _TICK_NS
@@ -132,13 +135,13 @@ class CaptureLoop:
         self._check_own_clock()
         self._disk.note(self._now, self._router.bytes_seen)
         if self._ready:
-            self._check_room()
+            self._check_disk()
         else:
             self._get_ready()
 
     def _get_ready(self) -> None:
-        self._watch.give_up_if_due(self._now)
-        if self._watch.obstacle() or not self._watch.has_lead_in(self._now):
+        self._monitor.give_up_if_due(self._now)
+        if self._monitor.obstacle() or not self._monitor.has_lead_in(self._now):
             return
         if self._effect_runner.setup is None:
             self._effect_runner.setup = RecordingSetup(profile=self._profile, sizes=self._receiver.sizes)
@@ -149,7 +152,7 @@ class CaptureLoop:
             self._emit(Ready(episodes=self._builder.tracker.episodes))
 
     def _wind_down(self) -> None:
-        self._router.run_on(self._now, self._watch.all_past_ns(self._now))
+        self._router.finish_post_roll(self._now, self._monitor.all_past_ns(self._now))
         if self._takes.state == "finishing" and self._router.is_idle:
             if not self._closing:
                 self._closing = True
@@ -162,11 +165,15 @@ class CaptureLoop:
 
     def _obstacle(self) -> str | None:
         self._check_streams()
-        if obstacle := self._watch.obstacle():
+        if obstacle := self._monitor.obstacle():
             return obstacle
         if not self._ready:
             return "the recorder is still getting ready."
-        return f"{left.describe()} Free some space." if (left := self._room()).seconds < disk_budget.START_S else None
+        return (
+            f"{left.describe()} Free some space."
+            if (left := self._disk_budget()).seconds < disk_budget.START_S
+            else None
+        )
 
     def _apply(self, effects: Iterable[Effect]) -> None:
         self._effect_runner.carry_out(effects, self._now)
@@ -174,8 +181,8 @@ class CaptureLoop:
     def _check_streams(self) -> None:
         if self._now < self._stalled_until:
             return
-        self._watch.check(self._now)
-        for stream in self._watch.outages():
+        self._monitor.check(self._now)
+        for stream in self._monitor.outages():
             self._takes.outage(stream)
 
     def _check_own_clock(self) -> None:
@@ -187,8 +194,8 @@ class CaptureLoop:
             )
             self._warnings.warn("own clock", message, self._now)
 
-    def _check_room(self) -> None:
-        left = self._room()
+    def _check_disk(self) -> None:
+        left = self._disk_budget()
         if left.seconds < disk_budget.CLOSE_S and self._takes.state == "recording":
             self._apply(self._takes.close(SetVerdict("disk_full"), self._now))
             message = f"{left.describe()} The take is set aside. Free some space."
@@ -196,8 +203,8 @@ class CaptureLoop:
         elif left.seconds < disk_budget.WARN_S:
             self._warnings.warn("room", f"{left.describe()} Free some space.", self._now, counted=False)
 
-    def _room(self) -> disk_budget.DiskBudget:
-        return self._disk.room(self._takes.elapsed_ns(self._now))
+    def _disk_budget(self) -> disk_budget.DiskBudget:
+        return self._disk.budget(self._takes.elapsed_ns(self._now))
 
     def _report_disk_failures(self) -> None:
         while not self._writer.failures.empty():
@@ -210,11 +217,11 @@ class CaptureLoop:
             if self._effect_runner.take and self._effect_runner.take.take == take and path.suffix == ".mcap":
                 self._apply(self._takes.close(SetVerdict("recovered"), self._now))
 
-    def _note_trouble(self, trouble: StreamProblem) -> None:
-        self._watch.problems[trouble.stream][trouble.kind] += trouble.amount
-        if trouble.kind != "restarted":
-            self._router.count(trouble.stream, trouble.kind, trouble.amount)
-        self._warnings.warn(trouble.kind, trouble.message, self._now, trouble.stream)
+    def _note_problem(self, problem: StreamProblem) -> None:
+        self._monitor.problems[problem.stream][problem.kind] += problem.amount
+        if problem.kind != "restarted":
+            self._router.count(problem.stream, problem.kind, problem.amount)
+        self._warnings.warn(problem.kind, problem.message, self._now, problem.stream)
 
     def _can_ask(self) -> bool:
         return any(keys.can_ask for keys in self._inputs.keys)
@@ -225,4 +232,4 @@ class CaptureLoop:
 
     def _show_status(self) -> None:
         self._next_status = self._now + _STATUS_NS
-        self._display.status(self._status.status(self._now, self._ready, self._room()))
+        self._display.status(self._status.status(self._now, self._ready, self._disk_budget()))

@@ -1,4 +1,4 @@
-"""Passes what the builder reports on to the tally and the operator."""
+"""Passes the builder's reports to the take tracker and to the operator."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class ReportHandler:
         self._emit = emit
         self._undo_failed = False
 
-    def pass_on(self, report: Report) -> None:
+    def handle(self, report: Report) -> None:
         match report:
             case Building():
                 self.tracker.building(report)
@@ -46,12 +46,12 @@ class ReportHandler:
                 self._emit(report)
 
     def conclude(self, workspace: Workspace, hours: float | None, problems: Mapping[str, Mapping[str, int]]) -> bool:
-        """Says how the run went. True if every take is stored as the operator wished."""
+        """Reports the run's summary. Returns True if every take is stored with the operator's verdict."""
         root, left = str(workspace.root), workspace.journal_files()
         if left:
             message = (
                 f"Takes that could not be stored: {len(left)}. They are safe in {workspace.journals}. "
-                f"Mend the cause, then run `recorder recover {shlex.quote(root)}`."
+                f"Fix the cause, then run `recorder recover {shlex.quote(root)}`."
             )
             self._emit(Notice(event="error", message=message))
         unbuilt = set(self.tracker.pending) - set(map(take_of, left))
@@ -66,10 +66,10 @@ class ReportHandler:
 
 
 def _not_in(root: Path, takes: set[str]) -> set[str]:
-    """Those that were committed, and whose files someone has taken away since."""
+    """The committed takes whose files have been removed since."""
     if not takes:
         return takes
-    from recorder.dataset.read.dataset import Dataset  # only now: capture does without Arrow and FFmpeg
+    from recorder.dataset.read.dataset import Dataset  # only now, so that capture loads neither Arrow nor FFmpeg
 
     try:
         with Dataset(root) as dataset:

@@ -1,4 +1,4 @@
-"""The signals that ask a session to finish."""
+"""The signals that ask a recording to finish."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
 class StopSignals:
-    """While entered, they only set `came`."""
+    """Inside a `with` block, a stop signal only sets `came`."""
 
     came = False
 
@@ -18,7 +18,7 @@ class StopSignals:
 
     def __exit__(self, *_: object) -> None:
         for number, handler in self._before.items():
-            signal.signal(number, signal.SIG_IGN if self.came else handler)  # a second one finds us leaving
+            signal.signal(number, signal.SIG_IGN if self.came else handler)  # ignore a second signal while exiting
 
     def _note(self, *_: object) -> None:
         self.came = True

@@ -1,4 +1,4 @@
-"""Puts together what the dashboard shows of a session."""
+"""Collects the `Status` that the dashboard shows."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class StatusMaker:
     schedule: TaskSchedule
     takes: TakeStateMachine
     tracker: TakeTracker
-    watch: StreamMonitor
+    monitor: StreamMonitor
     hints: dict[Action, str]
 
     def status(self, now_ns: int, ready: bool, left: DiskBudget) -> Status:
@@ -31,9 +31,9 @@ class StatusMaker:
             root=self.root,
             task=takes.take_task if takes.state in ("recording", "asking") else takes.next_task,
             elapsed_s=takes.elapsed_ns(now_ns) / SECOND,
-            spoiled=takes.spoiled_by is not None,
+            spoiled=takes.outage_stream is not None,
             episodes=tracker.episodes,
-            streams=self.watch.statuses(now_ns, tracker.stale_rows),
+            streams=self.monitor.statuses(now_ns, tracker.stale_rows),
             backlog_s=left.backlog_s,
             disk_minutes=left.seconds / 60 if ready else None,
             takes=tracker.latest(),

@@ -36,7 +36,7 @@ from recorder.writers.workspace.workspace import Workspace
 
 TAKES_LEFT = 1
 BUILDER_RESTARTED = 3
-_ATTEMPTS = 3  # for one take in one run; the next run tries again
+_ATTEMPTS = 3  # to build one take in one run; the next run tries again
 _DISMISS_S = 5
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
 
@@ -50,15 +50,15 @@ class Supervisor:
     def __init__(
         self, workspace: Workspace, emit: Callable[[Event], None], hook: str | None, count_tasks: bool = False
     ) -> None:
-        self._relay = ReportHandler(emit)
-        self.tracker = self._relay.tracker
+        self._reports = ReportHandler(emit)
+        self.tracker = self._reports.tracker
         self.prepared = False
         self.done = False
         self._workspace, self._emit, self._hook = workspace, emit, hook
         self._count_tasks = count_tasks
         self._setup: RecordingSetup | None = None
         self._finishing = False
-        self._deaths: Counter[str | None] = Counter()  # by the take that it was building
+        self._crashes: Counter[str | None] = Counter()  # builder exits, by the take that was being built
         self._restarted = False
         self._input_lock = threading.Lock()
         self._start()
@@ -73,10 +73,11 @@ class Supervisor:
         self._send(setup.model_dump_json())
 
     def poke(self) -> None:
+        """Tells the builder that a journal has changed."""
         self._send("")
 
     def finish(self) -> None:
-        """No more journals will come: `done` follows when the last is committed."""
+        """Tells the builder that no more journals will come. `done` is set after its last commit."""
         self._finishing = True
         assert self._process.stdin
         with self._input_lock:
@@ -97,13 +98,13 @@ class Supervisor:
             self._ended(self._process.wait())
 
     def conclude(self, hours: float | None = None, problems: Mapping[str, Mapping[str, int]] = {}) -> int:
-        """Says how the run went, and returns its exit status."""
-        if not self._relay.conclude(self._workspace, hours, problems):
+        """Reports the run's summary, and returns its exit status."""
+        if not self._reports.conclude(self._workspace, hours, problems):
             return TAKES_LEFT
         return BUILDER_RESTARTED if self._restarted else 0
 
     def dismiss(self) -> None:
-        """After an error. A builder with takes to store goes on alone; an idle one would keep the folder locked."""
+        """After an error, waits for an idle builder to release the dataset. A busy one goes on alone."""
         self.finish()
         if not self._workspace.has_unfinished_work():
             with suppress(subprocess.TimeoutExpired):
@@ -111,9 +112,9 @@ class Supervisor:
 
     def _start(self) -> None:
         self._moves = self._workspace.moves
-        skip = [take for take, deaths in self._deaths.items() if take and deaths >= _ATTEMPTS]
-        pause_s = min(max(0, self._deaths[None] - _ATTEMPTS + 1), 10)
-        orders = WorkerSettings(
+        skip = [take for take, crashes in self._crashes.items() if take and crashes >= _ATTEMPTS]
+        pause_s = min(max(0, self._crashes[None] - _ATTEMPTS + 1), 10)
+        settings = WorkerSettings(
             root=str(self._workspace.root),
             hook=self._hook,
             count_tasks=self._count_tasks,
@@ -123,12 +124,12 @@ class Supervisor:
         )
         self._unread = b""
         self._building: str | None = None
-        self._last_words: str | None = None
+        self._failure: str | None = None
         package_home = Path(recorder.__file__).parents[1]
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)  # the builder inherits this
         try:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", "recorder.builder.worker", orders.model_dump_json()],
+                [sys.executable, "-m", "recorder.builder.worker", settings.model_dump_json()],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -158,14 +159,14 @@ class Supervisor:
             case Prepared():
                 self.prepared = True
             case Failed():
-                self._last_words = report.message
+                self._failure = report.message
             case Building():
                 self._building = report.take
             case Committed():
-                self._building, self._deaths[None] = None, 0
+                self._building, self._crashes[None] = None, 0
             case Empty() | Unreadable():
                 self._building = None
-        self._relay.pass_on(report)
+        self._reports.handle(report)
 
     def _ended(self, status: int) -> None:
         self._drain.join(1)
@@ -181,12 +182,12 @@ class Supervisor:
             self.done = True
             return
         take = self._building
-        if self._last_words and take is None and not self.prepared:
-            raise RecorderError(self._last_words)  # a refusal: nothing has been recorded yet
-        cause = self._last_words or (signal.strsignal(-status) if status < 0 else printed) or f"exit status {status}"
+        if self._failure and take is None and not self.prepared:
+            raise RecorderError(self._failure)  # a refusal: nothing has been recorded yet
+        cause = self._failure or (signal.strsignal(-status) if status < 0 else printed) or f"exit status {status}"
         self._restarted = True
-        self._deaths[take] += 1
-        if self._deaths[take] < _ATTEMPTS:
+        self._crashes[take] += 1
+        if self._crashes[take] < _ATTEMPTS:
             message = (
                 f"The builder stopped ({cause.rstrip('.')}). It is restarted; capture goes on and no take is lost."
             )
@@ -197,7 +198,7 @@ class Supervisor:
             raise RecorderError(f"The builder cannot run ({cause}). Takes are safe in {self._workspace.journals}.")
         else:
             message = f"The builder keeps stopping ({cause.rstrip('.')}). Takes are safe, and wait in their journals."
-        if take or self._deaths[take] <= _ATTEMPTS or not self._last_words:
+        if take or self._crashes[take] <= _ATTEMPTS or not self._failure:
             self._emit(Notice(event="error", message=message, take=take))
         self._start()
 

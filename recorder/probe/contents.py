@@ -11,8 +11,7 @@ import numpy as np
 
 from recorder.meta.profile.rig import MAX_PART_SIZE
 from recorder.sources.fields import Fields, MalformedError, find, flat_numbers
-from recorder.sources.images import JPEG_START
-from recorder.sources.png import PNG_START
+from recorder.sources.images import JPEG_START, PNG_START
 from recorder.sources.protocols.cameras import CameraMaps
 
 MAX_FIELDS = 256

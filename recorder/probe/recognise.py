@@ -31,7 +31,7 @@ class Recognised(NamedTuple):
 
 @lru_cache
 def decoder(protocol: str) -> WireProtocol:
-    kind: type[WireProtocol] = PROTOCOLS.load(protocol)
+    kind: type[WireProtocol] = PROTOCOLS.load(protocol, WireProtocol)
     return kind(Source.model_validate({"endpoint": "ipc://unused", "protocol": protocol}))
 
 

@@ -36,13 +36,13 @@ class SteadyClock:
 
 
 class _Delays:
-    """One stream's `received - stamp`."""
+    """One stream's recent delays, where a delay is `received - stamp`."""
 
     def __init__(self, stamp: int, received: int) -> None:
         self.window: deque[tuple[int, int]] = deque()  # (delay, received), rising in both
         self.count = 0
         self.stamp, self.received = stamp, received
-        self.lag = 0  # how much slower than its clock's quickest stream this one was, before a step
+        self.lag = 0  # before a clock step: its least delay, less that of the quickest stream on its clock
         self.offset = 0
 
     @property
@@ -53,12 +53,12 @@ class _Delays:
         if not self.window:
             return 0
         jump = (stamp - self.stamp) - (received - self.received)
-        early = self.window[0][0] - (received - stamp)  # than any message before it
+        early = self.window[0][0] - (received - stamp)  # how much earlier it came than any message before it
         forward = early > _STEP_FORWARD and jump > _STEP_FORWARD and self.count >= _SETTLED_AFTER
         return jump if forward or stamp < self.stamp - _STEP_BACK else 0
 
     def add(self, stamp: int, received: int) -> bool:
-        """Whether the least delay changed."""
+        """Returns whether the least delay changed."""
         window, delay = self.window, received - stamp
         before = window[0][0] if window else None
         while window and window[-1][0] >= delay:
@@ -72,11 +72,11 @@ class _Delays:
 
 
 class SenderClock:
-    """The clock of one host. Its streams share the least delay that any of them has shown in the last 10 s,
-    so that a slow camera is not mistaken for a late clock.
+    """Maps one host's clock to ours, by the least delay of any of its streams in the last 10 s.
 
-    A step reaches those streams at different moments, or only some of them. So from a step until they agree
-    again, each goes by its own least delay, less the lag that it was known to have.
+    The streams share that offset, so that a slow camera is not mistaken for a late clock. A clock step reaches
+    them at different moments, or reaches only some. Until they agree again, each stream uses its own least
+    delay, minus the lag that it had before the step.
     """
 
     def __init__(self) -> None:
@@ -85,7 +85,7 @@ class SenderClock:
         self._shared_at = 0
 
     def map(self, stream: str, stamp: int, received: int) -> tuple[int, int]:
-        """The stamp on our clock, and how far the sender's clock has just jumped."""
+        """Returns the stamp on our clock, and the size of the sender's clock step, or 0."""
         delays = self._streams.get(stream) or self._streams.setdefault(stream, _Delays(stamp, received))
         if step := delays.step(stamp, received):
             for other in self._streams.values():

@@ -1,4 +1,4 @@
-"""What a publisher says about its own streams, and the profile that follows from that."""
+"""A `Publisher`'s description of its streams, and the profile that is made from it."""
 
 from __future__ import annotations
 
@@ -36,28 +36,28 @@ class Topic(UserInput):
 
 
 class Description(UserInput):
-    """It comes from a socket, so it can name fields and nothing else: no endpoint, no hook, no file."""
+    """This comes from a socket, so it may only name fields. It cannot set an endpoint, a hook or a file."""
 
     fps: int = Field(ge=1, le=MAX_FPS)
     robot_type: str | None = None
     topics: dict[Name, Topic] = Field(min_length=1, max_length=64)
 
     def layout(self) -> int:
-        """Sent with each message, so that a publisher with other joints or a new topic is not recorded as the same."""
+        """A checksum that goes with each message. It shows when the publisher's joints or topics have changed."""
         topics = {name: topic.model_dump(exclude_defaults=True) for name, topic in self.topics.items()}
         return zlib.crc32(json.dumps(topics, sort_keys=True).encode())
 
 
 def completed(profile: Profile, descriptions: dict[str, Description]) -> Profile:
-    """What the profile itself says about a camera, a feature or the rate is kept."""
+    """Fills in the profile from the descriptions. The profile's own cameras, features and rate take priority."""
     sources: dict[str, Any] = {name: source for name, source in profile.sources.items() if name not in descriptions}
     cameras: dict[str, Any] = {}
     features: dict[str, Any] = {}
     for name, description in descriptions.items():
         for topic, content in description.topics.items():
             source = name if topic == MAIN_TOPIC or len(description.topics) == 1 else f"{name}_{topic}"
-            wire = {"protocol": "msgpack", "topic": topic, "time_field": TIME, "counter_field": COUNTER}
-            sources[source] = dict(profile.sources[name]) | wire | {"match": {LAYOUT: description.layout()}}
+            encoding = {"protocol": "msgpack", "topic": topic, "time_field": TIME, "counter_field": COUNTER}
+            sources[source] = dict(profile.sources[name]) | encoding | {"match": {LAYOUT: description.layout()}}
             if twice := (content.cameras.keys() & cameras.keys()) | (content.features.keys() & features.keys()):
                 raise InputError(f"Two streams both send {min(twice)!r}. Rename it in one of the publishers.")
             for camera, image in content.cameras.items():

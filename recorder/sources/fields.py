@@ -63,7 +63,7 @@ def _follow(value: Any, steps: Sequence[str], path: str) -> Any:
 
 
 def several(step: str, length: int) -> list[int] | None:
-    """The places in a list of that length that a step such as `0:29` or `3,4,0` picks. None for other steps."""
+    """The list indices that a path step such as `0:29` or `3,4,0` selects. None for other steps."""
     if not (match := _SEVERAL.fullmatch(step)):
         return None
     if match[3]:
@@ -72,13 +72,13 @@ def several(step: str, length: int) -> list[int] | None:
 
 
 def offer(wanted: str, found: Any) -> str:
-    """What a message has instead. Its keys are a stranger's, so they are cut to size."""
+    """Suggests one of the message's keys. They come from a socket, so their number and length are limited."""
     keys = [key[:40] for key in islice(found, 40) if isinstance(key, str)] if isinstance(found, dict) else []
     return suggest(wanted, keys) if keys else ""
 
 
 def numbers(fields: Fields, path: str, size: int, dtype: str = "float64") -> list[Any]:
-    """A number, an array or nested lists of those: flat, and exactly as sent."""
+    """The field's values as a flat list, exactly as sent. It may hold a number, an array or nested lists."""
     sent = find(fields, path)
     flat = sent if type(sent) is list else [sent]
     if not _FLOAT.issuperset(map(type, flat)):
@@ -96,7 +96,7 @@ def flat_numbers(value: Any, path: str, at_most: int) -> list[Any]:
     flat = value if type(value) is list else [value]
     try:
         while flat and isinstance(flat[0], _NESTED):
-            # Counted first, since an array may be a picture's size.
+            # Counted first, since an array may be as large as an image.
             if (found := sum(getattr(row, "size", 0) for row in flat)) > at_most:
                 raise _wrong_size(path, found, at_most)
             flat = list(chain.from_iterable(map(_elements, flat)))
@@ -121,7 +121,7 @@ def _wrong_size(path: str, found: int, size: int) -> MalformedError:
 
 
 def stamp_ns(seconds: Any) -> int | None:
-    """None for 0, which publishers send when they have no time."""
+    """Returns None for 0, which publishers send when they have no timestamp."""
     if type(seconds) not in (int, float) or not abs(seconds) < _LATEST_STAMP_S:
         raise MalformedError("its time is not a number of seconds")
     return round(seconds * 1e9) or None

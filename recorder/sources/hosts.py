@@ -1,4 +1,4 @@
-"""Which hosts no other machine can reach."""
+"""Recognises loopback hosts."""
 
 from ipaddress import ip_address
 

@@ -1,4 +1,4 @@
-"""Crops, rotates and resizes a camera's pictures, in the builder."""
+"""Crops, rotates and resizes a camera's images."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ _TURNS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_C
 
 
 class Shared:
-    """A mosaic: decoded once, by whichever camera's thread comes first."""
+    """An image that several cameras are cropped from. The first camera's thread to need it decodes it."""
 
     def __init__(self, picture: WirePicture) -> None:
         width, height = picture.measure()
-        self.nbytes = 3 * width * height  # what it holds until the last camera has had it
+        self.nbytes = 3 * width * height  # its decoded size, held until the last camera has used it
         self._picture = picture
         self._pixels: Pixels | None = None
         self._lock = threading.Lock()
@@ -43,7 +43,7 @@ class Framed:
         return self.picture.nbytes
 
     def rgb(self) -> Pixels:
-        return _framed(self.picture.rgb(), self.camera)
+        return _transformed(self.picture.rgb(), self.camera)
 
 
 @dataclass(frozen=True)
@@ -57,10 +57,10 @@ class FramedDepth:
         return self.picture.nbytes
 
     def depths(self) -> tuple[NDArray[np.uint16], float]:
-        return _framed(self.picture.values(), self.camera), self.unit_m
+        return _transformed(self.picture.values(), self.camera), self.unit_m
 
 
-def _framed(pixels: NDArray[Any], camera: Camera) -> NDArray[Any]:
+def _transformed(pixels: NDArray[Any], camera: Camera) -> NDArray[Any]:
     if camera.crop:
         left, top, width, height = camera.crop
         pixels = pixels[top : top + height, left : left + width]
@@ -68,6 +68,6 @@ def _framed(pixels: NDArray[Any], camera: Camera) -> NDArray[Any]:
         pixels = cv2.rotate(pixels, _TURNS[camera.rotate % 360])
     if camera.resize and camera.resize != pixels.shape[1::-1]:
         blend = cv2.INTER_AREA if camera.resize[0] < pixels.shape[1] else cv2.INTER_LINEAR
-        # A blend of an edge's two depths would be a surface that is not there.
+        # Blending the two depths at an edge would invent a surface.
         pixels = cv2.resize(pixels, camera.resize, interpolation=cv2.INTER_NEAREST_EXACT if camera.depth else blend)
     return np.ascontiguousarray(pixels)

@@ -1,10 +1,13 @@
-"""Pictures as they came off the wire. Capture only measures and compares them; the builder decodes them."""
+"""Images as they were received. Capture only measures and compares them; the builder decodes them."""
 
 from __future__ import annotations
 
+import io
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pybase64
@@ -13,10 +16,14 @@ from numpy.typing import NDArray
 
 from recorder.meta.format.schema import MAX_IMAGE_SIDE
 from recorder.sources.fields import MalformedError
-from recorder.sources.png import PNG_START, decode_png, png_size
+
+if TYPE_CHECKING:
+    from PIL.ImageFile import ImageFile
 
 Pixels = NDArray[np.uint8]
 JPEG_START = b"\xff\xd8\xff"
+PNG_START = b"\x89PNG\r\n\x1a\n"
+_MAX_PNG_READS = 60_000  # three for each chunk. libpng writes a chunk for every 8 kB, and a message has at most 64 MiB
 _MAX_PADDING = 64  # bytes that a USB camera may leave between a JPEG's segments; more means damage
 
 
@@ -30,7 +37,7 @@ class Jpeg:
         return len(self.data)
 
     def measure(self) -> tuple[int, int]:
-        """Width and height, after the checks that need no decoding."""
+        """Returns (width, height). Makes only the checks that need no decoding."""
         try:
             height, width, _, _ = simplejpeg.decode_jpeg_header(self.data, strict=False)
         except (ValueError, KeyError):
@@ -49,7 +56,7 @@ class Jpeg:
             return self._decode(strict=False)
 
     def _decode(self, strict: bool) -> Pixels:
-        # Colour is halved again for the video, so smoothing it is wasted. The fast DCT would cost 1.2 dB.
+        # The video subsamples colour again, so smooth upsampling would be wasted. The fast DCT would cost 1.2 dB.
         order = "BGR" if self.swapped else "RGB"
         rgb: Pixels = simplejpeg.decode_jpeg(self.data, order, fastdct=False, fastupsample=True, strict=strict)
         return rgb
@@ -96,19 +103,22 @@ class DepthMap:
 
     def measure(self) -> tuple[int, int]:
         if isinstance(self.sent, bytes):
-            return _within_limit(*png_size(self.sent))
+            with _open_png(self.sent) as png:
+                png.verify()  # the checksums, without inflating
+                return _within_limit(*png.size)
         if self.sent.ndim < 2 or self.sent.shape[2:] not in ((), (1,)):
             raise MalformedError(f"the picture is uint16 {self.sent.shape}, not uint8, or depth of (H, W)")
         return _within_limit(self.sent.shape[1], self.sent.shape[0])
 
     def values(self) -> NDArray[np.uint16]:
-        """(H, W). Raises ValueError if it will not decode."""
+        """An array of shape (H, W). Raises ValueError if the PNG does not decode."""
         if isinstance(self.sent, bytes):
-            return decode_png(self.sent)
+            with _open_png(self.sent) as png:
+                return np.asarray(png, np.uint16)
         return np.asarray(self.sent.reshape(self.sent.shape[:2]), np.uint16)
 
     def rgb(self) -> Pixels:
-        """Only to look at: from black at 0 to white at its farthest."""
+        """A preview: black at 0, and white at the largest distance."""
         values = self.values()
         return Raw((values * (255 / max(1, int(values.max())))).astype(np.uint8), swapped=False).rgb()
 
@@ -117,7 +127,7 @@ WirePicture = Jpeg | Raw | DepthMap
 
 
 def wire_picture(value: Any, swapped: bool) -> WirePicture:
-    """From a field that holds an array, or a JPEG or PNG as bytes or as base64 text."""
+    """Wraps a field's value: an array, or a JPEG or PNG as bytes or as base64 text."""
     if isinstance(value, np.ndarray):
         return DepthMap(value) if (value.dtype.kind, value.itemsize) == ("u", 2) else Raw(value, swapped)
     if isinstance(value, bytes):
@@ -131,8 +141,35 @@ def wire_picture(value: Any, swapped: bool) -> WirePicture:
     return wire_picture(decoded, swapped)
 
 
+class _LimitedReads(io.BytesIO):
+    """Stops Pillow in a PNG of countless tiny chunks, which would hold up capture."""
+
+    _reads = 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        self._reads += 1
+        if self._reads > _MAX_PNG_READS:
+            raise MalformedError("the PNG has too many chunks")
+        return super().read(size)
+
+
+@contextmanager
+def _open_png(data: bytes) -> Iterator[ImageFile]:
+    from PIL.PngImagePlugin import PngImageFile  # here, since few rigs send PNGs
+
+    try:
+        with PngImageFile(_LimitedReads(data)) as png:
+            if png.mode != "I;16":
+                raise MalformedError("the picture is not a JPEG but a PNG, and not 16-bit grey, as depth would be")
+            yield png
+    except MalformedError:
+        raise
+    except Exception:  # Pillow raises many kinds
+        raise MalformedError("the PNG is damaged or cut short") from None
+
+
 def _same(one: NDArray[Any], other: NDArray[Any]) -> bool:
-    middle = slice(len(one) // 2, len(one) // 2 + 1)  # one line nearly always tells
+    middle = slice(len(one) // 2, len(one) // 2 + 1)  # one line nearly always shows a difference
     return np.array_equal(one[middle], other[middle]) and np.array_equal(one, other)
 
 

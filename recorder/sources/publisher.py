@@ -41,7 +41,7 @@ class Publisher:
     ) -> None:
         """`fps` is the dataset's rate, `names` names each feature's values, and `jpeg_quality` compresses pictures.
 
-        A recorder waits until each of `topics` has been sent: list them if one may start over a second late.
+        List the `topics` if one may start over a second late. A recorder then waits until each has been sent.
         """
         if jpeg_quality is not None and not 1 <= jpeg_quality <= 100:
             raise InputError(f"jpeg_quality is from 1 to 100, not {jpeg_quality}.")
@@ -70,8 +70,8 @@ class Publisher:
     def send(self, values: Mapping[str, Any], *, captured_at: float | None = None, topic: str = MAIN_TOPIC) -> None:
         """Publishes features, and pictures: uint8 RGB or grey, or uint16 depth. The caller may reuse its arrays.
 
-        `captured_at` is in seconds, on one clock for all topics; by default it is now. Things that come at
-        different rates go on different topics, each with the same names and shapes every time.
+        `captured_at` is in seconds, on one clock for all topics; by default it is now. Use one topic for each
+        rate, and send the same names and shapes on it every time.
         """
         stamp = time.time() if captured_at is None else float(captured_at)
         if not 0 <= stamp < _LATEST_STAMP_S:
@@ -116,7 +116,7 @@ class Publisher:
             key = next(key for key in first | shapes if first.get(key) != shapes.get(key))
             raise InputError(
                 f"{key!r} was {first.get(key, 'absent')} and is now {shapes.get(key, 'absent')} on topic {topic!r}. "
-                "Send the same shapes every time, and what comes at another rate with its own `topic=`."
+                "Send the same shapes every time. Give data with another rate its own `topic=`."
             )
 
     def _learn(self, topic: str, arrays: dict[str, Array]) -> None:
@@ -124,12 +124,12 @@ class Publisher:
         for key, array in arrays.items():
             names = self._names.get(key)
             if any(key in shapes for shapes in self._shapes.values()):
-                raise InputError(f"{key!r} is already sent on another topic. Keep it to one.")
+                raise InputError(f"{key!r} is already sent on another topic. Send it on one topic only.")
             if _is_picture(array):
                 content["cameras"][key] = {"is_depth": array.dtype != np.uint8}
             elif names and len(names) != array.size:
                 raise InputError(f"{key!r} has {array.size} values but {len(names)} names. Correct `names`.")
-            else:  # a first value of 0 says nothing of later ones, so numbers are floats, as trainers want them
+            else:  # numbers are floats, since a first value of 0 does not show that later ones are whole
                 content["features"][key] = {"dtype": _dtype(array), "size": array.size, "names": names}
         with explained("Publisher.send"):
             topics = self._description.topics | {topic: content}

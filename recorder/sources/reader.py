@@ -1,4 +1,4 @@
-"""Reads one source's messages as a profile describes them. Capture checks with it, and the builder extracts."""
+"""Reads one source's messages as the profile describes them. Capture and the builder both use it."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ MAX_MESSAGE_BYTES = 64 * 2**20
 class SourceReader:
     def __init__(self, profile: Profile, name: str) -> None:
         self.source = profile.sources[name]
-        self.protocol: WireProtocol = PROTOCOLS.load(self.source.protocol)(self.source)
+        self.protocol: WireProtocol = PROTOCOLS.load(self.source.protocol, WireProtocol)(self.source)
         self.cameras = {camera: spec for camera, spec in profile.cameras.items() if spec.source == name}
         self._parts = [
             ((key, part_name), part.field, part.width, profile.features[key].dtype)
@@ -41,6 +41,8 @@ class SourceReader:
             raise MalformedError(f"protocol {self.source.protocol} cannot decode it ({cause_of(error):.200})") from None
         if fields is None:
             return None
+        if not isinstance(fields, dict):
+            raise MalformedError(f"protocol {self.source.protocol} returned {type(fields).__name__}, not a dict")
         for name, value in self.source.skip_if.items():
             if _holds(fields, name, value):
                 return None
@@ -50,7 +52,7 @@ class SourceReader:
         return fields
 
     def origin(self, camera: str) -> tuple[str, bool | None]:
-        """Equal for cameras that are cut from one picture."""
+        """The image's key and colour order. Cameras that are cropped from one image have the same origin."""
         spec = self.cameras[camera]
         return self.protocol.ONLY_CAMERA or spec.key or camera, spec.swapped
 
@@ -59,7 +61,7 @@ class SourceReader:
         if self.cameras[camera].depth and not isinstance(picture, DepthMap):
             raise MalformedError("the picture is not a uint16 array or a 16-bit PNG, though the profile says `depth`")
         if isinstance(picture, DepthMap) and not self.cameras[camera].depth:
-            picture.measure()  # what is not even depth is told as that
+            picture.measure()  # raises first if it is not valid depth either
             raise MalformedError("the picture is 16-bit, not uint8. If it is depth, give its camera `depth: true`")
         return picture, stamp
 
@@ -68,7 +70,7 @@ class SourceReader:
         return {name: numbers(fields, path, size, dtype) for name, path, size, dtype in self._parts}
 
     def check(self, fields: Fields) -> None:
-        """That a row could be made of it."""
+        """Raises MalformedError unless the message has every value that a row needs."""
         for path, size, dtype in self._required:
             numbers(fields, path, size, dtype)
         for path, size in self.source.expect_if_sent.items():

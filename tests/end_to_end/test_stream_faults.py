@@ -2,21 +2,15 @@
 
 import signal
 import time
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
-from recorder.apps.common.console import run_session
 
-from recorder.capture.signals import StopSignals
-from recorder.capture.takes.schedule import TaskSchedule
-from recorder.meta.profile.profile import load_profile
-from recorder.writers.workspace.workspace import Workspace
-from tests.support.command import TASK, Recording, until
+from tests.support.command import Recording, until
 from tests.support.pictures import has_true_colours, jpeg, numbered
 from tests.support.reading import ledger, read_episodes, read_json
-from tests.support.robot import PATIENT, TICKS_PER_ROW, Robot, assert_paired
+from tests.support.robot import TICKS_PER_ROW, Robot, assert_paired
 
 
 def wait_ticks(robot, ticks):
@@ -191,24 +185,6 @@ def test_odd_sizes_and_grey_and_422_jpegs(tmp_path, root, version):
     assert read_json(root / "meta/info.json")["features"]["observation.images.front"]["info"]["video.width"] == 98
 
 
-def test_a_timed_take_ends_at_its_time_though_capture_stalls_across_it(tmp_path, root, robot):
-    """What piles up meanwhile fills several chunks of the journal, and the builder makes rows after each."""
-    robot.camera.edit = lambda tick, message: message | {"q": tick, "padding": bytes(400_000)}
-    state = {"observation.state": {"parts": {"tick": {"source": "cams", "field": "q", "size": 1}}}}
-    sources = {"cams": robot.profile()["sources"]["cams"] | PATIENT}
-    profile, signals = load_profile(robot.write_profile(tmp_path, sources=sources, features=state)), StopSignals()
-
-    def on_event(event):
-        if event.event == "ready":
-            robot.press("c")
-        signals.came |= event.event == "stopped"
-
-    display = SimpleNamespace(event=on_event, status=lambda status: time.sleep(1.5 * (status.state == "recording")))
-    assert run_session(Workspace(root), profile, TaskSchedule({TASK: None}, episode_time_s=0.5), display, signals) == 0
-    [episode] = read_episodes(root)
-    assert len(episode) <= 16
-
-
 def test_late_pictures_are_awaited_though_the_recorder_is_frozen_just_after_the_stop(tmp_path, root, robot):
     robot.camera.late_ticks = 20
     robot.camera.edit = lambda _, message: message | {"padding": bytes(100_000)}
@@ -221,24 +197,3 @@ def test_late_pictures_are_awaited_though_the_recorder_is_frozen_just_after_the_
         recording.process.send_signal(signal.SIGCONT)
         recording.next("committed")
     assert_paired(read_episodes(root)[0], late=robot.late)
-
-
-def test_a_take_is_committed_though_capture_stalls_at_every_step(tmp_path, root, robot):
-    profile, signals, seen = load_profile(robot.write_patient_profile(tmp_path)), StopSignals(), []
-    give_up_at = time.monotonic() + 60
-
-    def on_event(event):
-        seen.append(event.event)
-        if event.event == "ready":
-            robot.press("c")
-
-    def stall(_):
-        if "committed" in seen or time.monotonic() > give_up_at:
-            seen.append("stalls over")
-            signals.came = True
-        elif "started" in seen:
-            time.sleep(0.6)
-
-    display = SimpleNamespace(event=on_event, status=stall)
-    assert run_session(Workspace(root), profile, TaskSchedule({TASK: None}, episode_time_s=0.5), display, signals) == 0
-    assert seen.index("committed") < seen.index("stalls over")

@@ -9,14 +9,14 @@ from recorder.sources.fields import Fields, MalformedError, numbers
 
 
 class Buttons:
-    """Those of one source."""
+    """The buttons of one source."""
 
     def __init__(self, buttons: Iterable[Button], on_malformed: Callable[[MalformedError], None]) -> None:
         self._buttons, self._on_malformed = list(buttons), on_malformed
         self._down: set[Button] = set()
 
     def press(self, fields: Fields) -> ActionName | None:
-        """Of those that go down in one message, the first in the profile acts."""
+        """The action of a button that has just gone down. If several have, the first in the profile counts."""
         pressed = None
         for button in self._buttons:
             try:

@@ -1,4 +1,4 @@
-"""Whether a stream is alive, and how fast it runs."""
+"""One stream's latest arrival, its rate and its state."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Health:
         self.stream = stream
         self.first_heard_ns: int | None = None
         self.heard_ns = 0
-        self.time_ns = 0  # of its latest sample, on our clock
+        self.time_ns = 0  # the capture time of its latest sample, on our clock
         self.changed_ns = 0  # when its content last differed
         self.problem: str | None = None
         self._gaps: deque[int] = deque(maxlen=_GAPS)
@@ -35,14 +35,14 @@ class Health:
         self.heard_ns, self.time_ns, self.problem = received_ns, time_ns, None
 
     def period_ns(self) -> int:
-        """0 while unknown. Once it is well known, it is measured again each second."""
+        """0 while unknown. After the first 64 samples, it is measured only once a second."""
         if self._gaps and self.heard_ns >= self._measure_at_ns:
             self._period_ns = self._usual_gap()
             self._measure_at_ns = self.heard_ns + (SECOND if len(self._gaps) == _GAPS else 1)
         return self._period_ns
 
     def _usual_gap(self) -> int:
-        """A mean, which bursts do not upset, of the gaps that are not hiccups."""
+        """The mean gap between samples. Bursts are evened out, and long gaps are left out."""
         bursts: list[list[int]] = []  # messages that come together share the wait before them
         for gap in self._gaps:
             if gap >= _TOGETHER_NS:

@@ -1,4 +1,4 @@
-"""Watches the streams, the disk and our clock, and says what a person should know, without repeating itself."""
+"""Tells the operator when a stream is missing, has an outage or is back."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _FIRST_WAIT_NOTICE_NS = 2 * SECOND
 
 
 class Warnings:
-    """A kind of warning is given at once, then after 10 s, 20 s and so on up to 160 s for as long as it goes on."""
+    """Limits repeats. Each kind of warning is given at once, then after 10 s, 20 s and so on, up to 160 s."""
 
     def __init__(self, emit: Callable[[Notice], None]) -> None:
         self._emit = emit
@@ -45,7 +45,7 @@ class StreamMonitor:
         self.problems: dict[str, Counter[str]] = defaultdict(Counter)  # in this run, by stream and kind
         self._began_ns = now_ns
         self._states: dict[str, State] = dict.fromkeys(receiver.health, "waiting")
-        self._told: dict[str, bool] = {}  # that we wait for it; True if with the reason
+        self._told: dict[str, bool] = {}  # streams reported as missing; True if the report gave a reason
 
     def check(self, now_ns: int) -> None:
         for name, health in self._receiver.health.items():
@@ -78,7 +78,7 @@ class StreamMonitor:
         return [name for name, state in self._states.items() if state != "ok" and health[name].stream.required]
 
     def obstacle(self) -> str | None:
-        """Why no take may start. Even an optional camera must have shown its size once."""
+        """Why no take may start now, or None. Even an optional camera's size must be known."""
         unknown = [camera for camera in self._profile.cameras if camera not in self._receiver.sizes]
         return next(map(self._describe, self.outages() + unknown), None)
 
@@ -87,7 +87,7 @@ class StreamMonitor:
         return all(first is not None and now_ns - first >= LEAD_IN_NS for first in firsts)
 
     def all_past_ns(self, now_ns: int) -> int:
-        """The moment that every flowing stream has reached."""
+        """The capture time that every live stream has reached."""
         flowing = (
             h for name, h in self._receiver.health.items() if self._states[name] == "ok" and not h.stream.latched
         )

@@ -1,4 +1,4 @@
-"""Checks each message, gives its samples their time on our clock, and keeps the streams' health."""
+"""Checks each message, dates its samples on our clock, and updates each stream's health."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class StreamProblem(NamedTuple):
 
 
 class Receiver:
-    def __init__(self, profile: Profile, on_trouble: Callable[[StreamProblem], None]) -> None:
+    def __init__(self, profile: Profile, on_problem: Callable[[StreamProblem], None]) -> None:
         self.health = {name: Health(stream) for name, stream in profile.streams().items()}
         self.sizes = {name: camera.size for name, camera in profile.cameras.items() if camera.size}
         self.system_lead_ns = 0  # kept up to date by the caller, for senders that are synchronised with the system
@@ -42,17 +42,17 @@ class Receiver:
         self._readers = {source: SourceReader(profile, source) for source in self.streams_of}
         clocks: dict[str, SenderClock] = defaultdict(SenderClock)
         self._clocks = {source: clocks[reader.source.clock_name] for source, reader in self._readers.items()}
-        self._on_trouble = on_trouble
+        self._on_problem = on_problem
         self._stamps: dict[str, int | None] = {}
         self.pictures: dict[str, WirePicture] = {}  # each camera's latest
         self._counters: dict[str, int] = {}
-        self.pressed: list[ActionName] = []  # for the caller to empty
+        self.pressed: list[ActionName] = []  # button presses; the caller empties this list
         self._buttons = {
             source: Buttons(buttons, partial(self._reject, source))
             for source in self._readers
             if (buttons := [button for button in profile.controls.buttons if button.source == source])
         }
-        self._latest: dict[str, RawMessage] = {}  # of latched sources
+        self._latest: dict[str, RawMessage] = {}  # each latched source's last message
         self._repeats: Counter[str] = Counter()
 
     def unhurried(self) -> set[str]:
@@ -70,11 +70,11 @@ class Receiver:
         return self.health[stream].stream.source in self._counters and not self._stamps.get(stream)
 
     def receive(self, source: str, frames: list[Payload], received_ns: int) -> RawMessage | None:
-        """None if the message holds nothing usable."""
+        """Returns the message to journal, or None if it has no valid sample."""
         reader, streams = self._readers[source], self.streams_of[source]
         latest = self._latest.get(source)
         if latest and received_ns - latest.received_ns < _REPEAT_EVERY_NS and frames == latest.frames:
-            self._repeats[source] += 1  # a flood of the same bytes holds no news, and no button's edge
+            self._repeats[source] += 1  # the same bytes hold no new value and no button press
             return None
         try:
             fields = reader.unpack(frames)
@@ -93,16 +93,16 @@ class Receiver:
                     times[stream] = time_ns
             except MalformedError as error:
                 self._reject(stream, error)
-        wire = RawMessage(source, received_ns, times, frames) if times else None
+        message = RawMessage(source, received_ns, times, frames) if times else None
         if action:
             self.pressed += [] if action == "none" else [action]
             self._latest.pop(source, None)  # the same bytes again may be another pulse
-        elif wire and self.health[streams[0]].stream.latched:
-            self._latest[source] = wire
-        return wire
+        elif message and self.health[streams[0]].stream.latched:
+            self._latest[source] = message
+        return message
 
     def _sample(self, reader: SourceReader, stream: str, fields: Fields, received_ns: int) -> int | None:
-        """None for a picture that is only sent again, as some servers do with their slower cameras."""
+        """The sample's capture time. None for an image that is sent again, as some servers do for slow cameras."""
         health, changed = self.health[stream], True
         if health.stream.is_camera:
             picture, stamp = reader.picture(fields, stream)
@@ -132,7 +132,7 @@ class Receiver:
             time_ns, step = self._clocks[health.stream.source].map(stream, stamp, received_ns - latency)
             if step:
                 message = f"The clock of {stream} stepped by {step / SECOND:+.3f} s. Its rows stay paired."
-                self._on_trouble(StreamProblem(stream, "clock_steps", 1, message))
+                self._on_problem(StreamProblem(stream, "clock_steps", 1, message))
             elif previous is not None and stamp > previous:
                 gap = stamp - previous
         self._stamps[stream] = stamp
@@ -147,11 +147,11 @@ class Receiver:
         self._counters[source] = counter
         for stream in self.streams_of[source] if skipped else ():
             if skipped > 0:
-                self._on_trouble(
+                self._on_problem(
                     StreamProblem(stream, "lost", skipped, f"{stream} lost {skipped} messages on the way here.")
                 )
             elif skipped < -1:
-                self._on_trouble(StreamProblem(stream, "restarted", 1, f"The publisher of {stream} has restarted."))
+                self._on_problem(StreamProblem(stream, "restarted", 1, f"The publisher of {stream} has restarted."))
 
     def _reject(self, stream: str, error: MalformedError) -> None:
         health, problem = self.health[stream], str(error).strip().rstrip(".")
@@ -160,4 +160,4 @@ class Receiver:
             health.problem = problem if health.first_heard_ns is None else health.problem
         else:
             health.problem = problem
-            self._on_trouble(StreamProblem(stream, "rejected", 1, f"Skipped a message of {stream}: {problem}."))
+            self._on_problem(StreamProblem(stream, "rejected", 1, f"Skipped a message of {stream}: {problem}."))

@@ -1,4 +1,4 @@
-"""Carries out what the take state machine decides: into the journals, the tally and the display."""
+"""Carries out the state machine's effects: it writes marks, updates the take tracker and emits events."""
 
 from __future__ import annotations
 
@@ -21,10 +21,10 @@ class EffectRunner:
     def __init__(
         self, router: JournalRouter, tracker: TakeTracker, receiver: Receiver, emit: Callable[[Event], None]
     ) -> None:
-        self.setup: RecordingSetup | None = None  # known once every camera has been heard
-        self.take: TakeHeader | None = None  # the open one, or else the last
-        self.last_judged: str | None = None
-        self.awaited: dict[str, bool] = {}  # whether each take is meant to be kept, until the builder has had its say
+        self.setup: RecordingSetup | None = None  # set once every camera's size is known
+        self.take: TakeHeader | None = None  # the open take, or else the last one
+        self.last_finished: str | None = None
+        self.awaited: dict[str, bool] = {}  # takes that are not committed yet; True for those to be kept
         self._router, self._tracker, self._receiver, self._emit = router, tracker, receiver, emit
         self._seconds = 0.0
 
@@ -42,20 +42,20 @@ class EffectRunner:
                     self._seconds = (effect.at_ns - self.take.start_ns) / SECOND
                     self._router.stop(effect.at_ns)
                 case SetVerdict():
-                    self._judge(effect, now_ns)
+                    self._set_verdict(effect, now_ns)
                 case Amend():
                     self._amend(effect.verdict)
                 case _:
                     self._emit(effect)
 
-    def pass_on_rulings(self, takes: TakeStateMachine) -> None:
+    def apply_builder_verdicts(self, takes: TakeStateMachine) -> None:
         """Tells the state machine of takes in which the builder found an outage, or no row."""
         for take in list(self.awaited):
             state, reason = self._tracker.state(take)
             if state != "saving":
                 was_kept = self.awaited.pop(take)
                 if state == "empty" or reason == "outage":
-                    takes.overruled(None if state == "empty" else reason, was_kept, take == self.last_judged)
+                    takes.overruled(None if state == "empty" else reason, was_kept, take == self.last_finished)
 
     def _begin(self, begin: Begin) -> None:
         assert self.setup
@@ -72,19 +72,19 @@ class EffectRunner:
         self._tracker.add(self.take.take)
         self._emit(Started(take=self.take.take, task=begin.task))
 
-    def _judge(self, verdict: SetVerdict, now_ns: int) -> None:
+    def _set_verdict(self, verdict: SetVerdict, now_ns: int) -> None:
         assert self.take
-        take = self.last_judged = self.take.take
+        take = self.last_finished = self.take.take
         self.awaited[take] = verdict.reason is None
-        self._router.judge(Mark(kind="verdict", at_ns=now_ns, reason=verdict.reason, success=verdict.success))
+        self._router.set_verdict(Mark(kind="verdict", at_ns=now_ns, reason=verdict.reason, success=verdict.success))
         self._tracker.stopped(take, self._seconds, verdict.reason)
         self._emit(Stopped(take=take, reason=verdict.reason, success=verdict.success, seconds=round(self._seconds, 3)))
 
     def _amend(self, verdict: SetVerdict) -> None:
-        assert self.last_judged and self.setup
-        if self.last_judged in self.awaited:
-            self.awaited[self.last_judged] = verdict.reason is None
+        assert self.last_finished and self.setup
+        if self.last_finished in self.awaited:
+            self.awaited[self.last_finished] = verdict.reason is None
         in_place = self.setup.profile.discards == "flag"
         self._router.amend(
-            Amendment(take=self.last_judged, reason=verdict.reason, success=verdict.success, in_place=in_place)
+            Amendment(take=self.last_finished, reason=verdict.reason, success=verdict.success, in_place=in_place)
         )

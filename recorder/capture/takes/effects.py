@@ -1,4 +1,4 @@
-"""What the take state machine asks the session to do."""
+"""The actions that the take state machine returns, for the `EffectRunner` to carry out."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Subtask:
 
 @dataclass(frozen=True)
 class Intervention:
-    """Opens a span, or closes the open one."""
+    """Starts an intervention, or ends the current one."""
 
     at_ns: int
 
@@ -40,7 +40,7 @@ class SetVerdict:
 
 @dataclass(frozen=True)
 class Amend:
-    """Another verdict for the take that was judged last."""
+    """Changes the verdict of the last finished take."""
 
     verdict: SetVerdict
 

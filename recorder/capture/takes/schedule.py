@@ -1,4 +1,4 @@
-"""What a shift is to record: its tasks, their subtasks, and its timing."""
+"""What a run is to record: its tasks, their subtasks, and its timing."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ MAX_TASK_LENGTH = 2000
 
 @dataclass(frozen=True)
 class TaskSchedule:
-    tasks: dict[str, int | None]  # each with the number of episodes that is wanted of it
+    tasks: dict[str, int | None]  # each task, and its target number of episodes
     subtasks: list[str] = field(default_factory=list)
     episode_time_s: float | None = None
     reset_time_s: float | None = None
@@ -24,7 +24,7 @@ class TaskSchedule:
 
     @property
     def shows_tasks(self) -> bool:
-        """Whether there is a choice or a target."""
+        """Whether there are several tasks, or a task has a target."""
         return len(self.tasks) > 1 or any(self.tasks.values())
 
 
@@ -36,7 +36,7 @@ def tidy_task(text: str) -> str:
 
 
 def gather_tasks(typed: Sequence[str], file: Path | None, targets: Sequence[int]) -> dict[str, int | None]:
-    """One target goes to every task that has none; several go to the tasks in order."""
+    """A single target applies to every task that has none. Several targets apply to the tasks in order."""
     tasks: dict[str, int | None] = dict.fromkeys(map(tidy_task, typed))
     tasks |= read_tasks(file) if file else {}
     if not tasks:
@@ -48,7 +48,7 @@ def gather_tasks(typed: Sequence[str], file: Path | None, targets: Sequence[int]
 
 
 def read_tasks(path: Path) -> dict[str, int | None]:
-    """One a line. `| 50` at its end is its target, and `# ` starts a line that is a comment."""
+    """One task a line. `| 50` at the end of a line sets a target. A line that starts with `# ` is a comment."""
     require_small(path)
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()

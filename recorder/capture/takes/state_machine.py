@@ -1,4 +1,4 @@
-"""The life of a take. Every control goes through this one state machine, which takes values and returns values."""
+"""The take state machine. Every command goes through it. It does no I/O: it returns effects."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from recorder.meta.profile.controls import Action
 from recorder.sources.clocks import SECOND
 from recorder.sources.outages import is_overruled_by_outage
 
-_COUNTDOWN_NS = 3 * SECOND  # before the first timed take, and one that was held up
-_LAST_RESET_NS = 5 * SECOND  # at most; it is only there for judging the last take
+_COUNTDOWN_NS = 3 * SECOND  # before the first timed take, and before one that was delayed
+_LAST_RESET_NS = 5 * SECOND  # the longest reset after the last take, which is only for giving its verdict
 _VERDICTS = {
     Action.START_OR_SAVE: SetVerdict(None),
     Action.SUCCESS: SetVerdict(None, success=True),
@@ -34,13 +34,13 @@ def _nanoseconds(seconds: float | None) -> int | None:
 
 
 class TakeStateMachine:
-    """An `obstacle` says why no take may start just now, if there is a reason."""
+    """An `obstacle` argument is the reason why no take may start now, or None."""
 
     def __init__(self, schedule: TaskSchedule, max_take_ns: int) -> None:
         self.state: Literal["idle", "recording", "asking", "finishing"] = "idle"
         self.tasks = list(schedule.tasks)
         self.next_task = self.take_task = self.tasks[0]
-        self.spoiled_by: str | None = None  # the stream that had an outage during the open take
+        self.outage_stream: str | None = None  # the stream that had an outage during the open take
         self.intervening = False
         self.kept = 0  # in this run
         self._schedule, self._max_take_ns = schedule, max_take_ns
@@ -48,13 +48,13 @@ class TakeStateMachine:
         self._start_ns = self._end_ns = self._finish_due_ns = self._subtask = 0
         self._start_due_ns: int | None = None  # in timed mode
         self._held_up = False  # a timed take was due, and could not start
-        self._verdict: SetVerdict | None = None  # the last one
-        self._undone: SetVerdict | None = None  # what another undo brings back
-        self._had_outage = False  # the take that was judged last
+        self._verdict: SetVerdict | None = None  # of the last finished take
+        self._undone: SetVerdict | None = None  # the verdict that a second undo restores
+        self._had_outage = False  # in the last finished take
 
     @property
     def is_complete(self) -> bool:
-        """The run has its episodes, unless the operator or the builder takes one back."""
+        """Whether the run has kept `num_episodes` takes. An undo or a late outage can change that again."""
         return self.state == "idle" and self.kept >= (self._schedule.num_episodes or self.kept + 1)
 
     @property
@@ -68,7 +68,7 @@ class TakeStateMachine:
         return {"recording": now_ns, "asking": self._end_ns}.get(self.state, self._start_ns) - self._start_ns
 
     def countdown_ns(self, now_ns: int) -> int | None:
-        """To the end of the open take, or to the start of the next."""
+        """The time until the open take ends, or until the next one starts."""
         if self.state == "recording" and self._episode_ns:
             return max(0, self._start_ns + self._episode_ns - now_ns)
         if self.state != "idle" or self._start_due_ns is None or self.is_complete:
@@ -95,7 +95,7 @@ class TakeStateMachine:
         if self.state == "idle" and command is Action.START_OR_SAVE:
             return self._begin(now_ns, obstacle)
         if self.state == "idle" and command in _VERDICTS and self._reset_ns is not None and self._verdict:
-            return self._amend(_VERDICTS[command])  # the clock ended that take, so the reset is the time to judge it
+            return self._amend(_VERDICTS[command])  # a timed take gets its verdict during the reset
         if self.state == "idle" or (self.state == "asking" and command not in _VERDICTS):
             return _say("No take is being recorded.")
         if command in _VERDICTS:
@@ -111,7 +111,7 @@ class TakeStateMachine:
         self.state = "idle" if self.state == "recording" else "finishing"
         self._start_due_ns = None if self._reset_ns is None else now_ns + self._reset_ns
         self._finish_due_ns = now_ns + min(self._reset_ns or 0, _LAST_RESET_NS)
-        stream, self.spoiled_by, self.intervening = self.spoiled_by, None, False
+        stream, self.outage_stream, self.intervening = self.outage_stream, None, False
         self._had_outage = stream is not None
         if is_overruled_by_outage(verdict.reason) and stream:
             message = f"Not saved: {stream} had an outage during this take, so it is set aside."
@@ -130,10 +130,10 @@ class TakeStateMachine:
 
     def outage(self, stream: str) -> None:
         if self.state == "recording":
-            self.spoiled_by = self.spoiled_by or stream
+            self.outage_stream = self.outage_stream or stream
 
     def overruled(self, reason: str | None, was_kept: bool, was_last: bool) -> None:
-        """The builder found an outage in a take, or with None found it empty."""
+        """The builder has discarded a take for `reason`. None means that the take was empty."""
         self.kept -= was_kept
         if was_last:
             self._verdict, self._undone, self._had_outage = SetVerdict(reason) if reason else None, None, bool(reason)
@@ -152,20 +152,20 @@ class TakeStateMachine:
             self._held_up = True
             return self.interrupt(now_ns) if all_stored else []
         if self.state == "idle":
-            return self._begin_by_the_clock(now_ns, obstacle)
+            return self._begin_timed(now_ns, obstacle)
         if self._episode_ns and self._episode_ns <= self._max_take_ns:
             return self.close(SetVerdict(None), self._start_ns + self._episode_ns)
         return self._split(self._start_ns + self._max_take_ns)
 
-    def _begin_by_the_clock(self, now_ns: int, obstacle: str | None) -> list[Effect]:
-        """An obstacle is told once. When it is gone, whoever mended it gets a countdown."""
+    def _begin_timed(self, now_ns: int, obstacle: str | None) -> list[Effect]:
+        """Reports an obstacle once. When the obstacle is gone, the take starts after a countdown."""
         was_held_up, self._held_up = self._held_up, obstacle is not None
         if was_held_up and not obstacle:
             self._start_due_ns = now_ns + _COUNTDOWN_NS
         return [] if was_held_up else self._begin(now_ns, obstacle)
 
     def _split(self, at_ns: int) -> list[Effect]:
-        """The next take carries on with the same task and labels."""
+        """Ends a take at its length limit, and starts another with the same task and labels."""
         task, subtask, intervening = self.take_task, self._subtask, self.intervening
         effects = self.close(SetVerdict(None), at_ns)
         if self.is_complete:
@@ -222,7 +222,7 @@ class TakeStateMachine:
         return [TaskChosen(task=self.next_task, number=self.tasks.index(self.next_task) + 1)]
 
     def _mark_subtask(self, now_ns: int) -> list[Effect]:
-        """The first subtask began with the take; but a take with no mark at all has no subtasks."""
+        """The first mark also records the first subtask, which began with the take."""
         first: list[Effect] = [] if self._subtask else [Subtask(self._start_ns, self._subtask_name(0))]
         self._subtask += 1
         name = self._subtask_name(self._subtask)

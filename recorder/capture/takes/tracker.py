@@ -1,4 +1,4 @@
-"""The takes of this run, from their start to their place in the dataset."""
+"""Tracks each take of this run, from its start to its commit."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 
-from recorder.capture.events import Fate, Finished, TakeStatus
+from recorder.capture.events import Finished, TakeState, TakeStatus
 from recorder.journal.reports import Building, Counted, Undone
 from recorder.meta.ledger.records import Committed
 
@@ -15,7 +15,7 @@ from recorder.meta.ledger.records import Committed
 @dataclass
 class _Take:
     number: int
-    state: Fate = "saving"
+    state: TakeState = "saving"
     seconds: float | None = None  # None while it is open, or if an earlier run recorded it
     built_s: float = 0
     reason: str | None = None
@@ -62,7 +62,7 @@ class TakeTracker:
             take.state, take.reason, take.episode_index = undone.verdict, undone.reason, undone.episode_index
 
     def state(self, take: str) -> tuple[str, str | None]:
-        """With its reason."""
+        """The take's state, and its discard reason."""
         found = self._settled.get(take) or self._pending[take]
         return found.state, found.reason
 
@@ -86,7 +86,7 @@ class TakeTracker:
         )
 
     def committed(self, committed: Committed) -> bool:
-        """False if that was known."""
+        """Returns False if this commit was reported before."""
         if committed.take in self._stored:
             return False
         self._stored.add(committed.take)
@@ -94,7 +94,7 @@ class TakeTracker:
         take.reason, take.episode_index = committed.reason, committed.episode_index
         return self.settle(committed.take, committed.verdict)
 
-    def settle(self, take_id: str, state: Fate) -> bool:
+    def settle(self, take_id: str, state: TakeState) -> bool:
         take = self._pending.pop(take_id, None)
         if take:
             take.state, take.seconds = state, take.seconds or take.built_s

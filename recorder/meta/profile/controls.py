@@ -61,6 +61,8 @@ def _key_names(keys: Any) -> Any:
 
 class Controls(UserInput):
     zmq_keys: ZmqEndpoint | None = None
-    zmq_only: Annotated[list[str] | None, BeforeValidator(_key_names)] = None  # on a channel shared with others
+    zmq_only: Annotated[list[str] | None, BeforeValidator(_key_names)] = (
+        None  # the keys to accept, on a channel that other programs use too
+    )
     bindings: dict[Annotated[str, BeforeValidator(_check_key)], ActionName] = {}
     buttons: list[Button] = []

@@ -24,7 +24,7 @@ KEY_CHANNEL = "keys"  # its name among the endpoints
 class Profile(UserInput):
     name: str
     robot_type: str | None = None
-    fps: int = Field(default=0, ge=0, le=MAX_FPS)  # 0 until a described source has said
+    fps: int = Field(default=0, ge=0, le=MAX_FPS)  # 0 until a described source has sent its rate
     format: Format | None = None
     align_to: str | None = None
     discards: Literal["move", "flag"] = "move"
@@ -41,12 +41,12 @@ class Profile(UserInput):
     script_config_from: str | None = None
 
     def changed(self, **changes: object) -> Profile:
-        """With these fields replaced, where they are not None, and checked again."""
+        """A validated copy with these fields replaced. None leaves a field as it is."""
         given = {name: value for name, value in changes.items() if value is not None}
         return Profile.model_validate(dict(self) | given)
 
     def moved(self, host: str | None = None, places: Mapping[str, str] | None = None) -> Profile:
-        """With every source on `host`, and those named in `places` at a HOST, a PORT, HOST:PORT or an endpoint."""
+        """A copy with every source on `host`. `places` gives some sources a HOST, PORT, HOST:PORT or endpoint."""
         endpoints: dict[str, str] = {name: source.endpoint for name, source in self.sources.items()}
         if host:
             endpoints = {name: _moved(old, host) if old.startswith("tcp:") else old for name, old in endpoints.items()}
@@ -65,15 +65,15 @@ class Profile(UserInput):
 
     @property
     def described(self) -> list[str]:
-        """Sources that have yet to say what they send."""
+        """The sources whose description has not been received yet."""
         return [name for name, source in self.sources.items() if source.protocol == "described"]
 
     def parts(self) -> list[tuple[str, str, Part]]:
-        """Every part, with its feature's name and its own."""
+        """(feature name, part name, part) for every part."""
         return [(key, name, part) for key, vector in self.features.items() for name, part in vector.parts.items()]
 
     def streams(self) -> dict[str, Stream]:
-        """Everything that is listened to: cameras first."""
+        """Every camera, then every source whose fields are used."""
         streams = {}
         for name, camera in self.cameras.items():
             source = self.sources[camera.source]
@@ -87,12 +87,12 @@ class Profile(UserInput):
         feeding, others = self._read_for_rows().values(), self._read_otherwise().values()
         for name in dict.fromkeys([*feeding, *others]):
             shared = self.sources[name].model_dump(include={"required", "latched", "outage_after_s"})
-            shared["latched"] |= name not in feeding  # no row depends on it, so its silence spoils none
+            shared["latched"] |= name not in feeding  # no row depends on it, so its silence is no outage
             streams[name] = Stream(source=name, is_camera=False, feeds_rows=name in feeding, **shared)
         return streams
 
     def _read_for_rows(self) -> dict[str, str]:
-        """Sources, by the field of the profile that names them."""
+        """The sources that feed rows, keyed by the profile field that names each."""
         users = {f"features.{key}.parts.{name}.source": part.source for key, name, part in self.parts()}
         return users | {f"hook.sources.{n}": source for n, source in enumerate(self.hook.sources if self.hook else ())}
 

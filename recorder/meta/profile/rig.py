@@ -65,7 +65,7 @@ class Source(UserInput):
     clock: str | None = None
     latency_s: float = Field(default=0, ge=0, le=1)
     expect: dict[str, Width] = {}  # fields that a hook needs, and how many numbers each holds
-    expect_if_sent: dict[str, Width] = {}  # likewise, but they may be absent or empty
+    expect_if_sent: dict[str, Width] = {}  # the same, for fields that may be absent or empty
     match: dict[str, int | str] = {}  # a message with other values is rejected
     skip_if: dict[str, int | str] = {}  # a message with one of these is not meant for us
 
@@ -98,7 +98,7 @@ class Source(UserInput):
 
 
 class Depth(UserInput):
-    unit_m: float = Field(default=METRES["mm"], gt=0, le=1)  # what a sent value of 1 stands for
+    unit_m: float = Field(default=METRES["mm"], gt=0, le=1)  # metres for a sent value of 1
     min_m: float = Field(default=USUAL_SCALE.depth_min, ge=0)
     max_m: float = Field(default=USUAL_SCALE.depth_max, le=65.535)  # LeRobot's reader stops at 65,535 mm
 
@@ -129,13 +129,13 @@ class Camera(UserInput):
     required: bool | None = None
     outage_after_s: PositiveFloat | None = None
     detect_freeze: bool = True
-    # For a dataset that must match another tool's to the letter.
+    # These two make the metadata match another tool's exactly.
     last_axis: Literal["channels", "channel"] = "channels"
     listed_last: bool = False
 
     @property
     def swapped(self) -> bool | None:
-        """None leaves it to the protocol."""
+        """Whether red and blue are swapped. None means the protocol's default."""
         return None if self.colors is None else self.colors in ("swapped", "bgr")
 
     def fits(self, sent: tuple[int, int]) -> bool:
@@ -168,7 +168,7 @@ class Part(UserInput):
 
 
 class Vector(UserInput):
-    """Joined from parts; or without any, made by the hook and declared with `names` or `size`."""
+    """A feature that is joined from `parts`. With no parts, the hook makes it, and `names` or `size` declares it."""
 
     dtype: Dtype = "float32"
     parts: dict[Name, Part] = {}
@@ -207,4 +207,4 @@ class Stream(UserInput):
     required: bool
     latched: bool
     outage_after_s: float | None = None
-    feeds_rows: bool = True  # not if it only has buttons or the script config
+    feeds_rows: bool = True  # False if it only has buttons or the script config

@@ -1,4 +1,4 @@
-"""Everything that decides what a run's episodes look like. Each journal opens with it, and needs nothing else."""
+"""The profile and the cameras' sizes, which together give the dataset's schema. Each journal starts with them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from recorder.meta.profile.profile import Profile
 
 class RecordingSetup(BaseModel):
     profile: Profile  # with the command line's choices in it
-    sizes: dict[str, tuple[int, int]]  # of each camera, as learnt from its stream
+    sizes: dict[str, tuple[int, int]]  # each camera's (width, height), as received
 
     def dataset_schema(self) -> Schema:
         profile = self.profile
@@ -21,9 +21,9 @@ class RecordingSetup(BaseModel):
         for key, vector in profile.features.items():
             names: list[str] = []
             for name, part in vector.parts.items():
-                stand_ins = [name] if part.width == 1 else [f"{name}_{n}" for n in range(part.width)]
-                names += part.names or stand_ins
-                invented.update(() if part.names else stand_ins)
+                generated = [name] if part.width == 1 else [f"{name}_{n}" for n in range(part.width)]
+                names += part.names or generated
+                invented.update(() if part.names else generated)
             features[key] = Feature(dtype=vector.dtype, shape=(vector.width,), names=names or vector.names)
         features |= self._videos(last=True)
         for stream in (name for name, stream in profile.streams().items() if stream.feeds_rows):

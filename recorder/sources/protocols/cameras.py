@@ -5,8 +5,7 @@ from __future__ import annotations
 import struct
 
 from recorder.sources.fields import AbsentError, Fields, MalformedError, offer, stamp_ns
-from recorder.sources.images import JPEG_START, WirePicture, wire_picture
-from recorder.sources.png import PNG_START
+from recorder.sources.images import JPEG_START, PNG_START, WirePicture, wire_picture
 from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.protocols.payloads import Payload, unpack_json, unpack_msgpack
 

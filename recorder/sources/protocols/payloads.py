@@ -1,4 +1,4 @@
-"""From bytes to a map of fields, within limits. Nothing here can run a sender's code."""
+"""Decodes bytes into a map of fields, with limits on size. Nothing here can run a sender's code."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def _map_or_array(entries: dict[Any, Any]) -> Any:
 
 
 def _numpy_array(entries: dict[Any, Any]) -> Any:
-    """In msgpack-numpy's form. That library would unpickle an array of objects, so it is not used."""
+    """An array in msgpack-numpy's form. That library would unpickle an array of objects, so it is not used."""
     dtype, data, shape = entries.get(b"type"), entries.get(b"data"), entries.get(b"shape", [])
     dtype = dtype.decode() if isinstance(dtype, bytes) else dtype
     is_plain = (kind := entries.get(b"kind")) is None or (isinstance(kind, bytes | str) and not kind)
