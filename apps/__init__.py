@@ -1,1 +1,1 @@
-"""One module a command: arguments in, printing out."""
+"""One module per command. Each parses the arguments, calls the library and prints the result."""

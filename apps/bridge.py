@@ -4,7 +4,7 @@ from recorder.extras import require_extra
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
-@click.option("--bind", metavar="PLACE", help="HOST, PORT or HOST:PORT to publish on.  [default: 127.0.0.1:5590]")
+@click.option("--bind", metavar="ADDRESS", help="HOST, PORT or HOST:PORT to publish on.  [default: 127.0.0.1:5590]")
 @click.option("--jpeg", is_flag=True, help="Send colour as JPEG, for a recorder on another machine.  [default: raw]")
 @click.option("--jpeg-quality", type=click.IntRange(1, 100), metavar="N", help="Implies --jpeg.  [default: 90]")
 @click.argument("flags", metavar="--robot.type=... --teleop.type=... [FLAGS]", nargs=-1, type=click.UNPROCESSED)
@@ -15,11 +15,11 @@ def bridge(bind: str | None, jpeg: bool, jpeg_quality: int | None, flags: tuple[
     """
     require_extra("lerobot", "lerobot", "datasets", python="3.12")
 
-    from recorder.bridge.ending import forgive_lost_output
+    from recorder.bridge.shutdown import ignore_output_errors
     from recorder.meta.profile.profile import load_profile
     from recorder.meta.user_input import explained
 
-    forgive_lost_output()
+    ignore_output_errors()
     with explained("--bind"):
         profile = load_profile("lerobot").moved(places={"robot": bind.replace("*", "0.0.0.0")} if bind else None)
 

@@ -10,13 +10,13 @@ from .common.progress import progress
 
 @click.command()
 @options.folder
-@click.option("--deep", is_flag=True, help="Decode every frame, and not only a few of each episode.")
-@click.option("--repair", is_flag=True, help="Rebuild from the episodes that can be read. Deletes nothing.")
+@click.option("--deep", is_flag=True, help="Decode every frame, not only a few per episode.")
+@click.option("--repair", is_flag=True, help="Rebuild the dataset from its readable episodes. Deletes nothing.")
 @options.json_output
 def check(folder: Path, deep: bool, repair: bool, as_json: bool) -> None:
     """Find what would break or mislead training, and say which trainers can use a dataset.
 
-    The exit status is 1 if it has a fault. Poor takes are warnings.
+    The exit status is 1 if the dataset has a fault. Poor takes are only warnings.
     """
     from recorder.dataset.check import run
     from recorder.dataset.check.show import render

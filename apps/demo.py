@@ -19,9 +19,9 @@ from .common.values import PATH
 @click.option("--manual", is_flag=True, help="Press the keys yourself.")
 @options.speak
 @options.live_page
-@options.finishing_on_signals
+@options.stop_signals
 def demo(signals: StopSignals, folder: Path, manual: bool, speak: bool, web: tuple[str, int] | None) -> None:
-    """Record a few takes of a simulated arm, into DIR (recordings/demo)."""
+    """Record a few takes of a simulated arm into DIR (default: recordings/demo)."""
     from recorder.capture.takes.schedule import TaskSchedule
     from recorder.meta.profile.profile import load_profile
     from recorder.sim.simulator import Simulator
@@ -36,19 +36,20 @@ def demo(signals: StopSignals, folder: Path, manual: bool, speak: bool, web: tup
     workspace = Workspace(folder)
     arm = Simulator(load_profile("demo"), seed=secrets.randbits(32), free_ports=True, looping=manual)
     with arm, reporting(json=False, speak=speak and manual) as display:
+        schedule = TaskSchedule({DEMO_TASK: None})
         if manual:
-            status = run_session(workspace, arm.profile, TaskSchedule({DEMO_TASK: None}), display, signals, web=web)
+            status = run_session(workspace, arm.profile, schedule, display, signals, web=web)
         else:
             operator = DemoOperator(arm, display)
-            status = run_session(workspace, arm.profile, TaskSchedule({DEMO_TASK: None}), operator, signals, [operator])
+            status = run_session(workspace, arm.profile, schedule, operator, signals, [operator])
     command = "recorder" if shutil.which("recorder") == sys.argv[0] else shlex.quote(sys.argv[0])  # after `make demo`
     hints = {
         f"{command} demo --manual": "press the keys yourself",
         f"{command} record --help": "your own robot: see docs/profiles.md",
     }
     if (workspace.root / "meta").exists():
-        pile = f", and its discarded takes in {folder / 'discarded'}" * (workspace.root / "discarded").exists()
-        say(f"The dataset is in {folder}{pile}.")
+        discards = f", and its discarded takes in {folder / 'discarded'}" * (workspace.root / "discarded").exists()
+        say(f"The dataset is in {folder}{discards}.")
         hints = {f"{command} info {shlex.quote(str(folder))} --episodes": "what it holds"} | hints
     say("Try next:", *(f"  {line}   # {why}" for line, why in hints.items()))
     sys.exit(status)

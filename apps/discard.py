@@ -11,7 +11,7 @@ from .common.progress import progress
 @click.command()
 @options.folder
 @typed.argument
-@click.option("--reason", default="operator", show_default=True, help="Why; `export --include` goes by it.")
+@click.option("--reason", default="operator", show_default=True, help="The reason, for `export --include`.")
 def discard(folder: Path, episodes: tuple[str, ...], reason: str) -> None:
     """Move episodes to DIR/discarded, and renumber the rest.
 
@@ -22,7 +22,7 @@ def discard(folder: Path, episodes: tuple[str, ...], reason: str) -> None:
     reason = reason.strip().lower()
     if reason in ("", "all") or "," in reason or not reason.isprintable():  # `export --include` could not name it
         raise click.BadParameter("give plain words, without commas, and not `all`.", param_hint="--reason")
-    names = typed.as_typed(folder, episodes)
+    names = typed.resolve(folder, episodes)
     with editing(folder, tell) as editor, progress("Rewriting") as report:
         chosen = [editor.dataset.find(name).id for name in names]
         moves = editor.apply(discard=dict.fromkeys(chosen, reason), progress=report)

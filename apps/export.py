@@ -12,26 +12,21 @@ from .common.printing import say, tell
 from .common.progress import progress
 from .common.values import FORMAT, PATH
 
+_FORMAT_HELP = "v3.0 for LeRobot; v2.1 for GR00T, openpi and Evo-1.  [default: the source's]"
+_OUTPUT_OPTIONS = (
+    click.option("--output", required=True, metavar="OUT", type=PATH, help="A new folder for the result."),
+    click.option("--format", "version", type=FORMAT, help=_FORMAT_HELP),
+    click.option("--include", multiple=True, metavar="REASON", help="Add episodes discarded for REASON, or `all`."),
+    click.option("--link", is_flag=True, help="Hard-link videos instead of copying them, where possible."),
+    click.option("--labels", is_flag=True, help="Write labels as columns: next.success, intervention, subtasks."),
+    click.option("--trim-idle", is_flag=True, help="Cut off the idle ends that `recorder annotate` found."),
+    click.option("--plain", is_flag=True, help="Leave out the capture.* columns."),
+)
+
 
 def output_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Those that `export` and `merge` share."""
-    shared = [
-        click.option("--output", required=True, metavar="OUT", type=PATH, help="A new folder."),
-        click.option(
-            "--format",
-            "version",
-            type=FORMAT,
-            help="v3.0 for LeRobot; v2.1 for GR00T, openpi and Evo-1.  [default: the source's]",
-        ),
-        click.option(
-            "--include", multiple=True, metavar="REASON", help="Take along those discarded for this, or `all`."
-        ),
-        click.option("--link", is_flag=True, help="Hard-link videos instead of copying them, where that is possible."),
-        click.option("--labels", is_flag=True, help="Write labels as columns: next.success, intervention, subtasks."),
-        click.option("--trim-idle", is_flag=True, help="Cut off the idle ends that `recorder annotate` found."),
-        click.option("--plain", is_flag=True, help="Leave out the capture.* columns."),
-    ]
-    for option in reversed(shared):
+    """The options that `export` and `merge` share."""
+    for option in reversed(_OUTPUT_OPTIONS):
         command = option(command)
     return command
 
@@ -49,7 +44,7 @@ def write_dataset(
     request = ExportRequest(sources, named, include=[word for each in include for word in each.split(",")], **how)
     with progress("Writing") as report:
         done = request.write(output, tell, report)
-    note = f" Left out {done.left_out} discarded; --include takes them along." if done.left_out else ""
+    note = f" Left out {done.left_out} discarded; --include adds them." if done.left_out else ""
     say(f"Wrote {counted(done.episodes, 'episode')}, {done.frames} frames, as {done.version} to {output}.{note}")
 
 

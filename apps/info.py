@@ -8,7 +8,7 @@ from .common.printing import print_all, print_json
 
 @click.command()
 @options.folder
-@click.option("--episodes", is_flag=True, help="List each one too, with its number and id.")
+@click.option("--episodes", is_flag=True, help="Also list each episode, with its number and id.")
 @options.json_output
 def info(folder: Path, episodes: bool, as_json: bool) -> None:
     """Summarise a dataset: episodes, tasks, cameras, discards and stream health."""

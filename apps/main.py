@@ -1,4 +1,4 @@
-"""The `recorder` command. Each subcommand imports what it needs when it runs, so that help is quick."""
+"""The `recorder` command. Each subcommand imports its dependencies only when it runs, so that --help is fast."""
 
 import io
 import os
@@ -18,7 +18,7 @@ _SECTIONS = {
         "record": "Record takes into a dataset, or resume it.",
         "sonic": "Record a Unitree G1 under GR00T SONIC.",
         "send": "Press keys on a running recorder.",
-        "recover": "Finish the takes that a crash left.",
+        "recover": "Save the takes that a crash interrupted.",
     },
     "Connect a rig": {
         "probe": "Show what publishers send, and write a starter profile.",
@@ -27,29 +27,29 @@ _SECTIONS = {
         "bridge": "Teleoperate a LeRobot robot, and publish it.",
     },
     "Look at a dataset": {
-        "info": "Summarise its episodes, tasks and cameras.",
+        "info": "Summarise the episodes, tasks and cameras.",
         "check": "Find what would break or mislead training.",
         "review": "Watch, discard and label episodes in the browser.",
     },
     "Edit": {
-        "discard": "Set episodes aside.",
+        "discard": "Move episodes to the discarded folder.",
         "restore": "Bring discarded episodes back.",
         "relabel": "Change the task of episodes.",
-        "export": "Copy the kept episodes, in either format.",
+        "export": "Copy the kept episodes, as v3.0 or v2.1.",
         "merge": "Join several datasets into a new one.",
     },
     "Train and share": {
         "annotate": "Label progress, subtasks and idle spans.",
         "snapshot": "Prove that a dataset trains.",
         "push": "Upload a dataset to the Hugging Face Hub.",
-        "pull": "Download one from there.",
+        "pull": "Download a dataset from the Hub.",
     },
 }
 COMMANDS = {name: summary for section in _SECTIONS.values() for name, summary in section.items()}
 
 
-class Commands(click.Group):
-    """Each command is the function of its name, in the module of its name."""
+class LazyGroup(click.Group):
+    """Imports a command on demand: `recorder NAME` is the function NAME in the module NAME."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(COMMANDS)
@@ -71,24 +71,24 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except KeyboardInterrupt:  # click would exit with 1, which a script takes for a faulty dataset
+        except KeyboardInterrupt:  # click would exit with 1, which `recorder check` uses for a faulty dataset
             click.echo("\nInterrupted.", err=True)
             ctx.exit(128 + signal.SIGINT)
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="teleop-recorder")
 def cli() -> None:
     """Record teleoperation into LeRobot datasets. To try it: recorder demo"""
 
 
 def main() -> None:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and no command multiplies matrices
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle OpenBLAS threads spin, and no command needs them
     for stream in ("stdin", "stdout", "stderr"):
-        if getattr(sys, stream) is None:  # closed: its number would go to our next file, and our output with it
+        if getattr(sys, stream) is None:  # closed: our next file would get its descriptor, and our output
             setattr(sys, stream, os.fdopen(os.open(os.devnull, os.O_RDWR), "r+"))
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # the locale may lack a task's letters
+        sys.stdout.reconfigure(errors="replace")  # the locale may lack some characters of a task
     try:
         cli(prog_name="recorder")
     except (RecorderError, OSError) as error:

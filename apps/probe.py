@@ -5,26 +5,26 @@ from pathlib import Path
 import click
 
 from .common.printing import say
-from .common.values import Number, TypedPath
+from .common.values import FiniteFloat, UserPath
 
 
 @click.command(context_settings={"show_default": True})
 @click.argument("places", metavar="ENDPOINT...", nargs=-1, required=True)
-@click.option("--seconds", type=Number(0, 600, min_open=True), default=3, metavar="SECONDS", help="How long to listen.")
+@click.option("--seconds", type=FiniteFloat(0, 600, min_open=True), default=3, metavar="SECONDS", help="Listen time.")
 @click.option(
     "--output",
     "--out",
     default="probe",
     metavar="OUT",
-    type=TypedPath(file_okay=False),
-    help="For the snapshots and the starter profile. No file is overwritten.",
+    type=UserPath(file_okay=False),
+    help="The folder for the snapshots and the starter profile. No file is overwritten.",
 )
 def probe(places: tuple[str, ...], seconds: float, output: Path) -> None:
     """Show what publishers send, and write a starter profile. It only subscribes.
 
     ENDPOINT is tcp://HOST:PORT, HOST:PORT, a PORT on this machine, or ipc://PATH.
 
-    The exit status is 1 if one of them sent nothing that can be recorded.
+    The exit status is 1 if an endpoint sent nothing that can be recorded.
     """
     from recorder.probe.files import save_profile, save_snapshots
     from recorder.probe.listen import endpoint_of, listen
@@ -33,12 +33,12 @@ def probe(places: tuple[str, ...], seconds: float, output: Path) -> None:
 
     endpoints = list(dict.fromkeys(map(endpoint_of, places)))
     say(f"Listening for {seconds:g} s.")
-    heard = listen(endpoints, seconds)
-    for each in heard:
+    probed = listen(endpoints, seconds)
+    for each in probed:
         say("", *report(each))
-    starter = StarterProfile(heard)
+    starter = StarterProfile(probed)
     if snapshots := save_snapshots(starter.snapshots, output):
-        advice = "If red and blue are exchanged in one, change that camera's `colors` in the profile."
+        advice = "If red and blue are swapped in a snapshot, change that camera's `colors` in the profile."
         say("", f"Snapshots, in the colours that would be recorded. {advice}", *(f"  {line}" for line in snapshots))
     if starter.notes:
         say("", *starter.notes)
@@ -47,5 +47,5 @@ def probe(places: tuple[str, ...], seconds: float, output: Path) -> None:
         command = shlex.join(["recorder", "record", "DIR", "--profile", str(path), "--task", "What the robot is to do"])
         say("", f"Starter profile: {path}", f"  {command}")
     else:
-        say("", "Nothing that could be recorded was heard, so no profile was written.")
+        say("", "Nothing that can be recorded was received, so no profile was written.")
     sys.exit(0 if profile and starter.endpoints == set(endpoints) else 1)

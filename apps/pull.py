@@ -17,7 +17,7 @@ from .push import require_hub
 def pull(repo_id: str, folder: Path, revision: str | None) -> None:
     """Download a dataset from the Hugging Face Hub.
 
-    REPO_ID is OWNER/NAME, and DIR a new or empty folder. Run it again after an interruption.
+    REPO_ID is OWNER/NAME. DIR must be new or empty. To resume an interrupted download, run the command again.
     """
     require_hub()
     from recorder.dataset import hub

@@ -21,11 +21,11 @@ _MOST_LISTED = 40
 
 def require_hub() -> None:
     require_extra("hub", "huggingface_hub")
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # we show one bar, and it would add one a file
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # the Hub library would add a bar per file
 
 
 def push_dataset(folder: Path, repo_id: str, *, public: bool, yes: bool, replace: bool = False) -> None:
-    """Shows what would be published, asks, and pushes."""
+    """Shows what would be published, asks for confirmation, and pushes."""
     require_hub()
     from recorder.dataset import hub
 
@@ -60,7 +60,7 @@ def _show(plan: "Push") -> None:
     if plan.replaces_card:
         tell("The dataset's README.md replaces the card that is on the Hub.")
     if plan.opens_history:
-        tell("The repository is private. It becomes public, and so does all that was ever pushed to it.")
+        tell("The repository is private. It becomes public, and so does its whole history.")
     sizes = f"{counted(len(plan.send), 'file')} ({sum(plan.send.values()) / 1e6:.1f} MB)"
     tell(f"To {plan.url} ({'PUBLIC' if plan.public else 'private'}): {sizes} to send, {len(plan.remove)} to remove.")
 
@@ -68,12 +68,12 @@ def _show(plan: "Push") -> None:
 @click.command()
 @options.folder
 @click.argument("repo_id")
-@click.option("--public", is_flag=True, help="Let everyone see it.  [default: private]")
-@click.option("--replace", is_flag=True, help="Even if that removes others' episodes, or undoes newer labels.")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@click.option("--public", is_flag=True, help="Make the dataset public.  [default: private]")
+@click.option("--replace", is_flag=True, help="Push even if it removes others' episodes or newer labels.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
 def push(folder: Path, repo_id: str, public: bool, replace: bool, yes: bool) -> None:
     """Upload a dataset's kept episodes to the Hugging Face Hub.
 
-    REPO_ID is OWNER/NAME. Run it again after an interruption or an edit: it sends only what is missing.
+    REPO_ID is OWNER/NAME. After an interruption or an edit, run the command again: it sends only what is missing.
     """
     push_dataset(folder, repo_id, public=public, yes=yes, replace=replace)

@@ -10,9 +10,9 @@ from .common import options
 @options.folder
 @options.profile(help="Needed only for takes that were recorded with a hook.")
 @options.json_output
-@options.finishing_on_signals
+@options.stop_signals
 def recover(folder: Path, profile: str | None, as_json: bool, **_: object) -> None:
-    """Finish the takes that a crash left in DIR, without a robot.
+    """Save the takes in DIR that a crash interrupted. No robot is needed.
 
     `recorder record` does the same when it starts.
     """

@@ -15,9 +15,9 @@ from .common.values import LISTENING_PORT
     "--web-host",
     default="127.0.0.1",
     metavar="ADDRESS",
-    help="To listen on. Off loopback, such as 0.0.0.0, the link carries a token.",
+    help="The address to listen on. If other machines can reach it, as with 0.0.0.0, the link has a token.",
 )
-@click.option("--port", "--web-port", type=LISTENING_PORT, default=8420, metavar="PORT", help="0 takes any free one.")
+@click.option("--port", "--web-port", type=LISTENING_PORT, default=8420, metavar="PORT", help="0 picks a free port.")
 def review(folder: Path, port: int, host: str) -> None:
     """Look through a dataset in the browser, and discard, restore and label its episodes."""
     from recorder.web.review.app import Review

@@ -6,20 +6,20 @@ import click
 
 from .common import options
 from .common.printing import say
-from .common.values import Number
+from .common.values import FiniteFloat
 
 LONGEST_RUN_S = 365 * 24 * 3600
 
 
 @click.command()
-@options.profile(default="demo", show_default=True, help="The rig to stand in for.")
+@options.profile(default="demo", show_default=True, help="The rig to simulate.")
 @options.host
 @options.endpoints
-@click.option("--seed", default=0, show_default=True, help="Sets the places of the cube and the bin, and the pace.")
-@click.option("--seconds", type=Number(0, LONGEST_RUN_S), metavar="SECONDS", help="Stop after this long.")
+@click.option("--seed", default=0, show_default=True, help="Sets the cube's and bin's positions, and the speed.")
+@click.option("--seconds", type=FiniteFloat(0, LONGEST_RUN_S), metavar="SECONDS", help="Stop after this long.")
 def sim(profile: str, host: str | None, endpoints: dict[str, str], seed: int, seconds: float | None) -> None:
     """Publish what a profile expects, from a simulated arm, on this machine only."""
-    for stop in (signal.SIGINT, signal.SIGTERM):  # SIGINT too, as a shell ignores it for jobs in the background
+    for stop in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs with SIGINT ignored
         signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         _publish(profile, host, endpoints, seed, seconds)
@@ -35,10 +35,10 @@ def _publish(profile: str, host: str | None, endpoints: dict[str, str], seed: in
         rig = written.moved(host, endpoints)
     with Simulator(rig, seed=seed) as simulator:
         lines = [f"Simulating {simulator.profile.name}:"]
-        for feed in simulator.feeds:
-            topic = f", topic {feed.topic!r}" if feed.topic else ""
-            cameras = f", cameras {', '.join(feed.cameras)}" if feed.cameras else ""
-            lines.append(f"  {', '.join(feed.sources)}: {feed.endpoint}, {feed.protocol}, {feed.hz} Hz{topic}{cameras}")
+        for each in simulator.publications:
+            topic = f", topic {each.topic!r}" if each.topic else ""
+            cameras = f", cameras {', '.join(each.cameras)}" if each.cameras else ""
+            lines.append(f"  {', '.join(each.sources)}: {each.endpoint}, {each.protocol}, {each.hz} Hz{topic}{cameras}")
         if remote := simulator.remote_sources:
             lines.append(f"{', '.join(remote)} would be on another host, but the simulator binds only this machine.")
         words = ["recorder", "record", "DIR", "--profile", profile]

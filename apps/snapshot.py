@@ -9,20 +9,20 @@ from recorder.extras import require_extra
 from .common import options
 from .common.printing import say, tell
 from .common.progress import progress
-from .common.values import PATH, Number
+from .common.values import PATH, FiniteFloat
 
 
 @click.command(context_settings={"show_default": True})
 @options.folder
 @click.option("--policy", type=click.Choice(["act", "diffusion"], case_sensitive=False), default="act")
-@click.option("--output", metavar="OUT", type=PATH, help="A new folder.")
-@click.option("--against", metavar="OLD", type=PATH, help="Fail if the results or the dataset differ from these.")
-@click.option("--tolerance", type=Number(0), default=1e-5, help="A number may move by this times (1 + its size).")
-@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", callback=options.pairs, help="For the policy.")
+@click.option("--output", metavar="OUT", type=PATH, help="A new folder for the snapshot.")
+@click.option("--against", metavar="OLD", type=PATH, help="Fail if anything differs from the snapshot OLD.")
+@click.option("--tolerance", type=FiniteFloat(0), default=1e-5, help="A number may change by this * (1 + |old|).")
+@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", callback=options.pairs, help="Policy setting.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N")
 @click.option("--batch-size", type=click.IntRange(1, 64), default=2, metavar="N")
 @click.option("--action", metavar="COLUMN", default="action", help="The column to learn.")
-@click.option("--camera", "cameras", multiple=True, metavar="NAME", help="Only these.  [default: all in colour]")
+@click.option("--camera", "cameras", multiple=True, metavar="NAME", help="Cameras to use.  [default: all colour]")
 def snapshot(folder: Path, output: Path | None, against: Path | None, tolerance: float, **how: Any) -> None:
     """Prove that a dataset trains, with one seeded step of a LeRobot policy."""
     from recorder.dataset.export.exporter import require_free
@@ -41,7 +41,7 @@ def snapshot(folder: Path, output: Path | None, against: Path | None, tolerance:
     require_extra("snapshot", "lerobot", "datasets", *request.packages, python="3.12")
     old = None if against is None else Snapshot.load(against)
     if flagged := len(dataset) - len(dataset.kept):
-        tell(f"Leaving out {counted(flagged, 'flagged episode')}. LeRobot would not: train on a `recorder export`.")
+        tell(f"Leaving out {counted(flagged, 'flagged episode')}. LeRobot would use them: run `recorder export`.")
     tell(f"Training {request.policy} for one step on {', '.join([*request.cameras, *request.columns])}.")
     with progress("Reading episodes") as report:
         new = take_snapshot(request, report)
@@ -56,5 +56,5 @@ def snapshot(folder: Path, output: Path | None, against: Path | None, tolerance:
         say(*found.notes, *found.moved)
         within = f"a tolerance of {tolerance:g} * (1 + |old|)"
         if found.moved:
-            raise RecorderError(f"This differs from {against}, at {within}. If that is meant, keep a new snapshot.")
+            raise RecorderError(f"This differs from {against}, at {within}. If you expect that, save a new snapshot.")
         say(f"Nothing moved from {against}, at {within}.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .common import options
-from .common.values import typed_path
+from .common.values import user_path
 from .record import record_into
 
 if TYPE_CHECKING:
@@ -18,19 +18,19 @@ PORT = click.IntRange(1, 65535)
 WRIST_CAMERAS = ("left_wrist", "right_wrist")
 
 
-# The exporter parses its flags with tyro, which takes `_` for `-`.
+# GR00T's exporter parses its flags with tyro, which accepts `_` for `-`.
 @click.command(context_settings={"token_normalize_func": lambda flag: flag.replace("_", "-"), "show_default": True})
-@click.option("--dataset-name", metavar="NAME", help="An existing one is resumed.  [default: the date and time]")
-@click.option("--root-output-dir", default="outputs", metavar="DIR", type=click.Path(), help="Holds the datasets.")
-@click.option("--task-prompt", default="demo", help="What the robot is to do, in words.")
-@click.option("--data-collection-frequency", default=50, type=click.IntRange(1), metavar="HZ", help="Rows a second.")
+@click.option("--dataset-name", metavar="NAME", help="An existing dataset is resumed.  [default: the date and time]")
+@click.option("--root-output-dir", default="outputs", metavar="DIR", type=click.Path(), help="The parent folder.")
+@click.option("--task-prompt", default="demo", help="The task, in words.")
+@click.option("--data-collection-frequency", default=50, type=click.IntRange(1), metavar="HZ", help="Rows per second.")
 @click.option("--camera-host", default="localhost", metavar="HOST", help="The camera server.")
 @click.option("--camera-port", default=5555, type=PORT, metavar="PORT")
 @click.option("--sonic-zmq-host", default="localhost", metavar="HOST", help="Sends pose, planner and manager_state.")
 @click.option("--sonic-zmq-port", default=5556, type=PORT, metavar="PORT")
 @click.option("--state-zmq-host", default="localhost", metavar="HOST", help="Sends g1_debug and robot_config.")
 @click.option("--state-zmq-port", default=5557, type=PORT, metavar="PORT")
-@click.option("--robot-config-timeout", default=0.0, metavar="SECONDS", help="For robot_config; 0 waits for ever.")
+@click.option("--robot-config-timeout", default=0.0, metavar="SECONDS", help="Wait for robot_config; 0 is no limit.")
 @click.option("--record-wrist-cameras/--no-record-wrist-cameras", help="Record left_wrist and right_wrist too.")
 @click.option(
     "--text-to-speech/--no-text-to-speech", default=True, envvar="RECORDER_SPEAK", help="Say aloud what happens."
@@ -38,7 +38,7 @@ WRIST_CAMERAS = ("left_wrist", "right_wrist")
 @options.endpoints
 @options.live_page
 @options.json_output
-@options.finishing_on_signals
+@options.stop_signals
 def sonic(
     signals: StopSignals,
     dataset_name: str | None,
@@ -64,7 +64,7 @@ def sonic(
     """
     from recorder.capture.takes.schedule import TaskSchedule, tidy_task
 
-    def adjusted(rig: Profile) -> Profile:
+    def apply_flags(rig: Profile) -> Profile:
         places = {
             "cameras": f"tcp://{camera_host}:{camera_port}",
             "pose": f"tcp://{sonic_zmq_host}:{sonic_zmq_port}",
@@ -72,17 +72,17 @@ def sonic(
         }
         rig = rig.moved(places=places).moved(places=endpoints).changed(fps=data_collection_frequency)
         if robot_config_timeout > 0:
-            impatient = dict(rig.sources["robot_config"]) | {"give_up_after_s": robot_config_timeout}
-            rig = rig.changed(sources=rig.sources | {"robot_config": impatient})
+            with_timeout = dict(rig.sources["robot_config"]) | {"give_up_after_s": robot_config_timeout}
+            rig = rig.changed(sources=rig.sources | {"robot_config": with_timeout})
         return with_wrist_cameras(rig) if record_wrist_cameras else rig
 
-    if dataset_name in (None, "", "None"):  # tyro reads the word as no value
+    if dataset_name in (None, "", "None"):  # tyro reads "None" as no value
         dataset_name = datetime.now().strftime("%Y-%m-%d-%H-%M-%S")
-    folder = Path(typed_path(f"{root_output_dir or '.'}/{dataset_name}"))
+    folder = Path(user_path(f"{root_output_dir or '.'}/{dataset_name}"))
     record_into(
         folder,
         "g1_sonic",
-        adjusted,
+        apply_flags,
         lambda: TaskSchedule({tidy_task(task_prompt): None}),
         signals,
         as_json=as_json,

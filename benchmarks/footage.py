@@ -29,7 +29,7 @@ def frames_of(video: Path) -> Iterator[Picture]:
 def load(video: Path | None, count: int) -> list[Picture]:
     """Up to `count` RGB pictures of SIZE, from the video or else from the simulator."""
     if video is None:
-        motion = PickAndPlace(pauses=())
+        motion = PickAndPlace()
         return [draw(motion.at(n / 60), size=SIZE, clock_s=n / 30) for n in range(count)]
     try:
         pictures = [cv2.resize(frame, SIZE, interpolation=cv2.INTER_AREA) for frame in islice(frames_of(video), count)]

@@ -1,4 +1,4 @@
-"""Rotations, and where a Unitree G1's wrists are. Quaternions are w, x, y, z.
+"""Rotations, and the forward kinematics of a Unitree G1's wrists. Quaternions are w, x, y, z.
 
 Plain floats are several times quicker than NumPy at these sizes.
 
@@ -19,7 +19,7 @@ IDENTITY = (1.0, 0.0, 0.0, 0.0)
 _LIMIT_MARGIN = 1e-6
 
 
-def turn(axis: Floats, angle: float) -> Floats:
+def axis_angle(axis: Floats, angle: float) -> Floats:
     half = angle / 2 if isfinite(angle) else nan
     sine = sin(half)
     return cos(half), axis[0] * sine, axis[1] * sine, axis[2] * sine
@@ -44,7 +44,7 @@ def rotate(unit: Floats, vector: Floats) -> Floats:
 
 
 def normalised(quaternion: Floats) -> Floats:
-    """All zeros, as from a sensor that has not started, count as no rotation."""
+    """An all-zero quaternion, as from a sensor that has not started, counts as no rotation."""
     length = hypot(*quaternion)
     return [part / length for part in quaternion] if length else IDENTITY
 
@@ -60,12 +60,12 @@ def yaw(unit: Floats) -> float:
 
 
 def rot6d(unit: Floats) -> Floats:
-    """The matrix's first column, then its second."""
+    """The first two columns of the rotation matrix."""
     return (*rotate(unit, X), *rotate(unit, Y))
 
 
 class _Joint(NamedTuple):
-    place: int  # in `body_q`
+    index: int  # index in `body_q`
     origin: Floats
     axis: Floats
     limits: Floats
@@ -73,7 +73,7 @@ class _Joint(NamedTuple):
 
 
 def _tilt(roll: float, pitch: float, heading: float) -> Floats:
-    return compose(compose(turn(Z, heading), turn(Y, pitch)), turn(X, roll))
+    return compose(compose(axis_angle(Z, heading), axis_angle(Y, pitch)), axis_angle(X, roll))
 
 
 def _arm(first: int, side: int, shoulder_y: float, roll_limits: Floats) -> tuple[_Joint, ...]:
@@ -98,23 +98,23 @@ _WAIST = (
 _ARMS = (_arm(15, 1, 0.10022, (0.19, 2.2515)), _arm(22, -1, -0.10021, (-2.2515, -0.19)))
 
 
-def _follow(joints: Sequence[_Joint], body_q: Floats, position: Floats, facing: Floats) -> tuple[Floats, Floats]:
-    for place, origin, axis, (low, high), tilt in joints:
-        x, y, z = rotate(facing, origin)
+def _forward(joints: Sequence[_Joint], body_q: Floats, position: Floats, orientation: Floats) -> tuple[Floats, Floats]:
+    for index, origin, axis, (low, high), tilt in joints:
+        x, y, z = rotate(orientation, origin)
         position = position[0] + x, position[1] + y, position[2] + z
-        angle = min(max(body_q[place], low + _LIMIT_MARGIN), high - _LIMIT_MARGIN)
-        facing = compose(compose(facing, tilt) if tilt else facing, turn(axis, angle))
-    return position, facing
+        angle = min(max(body_q[index], low + _LIMIT_MARGIN), high - _LIMIT_MARGIN)
+        orientation = compose(compose(orientation, tilt) if tilt else orientation, axis_angle(axis, angle))
+    return position, orientation
 
 
 def wrist_poses(body_q: Floats) -> list[float]:
-    """The left wrist's position and quaternion in the pelvis frame, then the right's.
+    """Position and quaternion of the left wrist, then the right, in the pelvis frame.
 
-    Each quaternion's largest part is positive.
+    The largest component of each quaternion is positive.
     """
-    torso, poses = _follow(_WAIST, body_q, (0, 0, 0), IDENTITY), list[float]()
+    torso, poses = _forward(_WAIST, body_q, (0, 0, 0), IDENTITY), list[float]()
     for arm in _ARMS:
-        position, facing = _follow(arm, body_q, *torso)
+        position, orientation = _forward(arm, body_q, *torso)
         poses += position
-        poses += facing if max(facing, key=abs) > 0 else [-part for part in facing]
+        poses += orientation if max(orientation, key=abs) > 0 else [-part for part in orientation]
     return poses

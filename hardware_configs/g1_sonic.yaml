@@ -1,6 +1,6 @@
 # A Unitree G1 under GR00T SONIC, recorded into the dataset that GR00T's own exporter writes. See docs/sonic.md.
-# `recorder sonic` runs this profile with that exporter's flags. Its datasets and models depend on every name,
-# type and position below, the odd ones included.
+# `recorder sonic` runs this profile with that exporter's flags. GR00T's datasets and models depend on every name,
+# type and position below, even the odd ones.
 name: g1_sonic
 fps: 50
 format: v2.1
@@ -18,7 +18,7 @@ sources:
     counter_field: index
     expect: {body_q: 29}      # a message that the hook could not use is skipped, with a warning
     expect_if_sent: {base_quat: 4, init_base_quat: 4, delta_heading: 1, token_state: 64}
-  robot_config:               # every 2 s; no take starts before the first
+  robot_config:               # every 2 s; no take starts before one arrives
     endpoint: tcp://localhost:5557
     protocol: msgpack
     topic: robot_config
@@ -53,7 +53,7 @@ cameras:
   # left_wrist: {source: cameras, last_axis: channel, listed_last: true}
   # right_wrist: {source: cameras, last_axis: channel, listed_last: true}
 
-hook:                         # makes every feature that has no `parts`
+hook:                         # computes every feature that has no `parts`
   name: recorder.hardware_configs.g1_sonic:SonicHook
   sources: [g1_debug, pose, planner, manager_state]
   options: {token_size: 64}   # for another model, change it here, in expect_if_sent, the feature and the modality

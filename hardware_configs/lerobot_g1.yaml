@@ -1,5 +1,5 @@
 # A Unitree G1 under LeRobot's run_g1_server.py --camera: its state and its head camera.
-# Commands go to a socket that cannot be overheard, so the dataset has no action.
+# Commands go to a socket that cannot be subscribed to, so the dataset has no action.
 # For the robot's own computer: --host HOST
 name: lerobot_g1
 robot_type: unitree_g1
@@ -11,8 +11,8 @@ sources:
     protocol: lerobot-camera
   lowstate:
     endpoint: tcp://127.0.0.1:6001
-    protocol: json                  # up to 500 a second, with no stamp, so arrival time is used
-    match: {topic: rt/lowstate}     # a field of the message, and no ZeroMQ topic
+    protocol: json                  # up to 500 Hz, with no timestamp, so arrival time is used
+    match: {topic: rt/lowstate}     # a field in the message, not a ZeroMQ topic
 
 cameras:
   head_camera: {source: cams}

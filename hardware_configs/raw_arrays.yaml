@@ -1,8 +1,8 @@
-# Uncompressed RGB, BGR and grey pictures in msgpack-numpy's form.
-# It is a template for a publisher of your own, which sends
+# Uncompressed RGB, BGR and grey images in msgpack-numpy's form.
+# A template for your own publisher, which sends
 #   msgpack.packb({"t": time.time(), "front": rgb, "wrist": bgr, "grey": grey, "q": q, "target": target},
 #                 default=msgpack_numpy.encode)
-# Only arrays of plain numbers are read. A message with a pickled one is refused.
+# Only arrays of plain numbers are read. A message with a pickled array is rejected.
 name: raw_arrays
 fps: 30
 
@@ -12,7 +12,7 @@ sources:
     protocol: msgpack
     time_field: t
 
-cameras:                              # uint8; each is the field of its own name, unless it has a `key`
+cameras:                              # uint8; the field has the camera's name, unless you set `key`
   front: {source: robot, colors: rgb}    # (H, W, 3)
   wrist: {source: robot, colors: bgr}    # as OpenCV reads a camera
   grey: {source: robot}                  # (H, W) or (H, W, 1); stored as three equal channels

@@ -1,4 +1,4 @@
-"""Episodes as people type them, and how their numbers moved."""
+"""Parses EPISODE arguments, and prints how an edit renumbered the episodes."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ argument = click.argument("episodes", metavar="EPISODE...", nargs=-1, required=T
 
 
 def expand(typed: Iterable[str]) -> list[str]:
-    """Numbers, ids and ranges such as 0-9, apart by commas or spaces."""
+    """Splits numbers, ids and ranges such as 0-9 at commas and spaces, and expands the ranges."""
     names: list[str] = []
     for word in re.sub(r"\s*-\s*", "-", " ".join(typed)).replace(",", " ").split():
         ends = re.fullmatch(r"(discarded/)?(\d{1,18})-(\d{1,18})", word)
@@ -33,8 +33,8 @@ def expand(typed: Iterable[str]) -> list[str]:
     return names
 
 
-def as_typed(folder: Path, typed: Iterable[str], among_discarded: bool = False) -> list[str]:
-    """Like `expand`. If another edit may be ahead of this one, it gives ids, since numbers can change."""
+def resolve(folder: Path, typed: Iterable[str], among_discarded: bool = False) -> list[str]:
+    """Like `expand`, but returns ids if another edit could run first, because that edit may renumber episodes."""
     from recorder.dataset.read.dataset import Dataset
     from recorder.writers.workspace.workspace import Workspace
 

@@ -10,7 +10,7 @@ from click.shell_completion import CompletionItem
 from recorder.capture.signals import StopSignals
 from recorder.meta.profile.built_in import built_in_profiles
 
-from .values import LISTENING_PORT, PATH, typed_path
+from .values import LISTENING_PORT, PATH, user_path
 
 DEMO_TASK = "Put the red cube in the blue bin"
 
@@ -19,24 +19,23 @@ json_output = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 
 
 def profile_names(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    """Completes a built-in profile's name."""
     return [name for name in built_in_profiles() if name.startswith(typed)]
 
 
 def profile_names_or_files(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
-    """Names if any fit, since bash drops them when it is also asked for files."""
+    """Offers files only if no name matches, because bash drops the names when it is also asked for files."""
     names = profile_names(context, parameter, typed)
     return [CompletionItem(name) for name in names] or [CompletionItem(typed, type="file")]
 
 
 def profile(**settings: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
     return click.option(
-        "--profile", metavar="NAME_OR_FILE", type=typed_path, shell_complete=profile_names_or_files, **settings
+        "--profile", metavar="NAME_OR_FILE", type=user_path, shell_complete=profile_names_or_files, **settings
     )
 
 
-def finishing_on_signals(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command `signals`, which are caught from before its slow imports."""
+def stop_signals(command: Callable[..., None]) -> Callable[..., None]:
+    """Passes `signals` to the command. Stop signals are caught from before the command's slow imports."""
 
     @wraps(command)
     def guarded(**arguments: Any) -> None:
@@ -47,11 +46,11 @@ def finishing_on_signals(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def live_page(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command `web`: the host and port for the live page, or None."""
+    """Adds the --web options, and passes `web` to the command: (host, port), or None."""
 
     @click.option("--web", is_flag=True, help="Serve a live page, with the cameras and the operator's buttons.")
-    @click.option("--web-host", metavar="ADDRESS", help="For a phone, 0.0.0.0.  [default: 127.0.0.1]")
-    @click.option("--web-port", type=LISTENING_PORT, metavar="PORT", help="0 takes any free one.  [default: 8421]")
+    @click.option("--web-host", metavar="ADDRESS", help="Use 0.0.0.0 to reach it from a phone.  [default: 127.0.0.1]")
+    @click.option("--web-port", type=LISTENING_PORT, metavar="PORT", help="0 picks a free port.  [default: 8421]")
     @wraps(command)
     def serving(web: bool, web_host: str | None, web_port: int | None, **arguments: Any) -> None:
         address = web_host or "127.0.0.1", 8421 if web_port is None else web_port
@@ -61,21 +60,21 @@ def live_page(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def pairs(_context: click.Context, _parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    """The callback of an option that repeats, each time with KEY=VALUE."""
+    """Click callback that turns a repeated KEY=VALUE option into a dict."""
     for pair in given:
         if "=" not in pair[1:]:
             raise click.BadParameter(f"write {pair!r} as KEY=VALUE.")
     return {key.strip(): value for key, _, value in (pair.partition("=") for pair in given)}
 
 
-host = click.option("--host", metavar="HOST", help="The machine that every source is on.  [default: the profile's]")
+host = click.option("--host", metavar="HOST", help="The host of all sources.  [default: the profile's]")
 endpoints = click.option(
     "--endpoint",
     "endpoints",
     multiple=True,
-    metavar="SOURCE=PLACE",
+    metavar="SOURCE=ADDRESS",
     callback=pairs,
-    help="Another HOST, PORT or HOST:PORT for one source, or for `keys`.",
+    help="Change the HOST, PORT or HOST:PORT of one source, or of `keys`.",
 )
 
 

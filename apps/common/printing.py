@@ -1,7 +1,8 @@
-"""Results go to standard output, and remarks along the way to standard error."""
+"""`say` prints results to stdout. `tell` prints progress and warnings to stderr."""
 
 from __future__ import annotations
 
+import json
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -13,23 +14,19 @@ from recorder.text import printable
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-_PIPE_WIDTH = 1000  # so that a line which is searched for is whole
+_PIPE_WIDTH = 1000  # wide, so that grep finds whole lines
 
 
 def say(*lines: str) -> None:
-    """A result."""
     for line in lines:
         click.echo(printable(line))
 
 
 def tell(text: str) -> None:
-    """A remark."""
     click.echo(printable(text), err=True)
 
 
 def print_json(result: object) -> None:
-    import json
-
     click.echo(json.dumps(result))
 
 

@@ -1,4 +1,4 @@
-"""How far a long job has got, on standard error."""
+"""Shows the progress of a long job on stderr."""
 
 import sys
 import time
@@ -7,13 +7,13 @@ from contextlib import ExitStack, contextmanager
 
 from .printing import tell
 
-_QUIET_S = 1.0  # work that is over by then needs no bar
+_QUIET_S = 1.0  # shorter jobs show no bar
 _LINE_EVERY_S = 10.0
 
 
 @contextmanager
 def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
-    """A function to call with how much is done, and of how much. Without a terminal it prints a line now and then."""
+    """Yields a function to call with (done, total). Without a terminal, it prints a line every 10 s."""
     due, bar = time.monotonic() + _QUIET_S, None
 
     def report(done: int, total: int) -> None:

@@ -1,1 +1,1 @@
-"""Labels a dataset after the session: progress, subtasks, idle spans and rank."""
+"""Annotates a recorded dataset with progress, subtasks, idle spans and a quality rank."""

@@ -1,4 +1,4 @@
-"""Digests of what an episode holds, which stay the same when it is renumbered, or the dataset moved or copied."""
+"""Digests of an episode's content. Renumbering the episode, or moving the dataset, does not change them."""
 
 from __future__ import annotations
 
@@ -16,19 +16,19 @@ from recorder.media.decode import open_video, reading
 NUMBERING = ("index", "episode_index", "task_index")
 
 
-def digest_of(facts: object) -> str:
-    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+def digest_of(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 @cache
 def method_digest() -> str:
-    """Of the release, and of the code that scores, which in a clone changes between releases too."""
+    """Digest of the release and of all source under annotate/, which in a git clone changes between releases."""
     sources = sorted(Path(__file__).parent.rglob("[!.]*.py"))
     return digest_of([version("teleop-recorder"), *(path.read_text("utf-8") for path in sources)])
 
 
 def rows_digest(episode: Episode) -> str:
-    """Of its numbers and the text of its tasks."""
+    """Digest of the episode's numeric columns and task texts."""
     dataset, columns = episode.dataset, episode.columns()
     tasks = [dataset.tasks.get(number) for number in columns.get("task_index", np.zeros(0)).tolist()]
     numbers = {
@@ -40,11 +40,11 @@ def rows_digest(episode: Episode) -> str:
 
 
 def footage_digest(episode: Episode, camera: str) -> str:
-    """Of one camera's pictures as they are stored, without those of other episodes in the file. Decodes nothing."""
+    """Digest of one camera's encoded frames in this episode only. Decodes nothing."""
     digest = hashlib.sha256()
     if (clip := episode.entry.videos.get(camera)) is None:
-        for still in episode.table([camera])[camera]:
-            digest.update(repr(still.as_py()).encode())
+        for image in episode.table([camera])[camera]:
+            digest.update(repr(image.as_py()).encode())
         return digest.hexdigest()
     path, fps = episode.dataset.file(clip.path), episode.dataset.fps
     with open_video(path) as video, reading(path):

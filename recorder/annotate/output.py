@@ -1,4 +1,4 @@
-"""Writes the results of all episodes into their dataset, as one change."""
+"""Writes the scores and labels of all episodes into the dataset, in one atomic change."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recorder.annotate.rank import automatic_labels
-from recorder.annotate.scorer import Result, Signals
+from recorder.annotate.scorer import EpisodeScores, SignalDescriptors
 from recorder.annotate.settings import Settings
 from recorder.dataset.compose.features import Progress, Tell
 from recorder.dataset.edit.editor import Editor
@@ -27,23 +27,23 @@ from recorder.meta.format.columns import read_parquet
 from recorder.meta.format.score_files import OLD_SCORES, score_files
 from recorder.writers.workspace.plan import Plan
 
-_OURS = "teleop-recorder"
+_TOOL_KEY = "teleop-recorder"
 
 
 def write_results(
     editor: Editor,
-    result_of: Callable[[Episode], Result],
-    signals: Signals,
+    scores_of: Callable[[Episode], EpisodeScores],
+    signals: SignalDescriptors,
     settings: Settings,
     repo_id: str,
     tell: Tell,
     progress: Progress,
 ) -> None:
-    """Each result is asked for once, in order, so memory holds one at a time."""
+    """Calls `scores_of` once per episode, so only one episode's scores are in memory at a time."""
     dataset = editor.dataset
     old_columns = {old: name for old, names in OLD_COLUMNS.items() for name in names if name in signals}
     new_metadata = _metadata(dataset, signals, settings, repo_id)
-    old_metadata = {"reward_model_path": settings.reward_model_path or "", _OURS: "annotate"}
+    old_metadata = {"reward_model_path": settings.reward_model_path or "", _TOOL_KEY: "annotate"}
     labels = {}
     with editor.plan() as plan:
         new, old = plan.new_file(), plan.new_file()
@@ -52,23 +52,23 @@ def write_results(
             pq.ParquetWriter(old, _schema(list(old_columns), old_metadata)) as old_file,
         ):
             for done, episode in enumerate(dataset, 1):
-                result = result_of(episode)
+                result = scores_of(episode)
                 columns = _columns(episode, result, list(signals))
                 new_file.write_table(pa.table(columns, new_file.schema))
                 renamed = {key: columns[old_columns.get(key, key)] for key in old_file.schema.names}
                 old_file.write_table(pa.table(renamed, old_file.schema))
                 if settings.reward_model_path is None and len(episode):
-                    auto = automatic_labels(episode, result.facts)
+                    auto = automatic_labels(episode, result.findings)
                     labels[episode.id] = episode.labels.model_copy(update={"auto": auto})
                 progress(done, len(dataset))
-        _keep_theirs(dataset, plan, tell)
+        _back_up_foreign_scores(dataset, plan, tell)
         plan.put(dataset.root / settings.score_file, new)
         plan.put(dataset.root / OLD_SCORES, old)
         stage_labels(editor, plan, labels)
 
 
-def usual_repo_id(dataset: Dataset) -> str:
-    """The one that its newest scores name, or one made from its folder."""
+def default_repo_id(dataset: Dataset) -> str:
+    """The repo id in the dataset's newest score file, or else local/<folder name>."""
     for name in sorted(score_files(dataset.root), key=lambda name: -(dataset.root / name).lstat().st_mtime_ns):
         with suppress(DatasetError, KeyError, TypeError, ValueError):
             return str(json.loads(_stored_metadata(dataset, name)[DATASET_KEY])["repo_id"])
@@ -79,10 +79,10 @@ def _stored_metadata(dataset: Dataset, name: Path) -> dict[bytes, bytes]:
     return read_parquet(dataset.file(name), schema_only=True).schema.metadata or {}
 
 
-def _keep_theirs(dataset: Dataset, plan: Plan, tell: Tell) -> None:
-    """The old format has room for one set of scores, and another tool's may have taken hours."""
+def _back_up_foreign_scores(dataset: Dataset, plan: Plan, tell: Tell) -> None:
+    """Backs up another tool's scores. The old format holds only one set, and that set may have taken hours."""
     with suppress(DatasetError):  # missing or damaged
-        if _OURS.encode() not in _stored_metadata(dataset, OLD_SCORES):
+        if _TOOL_KEY.encode() not in _stored_metadata(dataset, OLD_SCORES):
             places = (dataset.root / f"{OLD_SCORES}.{number}.bak" for number in count(1))
             place = next(path for path in places if not path.exists())
             plan.keep_copy(dataset.file(OLD_SCORES), place)
@@ -93,7 +93,7 @@ def _schema(signals: list[str], metadata: Mapping[str, str]) -> pa.Schema:
     return pa.schema([*((key, pa.int64()) for key in KEYS), *((name, pa.float32()) for name in signals)], metadata)
 
 
-def _metadata(dataset: Dataset, signals: Signals, settings: Settings, repo_id: str) -> dict[str, str]:
+def _metadata(dataset: Dataset, signals: SignalDescriptors, settings: Settings, repo_id: str) -> dict[str, str]:
     totals = {"total_episodes": len(dataset), "total_frames": sum(map(len, dataset))}
     return {
         "lerobot.scores.format": "lerobot.scores",
@@ -103,7 +103,7 @@ def _metadata(dataset: Dataset, signals: Signals, settings: Settings, repo_id: s
     }
 
 
-def _columns(episode: Episode, result: Result, signals: list[str]) -> dict[str, Array]:
+def _columns(episode: Episode, result: EpisodeScores, signals: list[str]) -> dict[str, Array]:
     frames = np.arange(len(episode))
     keys = (episode.entry.first_row + frames, np.full_like(frames, episode.index), frames)
     for name in signals:

@@ -1,4 +1,4 @@
-"""Turns what was found in an episode into its automatic labels, and orders episodes by them."""
+"""Turns an episode's findings into automatic labels, and ranks episodes by quality."""
 
 from __future__ import annotations
 
@@ -10,20 +10,18 @@ from pydantic import BaseModel, JsonValue
 from recorder.dataset.read.dataset import Episode
 from recorder.meta.labels import Automatic, Span
 
-FAULT = 0.5  # the share of its quality that an episode loses for a fault
+FAULT = 0.5  # the share of quality that one fault costs
 
 
 class MotionFindings(BaseModel):
-    """The facts of the default annotation's result."""
-
     subtasks: list[Span]
     idle: list[Span]
     flaws: dict[str, float]  # the share of quality that each reason costs
 
 
-def automatic_labels(episode: Episode, facts: Mapping[str, JsonValue]) -> Automatic:
-    """What the ledger knows counts too, such as a camera that froze during the recording."""
-    found = MotionFindings.model_validate(facts)
+def automatic_labels(episode: Episode, findings: Mapping[str, JsonValue]) -> Automatic:
+    """Adds the warnings from the recording, such as a frozen camera, to the scorer's findings."""
+    found = MotionFindings.model_validate(findings)
     flaws = dict.fromkeys(episode.record.warnings, FAULT) | found.flaws
     if episode.labels.success is False:
         flaws["marked as a failure"] = FAULT
@@ -33,6 +31,6 @@ def automatic_labels(episode: Episode, facts: Mapping[str, JsonValue]) -> Automa
 
 
 def worst_first(episodes: Iterable[Episode]) -> list[tuple[Episode, Automatic]]:
-    """Without those that are not annotated."""
+    """Leaves out episodes that are not annotated."""
     labelled = [(episode, episode.labels.auto) for episode in episodes if episode.labels.auto]
     return sorted(labelled, key=lambda each: each[1].quality)

@@ -1,4 +1,4 @@
-"""One run of the annotation, in its two stages."""
+"""One run of `recorder annotate`: compute the scores, then write them into the dataset."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from recorder.annotate.cluster.distribution import Distribution
-from recorder.annotate.cluster.job import Job, share_out
-from recorder.annotate.cluster.shards import Shards
-from recorder.annotate.output import usual_repo_id, write_results
-from recorder.annotate.scorer import Result
+from recorder.annotate.cluster.job import ScoringJob, split_evenly
+from recorder.annotate.cluster.shards import ShardStore
+from recorder.annotate.output import default_repo_id, write_results
+from recorder.annotate.scorer import EpisodeScores
 from recorder.annotate.scorers import make_scorer
 from recorder.annotate.settings import Settings
 from recorder.annotate.summary import summary
@@ -24,73 +24,75 @@ from recorder.errors import InputError
 class AnnotationRun:
     folder: Path
     settings: Settings
-    spread: Distribution
+    distribution: Distribution
     tell: Tell
 
     def compute(self, progress: Progress) -> None:
-        """Makes the shards, if this run has any, without holding the dataset."""
-        if self.spread.stage == "aggregate" or not self.spread.uses_shards(self.settings):
+        """Computes the missing shards, if this run uses shards. Does not lock the dataset."""
+        if self.distribution.stage == "aggregate" or not self.distribution.uses_shards(self.settings):
             return
-        with _with_episodes(Dataset(self.folder)) as dataset:
+        with _require_episodes(Dataset(self.folder)) as dataset:
             shards = self._shards(dataset)
-            to_do = self._to_do(dataset, shards)
-            if to_do and self.spread.workers > 1:
-                from recorder.annotate.cluster.executors import run_here
+            outdated = self._outdated(dataset, shards)
+            if outdated and self.distribution.workers > 1:
+                from recorder.annotate.cluster.executors import run_locally
 
-                run_here(self._job(dataset, shards, to_do), progress)
+                run_locally(self._job(dataset, shards, outdated), progress)
                 return
-            for done, episode in enumerate(to_do, 1):
+            for done, episode in enumerate(outdated, 1):
                 shards.compute(episode)
-                progress(done, len(to_do))
+                progress(done, len(outdated))
 
     def write(self, repo_id: str | None, progress: Progress) -> list[str]:
-        """Merges the shards, or scores if this run has none. Returns the summary."""
+        """Merges the shards, or scores now if the run uses none. Returns the lines of the summary."""
         with editing(self.folder, self.tell) as editor:
-            dataset, settings = _with_episodes(editor.dataset), self.settings
-            repo_id, scorer = repo_id or usual_repo_id(dataset), make_scorer(dataset, settings)
-            result_of: Callable[[Episode], Result] = scorer.score
-            if self.spread.uses_shards(settings):
-                result_of = Shards(self.spread.shard_folder(dataset, settings), dataset, scorer).merged()
+            dataset, settings = _require_episodes(editor.dataset), self.settings
+            repo_id, scorer = repo_id or default_repo_id(dataset), make_scorer(dataset, settings)
+            scores_of: Callable[[Episode], EpisodeScores] = scorer.score
+            if self.distribution.uses_shards(settings):
+                scores_of = ShardStore(self.distribution.shard_folder(dataset, settings), dataset, scorer).merged()
             signals = scorer.describe()
-            write_results(editor, result_of, signals, settings, repo_id, self.tell, progress)
+            write_results(editor, scores_of, signals, settings, repo_id, self.tell, progress)
             return list(summary(editor.dataset, settings, list(signals), repo_id))
 
-    def submit(self, sbatch: dict[str, object], merge_command: Callable[[Job], list[str]]) -> None:
-        """Leaves the stages to SLURM."""
+    def submit(self, sbatch: dict[str, object], merge_command: Callable[[ScoringJob], list[str]]) -> None:
+        """Submits the compute stage and the merge stage to SLURM."""
         from recorder.annotate.cluster.executors import submit_array, submit_merge
 
-        with _with_episodes(Dataset(self.folder)) as dataset:
+        with _require_episodes(Dataset(self.folder)) as dataset:
             shards = self._shards(dataset)
-            job = self._job(dataset, shards, [] if self.spread.stage == "aggregate" else self._to_do(dataset, shards))
+            outdated = [] if self.distribution.stage == "aggregate" else self._outdated(dataset, shards)
+            job = self._job(dataset, shards, outdated)
         array = None
         if job.shares:
             gpus = 1 if (self.settings.device or "").startswith("cuda") else None
             array = submit_array(job, sbatch | {"gpus": gpus})
             self.tell(f"Submitted job {array}, an array of {len(job.shares)}. Its logs are in {job.logs}")
-        if self.spread.stage != "compute":
+        if self.distribution.stage != "compute":
             named, logs = sbatch | {"job-name": f"{sbatch['job-name']}-merge"}, job.logs / "merge"
             merge = submit_merge(merge_command(job), logs, named, array)
             self.tell(f"Submitted job {merge}, which merges. Its summary or error will be in {logs}")
 
-    def _shards(self, dataset: Dataset) -> Shards:
-        return Shards(self.spread.shard_folder(dataset, self.settings), dataset, make_scorer(dataset, self.settings))
+    def _shards(self, dataset: Dataset) -> ShardStore:
+        folder = self.distribution.shard_folder(dataset, self.settings)
+        return ShardStore(folder, dataset, make_scorer(dataset, self.settings))
 
-    def _to_do(self, dataset: Dataset, shards: Shards) -> list[Episode]:
-        to_do = shards.to_do()
-        self.tell(f"{len(to_do)} of {len(dataset)} episodes need scoring. Shards are in {shards.folder}")
-        return to_do
+    def _outdated(self, dataset: Dataset, shards: ShardStore) -> list[Episode]:
+        outdated = shards.outdated()
+        self.tell(f"{len(outdated)} of {len(dataset)} episodes need scoring. Shards are in {shards.folder}")
+        return outdated
 
-    def _job(self, dataset: Dataset, shards: Shards, to_do: Sequence[Episode]) -> Job:
-        return Job(
+    def _job(self, dataset: Dataset, shards: ShardStore, outdated: Sequence[Episode]) -> ScoringJob:
+        return ScoringJob(
             root=dataset.root,
-            settings=self.settings.for_any_folder(),
+            settings=self.settings.with_absolute_paths(),
             shard_dir=shards.folder,
-            logs=self.spread.new_log_folder(dataset),
-            shares=share_out(to_do, self.spread.workers),
+            logs=self.distribution.new_log_folder(dataset),
+            shares=split_evenly(outdated, self.distribution.workers),
         )
 
 
-def _with_episodes(dataset: Dataset) -> Dataset:
+def _require_episodes(dataset: Dataset) -> Dataset:
     if not len(dataset):
         raise InputError(f"{dataset.root} has no episodes to annotate. Record some first.")
     return dataset

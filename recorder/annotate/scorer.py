@@ -1,4 +1,4 @@
-"""What every way of annotating has in common: one function from an episode to its result."""
+"""The interface that every scorer implements."""
 
 from __future__ import annotations
 
@@ -10,21 +10,21 @@ from pydantic import JsonValue
 from recorder.dataset.read.dataset import Episode
 from recorder.meta.format.arrays import Array
 
-Signals = dict[str, dict[str, JsonValue]]  # LeRobot's descriptor of each
+SignalDescriptors = dict[str, dict[str, JsonValue]]  # LeRobot's descriptor for each signal name
 
 
 @dataclass
-class Result:
-    signals: dict[str, Array]  # a value for every frame, by column of the score file
-    facts: dict[str, JsonValue] = field(default_factory=dict)  # about the episode as a whole
+class EpisodeScores:
+    signals: dict[str, Array]  # for each column of the score file, one value per frame
+    findings: dict[str, JsonValue] = field(default_factory=dict)  # about the whole episode
 
 
 class Scorer(Protocol):
-    """Cheap to make from a dataset and plain settings, so that any process can make its own."""
+    """A scorer must be cheap to construct from a dataset and settings, because each worker builds its own."""
 
-    def describe(self) -> Signals: ...
+    def describe(self) -> SignalDescriptors: ...
 
-    def stamp(self, episode: Episode) -> str:
-        """A digest of all that the episode's result depends on, other than the episode's own files."""
+    def fingerprint(self, episode: Episode) -> str:
+        """A digest of everything that the episode's scores depend on, apart from the episode's own rows."""
 
-    def score(self, episode: Episode) -> Result: ...
+    def score(self, episode: Episode) -> EpisodeScores: ...

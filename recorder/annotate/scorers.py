@@ -1,4 +1,4 @@
-"""The scorer that some settings ask for."""
+"""Chooses the scorer for a run's settings."""
 
 from recorder.annotate.motion.scorer import MotionScorer
 from recorder.annotate.sarm.scorer import SarmScorer

@@ -1,4 +1,4 @@
-"""What decides an annotation's result, in a form that can be sent to another process."""
+"""The settings that determine the scores. They can be sent to another process as JSON."""
 
 from __future__ import annotations
 
@@ -23,8 +23,8 @@ class Settings(BaseModel):
     def score_file(self) -> Path:
         return Path("scores", f"{self.score_name}.parquet")
 
-    def for_any_folder(self) -> Settings:
-        """As a process in another working folder must have them."""
+    def with_absolute_paths(self) -> Settings:
+        """For a worker, which has another working directory."""
         if self.reward_model_path and (model := Path(self.reward_model_path).expanduser()).exists():
             return self.model_copy(update={"reward_model_path": str(model.resolve())})
         return self

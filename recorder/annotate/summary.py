@@ -1,4 +1,4 @@
-"""What `recorder annotate` says at its end."""
+"""The summary that `recorder annotate` prints when it ends."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from recorder.annotate.motion.scorer import is_example
+from recorder.annotate.motion.scorer import is_reference_episode
 from recorder.annotate.rank import worst_first
 from recorder.annotate.settings import Settings
 from recorder.dataset.compose.language import LANGUAGE, said_subtasks
@@ -28,11 +28,11 @@ def summary(dataset: Dataset, settings: Settings, signals: Sequence[str], repo_i
 
 
 def _labels(dataset: Dataset) -> Iterator[str]:
-    examples = Counter(episode.task for episode in dataset if is_example(episode))
-    if alone := sum(examples[episode.task] <= is_example(episode) for episode in dataset):
+    examples = Counter(episode.task for episode in dataset if is_reference_episode(episode))
+    if alone := sum(examples[episode.task] <= is_reference_episode(episode) for episode in dataset):
         yield (
-            f"With no other episode of the same task to go by, progress in {counted(alone, 'episode')} is the share "
-            "of its own motion: pauses earn none, but retries do."
+            f"With no other episode of the same task to compare with, progress in {counted(alone, 'episode')} is the "
+            "share of the motion done so far. Pauses add no progress, but retries do."
         )
     sequences = Counter(", ".join(span.name for span in episode.labels.subtasks_in_force) for episode in dataset)
     for names, count in sequences.most_common(_SEQUENCES):
@@ -41,8 +41,8 @@ def _labels(dataset: Dataset) -> Iterator[str]:
         yield f"The rest have {counted(len(sequences) - _SEQUENCES, 'other sequence')} of subtasks."
     if marked := sum(bool(episode.labels.subtasks) for episode in dataset):
         yield f"Kept the subtasks that were marked in {counted(marked, 'episode')}; the others are automatic."
-    if LANGUAGE in dataset.features and (outdated := sum(map(_says_otherwise, dataset))):
-        yield f"In {counted(outdated, 'episode')}, {LANGUAGE} has other subtasks. `recorder export --labels` renews it."
+    if LANGUAGE in dataset.features and (outdated := sum(map(_has_outdated_language, dataset))):
+        yield f"In {counted(outdated, 'episode')}, {LANGUAGE} has outdated subtasks. Use `recorder export --labels`."
     ranked = worst_first(dataset.kept)
     idle = sum(span.end - span.start for _, auto in ranked for span in auto.idle) / dataset.fps
     yield f"Idle at the ends: {idle:.1f} s." + " `recorder export --trim-idle` cuts that off." * bool(idle)
@@ -53,9 +53,9 @@ def _labels(dataset: Dataset) -> Iterator[str]:
         yield f"  {episode.index:>4}  {episode.id}  {auto.quality:.2f}  {'; '.join(auto.reasons)}"
 
 
-def _says_otherwise(episode: Episode) -> bool:
-    said, in_force = said_subtasks(episode), episode.labels.subtasks_in_force
-    return [(span.start, span.name) for span in said] != [(span.start, span.name) for span in in_force]
+def _has_outdated_language(episode: Episode) -> bool:
+    stored, in_force = said_subtasks(episode), episode.labels.subtasks_in_force
+    return [(span.start, span.name) for span in stored] != [(span.start, span.name) for span in in_force]
 
 
 def _training(dataset: Dataset, settings: Settings, signals: Sequence[str], repo_id: str) -> Iterator[str]:
@@ -63,7 +63,7 @@ def _training(dataset: Dataset, settings: Settings, signals: Sequence[str], repo
     if dataset.info.codebase_version != "v3.0" or len(dataset.kept) < len(dataset):
         root = root.with_name(f"{root.name}-train")
         why = "reads only v3.0" if dataset.info.codebase_version != "v3.0" else "would train on flagged episodes too"
-        yield f"LeRobot 0.7.1 {why}, so first make a copy. The scores go along:"
+        yield f"LeRobot 0.7.1 {why}, so first make a copy. The copy includes the scores:"
         yield "  " + shlex.join(["recorder", "export", str(dataset.root), "--format", "v3.0", "--output", str(root)])
     flags = {
         "dataset.repo_id": repo_id,

@@ -1,1 +1,1 @@
-"""`recorder bridge`: runs LeRobot's teleoperation loop and publishes it. The only code that moves a robot."""
+"""`recorder bridge`: runs LeRobot's teleoperation loop and publishes each step. No other code moves a robot."""

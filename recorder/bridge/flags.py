@@ -1,11 +1,11 @@
-"""LeRobot's own command line, read by its own parser. That one needs real annotations, not postponed ones."""
+"""Parses LeRobot's flags with LeRobot's parser, which does not work with `from __future__ import annotations`."""
 
 import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import lerobot.scripts.lerobot_record  # noqa: F401  (a robot's type exists once its module is imported)
+import lerobot.scripts.lerobot_record  # noqa: F401  (importing it registers the robot types)
 from lerobot.configs import parser
 from lerobot.scripts.lerobot_teleoperate import TeleoperateConfig
 from lerobot.utils.import_utils import register_third_party_plugins
@@ -15,7 +15,7 @@ from recorder.errors import InputError
 
 @dataclass
 class BridgeConfig(TeleoperateConfig):  # type: ignore[misc]
-    fps: int = 30  # as lerobot-record's
+    fps: int = 30  # the default of lerobot-record
 
 
 def _parsed(config: BridgeConfig) -> BridgeConfig:

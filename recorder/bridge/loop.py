@@ -1,4 +1,4 @@
-"""Observe, get the action, send it, publish."""
+"""The teleoperation loop: observe, get the action, send it to the robot, publish the step."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ from lerobot.utils.cycle_timer import CycleTimer
 from lerobot.utils.feature_utils import build_dataset_frame, combine_feature_dicts
 from lerobot.utils.utils import init_logging
 
-from recorder.bridge.ending import Stop, disconnect
 from recorder.bridge.flags import BridgeConfig
+from recorder.bridge.shutdown import StopRequest, disconnect
 from recorder.errors import RecorderError
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.depth import METRES
@@ -30,17 +30,17 @@ log = logging.getLogger("recorder")
 
 
 def run_bridge(config: BridgeConfig, endpoint: str, jpeg_quality: int | None) -> None:
-    """Until a signal, a failure or `teleop_time_s`. For a process's main thread, whose signals it keeps."""
+    """Runs until a signal, a failure or `teleop_time_s`. Call it on the main thread: it takes over the signals."""
     init_logging()
-    stop, problems = Stop(), []
-    touched: list[Any] = []  # from the moment that `connect` is called, which may fail half-way
+    stop, problems = StopRequest(), []
+    to_disconnect: list[Any] = []  # added before `connect` is called, because `connect` may fail halfway
     with ExitStack() as held:
         try:
-            with stop.breaking_in():
+            with stop.interruptible():
                 bridge = Bridge(config, endpoint, jpeg_quality, held)
-                for device in (bridge.teleop, bridge.robot):  # a robot may give up on a teleoperator that is late
-                    if not stop.asked:
-                        touched.append(device)
+                for device in (bridge.teleop, bridge.robot):  # teleop first: a robot may time out waiting for it
+                    if not stop.requested:
+                        to_disconnect.append(device)
                         device.connect()
                 bridge.run(stop)
         except RecorderError as error:
@@ -48,18 +48,18 @@ def run_bridge(config: BridgeConfig, endpoint: str, jpeg_quality: int | None) ->
         except Exception as error:
             problems.append(f"LeRobot stopped with {type(error).__name__}: {error}")
         finally:
-            stop.leave()
-            failures = [failure for device in reversed(touched) for failure in disconnect(device)]
+            stop.ignore_signals()
+            failures = [failure for device in reversed(to_disconnect) for failure in disconnect(device)]
     if failures:
         problems += [*failures, "The motors may still be powered. Check the robot."]
-    elif touched:
+    elif to_disconnect:
         print("Disconnected.", flush=True)
     if problems:
         raise RecorderError("\n".join(problems))
 
 
 class Bridge:
-    """Making one connects nothing, so a wrong flag or a busy address leaves the robot alone."""
+    """The constructor connects no device, so a wrong flag or a busy address never affects the robot."""
 
     def __init__(self, config: BridgeConfig, endpoint: str, jpeg_quality: int | None, held: ExitStack) -> None:
         self._config = config
@@ -83,17 +83,17 @@ class Bridge:
             viewer.init_visualization(config.display_mode, session_name="teleoperation", **place)
             held.callback(viewer.shutdown_visualization, config.display_mode)
 
-    def run(self, stop: Stop) -> None:
+    def run(self, stop: StopRequest) -> None:
         timer, limit = CycleTimer(self._config.fps, records_data=False), self._config.teleop_time_s
         ends_at = time.monotonic() + (math.inf if limit is None else limit)
-        while not stop.asked and time.monotonic() < ends_at:
+        while not stop.requested and time.monotonic() < ends_at:
             timer.tick()
             self._step()
             timer.wait()
 
     def _step(self) -> None:
         observed = self.robot.get_observation()
-        captured_at = time.time()  # LeRobot's observations have no stamps
+        captured_at = time.time()  # LeRobot's observations have no timestamps
         action = self.teleop.get_action()
         if self.robot.name == "unitree_g1":  # as in LeRobot's own loops
             self.teleop.send_feedback(observed)
@@ -109,14 +109,14 @@ class Bridge:
             )
 
     def _publish(self, observed: Mapping[str, Any], action: Mapping[str, Any], captured_at: float) -> None:
-        """Once it has worked, a failure here is the recorder's outage, and no reason to drop the arm."""
+        """After the first published step, a failure only logs a warning: stopping the loop could drop the arm."""
         try:
             frame = build_dataset_frame(self._features, observed, "observation")
             frame |= build_dataset_frame(self._features, action, "action")
             frame |= {key: _millimetres(np.asarray(frame[key])) for key in self._depths}
             self._publisher.send(frame, captured_at=captured_at)
         except (RecorderError, KeyError, TypeError, ValueError) as error:
-            problem = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+            problem = f"{error} is missing" if isinstance(error, KeyError) else str(error)
             if not self._has_published:
                 raise RecorderError(f"The step does not fit the robot's features: {problem}") from None
             if not self._has_warned:
@@ -134,7 +134,7 @@ def _features_after(pipeline: Any, **features: Any) -> Any:
 
 
 def _millimetres(depth: Array) -> Array:
-    """LeRobot's floats are metres."""
+    """LeRobot gives float depth in metres, and integer depth in millimetres."""
     if depth.dtype == np.uint16:
         return depth
     values = np.nan_to_num(depth.astype(np.float32) / (METRES["mm"] if depth.dtype.kind == "f" else 1))

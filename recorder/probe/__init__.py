@@ -1,1 +1,1 @@
-"""Finds out what unknown publishers send, by listening."""
+"""`recorder probe`: listens to unknown publishers, and reports what they send."""

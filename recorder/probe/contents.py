@@ -1,4 +1,4 @@
-"""The numbers and pictures in a decoded message, under the paths that a profile would give them."""
+"""Finds the numbers and images in a decoded message, and the field path that a profile would use for each."""
 
 from __future__ import annotations
 
@@ -17,15 +17,15 @@ from recorder.sources.protocols.cameras import CameraMaps
 
 MAX_FIELDS = 256
 _MAX_DEPTH = 8
-_SMALLEST_PICTURE = 16  # a side; a smaller array is a table of numbers
-# How a JPEG and a PNG start, and the same in base64.
-_PICTURE_STARTS: dict[type, Any] = {bytes: (JPEG_START, PNG_START), str: ("/9j/", "iVBORw0KGg")}
+_SMALLEST_IMAGE = 16  # pixels per side; a smaller array is a table of numbers
+# The first bytes of a JPEG and a PNG, raw and in base64.
+_IMAGE_STARTS: dict[type, Any] = {bytes: (JPEG_START, PNG_START), str: ("/9j/", "iVBORw0KGg")}
 
 
 class MessageContents(NamedTuple):
     numbers: dict[str, list[Any]]
-    pictures: dict[str, Any]  # as sent, by a camera's `key`
-    others: dict[str, str]  # what each of the rest is
+    images: dict[str, Any]  # still encoded, by camera `key`
+    others: dict[str, str]  # a description of each other field
 
 
 def contents(protocol: str, fields: Fields) -> MessageContents:
@@ -33,16 +33,16 @@ def contents(protocol: str, fields: Fields) -> MessageContents:
     has_maps = protocol.endswith("-camera")
     if has_maps:
         images = islice(CameraMaps.maps(fields)[0].items(), MAX_FIELDS)
-        found.pictures.update((key, value) for key, value in images if isinstance(key, str))
+        found.images.update((key, value) for key, value in images if isinstance(key, str))
     for path in islice(_paths(fields, ()), MAX_FIELDS):
         if has_maps and {"images", "timestamps"} & {*path.split(".")[:2]}:
             continue
-        with suppress(MalformedError):  # no path leads to it
+        with suppress(MalformedError):  # a profile's path cannot select this field
             value = find(fields, path)
-            if not _is_picture(value):
+            if not _is_image(value):
                 _add_value(found, path, value)
-            elif not has_maps:  # where it would be a copy of one in the maps
-                found.pictures[path] = value
+            elif not has_maps:  # with camera maps, an image outside them is a copy
+                found.images[path] = value
     return found
 
 
@@ -51,7 +51,7 @@ def _add_value(found: MessageContents, path: str, value: Any) -> None:
         found.numbers[path] = flat_numbers(value, path, MAX_PART_SIZE)
     except MalformedError:
         if isinstance(value, np.ndarray):
-            found.others[path] = f"{value.dtype} {value.shape}, which is neither a picture nor a short vector"
+            found.others[path] = f"{value.dtype} {value.shape}, which is neither an image nor a short vector"
         else:
             found.others[path] = f"text {value[:40]!r}" if isinstance(value, str) else type(value).__name__
 
@@ -63,15 +63,15 @@ def _paths(value: Any, steps: tuple[str, ...]) -> Iterator[str]:
                 yield from _paths(child, (*steps, key))
     elif isinstance(value, list) and value and isinstance(value[0], dict):
         yield from _paths(value[0], (*steps, f"0:{len(value)}"))
-    elif isinstance(value, list) and value and _is_picture(value[0]):
+    elif isinstance(value, list) and value and _is_image(value[0]):
         yield from (".".join((*steps, str(n))) for n in range(len(value)))
     else:
         yield ".".join(steps)
 
 
-def _is_picture(value: Any) -> bool:
+def _is_image(value: Any) -> bool:
     if isinstance(value, np.ndarray):
-        is_level = value.dtype.kind == "u" and value.dtype.itemsize <= 2
-        return is_level and value.ndim in (2, 3) and min(value.shape[:2]) >= _SMALLEST_PICTURE
-    starts = _PICTURE_STARTS.get(type(value))
+        is_pixel_type = value.dtype.kind == "u" and value.dtype.itemsize <= 2
+        return is_pixel_type and value.ndim in (2, 3) and min(value.shape[:2]) >= _SMALLEST_IMAGE
+    starts = _IMAGE_STARTS.get(type(value))
     return bool(starts and value.startswith(starts))

@@ -1,9 +1,10 @@
-"""Saves snapshots and the starter profile, each under a name that was free."""
+"""Saves the camera snapshots and the starter profile. Never overwrites a file."""
 
 from __future__ import annotations
 
 import io
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,19 +13,19 @@ import cv2
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
 
-from recorder.probe.topics import HeardCamera
+from recorder.probe.topics import ProbedCamera
 
 _HEADING = """\
-# Written by `recorder probe`, and records as it is. Before you collect a dataset, check:
+# Written by `recorder probe`. It works without changes. Before you collect a dataset, check:
 # - each camera's `colors` (normal or swapped), against its snapshot;
-# - which parts are state and which are action, which was guessed from their names. Drop those that you do not need;
-# - `fps`. And give each part `names` in place of `size`, if you know them.
+# - which parts are state and which are action (guessed from their names). Delete the parts that you do not need;
+# - `fps`. Also give each part `names` in place of `size`, if you know them.
 # docs/profiles.md describes every field.
 """
 
 
-def save_snapshots(cameras: Mapping[str, HeardCamera], folder: Path) -> list[str]:
-    """Returns a line about each."""
+def save_snapshots(cameras: Mapping[str, ProbedCamera], folder: Path) -> list[str]:
+    """Returns one line per camera: the snapshot's path, or why there is none."""
     lines = []
     for name, camera in cameras.items():
         if camera.latest is None:
@@ -32,7 +33,7 @@ def save_snapshots(cameras: Mapping[str, HeardCamera], folder: Path) -> list[str
         try:
             bgr = cv2.cvtColor(camera.latest.rgb(), cv2.COLOR_RGB2BGR)
         except ValueError:
-            lines.append(f"{name}: its picture is damaged, and would not decode.")
+            lines.append(f"{name}: the image is damaged, and cannot be decoded.")
         else:
             lines.append(str(_create(folder, name, ".png", cv2.imencode(".png", bgr)[1].tobytes())))
     return lines
@@ -46,7 +47,7 @@ def save_profile(profile: dict[str, Any], folder: Path) -> Path:
 
 
 def _styled(value: Any) -> Any:
-    """With each camera and part on one line."""
+    """Makes the YAML writer put each camera and each part on one line."""
     if not isinstance(value, dict):
         return value
     entries = CommentedMap({key: _styled(child) for key, child in value.items()})
@@ -57,12 +58,9 @@ def _styled(value: Any) -> Any:
 
 def _create(folder: Path, stem: str, suffix: str, content: bytes) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
-    numbers = count(2)
-    path = folder / f"{stem}{suffix}"
+    path, numbers = folder / f"{stem}{suffix}", count(2)
     while True:
-        try:
-            with path.open("xb") as file:
-                file.write(content)
+        with suppress(FileExistsError), path.open("xb") as file:
+            file.write(content)
             return path
-        except FileExistsError:
-            path = folder / f"{stem}-{next(numbers)}{suffix}"
+        path = folder / f"{stem}-{next(numbers)}{suffix}"

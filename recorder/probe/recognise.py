@@ -1,4 +1,4 @@
-"""A message's topic and protocol, from its bytes alone."""
+"""Detects a message's topic and protocol from its bytes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple
 
 from recorder.meta.profile.rig import Source
 from recorder.plugins import PROTOCOLS
@@ -18,15 +17,9 @@ from recorder.sources.protocols.payloads import PACKED_HEADER_BYTES
 from recorder.sources.reader import MAX_MESSAGE_BYTES
 
 MAX_TOPIC_BYTES = 200
-_PAYLOAD_START = re.compile(rb"[{\x80-\x8f\xde\xdf\xff]")  # of a JSON object, a msgpack map or a JPEG
+_PAYLOAD_START = re.compile(rb"[{\x80-\x8f\xde\xdf\xff]")  # first byte of a JSON object, a msgpack map or a JPEG
 _PICKLE = re.compile(rb"[ -~]*\x80[\x02-\x05]")
 _WITH_CAMERA_MAPS = {"msgpack": "gr00t-camera", "json": "lerobot-camera"}
-
-
-class Recognised(NamedTuple):
-    topic: str
-    protocol: str
-    fields: Fields
 
 
 @lru_cache
@@ -35,8 +28,8 @@ def decoder(protocol: str) -> WireProtocol:
     return kind(Source.model_validate({"endpoint": "ipc://unused", "protocol": protocol}))
 
 
-def recognise(frames: Sequence[bytes]) -> Recognised:
-    """Raises MalformedError, which says what the message is instead."""
+def recognise(frames: Sequence[bytes]) -> tuple[str, str, Fields]:
+    """Returns (topic, protocol, fields). Otherwise raises MalformedError, saying what the message looks like."""
     if sum(map(len, frames)) > MAX_MESSAGE_BYTES:
         raise MalformedError(f"it is over {MAX_MESSAGE_BYTES // 2**20} MiB")
     problem = None
@@ -49,16 +42,16 @@ def recognise(frames: Sequence[bytes]) -> Recognised:
                 continue
             if protocol in _WITH_CAMERA_MAPS and _has_camera_maps(fields):
                 protocol = _WITH_CAMERA_MAPS[protocol]
-            return Recognised(topic, protocol, fields)
+            return topic, protocol, fields
     if _PICKLE.match(frames[-1][:MAX_TOPIC_BYTES]):
         problem = "it is a Python pickle, which is never loaded. Send it with recorder.Publisher instead"
     elif len(frames) == 1 and re.fullmatch(rb"[ -z]{1,40}\s*", frames[0]):
         problem = "it is plain text. If these are keys, name this endpoint as `controls.zmq_keys`"
-    raise MalformedError(problem or "it is in no protocol that the recorder knows")
+    raise MalformedError(problem or "the recorder does not know its protocol")
 
 
 def _splits(frames: Sequence[bytes]) -> Iterator[tuple[str, memoryview]]:
-    """Each way in which it could be a topic and a payload."""
+    """Yields each possible split of the message into a topic and a payload."""
     if len(frames) > 1:
         with suppress(UnicodeDecodeError):
             if len(frames[0]) <= MAX_TOPIC_BYTES:
@@ -70,7 +63,7 @@ def _splits(frames: Sequence[bytes]) -> Iterator[tuple[str, memoryview]]:
             topic = frame[: start.start()].decode()
             if topic.isprintable() and "{" not in topic:
                 yield topic, memoryview(frame)[start.start() :]
-    yield "", memoryview(frame)  # a JPEG after xr_teleoperate's time and count
+    yield "", memoryview(frame)  # xr_teleoperate puts a time and a counter before the JPEG
 
 
 def _candidates(payload: memoryview) -> list[str]:

@@ -1,40 +1,41 @@
-"""What was heard, in lines for a person. They hold a stranger's text, so print them through `printable`."""
+"""The probe's report, as lines of text. The lines quote untrusted messages, so print them through `printable`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import zmq
 
 from recorder.probe import timing
 from recorder.probe.listen import HeardEndpoint
-from recorder.probe.topics import HeardCamera, HeardTopic
+from recorder.probe.topics import ProbedCamera, ProbedTopic
 from recorder.text import counted
 
 _BUILT_IN_FOR = {"g1_debug": "g1_sonic", "manager_state": "g1_sonic"}
 
 
-def report(heard: HeardEndpoint) -> Iterator[str]:
-    yield heard.endpoint
-    if heard.description:
-        yield f"  protocol described: it names its own features and cameras, for {heard.description.fps} rows a second"
-    for topic in heard.topics.values():
+def report(probed: HeardEndpoint) -> Iterator[str]:
+    yield probed.endpoint
+    if probed.description:
+        yield f"  protocol described: it names its own features and cameras, for {probed.description.fps} fps"
+    for topic in probed.topics.values():
         yield from _topic(topic)
-    if len(heard.topics) > 1 and any(not topic for topic, _ in heard.topics):
+    if len(probed.topics) > 1 and any(not topic for topic, _ in probed.topics):
         yield "  A source with no topic gets this socket's other messages too. Give each kind of message a topic."
-    for reason, count in heard.unread.items():
+    for reason, count in probed.unread.items():
         yield f"  {counted(count, 'message')} could not be read: {reason}."
-    for name in {_BUILT_IN_FOR[topic] for topic, _ in heard.topics if topic in _BUILT_IN_FOR}:
-        yield f"  This looks like the rig of a built-in profile. Prefer that: --profile {name}"
-    if not (heard.topics or heard.unread or heard.description):
-        yield from (f"  {line}" for line in _silence(heard))
+    for name in {_BUILT_IN_FOR[topic] for topic, _ in probed.topics if topic in _BUILT_IN_FOR}:
+        yield f"  This looks like the rig of a built-in profile. Use --profile {name}"
+    if not (probed.topics or probed.unread or probed.description):
+        yield from (f"  {line}" for line in _explain_silence(probed))
 
 
-def _topic(topic: HeardTopic) -> Iterator[str]:
+def _topic(topic: ProbedTopic) -> Iterator[str]:
     offset, steady = topic.offset_s(), topic.steady()
-    clock = "no stamp, so no clock offset" if offset is None else f"clock offset {offset:+.3f} s"
+    clock = "no timestamp, so no clock offset" if offset is None else f"clock offset {offset:+.3f} s"
     name = f"topic {topic.topic!r}" if topic.topic else "no topic"
-    yield f"  {name}: protocol {topic.protocol}, {_pace(topic.arrivals)}, {clock}"
+    yield f"  {name}: protocol {topic.protocol}, {_rate(topic.arrivals)}, {clock}"
     roles = {topic.time_field(): ", the capture time", topic.counter_field(): ", a counter"}
     lines = {key: _camera(camera) for key, camera in topic.cameras.items()}
     for path, sizes in topic.sizes.items():
@@ -47,23 +48,23 @@ def _topic(topic: HeardTopic) -> Iterator[str]:
         yield f"    {path:{width}}  {line}"
 
 
-def _pace(arrivals: Sequence[float]) -> str:
+def _rate(arrivals: Sequence[float]) -> str:
     if not (rate := timing.rate_hz(arrivals)):
         return f"only {counted(len(arrivals), 'message')}"
-    return f"{rate:.1f} Hz, jitter {timing.jitter_s(arrivals) * 1e3:.1f} ms"
+    return f"{rate:.1f} Hz, jitter {np.diff(arrivals).std() * 1e3:.1f} ms"
 
 
-def _camera(camera: HeardCamera) -> str:
+def _camera(camera: ProbedCamera) -> str:
     if camera.latest is None:
         return f"unreadable: {camera.problem}"
     kind = "depth" if camera.is_depth else "image"
     repeats = f", {camera.repeats} of {len(camera.arrivals)} repeat the one before" if camera.repeats else ""
     problem = f"; in some, {camera.problem}" if camera.problem else ""
-    return f"{kind} {camera.size[0]}x{camera.size[1]}, {camera.form}, {_pace(camera.arrivals)}{repeats}{problem}"
+    return f"{kind} {camera.size[0]}x{camera.size[1]}, {camera.encoding}, {_rate(camera.arrivals)}{repeats}{problem}"
 
 
-def _silence(heard: HeardEndpoint) -> tuple[str, str]:
-    events = heard.events
+def _explain_silence(probed: HeardEndpoint) -> tuple[str, str]:
+    events = probed.events
     if zmq.EVENT_HANDSHAKE_SUCCEEDED in events:
         return (
             "Connected to a publisher, but it was silent.",
@@ -72,9 +73,9 @@ def _silence(heard: HeardEndpoint) -> tuple[str, str]:
     if zmq.EVENT_CONNECTED in events:
         return (
             "Something listens there, but it is not a PUB socket, or it wants a password or a key.",
-            "Check the port. PUSH and REP sockets (LeKiwi, GELLO) cannot be overheard: see docs/rigs.md.",
+            "Check the port. PUSH and REP sockets (LeKiwi, GELLO) cannot be subscribed to: see docs/rigs.md.",
         )
-    is_tcp = heard.endpoint.startswith("tcp:")
+    is_tcp = probed.endpoint.startswith("tcp:")
     if zmq.EVENT_CONNECT_RETRIED not in events:
         return "No answer from that host.", "Check its address, the cable or Wi-Fi, and any firewall."
     if is_tcp and zmq.EVENT_CLOSED not in events:

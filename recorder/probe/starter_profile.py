@@ -1,4 +1,4 @@
-"""A profile that records everything that was heard."""
+"""Builds a profile that records everything that the probe received."""
 
 from __future__ import annotations
 
@@ -10,23 +10,23 @@ from typing import Any
 from recorder.meta.format.schema import MAX_FPS, capture_columns
 from recorder.probe.listen import HeardEndpoint
 from recorder.probe.timing import rate_hz
-from recorder.probe.topics import HeardCamera, HeardTopic
+from recorder.probe.topics import ProbedCamera, ProbedTopic
 from recorder.sources.description import LAYOUT
 
 _ACTION = re.compile("action|target|cmd|command|goal", re.IGNORECASE)
 _USUAL_FPS = (10, 15, 20, 25, 30, 50, 60, 90, 120)
 _FPS_WITHOUT_CAMERAS = 50  # at most
-_SLOWEST_FLOW_HZ = 4  # a slower topic is taken for a mode or a configuration
+_SLOWEST_CONTINUOUS_HZ = 4  # a slower topic is treated as latched: a mode or a configuration
 
 
-class Names:
-    """Makes a stranger's words into names that are safe as files and columns, and differ in more than letter case."""
+class UniqueNames:
+    """Turns untrusted text into names that are safe for files and columns, and unique even if case is ignored."""
 
     def __init__(self) -> None:
         self._taken: set[str] = set()
 
-    def new(self, wish: str, fallback: str) -> str:
-        stem = "_".join(re.findall(r"[A-Za-z0-9]+", wish))[-60:].strip("_") or fallback
+    def new(self, text: str, fallback: str) -> str:
+        stem = "_".join(re.findall(r"[A-Za-z0-9]+", text))[-60:].strip("_") or fallback
         names = chain([stem], (f"{stem}_{n}" for n in count(2)))
         name = next(name for name in names if self._key(name) not in self._taken)
         self.reserve(name)
@@ -41,18 +41,18 @@ class Names:
 
 
 class StarterProfile:
-    def __init__(self, heard: Sequence[HeardEndpoint]) -> None:
-        self.snapshots: dict[str, HeardCamera] = {}
+    def __init__(self, probed: Sequence[HeardEndpoint]) -> None:
+        self.snapshots: dict[str, ProbedCamera] = {}
         self.notes: list[str] = []
         self._sources: dict[str, dict[str, Any]] = {}
         self._cameras: dict[str, dict[str, Any]] = {}
         self._features: dict[str, dict[str, Any]] = {}
-        self._streams, self._parts = Names(), Names()
-        self._described: set[str] = set()  # features and cameras that publishers name themselves
-        self._rates: dict[str, float] = {}  # of cameras and sources that could lead the rows
-        plain = [each for each in heard if not self._add_described(each)]
+        self._streams, self._parts = UniqueNames(), UniqueNames()
+        self._described: set[str] = set()  # features and cameras that a publisher describes
+        self._rates: dict[str, float] = {}  # of the cameras and sources that could be the reference stream
+        plain = [each for each in probed if not self._add_described(each)]
         topics = [(each.endpoint, topic) for each in plain for topic in each.topics.values()]
-        self._any_flows = bool(self._described) or any(map(_flows, (topic for _, topic in topics)))
+        self._any_continuous = bool(self._described) or any(map(_is_continuous, (topic for _, topic in topics)))
         for endpoint, topic in sorted(topics, key=lambda entry: (not entry[1].cameras, entry[1].topic)):
             self._add_topic(endpoint, topic)
 
@@ -73,15 +73,15 @@ class StarterProfile:
         usual = min(_USUAL_FPS, key=lambda fps: abs(fps - rate))
         return usual if abs(usual - rate) < 0.08 * usual else min(max(1, round(rate)), MAX_FPS)
 
-    def _add_described(self, heard: HeardEndpoint) -> bool:
-        if heard.description is None:
+    def _add_described(self, probed: HeardEndpoint) -> bool:
+        if probed.description is None:
             return False
-        topics = heard.description.topics
+        topics = probed.description.topics
         names = {name for topic in topics.values() for name in (*topic.cameras, *topic.features)}
         if not names or names & self._described:
-            return False  # so it is read as plain msgpack, under other names
+            return False  # the caller then adds it as plain msgpack, under new names
         self._described |= names
-        for topic in heard.topics.values():
+        for topic in probed.topics.values():
             for key, camera in topic.cameras.items():
                 self.snapshots[self._streams.new(key, "camera")] = camera
         for camera_name in (name for topic in topics.values() for name in topic.cameras):
@@ -89,11 +89,11 @@ class StarterProfile:
         source = self._streams.new("robot", "")
         for name in topics:
             self._streams.reserve(f"{source}_{name}")
-        self._sources[source] = {"endpoint": heard.endpoint, "protocol": "described"}
+        self._sources[source] = {"endpoint": probed.endpoint, "protocol": "described"}
         return True
 
-    def _add_topic(self, endpoint: str, topic: HeardTopic) -> None:
-        latched = not _flows(topic) and (self._any_flows or not rate_hz(topic.arrivals))
+    def _add_topic(self, endpoint: str, topic: ProbedTopic) -> None:
+        latched = not _is_continuous(topic) and (self._any_continuous or not rate_hz(topic.arrivals))
         cameras = self._name_cameras(endpoint, topic)
         not_data = (*topic.clocks(), topic.counter_field(), "v" if topic.protocol == "sonic-packed" else LAYOUT)
         fields = {path: size for path, size in topic.steady().items() if path not in not_data and path.isprintable()}
@@ -125,16 +125,16 @@ class StarterProfile:
             part = self._parts.new(re.sub(r"\b0:\d+", "", path), "value")
             parts[part] = {"source": source, "field": path, "size": size}
 
-    def _name_cameras(self, endpoint: str, topic: HeardTopic) -> dict[str, str]:
-        """The keys of those that can be recorded, by name."""
+    def _name_cameras(self, endpoint: str, topic: ProbedTopic) -> dict[str, str]:
+        """Returns {camera name: key} for the cameras that can be recorded."""
         keys = {}
         for key, camera in topic.cameras.items():
             if camera.latest is None:
                 continue
-            wish = key
+            text = key
             if topic.protocol == "jpeg":
-                wish = topic.topic or f"camera {endpoint.rpartition(':')[2].rpartition('/')[2]}"
-            name = self._streams.new(re.sub(r"^(observation\.)?images\.", "", wish), "camera")
+                text = topic.topic or f"camera {endpoint.rpartition(':')[2].rpartition('/')[2]}"
+            name = self._streams.new(re.sub(r"^(observation\.)?images\.", "", text), "camera")
             self.snapshots[name] = camera
             if topic.protocol == "gr00t-camera" and key.endswith("_depth") and not camera.is_depth:
                 self.notes.append(f"{name} is left out: GR00T's server sends depth as an 8-bit JPEG, which ruins it.")
@@ -144,26 +144,26 @@ class StarterProfile:
                 self.notes.append(f"{name} is left out: its key is not plain text. Rename it in the publisher.")
         return keys
 
-    def _camera(self, name: str, source: str, key: str, topic: HeardTopic, latched: bool) -> dict[str, Any]:
-        heard = topic.cameras[key]
+    def _camera(self, name: str, source: str, key: str, topic: ProbedTopic, latched: bool) -> dict[str, Any]:
+        probed = topic.cameras[key]
         camera: dict[str, Any] = {"source": source}
         if key != name and topic.protocol != "jpeg":
             camera["key"] = key
-        if heard.is_depth:
+        if probed.is_depth:
             camera["depth"] = True
-            self.notes.append(f"{name} is taken for depth in millimetres. If it is not, see docs/profiles.md.")
+            self.notes.append(f"{name} is assumed to be depth in millimetres. If it is not, see docs/profiles.md.")
         else:
-            camera["colors"] = "swapped" if getattr(heard.latest, "swapped", False) else "normal"
+            camera["colors"] = "swapped" if getattr(probed.latest, "swapped", False) else "normal"
         if latched:
-            camera["size"] = list(heard.size)
-        if heard.is_still:
+            camera["size"] = list(probed.size)
+        if probed.is_frozen:
             camera["detect_freeze"] = False
             self.notes.append(
-                f"Every picture of {name} was the same, so the profile has `detect_freeze: false`. "
+                f"Every image of {name} was the same, so the profile has `detect_freeze: false`. "
                 "Unless it is simulated, that camera has stalled: restart it, and remove the setting."
             )
         return camera
 
 
-def _flows(topic: HeardTopic) -> bool:
-    return len(topic.arrivals) > 2 and rate_hz(topic.arrivals) >= _SLOWEST_FLOW_HZ
+def _is_continuous(topic: ProbedTopic) -> bool:
+    return len(topic.arrivals) > 2 and rate_hz(topic.arrivals) >= _SLOWEST_CONTINUOUS_HZ

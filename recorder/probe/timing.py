@@ -1,4 +1,4 @@
-"""Rate, jitter and clock offset, and which fields are a clock or a counter."""
+"""Estimates rate and clock offset, and detects which fields are timestamps or counters."""
 
 from __future__ import annotations
 
@@ -12,30 +12,26 @@ _COUNTER_NAME = re.compile(r"seq|count|index|tick|frame|step|(^|[\W_])(n|i|id|id
 
 
 def rate_hz(times: Sequence[float]) -> float:
-    """0 if it cannot be told."""
+    """Returns 0 if there are too few times."""
     return (len(times) - 1) / (times[-1] - times[0]) if len(times) > 1 and times[-1] > times[0] else 0.0
 
 
-def jitter_s(times: Sequence[float]) -> float:
-    return float(np.diff(times).std())
-
-
 def clock_offset_s(arrivals: Sequence[float], stamps: Sequence[float]) -> float:
-    """How far the sender's clock is ahead of ours, less the shortest delay."""
+    """How far the sender's clock is ahead of ours, minus the shortest transport delay."""
     return float(np.subtract(stamps, arrivals).max())
 
 
-def may_keep_time(path: str) -> bool:
+def may_be_clock_or_counter(path: str) -> bool:
     return bool(_TIME_NAME.search(path) or _COUNTER_NAME.search(path))
 
 
 def is_clock(path: str, values: Sequence[float]) -> bool:
-    """In any unit."""
+    """Whether the field is a timestamp, in any unit."""
     return bool(_TIME_NAME.search(path)) and _mostly(np.diff(values) > 0)
 
 
 def is_in_seconds(values: Sequence[float], arrivals: Sequence[float]) -> bool:
-    # Wide, since messages may come in bursts: the other units are a thousand times off.
+    # The range is wide because messages may arrive in bursts. Other units differ by a factor of 1000 or more.
     return abs(values[-1]) < 9e9 and rate_hz(arrivals) / 10 < rate_hz(values) < rate_hz(arrivals) * 10
 
 

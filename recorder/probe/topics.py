@@ -1,4 +1,4 @@
-"""What has been heard on one topic. It keeps times and sizes, and one picture a camera."""
+"""Statistics of one probed topic: arrival times, field sizes, and the latest image of each camera."""
 
 from __future__ import annotations
 
@@ -18,30 +18,30 @@ from recorder.sources.images import DepthMap, WirePicture
 
 
 @dataclass
-class HeardCamera:
+class ProbedCamera:
     arrivals: list[float] = field(default_factory=list)
     offset_s: float | None = None
     repeats: int = 0
     size: tuple[int, int] = (0, 0)
-    form: str = ""
+    encoding: str = ""
     is_depth: bool = False
     latest: WirePicture | None = None
     problem: str | None = None
 
     @property
-    def is_still(self) -> bool:
+    def is_frozen(self) -> bool:
         return 0 < self.repeats == len(self.arrivals) - 1
 
 
-class HeardTopic:
+class ProbedTopic:
     def __init__(self, topic: str, protocol: str) -> None:
         self.topic, self.protocol = topic, protocol
         self.arrivals = array("d")  # Unix time
-        self.cameras: dict[str, HeardCamera] = {}
+        self.cameras: dict[str, ProbedCamera] = {}
         self.sizes: dict[str, Counter[int]] = {}  # how often each numeric field had each length
         self.others: dict[str, str] = {}
-        self._series: dict[str, array[float]] = defaultdict(lambda: array("d"))  # of what may be a clock or a counter
-        self._heard_at: dict[str, array[float]] = defaultdict(lambda: array("d"))
+        self._series: dict[str, array[float]] = defaultdict(lambda: array("d"))  # possible timestamps and counters
+        self._arrived_at: dict[str, array[float]] = defaultdict(lambda: array("d"))
 
     def add(self, fields: Fields, arrival: float) -> None:
         self.arrivals.append(arrival)
@@ -49,36 +49,36 @@ class HeardTopic:
         for path, values in found.numbers.items():
             if path in self.sizes or len(self.sizes) < MAX_FIELDS:
                 self.sizes.setdefault(path, Counter())[len(values)] += 1
-                if len(values) == 1 and isfinite(values[0]) and timing.may_keep_time(path):
+                if len(values) == 1 and isfinite(values[0]) and timing.may_be_clock_or_counter(path):
                     self._series[path].append(values[0])
-                    self._heard_at[path].append(arrival)
+                    self._arrived_at[path].append(arrival)
         if len(self.others) < MAX_FIELDS:
             self.others |= found.others
-        for key, value in found.pictures.items():
+        for key, value in found.images.items():
             if key in self.cameras or len(self.cameras) < MAX_FIELDS:
-                self._add_picture(self.cameras.setdefault(key, HeardCamera()), fields, key, value)
+                self._add_image(self.cameras.setdefault(key, ProbedCamera()), fields, key, value)
 
-    def _add_picture(self, camera: HeardCamera, fields: Fields, key: str, value: Any) -> None:
+    def _add_image(self, camera: ProbedCamera, fields: Fields, key: str, value: Any) -> None:
         try:
-            picture, stamp = decoder(self.protocol).picture(fields, key, None)
-            camera.size = picture.measure()
+            image, timestamp_ns = decoder(self.protocol).picture(fields, key, None)
+            camera.size = image.measure()
         except MalformedError as error:
             camera.problem = str(error)
             return
-        camera.is_depth = isinstance(picture, DepthMap)
+        camera.is_depth = isinstance(image, DepthMap)
         if isinstance(value, np.ndarray):
-            camera.form = f"{value.dtype} array {value.shape}"
+            camera.encoding = f"{value.dtype} array {value.shape}"
         else:
-            camera.form = ("base64 " if isinstance(value, str) else "") + ("PNG" if camera.is_depth else "JPEG")
-        camera.repeats += picture == camera.latest
-        camera.latest = picture
+            camera.encoding = ("base64 " if isinstance(value, str) else "") + ("PNG" if camera.is_depth else "JPEG")
+        camera.repeats += image == camera.latest
+        camera.latest = image
         camera.arrivals.append(self.arrivals[-1])
-        if stamp is not None:
-            offset = timing.clock_offset_s([self.arrivals[-1]], [stamp / 1e9])
+        if timestamp_ns is not None:
+            offset = timing.clock_offset_s([self.arrivals[-1]], [timestamp_ns / 1e9])
             camera.offset_s = offset if camera.offset_s is None else max(camera.offset_s, offset)
 
     def steady(self) -> dict[str, int]:
-        """The numeric fields that its usual message always has, at one length. A row can rely on no others."""
+        """Returns {path: size} of the numeric fields that always arrive, at one size. Only those can be recorded."""
         usual = {path: sizes.most_common(1)[0] for path, sizes in self.sizes.items()}
         most = max([len(self.arrivals) // 2 + 1, *(count for _, count in usual.values())])
         return {path: size for path, (size, count) in usual.items() if size and count == most}
@@ -87,7 +87,9 @@ class HeardTopic:
         return [path for path, values in self._steady_series().items() if timing.is_clock(path, values)]
 
     def time_field(self) -> str | None:
-        in_seconds = (path for path in self.clocks() if timing.is_in_seconds(self._series[path], self._heard_at[path]))
+        in_seconds = (
+            path for path in self.clocks() if timing.is_in_seconds(self._series[path], self._arrived_at[path])
+        )
         return next(in_seconds, None)
 
     def counter_field(self) -> str | None:
@@ -95,7 +97,7 @@ class HeardTopic:
 
     def offset_s(self) -> float | None:
         if path := self.time_field():
-            return timing.clock_offset_s(self._heard_at[path], self._series[path])
+            return timing.clock_offset_s(self._arrived_at[path], self._series[path])
         return max((each.offset_s for each in self.cameras.values() if each.offset_s is not None), default=None)
 
     def _steady_series(self) -> dict[str, array[float]]:

@@ -1,4 +1,4 @@
-"""The pictures that a profile's cameras expect: their size and layout, and JPEG, array or depth."""
+"""Draws and encodes the images that a profile's cameras expect: JPEGs, arrays or depth maps."""
 
 import re
 from collections import defaultdict
@@ -27,8 +27,8 @@ def choose_views(cameras: dict[str, Camera]) -> dict[str, View]:
     }
 
 
-def pictures(cameras: dict[str, Camera], views: dict[str, View], protocol: str) -> dict[str, Signal]:
-    """By key. Cameras with one key are cut from one picture."""
+def image_signals(cameras: dict[str, Camera], views: dict[str, View], protocol: str) -> dict[str, Signal]:
+    """Returns an image generator for each camera key. Cameras that share a key are crops of one image."""
     sharing: dict[str, dict[str, Camera]] = defaultdict(dict)
     for name, camera in cameras.items():
         sharing["image" if protocol == "jpeg" else camera.key or name][name] = camera
@@ -36,7 +36,7 @@ def pictures(cameras: dict[str, Camera], views: dict[str, View], protocol: str) 
 
 
 def _painter(cameras: dict[str, Camera], views: dict[str, View]) -> Painter:
-    """Each view lies in its camera's crop, turned so that `rotate` sets it upright."""
+    """Draws each camera's view into its crop, rotated so that the camera's `rotate` turns it upright."""
     crops = [camera.crop for camera in cameras.values() if camera.crop]
     needed = [DEFAULT_SIZE, *((left + width, top + height) for left, top, width, height in crops)]
     stated = (camera.size for camera in cameras.values() if camera.size)
@@ -49,14 +49,14 @@ def _painter(cameras: dict[str, Camera], views: dict[str, View]) -> Painter:
             left, top, width, height = camera.crop or (0, 0, *size)
             upright = np.rot90(whole[top : top + height, left : left + width], -camera.rotate // 90)
             if upright.size:
-                upright[:] = draw(tick.moment, views[name], (upright.shape[1], upright.shape[0]), tick.stamp)
+                upright[:] = draw(tick.world, views[name], (upright.shape[1], upright.shape[0]), tick.stamp)
         return whole
 
     return paint
 
 
 def _encoded(key: str, cameras: dict[str, Camera], paint: Painter, protocol: str) -> Signal:
-    """A profile need not say that a camera sends arrays, but `colors: rgb` or `bgr`, or a grey name, suggests it."""
+    """A profile does not say if a camera sends arrays. `colors: rgb` or `bgr`, or a name with "grey", implies it."""
     camera = next(iter(cameras.values()))
     as_text = protocol in ("json", "lerobot-camera")
     swapped = protocol == "lerobot-camera" if camera.swapped is None else camera.swapped

@@ -1,4 +1,4 @@
-"""What goes in a message's fields: the arm's joints where they fit a part, and smooth signals elsewhere."""
+"""Values for a message's fields: the arm's joints where they fit, and sine waves elsewhere."""
 
 from collections.abc import Callable, Iterator
 from itertools import product
@@ -9,14 +9,14 @@ from zlib import crc32
 from recorder.errors import InputError
 from recorder.meta.profile.rig import MAX_PART_SIZE, Part, Vector
 from recorder.sim.world.arm import ArmJoints
-from recorder.sim.world.motion import TARGET_LEAD_S, Moment
+from recorder.sim.world.motion import TARGET_LEAD_S, WorldState
 from recorder.sources.fields import several
 
 GRIP = ArmJoints._fields.index("grip")
 
 
 class Tick(NamedTuple):
-    moment: Moment
+    world: WorldState
     stamp: float
     number: int
 
@@ -25,7 +25,7 @@ Signal = Callable[[Tick], object]
 
 
 def part_signals(feature: str, vector: Vector, name: str, part: Part) -> Iterator[Signal]:
-    """One for each element. A feature's parts use up the joints in order, except that a gripper gets the grip."""
+    """One signal per element. A feature's parts take the arm's joints in order, but a gripper part takes `grip`."""
     if _is_quaternion(part.field, part.width) and vector.dtype.startswith("float"):
         yield from field_signals(part.field, part.width)
         return
@@ -38,7 +38,7 @@ def part_signals(feature: str, vector: Vector, name: str, part: Part) -> Iterato
 
 
 def field_signals(path: str, size: int) -> list[Signal]:
-    """For a field of which only the name and size are known. A quaternion is a slow turn about z, with w first."""
+    """Signals for a field with only a name and a size. A quaternion (w first) turns slowly about z."""
     if not _is_quaternion(path, size):
         return [_wave(f"{path}.{element}", leads=False) for element in range(size)]
     half_yaw = _wave(path, leads=False)
@@ -58,7 +58,7 @@ def _is_gripper(name: str, part: Part) -> bool:
 
 
 def _joint(index: int, leads: bool) -> Callable[[Tick], float]:
-    return lambda tick: (tick.moment.targets if leads else tick.moment.joints)[index]
+    return lambda tick: (tick.world.targets if leads else tick.world.joints)[index]
 
 
 def _wave(name: str, leads: bool) -> Callable[[Tick], float]:
@@ -69,14 +69,14 @@ def _wave(name: str, leads: bool) -> Callable[[Tick], float]:
 
 def _typed(signal: Callable[[Tick], float], dtype: str) -> Signal:
     if dtype == "bool":
-        return lambda tick: signal(tick) > 0.6  # for the grip: open wider than the cube
+        return lambda tick: signal(tick) > 0.6  # for the gripper: open wider than the cube
     if dtype.startswith("int"):
         return lambda tick: round(100 * signal(tick))
     return signal
 
 
 class FieldValues:
-    """Signals at dotted paths. Where two claim one path, the first keeps it."""
+    """A tree of signals, addressed by dotted paths. If a path is added twice, the first signal stays."""
 
     def __init__(self) -> None:
         self._tree: dict[str, Any] = {}
@@ -87,20 +87,20 @@ class FieldValues:
         for step in parents:
             node = node.setdefault(step, {})
             if not isinstance(node, dict):
-                raise InputError(f"The field {path!r} lies inside {step!r}, which is a single value. Correct either.")
+                raise InputError(f"The field {path!r} lies inside {step!r}, which is a single value. Rename one.")
         if isinstance(node.setdefault(leaf, signal), dict):
             self.add(f"{path}.0", signal)
 
     def add_key(self, key: str, signal: Signal) -> None:
-        """At the top, dots and all."""
+        """Adds a top-level key. Dots in the key do not nest."""
         self._tree.setdefault(key, signal)
 
     def add_vector(self, path: str, signals: list[Signal]) -> None:
-        """The path may pick several places, as `motors.0:29.q` does. The signals are shared among those."""
+        """A path such as `motors.0:29.q` selects several fields. The signals are divided among them."""
         steps = path.split(".")
         picked = prod(len(several(step, 0) or [0]) for step in steps)
         open_end = max(1, len(signals) // picked)
-        choices = [_places(step, open_end) for step in steps]
+        choices = [_indices(step, open_end) for step in steps]
         if len(signals) % (count := prod(map(len, choices))):
             raise InputError(f"The field {path!r} picks {count} places, so its size cannot be {len(signals)}.")
         each = len(signals) // count
@@ -112,8 +112,8 @@ class FieldValues:
         return {key: _filled(node, tick) for key, node in self._tree.items()}
 
 
-def _places(step: str, open_end: int) -> list[str]:
-    """A step with no end, such as `2:`, picks `open_end` places."""
+def _indices(step: str, open_end: int) -> list[str]:
+    """The indices that one path step selects. An open slice such as `2:` selects `open_end` indices."""
     start = step.partition(":")[0]
     return [str(n) for n in several(step, (int(start) if start.isdecimal() else 0) + open_end) or ()] or [step]
 

@@ -1,6 +1,7 @@
-"""Publishing sockets that no other machine can reach."""
+"""Binds the simulator's sockets to loopback only, so no other machine can reach them."""
 
 import socket
+from contextlib import suppress
 
 import zmq
 
@@ -16,16 +17,19 @@ def is_local(endpoint: str) -> bool:
 
 
 def on_loopback(endpoint: str) -> str:
-    """The same port on this machine, in a form that can be bound."""
+    """Returns a bindable endpoint with the same port on this machine."""
     if is_local(endpoint) and _host(endpoint) != "localhost":
         return endpoint
     return f"tcp://127.0.0.1:{endpoint.rpartition(':')[2]}"
 
 
 def require_free(endpoint: str) -> None:
-    """ZeroMQ would silently take a path from its owner."""
-    if endpoint.startswith("ipc://") and _has_listener(endpoint.removeprefix("ipc://")):
-        raise _in_use(endpoint)
+    """ZeroMQ would silently take over an ipc path that another process has bound."""
+    if endpoint.startswith("ipc://"):
+        with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):  # nobody listens
+            probe.settimeout(1)
+            probe.connect(endpoint.removeprefix("ipc://"))
+            raise _in_use(endpoint)
 
 
 def _in_use(endpoint: str) -> RecorderError:
@@ -50,13 +54,3 @@ def bind(publisher: zmq.Socket[bytes], endpoint: str) -> str:
 
 def _host(endpoint: str) -> str:
     return endpoint.removeprefix("tcp://").rpartition(":")[0].lower()
-
-
-def _has_listener(path: str) -> bool:
-    with socket.socket(socket.AF_UNIX) as probe:
-        probe.settimeout(1)
-        try:
-            probe.connect(path)
-        except OSError:
-            return False
-        return True

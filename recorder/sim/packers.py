@@ -1,4 +1,4 @@
-"""Each protocol's wire form, written apart from the decoders so that one checks the other."""
+"""Encoders for each protocol. They share no code with the decoders, so that each side tests the other."""
 
 import json
 import struct
@@ -28,16 +28,16 @@ def _json(message: dict[str, Any]) -> bytes:
 
 
 def _jpeg(message: dict[str, Any]) -> bytes:
-    if not isinstance(picture := message.get("image"), bytes):
-        raise InputError("A `jpeg` source sends one colour picture a message. Give it such a camera.")
+    if not isinstance(image := message.get("image"), bytes):
+        raise InputError("A `jpeg` source sends one colour image per message. Give the source a colour camera.")
     stamped = "time" in message or "count" in message
-    return (struct.pack("=dI", message.get("time", 0), int(message.get("count", 0))) if stamped else b"") + picture
+    return (struct.pack("=dI", message.get("time", 0), int(message.get("count", 0))) if stamped else b"") + image
 
 
 def _sonic_packed(message: dict[str, Any]) -> bytes:
     arrays = {name: np.atleast_1d(value) for name, value in message.items() if name != "v"}
     if odd := [name for name, array in arrays.items() if array.dtype.name not in _PACKED_TYPES]:
-        raise InputError(f"A `sonic-packed` message holds only arrays of numbers, so not {odd[0]!r}. Correct it.")
+        raise InputError(f"A `sonic-packed` message holds only arrays of numbers, and {odd[0]!r} is not one.")
     fields = [{"name": name, "dtype": _PACKED_TYPES[a.dtype.name], "shape": a.shape} for name, a in arrays.items()]
     header = json.dumps({"v": message.get("v", 1), "endian": "le", "count": 1, "fields": fields}, separators=(",", ":"))
     if len(header) > _HEADER_BYTES:

@@ -9,29 +9,28 @@ from threading import Event, Thread
 import zmq
 
 from recorder.meta.profile.profile import Profile
-from recorder.sim.feeds import NAMES, USUAL_FPS, Feed, plan_feeds
 from recorder.sim.fields import Tick
 from recorder.sim.loopback import ANY_FREE_PORT, bind, is_local, on_loopback, require_free
-from recorder.sim.world.motion import Moment
+from recorder.sim.publications import NAMES, USUAL_FPS, Publication, plan_publications
 from recorder.sim.world.timeline import Timeline
 from recorder.sources.publisher import Publisher
 
 
 class Simulator:
-    """Publishes inside a `with` block. There, `profile` names the endpoints that were bound: record with that one.
+    """Publishes inside a `with` block. Record with `self.profile`, which then has the endpoints that were bound.
 
-    The arm repeats its task with a rest between, or with `looping=False` moves only on `perform`.
+    The arm repeats its task, with a rest between cycles. With `looping=False` it moves only on `perform`.
     """
 
     def __init__(self, profile: Profile, *, seed: int = 0, free_ports: bool = False, looping: bool = True) -> None:
         self.profile = profile
-        self.feeds: list[Feed] = []
+        self.publications: list[Publication] = []
         self.remote_sources = [name for name, source in profile.sources.items() if not is_local(source.endpoint)]
         self._free_ports = free_ports
         self._epoch = time.time() - time.monotonic()
-        self._timeline = Timeline(seed, self._now(), looping=looping)
+        self.timeline = Timeline(seed, self._now(), looping=looping)
         self._sockets: dict[str, zmq.Socket[bytes]] = {}
-        self._describing: dict[str, Publisher] = {}
+        self._publishers: dict[str, Publisher] = {}
         self._stopped = Event()
         self._failure: Exception | None = None
 
@@ -40,7 +39,7 @@ class Simulator:
             context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
             cleanup.callback(context.destroy, linger=0)
             self.profile = self._bind(context, cleanup)
-            self.feeds = plan_feeds(self.profile)
+            self.publications = plan_publications(self.profile)
             self._stopped.clear()
             thread = Thread(target=self._run, name="simulator", daemon=True)
             thread.start()
@@ -55,19 +54,15 @@ class Simulator:
             raise self._failure
 
     def perform(self, fumble: bool = False) -> float:
-        """Lays the table afresh and starts a cycle now; returns its seconds. Any thread may call it."""
-        return self._timeline.perform(self._now(), fumble=fumble)
-
-    def moment_at(self, stamp: float) -> Moment:
-        """The truth behind the messages that carry this stamp."""
-        return self._timeline.at(stamp)
+        """Resets the table and starts a cycle now. Returns the cycle's length in seconds. Thread-safe."""
+        return self.timeline.perform(self._now(), fumble=fumble)
 
     def wait(self, seconds: float | None = None) -> None:
-        """Returns early only if publishing has failed; leaving the `with` block then raises the cause."""
+        """Returns early only if publishing fails. Leaving the `with` block then raises that error."""
         self._stopped.wait(seconds)
 
     def _now(self) -> float:
-        """Unix time that never steps."""
+        """Unix time that never jumps."""
         return self._epoch + time.monotonic()
 
     def _bind(self, context: zmq.Context[zmq.Socket[bytes]], cleanup: ExitStack) -> Profile:
@@ -77,11 +72,11 @@ class Simulator:
             apart = self._free_ports and name in self.remote_sources  # two hosts may use one port number
             wanted = source.endpoint if apart else on_loopback(source.endpoint)
             place = ANY_FREE_PORT if self._free_ports else wanted
-            if source.protocol == "described":  # it has a socket to itself
+            if source.protocol == "described":  # a Publisher owns its socket
                 require_free(place)
                 fps, robot_type = self.profile.fps or USUAL_FPS, self.profile.robot_type or "sim_arm"
                 publisher = cleanup.enter_context(Publisher(place, fps=fps, names=NAMES, robot_type=robot_type))
-                self._describing[publisher.endpoint] = publisher
+                self._publishers[publisher.endpoint] = publisher
                 sources[name] = source.model_copy(update={"endpoint": publisher.endpoint})
                 continue
             if wanted not in bound:
@@ -100,16 +95,18 @@ class Simulator:
             self._stopped.set()
 
     def _publish(self) -> None:
-        due = [self._now()] * len(self.feeds)
-        sent = [0] * len(self.feeds)
+        due = [self._now()] * len(self.publications)
+        sent = [0] * len(self.publications)
         while not self._stopped.wait(max(0.0, min(due) - self._now())):
             index = due.index(min(due))
-            feed, now = self.feeds[index], self._now()
-            tick = Tick(self.moment_at(now - feed.latency_s), now, sent[index])
-            if feed.endpoint in self._describing:
-                self._describing[feed.endpoint].send(feed.fields.at(tick), captured_at=tick.stamp)
+            publication, now = self.publications[index], self._now()
+            tick = Tick(self.timeline.at(now - publication.latency_s), now, sent[index])
+            if publication.endpoint in self._publishers:
+                self._publishers[publication.endpoint].send(publication.fields.at(tick), captured_at=tick.stamp)
             else:
-                self._sockets[feed.endpoint].send(feed.message(tick))
+                self._sockets[publication.endpoint].send(publication.message(tick))
             sent[index] += 1
-            missed = max(0.0, now - due[index]) * feed.hz // 1  # skipped, as by a sensor, and not sent in a burst
-            due[index] += (1 + missed) / feed.hz
+            missed = (
+                max(0.0, now - due[index]) * publication.hz // 1
+            )  # like a sensor, skip late messages and send no burst
+            due[index] += (1 + missed) / publication.hz

@@ -1,4 +1,4 @@
-"""What SONIC's teleoperation manager sends in pose mode. A profile states sizes, and a hook needs the shapes too."""
+"""What SONIC's teleoperation manager sends in pose mode. The hook needs these shapes; a profile has only sizes."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from recorder.sim.fields import Signal, constant, field_signals
 
-WINDOW = 5  # the frames in each `pose`
+WINDOW = 5  # frames in each `pose` message
 POSE_MODE = 1
 
 
@@ -16,7 +16,7 @@ class SonicTopic(NamedTuple):
 
 
 def _moving(name: str, *shape: int, dtype: str = "float32") -> dict[str, Signal]:
-    """Its last axis moves, and is the same along the others."""
+    """An array whose values change over time. All rows along the other axes are equal."""
     signals = field_signals(name, shape[-1])
     return {name: lambda tick: np.resize(np.array([signal(tick) for signal in signals], dtype), shape)}
 

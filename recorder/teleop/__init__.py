@@ -1,1 +1,1 @@
-"""What the operator touches and sees."""
+"""The operator's side of a recording: keys, dashboard, log and speech."""

@@ -1,4 +1,4 @@
-"""A display that never blocks its caller: a thread of its own turns events into bytes and writes them."""
+"""A display that never blocks the capture loop: a background thread formats the events and writes them."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ from recorder.journal.reports import Notice
 from recorder.text import counted
 
 BACKLOG = 10_000
-PATIENCE_S = 2.0
+STALL_TIMEOUT_S = 2.0
 
 
 class Presenter(Protocol):
-    """Says what to write. It is called only on the outlet's thread."""
+    """Formats events and statuses as bytes. Only the display's background thread calls it."""
 
     def event(self, event: Event, unix_time: float) -> bytes: ...
 
@@ -28,7 +28,7 @@ class Presenter(Protocol):
 
 
 class BackgroundDisplay:
-    """Keeps the newest `BACKLOG` events and the newest status for a reader that is behind."""
+    """If the reader of the output is slow, keeps only the newest `BACKLOG` events and the newest status."""
 
     def __init__(self, descriptor: int, presenter: Presenter) -> None:
         self._descriptor = descriptor
@@ -53,11 +53,11 @@ class BackgroundDisplay:
         self._wake.set()
 
     def close(self) -> bool:
-        """Writes what is queued, unless the reader takes nothing for `PATIENCE_S`; then it returns False."""
+        """Writes what is queued. Gives up and returns False if nothing can be written for `STALL_TIMEOUT_S`."""
         self._progress_at = time.monotonic()
         self._closing = True
         self._wake.set()
-        while self._thread.is_alive() and (left_s := self._progress_at + PATIENCE_S - time.monotonic()) > 0:
+        while self._thread.is_alive() and (left_s := self._progress_at + STALL_TIMEOUT_S - time.monotonic()) > 0:
             self._thread.join(left_s)
         return not self._thread.is_alive()
 
@@ -81,7 +81,7 @@ class BackgroundDisplay:
         self._write(self._presenter.event(event, unix_time))
 
     def _write(self, data: bytes) -> None:
-        # Not sys.stdout: a thread stuck in it holds a lock that the interpreter needs in order to exit.
+        # Avoids sys.stdout: a thread that is blocked there holds a lock that Python needs to exit.
         rest = memoryview(data)
         while rest:
             try:
@@ -89,5 +89,5 @@ class BackgroundDisplay:
                 self._progress_at = time.monotonic()
             except BlockingIOError:
                 select.select([], [self._descriptor], [])
-            except OSError:  # the reader or the terminal is gone, and recording goes on without it
+            except OSError:  # the reader or the terminal is gone; recording continues
                 return

@@ -7,35 +7,24 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from recorder.capture.events import Display, Event, Status
+from recorder.capture.events import Display
 from recorder.teleop.background import BackgroundDisplay, Presenter
-from recorder.teleop.lines import Lines, json_line, plain_line
-
-STDOUT = 1
-
-
-class NoDisplay:
-    def event(self, event: Event) -> None:
-        pass
-
-    def status(self, status: Status) -> None:
-        pass
+from recorder.teleop.lines import LinePresenter, json_line, plain_line
 
 
 @contextmanager
 def open_display(*, json: bool, dashboard: bool = True) -> Iterator[Display]:
     """JSON lines if asked for, else the dashboard where a terminal can show it, else plain lines."""
-    if sys.__stdout__ is None:  # closed from the start, so descriptor 1 may by now be one of our own files
-        yield NoDisplay()
-        return
+    # If stdout was closed at start, descriptor 1 may now be one of our own files. Writes to -1 fail harmlessly.
+    descriptor, encoding = (1, sys.__stdout__.encoding) if sys.__stdout__ else (-1, "ascii")
     presenter: Presenter
     if json:
-        presenter = Lines(json_line, "ascii")
-    elif dashboard and os.isatty(STDOUT) and os.environ.get("TERM") not in ("dumb", "unknown"):
-        from recorder.teleop.dashboard.screen import Screen  # the only mode that pays for importing rich
+        presenter = LinePresenter(json_line, "ascii")
+    elif dashboard and os.isatty(descriptor) and os.environ.get("TERM") not in ("dumb", "unknown"):
+        from recorder.teleop.dashboard.screen import DashboardPresenter  # the only mode that pays for importing rich
 
-        presenter = Screen(STDOUT, sys.__stdout__.encoding)
+        presenter = DashboardPresenter(descriptor, encoding)
     else:
-        presenter = Lines(plain_line, sys.__stdout__.encoding)
-    with closing(BackgroundDisplay(STDOUT, presenter)) as outlet:
-        yield outlet
+        presenter = LinePresenter(plain_line, encoding)
+    with closing(BackgroundDisplay(descriptor, presenter)) as display:
+        yield display

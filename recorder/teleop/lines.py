@@ -1,4 +1,4 @@
-"""One line an event: JSON for scripts, a sentence for people."""
+"""Formats each event as one line: JSON for scripts, or a sentence for people."""
 
 from __future__ import annotations
 
@@ -18,10 +18,10 @@ def json_line(event: Event, unix_time: float) -> str:
 
 
 def plain_line(event: Event, unix_time: float) -> str:
-    return f"{time.strftime('%H:%M:%S', time.localtime(unix_time))} {printable(sentence(event))}"
+    return f"{time.strftime('%H:%M:%S', time.localtime(unix_time))} {printable(event_text(event))}"
 
 
-def sentence(event: Event) -> str:
+def event_text(event: Event) -> str:
     match event:
         case Ready():
             return f"Ready. The dataset has {counted(event.episodes, 'episode')}."
@@ -63,7 +63,7 @@ def _summary(run: Finished) -> str:
 
 
 @dataclass(frozen=True)
-class Lines:
+class LinePresenter:
     line: Callable[[Event, float], str]
     encoding: str
 

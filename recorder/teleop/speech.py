@@ -1,4 +1,4 @@
-"""Says what happens, for an operator whose eyes are in a headset."""
+"""Speaks events aloud, for an operator who wears a headset and cannot see the screen."""
 
 from __future__ import annotations
 
@@ -15,20 +15,20 @@ from recorder.capture.events import Event, Finished, Ready, Started, Status, Sto
 from recorder.journal.reports import Notice
 from recorder.text import printable
 
-# Each reads its text from standard input, so that none of it can be taken for an option. The last flag names a voice.
+# Each program reads the text from stdin, so text is never parsed as an option. The last flag selects a voice.
 _PROGRAMS = {
     "espeak-ng": ["-b", "1", "--stdin", "-v"],
     "spd-say": ["--wait", "--pipe-mode", "--language"],
     "espeak": ["-b", "1", "--stdin", "-v"],
     "say": ["-f", "-", "-v"],
 }
-_STALE_S = 6.0  # by then the words would be about something else
+_STALE_S = 6.0  # a phrase that waited this long is dropped
 _LONGEST_S = 15.0
-_LAST_WORDS_S = 2.0
+_CLOSE_TIMEOUT_S = 2.0
 _SET_ASIDE = {"operator": "Discarded", "redo": "Again", "failure": "Failure", "outage": "Not saved. Outage"}
 
 
-def words_for(event: Event) -> str | None:
+def phrase_for(event: Event) -> str | None:
     match event:
         case Ready():
             return "Ready"
@@ -48,13 +48,14 @@ def words_for(event: Event) -> str | None:
 
 
 class Speech:
-    """A display. It speaks on a thread of its own, and rings the terminal's bell where it cannot."""
+    """A display that speaks on a background thread. If speech fails, it rings the terminal bell."""
 
     def __init__(self, voice: str | None = None) -> None:
         self._command: list[str] | None = None
         for name, (*flags, voice_flag) in _PROGRAMS.items():
-            if self._command is None and (program := shutil.which(name)):
+            if program := shutil.which(name):
                 self._command = [program, *flags, *((voice_flag, voice) if voice else ())]
+                break
         self._waiting: deque[tuple[float, str]] = deque(maxlen=6)
         self._counted: int | None = None
         self._speaker: subprocess.Popen[bytes] | None = None
@@ -64,7 +65,7 @@ class Speech:
         self._thread.start()
 
     def event(self, event: Event) -> None:
-        if words := words_for(event):
+        if words := phrase_for(event):
             self._say(words)
 
     def status(self, status: Status) -> None:
@@ -76,7 +77,7 @@ class Speech:
     def close(self) -> None:
         self._closing = True
         self._wake.set()
-        self._thread.join(_LAST_WORDS_S)
+        self._thread.join(_CLOSE_TIMEOUT_S)
         self._waiting.clear()
         if self._speaker:
             self._speaker.kill()
@@ -100,7 +101,7 @@ class Speech:
     def _speak(self, words: str) -> bool:
         if self._command is None:
             return False
-        # Between double brackets espeak and say expect phonemes and commands; spd-say takes `!-!` for one.
+        # espeak and say read [[...]] as phonemes or commands, and spd-say reads a leading `!-!` as a command.
         text = printable(words)[:300].replace("[", " ").replace("]", " ").lstrip("!")
         quiet = subprocess.DEVNULL
         try:

@@ -1,4 +1,4 @@
-"""Who may use a page: this machine, or whoever has the link. Never another website in the same browser."""
+"""Access control: allows this machine, or anyone with the link's token. Blocks other websites in the browser."""
 
 from __future__ import annotations
 
@@ -18,20 +18,20 @@ _HEADERS = {
         "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
     ),
     "Cross-Origin-Opener-Policy": "same-origin",
-    # Over plain HTTP off loopback, browsers send no Sec-Fetch headers, and this is what stops <img> and <video>.
+    # Browsers send no Sec-Fetch headers over remote plain HTTP. This header then blocks foreign <img> and <video>.
     "Cross-Origin-Resource-Policy": "same-origin",
-    # No other host or port is told our address. With no-referrer, browsers may blank the Origin of our own edits.
+    # Hides our URL from other origins. With no-referrer, browsers may blank the Origin of our own requests.
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
 }
 
 
-class Access:
-    """ASGI middleware. Without a token, only loopback names are answered, which defeats DNS rebinding.
+class AccessGuard:
+    """ASGI middleware. Without a token, it answers only loopback host names, which prevents DNS rebinding.
 
-    With one, any name is, and the app lies under `/TOKEN/`, so its pages must use relative links. A cookie will not
-    do: browsers send it to every port of the host.
+    With a token, it answers any host name, and serves the app under `/TOKEN/`, so pages must use relative links.
+    The token is not a cookie, because browsers send a cookie to every port of the host.
     """
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:
@@ -57,13 +57,13 @@ class Access:
             return PlainTextResponse("Open the whole link that was printed. Its token is new at every start.", 403)
         if path == self.root:
             return RedirectResponse(f"{self.root}/")
-        if _from_elsewhere(request, host, path.removeprefix(self.root)):
+        if _is_cross_site(request, host, path.removeprefix(self.root)):
             return PlainTextResponse("Other websites may not use this page.", 403)
         return None
 
 
-def _from_elsewhere(request: Request, host: str, path: str) -> bool:
-    """Another port of the same machine is elsewhere too. Following a link to the front page is allowed."""
+def _is_cross_site(request: Request, host: str, path: str) -> bool:
+    """Another port on this machine counts as another site. Following a link to the front page is allowed."""
     headers, own = request.headers, (f"http://{host}", f"https://{host}")
     if headers.get("origin", own[0]) not in own:
         return True

@@ -1,4 +1,4 @@
-"""Serves a Starlette app behind `Access`, in the foreground or on a thread."""
+"""Serves a Starlette app behind `AccessGuard`, in the foreground or on a thread."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from starlette.types import ASGIApp
 
 from recorder.errors import InputError
 from recorder.sources.hosts import is_loopback
-from recorder.web.access import Access
+from recorder.web.access import AccessGuard
 
 LOOPBACK = "127.0.0.1"
 STATIC = Path(__file__).with_name("static")
@@ -27,16 +27,16 @@ def static_files() -> Mount:
 
 
 class Server:
-    """Listens from the moment it is made, so `link` can be printed at once. Port 0 takes any free one.
+    """Listens from construction, so `link` can be printed at once. Port 0 picks a free port.
 
-    `run()` serves until Ctrl-C. As a context manager it serves on a thread, and leaves signals alone.
+    `run()` serves until Ctrl-C. As a context manager, the server runs on a thread and installs no signal handlers.
     """
 
     def __init__(self, app: ASGIApp, host: str = LOOPBACK, port: int = 0) -> None:
         self._socket = _listen(host, port)
         address, port = self._socket.getsockname()[:2]
-        guarded = Access(app, None if is_loopback(address) else secrets.token_urlsafe(16))
-        self.link = f"http://{_name_for(address)}:{port}{guarded.root}/"
+        guarded = AccessGuard(app, None if is_loopback(address) else secrets.token_urlsafe(16))
+        self.link = f"http://{_link_host(address)}:{port}{guarded.root}/"
         config = uvicorn.Config(
             guarded,
             ws="none",
@@ -66,14 +66,14 @@ class Server:
 
 class _Uvicorn(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """Hangs up first, as a paused video or a live stream would never finish."""
+        """Closes all connections first, because a paused video or a live stream would never finish."""
         for connection in list(self.server_state.connections):
             connection.transport.abort()
         await super().shutdown(sockets)
 
 
-def _name_for(address: str) -> str:
-    """Phones seldom know a machine by name, so 0.0.0.0 becomes its Wi-Fi address, or else a wired one."""
+def _link_host(address: str) -> str:
+    """The host for the link. Phones rarely resolve host names, so 0.0.0.0 becomes the Wi-Fi or wired address."""
     if address == "0.0.0.0":
         import psutil
 
@@ -89,9 +89,9 @@ def _listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server((host.strip("[]"), port), family=family)
     except (OSError, OverflowError, TypeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
-            raise InputError(f"Port {port} is in use. Close what has it, or choose another port.") from None
+            raise InputError(f"Port {port} is in use. Stop the program that uses it, or choose another port.") from None
         raise InputError(
             f"Cannot listen on {host}, port {port} ({error}). Give an address of this machine, and a port above 1023."
         ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each small answer waits 40 ms
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # otherwise each small response waits 40 ms
     return listener

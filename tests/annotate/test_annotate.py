@@ -16,9 +16,9 @@ from hypothesis.extra.numpy import arrays
 
 from benchmarks.takes import PHASES, errors, simulate, write_takes
 from recorder import Dataset
-from recorder.annotate.motion.route import fit_route
+from recorder.annotate.motion.reference_path import fit_reference_path
 from recorder.annotate.motion.stages import find_cuts, first_rows
-from recorder.annotate.motion.trajectory import Trajectory, pace_of
+from recorder.annotate.motion.trajectory import Trajectory, typical_speed
 from recorder.dataset.edit.editor import editing
 from recorder.dataset.edit.subtask_columns import set_labels
 from recorder.dataset.read.scores import read_scores
@@ -142,9 +142,9 @@ def test_a_single_episode_goes_by_its_own_motion(root, takes):
     st.integers(1, 6),
 )
 def test_progress_never_falls_and_subtasks_are_in_order_for_any_motion(poses, count):
-    tracks = [Trajectory.of(each, np.array([False, False, True]), pace_of(poses), 10) for each in poses]
+    tracks = [Trajectory.of(each, np.array([False, False, True]), typical_speed(poses), 10) for each in poses]
     if tracks := [track for track in tracks if track.length > 1]:
-        route = fit_route(tracks, 10)
+        route = fit_reference_path(tracks, 10)
         cuts = find_cuts(route, [np.array([2])], 10, count)
         assert len(cuts) == count - 1
         for track in tracks:

@@ -101,12 +101,12 @@ def test_another_tools_language_column_counts_as_marks_and_an_outdated_one_is_na
     (theirs / LEDGER).unlink()
     table = pq.read_table(listing := next(theirs.glob("meta/episodes/*/*")))
     pq.write_table(table.drop_columns([name for name in table.column_names if "subtask" in name]), listing)
-    assert "renews" not in command("annotate", theirs, "--subtasks", "a,b,c")
+    assert "outdated subtasks" not in command("annotate", theirs, "--subtasks", "a,b,c")
     assert named(theirs) == [[("get", 0), ("put", 80)]]
 
     command("annotate", write(plain := tmp_path / "plain", take(0)), "--subtasks", "a,b")
     command("export", plain, "--labels", "--output", ours := tmp_path / "ours")
-    assert "`recorder export --labels` renews it" in command("annotate", ours, "--subtasks", "c,d")
+    assert "has outdated subtasks. Use `recorder export --labels`" in command("annotate", ours, "--subtasks", "c,d")
     assert [name for name, _ in named(ours)[0]] == ["c", "d"]
 
 

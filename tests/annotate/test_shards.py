@@ -14,11 +14,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recorder import Dataset
-from recorder.annotate.cluster.job import share_out
-from recorder.annotate.cluster.shards import Shards
+from recorder.annotate.cluster.job import split_evenly
+from recorder.annotate.cluster.shards import ShardStore
 from recorder.annotate.digests import footage_digest, method_digest
 from recorder.annotate.sarm.scorer import SarmScorer
-from recorder.annotate.scorer import Result
+from recorder.annotate.scorer import EpisodeScores
 from recorder.annotate.settings import Settings
 from recorder.dataset.edit.editor import editing
 from recorder.errors import DatasetError, InputError
@@ -40,31 +40,31 @@ def copy(recorded, root):
 def shards_of(root, setting="a"):
     scorer = SimpleNamespace(
         describe=lambda: {"first": {}},
-        stamp=lambda episode: setting + footage_digest(episode, writing.CAMERA),
-        score=lambda episode: Result({"first": episode["action"][:, 0]}, {"task": episode.task}),
+        fingerprint=lambda episode: setting + footage_digest(episode, writing.CAMERA),
+        score=lambda episode: EpisodeScores({"first": episode["action"][:, 0]}, {"task": episode.task}),
     )
-    return Shards(root.with_name("shards"), Dataset(root), scorer)
+    return ShardStore(root.with_name("shards"), Dataset(root), scorer)
 
 
 def catch_up(root):
     shards = shards_of(root)
-    for episode in (to_do := shards.to_do()):
+    for episode in (outdated := shards.outdated()):
         shards.compute(episode)
-    result_of = shards.merged()
+    scores_of = shards.merged()
     for episode in Dataset(root):
-        assert np.array_equal(result_of(episode).signals["first"], episode["action"][:, 0])
-        assert result_of(episode).facts == {"task": episode.task}
-    return [episode.index for episode in to_do]
+        assert np.array_equal(scores_of(episode).signals["first"], episode["action"][:, 0])
+        assert scores_of(episode).findings == {"task": episode.task}
+    return [episode.index for episode in outdated]
 
 
 def test_a_rerun_does_only_what_changed_and_the_merge_names_each_bad_shard(copy, monkeypatch):
     assert catch_up(copy) == [0, 1, 2, 3]
     assert catch_up(copy) == []
-    assert len(shards_of(copy, setting="b").to_do()) == 4
+    assert len(shards_of(copy, setting="b").outdated()) == 4
     with monkeypatch.context() as upgraded:
         upgraded.setattr("recorder.annotate.digests.version", lambda _: "99")
         upgraded.setattr("recorder.annotate.cluster.shards.method_digest", method_digest.__wrapped__)
-        assert len(shards_of(copy).to_do()) == 4
+        assert len(shards_of(copy).outdated()) == 4
     ids = [episode.id for episode in Dataset(copy)]
     with editing(copy) as editor:
         editor.apply(discard={ids[0]: "operator"}, relabel={ids[2]: "another task"})
@@ -104,7 +104,7 @@ class Take(SimpleNamespace):
 
 @given(st.lists(st.integers(0, 500), max_size=20), st.integers(1, 9))
 def test_each_episode_goes_to_one_worker_and_loads_are_even(lengths, workers):
-    shares = share_out([Take(id=n, index=n, frames=frames) for n, frames in enumerate(lengths)], workers)
+    shares = split_evenly([Take(id=n, index=n, frames=frames) for n, frames in enumerate(lengths)], workers)
     assert sorted(n for share in shares for n in share) == list(range(len(lengths)))
     assert all(shares) and len(shares) == min(workers, len(lengths))
     loads = [sum(lengths[n] + 1 for n in share) for share in shares] or [0]
@@ -130,7 +130,7 @@ def test_workers_equal_one_process_after_one_was_killed(copy):
     ("config", "weights", "message"),
     [
         ({}, "pytorch_model.bin", "has no model.safetensors"),
-        ({"type": "act"}, "model.safetensors", "not a SARM model"),
+        ({"type": "act"}, "model.safetensors", "does not describe a SARM model"),
         ({"image_key": "top"}, "model.safetensors", f"has only {writing.CAMERA}"),
         ({"annotation_mode": "single_stage"}, "model.safetensors", "without a dense head"),
     ],

@@ -148,7 +148,7 @@ def test_send_drives_the_recorder_of_this_user(tmp_path_factory, tmp_path, root,
     os.chmod(env["RECORDER_SOCKETS"], 0o777)  # noqa: PTH101
     assert "open to other users" in send("c").stderr
     env["RECORDER_SOCKETS"] = str(tmp_path / ("long" * 30))
-    assert "short path, in RECORDER_SOCKETS" in send("c").stderr
+    assert "RECORDER_SOCKETS to another folder" in send("c").stderr
 
 
 def speaking_through(folder, script):

@@ -167,7 +167,7 @@ def test_gr00ts_ruined_depth_is_shown_but_not_recorded(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("message", "told"), [(pickle.dumps({"q": 1}), "pickle"), (b"c", "keys"), (b"", "no protocol")]
+    ("message", "told"), [(pickle.dumps({"q": 1}), "pickle"), (b"c", "keys"), (b"", "does not know its protocol")]
 )
 def test_what_cannot_be_read_is_named(message, told):
     heard = heard_from(lambda *_: [message])

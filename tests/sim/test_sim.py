@@ -13,12 +13,13 @@ import pytest
 import simplejpeg
 import zmq
 
+from benchmarks.takes import ImperfectPickAndPlace
 from recorder.capture.streams.receiver import Receiver
 from recorder.errors import RecorderError
 from recorder.meta.profile.profile import Profile, built_in_profiles, load_profile
-from recorder.sim.feeds import plan_feeds
 from recorder.sim.fields import Tick
 from recorder.sim.loopback import is_local
+from recorder.sim.publications import plan_publications
 from recorder.sim.simulator import Simulator
 from recorder.sim.world.motion import TARGET_LEAD_S, PickAndPlace
 from recorder.sim.world.scene import draw
@@ -55,8 +56,8 @@ def moments(cycle):
     return [cycle.at(seconds) for seconds in np.arange(0, cycle.seconds + 0.1, 0.01)]
 
 
-def difference(jpeg, picture):
-    return np.abs(simplejpeg.decode_jpeg(jpeg).astype(int) - picture).mean()
+def difference(jpeg, image):
+    return np.abs(simplejpeg.decode_jpeg(jpeg).astype(int) - image).mean()
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -77,11 +78,11 @@ def test_a_cycle_moves_smoothly_and_ends_with_the_cube_in_the_bin(seed):
 
 
 def test_mistakes_and_pauses_show_in_the_true_progress():
-    paused = PickAndPlace(3, pauses=[1.5])
+    paused = ImperfectPickAndPlace(3, pauses=[1.5])
     assert paused.seconds == pytest.approx(PickAndPlace(3).seconds + 1.5)
-    assert len({moment.progress for moment in moments(paused) if moment.paused}) == 1
+    assert len({paused.at(now).progress for now in np.arange(0, paused.seconds, 0.01) if paused.is_paused(now)}) == 1
 
-    retried = moments(PickAndPlace(3, failed_grasps=2))
+    retried = moments(ImperfectPickAndPlace(3, failed_grasps=2))
     assert [phase for phase, _ in groupby(moment.phase for moment in retried)].count("grasp") == 3
     assert any(after.progress < before.progress for before, after in pairwise(retried))
     assert retried[-1].progress == 1
@@ -108,7 +109,7 @@ def test_pictures_of_any_size_change_while_the_arm_rests(view, size):
     moment = PickAndPlace().at(0)
     pictures = [draw(moment, view, size, frame / 30) for frame in range(3)]
     assert pictures[0].shape == (size[1], size[0], 3)
-    assert len({simplejpeg.encode_jpeg(picture, 80) for picture in pictures}) == 3
+    assert len({simplejpeg.encode_jpeg(image, 80) for image in pictures}) == 3
 
 
 def test_the_demo_pictures_and_joints_agree_with_their_stamps():
@@ -120,13 +121,13 @@ def test_the_demo_pictures_and_joints_agree_with_their_stamps():
     assert [state["seq"] - states[0]["seq"] for state in states] == list(range(10))
     assert abs(states[0]["t"] - time.time()) < 60
     for state in states:
-        truth = simulator.moment_at(state["t"])
+        truth = simulator.timeline.at(state["t"])
         assert (*state["q"], state["grip"]) == truth.joints
         assert (*state["q_target"], state["grip_target"]) == truth.targets
     for shot in shots:
         for camera in ("front", "wrist"):
             stamp = shot["timestamps"][camera]
-            assert difference(shot["images"][camera], draw(simulator.moment_at(stamp), camera, clock_s=stamp)) < 3
+            assert difference(shot["images"][camera], draw(simulator.timeline.at(stamp), camera, clock_s=stamp)) < 3
 
 
 def test_any_profile_is_served():
@@ -153,15 +154,20 @@ def test_any_profile_is_served():
     with Simulator(Profile.model_validate(profile), free_ports=True) as simulator:
         (arm,), (mode,), (eye,), (cams,) = (receive(simulator, name) for name in ("arm", "mode", "eye", "cams"))
     assert len({source.endpoint for source in simulator.profile.sources.values()}) == 2
-    assert {feed.topic: feed.hz for feed in simulator.feeds} == {"arm": 100, "mode": 2, "eye": 30, "": 30}
+    assert {publication.topic: publication.hz for publication in simulator.publications} == {
+        "arm": 100,
+        "mode": 2,
+        "eye": 30,
+        "": 30,
+    }
     assert (len(arm["imu"]["quat"]), len(arm["wide"])) == (4, 40)
     values = (arm["header"]["t"], arm["header"]["n"], arm["motors"][2]["q"], arm["pads"][1], mode["level"])
     assert [type(value) for value in values] == [float, int, float, bool, int]
     assert simplejpeg.decode_jpeg(eye["image"]["jpeg"]).shape == (48, 64, 3)
     stamp = cams["timestamps"]["left.eye"]
-    picture = draw(simulator.moment_at(stamp), "wrist", (320, 200), stamp)
+    image = draw(simulator.timeline.at(stamp), "wrist", (320, 200), stamp)
     jpeg = cams["images"]["left.eye"]
-    assert difference(jpeg, picture[..., ::-1]) < difference(jpeg, picture) / 3
+    assert difference(jpeg, image[..., ::-1]) < difference(jpeg, image) / 3
 
 
 def test_fields_that_no_message_could_hold_are_refused():
@@ -212,9 +218,11 @@ def test_what_is_played_is_what_each_built_in_profile_expects(name):
     profile, troubles = load_profile(name), []
     receiver, tick = Receiver(profile, troubles.append), Tick(PickAndPlace().at(1), 1e9, 0)
     assert all(is_local(source.endpoint) for source in profile.sources.values())
-    for feed in plan_feeds(profile):
-        for source in feed.sources:
-            assert set(receiver.receive(source, [feed.message(tick)], 10**18).times) == set(receiver.streams_of[source])
+    for publication in plan_publications(profile):
+        for source in publication.sources:
+            assert set(receiver.receive(source, [publication.message(tick)], 10**18).times) == set(
+                receiver.streams_of[source]
+            )
     assert troubles == []
 
 
@@ -263,8 +271,8 @@ def test_ranges_of_fields_and_turned_cameras_are_served(protocol):
     )
     profile, tick = Profile.model_validate(profile), Tick(PickAndPlace().at(1), 5.0, 0)
     reader = SourceReader(profile, "arm")
-    fields = reader.unpack([plan_feeds(profile)[0].message(tick)])
+    fields = reader.unpack([plan_publications(profile)[0].message(tick)])
     assert (len(fields["motors"]), len(fields["hand"]), len(fields["feet"][1]["force"])) == (4, 3, 3)
     assert reader.parts(fields)["observation.state", "a"] == list(tick.moment.joints[:3])
-    stored = Framed(reader.picture(fields, "front")[0], profile.cameras["front"]).rgb()
+    stored = Framed(reader.image(fields, "front")[0], profile.cameras["front"]).rgb()
     assert np.abs(stored.astype(int) - draw(tick.moment, "front", (320, 240), 5.0)).mean() < 4

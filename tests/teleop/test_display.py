@@ -18,7 +18,7 @@ from recorder.meta.ledger.records import Committed
 from recorder.teleop import background
 from recorder.teleop.dashboard import screen
 from recorder.teleop.dashboard.layout import render
-from recorder.teleop.lines import Lines, json_line
+from recorder.teleop.lines import LinePresenter, json_line
 from tests.support.terminal import Pty
 
 HOSTILE = "[bold red]cup[/] \x1b[2J\x1b]0;title\x07\n:smile: \udcff"
@@ -65,7 +65,7 @@ CHILD = """
 import os, pickle, sys
 from recorder.capture.events import Status
 from recorder.teleop import background, display
-options, items, background.PATIENCE_S = pickle.load(sys.stdin.buffer)
+options, items, background.STALL_TIMEOUT_S = pickle.load(sys.stdin.buffer)
 with display.open_display(**options) as shown:
     for item in items:
         (shown.status if isinstance(item, Status) else shown.event)(item)
@@ -106,7 +106,9 @@ def terminal(monkeypatch):
 
 @pytest.fixture
 def show(terminal):
-    with closing(background.BackgroundDisplay(terminal.tty, screen.Screen(terminal.tty, "utf-8"))) as display:
+    with closing(
+        background.BackgroundDisplay(terminal.tty, screen.DashboardPresenter(terminal.tty, "utf-8"))
+    ) as display:
 
         def show(status, *events):
             for event in events:
@@ -189,7 +191,7 @@ def test_long_notices_keep_their_remedy():
 def test_only_visible_changes_are_drawn_and_notices_fade(terminal, monkeypatch):
     now = [1000.0]
     monkeypatch.setattr(screen.time, "monotonic", lambda: now[0])
-    painter = screen.Screen(terminal.tty, "utf-8")
+    painter = screen.DashboardPresenter(terminal.tty, "utf-8")
     painter.event(LONG_WARNING, 0)
     assert b"The disk is slow" in painter.status(RECORDING)
     assert painter.status(replace(RECORDING, elapsed_s=83.95)) == b""
@@ -256,7 +258,7 @@ def test_a_file_that_inherits_a_closed_stdout_is_left_alone(tmp_path):
 @pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
 def test_a_terminal_that_closes_is_no_error():
     master, slave = pty.openpty()
-    with closing(background.BackgroundDisplay(slave, screen.Screen(slave, "utf-8"))) as display:
+    with closing(background.BackgroundDisplay(slave, screen.DashboardPresenter(slave, "utf-8"))) as display:
         os.close(master)
         display.status(RECORDING)
         display.event(FINISHED)
@@ -268,7 +270,7 @@ def test_a_late_reader_of_a_non_blocking_pipe_gets_whole_lines_and_the_newest(mo
     read_end, write_end = os.pipe()
     os.set_blocking(write_end, False)
     with (
-        closing(background.BackgroundDisplay(write_end, Lines(json_line, "ascii"))) as display,
+        closing(background.BackgroundDisplay(write_end, LinePresenter(json_line, "ascii"))) as display,
         os.fdopen(read_end) as reading,
     ):
         for _ in range(200):
@@ -285,7 +287,7 @@ def test_a_late_reader_of_a_non_blocking_pipe_gets_whole_lines_and_the_newest(mo
 
 def test_an_alarm_leaves_the_dashboard_when_it_is_over():
     def shown(*events):
-        shows = screen.Screen(-1, "utf-8")
+        shows = screen.DashboardPresenter(-1, "utf-8")
         for event in events:
             shows.event(event, 0)
         return shows.status(Status("idle", "dir", "task", 0, False, 0, (), 0, None, ())).decode()

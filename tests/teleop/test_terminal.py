@@ -10,7 +10,7 @@ import pytest
 
 from recorder.capture.commands import ChooseTask, Keymap
 from recorder.meta.profile.controls import Action
-from recorder.teleop.controls.terminal import Terminal
+from recorder.teleop.controls.terminal import TerminalKeys
 from tests.support.command import RECORDER, TASK, until
 from tests.support.reading import ledger, read_episodes
 from tests.support.robot import assert_paired
@@ -113,7 +113,7 @@ def test_output_that_goes_nowhere_costs_nothing(tmp_path, root, robot, output):
 def typing(*arrivals, rebound={}):  # noqa: B006
     """Actions for (milliseconds, bytes) arriving in turn."""
     reader, writer = os.pipe()
-    terminal, actions = Terminal(reader, Keymap(rebound)), []
+    terminal, actions = TerminalKeys(reader, Keymap(rebound)), []
     for at_ms, data in arrivals:
         os.write(writer, data.encode())
         actions += terminal.read(10**12 + at_ms * MS)

@@ -1,1 +1,1 @@
-"""Shares the scoring among processes or nodes, and keeps their results until the merge."""
+"""Splits the scoring among processes or SLURM nodes, and stores the results as shards until they are merged."""

@@ -1,4 +1,4 @@
-"""One run's episodes, shared out among its workers. It reaches them as JSON."""
+"""The episodes that each worker must score. Workers read the job from a JSON file."""
 
 from __future__ import annotations
 
@@ -7,34 +7,34 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from recorder.annotate.cluster.shards import Shards
+from recorder.annotate.cluster.shards import ShardStore
 from recorder.annotate.scorers import make_scorer
 from recorder.annotate.settings import Settings
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import RecorderError
 
 
-class Job(BaseModel):
+class ScoringJob(BaseModel):
     root: Path
     settings: Settings
     shard_dir: Path
-    logs: Path  # of this run alone
-    shares: list[list[str]]  # episode ids, by rank
+    logs: Path  # a new folder for each run
+    shares: list[list[str]]  # the episode ids for each rank
 
     def save(self) -> Path:
         (path := self.logs / "job.json").write_text(self.model_dump_json(indent=1), "utf-8")
         return path
 
     def file(self, rank: int, kind: str) -> Path:
-        """`done` has a line for each episode that the worker has scored, and `error` says why it stopped."""
+        """The `done` file has one line per scored episode. The `error` file says why the worker stopped."""
         return self.logs / f"worker-{rank}.{kind}"
 
     def step(self, _data: object, rank: int, _world_size: int) -> None:
-        """The one step of the datatrove pipeline."""
+        """The only step of the datatrove pipeline."""
         try:
             with Dataset(self.root) as dataset, self.file(rank, "done").open("a", 1, "utf-8") as done:
-                shards = Shards(self.shard_dir, dataset, make_scorer(dataset, self.settings))
-                present = {episode.id: episode for episode in dataset}  # one may be discarded while the job waits
+                shards = ShardStore(self.shard_dir, dataset, make_scorer(dataset, self.settings))
+                present = {episode.id: episode for episode in dataset}  # episodes may be discarded while queued
                 for name in filter(present.__contains__, self.shares[rank]):
                     shards.compute(present[name])
                     print(name, file=done)
@@ -43,8 +43,8 @@ class Job(BaseModel):
             raise SystemExit(f"Error: {error}") from None
 
 
-def share_out(episodes: Sequence[Episode], workers: int) -> list[list[str]]:
-    """With about as many frames each, and none empty."""
+def split_evenly(episodes: Sequence[Episode], workers: int) -> list[list[str]]:
+    """Gives each worker about the same number of frames. No share is empty."""
     shares = [list[Episode]() for _ in range(min(workers, len(episodes)))]
     loads = [0] * len(shares)
     for episode in sorted(episodes, key=len, reverse=True):

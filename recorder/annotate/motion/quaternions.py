@@ -1,4 +1,4 @@
-"""Orientations whose four values change sign together, which is the same orientation and so no motion."""
+"""Removes sign flips from quaternions: q and -q are the same orientation, so a flip is not motion."""
 
 from __future__ import annotations
 
@@ -12,28 +12,28 @@ _ROUNDING = 1e-3
 
 
 class Quaternions:
-    """Four values side by side are one if their length is always 1, whatever their names."""
+    """Treats four adjacent values as a quaternion if their norm is always 1. Names are ignored."""
 
     def __init__(self, takes: Sequence[Array]) -> None:
         rows = np.concatenate(takes)
         fours = [slice(start, start + 4) for start in range(rows.shape[1] - 3)]
         errors = [np.abs(np.linalg.norm(rows[:, four], axis=1) - 1).max() for four in fours]
-        is_taken = (np.abs(rows) == 1).all(axis=0)  # by a gripper that switches between -1 and 1
+        is_taken = (np.abs(rows) == 1).all(axis=0)  # a gripper that switches between -1 and 1 is no quaternion
         self._found = []
         for error, four in sorted(zip(errors, fours, strict=True)):
             if error < _ROUNDING and not is_taken[four].any():
                 is_taken[four] = True
-                self._found.append((four, _steady(takes[0][:, four]).mean(axis=0)))
+                self._found.append((four, _continuous(takes[0][:, four]).mean(axis=0)))
 
     def unflipped(self, values: Array) -> Array:
-        """Every take ends up with the same sign."""
+        """Gives each quaternion one sign within the episode, and the same sign in all episodes."""
         values = values.copy()
         for four, usual in self._found:
-            steady = _steady(values[:, four])
-            values[:, four] = steady if steady.mean(axis=0) @ usual >= 0 else -steady
+            continuous = _continuous(values[:, four])
+            values[:, four] = continuous if continuous.mean(axis=0) @ usual >= 0 else -continuous
         return values
 
 
-def _steady(quaternions: Array) -> Array:
+def _continuous(quaternions: Array) -> Array:
     flips = np.cumsum([0, *((quaternions[1:] * quaternions[:-1]).sum(axis=1) < 0)])
     return np.where(flips[:, None] % 2, -quaternions, quaternions)

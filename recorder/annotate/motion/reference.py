@@ -1,4 +1,4 @@
-"""What a task's episodes usually do, learnt from a few of them, so that its cost does not grow with their number."""
+"""A task's typical motion. It is fitted to a few episodes, so the cost does not grow with the dataset."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
-from recorder.annotate.motion.joints import Joints, fit_scale, smoothed
+from recorder.annotate.motion.joints import JointColumns, fit_scale, smoothed
 from recorder.annotate.motion.quaternions import Quaternions
-from recorder.annotate.motion.route import fit_route
+from recorder.annotate.motion.reference_path import fit_reference_path
 from recorder.annotate.motion.stages import find_cuts
-from recorder.annotate.motion.trajectory import Trajectory, pace_of
+from recorder.annotate.motion.trajectory import Trajectory, typical_speed
 from recorder.dataset.edit.subtask_columns import marks_in
 from recorder.dataset.quality.angles import Angles
 from recorder.dataset.quality.measure import measure
@@ -25,16 +25,16 @@ from recorder.meta.ledger.measures import Measures
 MOST_EPISODES = 12
 
 
-class Examples:
-    """The episodes that a task's reference is made from, and the names of its subtasks."""
+class ReferenceEpisodes:
+    """The episodes that a task's reference is fitted to, and the task's subtask names."""
 
-    def __init__(self, joints: Joints, episodes: Sequence[Episode], names: Sequence[str]) -> None:
-        self.joints, self.episodes = joints, _spread(episodes)
+    def __init__(self, joints: JointColumns, episodes: Sequence[Episode], names: Sequence[str]) -> None:
+        self.joints, self.episodes = joints, _sample(episodes)
         marks = {episode: marks_in(episode) for episode in episodes}
-        in_use = [spans if _divides(spans, len(e)) else _named_earlier(e) for e, spans in marks.items()]
+        in_use = [spans if _are_subtasks(spans, len(e)) else _earlier_named_subtasks(e) for e, spans in marks.items()]
         self.names = list(names) or _usual_names(in_use)
         alike = [episode for episode, spans in marks.items() if spans and _names(spans) == self.names]
-        self.marked = {episode: marks[episode] for episode in _spread(alike)}
+        self.marked = {episode: marks[episode] for episode in _sample(alike)}
 
     @cached_property
     def digest(self) -> str:
@@ -45,8 +45,8 @@ class Examples:
         return digest.hexdigest()
 
 
-class Reference:
-    def __init__(self, examples: Examples) -> None:
+class TaskReference:
+    def __init__(self, examples: ReferenceEpisodes) -> None:
         joints = self._joints = examples.joints
         self.peers: dict[str, Measures] = {}
         takes = []
@@ -55,41 +55,41 @@ class Reference:
             self.peers[episode.id] = measure(episode.task, episode.seconds, columns, joints.groups, {})
             takes.append(joints.values(columns))
         self._angles, self._quaternions = Angles(takes), Quaternions(takes)
-        takes = list(map(self._without_leaps, takes))
+        takes = list(map(self._without_jumps, takes))
         self.scale = fit_scale(joints, takes)
-        self._pace = pace_of([self.scale.pose(smoothed(values, joints.fps)) for values in takes])
+        self._speed = typical_speed([self.scale.pose(smoothed(values, joints.fps)) for values in takes])
         tracks = [track for track in map(self.track, takes) if track.length > 1]
-        self.route = fit_route(tracks, joints.fps) if tracks else None
+        self.ref_path = fit_reference_path(tracks, joints.fps) if tracks else None
         self.moving_rows = float(np.median([track.length for track in tracks] or [0]))
         self.cuts = self._cuts(examples)
         self.names = examples.names or _numbered(len(self.cuts) + 1)
 
     def values(self, columns: dict[str, Array]) -> Array:
-        return self._without_leaps(self._joints.values(columns))
+        return self._without_jumps(self._joints.values(columns))
 
     def track(self, values: Array) -> Trajectory:
         fps = self._joints.fps
-        return Trajectory.of(self.scale.pose(smoothed(values, fps)), self.scale.grips, self._pace, fps)
+        return Trajectory.of(self.scale.pose(smoothed(values, fps)), self.scale.is_gripper, self._speed, fps)
 
-    def _without_leaps(self, values: Array) -> Array:
+    def _without_jumps(self, values: Array) -> Array:
         return self._quaternions.unflipped(self._angles.unwrapped(values))
 
-    def _cuts(self, examples: Examples) -> list[float]:
-        """Where people put them, if they marked any episode with these names."""
-        if self.route is None:
+    def _cuts(self, examples: ReferenceEpisodes) -> list[float]:
+        """The progress at each subtask boundary. Boundaries that people marked win over detected ones."""
+        if self.ref_path is None:
             return []
         marked = []
         for episode, spans in examples.marked.items():
             track = self.track(self.values(self._joints.read(episode)))
             if track.length > 1:
-                marked.append(self.route.follow(track).progress[[span.start for span in spans[1:]]])
+                marked.append(self.ref_path.follow(track).progress[[span.start for span in spans[1:]]])
         if marked:
             return [float(cut) for cut in np.median(marked, axis=0)]
-        return find_cuts(self.route, self.scale.hands, self._joints.fps, len(examples.names) or None)
+        return find_cuts(self.ref_path, self.scale.hands, self._joints.fps, len(examples.names) or None)
 
 
-def _spread(episodes: Sequence[Episode]) -> list[Episode]:
-    """From all over the dataset, and mostly the same ones when it has grown."""
+def _sample(episodes: Sequence[Episode]) -> list[Episode]:
+    """Samples the whole dataset evenly (golden ratio). Mostly picks the same episodes after the dataset grows."""
     return sorted(episodes, key=lambda episode: (episode.index + 1) * 0.6180339887 % 1)[:MOST_EPISODES]
 
 
@@ -106,11 +106,11 @@ def _numbered(count: int) -> list[str]:
     return [f"subtask {number + 1}" for number in range(count)]
 
 
-def _named_earlier(episode: Episode) -> list[Span]:
+def _earlier_named_subtasks(episode: Episode) -> list[Span]:
     spans = episode.labels.auto.subtasks if episode.labels.auto else []
     return [] if _names(spans) == _numbered(len(spans)) else spans
 
 
-def _divides(spans: Sequence[Span], length: int) -> bool:
-    """A mark on one moment of one episode says nothing of how the task is divided."""
+def _are_subtasks(spans: Sequence[Span], length: int) -> bool:
+    """Whether the marks split the task into subtasks. A single short mark only notes an event."""
     return len(spans) > 1 and sum(span.end - span.start for span in spans) > length / 2

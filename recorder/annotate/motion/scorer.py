@@ -1,4 +1,4 @@
-"""The default annotation, which goes by the state and the action alone."""
+"""The default scorer: progress, subtasks, idle spans and flaws from the state and the action."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from recorder.annotate.motion.joints import Joints, smoothed
-from recorder.annotate.motion.reference import Examples, Reference
-from recorder.annotate.motion.route import Course
+from recorder.annotate.motion.joints import JointColumns, smoothed
+from recorder.annotate.motion.reference import ReferenceEpisodes, TaskReference
+from recorder.annotate.motion.reference_path import PathProgress
 from recorder.annotate.motion.stages import first_rows
-from recorder.annotate.motion.trajectory import Trajectory, busy_rows
+from recorder.annotate.motion.trajectory import Trajectory, active_rows
 from recorder.annotate.rank import FAULT, MotionFindings
-from recorder.annotate.scorer import Result, Signals
+from recorder.annotate.scorer import EpisodeScores, SignalDescriptors
 from recorder.annotate.settings import Settings
 from recorder.dataset.quality.measure import measure
 from recorder.dataset.quality.rules import judge
@@ -22,31 +22,31 @@ from recorder.meta.labels import Span, spans_within
 
 SIGNAL = "progress"
 
-_WORTH_TELLING_S = 0.5
+_SHORTEST_REPORTED_S = 0.5
 _FINISHED = 0.9
-_STRAYS, _LEAST_MISFIT = 1.6, 0.1  # times the usual misfit, which counts as at least this
+_DEVIATES, _LEAST_DEVIATION = 1.6, 0.1  # a flaw starts at 1.6 * max(usual deviation, 0.1)
 _SLOW = 1.5
 
 
 class MotionScorer:
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
-        self._joints, self._names = Joints(dataset), settings.subtasks
-        self._good: dict[str, list[Episode]] = defaultdict(list)
-        for episode in filter(is_example, dataset):
-            self._good[episode.task].append(episode)
-        self._examples: dict[str, Examples] = {}
-        self._references: dict[Examples, Reference] = {}
+        self._joints, self._names = JointColumns(dataset), settings.subtasks
+        self._candidates: dict[str, list[Episode]] = defaultdict(list)
+        for episode in filter(is_reference_episode, dataset):
+            self._candidates[episode.task].append(episode)
+        self._examples: dict[str, ReferenceEpisodes] = {}
+        self._references: dict[ReferenceEpisodes, TaskReference] = {}
 
-    def describe(self) -> Signals:
+    def describe(self) -> SignalDescriptors:
         description = "How far the robot has come along the usual motion of its task. Automatic."
         return {SIGNAL: {"description": description, "greater_is_better": True, "bounds": [0.0, 1.0]}}
 
-    def stamp(self, episode: Episode) -> str:
+    def fingerprint(self, episode: Episode) -> str:
         return f"{self._joints.fps:g}-{self._examples_for(episode).digest}"
 
-    def score(self, episode: Episode) -> Result:
+    def score(self, episode: Episode) -> EpisodeScores:
         if not len(episode):
-            return Result({SIGNAL: np.zeros(0, np.float32)})
+            return EpisodeScores({SIGNAL: np.zeros(0, np.float32)})
         joints, rows, fps = self._joints, len(episode), self._joints.fps
         reference, columns = self._reference_for(episode), joints.read(episode)
         values = reference.values(columns)
@@ -54,56 +54,55 @@ class MotionScorer:
         measures = measure(episode.task, episode.seconds, columns, joints.groups, {})
         peers = [peer for name, peer in reference.peers.items() if name != episode.id]
         flaws = dict.fromkeys(judge(measures, peers), FAULT)
-        if reference.route is not None and track.length > 1:
-            course = reference.route.follow(track)
-            progress, starts = course.progress, first_rows(reference.cuts, course.progress, track, fps)
-            flaws |= _flaws(course, track, reference, reference.route.misfit, fps)
+        if reference.ref_path is not None and track.length > 1:
+            followed = reference.ref_path.follow(track)
+            progress, starts = followed.progress, first_rows(reference.cuts, followed.progress, track, fps)
+            flaws |= _flaws(followed, track, reference, reference.ref_path.deviation, fps)
         else:
             progress, starts, flaws = np.zeros(rows), [], {"never moved": 1.0} | flaws
         edges = zip(reference.names, pairwise([0, *starts, rows]), strict=False)
         subtasks = [Span(start=start, end=end, name=name) for name, (start, end) in edges]
-        busy = busy_rows(track, smoothed(values, fps) / reference.scale.units, fps)
-        idle = spans_within([Span(start=0, end=busy.start), Span(start=busy.stop, end=rows)], range(rows))
-        findings = MotionFindings(
-            subtasks=subtasks, idle=idle, flaws={why: round(cost, 4) for why, cost in flaws.items()}
-        )
-        return Result({SIGNAL: progress.astype(np.float32)}, findings.model_dump())
+        active = active_rows(track, smoothed(values, fps) / reference.scale.units, fps)
+        idle = spans_within([Span(start=0, end=active.start), Span(start=active.stop, end=rows)], range(rows))
+        flaws = {reason: round(cost, 4) for reason, cost in flaws.items()}
+        findings = MotionFindings(subtasks=subtasks, idle=idle, flaws=flaws)
+        return EpisodeScores({SIGNAL: progress.astype(np.float32)}, findings.model_dump())
 
-    def _examples_for(self, episode: Episode) -> Examples:
-        if episode.task not in self._good:
-            return Examples(self._joints, [episode], self._names)
+    def _examples_for(self, episode: Episode) -> ReferenceEpisodes:
+        if episode.task not in self._candidates:
+            return ReferenceEpisodes(self._joints, [episode], self._names)
         if episode.task not in self._examples:
-            self._examples[episode.task] = Examples(self._joints, self._good[episode.task], self._names)
+            self._examples[episode.task] = ReferenceEpisodes(self._joints, self._candidates[episode.task], self._names)
         return self._examples[episode.task]
 
-    def _reference_for(self, episode: Episode) -> Reference:
+    def _reference_for(self, episode: Episode) -> TaskReference:
         examples = self._examples_for(episode)
-        reference = self._references.get(examples) or Reference(examples)
-        if len(self._good.get(episode.task, ())) > 1:
+        reference = self._references.get(examples) or TaskReference(examples)
+        if len(self._candidates.get(episode.task, ())) > 1:
             self._references[examples] = reference
         return reference
 
 
-def is_example(episode: Episode) -> bool:
-    """Whether it may shape its task's reference."""
+def is_reference_episode(episode: Episode) -> bool:
+    """Whether the task's reference may be fitted to this episode."""
     return episode.reason is None and episode.labels.success is not False and len(episode) > 0
 
 
 def _flaws(
-    course: Course, track: Trajectory, reference: Reference, usual_misfit: float, fps: float
+    followed: PathProgress, track: Trajectory, reference: TaskReference, usual_deviation: float, fps: float
 ) -> dict[str, float]:
     paused = sum(end - start for start, end in track.pauses)
-    strays = course.misfit / max(usual_misfit, _LEAST_MISFIT)
-    slow = (track.length - course.repeated) / reference.moving_rows
+    deviates = followed.deviation / max(usual_deviation, _LEAST_DEVIATION)
+    slow = (track.length - followed.repeated) / reference.moving_rows
     flaws = {}
-    if course.progress[-1] < _FINISHED:
-        flaws[f"stopped at {course.progress[-1]:.0%}"] = max(FAULT, 1 - course.progress[-1])
-    if course.repeated >= _WORTH_TELLING_S * fps:
-        flaws[f"went back for {course.repeated / fps:.1f} s"] = min(FAULT, 1.5 * course.repeated / track.length)
-    if paused >= _WORTH_TELLING_S * fps:
+    if followed.progress[-1] < _FINISHED:
+        flaws[f"stopped at {followed.progress[-1]:.0%}"] = max(FAULT, 1 - followed.progress[-1])
+    if followed.repeated >= _SHORTEST_REPORTED_S * fps:
+        flaws[f"went back for {followed.repeated / fps:.1f} s"] = min(FAULT, 1.5 * followed.repeated / track.length)
+    if paused >= _SHORTEST_REPORTED_S * fps:
         flaws[f"paused for {paused / fps:.1f} s"] = FAULT * paused / (paused + track.length)
-    if strays > _STRAYS:
-        flaws["moved unlike the others"] = min(FAULT, 1 - 1 / strays)
+    if deviates > _DEVIATES:
+        flaws["moved unlike the others"] = min(FAULT, 1 - 1 / deviates)
     if slow > _SLOW:
         flaws[f"took {slow:.1f} times as long as usual"] = FAULT * (1 - 1 / slow)
     return flaws

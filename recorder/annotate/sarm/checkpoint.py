@@ -1,4 +1,4 @@
-"""What a SARM checkpoint says of itself. Reading that takes no torch."""
+"""Reads a SARM checkpoint's configuration, without torch."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from recorder.errors import InputError
 
 CONFIG, WEIGHTS, PREPROCESSOR = "config.json", "model.safetensors", "policy_preprocessor.json"
 _FILES = (CONFIG, WEIGHTS, PREPROCESSOR, "policy_preprocessor*.safetensors")
-_WHERE = "Give the folder that LeRobot saved, such as checkpoints/last/pretrained_model, or a Hub id."
+_HINT = "Give the folder that LeRobot saved, such as checkpoints/last/pretrained_model, or a Hub id."
 
 
 class _Config(BaseModel):
@@ -31,16 +31,16 @@ class Checkpoint:
         self.folder = folder if folder.exists() else _download(folder_or_id)
         for name in (CONFIG, WEIGHTS, PREPROCESSOR):
             if not (self.folder / name).is_file():
-                raise InputError(f"{self.name} has no {name}. {_WHERE}")
+                raise InputError(f"{self.name} has no {name}. {_HINT}")
         try:
             self.config = _Config.model_validate_json((self.folder / CONFIG).read_text("utf-8-sig", "replace"))
         except ValidationError as error:
             first = error.errors()[0]
             why = ": ".join([*map(str, first["loc"]), first["msg"]])
-            raise InputError(f"The {CONFIG} of {self.name} is not a SARM model's ({why}). {_WHERE}") from None
+            raise InputError(f"The {CONFIG} of {self.name} does not describe a SARM model ({why}). {_HINT}") from None
 
     def heads(self, mode: str) -> dict[str, list[str]]:
-        """Those that the mode asks for, each with the names of its stages if it has several."""
+        """Returns {head: stage names} for the heads that `mode` selects. A head with one stage has no names."""
         config = self.config
         stages = {"sparse": config.sparse_subtask_names if config.annotation_mode == "dual" else None}
         if config.annotation_mode != "single_stage":
@@ -60,7 +60,7 @@ class Checkpoint:
 
 
 def _download(repo_id: str) -> Path:
-    """Only JSON and safetensors. Without a network it takes what the Hub's cache has."""
+    """Downloads only JSON and safetensors files. Offline, it uses the Hub's cache."""
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 
@@ -68,4 +68,4 @@ def _download(repo_id: str) -> Path:
         return Path(snapshot_download(repo_id, allow_patterns=list(_FILES)))
     except (httpx.HTTPError, OSError, ValueError) as error:
         why = str(error).strip().partition("\n")[0][:200].rstrip(".")
-        raise InputError(f"{repo_id} is no folder, and cannot be had from the Hub ({why}). {_WHERE}") from None
+        raise InputError(f"{repo_id} is not a folder, and the Hub download failed ({why}). {_HINT}") from None

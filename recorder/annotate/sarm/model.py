@@ -1,4 +1,4 @@
-"""LeRobot's SARM model in two halves: one embeds single frames, and the other judges windows of embeddings."""
+"""Runs LeRobot's SARM model in two steps: embed each frame once, then predict from windows of embeddings."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ _FEATURES = ("video_features", "state_features", "text_features")
 
 class SarmModel:
     def __init__(self, checkpoint: Checkpoint, device: str | None) -> None:
-        self._device = _usable(device)
+        self._device = _checked_device(device)
         folder = str(checkpoint.folder)
         disable_progress_bar()
         try:
             config = SARMConfig.from_pretrained(folder, cli_overrides=[f"--device={self._device}"])
             with redirect_stdout(io.StringIO()):
-                # Unless strict, LeRobot leaves the weights that the file lacks at random values.
+                # Without `strict`, weights that the file lacks would stay random.
                 self._model = SARMRewardModel.from_pretrained(folder, config=config, strict=True)
             overrides = {"SARMEncodingProcessorStep": {"config": config}, "device_processor": {"device": self._device}}
             self._preprocess = PolicyProcessorPipeline.from_pretrained(
@@ -42,13 +42,13 @@ class SarmModel:
             if hasattr(step, "eval"):
                 step.eval()
         self._config = config
-        # The rest of a window is for training. LeRobot fills it with black frames, which attention masks out.
+        # Later offsets are only for training: LeRobot fills them with black frames and masks them out.
         self.offsets: Array = np.array(config.observation_delta_indices[: config.n_obs_steps + 1])
 
-    def embed(self, pictures: Array, states: Array, task: str) -> list[Array]:
-        """Picture, state and text features, each with a row for every frame. Each frame goes in as a window of one."""
+    def embed(self, images: Array, states: Array, task: str) -> list[Array]:
+        """Returns image, state and text features, with one row per frame. Each frame is a window of length 1."""
         batch = {
-            self._config.image_key: torch.from_numpy(pictures).permute(0, 3, 1, 2)[:, None] / 255,
+            self._config.image_key: torch.from_numpy(images).permute(0, 3, 1, 2)[:, None] / 255,
             self._config.state_key: torch.tensor(states, dtype=torch.float32).reshape(len(states), 1, -1),
             "task": task,
             "index": torch.arange(len(states)),
@@ -58,22 +58,22 @@ class SarmModel:
             done = self._preprocess(batch)
         return [done[name].reshape(len(states), -1).float().cpu().numpy() for name in _FEATURES]
 
-    def judge(self, pictures: Array, states: Array, text: Array, head: str) -> tuple[Array, Array]:
-        """The progress and the likeliest stage at the middle of each window."""
-        features = zip(_FEATURES, (pictures, states, text), strict=True)
+    def predict(self, images: Array, states: Array, text: Array, head: str) -> tuple[Array, Array]:
+        """Returns the progress and the most likely stage at the middle of each window."""
+        features = zip(_FEATURES, (images, states, text), strict=True)
         within_stage: list[torch.Tensor] = []
-        watching = self._model.subtask_model.register_forward_hook(lambda *call: within_stage.append(call[-1]))
-        with torch.inference_mode(), watching:
+        hook = self._model.subtask_model.register_forward_hook(lambda *call: within_stage.append(call[-1]))
+        with torch.inference_mode(), hook:
             batch = {name: torch.from_numpy(values).to(self._device) for name, values in features}
             found = self._model.predict_progress(batch, head_mode=head)
-        # LeRobot turns a NaN of either network into a progress that looks valid.
+        # LeRobot turns a NaN from either network into a progress value that looks valid.
         progress = found.progress.where((found.stage_confidence + within_stage[0]).isfinite(), torch.nan)
         middle = self._config.n_obs_steps // 2
         return progress[:, middle].cpu().numpy(), found.stage_probabilities[:, middle].argmax(-1).cpu().numpy()
 
 
-def _usable(device: str | None) -> str:
-    """LeRobot would fall back to the CPU, and take days where hours were expected."""
+def _checked_device(device: str | None) -> str:
+    """Raises if the device does not work. LeRobot would fall back to the CPU, and take days instead of hours."""
     device = device or str(torch.accelerator.current_accelerator(check_available=True) or "cpu")
     try:
         torch.zeros(1, device=device).cpu()

@@ -1,4 +1,4 @@
-"""Progress by a SARM model, equal to LeRobot's own scorer's. See docs/annotation-at-scale.md."""
+"""Scores progress with a SARM model, with the same results as LeRobot. See docs/annotation-at-scale.md."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from recorder.annotate.digests import digest_of, footage_digest
 from recorder.annotate.sarm.checkpoint import Checkpoint
-from recorder.annotate.scorer import Result, Signals
+from recorder.annotate.scorer import EpisodeScores, SignalDescriptors
 from recorder.annotate.settings import Settings
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import DatasetError, InputError, explain
@@ -20,12 +20,12 @@ from recorder.meta.format.arrays import Array
 if TYPE_CHECKING:
     from recorder.annotate.sarm.model import SarmModel
 
-_PICTURES_AT_ONCE = 8
-_WINDOWS_AT_ONCE = 64
+_IMAGES_PER_BATCH = 8
+_WINDOWS_PER_BATCH = 64
 
 
 class SarmScorer:
-    """Loads torch and the model only to score, so that submitting and merging need neither."""
+    """Loads torch and the model only in `score`, so submitting and merging need neither."""
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
         self._settings = settings
@@ -40,8 +40,8 @@ class SarmScorer:
                     f"{', '.join(present) or 'none'}. Use a model that was trained on such data."
                 )
 
-    def describe(self) -> Signals:
-        signals: Signals = {}
+    def describe(self) -> SignalDescriptors:
+        signals: SignalDescriptors = {}
         for head, stages in self._heads.items():
             signals[f"sarm.{head}_progress"] = {
                 "description": f"Task progress by SARM's {head} head.",
@@ -57,31 +57,31 @@ class SarmScorer:
                 }
         return signals
 
-    def stamp(self, episode: Episode) -> str:
-        footage = footage_digest(episode, self._camera)
-        return digest_of(["sarm", self._checkpoint.digest, list(self._heads), self._settings.stride, footage])
+    def fingerprint(self, episode: Episode) -> str:
+        video = footage_digest(episode, self._camera)
+        return digest_of(["sarm", self._checkpoint.digest, list(self._heads), self._settings.stride, video])
 
-    def score(self, episode: Episode) -> Result:
+    def score(self, episode: Episode) -> EpisodeScores:
         if not len(episode):
-            return Result({name: np.zeros(0, np.float32) for name in self.describe()})
+            return EpisodeScores({name: np.zeros(0, np.float32) for name in self.describe()})
         frames, last = np.arange(len(episode)), len(episode) - 1
         scored = np.union1d(frames[:: self._settings.stride], [last])
         windows = np.clip(scored[:, None] + self._model.offsets, 0, last)
         needed = np.unique(windows)
-        pictures, states, text = self._embed(episode, needed)
+        images, states, text = self._embed(episode, needed)
         signals: dict[str, Array] = {}
         for head, stages in self._heads.items():
             progress, stage = np.empty((2, len(scored)), np.float32)
-            for part in _batches(len(scored), _WINDOWS_AT_ONCE):
+            for part in _batches(len(scored), _WINDOWS_PER_BATCH):
                 rows = np.searchsorted(needed, windows[part])
-                with _scoring(episode, scored[part]):
+                with _explain_failure(episode, scored[part]):
                     texts = np.tile(text, (len(rows), 1))
-                    progress[part], stage[part] = self._model.judge(pictures[rows], states[rows], texts, head)
+                    progress[part], stage[part] = self._model.predict(images[rows], states[rows], texts, head)
             _require_finite(episode, scored, progress, "the model's answer")
             signals[f"sarm.{head}_progress"] = np.interp(frames, scored, progress).astype(np.float32)
             if stages:
                 signals[f"sarm.{head}_stage"] = stage[np.searchsorted(scored, frames, side="right") - 1]
-        return Result(signals)
+        return EpisodeScores(signals)
 
     @cached_property
     def _model(self) -> SarmModel:
@@ -90,23 +90,23 @@ class SarmScorer:
         return SarmModel(self._checkpoint, self._settings.device)
 
     def _embed(self, episode: Episode, frames: Array) -> tuple[Array, Array, Array]:
-        """Holds only a few decoded pictures at a time."""
+        """Keeps only a few decoded images in memory at a time."""
         states = episode[self._state][frames]
         _require_finite(episode, frames, states, self._state)
         task = episode.dataset.tasks.get(int(episode["task_index"][0]), episode.task)
         kept: list[Array] = []
-        for part in _batches(len(frames), _PICTURES_AT_ONCE):
-            pictures = [self._picture(episode, frame) for frame in frames[part]]
-            with _scoring(episode, frames[part]):
-                *features, text = self._model.embed(np.stack(pictures), states[part], task)
-            # One block each: small arrays that outlive the large ones between them would fragment the heap.
+        for part in _batches(len(frames), _IMAGES_PER_BATCH):
+            images = [self._image(episode, frame) for frame in frames[part]]
+            with _explain_failure(episode, frames[part]):
+                *features, text = self._model.embed(np.stack(images), states[part], task)
+            # Allocate once: many small, long-lived arrays between large temporary ones would fragment the heap.
             kept = kept or [np.empty((len(frames), values.shape[1]), np.float32) for values in features]
             for block, values in zip(kept, features, strict=True):
                 _require_finite(episode, frames[part], values, "its embedding")
                 block[part] = values
         return kept[0], kept[1], text[0]
 
-    def _picture(self, episode: Episode, frame: int) -> Array:
+    def _image(self, episode: Episode, frame: int) -> Array:
         try:
             return episode.frame(self._camera, int(frame))
         except DatasetError as error:
@@ -118,7 +118,7 @@ def _batches(count: int, size: int) -> Iterator[slice]:
 
 
 @contextmanager
-def _scoring(episode: Episode, frames: Array) -> Iterator[None]:
+def _explain_failure(episode: Episode, frames: Array) -> Iterator[None]:
     try:
         yield
     except Exception as error:
@@ -132,5 +132,5 @@ def _require_finite(episode: Episode, frames: Array, values: Array, what: str) -
     if len(bad := frames[~np.isfinite(values.reshape(len(frames), -1)).all(axis=1)]):
         raise DatasetError(
             f"Frame {bad[0]} of episode {episode.index} cannot be scored: {what} is not finite. "
-            "Discard the episode if `recorder check` faults it, or else use another model."
+            "Discard the episode if `recorder check` reports a fault in it, or else use another model."
         )

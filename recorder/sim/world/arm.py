@@ -18,7 +18,7 @@ class ArmJoints(NamedTuple):
     elbow: float
     flex: float
     roll: float
-    grip: float  # 0 is shut, 1 is open
+    grip: float  # 0 is closed, 1 is open
 
 
 class Skeleton(NamedTuple):
@@ -40,7 +40,7 @@ def forward(joints: ArmJoints) -> Skeleton:
 
 
 def inverse(tip: Point, yaw: float, grip: float) -> ArmJoints:
-    """The joints that put the fingertips at `tip`, pointing down, with the hand turned to `yaw`."""
+    """Inverse kinematics: the fingertips are at `tip` and point down, and the hand is turned to `yaw`."""
     pan = atan2(tip[1], tip[0])
     reach, rise = hypot(tip[0], tip[1]), tip[2] + HAND - SHOULDER_HEIGHT
     elbow = -acos((reach**2 + rise**2 - UPPER_ARM**2 - FOREARM**2) / (2 * UPPER_ARM * FOREARM))

@@ -1,4 +1,4 @@
-"""Anti-aliased solids through a pinhole camera. There is no depth buffer: draw far things first."""
+"""Draws anti-aliased solids through a pinhole camera. There is no depth buffer, so draw far objects first."""
 
 from collections.abc import Sequence
 from math import cos, sin
@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Picture = NDArray[np.uint8]
+RgbImage = NDArray[np.uint8]
 Points = NDArray[np.float64]
 Color = tuple[float, ...]
 
@@ -25,54 +25,54 @@ def shade(color: Color, brightness: float) -> Color:
     return tuple(min(255.0, channel * brightness) for channel in color)
 
 
-def turned(yaw: float) -> Points:
-    """The x, y and z axes, as rows, after a turn about the vertical."""
+def yaw_axes(yaw: float) -> Points:
+    """The x, y and z axes, as rows, after a rotation about z."""
     return np.array([(cos(yaw), sin(yaw), 0), (-sin(yaw), cos(yaw), 0), (0, 0, 1)])
 
 
 class Canvas:
-    def __init__(self, picture: Picture, eye: ArrayLike, target: ArrayLike, right: ArrayLike, zoom: float) -> None:
-        """`right` is the picture's x axis in the world, square to the line of sight."""
-        self.picture = picture
+    def __init__(self, image: RgbImage, eye: ArrayLike, target: ArrayLike, right: ArrayLike, zoom: float) -> None:
+        """`right` is the image's x axis in world coordinates, perpendicular to the line of sight."""
+        self.image = image
         self.eye = np.asarray(eye, float)
         ahead = np.asarray(target) - self.eye
         ahead /= np.linalg.norm(ahead)
         self._axes = np.array([right, np.cross(ahead, np.asarray(right)), ahead]).T
-        height, width = picture.shape[:2]
+        height, width = image.shape[:2]
         self._focal = zoom * min(height, 0.75 * width)
         self._middle = np.array([width, height]) / 2
 
     def polygon(self, points: ArrayLike, color: Color) -> None:
-        """Convex, and cut off where it passes behind the camera."""
-        seen = self._seen(points)
+        """Fills a convex polygon, clipped at the camera's near plane."""
+        seen = self._to_camera(points)
         if seen[:, 2].min() < NEAR:
-            seen = _in_front(seen)
+            seen = _clip_near(seen)
         if len(seen):
             self._fill(self._pixels(seen), color)
 
     def lines(self, ends: Points, color: Color) -> None:
-        seen = self._seen(ends)
+        seen = self._to_camera(ends)
         visible = self._pixels(seen[seen[..., 2].min(axis=1) >= NEAR])
-        cv2.polylines(self.picture, list(visible), False, color, 1, cv2.LINE_AA, SUBPIXEL_BITS)
+        cv2.polylines(self.image, list(visible), False, color, 1, cv2.LINE_AA, SUBPIXEL_BITS)
 
     def disc(self, centre: ArrayLike, radius: float, color: Color) -> None:
         self.polygon(np.asarray(centre) + radius * CIRCLE, color)
 
-    def drum(self, foot: ArrayLike, radius: float, height: float, color: Color) -> None:
+    def cylinder(self, foot: ArrayLike, radius: float, height: float, color: Color) -> None:
         rim = np.asarray(foot) + radius * CIRCLE
         lid = rim + np.array([0, 0, height])
-        self._fill(cv2.convexHull(self._pixels(self._seen(np.vstack([rim, lid])))), shade(color, 0.75))
+        self._fill(cv2.convexHull(self._pixels(self._to_camera(np.vstack([rim, lid])))), shade(color, 0.75))
         self.polygon(lid, color)
 
     def rod(self, start: ArrayLike, end: ArrayLike, radius: float, color: Color) -> None:
-        """Round-ended, so a ball if it has no length. Narrower, lighter strokes on top make it look round."""
-        seen = self._seen(np.array([start, end]))
+        """A rod with round ends, or a ball if `start` equals `end`. Narrower, lighter strokes shade it."""
+        seen = self._to_camera(np.array([start, end]))
         ends, pixel_radius = self._pixels(seen), radius * self._focal / seen[:, 2].mean()
         for width, brightness in ((1.0, 0.68), (0.84, 0.86), (0.56, 1.0)):
             towards_light = round((1 - width) * 0.45 * pixel_radius * 2**SUBPIXEL_BITS)
             first, second = (ends - towards_light).tolist()
             thickness = max(1, round(2 * width * pixel_radius))
-            cv2.line(self.picture, first, second, shade(color, brightness), thickness, cv2.LINE_AA, SUBPIXEL_BITS)
+            cv2.line(self.image, first, second, shade(color, brightness), thickness, cv2.LINE_AA, SUBPIXEL_BITS)
 
     def box(
         self,
@@ -84,7 +84,7 @@ class Canvas:
         lid: bool = True,
         inside: bool = False,
     ) -> None:
-        """The faces that are turned to the camera; or with `inside`, the others, as seen through the open top."""
+        """Draws the faces that point at the camera. With `inside`, draws the inner faces, seen through the top."""
         corners = (np.asarray(centre) + CORNERS * size @ axes)[FACES]
         normals = NORMALS @ axes * (-1 if inside else 1)
         facing = ((self.eye - corners[:, 0]) * normals).sum(axis=1) > 0
@@ -93,7 +93,7 @@ class Canvas:
             if lid or face != TOP:
                 self.polygon(corners[face], shade(color, brightness[face]))
 
-    def _seen(self, points: ArrayLike) -> Points:
+    def _to_camera(self, points: ArrayLike) -> Points:
         return np.asarray((np.asarray(points) - self.eye) @ self._axes, float)
 
     def _pixels(self, seen: Points) -> NDArray[np.int32]:
@@ -101,10 +101,10 @@ class Canvas:
         return np.asarray(pixels * 2**SUBPIXEL_BITS, np.int32)
 
     def _fill(self, pixels: cv2.typing.MatLike, color: Color) -> None:
-        cv2.fillConvexPoly(self.picture, pixels, color, cv2.LINE_AA, SUBPIXEL_BITS)
+        cv2.fillConvexPoly(self.image, pixels, color, cv2.LINE_AA, SUBPIXEL_BITS)
 
 
-def _in_front(seen: Points) -> Points:
+def _clip_near(seen: Points) -> Points:
     kept = []
     for start, end in zip(seen, np.roll(seen, -1, axis=0), strict=True):
         if start[2] >= NEAR:

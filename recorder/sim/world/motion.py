@@ -1,7 +1,6 @@
-"""One pick-and-place cycle as a pure function of time, with the true phase and progress of each moment."""
+"""One pick-and-place cycle as a pure function of time, with the ground truth of its phase and progress."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from math import cos, sin, tau
@@ -20,7 +19,7 @@ TREMOR_RAD = 0.002
 GRAVITY = 9.81
 
 
-class Hand(NamedTuple):
+class HandPose(NamedTuple):
     x: float
     y: float
     z: float
@@ -28,53 +27,41 @@ class Hand(NamedTuple):
     grip: float
 
 
-HOME = Hand(0.17, 0.0, 0.15, 0.0, 0.25)
+HOME = HandPose(0.17, 0.0, 0.15, 0.0, 0.25)
 
 
 @dataclass(frozen=True)
-class Moment:
+class WorldState:
     joints: ArmJoints
     targets: ArmJoints
-    cube: Point  # its centre
+    cube: Point  # the cube's centre
     cube_yaw: float
-    bin: Point  # the middle of its floor
+    bin: Point  # the centre of the bin's floor
     phase: Phase
-    progress: float  # 0 to 1; it stands still in a pause, and falls back after a mistake
-    paused: bool
+    progress: float  # 0 to 1; falls back after a mistake
 
 
 @dataclass(frozen=True)
 class Waypoint:
-    """A move from where the step before ended to this `hand` and `progress`."""
+    """A move from the previous waypoint to this `hand` and `progress`."""
 
     phase: Phase
     seconds: float
-    hand: Hand
+    hand: HandPose
     progress: float
     holding: bool = False
-    paused: bool = False
 
 
 def _on_table(reach: float, bearing: float) -> Point:
     return reach * cos(bearing), reach * sin(bearing), 0.0
 
 
-def _miss(at_cube: Hand) -> list[Waypoint]:
-    short = at_cube._replace(x=at_cube.x - CUBE_SIZE)
-    return [
-        Waypoint("reach", 0.35, short, 0.3),
-        Waypoint("grasp", 0.3, short._replace(grip=0), 0.3),
-        Waypoint("reach", 0.5, at_cube._replace(z=HOVER), 0.2),
-    ]
-
-
-def _script(at_cube: Hand, over_bin: Hand, failed_grasps: int, fumble: bool) -> list[Waypoint]:
+def _script(at_cube: HandPose, over_bin: HandPose, fumble: bool) -> list[Waypoint]:
     gripping = at_cube._replace(grip=HOLDING_GRIP)
     lifted = gripping._replace(z=HOVER)
     pick = [
         Waypoint("rest", 0.3, HOME, 0.0),
         Waypoint("reach", 0.7, at_cube._replace(z=HOVER), 0.2),
-        *_miss(at_cube) * failed_grasps,
         Waypoint("reach", 0.4, at_cube, 0.3),
         Waypoint("grasp", 0.3, gripping, 0.4),
         Waypoint("carry", 0.35, lifted, 0.5, holding=True),
@@ -98,41 +85,31 @@ def _script(at_cube: Hand, over_bin: Hand, failed_grasps: int, fumble: bool) -> 
 
 
 class PickAndPlace:
-    """The arm puts a cube in a bin. The seed alone sets their places, the pace and the tremor.
+    """The arm puts a cube in a bin. The seed sets both positions, the speed and the tremor.
 
-    Each of `pauses` is a hesitation of that many seconds between two moves. Each of `failed_grasps` closes on air and
-    tries again. With `fumble` the cube is dropped half way, and the arm gives up.
+    With `fumble`, the arm drops the cube halfway and gives up.
     """
 
-    def __init__(
-        self, seed: int | str = 0, *, pauses: Sequence[float] = (), failed_grasps: int = 0, fumble: bool = False
-    ) -> None:
+    def __init__(self, seed: int | str = 0, *, fumble: bool = False) -> None:
         random = Random(seed)
         bearing = random.uniform(-0.85, -0.4)
         x, y, _ = _on_table(random.uniform(0.21, 0.29), bearing)
-        self._at_cube = Hand(x, y, CUBE_SIZE / 2, bearing + random.uniform(-0.4, 0.4), 1.0)
+        self._at_cube = HandPose(x, y, CUBE_SIZE / 2, bearing + random.uniform(-0.4, 0.4), 1.0)
         bearing = random.uniform(0.5, 0.85)
         self._bin = _on_table(random.uniform(0.23, 0.28), bearing)
-        over_bin = Hand(*self._bin[:2], 0.085, bearing / 2, HOLDING_GRIP)
+        over_bin = HandPose(*self._bin[:2], 0.085, bearing / 2, HOLDING_GRIP)
         self._tremors = [(tau * random.uniform(1.5, 4), random.uniform(0, tau)) for _ in ArmJoints._fields[:-1]]
-        pace = random.uniform(0.9, 1.1)
-        self._steps = [
-            replace(step, seconds=step.seconds * pace * random.uniform(0.92, 1.08))
-            for step in _script(self._at_cube, over_bin, failed_grasps, fumble)
-        ]
-        for seconds in filter(lambda seconds: seconds > 0, pauses):
-            after = random.randrange(1, len(self._steps) - 2)
-            self._steps.insert(after + 1, replace(self._steps[after], seconds=seconds, paused=True))
+        self._steps = self._timed(_script(self._at_cube, over_bin, fumble), random)
         self._ends = list(accumulate(step.seconds for step in self._steps))
         self._last_held = max(index for index, step in enumerate(self._steps) if step.holding)
         self.seconds = self._ends[-1]
 
-    def at(self, seconds: float) -> Moment:
+    def at(self, seconds: float) -> WorldState:
         """Before the start and after the end, the arm rests."""
         before, step, share = self._step_at(seconds)
         joints = self._joints_at(seconds)
         cube, cube_yaw = _in_hand(joints) if step.holding else self._loose_cube_at(seconds)
-        return Moment(
+        return WorldState(
             joints=joints,
             targets=self._joints_at(seconds + TARGET_LEAD_S),
             cube=cube,
@@ -140,11 +117,14 @@ class PickAndPlace:
             bin=self._bin,
             phase=step.phase,
             progress=before.progress + (step.progress - before.progress) * share,
-            paused=step.paused,
         )
 
+    def _timed(self, steps: list[Waypoint], random: Random) -> list[Waypoint]:
+        pace = random.uniform(0.9, 1.1)
+        return [replace(step, seconds=step.seconds * pace * random.uniform(0.92, 1.08)) for step in steps]
+
     def _step_at(self, seconds: float) -> tuple[Waypoint, Waypoint, float]:
-        """The step before, the one under way, and how much of it is done."""
+        """Returns the previous waypoint, the current one, and the share of the move that is done."""
         index = min(bisect_right(self._ends, seconds), len(self._steps) - 1)
         step = self._steps[index]
         share = 1 - (self._ends[index] - seconds) / step.seconds

@@ -1,4 +1,4 @@
-"""Pictures of the arm and its table, drawn from the joint values."""
+"""Draws the arm and its table from the joint values."""
 
 from functools import lru_cache
 from math import dist
@@ -8,15 +8,15 @@ import cv2
 import numpy as np
 
 from recorder.sim.world.arm import HAND, SHOULDER_HEIGHT, WIDEST_GRIP, Skeleton, forward
-from recorder.sim.world.canvas import CORNERS, FACES, Canvas, Color, Picture, Points, shade, turned
-from recorder.sim.world.motion import CUBE_SIZE, Moment
+from recorder.sim.world.canvas import CORNERS, FACES, Canvas, Color, Points, RgbImage, shade, yaw_axes
+from recorder.sim.world.motion import CUBE_SIZE, WorldState
 
 View = Literal["front", "side", "above", "wrist"]
 Size = tuple[int, int]  # width, height
 
 DEFAULT_SIZE: Size = (640, 480)
 FIXED_VIEWS: dict[View, tuple[float, float]] = {"front": (-0.25, 0.4), "side": (-1.0, 0.42), "above": (0.0, 1.0)}
-"""Bearing and elevation of each camera that does not ride on the arm."""
+"""Bearing and elevation of each camera that is not mounted on the arm."""
 
 WALL = (214, 221, 230)
 WOOD = (205, 170, 125)
@@ -37,87 +37,87 @@ GRID = np.array(
 )
 
 
-def draw(moment: Moment, view: View = "front", size: Size = DEFAULT_SIZE, clock_s: float = 0.0) -> Picture:
-    """An RGB picture. It shows `clock_s`, so that no two are alike even while the arm rests."""
-    skeleton = forward(moment.joints)
-    hand_axes = _hand_axes(skeleton, moment.joints.pan + moment.joints.roll)
+def draw(world: WorldState, view: View = "front", size: Size = DEFAULT_SIZE, clock_s: float = 0.0) -> RgbImage:
+    """Returns an RGB image. It shows `clock_s`, so that images differ even while the arm rests."""
+    skeleton = forward(world.joints)
+    hand_axes = _hand_axes(skeleton, world.joints.pan + world.joints.roll)
     if view == "wrist":
         canvas = _wrist_canvas(_plain(size, WOOD).copy(), skeleton, hand_axes)
         _draw_mat_and_base(canvas)
     else:
         canvas = _fixed_canvas(_room(view, size).copy(), view)
-    _draw_shadows(canvas, moment, skeleton)
-    binned = dist(moment.cube[:2], moment.bin[:2]) < BIN_SIZE[0] / 2 and moment.cube[2] < BIN_SIZE[2]
-    _draw_bin(canvas, moment, binned)
+    _draw_shadows(canvas, world, skeleton)
+    binned = dist(world.cube[:2], world.bin[:2]) < BIN_SIZE[0] / 2 and world.cube[2] < BIN_SIZE[2]
+    _draw_bin(canvas, world, binned)
     if view != "wrist":
         _draw_upper_arm(canvas, skeleton)
-    _draw_hand(canvas, moment, skeleton, hand_axes, with_cube=not binned)
+    _draw_hand(canvas, world, skeleton, hand_axes, with_cube=not binned)
     if view != "wrist":
         _draw_forearm(canvas, skeleton)
-    _draw_clock(canvas.picture, clock_s)
-    return canvas.picture
+    _draw_clock(canvas.image, clock_s)
+    return canvas.image
 
 
 def _hand_axes(skeleton: Skeleton, yaw: float) -> Points:
-    """Rows: out of the back of the hand, the way the fingers open, and from the tips to the wrist."""
+    """Three axes as rows: out of the back of the hand, along the fingers' opening, and from tips to wrist."""
     up = np.subtract(skeleton.wrist, skeleton.tip) / HAND
-    level = turned(yaw)[:2]
+    level = yaw_axes(yaw)[:2]
     return np.vstack([level - np.outer(level @ up, up), up])
 
 
-def _fixed_canvas(picture: Picture, view: View) -> Canvas:
+def _fixed_canvas(image: RgbImage, view: View) -> Canvas:
     bearing, elevation = FIXED_VIEWS[view]
-    outward, right, up = turned(bearing)
+    outward, right, up = yaw_axes(bearing)
     target = np.array([0.14, -0.01, 0.115])
-    return Canvas(picture, target + 0.85 * (np.cos(elevation) * outward + np.sin(elevation) * up), target, right, 1.7)
+    return Canvas(image, target + 0.85 * (np.cos(elevation) * outward + np.sin(elevation) * up), target, right, 1.7)
 
 
-def _wrist_canvas(picture: Picture, skeleton: Skeleton, hand_axes: Points) -> Canvas:
+def _wrist_canvas(image: RgbImage, skeleton: Skeleton, hand_axes: Points) -> Canvas:
     eye, target = skeleton.tip + np.array([(0.06, 0, 0.095), (0.018, 0, 0)]) @ hand_axes
-    return Canvas(picture, eye, target, -hand_axes[1], 0.8)
+    return Canvas(image, eye, target, -hand_axes[1], 0.8)
 
 
 @lru_cache(maxsize=16)
-def _plain(size: Size, color: Color) -> Picture:
+def _plain(size: Size, color: Color) -> RgbImage:
     return np.full((size[1], size[0], 3), color, np.uint8)
 
 
 @lru_cache(maxsize=16)
-def _room(view: View, size: Size) -> Picture:
+def _room(view: View, size: Size) -> RgbImage:
     daylight = np.linspace(1.08, 0.7, size[1])[:, None, None]
     canvas = _fixed_canvas((_plain(size, WALL) * daylight).astype(np.uint8), view)
     for plank, x in enumerate(-0.3 + 0.11 * n for n in range(11)):
         corners = [(x, -1.5, 0), (x + 0.11, -1.5, 0), (x + 0.11, 1.5, 0), (x, 1.5, 0)]
         canvas.polygon(corners, shade(WOOD, (1.0, 0.96, 1.02, 0.98)[plank % 4]))
     _draw_mat_and_base(canvas)
-    return canvas.picture
+    return canvas.image
 
 
 def _draw_mat_and_base(canvas: Canvas) -> None:
     canvas.polygon([(MAT_X[x], MAT_Y[y], 0) for x, y in ((0, 0), (0, 1), (1, 1), (1, 0))], MAT)
     canvas.lines(GRID, shade(MAT, 1.3))
     canvas.disc((-0.006, 0.008, 0), 0.066, SHADOW)
-    canvas.drum((0, 0, 0), 0.058, 0.014, METAL)
-    canvas.drum((0, 0, 0.014), 0.04, SHOULDER_HEIGHT - 0.035, SHELL)
+    canvas.cylinder((0, 0, 0), 0.058, 0.014, METAL)
+    canvas.cylinder((0, 0, 0.014), 0.04, SHOULDER_HEIGHT - 0.035, SHELL)
 
 
-def _draw_shadows(canvas: Canvas, moment: Moment, skeleton: Skeleton) -> None:
+def _draw_shadows(canvas: Canvas, world: WorldState, skeleton: Skeleton) -> None:
     footprint = CORNERS[FACES[0]] * (1, 1, 0)
-    under_tip, under_cube = np.array([skeleton.tip, moment.cube]) * (1, 1, 0)
-    outward, sideways, _ = turned(moment.joints.pan)
+    under_tip, under_cube = np.array([skeleton.tip, world.cube]) * (1, 1, 0)
+    outward, sideways, _ = yaw_axes(world.joints.pan)
     ends = (0.062 * outward, under_tip)
     canvas.polygon([ends[end] + side * 0.016 * sideways for end, side in ((0, -1), (0, 1), (1, 1), (1, -1))], SHADOW)
     canvas.disc(under_tip, 0.026, SHADOW)
-    canvas.polygon(under_cube + 1.25 * CUBE_SIZE * footprint @ turned(moment.cube_yaw), SHADOW)
-    canvas.polygon(moment.bin + 1.12 * BIN_SIZE[0] * footprint, SHADOW)
+    canvas.polygon(under_cube + 1.25 * CUBE_SIZE * footprint @ yaw_axes(world.cube_yaw), SHADOW)
+    canvas.polygon(world.bin + 1.12 * BIN_SIZE[0] * footprint, SHADOW)
 
 
-def _draw_bin(canvas: Canvas, moment: Moment, with_cube: bool) -> None:
-    centre = np.add(moment.bin, (0, 0, BIN_SIZE[2] / 2))
-    canvas.box(centre, BIN_SIZE, turned(0), BIN, lid=False, inside=True)
+def _draw_bin(canvas: Canvas, world: WorldState, with_cube: bool) -> None:
+    centre = np.add(world.bin, (0, 0, BIN_SIZE[2] / 2))
+    canvas.box(centre, BIN_SIZE, yaw_axes(0), BIN, lid=False, inside=True)
     if with_cube:
-        canvas.box(moment.cube, [CUBE_SIZE] * 3, turned(moment.cube_yaw), CUBE)
-    canvas.box(centre, BIN_SIZE, turned(0), BIN, lid=False)
+        canvas.box(world.cube, [CUBE_SIZE] * 3, yaw_axes(world.cube_yaw), CUBE)
+    canvas.box(centre, BIN_SIZE, yaw_axes(0), BIN, lid=False)
 
 
 def _draw_upper_arm(canvas: Canvas, skeleton: Skeleton) -> None:
@@ -126,16 +126,16 @@ def _draw_upper_arm(canvas: Canvas, skeleton: Skeleton) -> None:
     canvas.rod(skeleton.elbow, skeleton.elbow, 0.027, ACCENT)
 
 
-def _draw_hand(canvas: Canvas, moment: Moment, skeleton: Skeleton, hand_axes: Points, with_cube: bool) -> None:
-    """The cube may be between the fingers, so a finger hides it only when seen from outside."""
-    spread = (moment.joints.grip * WIDEST_GRIP + FINGER_SIZE[1]) / 2
+def _draw_hand(canvas: Canvas, world: WorldState, skeleton: Skeleton, hand_axes: Points, with_cube: bool) -> None:
+    """Sorts the fingers and the cube by depth, because the cube may be between the fingers."""
+    spread = (world.joints.grip * WIDEST_GRIP + FINGER_SIZE[1]) / 2
     centres = skeleton.tip + np.array([(0, side * spread, FINGER_SIZE[2] / 2 - 0.01) for side in (-1, 1)]) @ hand_axes
     boxes = [(centre, FINGER_SIZE, hand_axes, shade(METAL, 2.2)) for centre in centres]
     if with_cube:
         eye_offset = hand_axes[1] @ (canvas.eye - skeleton.tip)
         boxes.sort(key=lambda box: box[0] @ hand_axes[1] * eye_offset)
         place = 1 if abs(eye_offset) > spread else 0
-        boxes.insert(place, (np.array(moment.cube), (CUBE_SIZE,) * 3, turned(moment.cube_yaw), CUBE))
+        boxes.insert(place, (np.array(world.cube), (CUBE_SIZE,) * 3, yaw_axes(world.cube_yaw), CUBE))
     for box in boxes:
         canvas.box(*box)
     canvas.box(skeleton.tip + 0.061 * hand_axes[2], (0.03, 0.088, 0.02), hand_axes, METAL)
@@ -151,9 +151,9 @@ def _along(start: tuple[float, ...], end: tuple[float, ...], share: float) -> Po
     return np.asarray(start + share * np.subtract(end, start), float)
 
 
-def _draw_clock(picture: Picture, clock_s: float) -> None:
-    scale = min(picture.shape[:2]) / 480
-    cv2.rectangle(picture, (0, 0), (round(100 * scale), round(28 * scale)), shade(METAL, 0.5), cv2.FILLED)
+def _draw_clock(image: RgbImage, clock_s: float) -> None:
+    scale = min(image.shape[:2]) / 480
+    cv2.rectangle(image, (0, 0), (round(100 * scale), round(28 * scale)), shade(METAL, 0.5), cv2.FILLED)
     text, origin = f"{clock_s // 60 % 60:02.0f}:{clock_s % 60:05.2f}", (round(10 * scale), round(20 * scale))
-    cv2.putText(picture, text, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.55 * scale, SHELL, 1, cv2.LINE_AA)
-    picture[:2, :2] = round(clock_s * 3000) % 256  # for pictures too small to show the digits
+    cv2.putText(image, text, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.55 * scale, SHELL, 1, cv2.LINE_AA)
+    image[:2, :2] = round(clock_s * 3000) % 256  # for images too small to show the digits

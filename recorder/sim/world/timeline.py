@@ -1,16 +1,16 @@
-"""Which cycle the arm is in at a given time."""
+"""Tracks which cycle the arm is in at a given time."""
 
 from collections import deque
 from threading import Lock
 
-from recorder.sim.world.motion import Moment, PickAndPlace
+from recorder.sim.world.motion import PickAndPlace, WorldState
 
 REST_S = 1.0
 REMEMBERED_CYCLES = 1000
 
 
 class Timeline:
-    """Cycles one after another, each with a seed of its own. Any thread may call it."""
+    """A sequence of cycles, each with its own seed. Thread-safe."""
 
     def __init__(self, seed: int, start: float, *, looping: bool) -> None:
         self._seed = seed
@@ -26,14 +26,14 @@ class Timeline:
         with self._lock:
             return self._begin(now, fumble)
 
-    def at(self, time: float) -> Moment:
+    def at(self, time: float) -> WorldState:
         with self._lock:
             while self._looping and time >= self._due:
                 self._begin(self._due, fumble=False)
             for start, cycle in reversed(self._cycles):
                 if start <= time:
                     return cycle.at(time - start)
-        return self._opening.at(-abs(time - self._start))  # the first cycle's table, for as long as it has not begun
+        return self._opening.at(-abs(time - self._start))  # the arm rests until the first cycle begins
 
     def _next_cycle(self, fumble: bool = False) -> PickAndPlace:
         return PickAndPlace(f"{self._seed}/{self._count}", fumble=fumble)

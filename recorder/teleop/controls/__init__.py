@@ -1,1 +1,1 @@
-"""Where the operator's keys come from."""
+"""The sources of the operator's keys: terminal, ZeroMQ, `recorder send` and the demo script."""

@@ -14,7 +14,7 @@ _REST_S = 0.8
 
 
 class DemoOperator:
-    """A source of keys. It also stands in front of the display, to see when the recorder is ready."""
+    """A source of keys. It also wraps the display, to learn when the recorder is ready."""
 
     pollable = None
     can_ask = False
@@ -44,10 +44,10 @@ class DemoOperator:
 
     @staticmethod
     def _perform(simulator: Simulator) -> Iterator[tuple[Action | None, float]]:
-        """What to press, and how long to wait after it."""
+        """Yields (the action to press, seconds to wait afterwards)."""
         yield None, _REST_S
         for fumble in _FUMBLES:
             seconds = simulator.perform(fumble=fumble)
-            yield None, 0.1  # the cube is put in its new place before the take
+            yield None, 0.1  # let the cube's new position show before the take starts
             yield Action.START_OR_SAVE, seconds - 0.1
             yield Action.DISCARD if fumble else Action.START_OR_SAVE, _REST_S

@@ -1,4 +1,4 @@
-"""Keys from `recorder send`: a socket for each running recorder, in a folder that only its user can enter."""
+"""Keys from `recorder send`. Each recorder listens on a Unix socket, in a folder that only its user can access."""
 
 from __future__ import annotations
 
@@ -12,19 +12,19 @@ from pathlib import Path
 from recorder.capture.commands import Command, Keymap
 from recorder.errors import InputError, RecorderError
 
-_LARGEST = 16_384
-_WHO = b"\0"  # is answered with the dataset's root
-_TAKEN, _UNKNOWN = b"taken", b"unknown"
-_PATIENCE_S = 5
+_MAX_BYTES = 16_384
+_ASK_ROOT = b"\0"  # the recorder answers with its dataset's root
+_ACCEPTED, _UNKNOWN = b"taken", b"unknown"
+_TIMEOUT_S = 5
 
 
 def _folder() -> Path:
-    # Not under $XDG_RUNTIME_DIR or $TMPDIR, which a service and a shell of the same user need not agree on.
+    # Not under $XDG_RUNTIME_DIR or $TMPDIR: those can differ between a service and a shell of the same user.
     folder = Path(os.environ.get("RECORDER_SOCKETS") or f"/tmp/teleop-recorder-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
-    facts = folder.lstat()
-    if not stat.S_ISDIR(facts.st_mode) or facts.st_uid != os.getuid() or facts.st_mode & 0o077:
-        raise RecorderError(f"{folder} is open to other users. Remove it, or name another in RECORDER_SOCKETS.")
+    status = folder.lstat()
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o077:
+        raise RecorderError(f"{folder} is open to other users. Remove it, or set RECORDER_SOCKETS to another folder.")
     return folder
 
 
@@ -36,7 +36,7 @@ def _bound(suffix: str) -> Iterator[socket.socket]:
         try:
             endpoint.bind(str(path))
         except OSError as error:
-            remedy = "Name another folder, with a short path, in RECORDER_SOCKETS."
+            remedy = "Set RECORDER_SOCKETS to another folder, with a short path."
             raise RecorderError(f"Cannot make a socket in {path.parent} ({error}). {remedy}") from None
         try:
             yield endpoint
@@ -57,12 +57,13 @@ class RemoteKeys:
 
     def read(self, now_ns: int) -> list[Command]:
         try:
-            key, sender = self._endpoint.recvfrom(_LARGEST)
+            key, sender = self._endpoint.recvfrom(_MAX_BYTES)
         except BlockingIOError:
             return []
         commands = self._keymap.commands([key.decode(errors="replace")])
-        with suppress(OSError, TypeError):  # the sender has not waited
-            self._endpoint.sendto(bytes(self._root) if key == _WHO else _TAKEN if commands else _UNKNOWN, sender)
+        answer = bytes(self._root) if key == _ASK_ROOT else _ACCEPTED if commands else _UNKNOWN
+        with suppress(OSError, TypeError):  # the sender did not wait for the answer
+            self._endpoint.sendto(answer, sender)
         return commands
 
 
@@ -73,22 +74,22 @@ def remote_keys(root: Path, keymap: Keymap) -> Iterator[RemoteKeys]:
 
 
 def send(keys: list[str], root: Path | None) -> None:
-    """To the recorder on `root`, or else to the only one that runs."""
+    """Sends the keys to the recorder of the dataset `root`. Without `root`, exactly one recorder must be running."""
     with _bound("sender") as endpoint:
-        endpoint.settimeout(_PATIENCE_S)
+        endpoint.settimeout(_TIMEOUT_S)
 
         def ask(address: Path, question: bytes) -> bytes:
-            endpoint.sendto(question[:_LARGEST], str(address))
-            while (answer := endpoint.recvfrom(_LARGEST))[1] != str(address):
-                pass  # a late one, from another recorder
+            endpoint.sendto(question[:_MAX_BYTES], str(address))
+            while (answer := endpoint.recvfrom(_MAX_BYTES))[1] != str(address):
+                pass  # a late answer from another recorder
             return answer[0]
 
         running = {}
         for address in _folder().glob("*.recorder"):
             try:
-                running[Path(os.fsdecode(ask(address, _WHO)))] = address
+                running[Path(os.fsdecode(ask(address, _ASK_ROOT)))] = address
             except (ConnectionRefusedError, FileNotFoundError):
-                address.unlink(missing_ok=True)  # of one that was killed
+                address.unlink(missing_ok=True)  # left by a recorder that was killed
             except TimeoutError:
                 if root is None:
                     raise RecorderError(f"The recorder with process id {address.stem} does not answer.") from None
@@ -97,8 +98,8 @@ def send(keys: list[str], root: Path | None) -> None:
             try:
                 answer = ask(address, os.fsencode(key))
             except (TimeoutError, ConnectionRefusedError, FileNotFoundError):
-                raise RecorderError(f"The recorder ended or hung before it had taken the key {key!r}.") from None
-            if answer != _TAKEN:
+                raise RecorderError(f"The recorder ended or hung before it accepted the key {key!r}.") from None
+            if answer != _ACCEPTED:
                 raise InputError(f"The recorder has no key {key!r}. `recorder record --help` lists them.")
 
 

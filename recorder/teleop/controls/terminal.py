@@ -1,4 +1,4 @@
-"""Keys from a plain terminal, so that SSH works with no display."""
+"""Reads keys from a plain terminal, so that they work over SSH without a display."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from typing import Any
 from recorder.capture.commands import Command, Keymap, key_name
 from recorder.sources.clocks import SECOND
 
-_HELD_NS = SECOND * 7 // 10  # a terminal cannot tell a held key from one pressed again; this outlasts its repeat delay
-_SEQUENCE_NS = SECOND // 8  # an arrow starts with the same byte as Esc, and the rest may come a packet later
+_HELD_NS = SECOND * 7 // 10  # longer than the key repeat delay: a terminal cannot tell a held key from a new press
+_SEQUENCE_NS = SECOND // 8  # an arrow key starts with the Esc byte, and the rest may arrive in a later packet
 _KEY = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]|\x1bO.|\x1b[^\x1b]|[\xc2-\xf4][\x80-\xbf]+|.", re.DOTALL)
 _UNFINISHED = re.compile(rb"\x1b(\[[0-?]{0,16}|O)?\Z")
 _BY_LETTER = {"A": "up", "B": "down", "C": "right", "D": "left", "H": "home", "F": "end"}
@@ -27,7 +27,7 @@ _NAMES |= {f"\x1bO{letter}".encode(): f"f{n}" for n, letter in enumerate("PQRS",
 _NAMES |= {b"\x1b": "esc", b"\x7f": "backspace", b"\b": "backspace"}
 
 
-class Terminal:
+class TerminalKeys:
     def __init__(self, descriptor: int, keymap: Keymap) -> None:
         self._keymap = keymap
         self.pollable: int | None = descriptor
@@ -50,7 +50,7 @@ class Terminal:
         if typed and (start := _UNFINISHED.search(data)):
             data, self._unfinished, self._unfinished_ns = data[: start.start()], start[0], now_ns
         names = Counter(_NAMES.get(key) or key_name(key.decode(errors="replace")) for key in _KEY.findall(data))
-        # Repeats that piled up while we were not reading may have begun as soon as we stopped.
+        # Several repeats in one read may have started right after the previous read.
         new = [name for name, times in names.items() if self._is_new(name, last_read_ns if times > 1 else now_ns)]
         self._arrived_ns |= dict.fromkeys(names, now_ns)
         return self._keymap.commands(new)
@@ -64,13 +64,13 @@ class Terminal:
         with suppress(OSError):
             if typed := os.read(self.pollable, 1024):
                 return typed
-        self.pollable = None  # it has hung up
+        self.pollable = None  # the terminal hung up
         return b""
 
 
 @contextmanager
-def open_terminal(keymap: Keymap, descriptor: int = 0) -> Iterator[Terminal | None]:
-    """None where there is no terminal, or it belongs to another job. Its settings are put back on the way out."""
+def open_terminal(keymap: Keymap, descriptor: int = 0) -> Iterator[TerminalKeys | None]:
+    """Yields None if there is no terminal, or this process is in the background. Restores the settings on exit."""
     if not os.isatty(descriptor) or _is_in_background(descriptor):
         yield None
         return
@@ -78,22 +78,22 @@ def open_terminal(keymap: Keymap, descriptor: int = 0) -> Iterator[Terminal | No
     settings[0] &= ~termios.IXON  # Ctrl-S would freeze the display
     settings[3] &= ~(termios.ECHO | termios.ICANON)
     settings[6][termios.VMIN], settings[6][termios.VTIME] = 1, 0
-    settings[6][termios.VSUSP] = os.fpathconf(descriptor, "PC_VDISABLE")  # and Ctrl-Z would freeze capture
+    settings[6][termios.VSUSP] = os.fpathconf(descriptor, "PC_VDISABLE")  # Ctrl-Z would freeze capture
     try:
         _set(descriptor, settings)
-        yield Terminal(descriptor, keymap)
+        yield TerminalKeys(descriptor, keymap)
     finally:
         with suppress(termios.error):
             _set(descriptor, before)
 
 
 def _set(descriptor: int, settings: list[Any]) -> None:
-    termios.tcsetattr(descriptor, termios.TCSANOW, settings)  # without waiting for output that nobody may be reading
-    termios.tcflush(descriptor, termios.TCIFLUSH)  # keys meant for the shell do not reach us, nor ours the shell
+    termios.tcsetattr(descriptor, termios.TCSANOW, settings)  # do not wait for output that nobody may be reading
+    termios.tcflush(descriptor, termios.TCIFLUSH)  # drop unread keys, so none crosses between us and the shell
 
 
 def _is_in_background(descriptor: int) -> bool:
     try:
         return os.tcgetpgrp(descriptor) != os.getpgrp()
-    except OSError:  # it is not our controlling terminal, so job control does not apply
+    except OSError:  # not our controlling terminal, so job control does not apply
         return False

@@ -1,4 +1,4 @@
-"""Keys that come over ZeroMQ."""
+"""Keys that arrive over ZeroMQ."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from recorder.capture.commands import Command, Keymap, key_name
 from recorder.sources.clocks import SECOND
 from recorder.sources.transports.zeromq import Socket, connect, subscriber, waiting
 
-_LONGEST_BYTES = 16_384  # past any task that is accepted, so none is silently cut
-_CONNECT_NS = 2 * SECOND  # after which a host that does not answer counts as absent
+_LONGEST_BYTES = 16_384  # longer than any valid task, so no task is cut silently
+_CONNECT_NS = 2 * SECOND  # stop waiting for a host that does not answer
 
 
 class KeyChannel:
-    """Each message is one key, and acts however soon it follows another."""
+    """Each message is one key. Unlike on the terminal, quick repeats are not ignored."""
 
     can_ask = False
 
@@ -42,7 +42,7 @@ class KeyChannel:
         self.pollable.close()
 
     def _check_monitor(self) -> None:
-        # Left on and unread, it would fill up with retries and then block ZeroMQ's only I/O thread.
+        # An unread monitor would fill up with retry events, and then block ZeroMQ's only I/O thread.
         if self._monitor is not None and self._monitor.poll(0):
             self.pollable.disable_monitor()
             self._monitor.close(linger=0)

@@ -1,4 +1,4 @@
-"""The recorder's state in block letters, to be read from across a room."""
+"""Shows the recorder's state in block letters, readable from across a room."""
 
 from __future__ import annotations
 
@@ -46,14 +46,16 @@ FONT = {
     " ": ". . . . .",
 }
 
-# Ink and paper, from the part of the 256-colour palette that themes leave alone.
-AMBER = ("color(16)", "color(214)")
-BLUE = ("color(231)", "color(26)")
-GREEN = ("color(231)", "color(28)")
-GREY = ("color(231)", "color(240)")
-PURPLE = ("color(231)", "color(91)")
-RED = ("color(231)", "color(160)")
-YELLOW = ("color(16)", "color(226)")
+# (foreground, background), from the part of the 256-colour palette that terminal themes do not change.
+PALETTE = {
+    "amber": ("color(16)", "color(214)"),
+    "blue": ("color(231)", "color(26)"),
+    "green": ("color(231)", "color(28)"),
+    "grey": ("color(231)", "color(240)"),
+    "purple": ("color(231)", "color(91)"),
+    "red": ("color(231)", "color(160)"),
+    "yellow": ("color(16)", "color(226)"),
+}
 
 SPOILED = "outage: this take will be set aside"
 
@@ -61,29 +63,29 @@ SPOILED = "outage: this take will be set aside"
 @dataclass(frozen=True)
 class Banner:
     headline: str
-    colours: tuple[str, str]
+    tone: str  # a key of PALETTE; the live page has a style for each
     remark: str = ""
 
 
-def sign_for(status: Status) -> Banner:
+def banner_for(status: Status) -> Banner:
     elapsed = minutes_seconds(status.elapsed_s)
     left, start = minutes_seconds(math.ceil(status.countdown_s or 0)), status.keys.get(Action.START_OR_SAVE, "a button")
     down = [stream for stream in status.streams if stream.required and stream.state != "ok"]
     match status.state:
         case "waiting":
             awaited = ", ".join(stream.name for stream in down)
-            return Banner("WAITING", AMBER, f"for {awaited}" if down else "getting the dataset ready")
+            return Banner("WAITING", "amber", f"for {awaited}" if down else "getting the dataset ready")
         case "idle" if status.wanted and status.wanted[0] >= status.wanted[1]:
-            return Banner("DONE", GREEN, f"{status.keys.get(Action.UNDO, 'undo')} takes the last one back")
+            return Banner("DONE", "green", f"{status.keys.get(Action.UNDO, 'undo')} takes the last one back")
         case "idle" if down:
             trouble = ", ".join(f"{stream.name} is {stream.state}" for stream in down)
-            return Banner("IDLE", AMBER, f"no take can start: {trouble}")
+            return Banner("IDLE", "amber", f"no take can start: {trouble}")
         case "idle" if status.countdown_s is not None:
-            return Banner(f"RESET {left}", BLUE, f"{start} starts the next take now")
+            return Banner(f"RESET {left}", "blue", f"{start} starts the next take now")
         case "idle":
-            return Banner("IDLE", GREEN, f"press {start} to start a take")
+            return Banner("IDLE", "green", f"press {start} to start a take")
         case "recording" if status.spoiled:
-            return Banner("OUTAGE", YELLOW, f"REC {elapsed}   {SPOILED}")
+            return Banner("OUTAGE", "yellow", f"REC {elapsed}   {SPOILED}")
         case "recording":
             timed = status.countdown_s is not None
             remarks = [
@@ -91,32 +93,32 @@ def sign_for(status: Status) -> Banner:
                 f"subtask: {status.subtask}" * bool(status.subtask),
                 "INTERVENTION" * status.intervening,
             ]
-            colours = PURPLE if status.intervening else RED
-            return Banner(f"REC {left if timed else elapsed}", colours, "   ".join(filter(None, remarks)))
+            tone = "purple" if status.intervening else "red"
+            return Banner(f"REC {left if timed else elapsed}", tone, "   ".join(filter(None, remarks)))
         case "asking" if status.spoiled:
-            return Banner("SAVE?", YELLOW, f"{elapsed}   {SPOILED}")
+            return Banner("SAVE?", "yellow", f"{elapsed}   {SPOILED}")
         case "asking":
-            return Banner("SAVE?", BLUE, f"{elapsed}   a take is open")
+            return Banner("SAVE?", "blue", f"{elapsed}   a take is open")
         case "finishing":
-            return Banner("FINISHING", GREY, f"{status.backlog_s:.1f} s left to encode")
+            return Banner("FINISHING", "grey", f"{status.backlog_s:.1f} s left to encode")
 
 
 @lru_cache(maxsize=1)
-def banner(sign: Banner, width: int, scale: int) -> tuple[Row, ...]:
-    """`scale` is the rows to a pixel of the letters. With 0, or too little width, there is only the caption."""
-    ink, paper = sign.colours
-    caption = [span(centre(f"{sign.headline}   {sign.remark}".rstrip(), width), f"bold {ink} on {paper}")]
-    glyphs = [FONT.get(character, FONT["?"]).split() for character in sign.headline]
+def draw_banner(banner: Banner, width: int, scale: int) -> tuple[Row, ...]:
+    """`scale` is the terminal rows per font pixel. With 0, or too little width, only the caption is drawn."""
+    fg, bg = PALETTE[banner.tone]
+    caption = [span(centre(f"{banner.headline}   {banner.remark}".rstrip(), width), f"bold {fg} on {bg}")]
+    glyphs = [FONT.get(character, FONT["?"]).split() for character in banner.headline]
     bitmap = [".".join(glyph[row] for glyph in glyphs) for row in range(GLYPH_ROWS)]
     pixel_width = min(2 * scale, (width - 2) // len(bitmap[0]))
     if pixel_width < 1:
         return (caption,)
-    # Ink on ink, so that letters are solid in a font whose block leaves gaps, and still there without colour.
-    pens = {"#": (BLOCK, f"{ink} on {ink}"), ".": (" ", f"on {paper}")}
+    # A block has one colour on both layers: solid in a font with gaps, and still visible without colour.
+    styles = {"#": (BLOCK, f"{fg} on {fg}"), ".": (" ", f"on {bg}")}
 
     def paint(pixels: str) -> Row:
         cells = "".join(pixel * pixel_width for pixel in pixels).center(width, ".")
-        return [span(pens[pixel][0] * len(list(run)), pens[pixel][1]) for pixel, run in groupby(cells)]
+        return [span(styles[pixel][0] * len(list(run)), styles[pixel][1]) for pixel, run in groupby(cells)]
 
     letters = [row for row in map(paint, bitmap) for _ in range(scale)]
     return (paint(""), *letters, paint(""), caption)

@@ -1,4 +1,4 @@
-"""Text fitted to terminal cells. Rows are rich's segments, which are never markup and far cheaper than its tables."""
+"""Fits text to terminal cells. A row is a list of rich segments: never markup, and far cheaper than rich tables."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def shorten(text: str, width: int) -> str:
 
 
 def shorten_start(text: str, width: int) -> str:
-    """For text whose end says most, such as a path."""
+    """Cuts the start of the text instead of the end, as suits a path."""
     return shorten(text[::-1], width)[::-1]
 
 
@@ -45,7 +45,7 @@ def centre(text: str, width: int) -> str:
 
 @lru_cache(maxsize=64)
 def wrap(text: str, width: int, most_lines: int | None = None) -> tuple[str, ...]:
-    """Text that is too long loses its middle, since a message ends with its remedy."""
+    """Cuts the middle of text that is too long, because a message ends with the next step."""
     width = max(width, 2)
     lines = [line.plain.rstrip() for line in Text(printable(text)).wrap(_WRAPPER, width)]
     if most_lines is None or len(lines) <= most_lines:

@@ -10,10 +10,10 @@ from rich.segment import Segment
 from recorder.capture.events import Status, TaskStatus
 from recorder.journal.reports import Notice
 from recorder.meta.profile.controls import Action
-from recorder.teleop.dashboard.banner import banner, sign_for
+from recorder.teleop.dashboard.banner import banner_for, draw_banner
 from recorder.teleop.dashboard.cells import Row, shorten, shorten_start, span, wrap
-from recorder.teleop.dashboard.tables import TAKES_WIDTH, in_trouble, stream_table, take_table
-from recorder.teleop.lines import sentence
+from recorder.teleop.dashboard.tables import TAKES_WIDTH, has_problem, stream_table, take_table
+from recorder.teleop.lines import event_text
 from recorder.text import counted
 
 MAIN_KEYS = {
@@ -22,12 +22,12 @@ MAIN_KEYS = {
     Action.REDO: "redo",
     Action.FINISH: "finish",
 }
-MORE_KEYS = {  # shown as far as there is room
+MORE_KEYS = {  # shown if there is room
     "idle": {Action.UNDO: "undo", Action.NEXT_TASK: "task"},
     "recording": {Action.SUCCESS: "ok", Action.FAILURE: "fail", Action.SUBTASK: "mark", Action.INTERVENTION: "assist"},
 }
 ASKING_KEYS = {Action.START_OR_SAVE: "save", Action.DISCARD: "discard", Action.FINISH: "set aside"}
-NOTICE_STYLES = {"error": "bold red", "warning": "yellow", "info": "none"}  # gravest first
+NOTICE_STYLES = {"error": "bold red", "warning": "yellow", "info": "none"}  # most severe first
 MOST_NOTICES = 3
 LONG_BACKLOG_S = 30
 LOW_DISK_MINUTES = 15
@@ -35,14 +35,14 @@ ALARM = "bold reverse yellow"
 
 
 def render(status: Status, notices: Sequence[Notice], width: int, height: int, link: str = "") -> list[Row]:
-    """Exactly `height` rows, none wider than `width`. `notices` are oldest first.
+    """Returns exactly `height` rows, none wider than `width`. `notices` are oldest first.
 
-    The head and the keys take the rows they need, and the tables and notices share the rest.
+    The header and the key hints take the rows that they need. The tables and notices share the rest.
     """
     gap: list[Row] = [[]] if height >= 30 else []
     scale = max(1, min(height // 18, width // 56)) if height >= 18 else 0
     head = [
-        *banner(sign_for(status), width, scale),
+        *draw_banner(banner_for(status), width, scale),
         *gap,
         *_task(status.task, width, most_lines=2 if height >= 30 else 1),
         *_tasks(status.tasks, width, most=max(0, (height - 16) // 2)),
@@ -87,9 +87,8 @@ def _gauges(status: Status, width: int) -> Row:
 
 def _keys(status: Status, width: int) -> Row:
     row: Row = []
-    for action, words in (
-        ASKING_KEYS if status.state == "asking" else MAIN_KEYS | MORE_KEYS.get(status.state, {})
-    ).items():
+    hints = ASKING_KEYS if status.state == "asking" else MAIN_KEYS | MORE_KEYS.get(status.state, {})
+    for action, words in hints.items():
         if action in status.keys and (action is not Action.NEXT_TASK or len(status.tasks) > 1):
             hint = [span(f" {status.keys[action]}", "bold cyan"), span(f" {words} ")]
             row += hint if action in MAIN_KEYS or Segment.get_line_length(row + hint) <= width else []
@@ -97,7 +96,7 @@ def _keys(status: Status, width: int) -> Row:
 
 
 def _tasks(tasks: Sequence[TaskStatus], width: int, most: int) -> list[Row]:
-    """Those around the chosen one, each with its key and its progress."""
+    """Lists the tasks around the selected one, each with its key and its episode count."""
     chosen = next((n for n, task in enumerate(tasks) if task.is_next), 0)
     first = max(0, min(chosen - most // 2, len(tasks) - most))
     rows = []
@@ -111,10 +110,10 @@ def _tasks(tasks: Sequence[TaskStatus], width: int, most: int) -> list[Row]:
 
 
 def _body(status: Status, notices: Sequence[Notice], width: int, height: int) -> list[Row]:
-    # Notices give way to streams in trouble; but a warning or an error always has a few rows.
-    needed = 2 + max(2, sum(1 + bool(stream.problem) for stream in status.streams if in_trouble(stream)))
-    assured = min(3, height // 2) if any(notice.event != "info" for notice in notices) else 0
-    messages = _notices(notices, width, max(height - needed, assured))
+    # Streams with problems get rows before notices do, but a warning or an error always gets a few rows.
+    needed = 2 + max(2, sum(1 + bool(stream.problem) for stream in status.streams if has_problem(stream)))
+    reserved = min(3, height // 2) if any(notice.event != "info" for notice in notices) else 0
+    messages = _notices(notices, width, max(height - needed, reserved))
     tables = _tables(status, width, height - len(messages))
     spare: list[Row] = [[] for _ in range(height - len(tables) - len(messages))]
     return spare[:1] + tables + spare[1:] + messages
@@ -135,13 +134,13 @@ def _tables(status: Status, width: int, height: int) -> list[Row]:
 
 
 def _notices(notices: Sequence[Notice], width: int, height: int) -> list[Row]:
-    """The gravest and newest that fit whole, in their own order. Only the first choice is ever cut to fit."""
-    gravity = list(NOTICE_STYLES)
-    ranked = sorted(range(len(notices)), key=lambda index: (gravity.index(notices[index].event), -index))
+    """The most severe and newest notices that fit, shown oldest first. Only the top-ranked notice may be cut."""
+    severity = list(NOTICE_STYLES)
+    ranked = sorted(range(len(notices)), key=lambda index: (severity.index(notices[index].event), -index))
     chosen: dict[int, list[Row]] = {}
     for index in ranked[:MOST_NOTICES]:
         notice = notices[index]
-        lines = wrap(sentence(notice), width - 4, None if chosen else height)
+        lines = wrap(event_text(notice), width - 4, None if chosen else height)
         if len(lines) <= height:
             height -= len(lines)
             style = NOTICE_STYLES[notice.event]

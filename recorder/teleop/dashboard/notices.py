@@ -1,4 +1,4 @@
-"""The notices that are still worth showing."""
+"""Keeps the notices that have not expired or been resolved."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ RECENT_NOTICES = 20
 
 
 def _outdates(event: Event, old: Notice) -> bool:
-    """An alarm that is over must go, or it would crowd out what is said of the next takes."""
+    """Whether `event` resolves or repeats the `old` notice. Resolved notices would crowd out new ones."""
     if isinstance(event, Notice):
         is_back = event.event == "info" and event.stream is not None and event.stream == old.stream
         return old == event or (is_back and old.take is None)
@@ -25,7 +25,7 @@ class RecentNotices:
     """One thread may add while another reads."""
 
     def __init__(self) -> None:
-        self._entries: list[tuple[float, Notice]] = []  # each with the time it expires
+        self._entries: list[tuple[float, Notice]] = []  # (expiry time, notice)
 
     def event(self, event: Event) -> None:
         entries = [entry for entry in self._entries[-RECENT_NOTICES:] if not _outdates(event, entry[1])]

@@ -1,4 +1,4 @@
-"""Keeps the dashboard on a terminal. It sets no terminal mode, so a killed recorder leaves none to undo."""
+"""Draws the dashboard on a terminal. Sets no terminal mode, so a killed recorder leaves the terminal usable."""
 
 from __future__ import annotations
 
@@ -20,20 +20,20 @@ from recorder.teleop.dashboard.notices import RecentNotices
 from recorder.teleop.lines import plain_line
 
 CLOSING_WARNINGS = 5
-REPAINT_EVERY_S = 5.0  # mends what stray output, such as another process's, did to rows that have not changed
+REPAINT_EVERY_S = 5.0  # repairs unchanged rows that stray output, such as another process's, overwrote
 ERASE_TO_END = "\x1b[K"
 
 
-class Screen:
+class DashboardPresenter:
     def __init__(self, descriptor: int, encoding: str) -> None:
         self._descriptor = descriptor
         self._encoding = encoding
         console = Console(force_terminal=True)
         self._colour_system = COLOR_SYSTEMS[console.color_system or "standard"]
         self._no_colour = console.no_color
-        self._stand_ins = {
-            ord(glyph): stand_in
-            for glyph, stand_in in ((BLOCK, "#"), (ELLIPSIS, "~"))
+        self._fallbacks = {
+            ord(glyph): fallback
+            for glyph, fallback in ((BLOCK, "#"), (ELLIPSIS, "~"))
             if not glyph.encode(encoding, "ignore")
         }
         self._recent = RecentNotices()
@@ -62,7 +62,7 @@ class Screen:
         rows = render(status, self._recent.current(), width, height, self._link)
         if rows == self._rows and width == self._width:
             return b""
-        # The first frame scrolls what was on the terminal into its history.
+        # The first frame scrolls the terminal's old content into its scrollback.
         parts = [] if self._rows else ["\n" * (height - 1)]
         repaint = (width, height) != (self._width, len(self._rows)) or now - self._repainted_at > REPAINT_EVERY_S
         if repaint:
@@ -90,8 +90,8 @@ class Screen:
         parts = []
         cells = 0
         for text, style, _ in Segment.remove_color(row) if self._no_colour else row:
-            text = text.translate(self._stand_ins).encode(self._encoding, "replace").decode(self._encoding)
+            text = text.translate(self._fallbacks).encode(self._encoding, "replace").decode(self._encoding)
             cells += cell_len(text)
             parts.append(style.render(text, color_system=self._colour_system) if style else text)
-        # After a full row the cursor is still on its last cell, which erasing would take.
+        # After a full row the cursor is still on the last cell, so erasing would clear that cell.
         return "".join(parts) + (ERASE_TO_END if cells < width else "")

@@ -11,16 +11,16 @@ from recorder.teleop.dashboard.cells import Row, column, shorten, span, wrap
 from recorder.text import minutes_seconds
 
 TAKES_WIDTH = 34
-READINGS_WIDTH = 31  # all of a stream's row but its name and endpoint
+READINGS_WIDTH = 31  # a stream's row without the name and the endpoint
 TAKE_STYLES = {"saving": "cyan", "kept": "green", "discarded": "yellow", "empty": "dim", "failed": "bold reverse red"}
 
 
-def in_trouble(stream: StreamStatus) -> bool:
+def has_problem(stream: StreamStatus) -> bool:
     return stream.state != "ok" or stream.problem is not None
 
 
 def stream_table(streams: Sequence[StreamStatus], width: int, height: int) -> list[Row]:
-    """When rows are short, streams in trouble come first; their details shrink before any of them is left out."""
+    """If the rows do not fit, streams with problems come first. Their details shrink before a stream is hidden."""
     if not streams or height < 1:
         return []
     name_width = max(6, min(max(cell_len(stream.name) for stream in streams), width - READINGS_WIDTH, 32))
@@ -34,7 +34,7 @@ def stream_table(streams: Sequence[StreamStatus], width: int, height: int) -> li
     def entry(stream: StreamStatus, detail_lines: int) -> list[Row]:
         state = stream.state.upper() if stream.state in ("silent", "frozen") else stream.state
         text = line(stream.name, state, _rate(stream.rate_hz), _age(stream.age_s), str(stream.stale), stream.endpoint)
-        if not in_trouble(stream):
+        if not has_problem(stream):
             return [[span(text)]]
         colour = "red" if stream.required and stream.state in ("silent", "frozen") else "yellow"
         detail = ": ".join(filter(None, [None if with_endpoints else stream.endpoint, stream.problem]))
@@ -48,8 +48,8 @@ def stream_table(streams: Sequence[StreamStatus], width: int, height: int) -> li
     if len(rows) <= room:
         return header + rows
 
-    ranked = sorted(streams, key=lambda stream: (stream.state == "ok", not in_trouble(stream), not stream.required))
-    troubled = sum(map(in_trouble, streams))
+    ranked = sorted(streams, key=lambda stream: (stream.state == "ok", not has_problem(stream), not stream.required))
+    troubled = sum(map(has_problem, streams))
     spare = max(room - troubled - (troubled < len(streams)), 0)
     entries = []
     for place, stream in enumerate(ranked):

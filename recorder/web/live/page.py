@@ -1,4 +1,4 @@
-"""Serves the live page. Viewers ask for each update, so a slow one only asks less often, and nothing queues for it."""
+"""Serves the live page. Viewers poll for each update, so nothing queues up for a slow viewer."""
 
 from __future__ import annotations
 
@@ -18,36 +18,36 @@ from recorder.capture.commands import command_named
 from recorder.capture.events import Display, Serving
 from recorder.meta.profile.rig import Camera
 from recorder.sources.images import WirePicture
-from recorder.web.live.panel import Panel
+from recorder.web.live.panel import OperatorPanel
 from recorder.web.live.previews import Previews
 from recorder.web.server import STATIC, Server, static_files
 
-_ANSWERS_PER_S = 50  # of each kind, among all viewers: this thread shares the interpreter with capture
-_FAREWELL_S = 0.6  # for viewers to fetch the run's summary
+_RESPONSES_PER_S = 50  # per route, for all viewers together: this thread shares the GIL with capture
+_LINGER_S = 0.6  # time for viewers to fetch the run's summary
 _UNCACHED = {"Cache-Control": "no-store"}
 
 
-class _Turnstile:
+class _RateLimiter:
     def __init__(self) -> None:
         self._free_at = 0.0
 
     async def wait(self) -> None:
         now = time.monotonic()
         turn = max(now, self._free_at)
-        self._free_at = turn + 1 / _ANSWERS_PER_S
+        self._free_at = turn + 1 / _RESPONSES_PER_S
         await asyncio.sleep(turn - now)
 
 
 class LivePage:
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: OperatorPanel) -> None:
         self.panel = panel
         self._previews = Previews({}, {})
-        self._state_turns, self._picture_turns = _Turnstile(), _Turnstile()
+        self._state_limit, self._image_limit = _RateLimiter(), _RateLimiter()
         self.app = Starlette(
             routes=[
                 Route("/", self._page),
                 Route("/state", self._state),
-                Route("/pictures", self._pictures),
+                Route("/pictures", self._images),
                 Route("/press/{name}", self._press, methods=["POST"]),
                 static_files(),
             ]
@@ -60,16 +60,16 @@ class LivePage:
         return FileResponse(STATIC / "live/index.html")
 
     async def _state(self, request: Request) -> Response:
-        await self._state_turns.wait()
+        await self._state_limit.wait()
         if (view := self.panel.view()) is None:
             return PlainTextResponse("The recorder is not responding.", 503)
         view["cameras"] = list(self._previews.cameras)
-        # Not JSONResponse, which fails on a path that is not UTF-8.
+        # JSONResponse would fail on a path that is not UTF-8.
         return Response(json.dumps(view), headers=_UNCACHED, media_type="application/json")
 
-    async def _pictures(self, request: Request) -> Response:
-        """All in one answer, as a browser has only six connections, and a press must not wait for one."""
-        await self._picture_turns.wait()
+    async def _images(self, request: Request) -> Response:
+        """Sends all cameras in one response. A browser has only six connections, and a button press needs one."""
+        await self._image_limit.wait()
         jpegs = await self._previews.next()
         headers = _UNCACHED | {"Picture-Lengths": json.dumps([len(jpeg) for jpeg in jpegs])}
         return Response(b"".join(jpegs), headers=headers, media_type="application/octet-stream")
@@ -83,18 +83,18 @@ class LivePage:
         except (ValueError, KeyError):
             return PlainTextResponse("There is no such button. Reload the page.", 400)
         if not self.panel.press(command, seen_at):
-            return PlainTextResponse("Not done: the recorder had moved on. Look, and tap again.", 409)
+            return PlainTextResponse("Not done: the recorder's state had changed. Check it, and tap again.", 409)
         return Response(status_code=204)
 
 
 @contextmanager
 def live_page(host: str, port: int, operator: Display) -> Iterator[LivePage]:
-    """Only `operator` is told the link, which may hold a token."""
-    cv2.setNumThreads(0)  # its workers would spin on the cores that capture needs
-    with closing(Panel()) as panel:
+    """Sends the link only to the `operator` display, because the link may contain a token."""
+    cv2.setNumThreads(0)  # OpenCV's worker threads would spin on the cores that capture needs
+    with closing(OperatorPanel()) as panel:
         page = LivePage(panel)
         with Server(page.app, host, port) as server:
             operator.event(Serving(link=server.link))
             yield page
             if panel.can_ask:
-                time.sleep(_FAREWELL_S)
+                time.sleep(_LINGER_S)

@@ -1,4 +1,4 @@
-"""The live page as capture knows it: one more display, and one more source of keys."""
+"""Connects the live page to the capture loop, as one more display and one more source of keys."""
 
 from __future__ import annotations
 
@@ -13,24 +13,23 @@ from typing import Any
 from recorder.capture.commands import Command
 from recorder.capture.events import Event, Finished, Started, Status, Stopped
 from recorder.meta.profile.controls import Action
-from recorder.teleop.dashboard.banner import AMBER, BLUE, GREEN, GREY, PURPLE, RED, YELLOW, sign_for
+from recorder.teleop.dashboard.banner import banner_for
 from recorder.teleop.dashboard.notices import SHOWN_FOR_S, RecentNotices
-from recorder.teleop.lines import sentence
+from recorder.teleop.lines import event_text
 
 DOUBLE_TAP_S = 0.7
-GONE_S = 5.0  # after which a viewer counts as gone, and what it last saw as too old to act on
-_TONES = {AMBER: "amber", BLUE: "blue", GREEN: "green", GREY: "grey", PURPLE: "purple", RED: "red", YELLOW: "yellow"}
+TIMEOUT_S = 5.0  # after this long, a viewer counts as gone, and a press based on its last view is rejected
 _BUTTONS = {Action.START_OR_SAVE: "Start", Action.UNDO: "Undo"}
 
 
-class Panel:
-    """`view` and `press` are for the server's thread. The rest is for capture's, and takes no lock."""
+class OperatorPanel:
+    """The server's thread calls `view` and `press`. The capture loop calls the rest, and never takes a lock."""
 
     def __init__(self) -> None:
-        self._bell, self._ringer = socket.socketpair()
-        self._bell.setblocking(False)
-        self._ringer.setblocking(False)
-        self.pollable = self._bell.fileno()
+        self._wake_reader, self._wake_writer = socket.socketpair()
+        self._wake_reader.setblocking(False)
+        self._wake_writer.setblocking(False)
+        self.pollable = self._wake_reader.fileno()
         self._presses: deque[tuple[Command, float]] = deque(maxlen=32)
         self._tapped_at: dict[Action, float] = {}
         self._status: tuple[float, Status] | None = None
@@ -40,8 +39,8 @@ class Panel:
         self._viewed_at = -math.inf
 
     def close(self) -> None:
-        self._bell.close()
-        self._ringer.close()
+        self._wake_reader.close()
+        self._wake_writer.close()
 
     def event(self, event: Event) -> None:
         self._notices.event(event)
@@ -58,22 +57,22 @@ class Panel:
 
     @property
     def can_ask(self) -> bool:
-        return time.monotonic() - self._viewed_at < GONE_S
+        return time.monotonic() - self._viewed_at < TIMEOUT_S
 
     def is_settled(self, now_ns: int) -> bool:
         return True
 
     def read(self, now_ns: int) -> list[Command]:
-        """One at a time, as each may put the next out of date."""
+        """Returns one press at a time, because each press may make the next one out of date."""
         with suppress(BlockingIOError):
-            self._bell.recv(1)
+            self._wake_reader.recv(1)
         if not self._presses:
             return []
         command, seen_at = self._presses.popleft()
         return [command] if self._is_current(command, seen_at) else []
 
     def press(self, command: Command, seen_at: float) -> bool:
-        """`seen_at` is the `at` of the view that was on the screen. False if things have moved on since."""
+        """`seen_at` is the `at` of the view that the user saw. Returns False if the state has changed since then."""
         if not self._is_current(command, seen_at):
             return False
         if isinstance(command, Action):
@@ -82,26 +81,25 @@ class Panel:
                 return True
         self._presses.append((command, seen_at))
         with suppress(BlockingIOError):
-            self._ringer.send(b"!")
+            self._wake_writer.send(b"!")
         return True
 
     def view(self) -> dict[str, Any] | None:
-        """None while capture has not spoken of late."""
+        """Returns None if the capture loop has sent no recent status."""
         now = self._viewed_at = time.monotonic()
-        if self._status is None or now - self._status[0] > GONE_S:
+        if self._status is None or now - self._status[0] > TIMEOUT_S:
             return None
         at, status = self._status
-        sign = sign_for(replace(status, keys=_BUTTONS))
-        notices = sorted(self._notices.current(), key=lambda notice: SHOWN_FOR_S[notice.event])  # the gravest last
-        notices = notices[max(0, sum(notice.event == "info" for notice in notices) - 1) :]  # only the newest remark
+        notices = sorted(self._notices.current(), key=lambda notice: SHOWN_FOR_S[notice.event])  # most severe last
+        notices = notices[max(0, sum(notice.event == "info" for notice in notices) - 1) :]  # keep only the newest info
         return asdict(status) | {
             "at": at,
             "keys": None,
-            "sign": {"headline": sign.headline, "remark": sign.remark, "tone": _TONES[sign.colours]},
-            "notices": [{"level": notice.event, "text": sentence(notice)} for notice in notices[:-4:-1]],
-            "summary": self._finished and sentence(self._finished).removeprefix("Finished: "),
+            "sign": asdict(banner_for(replace(status, keys=_BUTTONS))),
+            "notices": [{"level": notice.event, "text": event_text(notice)} for notice in notices[:-4:-1]],
+            "summary": self._finished and event_text(self._finished).removeprefix("Finished: "),
         }
 
     def _is_current(self, command: Command, seen_at: float) -> bool:
-        recent = 0 <= time.monotonic() - seen_at < GONE_S
+        recent = 0 <= time.monotonic() - seen_at < TIMEOUT_S
         return recent and (seen_at >= self._changed_at or not isinstance(command, Action))

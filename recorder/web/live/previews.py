@@ -1,4 +1,4 @@
-"""The cameras' latest pictures as small JPEGs, made only on request and shared by all viewers."""
+"""Makes small JPEGs of the cameras' latest images, only on request. All viewers share them."""
 
 from __future__ import annotations
 
@@ -19,19 +19,19 @@ from recorder.sources.images import DepthMap, WirePicture
 
 LONGEST_SIDE = 640
 PERIOD_S = 0.1
-CORE_SHARE = 0.15  # many or large cameras are shown less often, so as to stay under it
+CORE_SHARE = 0.15  # with many or large cameras, the preview rate drops to stay under this share of a core
 
 
 class Previews:
     def __init__(self, cameras: Mapping[str, Camera], latest: Mapping[str, WirePicture]) -> None:
-        """`latest` is capture's own, and is only read."""
+        """The capture loop owns `latest`. This class only reads it."""
         self.cameras, self._latest = cameras, latest
         self._made: dict[str, tuple[WirePicture | None, bytes]] = dict.fromkeys(cameras, (None, b""))
         self._due = 0.0
         self._round: asyncio.Task[list[bytes]] | None = None
 
     async def next(self) -> list[bytes]:
-        """Waits for the coming round. A camera with nothing to show has no bytes."""
+        """Waits for the next set of JPEGs. A camera without an image gives empty bytes."""
         if self._round is None or self._round.done():
             self._round = asyncio.create_task(self._when_due())
         return await asyncio.shield(self._round)
@@ -42,27 +42,27 @@ class Previews:
 
     def _make(self) -> list[bytes]:
         began, cpu_before = time.monotonic(), time.thread_time()
-        decoded: list[tuple[WirePicture, Shared]] = []  # cameras may be cut from one mosaic
+        decoded: list[tuple[WirePicture, Shared]] = []  # several cameras may be crops of one mosaic
         for name, camera in self.cameras.items():
-            picture, jpeg = self._latest.get(name), b""
-            if picture is None or picture is self._made[name][0]:
+            image, jpeg = self._latest.get(name), b""
+            if image is None or image is self._made[name][0]:
                 continue
-            with suppress(ValueError):  # it is damaged, which the builder reports
-                if isinstance(picture, DepthMap) and camera.depth:
-                    depths, unit_m = FramedDepth(picture, camera, camera.depth.unit_m).depths()
+            with suppress(ValueError):  # a damaged image, which the builder reports
+                if isinstance(image, DepthMap) and camera.depth:
+                    depths, unit_m = FramedDepth(image, camera, camera.depth.unit_m).depths()
                     rgb = coloured(_shrunk(depths, cv2.INTER_NEAREST), unit_m)
                 else:
-                    shared = next((pixels for other, pixels in decoded if other == picture), None) or Shared(picture)
-                    decoded.append((picture, shared))
+                    shared = next((pixels for other, pixels in decoded if other == image), None) or Shared(image)
+                    decoded.append((image, shared))
                     rgb = _shrunk(Framed(shared, camera).rgb(), cv2.INTER_LINEAR)
                 jpeg = simplejpeg.encode_jpeg(rgb, quality=75, colorsubsampling="420")
-            self._made[name] = picture, jpeg
+            self._made[name] = image, jpeg
         self._due = began + max(PERIOD_S, (time.thread_time() - cpu_before) / CORE_SHARE)
         return [jpeg for _, jpeg in self._made.values()]
 
 
-def _shrunk(pixels: NDArray[Any], blend: int) -> NDArray[Any]:
+def _shrunk(pixels: NDArray[Any], method: int) -> NDArray[Any]:
     height, width = pixels.shape[:2]
     if (scale := LONGEST_SIDE / max(width, height)) >= 1:
         return pixels
-    return cv2.resize(pixels, (max(1, round(width * scale)), max(1, round(height * scale))), interpolation=blend)
+    return cv2.resize(pixels, (max(1, round(width * scale)), max(1, round(height * scale))), interpolation=method)

@@ -2,7 +2,7 @@
 import { clamp, el } from "./dom.js";
 import { episodePath } from "./store.js";
 
-const JUMP_S = 0.3; // a camera further out of step than this is moved, and a nearer one is hurried or slowed
+const JUMP_S = 0.3; // a camera that drifts more than this seeks; for less, its playback rate is adjusted
 const SETTLE_MS = 60;
 
 /** The stored mp4, in which the episode may be one of many. */
@@ -23,14 +23,14 @@ export class Video {
     this.node.onloadedmetadata = () => (this.node.videoWidth ? this.#seek() : onFailure());
   }
 
-  /** In frames, with a fraction. */
+  /** The position in frames, with a fraction. */
   get position() {
     return this.wanted ?? (this.node.currentTime - this.start) * this.fps;
   }
 
   show(frame) {
     this.node.pause();
-    this.wanted = frame + 0.5; // its middle, as rounding could put its start in the frame before
+    this.wanted = frame + 0.5; // the frame's middle: its start could round into the previous frame
     this.#seek();
   }
 
@@ -43,7 +43,7 @@ export class Video {
       this.#seek();
     }
     if (this.node.playbackRate !== rate) this.node.playbackRate = rate;
-    if (this.node.paused && !this.node.ended) this.node.play().catch(() => {}); // rejected by a pause that overtakes it
+    if (this.node.paused && !this.node.ended) this.node.play().catch(() => {}); // play() rejects if a pause comes first
   }
 
   close() {
@@ -53,7 +53,7 @@ export class Video {
     this.node.load();
   }
 
-  /** After quick seeks, Chromium may leave the last frame but one on the screen. A copy gets the right one. */
+  /** After quick seeks, Chromium may still show the previous frame. Copying the video gets the right frame. */
   #cover() {
     if (!this.node.paused || this.node.seeking) return;
     [this.cover.width, this.cover.height] = [this.node.videoWidth, this.node.videoHeight];
@@ -66,7 +66,7 @@ export class Video {
     this.cover.remove();
   }
 
-  /** One at a time: a new seek would cancel the last, and a quick drag would show nothing. */
+  /** One seek at a time: a new seek cancels the previous one, so a quick drag would show nothing. */
   #seek() {
     if (this.wanted === null || this.node.seeking || !this.node.readyState) return;
     this.node.currentTime = this.start + this.wanted / this.fps;

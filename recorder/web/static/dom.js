@@ -16,7 +16,7 @@ export function say(node, text) {
   node.textContent = text ?? "";
 }
 
-/** Leaves alone what the person is typing. */
+/** Does not overwrite text that the user is typing. */
 export function fill(input, value) {
   if (input !== document.activeElement) input.value = value;
 }

@@ -5,7 +5,7 @@ import { step } from "./list.js";
 import { apply } from "./pending.js";
 import { complain, saved, state, undo } from "./store.js";
 
-const held = []; // keys that were pressed before the episode or the field that they are meant for was there
+const held = []; // keys pressed before their episode or input field had loaded
 let awaited = 0;
 
 function holdKeysFor(promise) {
@@ -19,10 +19,10 @@ function holdKeysFor(promise) {
 export const goBy = (by) => holdKeysFor(step(by));
 const viewing = (action) => (event) => episode && action(event);
 const editing = (action) => viewing(() => state.read_only || action());
-const rename = editing(() => holdKeysFor(saved().then(labels.nameSubtask))); // a B may still be making it
+const rename = editing(() => holdKeysFor(saved().then(labels.nameSubtask))); // the B key may still be creating the subtask
 const stepFrames = (by) => viewing(({ shiftKey }) => player.seek(player.frame + by * (shiftKey ? Math.round(episode.fps) : 1)));
 
-// What to call the keys, what they do, and each key's action.
+// Each entry has the keys' label, their description, and each key's action.
 const KEYS = [
   ["J K", "Next or previous episode", { j: () => goBy(1), k: () => goBy(-1) }],
   ["Space", "Play or pause", { " ": viewing(() => player.toggle()) }],

@@ -7,7 +7,7 @@ import { listen } from "./timeline.js";
 
 const drafts = new Map(); // text that was typed and is not saved, by field and episode
 
-/** `valueOf` gets the episode as it is when the edit's turn comes, and returns undefined to change nothing. */
+/** `valueOf` gets the episode as it is when the edit is sent, and returns undefined to change nothing. */
 function change(kind, valueOf, afterwards) {
   const { id } = episode;
   return edit(async () => {

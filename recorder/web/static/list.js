@@ -4,7 +4,7 @@ import { ask, complain, episodePath, linkTo, pendingOf, state } from "./store.js
 let page = { rows: [], page: 0, pages: 1 };
 let drawn = new Map(); // rows that have not changed keep their elements, and so their thumbnails
 let chosen = null;
-let place = 0; // of the chosen row, which an edit may filter away
+let place = 0; // index of the selected row, which an edit may filter out
 let asked = 0;
 
 export function chipsOf(row) {
@@ -82,7 +82,7 @@ export function choose(id) {
 
 export const firstId = () => page.rows[0]?.id;
 
-/** Opens the next episode of the list, or with -1 the one before. */
+/** Opens the next episode of the list, or with -1 the previous episode. */
 export async function step(by) {
   let target = place + (drawn.has(chosen) || by < 0 ? by : 0);
   if (!page.rows[target]) {

@@ -1,4 +1,4 @@
-// The discards and restores that wait.
+// The discards and restores that are not applied yet.
 import { $, counted, el, numberOf } from "./dom.js";
 import { edit, linkTo, state } from "./store.js";
 

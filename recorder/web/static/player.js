@@ -1,4 +1,4 @@
-// Keeps all cameras on one frame. The first video is the clock; with none, the wall clock is.
+// Keeps all cameras on one frame. The first video is the clock; without a video, the wall clock is used.
 import { Stills, Video } from "./cameras.js";
 import { $, clamp, clock, count, el } from "./dom.js";
 
@@ -19,7 +19,7 @@ export class Player {
     $("cameras").dataset.count = figures.length;
   }
 
-  /** Pauses there. */
+  /** Seeks to the frame and pauses. */
   seek(frame) {
     this.playing = false;
     cancelAnimationFrame(this.ticker);

@@ -37,7 +37,7 @@ export function moveNearest(spans, to, frames) {
   return moveBoundary(spans, edges.sort((a, b) => Math.abs(a - to) - Math.abs(b - to))[0], to, frames);
 }
 
-/** A neighbour that touches it takes over its frames. */
+/** An adjacent subtask takes over the removed subtask's frames. */
 export function remove(spans, index) {
   const [before, gone, after] = [spans[index - 1], spans[index], spans[index + 1]];
   if (!gone) return null;

@@ -1,4 +1,4 @@
-// What the server last said, and the edits on their way to it.
+// The server's latest state, and the queue of edits to send.
 import { $, say } from "./dom.js";
 
 const POLL_MS = 1000;
@@ -7,7 +7,7 @@ const undos = [];
 let queue = Promise.resolve();
 let waiting = 0;
 let asked = 0;
-let outcome = ""; // of the edits since none was waiting
+let outcome = ""; // the result of the edits since the queue was last empty
 
 export let state = { pending: [], episodes: null };
 export const pendingOf = (id) => state.pending.find((move) => move.id === id);
@@ -45,7 +45,7 @@ export async function poll() {
   setTimeout(poll, POLL_MS);
 }
 
-/** Edits go one at a time. `build` runs when its turn comes, so that it sees the result of those before it. */
+/** Sends one edit at a time. `build` runs just before sending, so it sees the result of earlier edits. */
 export function edit(build, { done, failed } = {}) {
   const hash = location.hash;
   if (!waiting++) {
@@ -76,7 +76,7 @@ export function edit(build, { done, failed } = {}) {
 }
 
 export function undo() {
-  const failed = ({ cause }) => [400, 404].includes(cause) && undos.pop(); // it can never be undone, and would block the rest
+  const failed = ({ cause }) => [400, 404].includes(cause) && undos.pop(); // this undo can never succeed, and would block the others
   return edit(() => undos.at(-1)?.undo, { failed });
 }
 

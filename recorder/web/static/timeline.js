@@ -93,7 +93,7 @@ export function moveCursor(frame, frames) {
   $("cursor").style.transform = `translateX(${(100 * (frame + 0.5)) / frames}cqw)`;
 }
 
-/** A drag scrubs. One that starts on a boundary moves that too. */
+/** A drag scrubs. A drag that starts on a subtask boundary also moves the boundary. */
 export function listen(framesNow, onScrub, onBoundary) {
   const scrubber = $("scrubber");
   scrubber.onpointerdown = (down) => {

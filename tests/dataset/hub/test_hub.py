@@ -177,7 +177,7 @@ def test_names_and_paths_are_shown_before_anything_is_public(hub, data):
 
 def test_a_public_repository_needs_public(hub, data):
     succeeds(hub, "push", data, ID)
-    assert "all that was ever pushed" in succeeds(hub, "push", data, ID, "--public", "--yes")
+    assert "its whole history" in succeeds(hub, "push", data, ID, "--public", "--yes")
     repo, head = hub.repos[ID], hub.repos[ID].head
     assert not repo.private
     discard(data, 0)

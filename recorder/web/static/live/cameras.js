@@ -1,4 +1,4 @@
-// The cameras' pictures. Each is asked for once the one before is on the screen.
+// The camera previews. The next set is requested after the previous set is drawn.
 import { $, el } from "../dom.js";
 
 const holder = $("cameras");
@@ -12,13 +12,13 @@ export function labelCameras(view) {
   }
   names.forEach((name, n) => {
     const state = view.streams.find((stream) => stream.name === name)?.state ?? "ok";
-    const trouble = state !== "ok" ? state : shown[n] ? "" : "no picture";
+    const trouble = state !== "ok" ? state : shown[n] ? "" : "no image";
     holder.children[n].classList.toggle("down", Boolean(trouble));
     holder.children[n].lastChild.textContent = trouble ? `${name}: ${trouble}` : name;
   });
 }
 
-export async function refreshPictures(ask) {
+export async function refreshImages(ask) {
   try {
     const answer = await ask("pictures");
     const all = await answer.blob();
@@ -32,11 +32,11 @@ export async function refreshPictures(ask) {
   }
 }
 
-function draw(picture, n) {
+function draw(image, n) {
   const canvas = holder.children[n]?.firstChild;
-  if (!canvas || !picture) return false;
-  Object.assign(canvas, { width: picture.width, height: picture.height });
-  canvas.getContext("2d").drawImage(picture, 0, 0);
-  picture.close();
+  if (!canvas || !image) return false;
+  Object.assign(canvas, { width: image.width, height: image.height });
+  canvas.getContext("2d").drawImage(image, 0, 0);
+  image.close();
   return true;
 }

@@ -1,17 +1,17 @@
 import { $, clock, counted } from "../dom.js";
-import { labelCameras, refreshPictures } from "./cameras.js";
+import { labelCameras, refreshImages } from "./cameras.js";
 
 const POLL_MS = 200;
 const LOST_MS = 2500;
 const DOUBLE_TAP_MS = 700;
 const LEVELS = { info: "", warning: "warn", error: "bad" };
-const FATES = { kept: "good", discarded: "warn", failed: "bad" };
+const TAKE_TONES = { kept: "good", discarded: "warn", failed: "bad" };
 const LOST = "The recorder may still be recording. Check it and the network.";
 
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const buttons = [...$("buttons").children];
 const tappedAt = {};
-let view = null; // null while the recorder is lost
+let view = null; // null while there is no connection
 let summary = null;
 let refusal = { until: 0 };
 
@@ -36,7 +36,7 @@ function write(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
-// Elements are kept, as a tap on one that is replaced under the finger would be lost.
+// Reuses elements: a tap is lost if its element is replaced under the finger.
 function fill(id, tag, rows) {
   const holder = $(id);
   while (holder.children.length > rows.length) holder.lastChild.remove();
@@ -47,7 +47,7 @@ function fill(id, tag, rows) {
   });
 }
 
-function showSign({ headline, remark, tone }) {
+function showBanner({ headline, remark, tone }) {
   write($("headline"), headline);
   write($("remark"), remark);
   $("sign").dataset.tone = tone;
@@ -86,7 +86,7 @@ function streamRow({ name, state, required, rate_hz, stale, problem }) {
 
 function show() {
   const { tasks, takes, wanted, disk_minutes: disk } = view;
-  showSign(view.sign);
+  showBanner(view.sign);
   showButtons();
   labelCameras(view);
   write($("task"), view.task);
@@ -100,7 +100,7 @@ function show() {
   ].filter(Boolean).map((gauge) => gauge.replaceAll(" ", "\u00a0")).join(" · "));
   $("history").hidden = !takes.length;
   fill("takes", "p", [...takes].reverse().map(({ number, seconds, state, reason }) => [
-    `row ${FATES[state] ?? "dim"}`, `${number} · ${clock(Math.floor(seconds))}`, reason ? `${state}: ${reason}` : state,
+    `row ${TAKE_TONES[state] ?? "dim"}`, `${number} · ${clock(Math.floor(seconds))}`, reason ? `${state}: ${reason}` : state,
   ]));
   const notices = refusal.until > performance.now() ? [refusal, ...view.notices] : view.notices;
   fill("notices", "p", notices.map(({ level, text }) => [`banner ${LEVELS[level]}`, text]));
@@ -108,7 +108,7 @@ function show() {
 
 function showGone(why) {
   view = null;
-  showSign(summary ? { headline: "FINISHED", remark: summary, tone: "grey" } : { headline: "NO CONNECTION", remark: why, tone: "lost" });
+  showBanner(summary ? { headline: "FINISHED", remark: summary, tone: "grey" } : { headline: "NO CONNECTION", remark: why, tone: "lost" });
   for (const button of buttons) button.disabled = true;
   fill("notices", "p", []);
   $("sure").close();
@@ -131,9 +131,9 @@ async function followState() {
   }
 }
 
-async function followPictures() {
+async function followImages() {
   for (;;) {
-    if (view?.cameras.length && !document.hidden) await refreshPictures(ask).catch(() => sleep(1000));
+    if (view?.cameras.length && !document.hidden) await refreshImages(ask).catch(() => sleep(1000));
     else await sleep(POLL_MS);
   }
 }
@@ -156,8 +156,8 @@ $("leave").addEventListener("click", ({ timeStamp }) => {
   $("sure").close();
   press("finish");
 });
-// What a sleeping phone last showed is no longer true when it wakes.
+// A phone's last view is out of date when the phone wakes.
 document.addEventListener("visibilitychange", () => document.hidden && showGone("Reconnecting."));
 
 followState();
-followPictures();
+followImages();

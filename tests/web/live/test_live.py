@@ -20,7 +20,7 @@ from recorder.meta.profile.controls import Action
 from recorder.meta.profile.rig import Camera
 from recorder.sources.images import DepthMap, Jpeg, Raw
 from recorder.teleop.dashboard.layout import render
-from recorder.web.live.panel import DOUBLE_TAP_S, Panel
+from recorder.web.live.panel import DOUBLE_TAP_S, OperatorPanel
 from recorder.web.live.previews import Previews
 from tests.support.command import TASK, Recording, until
 from tests.support.pictures import BITS, has_true_colours, jpeg, number_on, numbered
@@ -66,7 +66,7 @@ def test_a_double_tap_acts_once_and_a_late_tap_not_at_all(monkeypatch):
     now = [100.0]
     monkeypatch.setattr("recorder.web.live.panel.time", type("Clock", (), {"monotonic": lambda: now[0]}))
     start = Action.START_OR_SAVE
-    with closing(Panel()) as panel:
+    with closing(OperatorPanel()) as panel:
 
         def look(after_s):
             now[0] += after_s

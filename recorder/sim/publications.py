@@ -1,14 +1,13 @@
-"""From a profile to the messages that it expects, and their rates."""
+"""Works out which messages a profile expects, and at which rates."""
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
 
 from recorder.errors import InputError
 from recorder.meta.profile.profile import Profile
 from recorder.meta.profile.rig import Camera
 from recorder.sim import sonic
-from recorder.sim.cameras import choose_views, pictures
+from recorder.sim.cameras import choose_views, image_signals
 from recorder.sim.fields import FieldValues, Signal, Tick, constant, field_signals, part_signals
 from recorder.sim.packers import PACKERS
 from recorder.sim.world.arm import ArmJoints
@@ -16,12 +15,12 @@ from recorder.sim.world.arm import ArmJoints
 STATE_HZ = 100
 LATCHED_HZ = 2
 USUAL_FPS = 30
-NAMES = dict.fromkeys(("observation.state", "action"), ArmJoints._fields)  # of what a described source sends
+NAMES = dict.fromkeys(("observation.state", "action"), ArmJoints._fields)  # what a described source sends
 
 
 @dataclass(frozen=True)
-class Feed:
-    """One kind of message. Sources that a subscriber could not tell apart share a feed."""
+class Publication:
+    """One kind of message. Sources with the same endpoint, topic and protocol share one publication."""
 
     sources: list[str]
     cameras: list[str]
@@ -36,7 +35,7 @@ class Feed:
         return self.topic.encode() + PACKERS[self.protocol](self.fields.at(tick))
 
 
-def plan_feeds(profile: Profile) -> list[Feed]:
+def plan_publications(profile: Profile) -> list[Publication]:
     groups = defaultdict(list)
     for name, source in profile.sources.items():
         if source.protocol not in (*PACKERS, "described") or source.transport not in ("tcp", "ipc"):
@@ -48,38 +47,39 @@ def plan_feeds(profile: Profile) -> list[Feed]:
     cameras = profile.cameras
     if profile.described and not any(camera.source in profile.described for camera in cameras.values()):
         cameras = dict.fromkeys(("front", "wrist"), Camera(source=profile.described[0])) | cameras
-    return [_feed(profile, names, cameras) for names in groups.values()]
+    return [_publication(profile, names, cameras) for names in groups.values()]
 
 
-def _feed(profile: Profile, names: list[str], all_cameras: dict[str, Camera]) -> Feed:
+def _publication(profile: Profile, names: list[str], all_cameras: dict[str, Camera]) -> Publication:
     first = profile.sources[names[0]]
     cameras = {name: camera for name, camera in all_cameras.items() if camera.source in names}
-    fields, fps = _fields(profile, names), profile.fps or USUAL_FPS
-    _add_pictures(fields, pictures(cameras, choose_views(all_cameras), first.protocol), first.protocol)
-    if first.protocol == "sonic-packed" and first.topic in sonic.TOPICS:
-        hz = sonic.TOPICS[first.topic].hz
+    sonic_topic = sonic.TOPICS.get(first.topic) if first.protocol == "sonic-packed" else None
+    fields, fps = _fields(profile, names, sonic_topic.fields if sonic_topic else {}), profile.fps or USUAL_FPS
+    _add_images(fields, image_signals(cameras, choose_views(all_cameras), first.protocol), first.protocol)
+    if sonic_topic:
+        hz = sonic_topic.hz
     elif all(profile.sources[name].latched for name in names) or names == [profile.script_config_from]:
         hz = LATCHED_HZ
     else:
         hz = fps if cameras or profile.align_to in names else max(STATE_HZ, fps)
-    return Feed(names, list(cameras), first.endpoint, first.topic, first.protocol, hz, first.latency_s, fields)
+    return Publication(names, list(cameras), first.endpoint, first.topic, first.protocol, hz, first.latency_s, fields)
 
 
-def _add_pictures(fields: FieldValues, by_key: dict[str, Signal], protocol: str) -> None:
+def _add_images(fields: FieldValues, by_key: dict[str, Signal], protocol: str) -> None:
     if protocol.endswith("-camera"):
         fields.add("timestamps", lambda tick: dict.fromkeys(by_key, tick.stamp))
-        fields.add("images", lambda tick: {key: picture(tick) for key, picture in by_key.items()})
+        fields.add("images", lambda tick: {key: image(tick) for key, image in by_key.items()})
         return
-    for key, picture in by_key.items():
-        (fields.add_key if protocol == "described" else fields.add)(key, picture)
+    for key, image in by_key.items():
+        (fields.add_key if protocol == "described" else fields.add)(key, image)
 
 
-def _fields(profile: Profile, names: list[str]) -> FieldValues:
+def _fields(profile: Profile, names: list[str], known: dict[str, Signal]) -> FieldValues:
     fields, sources = FieldValues(), [profile.sources[name] for name in names]
     if sources[0].protocol == "described":
-        suffix = "" if names[0] == profile.described[0] else f".{names[0]}"  # two may not send one feature
-        fields.add_key(f"observation.state{suffix}", lambda tick: list(tick.moment.joints))
-        fields.add_key(f"action{suffix}", lambda tick: list(tick.moment.targets))
+        suffix = "" if names[0] == profile.described[0] else f".{names[0]}"  # feature names must be unique
+        fields.add_key(f"observation.state{suffix}", lambda tick: list(tick.world.joints))
+        fields.add_key(f"action{suffix}", lambda tick: list(tick.world.targets))
         return fields
     for source in sources:
         if source.time_field:
@@ -88,9 +88,6 @@ def _fields(profile: Profile, names: list[str]) -> FieldValues:
             fields.add(source.counter_field, lambda tick: tick.number)
         for key, value in source.match.items():
             fields.add_key(key, constant(value))
-    known: dict[str, Any] = {}
-    if sources[0].protocol == "sonic-packed" and sources[0].topic in sonic.TOPICS:
-        known = sonic.TOPICS[sources[0].topic].fields
     for key, signal in known.items():
         fields.add(key, signal)
     for button in profile.controls.buttons:
@@ -106,7 +103,7 @@ def _fields(profile: Profile, names: list[str]) -> FieldValues:
     for source in sources:
         expected = source.expect | source.expect_if_sent
         vectors += [(path, field_signals(path, size)) for path, size in expected.items()]
-    # Wide and deep fields first, so that a single value can be an element of one.
+    # Add wide and deep fields first, so that a single value can be an element of such a field.
     for path, signals in sorted(vectors, key=lambda entry: (-len(entry[1]), -entry[0].count("."))):
         if path.partition(".")[0] not in known:
             fields.add_vector(path, signals)
