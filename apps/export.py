@@ -53,5 +53,5 @@ def write_dataset(
 @output_options
 @click.option("--episodes", metavar="0-9,12", help="Only these numbers or ids, in this order.")
 def export(folder: Path, episodes: str | None, **how: Any) -> None:
-    """Copy a dataset's kept episodes into a new one, in either format."""
+    """Copy a dataset's kept episodes into a new dataset, as v3.0 or v2.1."""
     write_dataset([folder], episodes, **how)

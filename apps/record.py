@@ -3,7 +3,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @click.option("--target", multiple=True, type=click.IntRange(1), metavar="N", help="Episodes to record per task.")
 @options.subtasks
 @click.option("--episode-time", type=FiniteFloat(0.1, 900), metavar="SECONDS", help="Save each take after this long.")
-@click.option("--reset-time", type=FiniteFloat(0, 86400), metavar="SECONDS", help="Start the next take after this.")
+@click.option("--reset-time", type=FiniteFloat(0, 86400), metavar="SECONDS", help="Auto-start after this pause.")
 @click.option("--num-episodes", type=click.IntRange(1), metavar="N", help="Finish after keeping N episodes.")
 @options.speak
 @click.option("--voice", help="A voice or language of the system's speech program.")
@@ -52,9 +52,6 @@ if TYPE_CHECKING:
 @options.json_output
 @options.stop_signals
 def record(
-    signals: StopSignals,
-    folder: Path,
-    profile: str,
     host: str | None,
     endpoints: dict[str, str],
     task: tuple[str, ...],
@@ -64,17 +61,12 @@ def record(
     episode_time: float | None,
     reset_time: float | None,
     num_episodes: int | None,
-    speak: bool,
-    voice: str | None,
     version: str | None,
     discards: str | None,
-    overwrite: bool,
     info: dict[str, str],
     encoder: str | None,
     encoder_option: dict[str, str],
-    web: tuple[str, int] | None,
-    as_json: bool,
-    **collection: str | None,
+    **session: Any,
 ) -> None:
     """Record takes into the dataset at DIR, or resume it.
 
@@ -88,6 +80,8 @@ def record(
     from recorder.meta.collection import CollectionInfo
     from recorder.meta.format.schema import Encoder
     from recorder.meta.text_checks import check_text
+
+    collection = {name: session.pop(name) for name in CollectionInfo.model_fields if name in session}
 
     def apply_flags(rig: Profile) -> Profile:
         chosen = Encoder(codec=encoder) if encoder else rig.encoder
@@ -104,18 +98,7 @@ def record(
         names = [check_text(name, "A subtask") for name in subtasks]
         return TaskSchedule(gather_tasks(task, tasks, target), names, episode_time, reset_time, num_episodes)
 
-    record_into(
-        folder,
-        profile,
-        apply_flags,
-        make_schedule,
-        signals,
-        as_json=as_json,
-        overwrite=overwrite,
-        speak=speak,
-        voice=voice,
-        web=web,
-    )
+    record_into(apply_flags=apply_flags, make_schedule=make_schedule, **session)
 
 
 def record_into(

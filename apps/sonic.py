@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -55,8 +55,7 @@ def sonic(
     record_wrist_cameras: bool,
     text_to_speech: bool,
     endpoints: dict[str, str],
-    web: tuple[str, int] | None,
-    as_json: bool,
+    **session: Any,
 ) -> None:
     """Record a Unitree G1 under GR00T SONIC, with the flags of its run_data_exporter.py.
 
@@ -76,19 +75,13 @@ def sonic(
             rig = rig.changed(sources=rig.sources | {"robot_config": with_timeout})
         return with_wrist_cameras(rig) if record_wrist_cameras else rig
 
+    def make_schedule() -> TaskSchedule:
+        return TaskSchedule({tidy_task(task_prompt): None})
+
     if dataset_name in (None, "", "None"):  # tyro reads "None" as no value
         dataset_name = datetime.now().strftime("%Y-%m-%d-%H-%M-%S")
     folder = Path(user_path(f"{root_output_dir or '.'}/{dataset_name}"))
-    record_into(
-        folder,
-        "g1_sonic",
-        apply_flags,
-        lambda: TaskSchedule({tidy_task(task_prompt): None}),
-        signals,
-        as_json=as_json,
-        speak=text_to_speech,
-        web=web,
-    )
+    record_into(folder, "g1_sonic", apply_flags, make_schedule, signals, speak=text_to_speech, **session)
 
 
 def with_wrist_cameras(rig: Profile) -> Profile:

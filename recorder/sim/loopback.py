@@ -37,7 +37,7 @@ def _in_use(endpoint: str) -> RecorderError:
 
 
 def bind(publisher: zmq.Socket[bytes], endpoint: str) -> str:
-    """Returns the endpoint with its port filled in."""
+    """Returns the bound endpoint, with the real port in place of `*`."""
     require_free(endpoint)
     publisher.linger = 0
     publisher.sndhwm = SEND_QUEUE

@@ -106,7 +106,6 @@ class Simulator:
             else:
                 self._sockets[publication.endpoint].send(publication.message(tick))
             sent[index] += 1
-            missed = (
-                max(0.0, now - due[index]) * publication.hz // 1
-            )  # like a sensor, skip late messages and send no burst
+            # Like a real sensor, skip the messages that are overdue instead of sending a burst.
+            missed = max(0.0, now - due[index]) * publication.hz // 1
             due[index] += (1 + missed) / publication.hz

@@ -36,7 +36,7 @@ class Server:
         self._socket = _listen(host, port)
         address, port = self._socket.getsockname()[:2]
         guarded = AccessGuard(app, None if is_loopback(address) else secrets.token_urlsafe(16))
-        self.link = f"http://{_link_host(address)}:{port}{guarded.root}/"
+        self.link = f"http://{_name_for(address)}:{port}{guarded.root}/"
         config = uvicorn.Config(
             guarded,
             ws="none",
@@ -72,7 +72,7 @@ class _Uvicorn(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def _link_host(address: str) -> str:
+def _name_for(address: str) -> str:
     """The host for the link. Phones rarely resolve host names, so 0.0.0.0 becomes the Wi-Fi or wired address."""
     if address == "0.0.0.0":
         import psutil

@@ -144,11 +144,11 @@ def test_a_single_episode_goes_by_its_own_motion(root, takes):
 def test_progress_never_falls_and_subtasks_are_in_order_for_any_motion(poses, count):
     tracks = [Trajectory.of(each, np.array([False, False, True]), typical_speed(poses), 10) for each in poses]
     if tracks := [track for track in tracks if track.length > 1]:
-        route = fit_reference_path(tracks, 10)
-        cuts = find_cuts(route, [np.array([2])], 10, count)
+        reference = fit_reference_path(tracks, 10)
+        cuts = find_cuts(reference, [np.array([2])], 10, count)
         assert len(cuts) == count - 1
         for track in tracks:
-            values = route.follow(track).progress
+            values = reference.follow(track).progress
             assert (np.diff([0, *values, 1]) >= 0).all()
             assert (np.diff([0, *first_rows(cuts, values, track, 10), len(values)]) > 0).all()
 

@@ -1,4 +1,4 @@
-"""Shards, their stamps and the merge, and scoring in several processes."""
+"""Shards, their fingerprints and the merge, and scoring in several processes."""
 
 import json
 import os
@@ -91,7 +91,7 @@ def test_a_rerun_does_only_what_changed_and_the_merge_names_each_bad_shard(copy,
     assert catch_up(copy) == [0, 1, 3]
 
 
-def test_footage_has_one_digest_in_a_shared_file_and_in_its_own(real_data):
+def test_video_has_one_digest_in_a_shared_file_and_in_its_own(real_data):
     own, shared = (Dataset(real_data / name) for name in ("g1_real_v21", "g1_real_v30"))
     digests = [[footage_digest(each, own.cameras[0]) for each in dataset.episodes[:3]] for dataset in (own, shared)]
     assert digests[0] == digests[1] and len(set(digests[0])) == 3

@@ -105,14 +105,14 @@ def test_the_arm_loops_or_waits_to_be_asked():
 
 @pytest.mark.parametrize("view", ["front", "side", "above", "wrist"])
 @pytest.mark.parametrize("size", [(1, 1), (33, 57), (640, 480)])
-def test_pictures_of_any_size_change_while_the_arm_rests(view, size):
+def test_images_of_any_size_change_while_the_arm_rests(view, size):
     moment = PickAndPlace().at(0)
-    pictures = [draw(moment, view, size, frame / 30) for frame in range(3)]
-    assert pictures[0].shape == (size[1], size[0], 3)
-    assert len({simplejpeg.encode_jpeg(image, 80) for image in pictures}) == 3
+    images = [draw(moment, view, size, frame / 30) for frame in range(3)]
+    assert images[0].shape == (size[1], size[0], 3)
+    assert len({simplejpeg.encode_jpeg(image, 80) for image in images}) == 3
 
 
-def test_the_demo_pictures_and_joints_agree_with_their_stamps():
+def test_the_demo_images_and_joints_agree_with_their_stamps():
     with Simulator(load_profile("demo"), free_ports=True, looping=False) as simulator:
         assert simulator.profile.controls.zmq_keys is None
         simulator.perform()
@@ -273,6 +273,6 @@ def test_ranges_of_fields_and_turned_cameras_are_served(protocol):
     reader = SourceReader(profile, "arm")
     fields = reader.unpack([plan_publications(profile)[0].message(tick)])
     assert (len(fields["motors"]), len(fields["hand"]), len(fields["feet"][1]["force"])) == (4, 3, 3)
-    assert reader.parts(fields)["observation.state", "a"] == list(tick.moment.joints[:3])
+    assert reader.parts(fields)["observation.state", "a"] == list(tick.world.joints[:3])
     stored = Framed(reader.image(fields, "front")[0], profile.cameras["front"]).rgb()
-    assert np.abs(stored.astype(int) - draw(tick.moment, "front", (320, 240), 5.0)).mean() < 4
+    assert np.abs(stored.astype(int) - draw(tick.world, "front", (320, 240), 5.0)).mean() < 4

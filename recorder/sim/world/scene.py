@@ -128,13 +128,13 @@ def _draw_upper_arm(canvas: Canvas, skeleton: Skeleton) -> None:
 
 def _draw_hand(canvas: Canvas, world: WorldState, skeleton: Skeleton, hand_axes: Points, with_cube: bool) -> None:
     """Sorts the fingers and the cube by depth, because the cube may be between the fingers."""
-    spread = (world.joints.grip * WIDEST_GRIP + FINGER_SIZE[1]) / 2
-    centres = skeleton.tip + np.array([(0, side * spread, FINGER_SIZE[2] / 2 - 0.01) for side in (-1, 1)]) @ hand_axes
+    half_gap = (world.joints.grip * WIDEST_GRIP + FINGER_SIZE[1]) / 2
+    centres = skeleton.tip + np.array([(0, side * half_gap, FINGER_SIZE[2] / 2 - 0.01) for side in (-1, 1)]) @ hand_axes
     boxes = [(centre, FINGER_SIZE, hand_axes, shade(METAL, 2.2)) for centre in centres]
     if with_cube:
         eye_offset = hand_axes[1] @ (canvas.eye - skeleton.tip)
         boxes.sort(key=lambda box: box[0] @ hand_axes[1] * eye_offset)
-        place = 1 if abs(eye_offset) > spread else 0
+        place = 1 if abs(eye_offset) > half_gap else 0
         boxes.insert(place, (np.array(world.cube), (CUBE_SIZE,) * 3, yaw_axes(world.cube_yaw), CUBE))
     for box in boxes:
         canvas.box(*box)

@@ -22,7 +22,7 @@ def _outdates(event: Event, old: Notice) -> bool:
 
 
 class RecentNotices:
-    """One thread may add while another reads."""
+    """One thread may call `event` while another calls `current`."""
 
     def __init__(self) -> None:
         self._entries: list[tuple[float, Notice]] = []  # (expiry time, notice)
