@@ -274,5 +274,5 @@ def test_ranges_of_fields_and_turned_cameras_are_served(protocol):
     fields = reader.unpack([plan_publications(profile)[0].message(tick)])
     assert (len(fields["motors"]), len(fields["hand"]), len(fields["feet"][1]["force"])) == (4, 3, 3)
     assert reader.parts(fields)["observation.state", "a"] == list(tick.world.joints[:3])
-    stored = Framed(reader.image(fields, "front")[0], profile.cameras["front"]).rgb()
+    stored = Framed(reader.picture(fields, "front")[0], profile.cameras["front"]).rgb()
     assert np.abs(stored.astype(int) - draw(tick.world, "front", (320, 240), 5.0)).mean() < 4
