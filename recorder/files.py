@@ -51,6 +51,11 @@ def contents(descriptor: int, start: int = 0) -> Iterator[bytes]:
         yield os.pread(descriptor, _PIECE_BYTES, offset)
 
 
+def has_data_from(descriptor: int, start: int) -> bool:
+    """A crash tears a journal's last record, and a power cut may add zeros. Other bytes after that are damage."""
+    return any(piece.strip(b"\0") for piece in contents(descriptor, start))
+
+
 def link_or_copy(source: Path, target: Path) -> None:
     """It copies across disks, and on those that have no links."""
     try:

@@ -1,61 +1,61 @@
-"""Reads a journal: one that is still being written, a finished one, or whatever a crash left of one."""
+"""Reads a journal that is still being written, is finished, or was cut short by a crash."""
 
 from __future__ import annotations
 
 import fcntl
-import io
 import mmap
 import os
 import re
 import struct
 import sys
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
+from typing import IO, cast
 
+import msgpack
 from mcap.data_stream import ReadDataStream
 from mcap.exceptions import EndOfFile, McapError
 from mcap.opcode import Opcode
-from mcap.records import Channel
-from mcap.stream_reader import MAGIC_SIZE
+from mcap.records import Channel, Chunk, McapRecord, Message
+from mcap.stream_reader import MAGIC_SIZE, breakup_chunk
+from zlib_ng.zlib_ng import crc32  # faster than the zlib function that mcap uses
 
-from recorder.journal.chunks import MESSAGE_START, RECORD_START, records_of
-from recorder.journal.message_codec import unpack_wire
-from recorder.journal.records import HEADER_TOPIC, MARK_TOPIC, Item, Mark, TakeHeader
+from recorder.files import has_data_from
+from recorder.journal.records import HEADER_TOPIC, MARK_TOPIC, Item, Mark, RawMessage, TakeHeader
 from recorder.meta.profile.rig import STORED
 
-Records = list[tuple[int, memoryview]]
 _MAX_RECORD_BYTES = 2**27
 _UNCACHE_EVERY_BYTES = 2**24
+_RECORD_START = struct.Struct("<BQ")  # opcode and length
 # Opcode, length and two times; size; checksum; no compression; the size again.
 _CHUNK_START = re.compile(rb"\x06.{24}(.{8}).{4}\x00{4}\1", re.DOTALL)
-_DAMAGE = (McapError, ValueError, OverflowError, struct.error)
+_DAMAGE = (McapError, ValueError, struct.error)
 
 
 class JournalReader:
-    """Walks the records itself: mcap's reader passes over zeros in silence, and cannot carry on after damage."""
+    """Finds the chunks itself, because mcap's reader silently skips zeros and cannot continue after damage."""
 
     def __init__(self, path: Path, wait: Callable[[], None]) -> None:
         self._path = path
-        self._wait = wait  # for more to be written
+        self._wait = wait  # called when the reader has caught up with the writer
         self._topics: dict[int, str] = {}
         self._uncached = 0
-        self.damaged = False  # beyond a torn end: there is data in it that could not be read
+        self.damaged = False  # some data could not be read; a torn last chunk does not count
 
     def chunks(self) -> Iterator[list[Item]]:
-        """Every chunk that is sound, none of them empty."""
+        """The items of each intact chunk. No list is empty."""
         with self._path.open("rb") as self._file:
-            for records in self._sound_chunks():
+            for records in self._intact_chunks():
                 if items := list(self._items(records)):
                     yield items
                     if isinstance(items[-1], Mark) and items[-1].kind == "end":
                         return
 
-    def _sound_chunks(self) -> Iterator[Records]:
+    def _intact_chunks(self) -> Iterator[list[McapRecord]]:
         start, torn_at = MAGIC_SIZE, None
         while True:
             try:
-                records = self._record_at(start)
+                records = self._read_chunk(start)
             except _DAMAGE:
                 torn_at = torn_at or start
                 if (found := self._chunk_after(start)) is None:
@@ -69,24 +69,33 @@ class JournalReader:
                 yield records
 
     def _uncache(self, end: int) -> None:
-        """Raw cameras write 100 MB a second. Left in the cache, that crowds out all else, and fresh pages are slow."""
+        """Raw cameras write 100 MB a second. That would push everything else out of the page cache."""
         if end - self._uncached > _UNCACHE_EVERY_BYTES and sys.platform == "linux":
             os.posix_fadvise(self._file.fileno(), 0, end, os.POSIX_FADV_DONTNEED)
             self._uncached = end
 
-    def _record_at(self, start: int) -> Records:
+    def _read_chunk(self, start: int) -> list[McapRecord]:
+        """The records inside the chunk at `start`. The file's own header, which comes first, has none."""
         self._file.seek(start)
-        opcode, length = RECORD_START.unpack(self._read(RECORD_START.size))
-        if opcode != (Opcode.HEADER if start == MAGIC_SIZE else Opcode.CHUNK) or length > _MAX_RECORD_BYTES:
-            raise ValueError("not the record that belongs here")
-        body = self._read(length)
-        return [] if opcode == Opcode.HEADER else list(records_of(body))
+        opcode, length = _RECORD_START.unpack(self.read(_RECORD_START.size))
+        if start == MAGIC_SIZE and opcode == Opcode.HEADER:
+            self.read(length)
+            return []
+        if start == MAGIC_SIZE or opcode != Opcode.CHUNK:
+            raise ValueError("an unexpected record")
+        chunk = Chunk.read(stream := ReadDataStream(cast("IO[bytes]", self)))
+        # mcap's own check would accept a checksum that has been zeroed.
+        if stream.count != length or chunk.compression or not chunk.data or crc32(chunk.data) != chunk.uncompressed_crc:
+            raise ValueError("a damaged chunk")
+        return breakup_chunk(chunk)
 
-    def _read(self, size: int) -> bytes:
-        """All of `size`, waiting for it as long as the journal has a writer."""
+    def read(self, size: int) -> bytes:
+        """The stream that mcap reads from. Waits for all `size` bytes as long as the journal has a writer."""
+        if size > _MAX_RECORD_BYTES:
+            raise ValueError("a damaged length")
         data = self._file.read(size)
         while len(data) < size:
-            live = self._has_writer()  # asked first, or the writer's last bytes could slip in between
+            live = self._has_writer()  # before the read, so that the writer's last bytes are not missed
             data += self._file.read(size - len(data))
             if len(data) < size:
                 if not live:
@@ -111,24 +120,19 @@ class JournalReader:
             return found.start() if found else None
 
     def _has_data_after_record(self, start: int) -> bool:
-        """A crash tears the last record, and a power cut may add zeros. Anything else is damage."""
-        self._file.seek(start)
-        opcode, length = RECORD_START.unpack(self._file.read(RECORD_START.size).ljust(RECORD_START.size, b"\0"))
-        if opcode and length <= _MAX_RECORD_BYTES:
-            self._file.seek(length, os.SEEK_CUR)
-        return any(block.strip(b"\0") for block in iter(partial(self._file.read, 2**20), b""))
+        prefix = os.pread(self._file.fileno(), _RECORD_START.size, start)
+        opcode, length = _RECORD_START.unpack(prefix.ljust(_RECORD_START.size, b"\0"))
+        length = length if opcode and length <= _MAX_RECORD_BYTES else 0
+        return has_data_from(self._file.fileno(), start + _RECORD_START.size + length)
 
-    def _items(self, records: Records) -> Iterator[Item]:
-        for opcode, content in records:
-            if opcode == Opcode.CHANNEL:
-                channel = Channel.read(ReadDataStream(io.BytesIO(content)))
-                self._topics[channel.id] = channel.topic
-            elif opcode == Opcode.MESSAGE:
-                number, _, time_ns, _ = MESSAGE_START.unpack_from(content)
-                topic, data = self._topics.get(number), content[MESSAGE_START.size :]
+    def _items(self, records: list[McapRecord]) -> Iterator[Item]:
+        for record in records:
+            if isinstance(record, Channel):
+                self._topics[record.id] = record.topic
+            elif isinstance(record, Message) and (topic := self._topics.get(record.channel_id)):
                 if topic == HEADER_TOPIC:
-                    yield TakeHeader.model_validate_json(bytes(data), context=STORED)
+                    yield TakeHeader.model_validate_json(record.data, context=STORED)
                 elif topic == MARK_TOPIC:
-                    yield Mark.model_validate_json(bytes(data))
-                elif topic:
-                    yield unpack_wire(topic, time_ns, data)
+                    yield Mark.model_validate_json(record.data)
+                else:
+                    yield RawMessage(topic, record.log_time, *msgpack.unpackb(record.data))

@@ -62,14 +62,14 @@ def test_damage_anywhere_costs_only_the_chunks_it_touches_and_is_never_silent(sa
 
 
 def test_messages_of_any_size_come_back_and_mcap_itself_reads_them(tmp_path):
-    header, (wire, _), *marks = batches("ta", 1)
+    header, (message, _), *marks = batches("ta", 1)
     sizes = ([0], [5, 70_000], [2**16 - 1], [2**16, 2**16], [5_000_000], [300])
-    wires = [wire._replace(frames=list(map(os.urandom, frames))) for frames in sizes]
-    path, _ = write_journal(tmp_path, "ta", [header, wires, *marks])
-    assert read(path, path.read_bytes()) == ([header, wires[:-1], wires[-1:], *marks], False)
+    messages = [message._replace(frames=list(map(os.urandom, frames))) for frames in sizes]
+    path, _ = write_journal(tmp_path, "ta", [header, messages, *marks])
+    assert read(path, path.read_bytes()) == ([header, messages[:-1], messages[-1:], *marks], False)
     with path.open("rb") as file:
-        found = [message.data for *_, message in make_reader(file, validate_crcs=True).iter_messages("cams")]
-    assert list(map(msgpack.unpackb, found)) == [[wire.times, wire.frames] for wire in wires]
+        found = [record.data for *_, record in make_reader(file, validate_crcs=True).iter_messages("cams")]
+    assert list(map(msgpack.unpackb, found)) == [[message.times, message.frames] for message in messages]
 
 
 def test_a_zeroed_checksum_does_not_pass_for_no_checksum(sample):

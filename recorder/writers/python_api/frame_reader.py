@@ -13,7 +13,7 @@ from typing import Any, cast
 import av
 import numpy as np
 
-from recorder.files import contents
+from recorder.files import has_data_from
 from recorder.media.encode import VideoSpec
 from recorder.media.stills import STILLS
 from recorder.meta.format.arrays import Array
@@ -48,8 +48,7 @@ class FrameReader:
                 case None:
                     break
             start = end
-        # A crash tears the last record, and a power cut may add zeros. Anything after that is damage.
-        self.damaged = any(piece.strip(b"\0") for piece in contents(descriptor, end))
+        self.damaged = has_data_from(descriptor, end)
 
     def rows(self, template: Template) -> Iterator[tuple[dict[str, Any], str]]:
         """Each with its task, for `Episode.add`. They end before the first that lacks a picture."""
