@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from array import array
 from collections import defaultdict
+from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from recorder.builder.align import AlignedRow, Aligner, Pick, choose_lead
 from recorder.builder.hooks import Derivation, Sample
-from recorder.journal.records import RawMessage, TakeHeader
+from recorder.journal.records import Mark, RawMessage, TakeHeader
 from recorder.meta.format.schema import IMAGE_PREFIX, capture_columns
 from recorder.meta.ledger.records import StreamHealth
 from recorder.sources.clocks import SECOND
@@ -67,32 +68,42 @@ class RowBuilder:
         self._readers = {stream.source: SourceReader(profile, stream.source) for stream in self._streams.values()}
         lead = profile.align_to or choose_lead(self._streams, header.periods_ns, profile.fps)
         limit_ns = header.start_ns + round(profile.max_take_s * SECOND)
-        self.aligner = Aligner[DecodedMessage](
+        self._aligner = Aligner[DecodedMessage](
             profile.fps, self._streams, header.periods_ns, lead, header.start_ns, limit_ns
         )
         self.stale: dict[str, bytearray] = defaultdict(bytearray)  # a flag a row; the dataset may have no such column
         self.times_ns = array("q")  # of each row
+        self.marks: list[Mark] = []
+        self.health: dict[str, StreamHealth] = {}  # from the latest `health` mark
         self.script_config = profile.script_config
         self._shown: dict[str, DecodedMessage] = {}
         self._derive = Derivation(profile, trusted_hook) if profile.hook else None
 
-    def add(self, wire: RawMessage) -> None:
-        message = DecodedMessage(self._readers[wire.source], wire.frames)
-        for stream, time_ns in wire.times.items():
-            self.aligner.add(stream, time_ns, wire.received_ns, message)
-            if stream in self._header.by_arrival:
-                self.aligner.spread_burst(stream)
-        if wire.source == self._profile.script_config_from:
-            plain = json.loads(json.dumps(message.fields, skipkeys=True, default=_plain), parse_constant=str)
-            self.script_config = plain | self._profile.script_config
+    def add(self, item: RawMessage | Mark) -> None:
+        if isinstance(item, RawMessage):
+            self._add_message(item)
+        elif item.kind == "health":
+            self.health = item.health
+        else:
+            self.marks.append(item)
+            if item.kind == "stop":
+                self._aligner.stop_ns = item.at_ns
 
     def make_rows(self, final: bool = False) -> None:
-        for row in self.aligner.rows(final):
+        """Adds to the episode the rows that no later message can change."""
+        for row in self._aligner.rows(final):
             self.times_ns.append(row.time_ns)
             self._episode.add(self._values(row), self._header.task)
 
-    def finish(self, health: dict[str, StreamHealth]) -> FinishedEpisode:
-        """Adds to `health` what only shows now. A picture that would not decode is a missing sample."""
+    def make_last_rows(self) -> None:
+        """A take that lacks its `stop` or `end` mark was cut short, and ends where its samples end."""
+        if not {"stop", "end"} <= {mark.kind for mark in self.marks}:
+            self._aligner.cut_short()
+        self.make_rows(final=True)
+
+    def finish(self) -> FinishedEpisode:
+        """Finishes the videos, and adds stale rows to `health`. An image that did not decode is a missing sample."""
+        health = self.health = deepcopy(self.health)  # the caller's mark must not change
         contents = self._episode.finish()
         for camera in self._profile.cameras:
             undecoded = self._episode.tracks[IMAGE_PREFIX + camera].undecoded
@@ -115,6 +126,16 @@ class RowBuilder:
             if stream.required and rule.in_rows(self.stale[name], self._profile.fps):
                 return name
         return None
+
+    def _add_message(self, message: RawMessage) -> None:
+        decoded = DecodedMessage(self._readers[message.source], message.frames)
+        for stream, time_ns in message.times.items():
+            self._aligner.add(stream, time_ns, message.received_ns, decoded)
+            if stream in self._header.by_arrival:
+                self._aligner.spread_burst(stream)
+        if message.source == self._profile.script_config_from:
+            plain = json.loads(json.dumps(decoded.fields, skipkeys=True, default=_plain), parse_constant=str)
+            self.script_config = plain | self._profile.script_config
 
     def _values(self, row: AlignedRow[DecodedMessage]) -> dict[str, Any]:
         values: dict[str, Any] = {}

@@ -19,7 +19,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from recorder.builder.episode import EpisodeBuilder
+from recorder.builder.from_journal import build_journal
 from recorder.builder.hooks import Derivation
 from recorder.builder.undo import apply_amendments
 from recorder.dataset.read.dataset import Dataset
@@ -105,7 +105,7 @@ class BuilderWorker:
 
     def _build(self, store: Store, journal: Path) -> None:
         if journal.suffix != FRAMES:
-            EpisodeBuilder(journal, store, self.report, partial(self._catch_up, store), self._orders.hook).build()
+            build_journal(journal, store, self.report, partial(self._catch_up, store), self._orders.hook)
             return
         take, aside = take_of(journal), journal.with_suffix(DAMAGED)
         committed = recover_episode(store, journal, lambda text: self.report(Notice(event="warning", message=text)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,6 +19,8 @@ from recorder.writers.preflight import preflight
 from recorder.writers.template import Template, adopted_template, new_template
 from recorder.writers.workspace.plan import Plan, finish_plan
 from recorder.writers.workspace.workspace import Workspace
+
+UsedFiles = Mapping[Path, Path | None]  # an episode's input files: where each is to move, or None to delete it
 
 
 @contextmanager
@@ -83,7 +85,7 @@ class Store:
         record: Record,
         *,
         in_place: bool = False,
-        used: Sequence[Path] = (),
+        used: UsedFiles | None = None,
     ) -> Committed:
         """Stores a finished episode, and in the same step deletes the `used` files that it was made from.
 
@@ -103,8 +105,11 @@ class Store:
             self.earlier_summaries[root] = appender.packed_summary
             appender.add(plan, contents, record)
             appender.flush(plan, template.modality)
-            for path in used:
-                plan.delete(path)
+            for path, target in (used or {}).items():
+                if target:
+                    plan.put(target, path)
+                else:
+                    plan.delete(path)
             plan.commit()
             self._marks |= {folder: _metadata_marks(folder) for folder in written}
         except BaseException:

@@ -13,7 +13,7 @@ from recorder.hardware_configs.g1_kinematics import wrist_poses
 from recorder.builder.hooks import Derivation, Sample
 from recorder.builder.rows import RowBuilder
 from recorder.capture.streams.receiver import Receiver
-from recorder.journal.records import TakeHeader
+from recorder.journal.records import Mark, TakeHeader
 from recorder.meta.profile.profile import load_profile
 from recorder.meta.profile.setup import RecordingSetup
 from recorder.sources.fields import MalformedError
@@ -65,7 +65,7 @@ def take(headset=(), state=g1_debug, rows=15, delay=lambda _: 0, lead_in=5):
                 by_arrival=list(filter(receiver.is_counted_but_unstamped, receiver.health)),
             )
             maker = RowBuilder(header, SimpleNamespace(add=lambda row, _: made.append(row)), None)
-            maker.aligner.stop_ns = START + (20 * rows - 10) * MS
+            maker.add(Mark(kind="stop", at_ns=START + (20 * rows - 10) * MS))
         early += filter(None, [receiver.receive(source, [message], START + round(ms * MS))])
         while maker and early:
             maker.add(early.pop(0))

@@ -179,7 +179,7 @@ class Committer:
             draft.journal.settle()
         rate = contents.stored_rate(self._schema.fps)
         self._workspace.require_in_place()
-        committed = self._store.commit(episode, contents, record, used=draft.journal.files)
+        committed = self._store.commit(episode, contents, record, used=dict.fromkeys(draft.journal.files))
         self.stored_rate = rate or self.stored_rate
         if note := record.non_finite_note():
             log.warning(note)

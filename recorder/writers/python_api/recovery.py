@@ -29,9 +29,8 @@ def recover_episode(store: Store, journal: Path, warn: Callable[[str], None]) ->
                     warn(f"Only {len(episode)} of the {verdict.rows} frames of take {record.id} reached the disk.")
                     record.reason = record.reason or "recovered"
                 if len(episode):
-                    if reader.damaged:
-                        episode.plan.put(aside, journal)
-                    return store.commit(episode, episode.finish(), record, used=[journal, backlog])
+                    used = {journal: aside if reader.damaged else None, backlog: None}
+                    return store.commit(episode, episode.finish(), record, used=used)
     backlog.unlink(missing_ok=True)
     if reader.damaged or (reader.verdict and reader.verdict.rows):
         journal.replace(aside)
