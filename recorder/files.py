@@ -15,7 +15,7 @@ _PIECE_BYTES = 2**22
 
 
 def sync_descriptor(descriptor: int) -> None:
-    """Every sync goes through here. On macOS, `fsync` leaves the data in the drive's cache."""
+    """All syncs use this function, because on macOS `fsync` leaves the data in the drive's cache."""
     if hasattr(fcntl, "F_FULLFSYNC"):
         try:
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
@@ -27,6 +27,7 @@ def sync_descriptor(descriptor: int) -> None:
 
 
 def is_at(descriptor: int, path: Path) -> bool:
+    """Whether the open file is the file at `path`."""
     try:
         return os.path.samestat(os.fstat(descriptor), path.lstat())
     except (FileNotFoundError, NotADirectoryError):
@@ -34,7 +35,7 @@ def is_at(descriptor: int, path: Path) -> bool:
 
 
 def path_of(descriptor: int) -> Path | None:
-    """Where the file is now. None if it was deleted, or the system cannot tell."""
+    """The current path of an open file. None if the file was deleted, or the system cannot tell."""
     try:
         if hasattr(fcntl, "F_GETPATH"):
             path = Path(os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).partition(b"\0")[0]))
@@ -46,7 +47,7 @@ def path_of(descriptor: int) -> Path | None:
 
 
 def contents(descriptor: int, start: int = 0) -> Iterator[bytes]:
-    """The file in pieces. Its position does not move."""
+    """Reads the file in pieces, without moving its read position."""
     for offset in range(start, os.fstat(descriptor).st_size, _PIECE_BYTES):
         yield os.pread(descriptor, _PIECE_BYTES, offset)
 
@@ -57,7 +58,7 @@ def has_data_from(descriptor: int, start: int) -> bool:
 
 
 def link_or_copy(source: Path, target: Path) -> None:
-    """It copies across disks, and on those that have no links."""
+    """Makes a hard link. Copies instead across disks, or if the filesystem has no links."""
     try:
         os.link(source, target)
     except OSError:

@@ -1,4 +1,7 @@
-"""Turns timed samples into rows. The rules are in docs/profiles.md; times are integer nanoseconds."""
+"""Turns timestamped samples into rows. The rules are in docs/profiles.md. Times are integer nanoseconds.
+
+The lead is the reference stream: every other stream is matched to the lead's sample for the row.
+"""
 
 from __future__ import annotations
 
@@ -11,11 +14,11 @@ from recorder.meta.profile.rig import Stream
 from recorder.sources.clocks import SECOND
 
 T = TypeVar("T")
-_REACH = 0.75  # of a period: further than that from its row, a sample is stale
-_RATE_ERROR = 0.05  # of a period that was measured from arrival times
-_PATIENCE = 2 * SECOND  # for a silent stream, before rows go on without it
-_MOST_HELD = 12 * SECOND  # of samples, whatever a stream does
-_LOOK_AHEAD = SECOND // 10  # lets a latched value arrive, and a stop mark come before the rows that it ends
+_REACH = 0.75  # a sample is stale if it is more than this many periods away from its row
+_RATE_ERROR = 0.05  # relative error of a period that was measured from arrival times
+_MAX_SILENCE = 2 * SECOND  # how long rows wait for a silent stream
+_MAX_WAIT = 12 * SECOND  # rows never wait longer than this, which bounds memory
+_LOOK_AHEAD = SECOND // 10  # rows wait this long for a latched value or a stop mark to arrive
 
 
 @dataclass(frozen=True)
@@ -28,28 +31,28 @@ class Pick(Generic[T]):
 @dataclass(frozen=True)
 class AlignedRow(Generic[T]):
     time_ns: int  # the moment that the samples were matched to
-    picks: dict[str, Pick[T] | None]  # None for a stream that has never been heard
+    picks: dict[str, Pick[T] | None]  # None for a stream that has sent nothing yet
 
 
 def choose_lead(streams: Mapping[str, Stream], periods: Mapping[str, int], fps: int) -> str:
-    """The first camera, unless it is over 10% slower than the rows and a source is not."""
-    flowing = sorted(
+    """The first camera. If that camera is over 10% slower than `fps`, a source that is fast enough leads instead."""
+    periodic = sorted(
         (name for name in streams if not streams[name].latched), key=lambda name: not streams[name].required
     )
-    keeping_up = [name for name in flowing if 0 < periods[name] * 0.9 <= SECOND / fps]
+    keeping_up = [name for name in periodic if 0 < periods[name] * 0.9 <= SECOND / fps]
     sources = [name for name in keeping_up if not streams[name].is_camera]
-    return flowing[0] if flowing[0] in keeping_up or not sources else sources[0]
+    return periodic[0] if periodic[0] in keeping_up or not sources else sources[0]
 
 
-class _Samples(Generic[T]):
+class _StreamSamples(Generic[T]):
     def __init__(self, period: int, row_period: float, latched: bool) -> None:
         self.period, self.latched = period, latched
         self.reach = _REACH * max(period, row_period)
         self.times: list[int] = []
         self.values: list[T] = []
-        self.given: list[int] = []  # the times before any spreading
-        self.firm: int | None = None  # where times are spread: the end of the last burst that is over
-        self.heard = 0  # on the aligner's count of waking time
+        self.original: list[int] = []  # the times as they were added, before `spread` adjusts them
+        self.final_ns: int | None = None  # newest timestamp that `spread` will not adjust
+        self.heard = 0  # when the last sample arrived, on the aligner's `_awake` clock
 
     def pick(self, moment: int) -> Pick[T] | None:
         times = self.times
@@ -65,31 +68,31 @@ class _Samples(Generic[T]):
         return Pick(times[before], self.values[before], True)  # a gap is filled from the past, never the future
 
     def spread(self, after: float) -> None:
-        """Spaces evenly the samples between the newest and the last one before it that was not held up."""
-        times, given, last = self.times, self.given, len(self.times) - 1
+        """Spaces the samples of the latest burst evenly. Samples up to the time `after` are not moved."""
+        times, original, last = self.times, self.original, len(self.times) - 1
         if not last:
-            self.firm = 0
-        elif given[last] - given[last - 1] > _REACH * self.period:
-            self.firm = times[last - 1]
+            self.final_ns = 0
+        elif original[last] - original[last - 1] > _REACH * self.period:
+            self.final_ns = times[last - 1]
         fixed, anchor = bisect_right(times, after) - 1, last - 1
-        while anchor > fixed and given[last] - given[anchor] < (last - anchor) * self.period * (1 - _RATE_ERROR):
+        while anchor > fixed and original[last] - original[anchor] < (last - anchor) * self.period * (1 - _RATE_ERROR):
             anchor -= 1
         step = self.period
         if anchor >= 0:
-            step = min((given[last] - times[anchor]) // (last - anchor), round(step * (1 + _RATE_ERROR)))
+            step = min((original[last] - times[anchor]) // (last - anchor), round(step * (1 + _RATE_ERROR)))
         for n in range(anchor + 1, last):
-            times[n] = min(given[n], given[last] - (last - n) * max(1, step))
+            times[n] = min(original[n], original[last] - (last - n) * max(1, step))
 
     def has_passed(self, moment: int) -> bool:
-        return bool(self.times) and (self.times[-1] if self.firm is None else self.firm) >= moment
+        return bool(self.times) and (self.times[-1] if self.final_ns is None else self.final_ns) >= moment
 
     def forget_before(self, moment: int) -> None:
         old = max(0, bisect_left(self.times, moment) - 1)
-        del self.times[:old], self.values[:old], self.given[:old]
+        del self.times[:old], self.values[:old], self.original[:old]
 
 
 class Aligner(Generic[T]):
-    """Feed it samples in the order of their arrival, and take the rows that are settled."""
+    """Call `add` with samples in order of arrival. `rows` yields the rows that no later sample can change."""
 
     def __init__(
         self,
@@ -102,15 +105,15 @@ class Aligner(Generic[T]):
     ) -> None:
         self.stop_ns = stop_ns
         self._fps, self._start, self._lead = fps, start_ns, lead
-        self._streams = {name: _Samples[T](periods[name], SECOND / fps, s.latched) for name, s in streams.items()}
-        self._flowing = [samples for samples in self._streams.values() if not samples.latched]
+        self._streams = {name: _StreamSamples[T](periods[name], SECOND / fps, s.latched) for name, s in streams.items()}
+        self._periodic = [samples for samples in self._streams.values() if not samples.latched]
         ratio = SECOND / fps / periods[lead] if periods[lead] else 0
-        self._stride = round(ratio) if abs(ratio - round(ratio)) <= 0.11 else 0  # lead samples a row, if that is steady
+        self._stride = round(ratio) if abs(ratio - round(ratio)) <= 0.11 else 0  # lead samples per row, or 0 if uneven
         self._first: int | None = None
         self._rows = 0
         self._last_lead: int | None = None
         self._newest = self._moment = 0
-        # Time that capture was running. After a stall of its own, streams catch up one by one; none was silent.
+        # `_awake` counts only the time that capture was running, so a stall of capture makes no stream look silent.
         self._awake = self._received = 0
 
     def add(self, stream: str, time_ns: int, received_ns: int, value: T) -> None:
@@ -119,18 +122,18 @@ class Aligner(Generic[T]):
         self._received, self._newest, samples.heard = received_ns, max(self._newest, time_ns), self._awake
         if not samples.times or time_ns > samples.times[-1]:
             samples.times.append(time_ns)
-            samples.given.append(time_ns)
+            samples.original.append(time_ns)
             samples.values.append(value)
 
     def spread_burst(self, stream: str) -> None:
-        """For regular ticks that have only arrival times: those that came in a burst were taken a period apart."""
+        """For a periodic stream without timestamps: samples that arrive in a burst were captured a period apart."""
         samples = self._streams[stream]
-        samples.spread(after=self._moment + samples.reach)  # rows may have taken the earlier ones
+        samples.spread(after=self._moment + samples.reach)  # rows may already use the earlier samples
 
     def cut_short(self) -> None:
-        """No more samples will come: stop where the streams that were still flowing do."""
+        """Call this when no more samples will come. The rows end where the first of the live streams ends."""
         lead = self._streams[self._lead]
-        ends = [s.times[-1] + (1 if s is lead else round(s.reach)) for s in self._flowing if s.times]
+        ends = [s.times[-1] + (1 if s is lead else round(s.reach)) for s in self._periodic if s.times]
         recent = [end for end in ends if end > self._newest - SECOND // 4]
         self.stop_ns = min(self.stop_ns, self._newest + 1, *recent)
 
@@ -141,9 +144,7 @@ class Aligner(Generic[T]):
             if not final and not self._settled(latest_start):
                 return
             first = next((time for time in lead.times if time >= self._start), None)
-            if (
-                first is None or first > latest_start
-            ):  # the lead is missing, which must not cost the other streams' rows
+            if first is None or first > latest_start:  # the lead is missing, but the other streams still get rows
                 first = self._start if self.stop_ns - self._start > lead.reach else self.stop_ns
             self._first = first
         while True:
@@ -152,7 +153,7 @@ class Aligner(Generic[T]):
                 return
             pick = self._lead_pick(instant)
             moment = self._moment = max(self._moment, self._moment_of(pick, instant))
-            # Where rows follow the lead one for one, takes that meet share out its samples exactly.
+            # With one lead sample per row, two back-to-back takes neither share nor skip a sample.
             if (moment if self._stride == 1 else instant) >= self.stop_ns:
                 return
             picks = {name: pick if samples is lead else samples.pick(moment) for name, samples in self._streams.items()}
@@ -163,22 +164,22 @@ class Aligner(Generic[T]):
             yield AlignedRow(moment, picks)
 
     def _moment_of(self, lead: Pick[T] | None, instant: int) -> int:
-        """A very slow lead shows a sample rows before its time. Going there would make the others run backwards."""
+        """The time to match other streams to. A very slow lead's sample may be rows ahead, and is then not used."""
         if lead is None or lead.stale or lead.time_ns == self._last_lead:
             return instant
         return lead.time_ns if lead.time_ns - instant < 1.25 * SECOND / self._fps else instant
 
     def _settled(self, moment: int) -> bool:
-        if self._newest - moment > _MOST_HELD:
+        if self._newest - moment > _MAX_WAIT:
             return True
         return all(
             samples.has_passed(moment)
-            or min(self._awake - samples.heard, self._newest - moment) > _PATIENCE + samples.period
-            for samples in self._flowing
+            or min(self._awake - samples.heard, self._newest - moment) > _MAX_SILENCE + samples.period
+            for samples in self._periodic
         )
 
     def _lead_pick(self, instant: int) -> Pick[T] | None:
-        """Keeps to the next sample while it is near enough, so that jitter does not repeat one and skip another."""
+        """Prefers the next sample in sequence, so that jitter does not repeat one sample and skip the next."""
         lead = self._streams[self._lead]
         if self._stride and self._last_lead is not None:
             due = bisect_left(lead.times, self._last_lead) + self._stride

@@ -1,11 +1,11 @@
-"""A lab's own code for derived features: an object, new for each take, that turns a row's samples into values."""
+"""Runs a profile's hook: user code that computes features from a row's samples. Each take gets a new hook object."""
 
 from __future__ import annotations
 
 import importlib
 import importlib.util
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -21,7 +21,7 @@ from recorder.sources.fields import Fields
 
 @dataclass(frozen=True)
 class Sample:
-    """What a hook gets for each of its sources; None for one that has not been heard yet."""
+    """A hook gets one Sample for each of its sources, or None if the source has sent nothing yet."""
 
     fields: Fields  # the whole message, as sent; rows may share it, so do not change it
     age_s: float  # how long before the row it was captured; negative if after
@@ -32,7 +32,7 @@ Samples = Mapping[str, Sample | None]
 
 
 @cache
-def _load(name: str) -> Callable[..., Callable[[Samples], Mapping[str, Any]]]:
+def _load(name: str) -> Any:
     place, _, attribute = name.rpartition(":")
     if place.endswith(".py"):
         spec = importlib.util.spec_from_file_location(f"recorder_hook_{Path(place).stem}", place)
@@ -41,8 +41,7 @@ def _load(name: str) -> Callable[..., Callable[[Samples], Mapping[str, Any]]]:
         spec.loader.exec_module(module)
     else:
         module = importlib.import_module(place)
-    found: Callable[..., Callable[[Samples], Mapping[str, Any]]] = getattr(module, attribute)
-    return found
+    return getattr(module, attribute)
 
 
 def _describe(error: Exception) -> str:
@@ -51,16 +50,16 @@ def _describe(error: Exception) -> str:
     return f"{type(error).__name__}: {error}{line}"
 
 
-class Derivation:
+class HookRunner:
     """Runs a profile's hook for one take, and checks what it returns."""
 
     def __init__(self, profile: Profile, trusted: str | None) -> None:
-        """A journal can come with a dataset from anywhere, so only the hook that the user named is run."""
+        """A downloaded dataset may contain a journal, so only a built-in hook or the `trusted` hook is run."""
         assert profile.hook
         self._name = profile.hook.name
         if self._name != trusted and not profile.hook.is_built_in:
             raise RecorderError(f"it was recorded with the hook {self._name}, so it needs `--profile` with that hook")
-        self._features = {  # a float that is too large is the episode's to report
+        self._features = {  # float64, so that EpisodeBuffer sees and reports a float32 overflow
             key: Feature(dtype=vector.dtype.replace("float32", "float64"), shape=(vector.width,))
             for key, vector in profile.features.items()
             if not vector.parts

@@ -1,4 +1,4 @@
-"""From the operator's marks in a journal, which are times, to an episode's labels, which are rows."""
+"""Converts the operator's marks, which have times, to an episode's labels, which have row numbers."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from recorder.meta.labels import Labels, Span
 
 
 def labels_of(marks: Sequence[Mark], row_times_ns: Sequence[int]) -> Labels:
-    """A span starts at the first row captured after its key. One that holds no row is left out."""
+    """A span starts at the first row captured after its key press. A span without rows is left out."""
     rows = len(row_times_ns)
     subtasks = [mark for mark in marks if mark.kind == "subtask"]
     starts = [bisect_left(row_times_ns, mark.at_ns) for mark in subtasks]

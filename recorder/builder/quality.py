@@ -1,4 +1,4 @@
-"""Judges each take as it is committed, against the earlier kept takes of its task."""
+"""Checks the quality of each new take against its peers: the earlier kept takes of the same task."""
 
 from __future__ import annotations
 
@@ -15,22 +15,22 @@ from recorder.meta.ledger.records import Record, readable_records
 from recorder.writers.episode import EpisodeBuffer, FinishedEpisode
 from recorder.writers.store import Store
 
-_LEDGER_TAIL_BYTES = 4_000_000  # several hundred takes; reading no more keeps the cost the same in any dataset
+_LEDGER_TAIL_BYTES = 4_000_000  # several hundred takes, so the cost does not grow with the dataset
 
 
 def assess(store: Store, episode: EpisodeBuffer, contents: FinishedEpisode, record: Record) -> None:
-    """Fills in the record's measures, and its warnings if it is kept. Call it just before the commit."""
+    """Sets the record's measures, and its warnings if the take is kept. Call this just before the commit."""
     info, task = episode.template.info, contents.tasks[0]
     groups = groups_of(info.columns, episode.template.modality)
-    pictures = {key: track.thumbnails for key, track in episode.tracks.items()}
-    record.measures = measure(task, len(episode) / info.fps, contents.columns, groups, pictures)
+    thumbnails = {key: track.thumbnails for key, track in episode.tracks.items()}
+    record.measures = measure(task, len(episode) / info.fps, contents.columns, groups, thumbnails)
     if record.reason is None:
         record.warnings = warnings_for(store, record)
     note_verdict(store, record)
 
 
 def warnings_for(store: Store, record: Record) -> list[str]:
-    """For a take that is about to be kept."""
+    """The quality warnings for a take that is about to be kept."""
     measures = record.measures
     return judge(measures, list(_peers(store)[measures.task].values())) if measures else []
 
@@ -41,18 +41,18 @@ def note_verdict(store: Store, record: Record) -> None:
 
 
 def notices(record: Record) -> Iterator[Notice]:
-    """For a take that has been committed."""
+    """The warnings to show after a take is committed."""
     note = record.non_finite_note()
     if note and not record.warnings:
         yield Notice(event="warning", take=record.id, message=note)
-    for warning in record.warnings:  # those about NaN come first, and the note tells more of them
+    for warning in record.warnings:  # a warning about NaN comes first, and the note replaces its text
         message, note = note or f"Episode {record.episode_index}: {warning}.", None
         yield Notice(event="warning", take=record.id, message=message, spoken=warning)
 
 
 @lru_cache(1)
 def _peers(store: Store) -> dict[str, dict[str, Measures]]:
-    """By task and id. The ledger is read at a run's first commit."""
+    """The peers' measures, by task and take id. The ledger is read once, at a run's first commit."""
     peers: dict[str, dict[str, Measures]] = defaultdict(dict)
     for record in readable_records(store.workspace.root, _LEDGER_TAIL_BYTES):
         _remember(peers, record)

@@ -1,4 +1,4 @@
-"""From a take's wire messages to an episode's rows."""
+"""Turns a take's raw messages into an episode's rows."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from recorder.builder.align import AlignedRow, Aligner, Pick, choose_lead
-from recorder.builder.hooks import Derivation, Sample
+from recorder.builder.hooks import HookRunner, Sample
 from recorder.journal.records import Mark, RawMessage, TakeHeader
 from recorder.meta.format.schema import IMAGE_PREFIX, capture_columns
 from recorder.meta.ledger.records import StreamHealth
@@ -23,12 +23,12 @@ from recorder.sources.images import DepthMap
 from recorder.sources.outages import OutageRule
 from recorder.sources.protocols.payloads import Payload
 from recorder.sources.reader import SourceReader
-from recorder.writers.camera_track import Picture
+from recorder.writers.camera_track import FrameImage
 from recorder.writers.episode import EpisodeBuffer, FinishedEpisode
 
 
 class DecodedMessage:
-    """Unpacked only if a row picks it: most of a fast stream's are not."""
+    """A message that is decoded on first use. Most messages of a fast stream are never used by a row."""
 
     def __init__(self, reader: SourceReader, frames: list[Payload]) -> None:
         self.reader = reader
@@ -43,20 +43,20 @@ class DecodedMessage:
     def parts(self) -> dict[tuple[str, str], list[Any]]:
         return self.reader.parts(self.fields)
 
-    def picture(self, name: str) -> Picture:
+    def image(self, name: str) -> FrameImage:
         camera = self.reader.cameras[name]
-        picture = self.reader.picture(self.fields, name)[0]
-        if camera.depth and isinstance(picture, DepthMap):
-            return FramedDepth(picture, camera, camera.depth.unit_m)
+        image = self.reader.picture(self.fields, name)[0]
+        if camera.depth and isinstance(image, DepthMap):
+            return FramedDepth(image, camera, camera.depth.unit_m)
         if not (camera.crop or camera.rotate or camera.resize):
-            return picture
+            return image
         origin = self.reader.origin(name)
         if sum(self.reader.origin(other) == origin for other in self.reader.cameras) == 1:
-            return Framed(picture, camera)
-        return Framed(self._mosaics.setdefault(origin, Shared(picture)), camera)
+            return Framed(image, camera)
+        return Framed(self._mosaics.setdefault(origin, Shared(image)), camera)
 
 
-def _plain(value: Any) -> Any:
+def _as_json(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray) else repr(value)
 
 
@@ -71,13 +71,13 @@ class RowBuilder:
         self._aligner = Aligner[DecodedMessage](
             profile.fps, self._streams, header.periods_ns, lead, header.start_ns, limit_ns
         )
-        self.stale: dict[str, bytearray] = defaultdict(bytearray)  # a flag a row; the dataset may have no such column
-        self.times_ns = array("q")  # of each row
+        self.stale: dict[str, bytearray] = defaultdict(bytearray)  # one flag per row; the dataset may lack this column
+        self.times_ns = array("q")  # the time of each row
         self.marks: list[Mark] = []
         self.health: dict[str, StreamHealth] = {}  # from the latest `health` mark
         self.script_config = profile.script_config
-        self._shown: dict[str, DecodedMessage] = {}
-        self._derive = Derivation(profile, trusted_hook) if profile.hook else None
+        self._shown: dict[str, DecodedMessage] = {}  # the message of each camera's latest image
+        self._hook = HookRunner(profile, trusted_hook) if profile.hook else None
 
     def add(self, item: RawMessage | Mark) -> None:
         if isinstance(item, RawMessage):
@@ -134,7 +134,7 @@ class RowBuilder:
             if stream in self._header.by_arrival:
                 self._aligner.spread_burst(stream)
         if message.source == self._profile.script_config_from:
-            plain = json.loads(json.dumps(decoded.fields, skipkeys=True, default=_plain), parse_constant=str)
+            plain = json.loads(json.dumps(decoded.fields, skipkeys=True, default=_as_json), parse_constant=str)
             self.script_config = plain | self._profile.script_config
 
     def _values(self, row: AlignedRow[DecodedMessage]) -> dict[str, Any]:
@@ -144,21 +144,21 @@ class RowBuilder:
             values[time_ns], values[stale] = (pick.time_ns, pick.stale) if pick else (0, True)
             self.stale[stream].append(values[stale] and not self._streams[stream].latched)
         for camera in self._profile.cameras:
-            values[IMAGE_PREFIX + camera] = self._picture(camera, row.picks[camera])
+            values[IMAGE_PREFIX + camera] = self._image(camera, row.picks[camera])
         for key, vector in self._profile.features.items():
             values[key] = []
             for name, part in vector.parts.items():
                 pick = row.picks[part.source]
                 values[key] += pick.value.parts[key, name] if pick else [0] * part.width
-        if self._derive and self._profile.hook:
-            values |= self._derive({source: _sample(row, source) for source in self._profile.hook.sources})
+        if self._hook and self._profile.hook:
+            values |= self._hook({source: _sample(row, source) for source in self._profile.hook.sources})
         return values
 
-    def _picture(self, camera: str, pick: Pick[DecodedMessage] | None) -> Picture | None:
+    def _image(self, camera: str, pick: Pick[DecodedMessage] | None) -> FrameImage | None:
         if pick is None or pick.value is self._shown.get(camera):
             return None
         self._shown[camera] = pick.value
-        return pick.value.picture(camera)
+        return pick.value.image(camera)
 
 
 def _sample(row: AlignedRow[DecodedMessage], source: str) -> Sample | None:

@@ -1,4 +1,4 @@
-"""The builder's side of undo: gives a stored take the verdict that the operator has changed it to."""
+"""The builder's side of undo: changes the verdict of a take that is already stored."""
 
 from __future__ import annotations
 
@@ -19,16 +19,16 @@ from recorder.writers.workspace.journal_names import take_of
 
 
 def apply_amendments(store: Store, report: Callable[[Report], None]) -> bool:
-    """Those whose take is stored, in order. Each can be repeated, so a crash before its file is gone does no harm."""
+    """Applies the amendments of stored takes, and says if there were any. Repeating one after a crash is safe."""
     files = store.workspace.amendment_files()
     unbuilt = set(map(take_of, store.workspace.journal_files())) if files else set()
     due = [path for path in files if take_of(path) not in unbuilt]
     for path in due:
         try:
             _apply(path, store, report)
-        except Exception as error:  # left in place, it would stop every builder before its first take
+        except Exception as error:  # if the file stayed, every later builder would fail on it
             if is_full(error):
-                raise  # the builder waits for room
+                raise  # the builder waits for free space
             why = "its record is damaged" if isinstance(error, ValidationError) else str(error).rstrip(".")
             message = f"Could not change the verdict of take {take_of(path)}: {why}."
             report(Notice(event="error", message=message, take=take_of(path), spoken="Undo failed"))

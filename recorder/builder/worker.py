@@ -1,7 +1,7 @@
 """The builder process: turns journals into episodes, oldest first, at low priority.
 
-It starts with the terminal's signals blocked, and ends when its input does and no journal is left, so it also
-finishes the work of a recorder that was killed. On any error it says why and exits, and is started again.
+The process starts with the terminal's signals blocked. It exits when its input has ended and no journal is left, so it
+also finishes the work of a killed recorder. On an error it reports the cause and exits, and the supervisor restarts it.
 """
 
 from __future__ import annotations
@@ -18,9 +18,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from recorder.builder.from_journal import build_journal
-from recorder.builder.hooks import Derivation
+from recorder.builder.hooks import HookRunner
 from recorder.builder.undo import apply_amendments
 from recorder.dataset.read.dataset import Dataset
 from recorder.errors import cause_of
@@ -45,39 +46,39 @@ from recorder.writers.workspace.disk_budget import RESERVE_BYTES, is_full
 from recorder.writers.workspace.journal_names import DAMAGED, FRAMES, take_of
 from recorder.writers.workspace.workspace import Workspace
 
-_NAP_S = 0.5  # between looks at a journal that is being written; fewer, longer bursts of work cost less
+_POLL_S = 0.5  # between reads of a growing journal; fewer, longer bursts of work cost less CPU
 _RETRY_FULL_DISK_S = 60
 
 
 class BuilderWorker:
-    def __init__(self, orders: WorkerSettings, lines: Iterable[bytes], output: int) -> None:
-        self._orders, self._output = orders, output
-        self._workspace = Workspace(orders.root)
-        self._unreported = dict.fromkeys(orders.unreported)
+    def __init__(self, settings: WorkerSettings, lines: Iterable[bytes], output: int) -> None:
+        self._settings, self._output = settings, output
+        self._workspace = Workspace(settings.root)
+        self._unreported = dict.fromkeys(settings.unreported)
         self._setups: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._news, self._input_ended = threading.Event(), threading.Event()
+        self._woken, self._input_ended = threading.Event(), threading.Event()
         threading.Thread(target=self._listen, args=[lines], name="input", daemon=True).start()
 
     def report(self, report: Report) -> None:
         if isinstance(report, Committed):
             self._unreported.pop(report.take, None)
         line = memoryview(report.model_dump_json().encode() + b"\n")
-        with suppress(BrokenPipeError):  # the recorder is gone, and its takes still count
+        with suppress(BrokenPipeError):  # the recorder has died, but its takes must still be stored
             while line:
                 line = line[os.write(self._output, line) :]
 
     def run(self) -> None:
         with self._workspace.pinned():
-            self._input_ended.wait(self._orders.pause_s)
+            self._input_ended.wait(self._settings.pause_s)
             self._work_while_there_is_room()
 
     def _work_while_there_is_room(self) -> None:
         while True:
             self._workspace.require_in_place()
-            # Noted first: an interrupted plan, or an earlier run's builder, is about to store some of them.
+            # List these takes first: an interrupted plan, or an earlier run's builder, may be about to store some.
             self._unreported |= dict.fromkeys(map(take_of, self._workspace.journal_files()))
             try:
-                with open_store(self._workspace, lambda text: self.report(Notice(event="info", message=text))) as store:
+                with open_store(self._workspace, partial(self._notify, "info")) as store:
                     self._work(store)
                 return
             except OSError as error:
@@ -87,12 +88,12 @@ class BuilderWorker:
     def _work(self, store: Store) -> None:
         self._count(store)
         if self._unreported:
-            self._settle_committed(store)
+            self._report_stored_takes(store)
         while True:
             ended = self._input_ended.is_set()
             self._amend(store)
-            journal = next((path for path in self._workspace.journal_files() if self._is_wanted(path)), None)
-            if journal:
+            journals = (path for path in self._workspace.journal_files() if take_of(path) not in self._settings.skip)
+            if journal := next(journals, None):
                 self._unreported[take_of(journal)] = None
                 self.report(Building(take=take_of(journal)))
                 self._build(store, journal)
@@ -101,83 +102,83 @@ class BuilderWorker:
             elif not self._setups.empty():
                 self._prepare(store, RecordingSetup.model_validate_json(self._setups.get()))
             else:
-                self._nap(5)
+                self._wait(5)
 
     def _build(self, store: Store, journal: Path) -> None:
         if journal.suffix != FRAMES:
-            build_journal(journal, store, self.report, partial(self._catch_up, store), self._orders.hook)
+            build_journal(journal, store, self.report, partial(self._wait_for_journal, store), self._settings.hook)
             return
         take, aside = take_of(journal), journal.with_suffix(DAMAGED)
-        committed = recover_episode(store, journal, lambda text: self.report(Notice(event="warning", message=text)))
+        committed = recover_episode(store, journal, partial(self._notify, "warning"))
         self._count(store)
         self.report(committed or (Unreadable(take=take, kept_at=str(aside)) if aside.exists() else Empty(take=take)))
 
     def _count(self, store: Store) -> None:
         root, episodes = self._workspace.root, store.episodes
-        kept = Dataset(root).unflagged if self._orders.count_tasks and episodes else []
+        kept = Dataset(root).unflagged if self._settings.count_tasks and episodes else []
         self.report(Counted(episodes=episodes, tasks=Counter(episode.task for episode in kept)))
 
     def _amend(self, store: Store) -> None:
-        self._workspace.require_in_place()  # the next builder is started at the new place
+        self._workspace.require_in_place()  # if the dataset has moved, a new builder starts at the new path
         if apply_amendments(store, self.report):
             self._count(store)
 
-    def _catch_up(self, store: Store) -> None:
-        """While a take is being recorded, so that an undo does not wait for its end."""
-        self._nap()
+    def _wait_for_journal(self, store: Store) -> None:
+        """Waits for the journal to grow. Applies undos meanwhile, so that they do not wait for the take to end."""
+        self._wait()
         self._amend(store)
 
     def _prepare(self, store: Store, setup: RecordingSetup) -> None:
         if setup.profile.hook:
-            Derivation(setup.profile, self._orders.hook)
+            HookRunner(setup.profile, self._settings.hook)
         template = store.adopt(schema := setup.dataset_schema())
         require_whole_numbers_fit(schema, template)
         for note in template.notes:
-            self.report(Notice(event="warning", message=note))
+            self._notify("warning", note)
         if score_files(self._workspace.root):
             message = "This dataset has scores. Annotate it again afterwards, or LeRobot gives new takes full weight."
-            self.report(Notice(event="info", message=message))
+            self._notify("info", message)
         self.report(Prepared())
 
-    def _settle_committed(self, store: Store) -> None:
-        """Reports takes that are stored though nobody was told, and makes sure that none is stored again."""
+    def _report_stored_takes(self, store: Store) -> None:
+        """Reports takes that were stored but never reported, and deletes their journals."""
         stored = drop_stored_journals(store)
         for take in list(self._unreported):
             if take in stored:
                 self.report(stored[take])
 
-    def _is_wanted(self, journal: Path) -> bool:
-        return take_of(journal) not in self._orders.skip
+    def _notify(self, level: Literal["info", "warning", "error"], message: str) -> None:
+        self.report(Notice(event=level, message=message))
 
     def _wait_for_room(self) -> bool:
-        """False if the session ends first."""
+        """Returns False if the recording ends before there is free space."""
         free, retry_at = shutil.disk_usage(self._workspace.root).free, time.monotonic() + _RETRY_FULL_DISK_S
-        self.report(Notice(event="error", message="The disk is full. Free some space; takes wait in their journals."))
+        self._notify("error", "The disk is full. Free some space; takes wait in their journals.")
         while shutil.disk_usage(self._workspace.root).free < free + RESERVE_BYTES and time.monotonic() < retry_at:
             if self._input_ended.is_set():
                 return False
-            time.sleep(_NAP_S)
+            time.sleep(_POLL_S)
         return True
 
-    def _nap(self, seconds: float = _NAP_S) -> None:
-        self._news.wait(seconds)
-        self._news.clear()
+    def _wait(self, seconds: float = _POLL_S) -> None:
+        self._woken.wait(seconds)
+        self._woken.clear()
 
     def _listen(self, lines: Iterable[bytes]) -> None:
         for line in lines:
             if line.strip():
                 self._setups.put(line)
-            self._news.set()
+            self._woken.set()
         self._input_ended.set()
-        self._news.set()
+        self._woken.set()
 
 
 def main() -> int:
     os.nice(10)
-    gc.freeze()  # or each full collection walks all that has been imported
+    gc.freeze()  # otherwise each full garbage collection scans every imported module
     output = os.dup(1)
-    os.dup2(2, 1)  # whatever an encoder prints is not a report
-    lines = os.fdopen(os.dup(0), "rb")  # not sys.stdin, whose lock a thread would still hold as the interpreter exits
+    os.dup2(2, 1)  # keeps an encoder's prints out of the reports
+    lines = os.fdopen(os.dup(0), "rb")  # not sys.stdin: the input thread would still hold its lock when Python exits
     builder = BuilderWorker(WorkerSettings.model_validate_json(sys.argv[1]), lines, output)
     try:
         builder.run()

@@ -1,4 +1,4 @@
-"""What a journal holds: one take's wire messages and marks, as an MCAP file. See docs/architecture.md."""
+"""What a journal holds: one take's header, raw messages and marks. See docs/architecture.md."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class RawMessage(NamedTuple):
 
     @property
     def size(self) -> int:
-        """In memory, roughly."""
+        """Approximate bytes in memory."""
         return sum(map(len, self.frames)) + 500
 
 
@@ -32,12 +32,12 @@ class TakeHeader(BaseModel):
     task: str
     start_ns: int
     setup: RecordingSetup
-    periods_ns: dict[str, int]  # 0 where unknown
-    by_arrival: list[str] = []  # streams that count their ticks but do not stamp them
+    periods_ns: dict[str, int]  # each stream's period, or 0 if unknown
+    by_arrival: list[str] = []  # streams whose messages have a counter but no timestamp
 
 
 class Mark(BaseModel):
-    """`stop` ends the rows, `verdict` says where they go, `health` is the tally so far, and `end` comes last."""
+    """`stop` ends the rows, `verdict` keeps or discards the take, `health` has the counts so far, and `end` is last."""
 
     kind: Literal["stop", "verdict", "subtask", "intervention", "health", "end"]
     at_ns: int

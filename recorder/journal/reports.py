@@ -1,4 +1,4 @@
-"""What the builder process and its supervisor say to each other, one JSON line at a time."""
+"""The messages between the builder process and its supervisor. Each is one line of JSON."""
 
 from __future__ import annotations
 
@@ -10,20 +10,20 @@ from recorder.meta.ledger.records import Committed, Verdict
 
 
 class WorkerSettings(BaseModel):
-    """The builder's argument. On its standard input, a line with a Setup asks for `Prepared`, an empty line says
-    that the journals have changed, and the end of the input says to finish.
+    """The builder's command-line argument. On the builder's standard input, a line with a RecordingSetup asks for
+    `Prepared`, an empty line says that the journals have changed, and the end of the input says to finish.
     """
 
     root: str
-    hook: str | None = None  # the one that the user has named
+    hook: str | None = None  # the hook in the user's profile; no other custom hook may run
     count_tasks: bool = False
     skip: list[str] = []  # takes that keep failing
-    unreported: list[str] = []  # takes that an earlier builder may have committed as it died
-    pause_s: float = 0  # before it begins, when builders keep dying
+    unreported: list[str] = []  # takes that an earlier builder may have committed just before it died
+    pause_s: float = 0  # delay before starting, used when builders keep dying
 
 
 class Undone(BaseModel):
-    """A stored take has another verdict, and perhaps another place."""
+    """The verdict of a stored take was changed. The take may have moved to or from `discarded/`."""
 
     event: Literal["undone"] = "undone"
     take: str
@@ -38,7 +38,7 @@ class Notice(BaseModel):
     message: str
     stream: str | None = None
     take: str | None = None
-    spoken: str | None = None  # the same in a few words, to be said aloud
+    spoken: str | None = None  # a short form of the message, for speech
 
 
 class Prepared(BaseModel):
@@ -50,9 +50,9 @@ class Prepared(BaseModel):
 class Counted(BaseModel):
     event: Literal["counted"] = "counted"
     episodes: int
-    stored_rate: float | None = None  # bytes a second, in the latest episode
-    tasks: dict[str, int] | None = None  # kept episodes, if they were counted afresh
-    added: str | None = None  # or the task of one more
+    stored_rate: float | None = None  # bytes per second of the latest episode
+    tasks: dict[str, int] | None = None  # kept episodes by task, after a full count
+    added: str | None = None  # the task of a newly kept episode
 
 
 class Building(BaseModel):
@@ -68,7 +68,7 @@ class Empty(BaseModel):
 
 
 class Unreadable(BaseModel):
-    """No row of it can ever be built, so its journal is out of the way of later runs."""
+    """No row of the take can be built. Its journal was renamed, so that later runs skip it."""
 
     event: Literal["unreadable"] = "unreadable"
     take: str
@@ -76,7 +76,7 @@ class Unreadable(BaseModel):
 
 
 class Failed(BaseModel):
-    """The builder's last words."""
+    """The builder is exiting because of this error."""
 
     event: Literal["failed"] = "failed"
     message: str

@@ -1,4 +1,4 @@
-"""Writes journals on threads of their own, so that a slow or full disk never holds up capture."""
+"""Writes journals on background threads, so that a slow or full disk never blocks capture."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _SYNC_EVERY_S = 0.5
 
 
 class JournalWriter:
-    """One thread writes. Another syncs and measures the disk, as a sync can take longer than we may lose."""
+    """One thread writes. A second syncs and measures free space, so that a slow sync does not delay writes."""
 
     def __init__(self, workspace: Workspace, on_change: Callable[[], None]) -> None:
         self._workspace, self._moves, folder = workspace, workspace.moves, workspace.journals
@@ -28,11 +28,11 @@ class JournalWriter:
             leftover.unlink()
         self.free_bytes = shutil.disk_usage(folder).free
         self.failures: queue.SimpleQueue[tuple[Path, OSError | RecorderError]] = queue.SimpleQueue()
-        self._on_change = on_change  # a journal has appeared or ended
-        self._queued_bytes = self._written_bytes = 0  # each is changed by one thread only
+        self._on_change = on_change  # called when a journal appears or ends
+        self._queued_bytes = self._written_bytes = 0  # each counter is changed by one thread only
         self._give_up_at = float("inf")
         self._batches: queue.SimpleQueue[tuple[Path, list[Item] | bytes, int] | None] = queue.SimpleQueue()
-        self._to_sync: queue.SimpleQueue[str] = queue.SimpleQueue()  # names; "" for the folder
+        self._to_sync: queue.SimpleQueue[str] = queue.SimpleQueue()  # file names, or "" for the folder
         self._sync_now, self._written = threading.Event(), threading.Event()
         self._files: dict[str, JournalFile] = {}
         self._syncer = threading.Thread(target=self._keep_synced, name="sync", daemon=True)
@@ -44,16 +44,16 @@ class JournalWriter:
         return self._queued_bytes - self._written_bytes
 
     def write(self, path: Path, items: list[Item], size: int) -> None:
-        """A Header opens the journal, and an `end` mark closes it. Only the name counts, as the dataset may move."""
+        """A TakeHeader opens a journal and an `end` mark closes it. Only `path.name` is used: the dataset may move."""
         self._queued_bytes += size
         self._batches.put((path, items, size))
 
     def write_whole(self, path: Path, data: bytes) -> None:
-        """A small file, which appears complete or not at all."""
+        """Writes a small file atomically."""
         self._batches.put((path, data, 0))
 
     def close(self) -> None:
-        """Returns at once; `closed` tells when everything is written and synced."""
+        """Returns at once. `closed` becomes true when everything is written and synced."""
         self._give_up_at = time.monotonic() + 3
         self._batches.put(None)
 
@@ -65,19 +65,19 @@ class JournalWriter:
         try:
             for path, items, size in iter(self._batches.get, None):
                 try:
-                    self._follow()
+                    self._follow_dataset()
                     self._write(self._workspace.journals / path.name, items)
                 except (OSError, RecorderError) as error:
                     self.failures.put((path, error))
-                    self._release(path.name)
+                    self._close_file(path.name)
                 self._written_bytes += size
         finally:
             for name in list(self._files):
-                self._release(name)
+                self._close_file(name)
             self._written.set()
             self._sync_now.set()
 
-    def _follow(self) -> None:
+    def _follow_dataset(self) -> None:
         self._workspace.follow()
         if (moves := self._workspace.moves) != self._moves:
             make_folder(self._workspace.journals)
@@ -102,7 +102,7 @@ class JournalWriter:
             make_folder(path.parent)
             self._files[name] = JournalFile(path, lambda: time.monotonic() < self._give_up_at)
         if name not in self._files:
-            return  # it has failed
+            return  # an earlier write to this journal failed
         self._files[name].add(items)
         self._to_sync.put(name)
         marks = {item.kind for item in items if isinstance(item, Mark)}
@@ -113,9 +113,9 @@ class JournalWriter:
             self._sync_now.set()
         if "end" in marks:
             self._files[name].finish()
-            self._release(name)
+            self._close_file(name)
 
-    def _release(self, name: str) -> None:
+    def _close_file(self, name: str) -> None:
         if file := self._files.pop(name, None):
             with suppress(OSError):
                 file.close()

@@ -1,4 +1,4 @@
-"""The check that every writer passes, since another tool may have changed the dataset after us."""
+"""Checks a dataset before any writer changes it, because another tool may have modified it since our last commit."""
 
 from __future__ import annotations
 
@@ -29,17 +29,17 @@ Tell = Callable[[str], None]
 
 
 def inspect(layout: Layout, entries: Sequence[Entry], reconciled: Reconciled | None) -> list[Path]:
-    """Refuses a dataset whose lists do not account for its rows and frames. Returns the files of no episode.
+    """Raises if the episode list does not match the stored rows and frames. Returns the files that no episode uses.
 
-    Such rows may be all there is of a take, and LeRobot, which reads by position, would pair them with another's
-    pictures. `reconciled` may be None if no listed file has changed since we wrote the dataset.
+    Unlisted rows may be the only copy of a take. LeRobot reads by position, and would pair them with another take's
+    images. `reconciled` may be None if no listed file has changed since we wrote the dataset.
     """
     root, total = layout.root, layout.info.total_episodes
     if layout.SHARES_FILES:
         if len(entries) != total:
             raise needs_repair(root, f"{root / INFO} counts {total} episodes, and lists {len(entries)}")
         layout.last_episode()  # raises if the list goes on past the total
-    _require_separate_footage(layout, entries)
+    _require_separate_clips(layout, entries)
     if reconciled:
         _require_own_rows(layout, entries)
         _require_own_videos(layout, reconciled)
@@ -52,7 +52,7 @@ def inspect(layout: Layout, entries: Sequence[Entry], reconciled: Reconciled | N
 
 
 def require_appendable(layout: Layout, entries: Sequence[Entry]) -> None:
-    """New rows are numbered on from the totals. An edit numbers all rows afresh, and needs none of this."""
+    """New rows are numbered from the totals in `info.json`, so those must be right. Edits skip this check."""
     is_gapless, rows = len(entries) == layout.info.total_episodes, sum(entry.length for entry in entries)
     if rows > layout.info.total_frames or (is_gapless and rows < layout.info.total_frames):
         problem = f"{layout.root / INFO} counts {layout.info.total_frames} frames, but the episodes have {rows}"
@@ -60,12 +60,12 @@ def require_appendable(layout: Layout, entries: Sequence[Entry]) -> None:
     layout.last_episode()  # raises if the list does not end at the total
 
 
-def needs_repair(root: Path, problem: str, remedy: str = "Another program left it so. Run") -> DatasetError:
+def needs_repair(root: Path, problem: str, remedy: str = "Another program caused this. Run") -> DatasetError:
     return DatasetError(f"{problem}. {remedy}: recorder check {shlex.quote(str(root))} --repair")
 
 
 def identified(layout: Layout, found: Reconciled) -> list[Record]:
-    """Its records, each with its episode's content as it is now."""
+    """The records in `found`, each updated with the current content of its episode."""
     pairs = list(zip(found.entries, found.records, strict=True))
     contents = read_contents(layout, [entry for entry, record in pairs if record.content is None])
     return [
@@ -77,7 +77,7 @@ def identified(layout: Layout, found: Reconciled) -> list[Record]:
 
 
 def with_current_videos(layout: Layout, entry: Entry, record: Record, known: Container[str] = ()) -> Record:
-    """Without the picture statistics of videos that have been replaced."""
+    """The record with its current video signatures. A replaced video loses its image statistics."""
     if record.content is None or (videos := video_signatures(layout, entry)).items() <= record.content.videos.items():
         return record
     return with_content(record, record.content.model_copy(update={"videos": videos}), known)
@@ -92,7 +92,7 @@ def stage_ledger(plan: Plan, root: Path, records: Iterable[Record], afresh: bool
 
 
 def set_outdated_aside(plan: Plan, root: Path, reconciled: Reconciled, tell: Tell) -> None:
-    """What we kept about episodes that are gone or have moved."""
+    """Sets aside the ledger records and scores of episodes that were deleted or renumbered."""
     known = {record.line() for record in read_unmatched(root)} if reconciled.unmatched else set()
     if lines := [line for record in reconciled.unmatched if (line := record.line()) not in known]:
         plan.append(root / UNMATCHED, b"".join(lines))
@@ -104,7 +104,7 @@ def set_outdated_aside(plan: Plan, root: Path, reconciled: Reconciled, tell: Tel
 
 
 def set_scores_aside(plan: Plan, root: Path, names: Iterable[Path], tell: Tell) -> None:
-    """But for those that the plan replaces."""
+    """Moves score files to `.strays/`, unless the plan replaces them."""
     for name in (name for name in names if not plan.touches(root / name)):
         _set_aside(plan, root, name)
         tell(f"{name} is out of date, so it moves to {root / STRAYS}. Score the dataset again.")
@@ -128,7 +128,7 @@ def place_for_stray(root: Path, path: Path) -> Path:
     return root / STRAYS / f"{path}.{secrets.token_hex(3)}"
 
 
-def _require_separate_footage(layout: Layout, entries: Sequence[Entry]) -> None:
+def _require_separate_clips(layout: Layout, entries: Sequence[Entry]) -> None:
     for key in layout.info.videos if layout.SHARES_FILES else ():
         clips = sorted(
             (str(e.videos[key].path), e.videos[key].start_s * layout.info.fps, e.length, e.index) for e in entries
@@ -139,7 +139,7 @@ def _require_separate_footage(layout: Layout, entries: Sequence[Entry]) -> None:
 
 
 def _require_own_rows(layout: Layout, entries: Sequence[Entry]) -> None:
-    """A file that cannot be read is reported by whoever needs its rows."""
+    """Each data file must hold the rows of its listed episodes. An unreadable file is reported when it is used."""
     files: dict[Path, dict[int, int]] = defaultdict(dict)
     for entry in entries:
         files[entry.data][entry.index] = entry.length
@@ -151,23 +151,25 @@ def _require_own_rows(layout: Layout, entries: Sequence[Entry]) -> None:
             rows = f"{sum(stored.values())} rows, but its episodes are listed with {sum(listed.values())}"
             raise needs_repair(layout.root, f"{layout.root / name} has {rows}")
         misplaced[name] = stored
-    # Numbers that are merely wrong are rewritten. Those of episodes whose own files lack them mean an exchange.
-    homeless = {number for name in misplaced for number in files[name]}
+    # A wrong episode number alone is rewritten later. If its episode's own file is also wrong, files were swapped.
+    suspected = {number for name in misplaced for number in files[name]}
     for name, stored in misplaced.items():
-        if others := sorted((stored.keys() - files[name].keys()) & homeless):
+        if others := sorted((stored.keys() - files[name].keys()) & suspected):
             raise needs_repair(layout.root, f"{layout.root / name} holds the rows of episode {others[0]}")
 
 
 def _require_own_videos(layout: Layout, found: Reconciled) -> None:
     for entry, record in zip(found.entries, found.records, strict=True):
-        for key, now in video_signatures(layout, entry).items() if record.content else ():
-            if record.content and now in found.videos and record.content.videos.get(key, now) != now:
-                problem = f"Episode {entry.index} is listed with another take's pictures, in {entry.videos[key].path}"
+        if record.content is None:
+            continue
+        for key, now in video_signatures(layout, entry).items():
+            if now in found.videos and record.content.videos.get(key, now) != now:
+                problem = f"Episode {entry.index} is listed with another take's images, in {entry.videos[key].path}"
                 raise needs_repair(layout.root, problem)
 
 
 def _rows_by_episode(path: Path) -> dict[int, int] | None:
-    """Rows with no usable number count under -1."""
+    """Row counts by episode index, or under -1 if the indices are unusable. None if the file is unreadable."""
     with suppress(pa.ArrowException, OSError), pq.ParquetFile(path if path.is_file() else os.devnull) as file:
         with suppress(pa.ArrowException, KeyError, TypeError, ValueError):
             counts = file.read(["episode_index"], use_threads=False)["episode_index"].value_counts().to_pylist()
@@ -177,12 +179,12 @@ def _rows_by_episode(path: Path) -> dict[int, int] | None:
 
 
 def unlisted_files(layout: Layout, entries: Sequence[Entry]) -> list[Path]:
-    """Those that a trainer would read, or a new episode overwrite."""
+    """Data and video files that no episode lists. A trainer would read them, or a new episode overwrite them."""
     root, found = str(layout.root), set[str]()
     for top, suffix in (("data", ".parquet"), ("videos", ".mp4")):
         for folder, _, names in os.walk(f"{root}/{top}"):
             found.update(f"{folder[len(root) + 1 :]}/{name}" for name in names if name.endswith(suffix))
     found -= {str(path) for entry in entries for path in entry.files}
-    cameras = layout.info.videos.keys()  # the videos of a camera that someone has undeclared harm nobody
+    cameras = layout.info.videos.keys()  # videos of a camera that is not in `info.json` do no harm
     files = (name for name in map(Path, sorted(found)) if name.suffix != ".mp4" or cameras & {*name.parts})
     return [name for name in files if (layout.root / name).is_file()]

@@ -36,12 +36,12 @@ from recorder.writers.episode import FinishedEpisode
 from recorder.writers.survey import summarise, survey
 from recorder.writers.workspace.plan import Plan
 
-DERIVED_BY_GROOT = Path("meta/relative_stats.json")  # reused by training however stale, and remade when absent
+DERIVED_BY_GROOT = Path("meta/relative_stats.json")  # GR00T reuses this file even if stale, and rebuilds it if absent
 
 
 @dataclass
 class NumberedEpisode:
-    """An episode with its numbers in it, ready to be written."""
+    """An episode whose index columns are filled in, ready to be written."""
 
     length: int
     tasks: list[str]
@@ -53,17 +53,17 @@ class NumberedEpisode:
 
 
 class Appender:
-    """Runs ahead of the disk from `add` until the plan is committed; if that fails, make a new one."""
+    """From `add` until the commit, an Appender is ahead of the disk. If the commit fails, make a new Appender."""
 
     def __init__(self, root: Path, info: Info, all_discarded: bool) -> None:
         self.root = root
         self.info = info
         self.layout = layout_type(info.codebase_version)(root, info)
-        self._all_discarded = all_discarded  # then the statistics would otherwise cover nothing
+        self._all_discarded = all_discarded  # if so, the statistics cover the discarded episodes
         self._new_records: list[Record] = []
         self._new_entries: list[tuple[Entry, Record]] = []
         self._ledger_afresh = False
-        self._marks = b""  # of the episodes' files, as of the last flush
+        self._marks = b""  # sizes and modification times of the episodes' files, at the last flush
         self._strays: list[Path] = []
         self._surveyed = Reconciled()
         self._tell: Callable[[str], None] = lambda _: None
@@ -73,7 +73,7 @@ class Appender:
 
     @classmethod
     def afresh(cls, root: Path, info: Info, all_discarded: bool) -> Appender:
-        """For a dataset that is to replace whatever is at `root`."""
+        """Starts a dataset that will replace whatever is at `root`."""
         appender = cls(root, info, all_discarded)
         appender.layout.start_afresh()
         appender._ledger_afresh = True
@@ -81,10 +81,10 @@ class Appender:
 
     @classmethod
     def resume(cls, root: Path, info: Info, all_discarded: bool, tell: Callable[[str], None]) -> Appender:
-        """Changes nothing. What another tool left is dealt with by the first `add`."""
+        """Opens the dataset without changing it. The first `add` sets aside what another tool left."""
         self = cls(root, info, all_discarded)
         layout = self.layout
-        entries, _ = layout.episodes(), layout.tasks  # damage is better found before a take than after it
+        entries, _ = layout.episodes(), layout.tasks  # read now, to find damage before a take is recorded
         self._marks, self.packed_summary = episode_marks(root, entries), read_summary(root)
         summary = Summary.unpack(self.packed_summary, info, self._marks) if (root / LEDGER).exists() else None
         found = None if summary else reconcile(layout, entries, read_ledger(root), all_discarded)
@@ -99,14 +99,14 @@ class Appender:
             self._new_records, self._ledger_afresh = list(self._surveyed.records), True
             info.discarded_episode_indices = [record.episode_index for record in self._new_records if record.reason]
             for record in reversed(self._new_records):
-                self._restore_extras(record)
+                self._fill_missing_info(record)
         self._summary = summary or self._summary
         return self
 
     def keep(self, entries: list[Entry], records: list[Record], summaries: Iterable[bytes]) -> bool:
-        """Begins afresh with the first episodes at the root, whose files stay. False if they must be written anew.
+        """Starts with the dataset's first episodes, and keeps their files. Returns False if they must be rewritten.
 
-        Their rows are read again unless one of the packed `summaries` covers exactly them.
+        Their rows are read again, unless one of the packed `summaries` covers exactly these episodes.
         """
         if not self.layout.keep(entries):
             return False
@@ -119,7 +119,7 @@ class Appender:
         return True
 
     def add(self, plan: Plan, contents: FinishedEpisode, record: Record) -> None:
-        """A newly recorded episode."""
+        """Adds a newly recorded episode."""
         features = self.info.columns
         columns = contents.columns | self._standard_columns(contents.tasks)
         numeric = {key: columns[key].astype(f.dtype, copy=False) for key, f in features.items() if f.is_numeric}
@@ -136,7 +136,7 @@ class Appender:
         self.add_rows(plan, rows, record)
 
     def add_rows(self, plan: Plan, rows: NumberedEpisode, record: Record) -> Entry:
-        """Fills in the record's number, length, content and summaries."""
+        """Adds an episode, and sets the record's index, length, content and statistics."""
         features, numeric = self.info.features, rows.numeric
         stats = table_stats(numeric, {key: self.layout.stats_shape(features[key].shape) for key in numeric})
         stats |= {key: histogram.stats() for key, histogram in rows.histograms.items()}
@@ -155,8 +155,8 @@ class Appender:
         record.episode_index, record.length = entry.index, entry.length
         record.pixels = {key: record.pixels.get(key) or histogram.pack() for key, histogram in rows.histograms.items()}
         finite = {key: np.isfinite(values) for key, values in numeric.items() if values.dtype.kind == "f"}
-        spoilt = {key: ~each.reshape(entry.length, -1).all(axis=1) for key, each in finite.items() if not each.all()}
-        record.non_finite = {key: int(each.sum()) for key, each in spoilt.items()}
+        bad_rows = {key: ~each.reshape(entry.length, -1).all(axis=1) for key, each in finite.items() if not each.all()}
+        record.non_finite = {key: int(each.sum()) for key, each in bad_rows.items()}
         record.content = content_of_rows([numeric[key] for key in identifying_columns(features) if key in numeric])
         self._new_records.append(record)
         self._new_entries.append((entry, record))
@@ -164,19 +164,19 @@ class Appender:
             self._summary.add(numeric, rows.histograms)
         if record.reason is not None:
             self.info.discarded_episode_indices = [*(self.info.discarded_episode_indices or ()), entry.index]
-        self._restore_extras(record)
+        self._fill_missing_info(record)
         return entry
 
     def describe(self, record: Record) -> None:
-        """`info.json` shows the newest collection info and script config that were given."""
+        """Copies the record's collection info and script config to `info.json`, if the record has them."""
         if record.script_config:
             self.info.script_config = None
         if any(record.collection.model_dump(exclude={"robot_type"}).values()):
             self.info.data_collection_info = None
-        self._restore_extras(record)
+        self._fill_missing_info(record)
 
     def flush(self, plan: Plan, modality: Modality | None) -> None:
-        """Adds the metadata of everything added so far, with `info.json` last: readers go by its totals."""
+        """Adds the metadata files to the plan. `info.json` comes last, because readers trust its totals."""
         info, root = self.info, self.root
         info.discarded_episode_indices = info.discarded_episode_indices or []
         info.script_config = info.script_config or {}
@@ -185,7 +185,7 @@ class Appender:
         if modality and not (root / MODALITY).exists():
             plan.write(root / MODALITY, json_bytes(modality.model_dump(mode="json", exclude_none=True)))
         if self._new_records:
-            self._sign(plan)
+            self._record_signatures(plan)
             stage_ledger(plan, root, self._new_records, afresh=self._ledger_afresh)
             self.packed_summary = self._summary.pack(info, self._marks)
             plan.write(root / SUMMARY, self.packed_summary)
@@ -197,8 +197,8 @@ class Appender:
             self._new_records, self._ledger_afresh = [], False
         plan.write(root / INFO, json_bytes(info.model_dump(mode="json")))
 
-    def _sign(self, plan: Plan) -> None:
-        """Notes the new episodes' files, which are complete by now."""
+    def _record_signatures(self, plan: Plan) -> None:
+        """Records the signatures of the new episodes' files, which are now complete."""
         files = []
         for entry, record in self._new_entries:
             data, *videos = (plan.source_of(self.root / path) for path in entry.files)
@@ -209,7 +209,7 @@ class Appender:
             files += [data, *videos]
         self._marks, self._new_entries = self._marks + file_marks(files), []
 
-    def _restore_extras(self, record: Record) -> None:
+    def _fill_missing_info(self, record: Record) -> None:
         self.info.script_config = self.info.script_config or record.script_config
         if not self.info.data_collection_info and (record.recorded_at or record.collection != CollectionInfo()):
             self.info.data_collection_info = record.collection.for_info()

@@ -1,4 +1,4 @@
-"""One camera's pictures on their way into a video, on a thread of their own."""
+"""Encodes one camera's images into a video, on a background thread."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol, cast
 
 import av
+import numpy as np
 from numpy.typing import NDArray
 
 from recorder.media.encode import OnPacket, Pixels, VideoSpec, VideoWriter
@@ -18,48 +19,41 @@ from recorder.media.thumbnails import Thumbnails, thumbnail
 from recorder.meta.format.depth import PIX_FMT
 from recorder.meta.format.stats import Histogram
 
-_BATCH_FRAMES = 15  # a run of one camera's frames keeps its encoder in the CPU's cache
+_BATCH_FRAMES = 15  # encoding several frames of one camera in a row keeps the encoder in the CPU's cache
 _BATCH_BYTES = 8_000_000
 _SAMPLE_EVERY = 15
 _CORES = threading.BoundedSemaphore(os.cpu_count() or 1)
 
 
-class ColourPicture(Protocol):
+class ColorInput(Protocol):
     @property
     def nbytes(self) -> int: ...
 
     def rgb(self) -> Pixels:
-        """Raises ValueError if it will not decode."""
+        """Raises ValueError if decoding fails."""
 
 
-class DepthPicture(Protocol):
+class DepthInput(Protocol):
     @property
     def nbytes(self) -> int: ...
 
     def depths(self) -> tuple[NDArray[Any], float]:
-        """(H, W), and the metres that a value of 1 stands for. Raises ValueError if it will not decode."""
+        """An (H, W) array, and its unit in metres. Raises ValueError if decoding fails."""
 
 
 @dataclass(frozen=True)
-class _Copied:
-    pixels: Pixels
-    nbytes: int
+class ConvertedImage:
+    """An image that is already in the encoder's pixel format."""
 
-    def rgb(self) -> Pixels:
-        return self.pixels
-
-
-@dataclass(frozen=True)
-class Converted:
     frame: av.VideoFrame
     nbytes: int
 
 
-Picture = ColourPicture | DepthPicture | Converted  # whichever the track's video holds
+FrameImage = ColorInput | DepthInput | ConvertedImage | Pixels
 
 
 class CameraTrack:
-    """Writes exactly one frame for each `add`. At most three batches are held: then `add` waits.
+    """Writes exactly one frame for each `add`. At most three batches are in memory: then `send` waits.
 
     The thread is a daemon and is started here, so that a track can still be finished while Python exits.
     """
@@ -68,33 +62,33 @@ class CameraTrack:
         self.path = path
         self.histogram = Histogram(depth=spec.depth)
         self.thumbnails: Thumbnails = {}
-        self.undecoded: list[int] = []  # rows that show a neighbour's picture, as their own would not decode
+        self.undecoded: list[int] = []  # rows whose image did not decode, and which repeat a nearby image
         self._spec, self._on_packet = spec, on_packet
-        self._batch: list[Picture | None] = []
+        self._batch: list[FrameImage | None] = []
         self._batch_bytes = 0
         self._added = self._next_sample = 0
-        self._queue: queue.Queue[list[Picture | None] | None] = queue.Queue(1)
+        self._queue: queue.Queue[list[FrameImage | None] | None] = queue.Queue(1)
         self._error: BaseException | None = None
         self._thread = threading.Thread(target=self._run, name="encoder", daemon=True)
         self._thread.start()
 
-    def detach(self, rgb: Pixels) -> Picture:
-        """The next picture to add, from an array that its owner may overwrite.
+    def detach(self, rgb: Pixels) -> FrameImage:
+        """Copies the next image, because the caller may overwrite its array.
 
-        Converting it now saves a copy, unless the statistics or a still will need its RGB.
+        Converting the image counts as the copy, unless the statistics or an `image` column need the RGB.
         """
         if self._added % _SAMPLE_EVERY == 0 or self._spec.encoder == STILLS:
-            return _Copied(rgb.copy(), rgb.nbytes)
-        return Converted(self._spec.frame(rgb), rgb.nbytes // 2)
+            return rgb.copy()
+        return ConvertedImage(self._spec.frame(rgb), rgb.nbytes // 2)
 
-    def add(self, picture: Picture | None) -> None:
-        """None repeats the last picture."""
+    def add(self, image: FrameImage | None) -> None:
+        """None repeats the last image."""
         self._added += 1
-        self._batch.append(picture)
-        self._batch_bytes += picture.nbytes if picture else 0
+        self._batch.append(image)
+        self._batch_bytes += 0 if image is None else image.nbytes
 
     def send(self) -> None:
-        """Hands over a full batch. Apart from `add`, so that a wait that is interrupted leaves no half-added row."""
+        """Queues the batch if it is full. This is not part of `add`, so an interrupted wait leaves no partial row."""
         self._raise_error()
         if len(self._batch) >= _BATCH_FRAMES or self._batch_bytes >= _BATCH_BYTES:
             self.flush()
@@ -126,27 +120,27 @@ class CameraTrack:
             try:
                 for batch in batches:
                     with _CORES:
-                        for picture in batch:
-                            self._encode(video, picture)
+                        for image in batch:
+                            self._encode(video, image)
                 if self.histogram.rows and not video.frames:
                     self._write(video, self._spec.blank())
             finally:
                 video.close()
         except BaseException as error:
             self._error = error
-            for _ in batches:  # so that nobody waits for room
+            for _ in batches:  # keep emptying the queue, so that the caller never blocks
                 pass
 
-    def _encode(self, video: VideoWriter | StillsWriter, picture: Picture | None) -> None:
+    def _encode(self, video: VideoWriter | StillsWriter, image: FrameImage | None) -> None:
         row = self.histogram.rows
         self.histogram.rows += 1
-        if isinstance(picture, Converted):
-            if row >= self._next_sample:  # only in a recovery: `detach` keeps these as RGB
-                self._sample(row, picture.frame.to_ndarray(format=PIX_FMT if self._spec.depth else "rgb24"))
-            cast("VideoWriter", video).write(picture.frame)
+        if isinstance(image, ConvertedImage):
+            if row >= self._next_sample:  # only during recovery: `detach` keeps sampled rows as RGB
+                self._sample(row, image.frame.to_ndarray(format=PIX_FMT if self._spec.depth else "rgb24"))
+            cast("VideoWriter", video).write(image.frame)
             return
         try:
-            pixels = self._decode(picture) if picture else None
+            pixels = None if image is None else self._decode(image)
         except ValueError:
             pixels = None
             self.undecoded.append(row)
@@ -155,10 +149,10 @@ class CameraTrack:
         elif video.frames:
             video.repeat()
 
-    def _decode(self, picture: Picture) -> NDArray[Any]:
+    def _decode(self, image: FrameImage) -> NDArray[Any]:
         if self._spec.depth:
-            return self._spec.depth.codes(*cast("DepthPicture", picture).depths())
-        return cast("ColourPicture", picture).rgb()
+            return self._spec.depth.codes(*cast("DepthInput", image).depths())
+        return image if isinstance(image, np.ndarray) else cast("ColorInput", image).rgb()
 
     def _sample(self, row: int, pixels: NDArray[Any]) -> None:
         self.histogram.sample(pixels)
@@ -170,5 +164,5 @@ class CameraTrack:
         if video.frames >= self._next_sample:
             self._sample(video.frames, pixels)
         video.write(pixels)
-        while video.frames < self.histogram.rows:  # the first picture stands in for those missing before it
+        while video.frames < self.histogram.rows:  # the first image also fills the rows before it
             video.repeat()

@@ -1,4 +1,4 @@
-"""An episode in the making: rows in memory, pictures streaming into staged videos."""
+"""An episode that is being built: rows stay in memory, and images are encoded into staged videos."""
 
 from __future__ import annotations
 
@@ -21,15 +21,15 @@ from recorder.writers.workspace.plan import Plan
 
 @dataclass
 class FinishedEpisode:
-    """A finished episode, before it has a number."""
+    """An episode that has all its rows, but no index yet."""
 
-    tasks: list[str]  # one a row
+    tasks: list[str]  # one per row
     columns: dict[str, Array]
     videos: dict[str, Path]  # staged
     histograms: dict[str, Histogram]
 
     def stored_rate(self, fps: int) -> float | None:
-        """Bytes a second; None where the episode is too short to tell."""
+        """Stored bytes per second of recording. None if the episode is shorter than a second."""
         size = sum(path.stat().st_size for path in self.videos.values()) + sum(c.nbytes for c in self.columns.values())
         return size * fps / len(self.tasks) if len(self.tasks) >= fps else None
 
@@ -52,7 +52,7 @@ class EpisodeBuffer:
         return len(self._tasks)
 
     def add(self, row: Mapping[str, Any], task: str) -> None:
-        """Takes a Picture, an RGB array or None (to repeat) for each video, and checked values for each column.
+        """`row` has a FrameImage for each video (None repeats the last image), and checked values for each column.
 
         Waits while the encoders are behind. A `capture.*` column that the row lacks holds 0.
         """
@@ -60,14 +60,14 @@ class EpisodeBuffer:
         self.append(row, task)
 
     def wait_for_encoders(self) -> None:
-        """Raises what an encoder raised."""
+        """Re-raises an encoder's error."""
         for track in self.tracks.values():
             track.send()
 
     def append(self, row: Mapping[str, Any], task: str) -> None:
-        """The rest of `add`, which does not wait."""
+        """Like `add`, but does not wait for the encoders."""
         packed = [self._pack(key, row) for key in self._numbers]
-        pictures = [
+        images = [
             track.detach(row[key]) if isinstance(row[key], np.ndarray) else row[key]
             for key, track in self.tracks.items()
         ]
@@ -75,8 +75,8 @@ class EpisodeBuffer:
             buffer += values
         for key, texts in self._texts.items():
             texts.append(row[key])
-        for track, picture in zip(self.tracks.values(), pictures, strict=True):
-            track.add(picture)
+        for track, image in zip(self.tracks.values(), images, strict=True):
+            track.add(image)
         self._tasks.append(task)
 
     def finish(self) -> FinishedEpisode:
@@ -89,12 +89,11 @@ class EpisodeBuffer:
             feature = self._features[key]
             columns[key] = np.frombuffer(buffer, feature.dtype).reshape(len(self), *feature.shape)
         videos = {key: track.path for key, track in self.tracks.items()}
-        return FinishedEpisode(
-            self._tasks, columns, videos, {key: track.histogram for key, track in self.tracks.items()}
-        )
+        histograms = {key: track.histogram for key, track in self.tracks.items()}
+        return FinishedEpisode(self._tasks, columns, videos, histograms)
 
     def close(self) -> None:
-        """Frees the threads, and whatever was staged and not committed."""
+        """Stops the encoder threads, and deletes staged files that were not committed."""
         for track in self.tracks.values():
             track.stop()
         self.plan.close()
@@ -103,7 +102,7 @@ class EpisodeBuffer:
         feature = self._features[key]
         if key not in row:
             return np.zeros(feature.shape, feature.dtype).tobytes()
-        if isinstance(row[key], np.ndarray) and "int" in feature.dtype:  # NumPy refuses a list, but wraps an array
+        if isinstance(row[key], np.ndarray) and "int" in feature.dtype:  # NumPy silently wraps an array that overflows
             check_numbers(row[key], key, feature)
         try:
             with np.errstate(over="raise"):

@@ -1,4 +1,4 @@
-"""Finds, before the first frame, what would fail at the commit or change a value in it."""
+"""Checks, before the first frame, for anything that would make a commit fail or change a stored value."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _NEW_FOLDER = "Record into another folder."
 
 
 def preflight(workspace: Workspace, schema: Schema, template: Template, existing: Sequence[Layout]) -> Template:
-    """The template, with the narrowest type that each column passes through on its way into the files."""
+    """Returns the template with each column's narrowest type: as declared, or as stored in the existing files."""
     layouts = {layout.root: layout for layout in existing}
     folders = {workspace.journals, workspace.stage}
     for root in (workspace.root, workspace.root / DISCARDED):
@@ -48,14 +48,14 @@ def preflight(workspace: Workspace, schema: Schema, template: Template, existing
 
 
 def holds(dtype: str, other: str) -> bool:
-    """Whether every value of the other type fits exactly."""
+    """Whether `dtype` can hold every value of the type `other` exactly."""
     if "string" in (dtype, other):
         return dtype == other
     return np.can_cast(other, dtype) and not (other.endswith("int64") and dtype.startswith("float"))
 
 
 def require_whole_numbers_fit(schema: Schema, template: Template) -> None:
-    """For a recorder, which learns too late of a value that does not fit. The Python writer refuses that frame."""
+    """For the recorder, which would find an overflow only after the take. The Python writer checks each frame."""
     for key, stored in template.columns.items():
         wanted = schema.features.get(key, stored).dtype
         if "int" in wanted and not key.endswith(".stale") and not holds(stored.dtype, wanted):
@@ -68,7 +68,7 @@ def require_whole_numbers_fit(schema: Schema, template: Template) -> None:
 
 
 def _next_files(layout: Layout) -> Iterator[Path]:
-    """Files in every folder that the commits of a run may write to."""
+    """At least one file in each folder that the next commits may write to."""
     info = layout.info
     yield from (INFO, STATS, LEDGER, *layout.list_files())
     if info.total_episodes and (last := layout.last_episode()):
@@ -84,13 +84,13 @@ def _next_files(layout: Layout) -> Iterator[Path]:
 
 
 def _require_same_columns(layout: Layout, template: Template) -> None:
-    """`discarded/` takes the rows that are made for the dataset."""
+    """`discarded/` must have the same columns as its dataset, because both receive the same rows."""
     here, wanted = layout.info, template.info
     for key in (here.columns.keys() - wanted.columns.keys() - STANDARD.keys()) | (here.stills.keys() ^ wanted.stills):
         raise DatasetError(f"{layout.root} and its dataset differ in {key}. Move that folder away.")
     for key, feature in here.columns.items():
         if key.startswith(CAPTURE_PREFIX) and key.endswith((".stale", ".time_ns")) and not _is_number(feature):
-            raise DatasetError(f"{layout.root} has {key}, and it is not one number a row. {_NEW_FOLDER}")
+            raise DatasetError(f"{layout.root} has {key}, but that column is not one number per row. {_NEW_FOLDER}")
 
 
 def _is_number(feature: Feature) -> bool:
@@ -98,7 +98,7 @@ def _is_number(feature: Feature) -> bool:
 
 
 def _stored_types(layout: Layout) -> dict[str, str]:
-    """New files get the types of the last one, which need not be those that `info.json` declares."""
+    """New data files get the column types of the last data file. These may differ from the types in `info.json`."""
     columns = {key: f for key, f in layout.info.columns.items() if f.is_numeric or f.dtype == "string"}
     types = {key: feature.dtype for key, feature in columns.items()}
     if last := layout.last_episode():
@@ -122,7 +122,7 @@ def _stored_types(layout: Layout) -> dict[str, str]:
 
 
 def _stored_type(field: pa.Field, declared: Feature | None, is_still: bool) -> str | None:
-    """The type whose values this column keeps, or None if a row cannot be written to it as declared."""
+    """The dtype that this column stores exactly. None if a row of the declared type cannot be written to it."""
     if is_still:
         return "image" if pa.types.is_struct(field.type) or field.type in (pa.binary(), pa.large_binary()) else None
     if declared is None:
@@ -141,7 +141,7 @@ def _stored_type(field: pa.Field, declared: Feature | None, is_still: bool) -> s
         return None
     dtype = np.dtype(kind.to_pandas_dtype()).name
     if dtype.startswith("float") and "int" in declared.dtype and not holds(dtype, declared.dtype):
-        return f"{declared.dtype.rstrip('0123456789')}{kind.bit_width // 2}"  # as far as it is exact
+        return f"{declared.dtype.rstrip('0123456789')}{kind.bit_width // 2}"  # integers that the float holds exactly
     is_narrower = dtype.rstrip("0123456789") == declared.dtype.rstrip("0123456789")
     return dtype if is_narrower or holds(dtype, declared.dtype) else None
 

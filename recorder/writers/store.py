@@ -1,4 +1,4 @@
-"""The one writer of a dataset and of its `discarded/` folder."""
+"""Commits episodes to a dataset and to its `discarded/` folder."""
 
 from __future__ import annotations
 
@@ -49,11 +49,11 @@ class Store:
     def __init__(self, workspace: Workspace, tell: Callable[[str], None]) -> None:
         self.workspace = workspace
         self._root = workspace.root
-        self._pile = workspace.root / DISCARDED
+        self._discarded = workspace.root / DISCARDED
         self._tell = tell
         self._appenders: dict[Path, Appender] = {}
-        self._marks: dict[Path, bytes] = {}  # of each folder's metadata, as its appender knows it
-        # By folder, from before its last episode. With it, taking that one out again rereads no rows.
+        self._marks: dict[Path, bytes] = {}  # the state of each folder's metadata files that its appender knows
+        # Each folder's summary from before its last episode. An undo of that episode then needs to read no rows.
         self.earlier_summaries: dict[Path, bytes] = {}
 
     @property
@@ -61,12 +61,12 @@ class Store:
         return read_info(self._root).total_episodes if (self._root / INFO).exists() else 0
 
     def records(self) -> dict[str, Record]:
-        """Of both folders, by id."""
-        return {record.id: record for root in (self._root, self._pile) for record in read_ledger(root).values()}
+        """The ledger records of the dataset and of `discarded/`, by take id."""
+        return {record.id: record for root in (self._root, self._discarded) for record in read_ledger(root).values()}
 
     def adopt(self, schema: Schema) -> Template:
-        """What episodes of this schema will look like here. Raises, changing nothing, if they do not fit."""
-        existing = [root for root in (self._root, self._pile) if (root / INFO).exists()]
+        """The template for new episodes of this schema. Raises, and changes nothing, if they do not fit the dataset."""
+        existing = [root for root in (self._root, self._discarded) if (root / INFO).exists()]
         if not existing:
             return preflight(self.workspace, schema, new_template(schema), [])
         found = [(root, read_info(root), read_modality(root)) for root in existing]
@@ -87,14 +87,14 @@ class Store:
         in_place: bool = False,
         used: UsedFiles | None = None,
     ) -> Committed:
-        """Stores a finished episode, and in the same step deletes the `used` files that it was made from.
+        """Stores a finished episode. The same atomic step deletes or moves the `used` files.
 
-        A discarded one goes to `discarded/`, or with `in_place` stays and is flagged.
+        A discarded episode goes to `discarded/`. With `in_place`, it goes to the dataset and is flagged there.
         """
         plan, template = episode.plan, episode.template
         try:
             finish_plan(self.workspace)
-            root = self._root if record.reason is None or in_place else self._pile
+            root = self._root if record.reason is None or in_place else self._discarded
             written = [root]
             if root != self._root and not (self._root / INFO).exists():
                 written.append(self._root)
@@ -118,15 +118,15 @@ class Store:
         return Committed.of(record)
 
     def forget(self) -> None:
-        """After a change that was made by other means, or that failed."""
+        """Drops the cached state. Call this after a failed commit, or after changing the dataset in another way."""
         self._appenders.clear()
         self.earlier_summaries = {}
 
     def _appender(self, root: Path, template: Template) -> Appender:
-        """A new one if another tool has written the folder between two takes."""
+        """The folder's appender. It is replaced if another tool changed the folder between two takes."""
         if (marks := _metadata_marks(root)) != self._marks.get(root) or root not in self._appenders:
             self._marks[root] = marks
             self._appenders.pop(root, None)
             info = read_info(root) if (root / INFO).exists() else template.info.model_copy(deep=True)
-            self._appenders[root] = Appender.resume(root, info, root == self._pile, self._tell)
+            self._appenders[root] = Appender.resume(root, info, root == self._discarded, self._tell)
         return self._appenders[root]

@@ -1,4 +1,4 @@
-"""Settles what new episodes look like: as asked for in a new dataset, and as the dataset has them in an old one."""
+"""Decides the form of new episodes. A new dataset follows the request, and an existing dataset keeps its own form."""
 
 from __future__ import annotations
 
@@ -16,15 +16,15 @@ from recorder.meta.format.versions import layout_type
 
 @dataclass(frozen=True)
 class Template:
-    info: Info  # of an empty dataset with these rows
+    info: Info  # for an empty dataset with these features
     modality: Modality | None
     videos: dict[str, VideoSpec]
-    notes: tuple[str, ...] = ()  # where the dataset overruled the request
-    types: dict[str, str] = field(default_factory=dict)  # of the columns, which the files may hold narrower
+    notes: tuple[str, ...] = ()  # warnings about where the dataset overrules the request
+    types: dict[str, str] = field(default_factory=dict)  # column dtypes, which may be narrower than `info` says
 
     @property
     def columns(self) -> dict[str, Feature]:
-        """Those that a row must supply, in the types that its values must fit."""
+        """The columns that a row must supply, each with the dtype that its values must fit."""
         columns = {key: feature for key, feature in self.info.columns.items() if key not in STANDARD}
         return {key: f.model_copy(update={"dtype": self.types.get(key, f.dtype)}) for key, f in columns.items()}
 
@@ -40,7 +40,7 @@ def new_template(schema: Schema) -> Template:
                 _require_depth_format(key, version)
             spec = VideoSpec.of_depth(size, schema.fps, depth) if depth else VideoSpec.of(size, schema.fps, encoder)
             videos[key], features[key] = spec, video(size, depth=depth)
-            if feature.names == ["height", "width", "channel"]:  # LeRobot merges only sets whose names are equal
+            if feature.names == ["height", "width", "channel"]:  # LeRobot merges only datasets whose names are equal
                 features[key].names = feature.names
             features[key].info = {
                 "video.height": spec.size[1],
@@ -103,7 +103,7 @@ def _adopted_depth(key: str, feature: Feature, depth: DepthScale, info: Info) ->
     if not feature.is_video or stored != ("hevc", PIX_FMT):
         kind = " ".join(map(str, stored)) if feature.is_video else "images"
         raise DatasetError(
-            f"The dataset keeps {key} as {kind}, and we write depth as hevc {PIX_FMT}. Use a new folder."
+            f"The dataset keeps {key} as {kind}, but the recorder writes depth as hevc {PIX_FMT}. Use a new folder."
         )
     spec = VideoSpec.of_depth(feature.size, round(info.fps), depth)
     try_encoder(spec)

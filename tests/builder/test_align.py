@@ -49,7 +49,7 @@ def stale(rows, name):
 
 
 @given(st.integers(1, 33 * MS), st.integers(0, 400 * MS), st.sampled_from([10, 30, 50, 200]), st.integers(0, 99))
-def test_each_picture_once_with_the_state_of_its_own_moment(phase, late, arm_hz, seed):
+def test_each_image_once_with_the_state_of_its_own_moment(phase, late, arm_hz, seed):
     times = {"cam": ticks(30, 5, phase, noise=8 * MS, seed=seed), "arm": ticks(arm_hz, 5)}
     rows = align(times, seconds=3, late={"cam": late})
     assert abs(len(rows) - 90) <= 1
@@ -113,13 +113,13 @@ def test_a_lead_that_is_dead_from_the_start_does_not_cost_the_rows():
 
 
 @given(st.floats(1, 3), st.sampled_from([29.7, 30, 30.3]))
-def test_takes_that_meet_lose_no_picture(split_s, hz):
+def test_takes_that_meet_lose_no_image(split_s, hz):
     times = {"cam": ticks(hz, 6, noise=2 * MS)}
     first, second = align(times, split_s), align(times, 1, start=START + round(split_s * SECOND))
     assert values(second, "cam")[0] - values(first, "cam")[-1] in ((1,) if hz <= 30 else (1, 2))
 
 
-def test_a_take_shorter_than_a_picture_has_no_rows():
+def test_a_take_shorter_than_an_image_has_no_rows():
     assert align({"cam": ticks(30, phase=20 * MS)}, seconds=0.005) == []
 
 

@@ -43,7 +43,7 @@ def stalling_disk(flag):
     """
 
 
-def pad_pictures(robot, size):
+def pad_images(robot, size):
     padding = bytes(size)
     robot.camera.edit = lambda _, message: message | {"padding": padding}
 
@@ -95,7 +95,7 @@ def test_a_take_that_cannot_be_built_keeps_its_journal_and_blocks_no_other(robot
 
 
 def test_a_slow_encoder_loses_nothing_and_holds_no_backlog_in_memory(robot, root, tmp_path):
-    pad_pictures(robot, MB)
+    pad_images(robot, MB)
     slow = before_each_frame(f"time.sleep(0.2 * os.path.exists({str(tmp_path / 'slow')!r}))")
     with Recording(root, robot.write_profile(tmp_path), env=injected(tmp_path, builder=slow)) as recording:
         recording.next("ready")
@@ -133,7 +133,7 @@ def test_a_stall_of_two_seconds_loses_nothing_and_keys_still_act(robot, root, tm
 
 @pytest.mark.parametrize("bound", [4 * MB, pytest.param(MAX_BACKLOG_BYTES, marks=pytest.mark.heavy)])
 def test_past_the_bound_losses_are_counted_and_their_rows_marked(robot, root, tmp_path, bound):
-    pad_pictures(robot, min(2 * MB, bound // 32))
+    pad_images(robot, min(2 * MB, bound // 32))
     env = injected(tmp_path, stalling_disk(flag := tmp_path / "stalled")) | {"BACKLOG": str(bound)}
     with Recording(root, robot.write_profile(tmp_path), env=env) as recording:
         recording.next("ready")

@@ -237,7 +237,7 @@ MIX_UPS = {  # how, and what the refusal says
     ),
     "listed with each other's video": (
         lambda root: faults.edit_list(root, {1: {VIDEO_FILE: 2}, 2: {VIDEO_FILE: 1}}),
-        "another take's pictures",
+        "another take's images",
     ),
     "listed with one video": (lambda root: faults.edit_list(root, {2: {VIDEO_FILE: 1}}), "the same frames"),
 }

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from recorder.hardware_configs.g1_kinematics import wrist_poses
 
-from recorder.builder.hooks import Derivation, Sample
+from recorder.builder.hooks import HookRunner, Sample
 from recorder.builder.rows import RowBuilder
 from recorder.capture.streams.receiver import Receiver
 from recorder.journal.records import Mark, TakeHeader
@@ -245,7 +245,7 @@ def test_no_message_makes_the_hook_fail(fields, data):
     mode = data.draw(st.sampled_from([1, 5, np.nan, 1e30]))
     samples = dict.fromkeys(profile().hook.sources, Sample(fields | {"stream_mode": mode}, 0, False))
     with np.errstate(over="ignore"):
-        assert len(Derivation(profile(), None)(samples)) == len(sonic.COLUMNS) - 2
+        assert len(HookRunner(profile(), None)(samples)) == len(sonic.COLUMNS) - 2
 
 
 SHAPES = st.lists(st.integers(0, 4), min_size=1, max_size=3)

@@ -15,7 +15,7 @@ FEATURES = {
 
 
 def frame(number, features=FEATURES):
-    """Picture n goes with a first joint of 4 n, and the action is the state negated."""
+    """Image n goes with a first joint of 4 n, and the action is the state negated."""
     values = {}
     for key, feature in features.items():
         shape, dtype = feature["shape"], feature["dtype"]

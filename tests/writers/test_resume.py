@@ -133,7 +133,7 @@ def test_the_writer_carries_on_a_recording_and_zeroes_its_capture_columns(root):
     assert len({line["id"] for line in ledger(root)}) == 2
 
 
-def test_a_dataset_with_pictures_in_its_table_gets_more_of_them(root):
+def test_a_dataset_with_images_in_its_table_gets_more_of_them(root):
     with create(root) as writer:
         add(writer, [0])
     shutil.rmtree(root / "discarded")

@@ -109,7 +109,7 @@ def test_values_of_every_kind_are_stored_as_given(root, version):
 @pytest.mark.parametrize(
     "feature", [declared("video", 64, 96, 3), declared("image", 3, 64, 96), declared("video", 63, 95, 3)]
 )
-def test_pictures_come_in_any_of_lerobots_forms(root, feature):
+def test_images_come_in_any_of_lerobots_forms(root, feature):
     size = (95, 63) if 63 in feature["shape"] else (96, 64)
     forms = [
         lambda rgb: rgb.transpose(2, 0, 1),

@@ -49,7 +49,7 @@ def killed(root, code, how=signal.SIGKILL):
 
 
 def takes(root):
-    """The reason and the rows of each, kept ones first. Every picture is with its own row."""
+    """The reason and the rows of each, kept ones first. Every image is with its own row."""
     found = []
     for record, episode in stored(root).values():
         assert episode.shown().tolist() == (episode["observation.state"][:, 0] / 4).tolist()
@@ -113,7 +113,7 @@ def test_what_was_left_is_seen_as_unfinished_and_is_not_stored_twice(root, tmp_p
         {"vcodec": "hevc"},
         {"vcodec": "av1"},
         {"vcodec": "mpeg4"},
-        {"encoder_options": {"preset": "medium", "tune": "psnr", "crf": 20}},  # holds pictures back
+        {"encoder_options": {"preset": "medium", "tune": "psnr", "crf": 20}},  # holds images back
     ],
     ids=str,
 )
@@ -151,7 +151,7 @@ def test_depth_text_and_odd_sizes_come_back_as_they_would_have_been_stored(root,
     assert np.allclose(stats[0][CAMERA]["mean"], stats[1][CAMERA]["mean"], atol=0.01)
 
 
-def test_pictures_in_the_table_come_back_exactly(root):
+def test_images_in_the_table_come_back_exactly(root):
     with create(root) as writer:
         add(writer, [0])
     shutil.rmtree(root / "discarded")
@@ -177,7 +177,7 @@ def test_the_discard_of_a_split_episode_survives_a_kill(root):
     assert takes(root) == [(None, [3, 4]), ("operator", [0, 1]), ("operator", [2]), ("recovered", [5])]
 
 
-def test_a_saved_episode_whose_last_pictures_missed_the_disk_is_set_aside(root, caplog):
+def test_a_saved_episode_whose_last_images_missed_the_disk_is_set_aside(root, caplog):
     killed(root, "w = create(root); stop_encoders_at(15); add(w, range(25)); encoded(w); w.save_episode()")
     [backlog] = root.glob(".recorder/journal/*.backlog")
     zero(backlog, 0, backlog.stat().st_size)  # as after a power cut

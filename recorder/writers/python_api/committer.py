@@ -28,22 +28,20 @@ from recorder.writers.workspace.plan import Plan, finish_plan
 log = logging.getLogger("recorder")
 
 Saved = Future[Committed | None]
-_MAX_ENCODING = 4  # episodes, each with its own threads and queue of pictures
+_MAX_ENCODING = 4  # episodes at once; each has its own threads and queue of images
 
 
 @dataclass
 class UncommittedEpisode:
-    """An episode that is not committed yet."""
-
     episode: EpisodeBuffer
     journal: FrameJournal
     record: Record
-    moves: int  # of the dataset, when it began
+    moves: int  # `Workspace.moves` when the episode began
     is_encoding: bool = True
 
 
 class Committer:
-    """Its thread is a daemon and is started here, so that it can still commit while Python exits."""
+    """The thread is a daemon and is started here, so that it can still commit while Python exits."""
 
     def __init__(self, store: Store, schema: Schema, template: Template) -> None:
         self._store, self._schema, self._template = store, schema, template
@@ -58,27 +56,26 @@ class Committer:
         self._thread.start()
 
     def new_draft(self, record: Record) -> UncommittedEpisode:
-        """Waits while too many are uncommitted."""
+        """Starts an episode. Waits while too many episodes are still being encoded."""
         self._slots.acquire()
         with ExitStack() as undo:
             undo.callback(self._slots.release)
             self._workspace.follow()
             moves, plan = self._workspace.moves, undo.enter_context(closing(Plan(self._workspace)))
-            journal = FrameJournal(
-                self._workspace, EpisodeHeader(dataset=self._schema, record=record), self._template.videos
-            )
+            header = EpisodeHeader(dataset=self._schema, record=record)
+            journal = FrameJournal(self._workspace, header, self._template.videos)
             undo.callback(journal.close)
             draft = UncommittedEpisode(EpisodeBuffer(self._template, plan, journal.add_packet), journal, record, moves)
             undo.pop_all()
         return draft
 
     def hold(self, draft: UncommittedEpisode) -> None:
-        """Finishes its videos. It is committed by a later `save`, and after a crash as it is now."""
+        """Finishes the videos, but leaves the commit to a later `save`. After a crash, the current verdict applies."""
         self._write_verdict(draft)
         self._jobs.put(partial(self._finish_videos, draft))
 
     def save(self, drafts: Sequence[UncommittedEpisode]) -> Saved:
-        """Returns once their verdicts are in their journals, or else once they are committed."""
+        """Returns when the verdicts are in the journals. If writing a verdict fails, waits for the commits instead."""
         saved = Saved()
         saved.set_running_or_notify_cancel()
         try:
@@ -97,9 +94,9 @@ class Committer:
         return saved
 
     def finish(self) -> list[Exception]:
-        """Waits for every save. Returns the failures that it has not returned before."""
+        """Waits for every save. Returns the failures since the last call."""
         self._jobs.put(None)
-        self._ended.wait()  # a join that Ctrl-C interrupts leaves the thread marked as ended, up to Python 3.12
+        self._ended.wait()  # up to Python 3.12, Ctrl-C during `join` wrongly marks the thread as ended
         self._thread.join()
         self._locks.close()
         failures, self._failures = self._failures, []
@@ -115,12 +112,12 @@ class Committer:
         try:
             for job in iter(self._jobs.get, None):
                 job()
-                del job  # or its episode would stay in memory until the next save
+                del job  # otherwise its episode would stay in memory until the next save
         finally:
             self._ended.set()
 
     def _finish_videos(self, draft: UncommittedEpisode) -> None:
-        with suppress(Exception):  # its commit meets the same fault, and reports it
+        with suppress(Exception):  # the commit hits the same error, and reports it
             draft.episode.finish()
             draft.journal.settle()
         self._release(draft)
@@ -135,7 +132,7 @@ class Committer:
         for draft in drafts:
             try:
                 with closing(draft.journal), closing(draft.episode):
-                    committed = self._commit_wherever(draft)
+                    committed = self._commit_or_recover(draft)
             except Exception as error:
                 log.error("An episode could not be saved, and waits in its journal: %s", cause_of(error))
                 self._failures.append(error)
@@ -145,8 +142,8 @@ class Committer:
         else:
             saved.set_result(committed)
 
-    def _commit_wherever(self, draft: UncommittedEpisode) -> Committed | None:
-        """If the dataset has moved, what was staged is out of reach, and the journal takes its place."""
+    def _commit_or_recover(self, draft: UncommittedEpisode) -> Committed | None:
+        """If the dataset has moved, the staged files are lost, so the episode is recovered from its journal."""
         try:
             if draft.moves == self._follow():
                 return self._commit(draft)
@@ -163,7 +160,7 @@ class Committer:
         self._workspace.follow()
         if (moves := self._workspace.moves) != self._moves:
             log.warning(self._workspace.describe_move())
-            with suppress(Timeout):  # a renamed dataset has taken our lock along
+            with suppress(Timeout):  # if the dataset was only renamed, we already hold its lock
                 self._locks.enter_context(self._workspace.writer_lock().acquire(timeout=0.5))
             self._store, self._moves = Store(self._workspace, log.info), moves
         return moves
@@ -175,7 +172,7 @@ class Committer:
             for path in reversed(draft.journal.files):
                 path.unlink(missing_ok=True)
             return None
-        with suppress(FileNotFoundError):  # someone has deleted it, and the commit does without
+        with suppress(FileNotFoundError):  # someone deleted the journal, but the commit does not need it
             draft.journal.settle()
         rate = contents.stored_rate(self._schema.fps)
         self._workspace.require_in_place()

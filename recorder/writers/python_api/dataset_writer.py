@@ -53,7 +53,7 @@ class DatasetWriter:
         overwrite: bool = False,
         tolerance_s: float = 1e-4,
     ) -> DatasetWriter:
-        """Starts a dataset at `root`, or resumes the one there. `overwrite` moves that one aside instead."""
+        """Starts a dataset at `root`, or resumes the dataset there. `overwrite` moves that dataset aside instead."""
         checked = check_features(features)
         with explained("modality"):
             sections = None if modality is None else Modality.model_validate(as_json(modality, "modality"))
@@ -80,7 +80,7 @@ class DatasetWriter:
         tolerance_s: float,
     ) -> None:
         self._workspace = workspace
-        self.task = task  # for frames that name none; it may be changed at any time
+        self.task = task  # for frames without a task; may be changed at any time
         self._fps, self._record, self._tolerance_s = schema.fps, record, tolerance_s
         if overwrite:
             new_template(schema)  # an encoder that does not work must leave the old dataset where it is
@@ -100,8 +100,8 @@ class DatasetWriter:
         self._features = {key: template.columns.get(key, feature) for key, feature in schema.features.items()}
         self._warned_of_room = False
         self._draft: UncommittedEpisode | None = None
-        self._parts: list[UncommittedEpisode] = []  # of the open episode, that have reached the greatest length
-        self._frames_given = 0  # in all of its parts
+        self._parts: list[UncommittedEpisode] = []  # finished parts of an open episode that is over the length limit
+        self._frames_given = 0  # in all parts of the open episode
         self._closed = False
         self._committer = Committer(self._store, schema, template)
         self._process = os.getpid()
@@ -109,15 +109,17 @@ class DatasetWriter:
 
     @property
     def root(self) -> Path:
-        """It follows the dataset, if someone moves that."""
+        """The dataset's folder. It changes if someone moves the dataset."""
         return self._workspace.root
 
     def add_frame(self, frame: Mapping[str, Any]) -> None:
-        """Adds one row. It waits if the encoders are behind. A wrong frame raises, and changes nothing."""
+        """Adds one row, and waits if the encoders are behind. An invalid frame raises, and changes nothing."""
         self._require_open()
         row, task = check_frame(frame, self._features), frame.get("task", self.task)
         if task is None:
-            raise InputError("The frame has no 'task', and the writer was created without one. Give either.")
+            raise InputError(
+                "The frame has no 'task', and the writer was created without one. Give a task in either place."
+            )
         check_task(task)
         if "timestamp" in frame:
             self._check_timestamp(frame["timestamp"])
@@ -135,7 +137,7 @@ class DatasetWriter:
         self._frames_given += 1
 
     def save_episode(self) -> Saved:
-        """Returns at once, and from then on no kill loses it. The result is None if there were no frames."""
+        """Returns at once. The episode then survives a kill. The future's result is None if there were no frames."""
         return self._end(None)
 
     def save_episode_as_discarded(self, reason: str = "operator") -> Saved:
@@ -147,10 +149,10 @@ class DatasetWriter:
 
     def close(self) -> None:
         """Sets an open episode aside as `interrupted`, waits for every save, and raises if one of them failed."""
-        if os.getpid() != self._process:  # a forked child has no share in the parent's files
+        if os.getpid() != self._process:  # a forked child must not touch the parent's files
             return
         if self._draft or self._parts:
-            with suppress(DatasetError):  # it is among the failures
+            with suppress(DatasetError):  # reported below, with the other failures
                 self._end("interrupted")
         was_open, self._closed = not self._closed, True
         failures = self._committer.finish()
@@ -160,7 +162,7 @@ class DatasetWriter:
             count = "An episode" if len(failures) == 1 else f"{len(failures)} episodes"
             raise RecorderError(
                 f"{count} could not be saved in {self.root} ({cause_of(failures[0]).rstrip('.')}). "
-                "Mend the cause. The next DatasetWriter.create, or `recorder recover`, then stores what was left."
+                "Fix the cause. The next DatasetWriter.create, or `recorder recover`, then stores what was left."
             ) from failures[0]
         if was_open and self._workspace.lost_root:
             raise DatasetError(self._workspace.describe_move())
@@ -185,7 +187,9 @@ class DatasetWriter:
 
     def _draft_with_room(self) -> UncommittedEpisode:
         if self._draft and len(self._draft.episode) >= MAX_EPISODE_S * self._fps:
-            log.warning("The episode reached %d s, the most that LeRobot reads. It goes on as another.", MAX_EPISODE_S)
+            log.warning(
+                "The episode reached %d s, the most that LeRobot reads. It continues as a new episode.", MAX_EPISODE_S
+            )
             full, self._draft = self._draft, None
             self._parts.append(full)
             self._committer.hold(full)
@@ -210,7 +214,7 @@ class DatasetWriter:
         self._warned_of_room = left.seconds < disk_budget.WARN_S
 
     def _end(self, reason: str | None, all_parts: bool = False) -> Saved:
-        """The caller's own discard covers `all_parts`. An accident costs only the last."""
+        """With `all_parts`, `reason` applies to every part of a split episode. Otherwise only to the last part."""
         self._require_open()
         last = [self._draft] if self._draft else []
         drafts, self._parts, self._draft, self._frames_given = [*self._parts, *last], [], None, 0
@@ -238,7 +242,7 @@ def _recover_leftovers(store: Store) -> None:
             if stored := recover_episode(store, journal, log.warning):
                 log.warning("Stored take %s of an earlier run, as %s.", stored.take, stored.reason or "kept")
         except (OSError, DatasetError):
-            raise  # new episodes would meet the same fault
+            raise  # new episodes would hit the same error
         except Exception as error:
             log.error(
                 "%s cannot be stored (%s). It is kept, and tried again at the next start.", journal, cause_of(error)

@@ -15,11 +15,11 @@ from typing import Any
 from recorder.files import contents, sync_descriptor
 from recorder.media.encode import Packet
 from recorder.writers.python_api.frame_records import (
-    Encoded,
     EpisodeHeader,
-    Item,
+    FrameRecord,
+    PacketRecord,
     RowRecord,
-    Verdict,
+    VerdictRecord,
     checksum_of,
     pack,
 )
@@ -39,15 +39,15 @@ class _Slot:
 
 
 class FrameJournal:
-    """Rows and encoded pictures are appended to one file. Pictures that wait for their encoder lie in a second,
-    whose slots are used again. That one is not synced, so it costs a copy in memory and hardly any disk traffic.
+    """Rows and encoded packets are appended to the journal file. Images that are not encoded yet are kept in reusable
+    slots of the backlog file. The backlog is not synced, so it costs a copy in memory and little disk traffic.
 
-    The caller's thread adds rows, and each encoder's thread its packets.
+    The caller's thread adds rows, and each encoder's thread adds packets.
     """
 
     def __init__(self, workspace: Workspace, header: EpisodeHeader, cameras: Collection[str]) -> None:
         self._workspace, self._cameras = workspace, cameras
-        self._lock = threading.RLock()  # a signal's handler may save
+        self._lock = threading.RLock()  # reentrant, because a signal handler may call `save_episode`
         self._end = self._backlog_end = 0
         self._slots: dict[int, _Slot] = {}  # by row
         self._free: dict[int, list[int]] = defaultdict(list)  # offsets, by size
@@ -67,32 +67,32 @@ class FrameJournal:
         return path, path.with_suffix(BACKLOG)
 
     def add_row(self, number: int, row: Mapping[str, Any], task: str) -> None:
-        """Takes what `check_frame` returns. A row replaces an earlier one with its number."""
-        pictures = {key: row[key].values if isinstance(row[key], CopiedDepth) else row[key] for key in self._cameras}
+        """`row` comes from `check_frame`. It replaces any earlier row with the same number."""
+        images = {key: row[key].values if isinstance(row[key], CopiedDepth) else row[key] for key in self._cameras}
         values = {
             key: value if isinstance(value, str) else (value.dtype.str, value.tobytes())
             for key, value in row.items()
-            if key not in pictures
+            if key not in images
         }
-        arrays = list(pictures.values())
+        arrays = list(images.values())
         offset = self._take_slot(number, sum(array.nbytes for array in arrays)) if arrays else 0
         _write(self._backlog, arrays, offset)
-        forms = {key: (array.dtype.str, array.shape) for key, array in pictures.items()}
+        forms = {key: (array.dtype.str, array.shape) for key, array in images.items()}
         self._append(RowRecord(number, task, values, forms, offset, checksum_of(arrays)))
 
     def add_packet(self, camera: str, packet: Packet) -> None:
         with self._lock:
-            self._append(Encoded(camera, *packet))
+            self._append(PacketRecord(camera, *packet))
             if slot := self._slots.get(packet.row):
                 slot.waiting.discard(camera)
                 if not slot.waiting:
                     self._free_slot(packet.row)
 
     def add_verdict(self, reason: str | None, rows: int) -> None:
-        self._append(Verdict(reason, rows), spare=b"")
+        self._append(VerdictRecord(reason, rows), spare=b"")
 
     def settle(self) -> None:
-        """Once the encoders have finished. From here on the episode also survives a power cut."""
+        """Call this when the encoders have finished. The episode then also survives a power cut."""
         self._stop_syncer()
         sync_descriptor(self._journal)
         sync(self._workspace.journals)
@@ -100,7 +100,7 @@ class FrameJournal:
             os.ftruncate(self._backlog, 0)
 
     def follow(self) -> None:
-        """After the dataset has moved. Files that did not move with it are written again there."""
+        """Call this after the dataset has moved. Copies any file that did not move with it."""
         make_folder(self._workspace.journals)
         with self._lock:
             for descriptor, path in zip((self._journal, self._backlog), self.files, strict=True):
@@ -110,14 +110,14 @@ class FrameJournal:
                         os.dup2(copy.fileno(), descriptor, inheritable=False)
 
     def close(self) -> None:
-        """Its files stay, unless a commit has deleted them."""
+        """Syncs and closes the files, but does not delete them."""
         self._stop_syncer()
         with self._opened, suppress(OSError):
             if self.files[0].exists():
                 sync_descriptor(self._backlog)
                 self.settle()
 
-    def _append(self, item: Item, spare: bytes = _SPARE) -> None:
+    def _append(self, item: FrameRecord, spare: bytes = _SPARE) -> None:
         record = pack(item)
         with self._lock:
             _write(self._journal, [record, spare], self._end)
@@ -140,7 +140,7 @@ class FrameJournal:
         synced = 0
         while not self._settled.wait(_SYNC_EVERY_S):
             if (end := self._end) != synced:
-                with suppress(OSError):  # the commit meets the same fault, and reports it
+                with suppress(OSError):  # the commit hits the same error, and reports it
                     sync_descriptor(self._journal)
                     if not synced:
                         sync(self._workspace.journals)

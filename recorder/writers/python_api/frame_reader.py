@@ -18,32 +18,39 @@ from recorder.media.encode import VideoSpec
 from recorder.media.stills import STILLS
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.schema import Feature
-from recorder.writers.camera_track import Converted
-from recorder.writers.python_api.frame_records import Encoded, EpisodeHeader, RowRecord, Verdict, checksum_of, read_item
+from recorder.writers.camera_track import ConvertedImage
+from recorder.writers.python_api.frame_records import (
+    EpisodeHeader,
+    PacketRecord,
+    RowRecord,
+    VerdictRecord,
+    checksum_of,
+    read_record,
+)
 from recorder.writers.python_api.frames import CopiedDepth
 from recorder.writers.template import Template
 
-_DECODERS = {"av1": "libdav1d"}  # FFmpeg's own needs hardware
+_DECODERS = {"av1": "libdav1d"}  # FFmpeg's built-in AV1 decoder needs hardware support
 
 
 class FrameReader:
     def __init__(self, descriptor: int, backlog: Path) -> None:
         self._journal, self._backlog = descriptor, backlog
         self.header: EpisodeHeader | None = None
-        self.verdict: Verdict | None = None
-        self._rows: dict[int, int] = {}  # where each starts
+        self.verdict: VerdictRecord | None = None
+        self._rows: dict[int, int] = {}  # each row's offset in the journal
         self._packets: dict[str, list[int]] = defaultdict(list)
         start = 0
         while True:
-            item, end = read_item(descriptor, start)
+            item, end = read_record(descriptor, start)
             match item:
                 case EpisodeHeader():
                     self.header = item
                 case RowRecord():
                     self._rows[item.number] = start
-                case Encoded():
+                case PacketRecord():
                     self._packets[item.camera].append(start)
-                case Verdict():
+                case VerdictRecord():
                     self.verdict = item
                 case None:
                     break
@@ -51,44 +58,43 @@ class FrameReader:
         self.damaged = has_data_from(descriptor, end)
 
     def rows(self, template: Template) -> Iterator[tuple[dict[str, Any], str]]:
-        """Each with its task, for `Episode.add`. They end before the first that lacks a picture."""
+        """Each row with its task, for `EpisodeBuffer.add`. Stops at the first row that lacks an image."""
         columns = template.columns
         decoded = {key: self._decoded(key, spec) for key, spec in template.videos.items()}
         upcoming = {key: next(frames, None) for key, frames in decoded.items()}
         for number in range(self.verdict.rows if self.verdict else len(self._rows)):
             if number not in self._rows:
                 return
-            row = cast("RowRecord", read_item(self._journal, self._rows[number])[0])
-            pictures = self._unencoded(row, template)
+            row = cast("RowRecord", read_record(self._journal, self._rows[number])[0])
+            images = self._unencoded(row, template)
             for key, spec in template.videos.items():
                 if (frame := upcoming[key]) and frame.pts == number:
-                    pictures.setdefault(key, _picture(frame, spec))
+                    images.setdefault(key, _image(frame, spec))
                     upcoming[key] = next(decoded[key], None)
-            if len(pictures) < len(decoded):
+            if len(images) < len(decoded):
                 return
             values = {key: _value(value, columns[key]) for key, value in row.values.items() if key in columns}
-            yield values | pictures, row.task
+            yield values | images, row.task
 
     def _unencoded(self, row: RowRecord, template: Template) -> dict[str, Any]:
-        """Nothing, if a later row has taken its slot."""
-        sizes = [np.dtype(dtype).itemsize * prod(shape) for dtype, shape in row.pictures.values()]
+        """The row's raw images from the backlog. Empty if a later row has reused the slot."""
+        images: dict[str, Any] = {}
+        sizes = [np.dtype(dtype).itemsize * prod(shape) for dtype, shape in row.images.values()]
         with suppress(FileNotFoundError), self._backlog.open("rb") as file:
             if row.offset + sum(sizes) <= os.fstat(file.fileno()).st_size:
                 file.seek(row.offset)
                 parts = [file.read(size) for size in sizes]
                 if checksum_of(parts) == row.checksum:
-                    arrays = (
-                        np.frombuffer(p, t).reshape(s) for p, (t, s) in zip(parts, row.pictures.values(), strict=True)
-                    )
-                    pairs = zip(row.pictures, arrays, strict=True)
-                    return {key: CopiedDepth(array) if template.videos[key].depth else array for key, array in pairs}
-        return {}
+                    for (key, (dtype, shape)), part in zip(row.images.items(), parts, strict=True):
+                        array = np.frombuffer(part, dtype).reshape(shape)
+                        images[key] = CopiedDepth(array) if template.videos[key].depth else array
+        return images
 
     def _decoded(self, camera: str, spec: VideoSpec) -> Iterator[av.VideoFrame]:
-        """In the order of their rows, which are their `pts`."""
+        """The camera's frames in order. A frame's `pts` is its row number."""
         decoder: av.VideoCodecContext | None = None
         for start in self._packets[camera]:
-            encoded = cast("Encoded", read_item(self._journal, start)[0])
+            encoded = cast("PacketRecord", read_record(self._journal, start)[0])
             if decoder is None:
                 name = _DECODERS.get(encoded.codec, encoded.codec)
                 decoder = cast("av.VideoCodecContext", av.CodecContext.create(name, "r"))
@@ -102,11 +108,11 @@ class FrameReader:
             yield from decoder.decode(None)
 
 
-def _picture(frame: av.VideoFrame, spec: VideoSpec) -> Converted | Array:
+def _image(frame: av.VideoFrame, spec: VideoSpec) -> ConvertedImage | Array:
     if spec.encoder == STILLS:
         return frame.to_ndarray(format="rgb24")
-    frame.pict_type = av.video.frame.PictureType.NONE  # or the encoder would have to give it the same type
-    return Converted(frame, sum(plane.buffer_size for plane in frame.planes))
+    frame.pict_type = av.video.frame.PictureType.NONE  # otherwise the encoder must reuse the frame type
+    return ConvertedImage(frame, sum(plane.buffer_size for plane in frame.planes))
 
 
 def _value(value: Any, feature: Feature) -> Any:

@@ -24,17 +24,17 @@ class EpisodeHeader(BaseModel):
 
 
 class RowRecord(NamedTuple):
-    """Its pictures lie one after another in the backlog file, until the journal has them encoded."""
+    """One row. Its raw images are at `offset` in the backlog file, until the journal has their encoded packets."""
 
     number: int
     task: str
     values: dict[str, Any]  # text, or an array's type and bytes
-    pictures: dict[str, tuple[str, list[int]]]  # type and shape
+    images: dict[str, tuple[str, list[int]]]  # type and shape
     offset: int
     checksum: int
 
 
-class Encoded(NamedTuple):
+class PacketRecord(NamedTuple):
     camera: str
     row: int
     data: bytes
@@ -43,26 +43,26 @@ class Encoded(NamedTuple):
     extradata: bytes
 
 
-class Verdict(NamedTuple):
-    """A later one replaces an earlier one."""
+class VerdictRecord(NamedTuple):
+    """If a journal has several verdicts, the last one applies."""
 
     reason: str | None
     rows: int
 
 
-Item = EpisodeHeader | RowRecord | Encoded | Verdict
-_STORED_NAMES = {EpisodeHeader: "Header", RowRecord: "Row", Encoded: "Encoded", Verdict: "Verdict"}
+FrameRecord = EpisodeHeader | RowRecord | PacketRecord | VerdictRecord
+_STORED_NAMES = {EpisodeHeader: "Header", RowRecord: "Row", PacketRecord: "Encoded", VerdictRecord: "Verdict"}
 _KINDS: dict[str, Any] = {name: kind for kind, name in _STORED_NAMES.items()}
 
 
-def pack(item: Item) -> bytes:
-    fields = [item.model_dump_json()] if isinstance(item, EpisodeHeader) else item
-    body: bytes = msgpack.packb([_STORED_NAMES[type(item)], *fields])
+def pack(record: FrameRecord) -> bytes:
+    fields = [record.model_dump_json()] if isinstance(record, EpisodeHeader) else record
+    body: bytes = msgpack.packb([_STORED_NAMES[type(record)], *fields])
     return _START.pack(len(body), crc32(body)) + body
 
 
-def read_item(descriptor: int, start: int) -> tuple[Item | None, int]:
-    """With where it ends. None if it is torn or damaged."""
+def read_record(descriptor: int, start: int) -> tuple[FrameRecord | None, int]:
+    """The record at `start` (None if it is torn or damaged), and the offset of its end."""
     length, checksum = _START.unpack(os.pread(descriptor, _START.size, start).ljust(_START.size, b"\0"))
     end = start + _START.size + length
     body = os.pread(descriptor, length, start + _START.size) if end <= os.fstat(descriptor).st_size else b""
@@ -72,8 +72,8 @@ def read_item(descriptor: int, start: int) -> tuple[Item | None, int]:
     return (EpisodeHeader.model_validate_json if kind == "Header" else _KINDS[kind])(*fields), end
 
 
-def checksum_of(pictures: Iterable[Any]) -> int:
+def checksum_of(images: Iterable[Any]) -> int:
     checksum = 0
-    for picture in pictures:
-        checksum = crc32(picture, checksum)
+    for image in images:
+        checksum = crc32(image, checksum)
     return checksum

@@ -17,7 +17,7 @@ from recorder.meta.format.schema import CAPTURE_PREFIX, MAX_IMAGE_SIDE, STANDARD
 from recorder.meta.text_checks import as_json, check_text
 from recorder.meta.user_input import explained
 
-MAX_VALUES = 4096  # of one feature in one frame: each has a sketch of its quantiles, which every commit rewrites
+MAX_VALUES = 4096  # per feature and frame; each value has a quantile sketch, which every commit rewrites
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class CopiedDepth:
 
 
 def check_features(features: Mapping[str, Mapping[str, Any]]) -> dict[str, Feature]:
-    """LeRobot's `features`, less the standard ones, which a dataset's own list includes."""
+    """Checks LeRobot-style `features`. Drops the standard columns, so that a dataset's own list can be passed."""
     if not isinstance(features, Mapping):
         raise InputError("features must be a dict that gives each feature's name its dtype, shape and names.")
     checked = {}
@@ -55,11 +55,11 @@ def _check_feature(key: str, feature: Feature) -> Feature:
         check_key(key)
         if len(feature.shape) != 3 or sorted(feature.shape) != sorted((*feature.size, 1 if feature.is_depth else 3)):
             raise ValueError(
-                f"a picture's shape is (height, width, 3), not {feature.shape}. "
+                f"an image's shape is (height, width, 3), not {feature.shape}. "
                 "Depth is (height, width, 1), with 'info': {'is_depth_map': True}."
             )
         if not all(0 < side <= MAX_IMAGE_SIDE for side in feature.size):
-            raise ValueError(f"a picture's sides are 1 to {MAX_IMAGE_SIDE} pixels, not {feature.shape}.")
+            raise ValueError(f"an image's sides are 1 to {MAX_IMAGE_SIDE} pixels, not {feature.shape}.")
         info = USUAL_SCALE.info() | feature.video_info if feature.is_depth else feature.info
         return feature.model_copy(update={"dtype": "video", "info": info})
     (check_key if key.startswith(CAPTURE_PREFIX) else check_feature_name)(key)
@@ -73,7 +73,7 @@ def _check_feature(key: str, feature: Feature) -> Feature:
 
 
 def check_frame(frame: Mapping[str, Any], features: Mapping[str, Feature]) -> dict[str, Any]:
-    """A row for `Episode.add`."""
+    """Checks a frame, and returns it as a row for `EpisodeBuffer.add`."""
     if not isinstance(frame, Mapping):
         raise InputError(f"A frame is a dict of its features, not {type(frame).__name__}.")
     for key in frame:
@@ -92,7 +92,7 @@ def check_frame(frame: Mapping[str, Any], features: Mapping[str, Feature]) -> di
             row[key] = _depth(as_array(frame[key], key), key, feature)
         else:
             values = as_array(frame[key], key)
-            row[key] = _picture(values, key, feature) if feature.is_video else check_numbers(values, key, feature)
+            row[key] = _image(values, key, feature) if feature.is_video else check_numbers(values, key, feature)
     return row
 
 
@@ -105,7 +105,7 @@ def _depth(values: Array, key: str, feature: Feature) -> CopiedDepth:
     return CopiedDepth(np.array(values.reshape(height, width), order="C"))
 
 
-def _picture(values: Array, key: str, feature: Feature) -> Pixels:
+def _image(values: Array, key: str, feature: Feature) -> Pixels:
     width, height = feature.size
     if values.shape == (3, height, width) != (height, width, 3):
         values = values.transpose(1, 2, 0)
@@ -115,6 +115,6 @@ def _picture(values: Array, key: str, feature: Feature) -> Pixels:
         top = 1 if values.dtype.kind == "f" else 255
         if not 0 <= values.min() <= values.max() <= top:
             found = f"{values.dtype} from {values.min():g} to {values.max():g}"
-            raise InputError(f"Feature {key!r} is {found}. Pictures are uint8, or floats from 0 to 1.")
+            raise InputError(f"Feature {key!r} is {found}. Images are uint8, or floats from 0 to 1.")
         values = np.rint(values * (255 / top))
     return np.ascontiguousarray(values, np.uint8)

@@ -13,7 +13,7 @@ from recorder.writers.workspace.journal_names import BACKLOG, DAMAGED, take_of
 
 
 def recover_episode(store: Store, journal: Path, warn: Callable[[str], None]) -> Committed | None:
-    """None if it holds no whole row. The journal is gone afterwards, or renamed if it is damaged or of no use."""
+    """Returns None if the journal has no whole row. Deletes the journal, or renames it if it has unreadable data."""
     backlog, aside = journal.with_suffix(BACKLOG), journal.with_suffix(DAMAGED)
     with journal.open("rb") as file:
         reader = FrameReader(file.fileno(), backlog)
@@ -40,7 +40,7 @@ def recover_episode(store: Store, journal: Path, warn: Callable[[str], None]) ->
 
 
 def drop_stored_journals(store: Store) -> dict[str, Committed]:
-    """Makes sure that no take is stored again. Returns every stored take."""
+    """Deletes the journals of stored takes, so that no take is stored twice. Returns every stored take."""
     stored = {take: Committed.of(record) for take, record in store.records().items()}
     for journal in store.workspace.journal_files():
         if take_of(journal) in stored:

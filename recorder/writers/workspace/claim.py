@@ -1,4 +1,4 @@
-"""The lock of the command that is changing a dataset, and a note of which command that is."""
+"""The claim: a lock held by the command that is changing a dataset, and a file that names this command."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from recorder.errors import BusyError
 
@@ -20,54 +20,50 @@ LOCK = "claim.lock"
 OWNER = "owner.txt"
 _EDIT = "edit by "
 _POLL_S = 0.02
-_HAND_OVER_S = 0.5  # the note may still name the last holder for a moment
+_HAND_OVER_S = 0.5  # the owner file may still name the previous holder for this long
 _SHORT_EDIT_S = 5
 
 
-class Claim:
-    """An edit ends by itself, so others wait for it. A recording does not, so others are refused."""
+def acquire_claim(
+    folder: Path, is_edit: bool, prepare: Callable[[], None], tell: Callable[[str], None]
+) -> BaseFileLock:
+    """Waits for an edit, because an edit ends by itself. Raises BusyError if a recording holds the claim.
 
-    def __init__(self, folder: Path, is_edit: bool) -> None:
-        self._folder, self._is_edit = folder, is_edit
-        self._lock = FileLock(folder / LOCK, thread_local=False)
-
-    def acquire(self, prepare: Callable[[], None], tell: Callable[[str], None]) -> None:
-        """`prepare` makes the folder, which each holder removes as it leaves."""
-        began = hopeful_at = time.monotonic()
-        told = False
-        while True:
-            try:
-                prepare()
-                self._lock.acquire(timeout=0)
-                break
-            except (FileNotFoundError, FileExistsError):
-                if time.monotonic() - hopeful_at > _SHORT_EDIT_S:
-                    raise
-            except Timeout:
-                name, editor = _read_owner(self._folder)
-                now = time.monotonic()
-                if editor and editor != _this_thread() and (self._is_edit or now - began < _SHORT_EDIT_S):
-                    hopeful_at = now
-                    if not told and now - began > 1:
-                        tell(f"Waiting for {name} to finish.")
-                        told = True
-                elif now - hopeful_at > (_HAND_OVER_S if name else _SHORT_EDIT_S):
-                    raise BusyError(
-                        f"{self._folder.parent} is in use by {name or 'another recorder'}. "
-                        "Finish that one, or choose another folder."
-                    ) from None
-            time.sleep(_POLL_S)
-        command = " ".join([Path(sys.argv[0]).name, *sys.argv[1:2]]).replace("\n", " ")[:200]
-        owner = f"`{command}`, process {os.getpid()} on {socket.gethostname()} since {time.strftime('%F %T')}"
-        with suppress(OSError):  # a full disk must not stop recovery
-            (self._folder / OWNER).write_text(owner + f"\n{_EDIT}{_this_thread()}" * self._is_edit, errors="replace")
-
-    def release(self) -> None:
-        self._lock.release()
+    `prepare` makes the folder before each attempt, because each holder removes the folder when it finishes.
+    """
+    lock, told = FileLock(folder / LOCK, thread_local=False), False
+    began = waiting_since = time.monotonic()
+    while True:
+        try:
+            prepare()
+            lock.acquire(timeout=0)
+            break
+        except (FileNotFoundError, FileExistsError):
+            if time.monotonic() - waiting_since > _SHORT_EDIT_S:
+                raise
+        except Timeout:
+            name, editor = _read_owner(folder)
+            now = time.monotonic()
+            if editor and editor != _this_thread() and (is_edit or now - began < _SHORT_EDIT_S):
+                waiting_since = now
+                if not told and now - began > 1:
+                    tell(f"Waiting for {name} to finish.")
+                    told = True
+            elif now - waiting_since > (_HAND_OVER_S if name else _SHORT_EDIT_S):
+                raise BusyError(
+                    f"{folder.parent} is in use by {name or 'another recorder'}. "
+                    "Finish that command, or choose another folder."
+                ) from None
+        time.sleep(_POLL_S)
+    command = " ".join([Path(sys.argv[0]).name, *sys.argv[1:2]]).replace("\n", " ")[:200]
+    owner = f"`{command}`, process {os.getpid()} on {socket.gethostname()} since {time.strftime('%F %T')}"
+    with suppress(OSError):  # a full disk must not stop recovery
+        (folder / OWNER).write_text(owner + f"\n{_EDIT}{_this_thread()}" * is_edit, errors="replace")
+    return lock
 
 
 def holder(folder: Path) -> str | None:
-    """Who has the claim just now, unless it is an edit that has only just begun. Asking writes nothing."""
+    """The command that holds the claim, unless it is an edit that has just begun. Writes nothing."""
     try:
         descriptor = os.open(folder / LOCK, os.O_RDONLY | os.O_NONBLOCK)
     except OSError:
@@ -91,7 +87,7 @@ def _this_thread() -> str:
 
 
 def _read_owner(folder: Path) -> tuple[str, str]:
-    """The holder's name, and its thread if it is an edit. Both are empty while the claim changes hands."""
+    """The holder's name, and its thread if it is an edit. Both are empty between two holders."""
     try:
         name, _, editor = (folder / OWNER).read_text(errors="replace").partition(f"\n{_EDIT}")
     except OSError:

@@ -1,4 +1,4 @@
-"""How much longer the disk can be recorded on."""
+"""Estimates how many seconds of recording still fit on the disk."""
 
 from __future__ import annotations
 
@@ -21,20 +21,20 @@ def is_full(error: Exception) -> bool:
 
 
 def guess_stored_rate(sizes: Iterable[tuple[int, int]], fps: int) -> float:
-    """Bytes a second, until an episode has been measured."""
+    """Bytes per second. This estimate is used until an episode has been measured."""
     return fps * (_BYTES_PER_ROW + _BYTES_PER_PIXEL * sum(width * height for width, height in sizes))
 
 
 @dataclass(frozen=True)
 class DiskBudget:
     free_bytes: int
-    stored_rate: float  # bytes a second that stay in the dataset
-    journal_rate: float = 0.0  # bytes a second that are given back when the take is committed
+    stored_rate: float  # bytes per second that stay in the dataset
+    journal_rate: float = 0.0  # bytes per second that are freed when the take is committed
     backlog_s: float = 0.0  # journaled, and still to be encoded
 
     @property
     def seconds(self) -> float:
-        """With takes as long as they can be, so it errs low."""
+        """Assumes takes of the maximum length, so the estimate is low."""
         usable = max(0.0, self.free_bytes - RESERVE_BYTES - self.backlog_s * self.stored_rate)
         one_take = usable / (self.stored_rate + self.journal_rate)
         return one_take if one_take < MAX_EPISODE_S else (usable - MAX_EPISODE_S * self.journal_rate) / self.stored_rate

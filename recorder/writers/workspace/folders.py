@@ -1,4 +1,4 @@
-"""Whether a commit can move its staged files into a folder."""
+"""Checks that a commit can move its staged files into a folder."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _LONGEST_NAME_BYTES = 255
 
 
 def require_writable(workspace: Workspace, folder: Path) -> None:
-    """The folder need not exist yet. Asking writes nothing."""
+    """The folder need not exist yet. This check writes nothing."""
     existing, names = workspace.root, folder.relative_to(workspace.root).parts
     for name in names:
         if len(os.fsencode(name)) > _LONGEST_NAME_BYTES:
@@ -34,7 +34,7 @@ def require_writable(workspace: Workspace, folder: Path) -> None:
 
 
 def _on_another_mount(folder: Path, stage: Path) -> bool:
-    """Two mounts of one disk have the same device. Linux refuses a rename between them before it looks for the file."""
+    """Two mounts of one disk share `st_dev`. But Linux refuses a rename between them, even of an absent file."""
     try:
         (stage / ".absent").rename(folder / ".absent")
     except OSError as error:

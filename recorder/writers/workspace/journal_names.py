@@ -3,8 +3,8 @@
 from pathlib import Path
 
 MESSAGES = ".mcap"  # the recorder's journal
-FRAMES = ".frames"  # the Python writer's
-BACKLOG = ".backlog"  # beside that: the pictures that wait for their encoder
+FRAMES = ".frames"  # the Python writer's journal
+BACKLOG = ".backlog"  # the Python writer's images that are not encoded yet
 DAMAGED = ".damaged"
 
 

@@ -1,8 +1,7 @@
 """The one way to change a dataset: stage new files, write down what to do with them, then do it.
 
-Once the plan is on disk the change has happened, since whoever next opens the dataset finishes it. Before that,
-nothing outside the stage has been touched. Every step can be repeated, as its source is a staged file that
-no other step makes.
+Once the plan is on disk the change is certain, because the next command that opens the dataset finishes the plan.
+Before that, nothing outside the stage has changed. Every step can be repeated, because no other step makes its source.
 """
 
 from __future__ import annotations
@@ -42,16 +41,15 @@ class Plan:
         workspace.require_in_place()
         self._workspace = workspace
         self._root = workspace.root
-        self._steps: dict[
-            str, PlanStep
-        ] = {}  # one a target: a deletion, repeated after a crash, would take its new file
-        self._checked: dict[str, str] = {}  # folders, and their way from the root
+        # One step per target. Otherwise a deletion that is repeated after a crash would remove the new file.
+        self._steps: dict[str, PlanStep] = {}
+        self._checked: dict[str, str] = {}  # each checked folder's path relative to the root
         self._names = count()
         self.folder = workspace.stage / secrets.token_hex(6)
         make_folder(self.folder)
 
     def new_file(self) -> Path:
-        """Somewhere to stage a file. It has no suffix, since LeRobot counts every .parquet and .mp4 under the root."""
+        """A new staging path. It has no suffix, because LeRobot counts every .parquet and .mp4 under the root."""
         return self.folder / str(next(self._names))
 
     def put(self, target: Path, staged: Path) -> None:
@@ -61,7 +59,7 @@ class Plan:
         self.put(target, self._stage(data))
 
     def append(self, target: Path, lines: bytes) -> None:
-        """Adds lines after the last one, whatever blank lines or lack of a line end an editor left there."""
+        """Adds lines after the last line, even if a text editor left blank lines or no final newline."""
         if not target.exists():
             self.write(target, lines)
             return
@@ -77,12 +75,12 @@ class Plan:
             self._add(PlanStep(do="append", target=self._relative(target), staged=staged, offset=offset))
 
     def keep_copy(self, path: Path, place: Path) -> None:
-        """Of a file that the plan is about to replace or delete."""
+        """Keeps a copy at `place` of a file that the plan will replace or delete."""
         link_or_copy(path.resolve(), staged := self.new_file())
         self.put(place, staged)
 
     def source_of(self, target: Path) -> Path:
-        """The file that holds now what `target` will hold."""
+        """The file that now has the content that `target` will have after the commit."""
         step = self._steps.get(self._relative(target))
         return self._root / step.staged if step and step.do == "put" else target
 
@@ -90,7 +88,7 @@ class Plan:
         self._add(PlanStep(do="delete", target=self._relative(target)))
 
     def spare(self, target: Path) -> None:
-        """Takes back its deletion."""
+        """Cancels the planned deletion of `target`."""
         self._steps.pop(self._relative(target), None)
 
     def touches(self, target: Path) -> bool:
@@ -100,7 +98,7 @@ class Plan:
         self._workspace.require_in_place()
         steps = list(self._steps.values())
         changing = (s for s in steps if s.do != "delete" or os.path.lexists(f"{self._root}/{s.target}"))
-        for folder in set(map(_folder_of, changing)):  # a plan that cannot be finished would lock everyone out
+        for folder in set(map(_folder_of, changing)):  # a plan that cannot be finished would block every later writer
             require_writable(self._workspace, self._root / folder)
         written = self._stage(_STEPS.dump_json(steps))
         _sync_all(list(self.folder.iterdir()))
@@ -110,7 +108,7 @@ class Plan:
         _carry_out(self._workspace, steps)
 
     def close(self) -> None:
-        """Removes what was staged, unless a plan that is still to be finished may need it."""
+        """Deletes the staged files, unless an unfinished plan may need them."""
         if not self._workspace.plan.exists():
             shutil.rmtree(self.folder, ignore_errors=True)
 
@@ -126,7 +124,7 @@ class Plan:
 
     def _relative(self, path: Path) -> str:
         folder, _, name = str(path).rpartition(os.sep)
-        if folder not in self._checked:  # a folder of a dataset from elsewhere may be a link
+        if folder not in self._checked:  # in a downloaded dataset, a folder may be a link
             if not Path(os.path.realpath(folder)).is_relative_to(self._root):
                 raise DatasetError(f"{folder} leads outside the dataset. Put a copy of that folder there.")
             self._checked[folder] = "".join(f"{part}/" for part in path.parent.relative_to(self._root).parts)
@@ -141,7 +139,7 @@ def _sync_each(files: list[Path]) -> None:
 def _sync_all(files: list[Path]) -> None:
     if len(files) < _MANY_FILES:
         _sync_each(files)
-    else:  # syncs that wait together share one write of the filesystem's journal
+    else:  # concurrent syncs share one write of the filesystem's journal
         with ThreadPoolExecutor(16) as pool:
             list(pool.map(_sync_each, (files[start::16] for start in range(16))))
 
@@ -158,7 +156,7 @@ def finish_plan(workspace: Workspace) -> bool:
         # A dataset may come from anywhere, with a plan and links in it.
         if not (workspace.root / inside(workspace.root, name)).parent.resolve().is_relative_to(workspace.root):
             raise DatasetError(f"{workspace.plan} leads outside the dataset, by {name!r}. Remove that plan.")
-    # Whoever died may not have synced the plan's name, or a folder that they had just made.
+    # The process that crashed may not have synced the plan's name, or a folder that it had just made.
     folders = {workspace.root / parent for step in steps for parent in Path(step.target).parents}
     for folder in filter(Path.exists, {workspace.folder, *folders}):
         sync(folder)

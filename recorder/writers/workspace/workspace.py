@@ -1,4 +1,4 @@
-"""`DIR/.recorder/`: the locks, journals and staged files of whoever is writing a dataset."""
+"""`DIR/.recorder/`: the locks, journals and staged files of the command that is writing a dataset."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from recorder.errors import DatasetError, for_a_person
 from recorder.files import is_at, path_of, sync_descriptor
 from recorder.meta.format.info import INFO, read_info
 from recorder.meta.user_input import expanded
-from recorder.writers.workspace.claim import LOCK, OWNER, Claim, holder
+from recorder.writers.workspace.claim import LOCK, OWNER, acquire_claim, holder
 from recorder.writers.workspace.journal_names import BACKLOG, FRAMES, MESSAGES
 
 LITTER = {".recorder", ".logs", ".DS_Store", "lost+found", "Thumbs.db", "desktop.ini"}
@@ -32,7 +32,7 @@ def sync(path: Path) -> None:
 
 
 def make_folder(path: Path) -> None:
-    """With its parents, durably."""
+    """Makes the folder and its parents, and syncs their names."""
     if not path.is_dir():
         make_folder(path.parent)
         path.mkdir(exist_ok=True)
@@ -40,20 +40,19 @@ def make_folder(path: Path) -> None:
 
 
 class Workspace:
-    """Two locks guard a dataset. The command that a person ran holds the claim.
-    The process that commits holds the writer's lock: a builder that outlives its recorder keeps it until
-    it has finished, and the next one waits.
+    """Two locks guard a dataset. The command that a person ran holds the claim, and the process that commits holds
+    the writer's lock. A builder that outlives its recorder keeps the writer's lock, so the next builder waits.
     """
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
         self._set_root(expanded(root).resolve())
         self.moves = 0  # how often `follow` has changed the root
         self.lost_root: Path | None = None  # the dataset that `follow` could not find again
-        self._pinned: int | None = None  # the claim's file, which shows where the dataset is now
+        self._pinned: int | None = None  # descriptor of the claim's file, which moves with the dataset
         self._following = threading.Lock()
 
     def journal_files(self) -> list[Path]:
-        """The recorder's and the Python writer's, in the order in which they were recorded."""
+        """The journals of the recorder and of the Python writer, oldest first."""
         return self._in_journals(MESSAGES, FRAMES)
 
     def amendment_files(self) -> list[Path]:
@@ -66,7 +65,7 @@ class Workspace:
         return FileLock(self.folder / "writer.lock", thread_local=False)
 
     def holder(self) -> str | None:
-        """Who would keep an edit out, or waiting for long. Asking writes nothing."""
+        """The command that would block an edit, or delay it for long. Writes nothing."""
         try:
             self.require_no_links()
         except (OSError, DatasetError):
@@ -75,14 +74,14 @@ class Workspace:
 
     @contextmanager
     def claim(self, *, is_edit: bool = False, tell: Callable[[str], None] = lambda _: None) -> Iterator[None]:
-        """Refuses, untouched, a folder that holds anything but a dataset. An edit waits for other edits."""
+        """Holds the claim. Raises if the folder is neither empty nor a dataset. An edit waits for other edits."""
         with ExitStack() as self._held:
             self._acquire(is_edit, tell)
             yield
 
     @contextmanager
     def pinned(self) -> Iterator[None]:
-        """Notes which folder is claimed, by this process or by its parent."""
+        """Keeps the claim's file open, to detect a move of the dataset. The parent process may hold the claim."""
         self._pinned = descriptor = os.open(self.folder / LOCK, os.O_RDONLY)
         try:
             yield
@@ -94,12 +93,12 @@ class Workspace:
         return self._pinned is None or is_at(self._pinned, self.folder / LOCK)
 
     def require_in_place(self) -> None:
-        """What lies at the root now may be another command's dataset."""
+        """Raises if the dataset has moved, because the old path may now hold another command's dataset."""
         if not self.is_in_place():
             raise DatasetError(f"{self.root} was moved or deleted while in use. Run the command on its new place.")
 
     def follow(self) -> None:
-        """Makes the root follow a dataset that was renamed. If it is gone, claims a new folder beside it."""
+        """Updates the root if the dataset was renamed. If the dataset is gone, claims a new folder next to its path."""
         with self._following:
             if not self.is_in_place():
                 if not self._locate():
@@ -114,7 +113,7 @@ class Workspace:
         return f"The dataset was moved. Takes follow it to {self.root}."
 
     def move_aside(self) -> Path | None:
-        """Renames the dataset, journals and all, to make room for a new one. None if there is no dataset."""
+        """Renames the dataset with its journals, to free the path. Returns the new path, or None if no dataset."""
         if not (self.root / INFO).exists() and not self.has_unfinished_work():
             return None
         aside, old = _unused_name(self.root, "old"), Workspace(self.root)
@@ -155,9 +154,9 @@ class Workspace:
             self._require_usable()
             make_folder(self.folder)
 
-        claim, made = Claim(self.folder, is_edit), None if os.path.lexists(self.root) else self.root
+        made = None if os.path.lexists(self.root) else self.root
         try:
-            claim.acquire(prepare, tell)
+            claim = acquire_claim(self.folder, is_edit, prepare, tell)
         except OSError as error:
             raise DatasetError(for_a_person(error)) from None
         self._held.callback(claim.release)
@@ -175,7 +174,7 @@ class Workspace:
         if self.root.exists() and not self.root.is_dir():
             raise DatasetError(f"{self.root} is a file. Choose a new or empty folder, or a dataset.")
         self.require_no_links()
-        unfinished = self.has_unfinished_work()  # asked first, as a builder may be finishing the first commit
+        unfinished = self.has_unfinished_work()  # checked first, because a builder may be finishing the first commit
         if (self.root / INFO).exists():
             read_info(self.root)
         elif self.root.exists() and not unfinished:
@@ -187,7 +186,7 @@ class Workspace:
                 )
 
     def _tidy(self, made: Path | None) -> None:
-        """Leaves a plain LeRobot dataset, unless something still waits in here."""
+        """Removes `.recorder/`, unless it still holds a journal or a plan."""
         with suppress(OSError, Timeout, DatasetError):
             if self._pinned is None or not (self.is_in_place() or self._locate()):
                 return
@@ -197,7 +196,7 @@ class Workspace:
                     return
                 for path in set(self.folder.iterdir()) - {self.folder / LOCK}:
                     (shutil.rmtree if path.is_dir() and not path.is_symlink() else os.unlink)(path)
-            (self.folder / LOCK).unlink()  # last, since from here on the folder may be the next holder's
+            (self.folder / LOCK).unlink()  # last, because another command may then claim the folder
             self.folder.rmdir()
             if made == self.root:
                 self.root.rmdir()
