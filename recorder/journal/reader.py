@@ -87,6 +87,7 @@ class JournalReader:
         # mcap's own check would accept a checksum that has been zeroed.
         if stream.count != length or chunk.compression or not chunk.data or crc32(chunk.data) != chunk.uncompressed_crc:
             raise ValueError("a damaged chunk")
+        chunk.data = cast("bytes", memoryview(chunk.data))  # so that mcap slices the messages without copying them
         return breakup_chunk(chunk)
 
     def read(self, size: int) -> bytes:
@@ -131,8 +132,8 @@ class JournalReader:
                 self._topics[record.id] = record.topic
             elif isinstance(record, Message) and (topic := self._topics.get(record.channel_id)):
                 if topic == HEADER_TOPIC:
-                    yield TakeHeader.model_validate_json(record.data, context=STORED)
+                    yield TakeHeader.model_validate_json(bytes(record.data), context=STORED)
                 elif topic == MARK_TOPIC:
-                    yield Mark.model_validate_json(record.data)
+                    yield Mark.model_validate_json(bytes(record.data))
                 else:
                     yield RawMessage(topic, record.log_time, *msgpack.unpackb(record.data))
