@@ -11,17 +11,18 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from recorder.dataset.check.findings import GROOTS, TRAINERS, Finding
-from recorder.dataset.check.locate.listing import ListingV2, ListingV3
-from recorder.dataset.check.locate.row_reader import RowRun, whole_numbers
+from recorder.dataset.check.findings import FORMATS, GROOTS, TRAINERS, Finding
 from recorder.dataset.check.remedies import Remedy
+from recorder.dataset.check.row_reader import RowRun, whole_numbers
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import DatasetError
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import to_numpy
 from recorder.meta.format.info import MODALITY, read_modality
-from recorder.meta.format.layout import Clip, Entry
+from recorder.meta.format.layout import Clip, Entry, Layout
+from recorder.meta.format.list_damage import ListDamage
 from recorder.meta.format.schema import STANDARD
+from recorder.meta.format.versions import layout_type
 from recorder.meta.ledger.pending import PENDING, read_moves
 from recorder.meta.ledger.reconcile import reconcile
 from recorder.meta.ledger.records import LEDGER, Record, is_header, read_ledger, readable_records
@@ -42,14 +43,13 @@ class Correction:
 class CheckedDataset(Dataset):
     """It opens whatever has a valid `info.json`, and writes nothing. Its `episodes` are those given to `admit`."""
 
-    layout: ListingV2 | ListingV3
-
     def __init__(self, root: Path, whole_records: bool = False) -> None:
         """Only a repair needs the bulky parts of the records."""
+        self.damage = ListDamage()
         self._read_description(root)
         self.findings: list[Finding] = []
         self.lost: set[int] = set()  # episodes that cannot be read as they should be
-        self.layout.require_right_paths()
+        self.layout.require_right_paths()  # or every episode would seem to have lost its files
         self.listed = self.layout.episodes()
         self.unlisted: set[int] = set()  # episodes that a repair adds to the list
         self.runs: dict[int, RowRun] = {}  # where each episode's rows really are
@@ -74,6 +74,9 @@ class CheckedDataset(Dataset):
     @property
     def is_v3(self) -> bool:
         return self.info.codebase_version == "v3.0"
+
+    def has_format_for(self, trainer: str) -> bool:
+        return self.info.codebase_version in FORMATS[trainer]
 
     @property
     def rows_are_in_order(self) -> bool:
@@ -167,8 +170,8 @@ class CheckedDataset(Dataset):
         self.episodes = [Episode(self, entry, record) for entry, record in pairs if entry.index not in self.lost]
         found.unmatched += [record for entry, record in pairs if entry.index in self.lost]
 
-    def _new_layout(self) -> ListingV2 | ListingV3:
-        return (ListingV3 if self.is_v3 else ListingV2)(self.root, self.info)
+    def _new_layout(self) -> Layout:
+        return layout_type(self.info.codebase_version)(self.root, self.info, self.damage)
 
     def _records(self) -> Iterable[Record]:
         try:

@@ -14,7 +14,8 @@ from recorder.dataset.check.remedies import Remedy
 LEROBOT, GROOT, GROOT_15, OPENPI, EVO = TRAINERS = ("LeRobot", "GR00T", "GR00T N1.5", "openpi", "Evo-1")
 GROOTS = (GROOT, GROOT_15)
 LEROBOTS = (LEROBOT, OPENPI)  # openpi loads through LeRobot
-BY_TIME = (*LEROBOTS, GROOT_15, EVO)  # from N1.6, GR00T finds a row's picture by its number
+BY_TIME = (*LEROBOTS, GROOT_15, EVO)  # from N1.6, GR00T finds a row's image by its number
+FORMATS = dict.fromkeys(TRAINERS, ("v2.0", "v2.1")) | {LEROBOT: ("v3.0",)}  # that each trainer loads
 
 
 class Finding(BaseModel):

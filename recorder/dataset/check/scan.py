@@ -15,10 +15,10 @@ from recorder.dataset.check.checks.takes import TakeCheck
 from recorder.dataset.check.checks.tasks import TaskCheck
 from recorder.dataset.check.checks.timing import TimingCheck
 from recorder.dataset.check.checks.videos import VideoCheck
-from recorder.dataset.check.locate.listing import Unreadable
 from recorder.dataset.check.locate.row_places import RowPlaces
-from recorder.dataset.check.locate.row_reader import RowRun, tables_of
+from recorder.dataset.check.row_reader import RowRun, tables_of
 from recorder.dataset.compose.features import Progress
+from recorder.meta.format.list_damage import PARSE_ERRORS
 
 
 class Scan:
@@ -54,7 +54,7 @@ class Scan:
         for run in runs:
             try:
                 table = next(tables)
-            except (StopIteration, *Unreadable):
+            except (StopIteration, *PARSE_ERRORS):
                 for each in runs:  # a repair reads the file as a whole
                     self.checked.lose_file(path, each.number)
                 return

@@ -9,12 +9,11 @@ from math import prod
 from typing import NamedTuple
 
 from recorder.dataset.check.checked_dataset import CheckedDataset
-from recorder.dataset.check.findings import EVO, GROOT, GROOT_15, LEROBOT, OPENPI, Finding, Readiness
+from recorder.dataset.check.findings import EVO, FORMATS, GROOT, GROOT_15, LEROBOT, OPENPI, Finding, Readiness
 from recorder.dataset.check.remedies import DISCARD, EXPORT, REPAIR, Remedy
 from recorder.dataset.check.scan import Scan
 from recorder.dataset.read.folder import is_pattern_to_lerobot
 from recorder.meta.format.info import INFO, MODALITY, STATS
-from recorder.meta.format.layout_v2 import LayoutV2
 from recorder.meta.format.modality import DEFAULT_COLUMN
 from recorder.meta.format.schema import Feature
 
@@ -52,7 +51,7 @@ def _readiness(checked: CheckedDataset, trainer: str, needs: list[Need]) -> Read
     steps = _steps_for(faults, takes, checked)
     if steps != [_BY_HAND]:
         steps += [step for need in needs for step in need.before]
-        steps += [f"{EXPORT} --format {'v3.0' if trainer == LEROBOT else 'v2.1'}"] if exports else []
+        steps += [f"{EXPORT} --format {FORMATS[trainer][-1]}"] if exports else []
         steps += [step for need in needs for step in need.after]
     steps = list(next((need.instead for need in needs if need.instead), steps))
     reasons = ["the faults above come first"] if faults else []
@@ -98,7 +97,7 @@ def _not_vectors(checked: CheckedDataset) -> Iterator[Need]:
 
 def _lerobot(scan: Scan) -> Iterator[Need]:
     checked, features = scan.checked, scan.checked.features
-    if not checked.is_v3:
+    if not checked.has_format_for(LEROBOT):
         yield Need("needs v3.0 (LeRobot 0.3 reads this format)")
     elif is_pattern_to_lerobot(checked.root):
         yield Need("needs a path without [...] or ::, which it takes for a pattern", after=("Rename the folder",))
@@ -127,9 +126,8 @@ def _has_one_channel(camera: Feature) -> bool:
     return camera.is_depth or (not camera.is_video and 3 not in camera.shape[::2])
 
 
-def _v2(scan: Scan, needs_video: bool) -> Iterator[Need]:
-    checked = scan.checked
-    if checked.is_v3:
+def _v2(checked: CheckedDataset, trainer: str, needs_video: bool) -> Iterator[Need]:
+    if not checked.has_format_for(trainer):
         yield Need("needs v2.1")
     if depth := [key for key, feature in checked.features.items() if feature.is_depth]:
         deletions = (f'In OUT/{INFO}, delete {json.dumps(key, ensure_ascii=False)} under "features"' for key in depth)
@@ -143,38 +141,36 @@ def _v2(scan: Scan, needs_video: bool) -> Iterator[Need]:
 
 
 def _openpi(scan: Scan) -> Iterator[Need]:
-    yield from _v2(scan, needs_video=False)
-    if not scan.checked.is_v3 and (scan.rows.has_new_list_type or scan.rows.has_unmarked_stills):
+    yield from _v2(scan.checked, OPENPI, needs_video=False)
+    if scan.checked.has_format_for(OPENPI) and (scan.rows.has_new_list_type or scan.rows.has_unmarked_stills):
         yield Need("cannot read the tables with the `huggingface` metadata that they have")
 
 
 def _exact_time(scan: Scan, trainer: str) -> Iterator[Need]:
-    if not scan.checked.is_v3 and trainer in scan.timing.too_coarse_for:
+    if scan.checked.has_format_for(trainer) and trainer in scan.timing.too_coarse_for:
         yield Need("needs exact float64 timestamps, or some rows get a neighbour's picture")
 
 
 def _evo(scan: Scan) -> Iterator[Need]:
     checked, info = scan.checked, scan.checked.info
-    yield from _v2(scan, needs_video=True)
+    yield from _v2(checked, EVO, needs_video=True)
     yield from _lacking(checked, _STATE, _ACTION)
     yield from _not_vectors(checked)
     yield from _exact_time(scan, EVO)
-    if (
-        not checked.is_v3
-        and info.videos
-        and (info.data_path, info.video_path) != (LayoutV2.DATA_PATH, LayoutV2.VIDEO_PATH)
-    ):
+    has_usual_paths = (info.data_path, info.video_path) == (checked.layout.DATA_PATH, checked.layout.VIDEO_PATH)
+    if checked.has_format_for(EVO) and info.videos and not has_usual_paths:
         yield Need("needs LeRobot's usual paths")
     if wide := _wider(checked, _EVO_WIDTH):
         step = "Raise max_state_dim and max_action_dim in its config, and --state_dim and --per_action_dim with them"
         yield Need(f"takes {_EVO_WIDTH} values, but {wide}", after=(step,))
 
 
-def _any_groot(scan: Scan) -> Iterator[Need]:
+def _any_groot(scan: Scan, trainer: str) -> Iterator[Need]:
     checked, modality = scan.checked, scan.checked.modality
-    yield from _v2(scan, needs_video=True)
+    yield from _v2(checked, trainer, needs_video=True)
     if not modality:
-        yield from () if checked.is_v3 else [Need(f"needs {MODALITY}")]
+        if checked.has_format_for(trainer):
+            yield Need(f"needs {MODALITY}")
         if not any(key.startswith(_ACTION) for key in checked.info.columns):
             yield from _lacking(checked, _ACTION)
     elif empty := [name for name in ("state", "action", "video") if not getattr(modality, name)]:
@@ -182,7 +178,7 @@ def _any_groot(scan: Scan) -> Iterator[Need]:
 
 
 def _groot(scan: Scan) -> Iterator[Need]:
-    yield from _any_groot(scan)
+    yield from _any_groot(scan, GROOT)
     floats = {key: feature for key, feature in scan.checked.features.items() if "float" in feature.dtype}
     hard = [key for key, feature in floats.items() if len(feature.shape) > 1 or key in scan.rows.absent]
     yield from _own_statistics(scan, GROOT, hard)
@@ -190,13 +186,13 @@ def _groot(scan: Scan) -> Iterator[Need]:
 
 def _own_statistics(scan: Scan, trainer: str, hard: list[str]) -> Iterator[Need]:
     """GR00T makes a `stats.json` where there is none that it can use, and fails on the `hard` columns."""
-    if hard and not scan.checked.is_v3 and not scan.statistics.is_read_by(trainer):
+    if hard and scan.checked.has_format_for(trainer) and not scan.statistics.is_read_by(trainer):
         yield Need(f"needs {STATS}, which it cannot make for {hard[0]}")
 
 
 def _groot_15(scan: Scan) -> Iterator[Need]:
     checked, modality, stats = scan.checked, scan.checked.modality, scan.statistics.stored or {}
-    yield from _any_groot(scan)
+    yield from _any_groot(scan, GROOT_15)
     yield from _exact_time(scan, GROOT_15)
     sliced = {key for key, _, _ in modality.slices().values() if key in checked.features} if modality else set()
     for key in sorted(key for key in sliced if len(checked.features[key].shape) > 1):
@@ -205,7 +201,7 @@ def _groot_15(scan: Scan) -> Iterator[Need]:
         )
     if "av1" in scan.videos.codecs:
         yield Need("its decord backend cannot read AV1", after=("Train with --video-backend torchcodec",))
-    if checked.is_v3:
+    if not checked.has_format_for(GROOT_15):
         return
     stored = {key: f for key, f in checked.features.items() if not f.is_video and key not in scan.rows.absent}
     yield from _own_statistics(scan, GROOT_15, [key for key, feature in stored.items() if len(feature.shape) > 1])

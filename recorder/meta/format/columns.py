@@ -34,6 +34,11 @@ def to_numpy(column: pa.ChunkedArray, feature: Feature) -> Array:
     return values.reshape(len(column), *feature.shape)
 
 
+def is_whole(value: object) -> bool:
+    """Accepts 3.0 as well as 3: pandas turns an integer column into floats once it has held a gap."""
+    return isinstance(value, int | float) and value >= 0 and float(value).is_integer()
+
+
 def conform(columns: Mapping[str, pa.Array], schema: pa.Schema, rows: int) -> pa.Table:
     """A table with exactly the columns and types of a dataset's earlier files: its first file fixes them."""
     arrays = [columns[field.name] if field.name in columns else pa.nulls(rows, field.type) for field in schema]

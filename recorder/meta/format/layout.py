@@ -1,31 +1,39 @@
-"""Where a dataset keeps its episodes and tasks. The formats differ behind this interface, and nowhere else."""
+"""The interface to a dataset's lists of episodes and tasks, and to its file names, in any format version."""
 
 from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 from recorder.errors import DatasetError
+from recorder.meta.format.file_search import matching_files
 from recorder.meta.format.info import INFO, Info, SettingError, has_lerobot_stats, inside
+from recorder.meta.format.list_damage import PARSE_ERRORS, UNKNOWN, ListDamage
 from recorder.meta.format.stats import Stats
 
 _MOST = 2**53
+StoredStats = tuple[Path, Any, str, Any]  # the file, the episode number, a feature, and its statistics or None
 
 
 @dataclass(frozen=True)
 class Clip:
     path: Path
     start_s: float = 0.0  # episodes of other tools may share a file
+    end_s: float = field(default=UNKNOWN, compare=False)  # as listed. Known only when reading with a `ListDamage`
+
+    def __str__(self) -> str:
+        return f"{self.path} from {self.start_s:.3f} to {self.end_s:.3f} s"
 
 
 @dataclass(frozen=True)
 class Entry:
-    """An episode's place. Paths are relative to the root."""
+    """Where an episode's rows and videos are. Paths are relative to the root."""
 
     index: int
     length: int
@@ -33,7 +41,7 @@ class Entry:
     first_row: int
     data: Path
     videos: dict[str, Clip]
-    extra: dict[str, Any] = field(default_factory=dict)  # whatever else its line or row in the list holds
+    extra: dict[str, Any] = field(default_factory=dict)  # the episode's other values in the list
 
     @property
     def files(self) -> list[Path]:
@@ -47,7 +55,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Placement:
-    """Where a new episode's video is: by default, from the start of a file of its own."""
+    """Where a new episode's video is. The default is the start of a new file."""
 
     start_s: float = 0.0
     shares_last_file: bool = False
@@ -64,7 +72,7 @@ class NewEpisode:
 
 @dataclass(frozen=True)
 class Change:
-    """New content for a file, or more at its end."""
+    """Bytes that replace a file, or are appended to it."""
 
     path: Path
     data: bytes
@@ -72,26 +80,32 @@ class Change:
 
 
 class Layout(ABC):
-    """Reads a dataset's lists of episodes and tasks, and adds to them in memory; `changes` says what to write."""
+    """Reads a dataset's lists of episodes and tasks, and adds to them in memory; `changes` says what to write.
 
+    A damaged list raises DatasetError. With `damage`, the layout records it there and returns what it can read.
+    """
+
+    EPISODES: ClassVar[Path]
+    TASKS: ClassVar[Path]
+    STATS_LIST: ClassVar[Path | None] = None  # holds each episode's statistics, if the episode list does not
     DATA_PATH: ClassVar[str]
     VIDEO_PATH: ClassVar[str]
     DEPTH_FLAG: ClassVar[str]
     TIME_DTYPE: ClassVar[str] = "float32"  # of `timestamp`, in a new dataset
     HAS_DEPTH: ClassVar[bool] = False
     HAS_LANGUAGE: ClassVar[bool] = False
-    SHARES_FILES: ClassVar[bool] = False
-    NEEDS_MODALITY: ClassVar[bool] = False  # its main reader is GR00T
+    SHARES_FILES: ClassVar[bool] = False  # a file may hold several episodes, so the list says where each one is
+    NEEDS_MODALITY: ClassVar[bool] = False  # GR00T is this format's main reader
 
-    def __init__(self, root: Path, info: Info) -> None:
-        self.root = root
-        self.info = info
+    def __init__(self, root: Path, info: Info, damage: ListDamage | None = None) -> None:
+        self.root, self.info, self.damage = root, info, damage
         self.is_afresh = self.has_fixed_splits = False
+        self._video_files: dict[str, list[Path]] = {}
         self._new_tasks: dict[int, str] = {}
         self._task_numbers: dict[str, int] | None = None
 
     def start_afresh(self) -> None:
-        """Ignores the files at the root: what is added will replace them."""
+        """Ignores the existing lists: the episodes that are added will replace them."""
         self.is_afresh, self.has_fixed_splits, self.tasks = True, bool(self.info.splits), {}
 
     @cached_property
@@ -99,7 +113,7 @@ class Layout(ABC):
         return self._read_tasks()
 
     def task_indices(self, texts: Iterable[str]) -> dict[str, int]:
-        """By text. Adds the tasks that are new."""
+        """The `task_index` of each text. Adds the tasks that are new."""
         if self._task_numbers is None:
             self._task_numbers = {text: index for index, text in reversed(self.tasks.items())}
         numbers, wanted = self._task_numbers, dict.fromkeys(texts)
@@ -111,7 +125,7 @@ class Layout(ABC):
         return {text: numbers[text] for text in wanted}
 
     def keep(self, entries: list[Entry]) -> bool:
-        """Begins afresh with the first episodes that are at the root, as they are listed there, if they all are."""
+        """After `start_afresh`, copies the first entries of the existing list. False if they cannot be copied."""
         if not self._keep(len(entries)):
             return False
         self._count(len(entries), sum(entry.length for entry in entries))
@@ -125,7 +139,7 @@ class Layout(ABC):
         return entry
 
     def changes(self) -> list[Change]:
-        """What has been added since the last call. `info` is brought up to date, for the caller to write last."""
+        """What to write for the additions since the last call. Also updates `info`, which the caller writes last."""
         changes = list(self._changes())
         self._new_tasks = {}
         return changes
@@ -135,16 +149,33 @@ class Layout(ABC):
         """The shape of each statistic of a column."""
         return shape
 
+    @property
+    def has_episode_stats(self) -> bool:
+        return True
+
+    def extra_totals(self, episodes: int) -> dict[str, int]:
+        """The totals that only this format has in `info.json`, for that many episodes."""
+        return {}
+
     @abstractmethod
     def episodes(self) -> list[Entry]: ...
 
     @abstractmethod
+    def stored_stats(self, keys: Collection[str], names: Collection[str] | None = None) -> Iterator[StoredStats]:
+        """Streams each episode's statistics of these features, unchecked. Those not in `names` may be left out."""
+
     def episode_stats(self, keys: Collection[str]) -> dict[int, dict[str, Any]]:
-        """What is stored of these features' statistics, by episode. Unchecked, and without what cannot be read."""
+        """`stored_stats` by episode and feature, as far as they can be read."""
+        found: dict[Any, dict[str, Any]] = {}
+        with suppress(DatasetError):
+            for _, index, key, stats in self.stored_stats(keys):
+                if isinstance(index, int | float):
+                    found.setdefault(index, {}).update({} if stats is None else {key: stats})
+        return found
 
     @abstractmethod
     def own_place(self, index: int) -> dict[str, int]:
-        """What fills the path templates for this episode, when each episode has files of its own."""
+        """The values for the path templates, if this episode shares no file with another."""
 
     def has_own_files(self, entry: Entry) -> bool:
         place = self.own_place(entry.index)
@@ -152,17 +183,43 @@ class Layout(ABC):
         names += [(self.info.video_path or self.VIDEO_PATH).format(video_key=key, **place) for key in entry.videos]
         return names == list(map(str, entry.files)) and not any(clip.start_s for clip in entry.videos.values())
 
+    def data_files(self) -> set[Path]:
+        """The frame tables on disk, listed or not."""
+        templates = self.info.data_path or self.DATA_PATH, "data/chunk-*/[ef]*.parquet"
+        return {path for template in templates for path in matching_files(self.root, template)}
+
+    def video_files(self, key: str) -> list[Path]:
+        """A camera's videos on disk at the first call, listed or not."""
+        if key not in self._video_files:
+            self._video_files[key] = matching_files(self.root, self.info.video_path or self.VIDEO_PATH, key)
+        return self._video_files[key]
+
+    def require_right_paths(self) -> None:
+        """Raises if a path template is invalid, or matches no file while the usual template does."""
+        self._data_file(**self.own_place(0))
+        for key in self.info.videos:
+            self._video_file(key, **self.own_place(0))
+        for name, usual, keys in ("data_path", self.DATA_PATH, [""]), ("video_path", self.VIDEO_PATH, self.info.videos):
+            given = getattr(self.info, name) or usual
+            is_wrong = given != usual and not any(matching_files(self.root, given, key) for key in keys)
+            if is_wrong and any(matching_files(self.root, usual, key) for key in keys):
+                raise SettingError(self.root, f"has {given!r}, which matches no file", name, usual)
+
+    @abstractmethod
+    def renumbered(self, entry: Entry, index: int) -> Entry:
+        """The entry that the list would give if it had this episode number."""
+
     @abstractmethod
     def list_files(self) -> list[Path]:
-        """Those that list the episodes and the tasks."""
+        """The files that list the episodes and the tasks."""
 
     @abstractmethod
     def last_episode(self) -> Entry | None:
-        """Without reading the rest. Raises if the list does not end where `info.json` says."""
+        """Parses no other episode. Raises if the list does not end where `info.json` says."""
 
     @abstractmethod
     def whole_set_stats(self, stats: dict[str, Stats]) -> dict[str, Stats] | None:
-        """The part of these that belongs in `stats.json`. None if there should be no such file."""
+        """The part of `stats` that belongs in `stats.json`. None if there should be no such file."""
 
     @abstractmethod
     def _read_tasks(self) -> dict[int, str]: ...
@@ -175,6 +232,21 @@ class Layout(ABC):
 
     @abstractmethod
     def _changes(self) -> Iterator[Change]: ...
+
+    @contextmanager
+    def _reading(self, name: Path) -> Iterator[None]:
+        """Guards the reading of a list file, or of one entry in it."""
+        try:
+            yield
+        except (DatasetError, *PARSE_ERRORS) as error:
+            if self.damage:
+                self.damage.unreadable.add(name)
+            elif isinstance(error, DatasetError):
+                raise
+            else:
+                raise DatasetError(
+                    f"{self.root / name} is missing or damaged ({error!r}). Restore it, or use another folder."
+                ) from None
 
     def _count(self, episodes: int, frames: int) -> None:
         trains_on_all = is_all_train(self.info.splits, self.info.total_episodes) and not self.has_fixed_splits
@@ -200,12 +272,12 @@ class Layout(ABC):
     def _miscounted(self, listed: int) -> DatasetError:
         return DatasetError(
             f"{self.root / INFO} counts {self.info.total_episodes} episodes, but their list ends at {listed}: "
-            "the program that wrote it did not finish. `recorder check --repair` mends it."
+            "the program that wrote it did not finish. `recorder check --repair` fixes it."
         )
 
 
 def is_all_train(splits: Mapping[str, Any], episodes: int) -> bool:
-    """Whether they hold no episode out. A lone `train` split often runs past the end, after another tool's edit."""
+    """Whether every episode is in `train`. After another tool's edit, that split often runs past the end."""
     end = re.fullmatch(r"\s*0*\s*:\s*(\d{0,15})\s*", str(splits.get("train", ":")))
     return splits.keys() <= {"train"} and end is not None and int(end[1] or episodes) >= episodes
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from recorder.errors import DatasetError
 from recorder.meta.format.info import Info
-from recorder.meta.format.layout import Change, Clip, Entry, Layout, NewEpisode, task_list
+from recorder.meta.format.layout import Change, Clip, Entry, Layout, NewEpisode, StoredStats, task_list
+from recorder.meta.format.list_damage import ListDamage
 from recorder.meta.format.stats import Stats
 
 EPISODES = Path("meta/episodes.jsonl")
@@ -18,8 +19,8 @@ EPISODE_STATS = Path("meta/episodes_stats.jsonl")
 TASKS = Path("meta/tasks.jsonl")
 _EPISODE_STATS = ("min", "max", "mean", "std", "count")
 _GROOT_STATS = ("mean", "std", "min", "max", "q01", "q99")  # N1.5 slices every entry it finds, so `count` breaks it
-# GR00T's cleaning script cuts rows out of datasets with this column, and leaves `stats.json` as it was. Training
-# trusts that file if it finds one, and otherwise makes a true one.
+# GR00T's cleaning script cuts rows out of datasets with this column, and does not update `stats.json`. Training
+# trusts an existing `stats.json`, and otherwise computes a correct one.
 _SONIC_POSE = "teleop.smpl_pose"
 
 
@@ -28,30 +29,42 @@ def _encoded(line: dict[str, Any]) -> bytes:
 
 
 class LayoutV2(Layout):
+    EPISODES, TASKS, STATS_LIST = EPISODES, TASKS, EPISODE_STATS
     DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
     VIDEO_PATH = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
     DEPTH_FLAG = "video.is_depth_map"
-    TIME_DTYPE = "float64"  # GR00T N1.5 and Evo-1 find a picture by its time, and float32 rounds to the neighbour
+    TIME_DTYPE = "float64"  # GR00T N1.5 and Evo-1 find an image by its time, and float32 rounds to the neighbour
     NEEDS_MODALITY = True
 
-    def __init__(self, root: Path, info: Info) -> None:
-        super().__init__(root, info)
+    def __init__(self, root: Path, info: Info, damage: ListDamage | None = None) -> None:
+        super().__init__(root, info, damage)
         self._new_lines: dict[Path, list[bytes]] = {}
+
+    @property
+    def has_episode_stats(self) -> bool:
+        return self.info.codebase_version != "v2.0"
+
+    def extra_totals(self, episodes: int) -> dict[str, int]:
+        return {"total_videos": episodes * len(self.info.videos), "total_chunks": -(-episodes // self.info.chunks_size)}
 
     def episodes(self) -> list[Entry]:
         entries, row = [], 0
-        with self._lines(EPISODES, self.info.total_episodes) as lines:
-            for line in map(json.loads, lines):
-                entries.append(self._entry(line, row))
+        for line in self._lines(EPISODES, self.info.total_episodes):
+            with self._reading(EPISODES):
+                entries.append(self._entry(json.loads(line), row))
                 row += entries[-1].length
         return entries
 
-    def episode_stats(self, keys: Collection[str]) -> dict[int, dict[str, Any]]:
-        found = {}
-        with suppress(DatasetError), self._lines(EPISODE_STATS, 0) as lines:
-            for line in map(json.loads, lines):
-                found[line["episode_index"]] = {key: line["stats"][key] for key in keys if key in line["stats"]}
-        return found
+    def stored_stats(self, keys: Collection[str], names: Collection[str] | None = None) -> Iterator[StoredStats]:
+        for line in self._lines(EPISODE_STATS, self.info.total_episodes if self.has_episode_stats else 0):
+            with self._reading(EPISODE_STATS):
+                values = json.loads(line)
+                for key in keys if isinstance(values.get("stats"), dict) else ():
+                    yield EPISODE_STATS, values.get("episode_index"), key, values["stats"].get(key)
+
+    def renumbered(self, entry: Entry, index: int) -> Entry:
+        line = entry.extra | {"episode_index": index, "tasks": entry.tasks, "length": entry.length}
+        return self._entry(line, entry.first_row)
 
     def own_place(self, index: int) -> dict[str, int]:
         return {"episode_chunk": index // self.info.chunks_size, "episode_index": index}
@@ -60,7 +73,8 @@ class LayoutV2(Layout):
         return [EPISODES, EPISODE_STATS, TASKS]
 
     def last_episode(self) -> Entry | None:
-        with self._lines(EPISODES, self.info.total_episodes) as lines:
+        lines = list(self._lines(EPISODES, self.info.total_episodes))
+        with self._reading(EPISODES):
             last = json.loads(lines[-1]) if lines else None
             listed = last["episode_index"] + 1 if last else 0
             if listed != self.info.total_episodes:
@@ -68,20 +82,25 @@ class LayoutV2(Layout):
             return self._entry(last, self.info.total_frames - last["length"]) if last else None
 
     def whole_set_stats(self, stats: dict[str, Stats]) -> dict[str, Stats] | None:
-        if _SONIC_POSE in self.info.features and self.info.codebase_version != "v2.0":
+        if _SONIC_POSE in self.info.features and self.has_episode_stats:
             return None
-        # From v2.1 only GR00T and Evo-1 read this file, and they want columns alone.
-        keys = stats if self.info.codebase_version == "v2.0" else [key for key in stats if key in self.info.columns]
+        # From v2.1 only GR00T and Evo-1 read this file, and they want no cameras in it.
+        keys = [key for key in stats if key in self.info.columns] if self.has_episode_stats else stats
         return {key: {name: stats[key][name] for name in _GROOT_STATS} for key in keys}
 
     def _read_tasks(self) -> dict[int, str]:
-        with self._lines(TASKS, self.info.total_tasks) as lines:
-            return {int(line["task_index"]): str(line["task"]) for line in map(json.loads, lines)}
+        tasks = {}
+        for line in self._lines(TASKS, self.info.total_episodes if self.damage else self.info.total_tasks):
+            with self._reading(TASKS):
+                values = json.loads(line)
+                tasks[int(values["task_index"])] = str(values["task"])
+        return tasks
 
     def _keep(self, episodes: int) -> bool:
         kept = {}
-        for name in (EPISODES,) if self.info.codebase_version == "v2.0" else (EPISODES, EPISODE_STATS):
-            with suppress(DatasetError), self._lines(name, 0) as lines:
+        for name in (EPISODES, EPISODE_STATS) if self.has_episode_stats else (EPISODES,):
+            with suppress(DatasetError), self._reading(name):
+                lines = list(self._lines(name, 0))
                 if len(lines) >= episodes and json.loads(lines[episodes - 1])["episode_index"] == episodes - 1:
                     kept[name] = lines[:episodes]
             if name not in kept:
@@ -93,18 +112,13 @@ class LayoutV2(Layout):
         number = {"episode_index": self.info.total_episodes}
         line = number | {"tasks": new.tasks, "length": new.length, **new.extra}
         self._new_lines.setdefault(EPISODES, []).append(_encoded(line))
-        if self.info.codebase_version != "v2.0":
+        if self.has_episode_stats:
             chosen = {key: {name: stat[name] for name in _EPISODE_STATS} for key, stat in new.stats.items()}
             self._new_lines.setdefault(EPISODE_STATS, []).append(_encoded(number | {"stats": chosen}))
         return self._entry(line, self.info.total_frames)
 
     def _changes(self) -> Iterator[Change]:
-        episodes = self.info.total_episodes
-        totals = {
-            "total_videos": episodes * len(self.info.videos),
-            "total_chunks": -(-episodes // self.info.chunks_size),
-        }
-        for name, total in totals.items():
+        for name, total in self.extra_totals(self.info.total_episodes).items():
             setattr(self.info, name, total)
         if self._new_tasks:
             yield self._appended(TASKS, [_encoded({"task_index": n, "task": t}) for n, t in self._new_tasks.items()])
@@ -120,15 +134,21 @@ class LayoutV2(Layout):
         videos = {key: Clip(self._video_file(key, **place)) for key in self.info.videos}
         extra = {name: value for name, value in line.items() if name not in ("episode_index", "tasks", "length")}
         tasks = task_list(line.get("tasks"))
-        return Entry(index, int(line["length"]), tasks, first_row, self._data_file(**place), videos, extra)
+        entry = Entry(index, int(line["length"]), tasks, first_row, self._data_file(**place), videos, extra)
+        if self.damage:
+            mistyped = (name for name in ("episode_index", "length") if not isinstance(line[name], int))
+            self.damage.mistyped |= {name: (EPISODES, line[name]) for name in mistyped}
+        return entry
 
-    @contextmanager
-    def _lines(self, name: Path, expected: int) -> Iterator[list[bytes]]:
+    def _lines(self, name: Path, expected: int) -> Iterator[bytes]:
+        """The lines that are not blank. The file may be missing if no line is expected."""
         path = self.root / name
-        try:
-            content = path.read_bytes() if expected or path.exists() else b""
-            yield [line for line in content.splitlines() if line.strip()]
-        except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
-            raise DatasetError(
-                f"{path} is missing or damaged ({error!r}). Restore it, or use another folder."
-            ) from None
+        if self.damage and path.is_file():
+            path.open("rb").close()  # a lack of permission is not damage, and must stop a repair
+        if expected or path.exists():
+            with self._reading(name), path.open("rb") as file:
+                for line in (line for chunk in file for line in chunk.splitlines()):
+                    if line.strip():
+                        yield line
+                    elif self.damage:
+                        self.damage.blank_lines.add(name)

@@ -1,42 +1,35 @@
-"""LeRobot v3.0: numbered files, and lists in Parquet. We give each episode files of its own."""
+"""LeRobot v3.0: numbered files, and lists in Parquet. The recorder gives each episode its own files."""
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from recorder.errors import DatasetError
-from recorder.meta.format.columns import parquet_bytes, read_parquet
+from recorder.meta.format.columns import is_whole, parquet_bytes, read_parquet
 from recorder.meta.format.episode_rows import Row, RowBuffer
 from recorder.meta.format.info import Info, has_lerobot_stats
-from recorder.meta.format.layout import Change, Clip, Entry, Layout, NewEpisode, task_list
+from recorder.meta.format.layout import Change, Clip, Entry, Layout, NewEpisode, StoredStats, task_list
+from recorder.meta.format.list_damage import UNKNOWN, ListDamage
 from recorder.meta.format.stats import Stats
+from recorder.meta.format.task_table import decode_tasks, encode_tasks, has_pandas_index
 
 TASKS = Path("meta/tasks.parquet")
-EPISODES = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+_EPISODES_PATH = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 # A commit rewrites the last episodes file, so it must stay small. But not tiny: LeRobot's merge of
 # a dataset with several of them leaves one that its own `delete_episodes` cannot edit.
 EPISODES_PER_FILE = 500
 _FILE_SIZES = {"data_files_size_in_mb": 100, "video_files_size_in_mb": 200}  # for LeRobot's own writers
 
-# LeRobot takes each prompt from the pandas index; without this, every prompt becomes "0", "1"...
-_TASK_IS_INDEX = {
-    "index_columns": ["task"],
-    "column_indexes": [],
-    "columns": [
-        {"name": name, "field_name": name, "pandas_type": kind, "numpy_type": dtype, "metadata": None}
-        for name, kind, dtype in (("task_index", "int64", "int64"), ("task", "unicode", "object"))
-    ],
-}
-
+_BATCH_ROWS = 100
 _OWN_COLUMN = re.compile(r"(data|videos|stats|meta/episodes)/.*|episode_index|tasks|length|dataset_\w+_index|__.*")
-
 _REPAIR = "`recorder check` tells what to do."
 
 Place = dict[str, int]
@@ -44,11 +37,6 @@ Place = dict[str, int]
 
 def _place(row: Row, prefix: str) -> Place:
     return {name: _whole(row, f"{prefix}/{name}") for name in ("chunk_index", "file_index")}
-
-
-def is_whole(value: object) -> bool:
-    """pandas turns a column of numbers into floats once it has held a gap."""
-    return isinstance(value, int | float) and value >= 0 and float(value).is_integer()
 
 
 def _whole(row: Row, column: str) -> int:
@@ -66,13 +54,14 @@ def _without_stats(names: list[str]) -> list[str]:
 
 
 class LayoutV3(Layout):
+    EPISODES, TASKS = Path("meta/episodes"), TASKS
     DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
     VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
     DEPTH_FLAG = "is_depth_map"
     HAS_DEPTH = HAS_LANGUAGE = SHARES_FILES = True
 
-    def __init__(self, root: Path, info: Info) -> None:
-        super().__init__(root, info)
+    def __init__(self, root: Path, info: Info, damage: ListDamage | None = None) -> None:
+        super().__init__(root, info, damage)
         self._new_rows = RowBuffer()
 
     @staticmethod
@@ -80,23 +69,28 @@ class LayoutV3(Layout):
         return shape[-1:]  # LeRobot pools the other axes, and cannot append to statistics of another shape
 
     def episodes(self) -> list[Entry]:
-        rows: list[Row] = []
-        for path in self._episode_files():
-            rows += read_parquet(path, _without_stats).to_pylist()
-        return [self._entry(row) for row in rows[: self.info.total_episodes]]  # rows past the total are not committed
+        entries: list[Entry] = []
+        if self.damage and self.info.total_episodes and not self._episode_files():
+            self.damage.unreadable.add(self.EPISODES)
+        for name, file in self._open_files():
+            for row in self._rows(name, file, _without_stats(file.schema_arrow.names)):
+                with self._reading(name):
+                    if self.damage:
+                        entries.append(self._salvaged_entry(name, row, self.damage))
+                    elif len(entries) < self.info.total_episodes:  # rows past the total are not committed
+                        entries.append(self._entry(row))
+        return entries
 
-    def episode_stats(self, keys: Collection[str]) -> dict[int, dict[str, Any]]:
-        def wanted(names: list[str]) -> list[str]:
-            return ["episode_index", *(n for n in names if n.removeprefix("stats/").rpartition("/")[0] in keys)]
+    def stored_stats(self, keys: Collection[str], names: Collection[str] | None = None) -> Iterator[StoredStats]:
+        for name, file in self._open_files():
+            stored = [(column, *column.rpartition("/")[::2]) for column in file.schema_arrow.names]
+            for key in keys:  # one feature at a time, since each column that is being read holds megabytes
+                columns = {c: stat for c, of, stat in stored if of == f"stats/{key}" and (not names or stat in names)}
+                for row in self._rows(name, file, ["episode_index", *columns]):
+                    yield name, row.get("episode_index"), key, {stat: row[c] for c, stat in columns.items()} or None
 
-        found: dict[int, dict[str, Any]] = {}
-        for path in self._episode_files():
-            for row in read_parquet(path, wanted).to_pylist():
-                stats = found[row.pop("episode_index")] = {}
-                for column, value in row.items():
-                    key, _, name = column.removeprefix("stats/").rpartition("/")
-                    stats.setdefault(key, {})[name] = value
-        return found
+    def renumbered(self, entry: Entry, index: int) -> Entry:
+        return replace(entry, index=index)
 
     def own_place(self, index: int) -> Place:
         return dict(zip(("chunk_index", "file_index"), divmod(index, self.info.chunks_size), strict=True))
@@ -112,16 +106,13 @@ class LayoutV3(Layout):
         return {key: stat for key, stat in stats.items() if has_lerobot_stats(key, self.info.features[key])}
 
     def _read_tasks(self) -> dict[int, str]:
-        if not self.info.total_tasks:
-            return {}
-        table = read_parquet(self.root / TASKS)
-        text = next((name for name in ("task", "__index_level_0__") if name in table.column_names), None)
-        if text is None or "task_index" not in table.column_names:
-            raise DatasetError(f"{self.root / TASKS} holds no task text. Restore it, or use another folder.")
-        tasks = list(zip(table["task_index"].to_pylist(), table[text].to_pylist(), strict=True))
-        if not all(is_whole(number) and isinstance(task, str) for number, task in tasks):
-            raise DatasetError(f"{self.root / TASKS} must hold a number and a text in each row. Restore it.")
-        return {int(number): task for number, task in tasks}
+        path, tasks = self.root / TASKS, {}
+        if (self.info.total_episodes or path.exists()) if self.damage else self.info.total_tasks:
+            with self._reading(TASKS):
+                tasks = decode_tasks(table := read_parquet(path), path)
+                if self.damage:
+                    self.damage.lacks_task_index = bool(tasks) and not has_pandas_index(table)
+        return tasks
 
     def _keep(self, episodes: int) -> bool:
         tables = [read_parquet(path) for path in self._episode_files()]
@@ -153,8 +144,7 @@ class LayoutV3(Layout):
         for name, default in _FILE_SIZES.items():
             setattr(self.info, name, getattr(self.info, name, default))
         if self._new_tasks:
-            tasks = pa.table({"task_index": list(self.tasks), "task": list(self.tasks.values())})
-            yield Change(TASKS, parquet_bytes(tasks.replace_schema_metadata({"pandas": json.dumps(_TASK_IS_INDEX)})))
+            yield Change(TASKS, encode_tasks(self.tasks))
         if not self._new_rows.last and not (self.is_afresh and self._tail):
             return
         place, table = self._tail or (self._after(None), None)
@@ -162,7 +152,7 @@ class LayoutV3(Layout):
             place, table = self._after(place), table.slice(0, 0)
         table = self._new_rows.after(table, _prefixed("meta/episodes", place), widen=self.is_afresh)
         self._tail, self._new_rows = (place, table), RowBuffer()
-        yield Change(Path(EPISODES.format(**place)), parquet_bytes(table))
+        yield Change(Path(_EPISODES_PATH.format(**place)), parquet_bytes(table))
 
     @cached_property
     def _tail(self) -> tuple[Place, pa.Table] | None:
@@ -188,16 +178,44 @@ class LayoutV3(Layout):
         found = self.root.glob("meta/episodes/*/*.parquet")
         return sorted(path for path in found if re.fullmatch(r"chunk-\d+/file-\d+", f"{path.parent.name}/{path.stem}"))
 
+    def _open_files(self) -> Iterator[tuple[Path, pq.ParquetFile]]:
+        for name in self.list_files()[1:]:
+            with self._reading(name), pq.ParquetFile(self.root / name, buffer_size=1 << 14, pre_buffer=False) as file:
+                _ = file.schema_arrow  # raises here if the schema is damaged
+                yield name, file
+
+    def _rows(self, name: Path, file: pq.ParquetFile, columns: list[str]) -> Iterator[Row]:
+        with self._reading(name):
+            for batch in file.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False):
+                yield from batch.to_pylist()
+
     def _after(self, place: Place | None) -> Place:
         return self.own_place(place["chunk_index"] * self.info.chunks_size + place["file_index"] + 1 if place else 0)
 
     def _unused(self, key: str, place: Place) -> Place:
-        """From this video file on. After an edit by another tool, the last episode's need not be the last."""
+        """The first free video file from `place` on. After another tool's edit, later files may be in use."""
         if not self.is_afresh and (self.root / self._video_file(key, **place)).exists():
             used = {entry.videos[key].path for entry in self.episodes()}
             while self._video_file(key, **place) in used:
                 place = self._after(place)
         return place
+
+    def _salvaged_entry(self, name: Path, row: Row, damage: ListDamage) -> Entry:
+        """Records each bad value and puts UNKNOWN in its place. A check can find the true value from the files."""
+        cameras = [f"videos/{key}" for key in self.info.videos]
+        counts = [f"{prefix}/{part}_index" for prefix in ("data", *cameras) for part in ("chunk", "file")]
+        for column in ("episode_index", "length", "dataset_from_index", "dataset_to_index", *counts):
+            if not (isinstance(value := row.get(column), int) and value >= 0):
+                damage.mistyped[column] = name, value
+                row[column] = value if is_whole(value) or column == "episode_index" else UNKNOWN
+        for column in (f"{prefix}/{end}_timestamp" for prefix in cameras for end in ("from", "to")):
+            if not (isinstance(value := row.get(column), int | float) and 0 <= value < UNKNOWN):
+                damage.mistyped[column], row[column] = (name, value), UNKNOWN
+        entry = self._entry({"tasks": None} | row)
+        if row["dataset_to_index"] != entry.first_row + entry.length:
+            damage.wrong_ends[entry.index] = row["dataset_to_index"]
+        clips = {key: replace(clip, end_s=row[f"videos/{key}/to_timestamp"]) for key, clip in entry.videos.items()}
+        return replace(entry, videos=clips)
 
     def _entry(self, row: Row) -> Entry:
         try:

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from math import prod
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
 from recorder.errors import suggest
-
-if TYPE_CHECKING:
-    from recorder.meta.format.schema import Feature
 
 DEFAULT_COLUMN = {"state": "observation.state", "action": "action"}
 
@@ -19,6 +16,17 @@ DEFAULT_COLUMN = {"state": "observation.state", "action": "action"}
 def section_of(key: str) -> str | None:
     """Where a column's slices belong, going by its name as LeRobot does."""
     return "state" if key.startswith("observation") else "action" if key.startswith("action") else None
+
+
+class Sliceable(Protocol):
+    """What an entry needs to know about the feature that it names."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def is_numeric(self) -> bool: ...
+    @property
+    def is_video(self) -> bool: ...
 
 
 class ModalityEntry(BaseModel):
@@ -56,7 +64,7 @@ class Modality(BaseModel):
             for name, entry in entries.items()
         }
 
-    def problems(self, features: Mapping[str, Feature]) -> list[str]:
+    def problems(self, features: Mapping[str, Sliceable]) -> list[str]:
         """Entries that do not resolve against these features."""
         columns = {key: prod(feature.shape) for key, feature in features.items() if feature.is_numeric}
         videos = [key for key, feature in features.items() if feature.is_video]

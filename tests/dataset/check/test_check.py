@@ -5,15 +5,14 @@ import os
 import shutil
 import signal
 import subprocess
-import tempfile
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from recorder.dataset.check import row_reader
 from recorder.dataset.check.findings import LEROBOT
-from recorder.dataset.check.locate import row_reader
 from recorder.dataset.check.run import check, repair
 from recorder.errors import DatasetError
 from tests.support import faults, writing
@@ -185,9 +184,9 @@ def test_a_list_that_lacks_an_episode_of_shared_files(real_data, root, number, f
     assert (report.findings, report.frames) == ([], frames)
 
 
-def test_a_wide_file_is_read_a_few_columns_at_a_time(real_data, root, monkeypatch):
+def test_a_wide_file_is_read_a_column_at_a_time(real_data, root, monkeypatch):
     monkeypatch.setattr(row_reader, "_PAGE_BYTES", 1)
-    monkeypatch.setattr(row_reader, "_PAGES_AT_ONCE", 3)
+    monkeypatch.setattr(row_reader, "_WINDOW_BYTES", 50_000)
     (path,) = writable_copy(real_data / "g1_real_v30", root).glob("data/*/*")
     runs = [
         row_reader.RowRun(n, path, start, rows, 1038) for n, (start, rows) in enumerate([(0, 9), (9, 700), (709, 329)])
@@ -197,9 +196,6 @@ def test_a_wide_file_is_read_a_few_columns_at_a_time(real_data, root, monkeypatc
         pq.read_table(path), check_metadata=True
     )
     assert check(root).sound
-    monkeypatch.setattr(tempfile, "tempdir", str(root / "nowhere"))
-    with pytest.raises(DatasetError, match="TMPDIR"):
-        repair(root, print)
 
 
 def test_info_tells_of_kept_and_discarded_episodes(root):

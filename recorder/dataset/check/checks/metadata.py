@@ -16,7 +16,6 @@ from recorder.dataset.check.remedies import Remedy
 from recorder.dataset.compose.features import names_axes
 from recorder.dataset.read.scores import fit_of_scores
 from recorder.meta.format.info import INFO, MODALITY
-from recorder.meta.format.layout_v2 import EPISODE_STATS
 from recorder.meta.format.modality import Modality
 from recorder.meta.format.score_files import OLD_SCORES, score_files
 
@@ -27,30 +26,32 @@ _LEFTOVERS = Path("images")  # where LeRobot keeps an episode's pictures until i
 
 
 def check_lists(checked: CheckedDataset, stats_readers: tuple[str, ...]) -> None:
-    layout, listed = checked.layout, checked.listed
-    for path in sorted(layout.damaged):
+    layout, listed, damage = checked.layout, checked.listed, checked.damage
+    for path in sorted(damage.unreadable):
         message = "is damaged" if (checked.root / path).exists() else "is missing"
-        checked.fault("damaged", message, path, blocks=stats_readers if path == EPISODE_STATS else TRAINERS)
-    for column, (path, value) in layout.mistyped.items():
-        blocks = TRAINERS if checked.is_v3 else GROOTS if column == "episode_index" else (GROOT_15,)
+        checked.fault("damaged", message, path, blocks=stats_readers if path == layout.STATS_LIST else TRAINERS)
+    for column, (path, value) in damage.mistyped.items():
+        groots = GROOTS if column == "episode_index" else (GROOT_15,)
+        blocks = groots if checked.has_format_for(GROOT_15) else TRAINERS
         due = "a time" if column.endswith("timestamp") else "an integer"
         checked.fault(
             "list", f"has {json.dumps(value, default=str)} for {column}, where trainers need {due}", path, blocks=blocks
         )
-    for path in sorted(layout.blank_lines):
-        checked.fault("damaged", "has blank lines", path, blocks=(OPENPI, *(() if path == EPISODE_STATS else GROOTS)))
+    for path in sorted(damage.blank_lines):
+        checked.fault(
+            "damaged", "has blank lines", path, blocks=(OPENPI, *(() if path == layout.STATS_LIST else GROOTS))
+        )
     where = layout.EPISODES
     for before, index in pairwise([-1, *(entry.index for entry in listed)]):
         if index != before + 1:
             message = f"goes from episode {before} to {index}" if before >= 0 else f"begins at episode {index}"
             checked.fault("numbering", message, where, blocks=LEROBOTS)
-    if checked.is_v3:
+    if layout.SHARES_FILES:
         starts = accumulate((entry.length for entry in listed), initial=0)
-        if wrong := [(e, start) for e, start in zip(listed, starts, strict=False) if e.first_row != start][:1]:
-            entry, start = wrong[0]
-            checked.fault("index", f"starts it at row {entry.first_row}, where {start} is due", where, entry.index)
-        for entry in [e for e in listed if layout.last_rows.get(e.index) not in (None, e.first_row + e.length)][:1]:
-            message = f"ends it at row {layout.last_rows[entry.index]}, where {entry.first_row + entry.length} is due"
+        for first, start in [(e, start) for e, start in zip(listed, starts, strict=False) if e.first_row != start][:1]:
+            checked.fault("index", f"starts it at row {first.first_row}, where {start} is due", where, first.index)
+        if entry := next((e for e in listed if e.index in damage.wrong_ends), None):
+            message = f"ends it at row {damage.wrong_ends[entry.index]}, where {entry.first_row + entry.length} is due"
             checked.fault("index", message, where, entry.index)
         if not checked.rows_are_in_order:
             checked.fault("numbering", "puts the episodes in another order than their files do", where)
@@ -59,10 +60,7 @@ def check_lists(checked: CheckedDataset, stats_readers: tuple[str, ...]) -> None
 def check_totals(checked: CheckedDataset, tasks: Mapping[int, str]) -> None:
     info, listed = checked.info, checked.listed
     totals = {"total_episodes": len(listed), "total_frames": sum(e.length for e in listed), "total_tasks": len(tasks)}
-    unread = {}  # by any trainer
-    if not checked.is_v3:
-        unread = {"total_videos": len(listed) * len(info.videos), "total_chunks": -(-len(listed) // info.chunks_size)}
-    for name, total in (totals | unread).items():
+    for name, total in (totals | checked.layout.extra_totals(len(listed))).items():
         if (given := getattr(info, name, total)) != total:
             readers = {"total_episodes": LEROBOTS, "total_frames": (LEROBOT,), "total_tasks": (LEROBOT,) * (not given)}
             blocks = readers.get(name, ())
@@ -71,7 +69,7 @@ def check_totals(checked: CheckedDataset, tasks: Mapping[int, str]) -> None:
     for name, split in info.splits.items() if listed else ():
         if isinstance(split, str) and any(int(bound) > end for bound in re.findall(r":\s*(\d{1,15})", split)):
             checked.warn("totals", f"gives the {name} split as {split}, but the episodes end at {end}", INFO)
-    needed = ["data_path", "chunks_size", *["video_path"] * bool(info.videos)] if not checked.is_v3 else []
+    needed = ["data_path", "chunks_size", *["video_path"] * bool(info.videos)] if checked.has_format_for(OPENPI) else []
     for name in (name for name in needed if name not in info.model_fields_set or not getattr(info, name)):
         checked.fault("totals", f"has no {name}", INFO, blocks=(OPENPI, *GROOTS))
     if isinstance(info.fps, float) and info.fps.is_integer():
@@ -84,7 +82,8 @@ def check_cameras(checked: CheckedDataset, sizes: Mapping[str, Mapping[int, tupl
         camera, found = checked.features[key], sizes.get(key, {})
         last = camera.names[2] if isinstance(camera.names, list) and len(camera.names) > 2 else None
         channels_last = camera.shape[:2] == camera.size[::-1]
-        if checked.is_v3 and not names_axes(camera) and (last is None or channels_last != (last in _CHANNELS)):
+        is_ambiguous = not names_axes(camera) and (last is None or channels_last != (last in _CHANNELS))
+        if is_ambiguous and checked.has_format_for(LEROBOT):
             message = f"names the axes of {key} {json.dumps(camera.names)}, so LeRobot cannot tell its channels"
             checked.fault("camera", message, INFO, blocks=(LEROBOT,))
         if found and camera.size not in found.values() and not checked.holds_discards:
@@ -132,7 +131,7 @@ def check_strays(checked: CheckedDataset, unreadable: set[Path]) -> None:
         hidden = any(part.startswith(".") for part in path.parts)
         if path in unreadable:
             checked.fault("damaged", "is cut short or damaged, and belongs to no listed episode", path)
-        elif path.suffix == ".parquet" or (path.parts[0] == "data" and not checked.is_v3 and not hidden):
+        elif path.suffix == ".parquet" or (path.parts[0] == "data" and checked.has_format_for(OPENPI) and not hidden):
             blocks = (*LEROBOTS, *[EVO] * (path.suffix == ".parquet"))  # GR00T trains on the listed episodes alone
             checked.fault("stray", "belongs to no episode, but trainers would read it", path, blocks=blocks)
         elif path.suffix == ".mp4":

@@ -76,19 +76,22 @@ class RowCheck:
             self._check_form(key)
         for key, entries in self._undeclared.items():
             if len(entries) == len(self._seen) and self._one_form(key):
-                report = checked.fault if checked.is_v3 else checked.warn
-                report("column", f"does not declare the column {key}", INFO)
+                self._report_undeclared(key)
             else:
                 self._drop(key, entries, f"has a column {key} that others lack, or that {INFO} cannot declare")
         for key, path in self._listed_scalars.items():
-            if checked.is_v3 or key in ("task_index", "timestamp"):
-                blocks = (LEROBOT,) if checked.is_v3 else (*GROOTS, EVO)
+            if checked.has_format_for(LEROBOT) or key in ("task_index", "timestamp"):
+                blocks = tuple(filter(checked.has_format_for, (LEROBOT, *GROOTS, EVO)))
                 checked.fault("column", f"holds {key} as lists of one value", path, blocks=blocks)
         for index, (first, _) in self._indices.items():
             due = self._indices[index - 1][1] + 1 if index - 1 in self._indices else first if index else 0
             if first != due:
                 message = f"has `index` from {first}, where {due} is due"
                 checked.fault("index", message, checked.entries[index].data, index, blocks=_READERS["index"])
+
+    def _report_undeclared(self, key: str) -> None:
+        report = self._checked.fault if self._checked.has_format_for(LEROBOT) else self._checked.warn
+        report("column", f"does not declare the column {key}", INFO)
 
     def _note_form(self, key: str, table: pa.Table) -> None:
         form = stored_feature(table[key])
@@ -106,7 +109,7 @@ class RowCheck:
             for entry in lacking:
                 checked.fault("column", f"lacks the column {key}", entry.data, entry.index, blocks=(*blocks, OPENPI))
             if key not in self._declared:
-                (checked.fault if checked.is_v3 else checked.warn)("column", f"does not declare the column {key}", INFO)
+                self._report_undeclared(key)
         elif key in self._declared:
             self.absent.add(key)
             checked.fault("column", f"declares {key}, which no episode holds", INFO, blocks=blocks)

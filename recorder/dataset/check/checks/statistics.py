@@ -14,17 +14,18 @@ from typing import Any
 import numpy as np
 
 from recorder.dataset.check.checked_dataset import CheckedDataset
-from recorder.dataset.check.findings import EVO, GROOT, GROOTS, LEROBOTS
-from recorder.dataset.check.locate.listing import COMPARED_STATS, Unreadable
+from recorder.dataset.check.findings import EVO, GROOT, GROOTS, LEROBOT, LEROBOTS
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.info import STATS, has_lerobot_stats
+from recorder.meta.format.list_damage import PARSE_ERRORS
 from recorder.meta.format.modality import DEFAULT_COLUMN, section_of
 from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD
 from recorder.meta.format.stats import Moments
 from recorder.writers.survey import countable
 
 _IN_MEMORY_BYTES = 8_000_000
-_GROOT_STATS = {*COMPARED_STATS, "q01", "q99"}
+_COMPARED_STATS = ("min", "max", "mean", "std")
+_GROOT_STATS = {*_COMPARED_STATS, "q01", "q99"}
 
 
 class StatisticsCheck:
@@ -51,7 +52,7 @@ class StatisticsCheck:
     def finish(self, has_delisted: bool) -> None:
         if self._episodes:
             self._read_whole_set()
-            if self._checked.info.codebase_version != "v2.0":
+            if self._checked.layout.has_episode_stats:
                 self._check_episodes()
             self._report_stale(has_delisted)
 
@@ -78,10 +79,11 @@ class StatisticsCheck:
             return
         try:
             self.stored = dict(json.loads((checked.root / STATS).read_bytes()))
-        except Unreadable:
+        except PARSE_ERRORS:
             checked.fault("stats", "is damaged", STATS, blocks=(*blocks, *GROOTS))
             return
-        if checked.is_v3 and (refused := [key for key in self._places if _is_refused(key, self.stored.get(key))]):
+        refused = [key for key in self._places if _is_refused(key, self.stored.get(key))]
+        if refused and checked.has_format_for(LEROBOT):
             message = f"has statistics of {refused[0]}, which LeRobot's merge refuses for its name or their shape"
             checked.warn("stats", message, STATS)
 
@@ -100,24 +102,24 @@ class StatisticsCheck:
             checked.fault("stats", f"is out of date for {', '.join(stale)}", STATS, blocks=blocks)
 
     def _check_episodes(self) -> None:
-        checked, seen = self._checked, set()
-        # LeRobot 0.3 pools them into those of the whole set. From 0.4, only its editing reads them.
-        blocks = () if checked.is_v3 else self.readers()
-        keys = [*self._places, *checked.info.videos] or ["index"] if checked.is_v3 else list(checked.features)
+        checked, seen, stats_list = self._checked, set(), self._checked.layout.STATS_LIST
+        # LeRobot 0.3 pools a separate list into the whole set's statistics. From 0.4, only editing reads them.
+        blocks = self.readers() if stats_list else ()
+        keys = list(checked.features) if stats_list else [*self._places, *checked.info.videos] or ["index"]
         path, bare, refused = None, set[str](), set[str]()
         stale = defaultdict[tuple[Path, int], list[str]](list)
-        for path, index, key, stats in checked.layout.stored_stats(keys):
+        for path, index, key, stats in checked.layout.stored_stats(keys, _COMPARED_STATS):
             if isinstance(index, int) and index in self._episodes:
                 seen.add(index)
                 if stats is None and key in checked.info.videos:
                     bare.add(key)
-                if not checked.is_v3 and _is_refused(key, stats):
+                if stats_list and _is_refused(key, stats):
                     refused.add(key)
                 if index not in checked.lost and self._is_stale(key, stats, [index], self._has_stats(key)):
                     stale[path, index].append(key)
         for (file, index), keys in sorted(stale.items()):
             checked.fault("stats", f"is out of date for {', '.join(keys)}", file, index, blocks=blocks)
-        if path and not checked.is_v3:
+        if stats_list and path:
             for index in sorted({entry.index for entry in checked.listed} - checked.lost - seen):
                 checked.fault("stats", "has no line for it", path, index, blocks=blocks)
             for key in sorted(refused):
@@ -126,8 +128,8 @@ class StatisticsCheck:
                 checked.fault("stats", message, path, blocks=LEROBOTS)
             if bare := bare & set(countable(checked.info)):
                 checked.warn("stats", f"lacks {min(bare)}, which LeRobot 0.3's own training asks for", path)
-        elif not path and not checked.is_v3 and checked.listed:
-            checked.layout.damaged.add(checked.layout.list_files()[1])
+        elif stats_list and checked.listed:
+            checked.damage.unreadable.add(stats_list)
 
     def _has_stats(self, key: str) -> bool:
         """Only states and actions must."""
@@ -166,10 +168,10 @@ def _is_refused(key: str, stats: Any) -> bool:
 def _agrees(stored: Any, moments: Moments) -> bool:
     """Evo-1 writes a file with only the least and greatest values."""
     try:
-        names = COMPARED_STATS if "mean" in stored else COMPARED_STATS[:2]
+        names = _COMPARED_STATS if "mean" in stored else _COMPARED_STATS[:2]
         given = np.array([np.ravel(stored[name]) for name in names], np.float64)
         parts = moments.table.reshape(5, -1, prod(given.shape[1:]))  # v3.0 pools all axes but the last
-    except Unreadable:
+    except PARSE_ERRORS:
         return False
     pooled = reduce(Moments.merged, map(Moments, parts.swapaxes(0, 1)))
     true = np.nan_to_num(np.array(pooled.summary()), posinf=0, neginf=0)

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from recorder.dataset.check.checked_dataset import NO_TASK, CheckedDataset
-from recorder.dataset.check.locate.row_reader import whole_numbers
+from recorder.dataset.check.findings import LEROBOT
 from recorder.dataset.check.remedies import Remedy
+from recorder.dataset.check.row_reader import whole_numbers
 from recorder.meta.format.arrays import Array
-from recorder.meta.format.columns import read_parquet
 from recorder.meta.format.layout import Entry
 
 
@@ -56,14 +56,12 @@ class TaskCheck:
         if not all(texts.values()):
             message += ", and nothing tells what its task is"
             checked.fault("task", message, entry.data, entry.index, remedy=Remedy.CLEAR_TASK)
-        elif checked.layout.TASKS not in checked.layout.damaged:
+        elif checked.layout.TASKS not in checked.damage.unreadable:
             checked.fault("task", message, entry.data, entry.index)
 
     def _check_table(self) -> None:
         checked, path = self._checked, self._checked.layout.TASKS
-        if checked.is_v3 and self.listed:
-            schema = read_parquet(checked.root / path, schema_only=True).schema
-            if (schema.pandas_metadata or {}).get("index_columns") not in (["task"], ["__index_level_0__"]):
-                checked.fault("task", 'lacks its pandas index, so LeRobot would train on the prompts "0", "1"...', path)
-            if list(self.listed) != list(range(len(self.listed))):
-                checked.fault("task", "is not in the order of task_index, so LeRobot would mix up the prompts", path)
+        if checked.damage.lacks_task_index:
+            checked.fault("task", 'lacks its pandas index, so LeRobot would train on the prompts "0", "1"...', path)
+        if checked.has_format_for(LEROBOT) and list(self.listed) != list(range(len(self.listed))):
+            checked.fault("task", "is not in the order of task_index, so LeRobot would mix up the prompts", path)

@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.findings import TRAINERS
-from recorder.dataset.check.locate.listing import ListedClip, clip_of
 from recorder.dataset.compose.splits import runs
 from recorder.media.frame_times import FrameTimes
+from recorder.meta.format.layout import Clip
 
 
 class FrameRange(NamedTuple):
@@ -37,7 +37,7 @@ class ClipPlaces:
     def __init__(self, checked: CheckedDataset, key: str, times: Callable[[Path], FrameTimes]) -> None:
         self._checked, self._key, self._times = checked, key, times
         self._lengths = {index: entry.length for index, entry in sorted(checked.entries.items())}
-        self._clips = {n: clip_of(checked.entries[n], key) for n in self._lengths if n not in checked.unlisted}
+        self._clips = {n: checked.entries[n].videos[key] for n in self._lengths if n not in checked.unlisted}
         self._files = checked.layout.video_files(key)
 
     def find(self, rows_moved: bool, may_search: bool) -> None:
@@ -187,7 +187,7 @@ class ClipPlaces:
 
     def _correct(self, number: int, span: FrameRange) -> None:
         checked, times, listed = self._checked, self._times(span.path), self._clips.get(number)
-        clip = ListedClip(span.path, times.seconds_at(span.start), times.seconds_at(span.end))
+        clip = Clip(span.path, times.seconds_at(span.start), times.seconds_at(span.end))
         if listed is None:
             checked.set_clip(number, self._key, clip)
             return

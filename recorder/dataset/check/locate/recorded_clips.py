@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from recorder.dataset.check.checked_dataset import CheckedDataset
-from recorder.dataset.check.locate.listing import ListedClip
+from recorder.meta.format.layout import Clip
 from recorder.meta.ledger.content import clip_signature, signature
 
 
@@ -31,7 +31,7 @@ def follow_ledger(checked: CheckedDataset, key: str) -> bool:
         files = files or {signature(root / path): path for path in checked.layout.video_files(key)}
         name, _, first = own.partition("@")
         if name in files and first.isdecimal():
-            found = ListedClip(files[name], int(first) / fps, (int(first) + entry.length) / fps)
+            found = Clip(files[name], int(first) / fps, (int(first) + entry.length) / fps)
             checked.repoint(index, key, found, f"puts its footage in {clip.path}, but it is in {found}")
             has_moved = True
         elif now:

@@ -11,7 +11,7 @@ import numpy as np
 
 from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.findings import EVO, LEROBOTS, TRAINERS
-from recorder.dataset.check.locate.row_reader import RowRun, numbers_in
+from recorder.dataset.check.row_reader import RowRun, numbers_in
 from recorder.errors import DatasetError
 from recorder.meta.format.columns import read_parquet
 from recorder.meta.format.layout import Entry
@@ -58,8 +58,8 @@ class RowPlaces:
         checked, lines = self._checked, Counter(entry.index for entry in self._checked.listed)
         for place, entry in enumerate(checked.listed):
             fits = [run.length for run in self._numbered[place]] == [entry.length]
-            is_unused = not self._numbered[entry.index] and entry.data not in self._in_file
-            is_doubtful = is_unused or lines[entry.index] > 1 or (checked.is_v3 and not self._numbered[entry.index])
+            names_a_file = not checked.layout.SHARES_FILES and entry.data in self._in_file
+            is_doubtful = lines[entry.index] > 1 or not (self._numbered[entry.index] or names_a_file)
             if place not in lines and fits and is_doubtful:
                 checked.fault("numbering", f"lists it as episode {entry.index}", checked.layout.EPISODES, place)
                 checked.listed[place] = checked.layout.renumbered(entry, place)
@@ -146,21 +146,33 @@ class RowPlaces:
         in_its_place = sum(other.length for other in self._in_file.get(entry.data, ()))
         record = self._checked.ledger.get(entry.index)
         is_known = record and record.content and record.content.data == signature(self._checked.root / run.path)
-        return not self._checked.is_v3 and bool(entry.videos) and in_its_place == run.length and not is_known
+        has_own_videos = bool(entry.videos) and not self._checked.layout.SHARES_FILES
+        return has_own_videos and in_its_place == run.length and not is_known
 
     def _add_unlisted(self) -> None:
         """An episode that is missing from the middle of a sound list was taken out on purpose."""
-        checked, layout = self._checked, self._checked.layout
-        is_whole = layout.damaged <= {layout.TASKS}
+        checked = self._checked
+        is_whole = checked.damage.unreadable <= {checked.layout.TASKS}
         first = max(checked.entries, default=-1) + 1 if is_whole else 0
         numbers = [number for number in sorted(self._numbered) if number >= first and number not in checked.entries]
-        taken_out = layout.taken_out(len(checked.listed)) if numbers and is_whole else set()
+        taken_out = self._taken_out() if numbers and is_whole else set()
         for number in (number for number in numbers if number not in taken_out):
             runs = self._free_runs(number)
-            found = [(run, entry) for run in runs if (entry := layout.unlisted(number, run.length, run.path))]
+            found = [(run, entry) for run in runs if (entry := self._entry_for(run))]
             if len(found) == 1:
                 checked.runs[number], checked.entries[number] = found[0]
                 checked.unlisted.add(number)
+
+    def _taken_out(self) -> set[int]:
+        """Writers store an episode's statistics last. So an uncounted episode that has them was listed once."""
+        checked = self._checked
+        is_counted = len(checked.listed) == checked.info.total_episodes
+        return set(checked.layout.episode_stats(["index"])) if checked.layout.STATS_LIST and is_counted else set()
+
+    def _entry_for(self, run: RowRun) -> Entry | None:
+        """None if the format does not allow that episode in that file."""
+        entry = self._checked.layout.renumbered(Entry(0, run.length, [], 0, run.path, {}), run.number)
+        return entry if entry.data == run.path else None
 
     def has_unknown_rows(self) -> bool:
         return any(runs and number not in self._checked.entries for number, runs in self._numbered.items())

@@ -4,24 +4,24 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryFile, gettempdir
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recorder.dataset.check.locate.listing import Unreadable
 from recorder.errors import DatasetError
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import to_numpy
+from recorder.meta.format.list_damage import PARSE_ERRORS
 from recorder.meta.format.schema import STANDARD
 
 _BATCH_ROWS = 250
 _PAGE_BYTES = 1 << 20  # Arrow holds about 3.5 of these for each column that it is reading
 _PAGES_AT_ONCE = 12
+_WINDOW_BYTES = 40 << 20
 
 
 class RowRun(NamedTuple):
@@ -39,11 +39,11 @@ def numbers_in(path: Path, name: str) -> Array:
     try:
         with pq.ParquetFile(str(path), pre_buffer=False) as file:
             table, rows = file.read([name], use_threads=False), file.metadata.num_rows
-    except Unreadable:
+    except PARSE_ERRORS:
         raise DatasetError(f"{path} is damaged.") from None
     try:
         return whole_numbers(to_numpy(table[name], STANDARD[name]))
-    except Unreadable:
+    except PARSE_ERRORS:
         return np.full(rows, -1)
 
 
@@ -73,45 +73,27 @@ def tables_of(path: Path, runs: Sequence[RowRun]) -> Iterator[pa.Table]:
 
 
 def _batches(file: pq.ParquetFile, group: int) -> Iterator[pa.RecordBatch]:
-    """Many long columns are read a few at a time, and all but the last few wait in temporary files."""
+    """The rows of one row group.
 
-    def read(columns: list[str] | None) -> Iterator[pa.RecordBatch]:
-        yield from file.iter_batches(_BATCH_ROWS, [group], columns, use_threads=False)
-
-    facts = file.metadata.row_group(group)
-    pages = sum(min(1, facts.column(n).total_uncompressed_size / _PAGE_BYTES) for n in range(facts.num_columns))
-    if not (spooled := int(pages // _PAGES_AT_ONCE)):
-        yield from read(None)
+    Streaming many long columns together takes too much memory. So a wide group is read in windows of rows, one
+    column at a time. Arrow cannot seek within a group, so each window decodes the rows before it again.
+    """
+    metadata = file.metadata.row_group(group)
+    columns = [metadata.column(number) for number in range(metadata.num_columns)]
+    if sum(min(1, column.total_uncompressed_size / _PAGE_BYTES) for column in columns) < _PAGES_AT_ONCE:
+        yield from file.iter_batches(_BATCH_ROWS, [group], use_threads=False)
         return
-    schema = file.schema_arrow
-    *waiting, last = (schema.names[start :: spooled + 1] for start in range(spooled + 1))
-    with ExitStack() as spools:
-        readers = [spools.enter_context(_spooled(read(names))) for names in waiting]
-        for batches in zip(*readers, read(last), strict=True):
-            columns = {name: batch[name] for batch in batches for name in batch.schema.names}
-            yield pa.RecordBatch.from_pydict(columns, schema)
+    decoded_bytes = sum(max(column.total_uncompressed_size, 4 * column.num_values) for column in columns)
+    window = max(1, metadata.num_rows * _WINDOW_BYTES // decoded_bytes)
+    for number in range(-(-metadata.num_rows // window)):
+        yield from _window_batches(file, group, window, number)
 
 
-@contextmanager
-def _spooled(batches: Iterator[pa.RecordBatch]) -> Iterator[Iterator[pa.RecordBatch]]:
-    with _writing_spool():
-        spool = TemporaryFile(buffering=0)  # noqa: SIM115
-    with spool:
-        writer = None
-        for batch in batches:
-            with _writing_spool():
-                writer = writer or pa.ipc.new_stream(spool, batch.schema)
-                writer.write_batch(batch)
-        spool.seek(0)
-        yield pa.ipc.open_stream(spool)
-
-
-@contextmanager
-def _writing_spool() -> Iterator[None]:
-    """Or a full disk would pass for damage to the dataset."""
-    try:
-        yield
-    except OSError as error:
-        raise DatasetError(
-            f"Checking needs room in {gettempdir()} ({error}). Set TMPDIR to a folder with more."
-        ) from None
+def _window_batches(file: pq.ParquetFile, group: int, rows: int, number: int) -> Iterator[pa.RecordBatch]:
+    columns = [
+        next(islice(file.iter_batches(rows, [group], [name], use_threads=False), number, None))[name]
+        for name in file.schema_arrow.names
+    ]
+    window = pa.RecordBatch.from_arrays(columns, schema=file.schema_arrow)
+    for start in range(0, len(window), _BATCH_ROWS):
+        yield window.take(np.arange(start, min(start + _BATCH_ROWS, len(window))))  # a slice would keep it all alive
