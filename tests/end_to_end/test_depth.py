@@ -136,7 +136,7 @@ def test_a_dataset_keeps_its_own_depth_parameters(root, caplog):
     write(root, [depth_map(2, 3000)], FEATURES | {KEY: FEATURE | {"info": wider}})
     assert np.abs(read_depth(root, 1) - depth_map(2, 3000).clip(max=2000)).max() < 0.25
     assert read_json(root / "meta/stats.json")[KEY]["max"] == [[[2.0]]] and "spans 0 to 2 m" in caplog.text
-    with pytest.raises(RecorderError, match="is depth there and colour here"):
+    with pytest.raises(RecorderError, match="is depth in the dataset, but colour"):
         write(root, [], FEATURES | {KEY: FEATURE | {"shape": (*SHAPE, 3)}})
 
 

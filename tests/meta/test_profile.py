@@ -87,7 +87,7 @@ def test_as_people_save_and_type_it(tmp_path, text, encoding):
         ("  front_image:", "  ../up:", "cannot be a name"),
         ("  front_image:", "  arm:", "two streams would share the name 'arm'"),
         ("observation.eef", "timestamp", "reserved"),
-        ("observation.eef", "image_age", "LeRobot would take"),
+        ("observation.eef", "image_age", "LeRobot would treat"),
         (PROFILE, "", "expected `name: value` entries"),
         (PROFILE, "!!python/object/apply:os.getcwd []", "line 1"),
     ],

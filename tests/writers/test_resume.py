@@ -34,16 +34,16 @@ def test_the_writer_refuses_other_rows_naming_the_difference(root, version):
     write(root, [1], format=version)
     before = fingerprint(root)
     others = {
-        "fps is 30 there and 15 here": {"fps": 15},
-        "front is there but not here": {"features": {"observation.state": JOINTS, "action": JOINTS}},
-        "wrist is here but not there": {"features": FEATURES | {"observation.images.wrist": FEATURES[CAMERA]}},
-        "96x64 there and 64x96 here": {"features": FEATURES | {CAMERA: {"dtype": "video", "shape": (96, 64, 3)}}},
+        "fps is 30 in the dataset, but 15": {"fps": 15},
+        "front, but the new episodes do not": {"features": {"observation.state": JOINTS, "action": JOINTS}},
+        "wrist, but the dataset does not": {"features": FEATURES | {"observation.images.wrist": FEATURES[CAMERA]}},
+        "96x64 in the dataset, but 64x96": {"features": FEATURES | {CAMERA: {"dtype": "video", "shape": (96, 64, 3)}}},
     }
     actions = {
-        "'half' there and 'elbow' here": {"names": ["tick", "elbow", "gripper"]},
-        "'tick' there and 'half' here": {"names": {"motors": ["half", "tick", "gripper"]}},
-        r"\[3\] there and \[2\] here": {"shape": (2,)},
-        "float32 there and int32 here": {"dtype": "int32"},
+        "'half' in the dataset, but 'elbow'": {"names": ["tick", "elbow", "gripper"]},
+        "'tick' in the dataset, but 'half'": {"names": {"motors": ["half", "tick", "gripper"]}},
+        r"\[3\] in the dataset, but \[2\]": {"shape": (2,)},
+        "float32 in the dataset, but int32": {"dtype": "int32"},
     }
     others |= {message: {"features": FEATURES | {"action": JOINTS | change}} for message, change in actions.items()}
     for message, settings in others.items():
@@ -61,7 +61,12 @@ def test_record_refuses_another_rig_naming_each_difference(root, tmp_path):
         done = run("record", root, "--profile", robot.write_profile(tmp_path, profile), "--task", TASK)
     said = " ".join((done.stdout + done.stderr).split())
     assert done.returncode != 0 and fingerprint(root) == before
-    for difference in ("fps is 30 there and 15", "wrist is here", "96x64 there and 128x64", "'tick' there and 'half'"):
+    for difference in (
+        "fps is 30 in the dataset, but 15",
+        "wrist, but the dataset",
+        "96x64 in the dataset, but 128x64",
+        "'tick' in the dataset, but 'half'",
+    ):
         assert difference in said
 
 

@@ -1,1 +1,1 @@
-"""`recorder check`: what is wrong with a dataset, who can train on it, and its repair."""
+"""`recorder check`: finds a dataset's faults, tells which trainers can use it, and repairs it."""

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -33,22 +34,22 @@ _LFS_POINTER = b"version https://git-lfs"
 
 @dataclass
 class Correction:
-    """What a repair changes in an episode's rows, beyond their numbers and times."""
+    """What a repair changes in an episode's rows, besides their indices and timestamps."""
 
     dropped: set[str] = field(default_factory=set)  # columns
-    tasks: dict[int, int] = field(default_factory=dict)  # a new number for each old one
+    tasks: dict[int, int] = field(default_factory=dict)  # the new `task_index` for each old one
     order: Array | None = None
 
 
 class CheckedDataset(Dataset):
-    """It opens whatever has a valid `info.json`, and writes nothing. Its `episodes` are those given to `admit`."""
+    """Opens any folder with a valid `info.json`, and writes nothing. `episodes` is empty until `build_episodes`."""
 
     def __init__(self, root: Path, whole_records: bool = False) -> None:
-        """Only a repair needs the bulky parts of the records."""
+        """`whole_records` keeps the large fields of the ledger's records, which only a repair needs."""
         self.damage = ListDamage()
         self._read_description(root)
         self.findings: list[Finding] = []
-        self.lost: set[int] = set()  # episodes that cannot be read as they should be
+        self.lost: set[int] = set()  # episodes that cannot be read correctly
         self.layout.require_right_paths()  # or every episode would seem to have lost its files
         self.listed = self.layout.episodes()
         self.unlisted: set[int] = set()  # episodes that a repair adds to the list
@@ -65,9 +66,8 @@ class CheckedDataset(Dataset):
             read_moves(self.file(PENDING))
         except DatasetError:
             self.waiting = {}
-            self.fault(
-                "pending", "is damaged. It lists discards from the review page", PENDING, remedy=Remedy.CORRECT_FILE
-            )
+            message = "is damaged. It lists discards from the review page"
+            self.fault("pending", message, PENDING, remedy=Remedy.CORRECT_FILE)
         dropped: dict[str, object] = {} if whole_records else {"measures": None, "pixels": {}, "script_config": {}}
         self.ledger = {record.episode_index: record.model_copy(update=dropped) for record in self._records()}
 
@@ -83,18 +83,10 @@ class CheckedDataset(Dataset):
         places = [(run.path, run.start) for _, run in sorted(self.runs.items())]
         return places == sorted(places)
 
-    def fault(
-        self,
-        code: str,
-        message: str,
-        file: Path | None = None,
-        episode: int | None = None,
-        *,
-        remedy: Remedy = Remedy.REBUILD,
-        blocks: tuple[str, ...] = TRAINERS,
-        **values: str,
-    ) -> None:
-        self.warn(code, message, file, episode, remedy=remedy, blocks=blocks, **values)
+    def fault(self, code: str, message: str, file: Path | None = None, episode: int | None = None, **more: Any) -> None:
+        """Takes the same arguments as `warn`. By default, a fault blocks every trainer."""
+        more.setdefault("blocks", TRAINERS)
+        self.warn(code, message, file, episode, **more)
         self.findings[-1].level = "fault"
 
     def warn(
@@ -118,7 +110,7 @@ class CheckedDataset(Dataset):
         self.fault(code, message, file, episode, remedy=remedy)
 
     def lose_file(self, file: Path, episode: int) -> None:
-        """One that cannot be read."""
+        """Marks the episode as lost because this file cannot be read, and reports why."""
         code, message, remedy = self.obstacle(file) or ("damaged", "is cut short or damaged", Remedy.SET_ASIDE)
         if code == "damaged" and not os.access(self.root / file, os.R_OK):
             message, remedy = "may not be read by this user", Remedy.PUT_BACK
@@ -127,7 +119,7 @@ class CheckedDataset(Dataset):
         self.lose(code, message, file, episode, remedy)
 
     def repoint(self, episode: int, key: str, clip: Clip, message: str, blocks: tuple[str, ...] = TRAINERS) -> None:
-        """The episode's footage is not where the list says."""
+        """Reports that the list names the wrong video for an episode, and corrects the entry."""
         self.fault("place", message, self.layout.EPISODES, episode, blocks=blocks)
         self.set_clip(episode, key, clip)
 
@@ -135,8 +127,8 @@ class CheckedDataset(Dataset):
         entry = self.entries[episode]
         self.entries[episode] = replace(entry, videos=entry.videos | {key: clip})
 
-    def misfit(self, code: str, message: str, episode: int, blocks: tuple[str, ...] = TRAINERS) -> None:
-        """A whole episode that cannot be trained on with the others. `discarded/` is the place for it."""
+    def report_mismatch(self, code: str, message: str, episode: int, blocks: tuple[str, ...] = TRAINERS) -> None:
+        """Reports an intact episode that cannot be trained on with the others. In `discarded/`, that is no fault."""
         if not self.holds_discards:
             self.fault(code, message, None, episode, remedy=Remedy.DISCARD_AS, blocks=blocks, reason=code)
 
@@ -145,12 +137,12 @@ class CheckedDataset(Dataset):
         try:
             return None if self.file(file).is_file() else ("missing", "is missing", Remedy.SET_ASIDE)
         except (DatasetError, RuntimeError):
-            if os.path.isfile(self.root / file):  # noqa: PTH113 - it answers for a loop of links too
+            if os.path.isfile(self.root / file):  # noqa: PTH113 - does not raise on a loop of links
                 return "link", "is a link that leads outside the dataset", Remedy.COPY
             return "link", "is not a plain file, or a link to one", Remedy.PUT_BACK
 
     def rows_of(self, entry: Entry, names: Sequence[str] | None) -> pa.Table:
-        """From where they really are, and corrected."""
+        """Reads the rows from where they really are, and applies their correction."""
         run, correction = self.runs[entry.index], self.corrections[entry.index]
         table = super().rows_of(replace(entry, length=run.file_rows), names).slice(run.start, run.length)
         table = table.drop_columns([name for name in table.column_names if name in correction.dropped])
@@ -163,8 +155,8 @@ class CheckedDataset(Dataset):
             table = pa.table(columns | {"task_index": [correction.tasks[number] for number in old.tolist()]})
         return table if correction.order is None else table.take(correction.order)
 
-    def admit(self) -> None:
-        entries: list[Entry] = [self.entries[index] for index in sorted(self.entries)]
+    def build_episodes(self) -> None:
+        entries = [self.entries[index] for index in sorted(self.entries)]
         found = self.reconciled = reconcile(self.layout, entries, self.ledger, self.holds_discards)
         pairs = list(zip(found.entries, found.records, strict=True))
         self.episodes = [Episode(self, entry, record) for entry, record in pairs if entry.index not in self.lost]
@@ -188,5 +180,5 @@ class CheckedDataset(Dataset):
             return content.read(len(start)) == start
 
     def _cause(self, error: DatasetError, file: Path) -> str:
-        """The error, less the file that it begins with and the advice that it ends with."""
+        """The error's message, without the file name at its start and the advice at its end."""
         return str(error).removeprefix(str(self.root / file)).rpartition(". ")[0].lstrip(", ")

@@ -15,7 +15,7 @@ LEROBOT, GROOT, GROOT_15, OPENPI, EVO = TRAINERS = ("LeRobot", "GR00T", "GR00T N
 GROOTS = (GROOT, GROOT_15)
 LEROBOTS = (LEROBOT, OPENPI)  # openpi loads through LeRobot
 BY_TIME = (*LEROBOTS, GROOT_15, EVO)  # from N1.6, GR00T finds a row's image by its number
-FORMATS = dict.fromkeys(TRAINERS, ("v2.0", "v2.1")) | {LEROBOT: ("v3.0",)}  # that each trainer loads
+FORMATS = dict.fromkeys(TRAINERS, ("v2.0", "v2.1")) | {LEROBOT: ("v3.0",)}  # the versions that each loads
 
 
 class Finding(BaseModel):
@@ -26,13 +26,13 @@ class Finding(BaseModel):
     file: str | None = None  # relative to the root
     kind: Remedy = Field(exclude=True)
     values: dict[str, str] = Field(default={}, exclude=True)  # for the remedy's text
-    blocks: tuple[str, ...] = Field(default=(), exclude=True)  # the trainers that it stops or misleads
+    blocks: tuple[str, ...] = Field(default=(), exclude=True)  # the trainers that this finding stops or misleads
     episode_id: str = Field(default="", exclude=True)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def remedy(self) -> str:
-        """It names the episode by id, since following another remedy first may change the numbers."""
+        """Names the episode by id, since an earlier remedy may change the episode numbers."""
         return self.remedy_for(self.episode_id)
 
     @computed_field  # type: ignore[prop-decorator]
@@ -49,8 +49,8 @@ class Finding(BaseModel):
 class Readiness(BaseModel):
     ready: bool
     why: str | None = None
-    command: str | None = None  # that gets there, if commands alone do
-    steps: list[str] = []  # those commands, and whatever else is to be done
+    command: str | None = None  # makes the dataset ready, if all steps are `recorder` commands
+    steps: list[str] = []  # commands and manual steps
 
 
 class Report(BaseModel):
@@ -60,7 +60,7 @@ class Report(BaseModel):
     frames: int = 0
     findings: list[Finding] = []
     trainers: dict[str, Readiness] = {}
-    repaired: list[Finding] = []  # by the numbers that episodes had before
+    repaired: list[Finding] = []  # with the episode numbers from before the repair
     set_aside: dict[str, str] = {}  # where each file went
 
     @computed_field  # type: ignore[prop-decorator]

@@ -13,7 +13,7 @@ _MOVE = "move it away: mv -n DIR/{file} DIR/{name}.old"
 
 
 class Remedy(Enum):
-    """In the order in which to follow them. EPISODE becomes the finding's episode."""
+    """Listed in the order that the user should follow. EPISODE becomes the finding's episode."""
 
     RECOVER = "recorder recover DIR, unless a recorder is at work on it now"
     PUT_BACK = "Put back a good copy of DIR/{file}"
@@ -38,7 +38,7 @@ class Remedy(Enum):
     LEAVE_OUT = "Leave {column} out of the trainer's inputs"
 
 
-BEFORE_REPAIR = (Remedy.PUT_BACK, Remedy.SET_VALUE, Remedy.COPY, Remedy.UPGRADE)  # or it would lose sound episodes
+BEFORE_REPAIR = (Remedy.PUT_BACK, Remedy.SET_VALUE, Remedy.COPY, Remedy.UPGRADE)  # or a repair loses good episodes
 SETTING_ASIDE = (Remedy.SET_ASIDE, Remedy.SET_ASIDE_DEEP)
 
 

@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recorder.errors import DatasetError
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import to_numpy
 from recorder.meta.format.list_damage import PARSE_ERRORS
@@ -25,7 +24,7 @@ _WINDOW_BYTES = 40 << 20
 
 
 class RowRun(NamedTuple):
-    """Rows of one episode that follow each other in a file."""
+    """Consecutive rows of one episode in a file."""
 
     number: int
     path: Path
@@ -34,13 +33,13 @@ class RowRun(NamedTuple):
     file_rows: int
 
 
-def numbers_in(path: Path, name: str) -> Array:
-    """A standard column, with -1 for each row that has no such number."""
+def numbers_in(path: Path, name: str) -> Array | None:
+    """Reads a standard integer column. A missing or invalid value becomes -1. None if the file is damaged."""
     try:
         with pq.ParquetFile(str(path), pre_buffer=False) as file:
             table, rows = file.read([name], use_threads=False), file.metadata.num_rows
     except PARSE_ERRORS:
-        raise DatasetError(f"{path} is damaged.") from None
+        return None
     try:
         return whole_numbers(to_numpy(table[name], STANDARD[name]))
     except PARSE_ERRORS:
@@ -48,13 +47,13 @@ def numbers_in(path: Path, name: str) -> Array:
 
 
 def whole_numbers(column: Array) -> Array:
-    """With -1 for any other value."""
+    """The column as int64. A value that is negative or not whole becomes -1."""
     values = column.ravel()
     return np.where((values >= 0) & (values < 2**53) & (np.floor(values) == values), values, -1).astype(np.int64)
 
 
 def tables_of(path: Path, runs: Sequence[RowRun]) -> Iterator[pa.Table]:
-    """One for each run. They are in the file's order."""
+    """One table for each run. `runs` must be in file order."""
     with pq.ParquetFile(str(path), buffer_size=1 << 16, pre_buffer=False) as file:
         if runs[0].length == file.metadata.num_rows:
             yield file.read(use_threads=False)

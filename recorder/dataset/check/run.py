@@ -1,4 +1,4 @@
-"""A whole check, and the repair."""
+"""The entry points: `check` and `repair`."""
 
 from __future__ import annotations
 
@@ -32,11 +32,11 @@ def _quietly(_done: int, _total: int) -> None:
 
 
 def check(root: str | os.PathLike[str], *, deep: bool = False, progress: Progress = _quietly) -> Report:
-    """Writes nothing. Raises only if the folder is no dataset, or one in an unknown format."""
+    """Writes nothing. Raises only if the folder is not a dataset, or its format is unknown."""
     workspace = Workspace(root)
     report = Report(root=str(workspace.root), findings=_unfinished(workspace))
     if workspace.plan.exists() or (report.findings and not (workspace.root / INFO).exists()):
-        return report  # halfway through a change, the rest would be noise
+        return report  # a change is half done, so other findings would mislead
     try:
         checked = CheckedDataset(workspace.root)
     except DatasetError as error:
@@ -60,7 +60,7 @@ def check(root: str | os.PathLike[str], *, deep: bool = False, progress: Progres
 def repair(
     root: str | os.PathLike[str], tell: Tell, *, deep: bool = False, progress: Progress = _quietly
 ) -> tuple[list[Finding], dict[str, str]]:
-    """Makes the dataset anew from the episodes that can be read. Returns what it mended, and where files went."""
+    """Rebuilds the dataset from its readable episodes. Returns the fixed findings, and where files were moved."""
     root = Workspace(root).root
     with editing(root.parent if holds_discards(root) else root, tell) as editor:
         checked = CheckedDataset(root, whole_records=True)
@@ -69,8 +69,8 @@ def repair(
             cause = "" if checked.episodes else "No episode can be read whole: "
             remedy = with_folder(finding.remedy, str(root))
             raise DatasetError(f"{cause}{root / str(finding.file)} {finding.message}. {remedy}, then repair.")
-        mended = [finding for finding in checked.findings if finding.repairable]
-        if not mended:
+        fixed = [finding for finding in checked.findings if finding.repairable]
+        if not fixed:
             return [], {}
         scan.timing.put_videos_on_grid()
         parts = [EpisodeCopy.of(episode) for episode in checked]
@@ -78,9 +78,9 @@ def repair(
             grid = np.arange(len(part.rows)) / checked.fps
             part.columns["timestamp"] = grid.astype(checked.features["timestamp"].dtype)
         folder = STRAYS / secrets.token_hex(3)
-        aside = {path: folder / f"{path}.aside" for path in _files_to_keep(checked, mended)}
+        aside = {path: folder / f"{path}.aside" for path in _files_to_keep(checked, fixed)}
         editor.rebuild(checked, parts, aside, progress)
-    return mended, {path.as_posix(): place.as_posix() for path, place in aside.items()}
+    return fixed, {path.as_posix(): place.as_posix() for path, place in aside.items()}
 
 
 def _examine(checked: CheckedDataset, deep: bool, quality: bool, progress: Progress) -> Scan:
@@ -101,16 +101,8 @@ def _unfinished(workspace: Workspace) -> list[Finding]:
     left = dict.fromkeys(workspace.journal_files(), "holds a take that is not in the dataset yet")
     left |= dict.fromkeys(workspace.amendment_files(), "is an undo that is not applied yet")
     left |= {workspace.plan: "is a change that was left half done"} if workspace.plan.exists() else {}
-    return [
-        Finding(
-            level="fault",
-            code="unfinished",
-            message=text,
-            file=str(path.relative_to(workspace.root)),
-            kind=Remedy.RECOVER,
-        )
-        for path, text in left.items()
-    ]
+    names = {str(path.relative_to(workspace.root)): text for path, text in left.items()}
+    return [Finding(level="fault", code="unfinished", message=names[n], file=n, kind=Remedy.RECOVER) for n in names]
 
 
 def _unreadable(root: Path, error: DatasetError) -> Finding:
@@ -119,13 +111,13 @@ def _unreadable(root: Path, error: DatasetError) -> Finding:
     if isinstance(error, SettingError):
         finding.kind, finding.message = Remedy.SET_VALUE, error.problem
         finding.values = {"key": json.dumps(error.key), "value": json.dumps(error.value)}
-    elif not str(error).startswith(str(root / INFO)) or (root / INFO).is_symlink():  # it is about a link
+    elif not str(error).startswith(str(root / INFO)) or (root / INFO).is_symlink():  # the error is about a link
         finding.kind, finding.file = Remedy.COPY, None
     return finding
 
 
 def _refuse_if_nothing_is_left(checked: CheckedDataset) -> None:
-    """A repair would only empty the dataset, so the files must come back first."""
+    """If no episode is readable, a repair would empty the dataset. Asks the user to restore the files instead."""
     if checked.episodes or not (checked.listed or checked.info.total_episodes):
         return
     causes = [f for f in checked.findings if f.kind in SETTING_ASIDE or (f.repairable and f.code == "damaged")]
@@ -135,7 +127,7 @@ def _refuse_if_nothing_is_left(checked: CheckedDataset) -> None:
 
 
 def _check_discarded(checked: CheckedDataset) -> None:
-    """No trainer reads it, but `restore` and `export` do."""
+    """No trainer reads `discarded/`, but `restore` and `export` do."""
     if (checked.root / DISCARDED / INFO).is_file():
         try:
             findings = _examine(CheckedDataset(checked.root / DISCARDED), False, True, _quietly).checked.findings
@@ -146,9 +138,9 @@ def _check_discarded(checked: CheckedDataset) -> None:
             checked.warn("discarded", "has faults of its own", DISCARDED, remedy=Remedy.CHECK_DISCARDED)
 
 
-def _files_to_keep(checked: CheckedDataset, mended: list[Finding]) -> list[Path]:
-    """Each that a finding names, all those of the episodes that are lost, and the lists that spoke of them."""
-    paths = {Path(finding.file) for finding in mended if finding.file}
+def _files_to_keep(checked: CheckedDataset, fixed: list[Finding]) -> list[Path]:
+    """The files that a finding names, the files of lost episodes, and the metadata that mentions those episodes."""
+    paths = {Path(finding.file) for finding in fixed if finding.file}
     for entry in (checked.entries[index] for index in checked.lost):
         paths |= {entry.data, *(clip.path for clip in entry.videos.values())}
     if checked.lost:

@@ -1,4 +1,4 @@
-"""Goes through the episodes once: those that are listed, and those that a crash left out of the list."""
+"""Reads each episode once and passes it to the checks, including episodes that a crash left out of the list."""
 
 from __future__ import annotations
 
@@ -25,10 +25,8 @@ class Scan:
     def __init__(self, checked: CheckedDataset, *, deep: bool, quality: bool, progress: Progress) -> None:
         self.checked, self._quality, self._progress = checked, quality, progress
         self.places, self.timing, self.tasks = RowPlaces(checked), TimingCheck(checked), TaskCheck(checked)
-        self.rows, self.videos = (
-            RowCheck(checked, self.timing),
-            VideoCheck(checked, self.timing, deep, verify=deep or not quality),
-        )
+        self.rows = RowCheck(checked, self.timing)
+        self.videos = VideoCheck(checked, self.timing, deep, verify=deep or not quality)
         self.statistics, self.takes = StatisticsCheck(checked), TakeCheck(checked)
         self._done = 0
 
@@ -37,16 +35,16 @@ class Scan:
         with closing(self.videos), closing(self.statistics):
             places.find()
             self.videos.find(rows_moved=bool(places.moved), rows_are_whole=places.is_whole())
-            places.report_the_rest()
+            places.report_unlisted()
             in_order = sorted(checked.runs.values(), key=lambda run: (run.path, run.start))
             for path, runs in groupby(in_order, lambda run: run.path):
                 self._read(path, list(runs))
-            pa.default_memory_pool().release_unused()  # or what follows comes on top of the largest file
+            pa.default_memory_pool().release_unused()  # or later steps add to the peak of the largest file
             self.rows.finish()
             self.timing.finish()
             self.tasks.finish()
             checked.spoilt = self.videos.finish()
-            checked.admit()
+            checked.build_episodes()
             self.statistics.finish(places.has_unknown_rows())
 
     def _read(self, path: Path, runs: list[RowRun]) -> None:
@@ -63,10 +61,10 @@ class Scan:
     def _check(self, index: int, table: pa.Table) -> None:
         entry = self.checked.entries[index]
         columns = self.rows.check(entry, table)
-        pictures = self.videos.check(index, table)
+        thumbnails = self.videos.check(index, table)
         task = self.tasks.add(entry, columns.get("task_index"))
         self.statistics.add(index, columns)
         if self._quality:
-            self.takes.add(entry, task, columns, pictures)
+            self.takes.add(entry, task, columns, thumbnails)
         self._done += 1
         self._progress(self._done, len(self.checked.runs))

@@ -1,4 +1,4 @@
-"""A report, for a person."""
+"""Renders a check's report for the terminal."""
 
 from __future__ import annotations
 
@@ -15,16 +15,16 @@ from recorder.dataset.check.remedies import DISCARD, SETTING_ASIDE, Remedy, with
 from recorder.dataset.compose.splits import runs
 from recorder.text import counted, printable
 
-_SHOWN = 4  # of one kind of finding
+_SHOWN = 4  # lines for each kind of finding
 _SHOWN_RANGES = 8
 _MARKS = {"fault": ("✗", "red"), "warning": ("!", "yellow"), "repaired": ("✓", "green")}
 
 
 def render(report: Report, folder: str) -> Iterator[RenderableType]:
-    """`folder` is the dataset as the person named it."""
+    """`folder` is the dataset's path as the user typed it."""
 
     def command(text: str) -> Text:
-        """On one line however long, so that it can be copied."""
+        """A command is never wrapped, so that it can be copied."""
         return Text.assemble(("    → ", "dim"), (printable(with_folder(text, folder)), "cyan"), no_wrap=True)
 
     facts = f"  {report.version}, {counted(report.episodes, 'episode')}, {report.frames:,} frames"
@@ -67,7 +67,7 @@ def _range(run: range) -> str:
 
 
 def _by_remedy(findings: Iterable[Finding]) -> list[list[Finding]]:
-    """Those that differ only in their episode or file are together."""
+    """Groups the findings whose remedies differ only in the episode or file."""
     groups: dict[tuple[object, ...], list[Finding]] = defaultdict(list)
     for finding in findings:
         groups[finding.kind, tuple(finding.values.values())].append(finding)
@@ -75,7 +75,7 @@ def _by_remedy(findings: Iterable[Finding]) -> list[list[Finding]]:
 
 
 def _remedies(findings: Sequence[Finding], renumbered: bool) -> list[str]:
-    """One command for all the episodes, since each would change the numbers for the next."""
+    """One command for all the episodes, since separate commands would renumber the episodes in between."""
     if "EPISODE" not in findings[0].kind.value:
         remedies = list(dict.fromkeys(finding.remedy for finding in findings))
         return remedies if len(remedies) <= _SHOWN + 1 else [*remedies[:_SHOWN], "and so on (--json lists all)"]
@@ -106,14 +106,14 @@ def _lines(findings: Sequence[Finding]) -> Iterator[Text]:
     same: dict[tuple[str | None, str], list[int | None]] = defaultdict(list)
     for finding in findings:
         same[finding.file, finding.message].append(finding.episode)
-    said = list(same.items())
-    shown = len(said) if len(said) <= _SHOWN + 1 else _SHOWN
-    for (file, message), episodes in said[:shown]:
+    messages = list(same.items())
+    shown = len(messages) if len(messages) <= _SHOWN + 1 else _SHOWN
+    for (file, message), episodes in messages[:shown]:
         where = _episodes(episodes)
         yield Text.assemble(
             (f"{where}: " if where else "", "bold"), printable(f"{file} {message}" if file else message)
         )
-    if rest := [episode for _, episodes in said[shown:] for episode in episodes]:
+    if rest := [episode for _, episodes in messages[shown:] for episode in episodes]:
         where = _episodes(rest)
         yield Text(f"and {len(rest)} more like it{f', in {where.lower()}' if where else ''} (--json lists all)", "dim")
 
@@ -129,7 +129,7 @@ def _block(level: str, lines: Sequence[Text]) -> Table:
 
 
 def _grid(rows: Iterable[tuple[Text, Text]]) -> Table:
-    """Marks, and text that wraps clear of them."""
+    """A column of marks, and a column of text that wraps."""
     table = Table.grid(padding=(0, 1))
     table.add_column(no_wrap=True)
     table.add_column(overflow="fold")

@@ -1,4 +1,4 @@
-"""Which trainers can use a dataset as it is, and what gets there otherwise."""
+"""Which trainers can use a dataset as it is, and which steps make it ready for the others."""
 
 from __future__ import annotations
 
@@ -20,17 +20,17 @@ from recorder.meta.format.schema import Feature
 _EVO_WIDTH, _OPENPI_WIDTH = 24, 32
 _ENVIRONMENT = "observation.environment_state"
 _AS_VECTOR = "Record {} as one vector of at least two values"
-_BY_HAND = "Follow the remedies above, and check again"
+_MANUAL_STEP = "Follow the remedies above, and check again"
 _STATE, _ACTION = DEFAULT_COLUMN["state"], DEFAULT_COLUMN["action"]
 
 
 class Need(NamedTuple):
-    """One with no steps is met by an export."""
+    """A trainer's requirement that the dataset does not meet. If it has no steps, an export meets it."""
 
     why: str
-    before: tuple[str, ...] = ()  # any export
+    before: tuple[str, ...] = ()  # steps before the export, if there is one
     after: tuple[str, ...] = ()
-    instead: tuple[str, ...] = ()  # of all other steps
+    instead: tuple[str, ...] = ()  # steps that replace all others
 
 
 def readiness(scan: Scan) -> dict[str, Readiness]:
@@ -40,7 +40,7 @@ def readiness(scan: Scan) -> dict[str, Readiness]:
 def _readiness(checked: CheckedDataset, trainer: str, needs: list[Need]) -> Readiness:
     faults = [finding for finding in checked.findings if finding.level == "fault"]
     if not checked.kept:
-        steps = [_BY_HAND if faults else "Record episodes, or restore discarded ones"]
+        steps = [_MANUAL_STEP if faults else "Record episodes, or restore discarded ones"]
         return Readiness(ready=False, why="there is no episode to train on", steps=steps)
     blocking = [finding for finding in faults if trainer in finding.blocks]
     takes = [finding for finding in checked.findings if trainer in finding.blocks and finding.level == "warning"]
@@ -49,7 +49,7 @@ def _readiness(checked: CheckedDataset, trainer: str, needs: list[Need]) -> Read
     exports = any(need == Need(need.why) for need in needs) or any(f.kind is Remedy.EXPORT_KEPT for f in blocking)
     faults = faults if exports or takes else blocking  # only a sound dataset can be edited or exported
     steps = _steps_for(faults, takes, checked)
-    if steps != [_BY_HAND]:
+    if steps != [_MANUAL_STEP]:
         steps += [step for need in needs for step in need.before]
         steps += [f"{EXPORT} --format {FORMATS[trainer][-1]}"] if exports else []
         steps += [step for need in needs for step in need.after]
@@ -64,7 +64,7 @@ def _readiness(checked: CheckedDataset, trainer: str, needs: list[Need]) -> Read
 def _steps_for(faults: list[Finding], takes: list[Finding], checked: CheckedDataset) -> list[str]:
     kinds = {fault.kind for fault in faults if not fault.repairable}
     if kinds - {Remedy.EXPORT_KEPT, Remedy.DISCARD_AS}:
-        return [_BY_HAND]
+        return [_MANUAL_STEP]
     repair = f"{REPAIR} --deep" if any(fault.kind is Remedy.SET_ASIDE_DEEP for fault in faults) else REPAIR
     steps = [repair] if any(fault.repairable for fault in faults) else []
     ids = dict.fromkeys(each.episode_id for each in (*faults, *takes) if each.kind in (Remedy.DISCARD_AS, Remedy.LOOK))
@@ -100,7 +100,7 @@ def _lerobot(scan: Scan) -> Iterator[Need]:
     if not checked.has_format_for(LEROBOT):
         yield Need("needs v3.0 (LeRobot 0.3 reads this format)")
     elif is_pattern_to_lerobot(checked.root):
-        yield Need("needs a path without [...] or ::, which it takes for a pattern", after=("Rename the folder",))
+        yield Need("needs a path without [...] or ::, which it treats as a pattern", after=("Rename the folder",))
     yield from _lacking(checked, _STATE, _ACTION)
     yield from _not_vectors(checked)
     if _ACTION in features and features[_ACTION].shape == (1,):
@@ -148,7 +148,7 @@ def _openpi(scan: Scan) -> Iterator[Need]:
 
 def _exact_time(scan: Scan, trainer: str) -> Iterator[Need]:
     if scan.checked.has_format_for(trainer) and trainer in scan.timing.too_coarse_for:
-        yield Need("needs exact float64 timestamps, or some rows get a neighbour's picture")
+        yield Need("needs exact float64 timestamps, or some rows get a neighbour's image")
 
 
 def _evo(scan: Scan) -> Iterator[Need]:
@@ -180,14 +180,14 @@ def _any_groot(scan: Scan, trainer: str) -> Iterator[Need]:
 def _groot(scan: Scan) -> Iterator[Need]:
     yield from _any_groot(scan, GROOT)
     floats = {key: feature for key, feature in scan.checked.features.items() if "float" in feature.dtype}
-    hard = [key for key, feature in floats.items() if len(feature.shape) > 1 or key in scan.rows.absent]
-    yield from _own_statistics(scan, GROOT, hard)
+    unsupported = [key for key, feature in floats.items() if len(feature.shape) > 1 or key in scan.rows.absent]
+    yield from _own_statistics(scan, GROOT, unsupported)
 
 
-def _own_statistics(scan: Scan, trainer: str, hard: list[str]) -> Iterator[Need]:
-    """GR00T makes a `stats.json` where there is none that it can use, and fails on the `hard` columns."""
-    if hard and scan.checked.has_format_for(trainer) and not scan.statistics.is_read_by(trainer):
-        yield Need(f"needs {STATS}, which it cannot make for {hard[0]}")
+def _own_statistics(scan: Scan, trainer: str, unsupported: list[str]) -> Iterator[Need]:
+    """GR00T computes `stats.json` if it finds no usable one, and that fails on the `unsupported` columns."""
+    if unsupported and scan.checked.has_format_for(trainer) and not scan.statistics.is_read_by(trainer):
+        yield Need(f"needs {STATS}, which it cannot make for {unsupported[0]}")
 
 
 def _groot_15(scan: Scan) -> Iterator[Need]:

@@ -1,4 +1,4 @@
-"""Arrays: checks on the values that a program hands over for a feature, and runs of flags."""
+"""Validates the values that a program passes for a feature, and finds runs of true flags."""
 
 from typing import Any
 
@@ -43,6 +43,6 @@ def fits(values: Array, dtype: str) -> bool:
 
 
 def runs(flags: Array) -> list[tuple[int, int]]:
-    """Where they are true, each end exclusive."""
+    """(start, end) of each run of true flags. The end is exclusive."""
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
     return list(zip(edges[::2], edges[1::2], strict=True))

@@ -1,4 +1,4 @@
-"""Frame columns, between NumPy and Arrow."""
+"""Converts columns between NumPy and Arrow, and reads and writes Parquet files."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from recorder.errors import DatasetError
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.schema import Feature
 
-_ROW_GROUP_BYTES = 64_000_000  # only pictures in the table make an episode larger
+_ROW_GROUP_BYTES = 64_000_000  # an episode is larger only if its table holds images
 
 
 def to_arrow(values: Array, feature: Feature) -> pa.Array:
@@ -22,7 +22,7 @@ def to_arrow(values: Array, feature: Feature) -> pa.Array:
 
 
 def to_numpy(column: pa.ChunkedArray, feature: Feature) -> Array:
-    """One row a frame, in the stored type. Raises ValueError if it is not as declared."""
+    """One row for each frame, in the stored type. Raises ValueError if the column does not match the feature."""
     array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if isinstance(array, pa.ExtensionArray):
         array = array.storage
@@ -40,13 +40,13 @@ def is_whole(value: object) -> bool:
 
 
 def conform(columns: Mapping[str, pa.Array], schema: pa.Schema, rows: int) -> pa.Table:
-    """A table with exactly the columns and types of a dataset's earlier files: its first file fixes them."""
+    """A table with exactly this schema, as all of a dataset's files must have. Missing columns become nulls."""
     arrays = [columns[field.name] if field.name in columns else pa.nulls(rows, field.type) for field in schema]
     return pa.Table.from_arrays(list(map(_cast, arrays, schema.types)), schema=schema)
 
 
 def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    if pa.types.is_struct(array.type) and not pa.types.is_nested(kind):  # pictures that are stored as plain bytes
+    if pa.types.is_struct(array.type) and not pa.types.is_nested(kind):  # images that are stored as plain bytes
         array = array.flatten()[array.type.get_field_index("bytes")]
     return array if array.type == kind else array.cast(kind, safe=False)
 
@@ -54,7 +54,7 @@ def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
 def read_parquet(
     path: Path, columns: Sequence[str] | Callable[[list[str]], list[str]] | None = None, *, schema_only: bool = False
 ) -> pa.Table:
-    """`columns` are names, or a function that chooses among the file's."""
+    """`columns` are names, or a function that chooses among the file's column names."""
     try:
         with pq.ParquetFile(str(path), pre_buffer=False) as file:
             columns = columns(file.schema_arrow.names) if callable(columns) else columns

@@ -46,7 +46,7 @@ class DepthScale(BaseModel):
         return parameters | {"is_depth_map": True, "depth_unit": self.unit}
 
     def codes(self, depths: NDArray[Any], unit_m: float) -> Codes:
-        """What lies outside the range becomes its nearer end, and NaN its start."""
+        """Depths outside the range are clipped to it. NaN becomes `depth_min`."""
         if depths.dtype == np.uint16:
             return np.asarray(_table(self, unit_m).take(depths), np.uint16)
         return self._quantised(depths.astype(np.float64) * unit_m)
@@ -67,7 +67,7 @@ class DepthScale(BaseModel):
         return np.log(metres + self.shift) if self.use_log else metres
 
 
-# It starts at 0, so that a pixel with no reading comes back as 0 and not as a surface 10 mm away.
+# The range starts at 0, so that a pixel with no reading comes back as 0 and not as a surface 10 mm away.
 USUAL_SCALE = DepthScale(depth_min=0)
 
 

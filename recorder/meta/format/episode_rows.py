@@ -1,4 +1,4 @@
-"""New rows of v3.0's table of episodes. They turn into Arrow in batches, which takes a tenth of the memory."""
+"""New rows of v3.0's table of episodes. They become Arrow in batches, which takes a tenth of the memory."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class RowBuffer:
             self._convert()
 
     def after(self, earlier: pa.Table | None, constants: Mapping[str, int], widen: bool) -> pa.Table:
-        """In the columns and types of the `earlier` rows. With `widen`, those gain the columns and range they lack."""
+        """`earlier` plus the new rows, in its schema. With `widen`, that schema grows to fit the new rows."""
         self._convert()
         if not self._batches:
             return _with_constants(earlier, constants)
@@ -82,5 +82,5 @@ def _typed(what: str) -> Iterator[None]:
     except (pa.ArrowException, OverflowError, UnicodeError) as error:
         raise DatasetError(
             f"In the list of episodes, {what} holds values that v3.0 cannot keep in one column ({error}). "
-            "Make them alike, or use v2.1."
+            "Give them one type, or use v2.1."
         ) from None

@@ -44,7 +44,7 @@ def _check_template(template: str) -> str:
     return template
 
 
-def _check_picture(feature: Feature) -> Feature:
+def _check_camera(feature: Feature) -> Feature:
     if feature.is_picture and (len(feature.shape) != 3 or not isinstance(feature.video_info, dict)):
         raise ValueError("a camera needs a shape of three numbers, and its info must be an object")
     return feature
@@ -66,8 +66,8 @@ class Info(BaseModel):
     splits: dict[str, Any] = {}
     data_path: Template | None = None
     video_path: Template | None = None
-    features: dict[str, Annotated[Feature, AfterValidator(_check_picture)]]
-    # GR00T's extras. LeRobot erases them when it rewrites this file; the ledger brings them back.
+    features: dict[str, Annotated[Feature, AfterValidator(_check_camera)]]
+    # GR00T's extras. LeRobot erases them when it rewrites this file; the ledger restores them.
     discarded_episode_indices: list[int] | None = None
     script_config: Any = None
     data_collection_info: Any = None
@@ -78,17 +78,17 @@ class Info(BaseModel):
 
     @property
     def stills(self) -> dict[str, Feature]:
-        """Cameras that are kept in the frame table."""
+        """Cameras whose images are stored in the frame table, not in videos."""
         return {key: feature for key, feature in self.features.items() if feature.dtype == "image"}
 
     @property
     def columns(self) -> dict[str, Feature]:
-        """All but pictures."""
+        """The features that are not cameras."""
         return {key: feature for key, feature in self.features.items() if not feature.is_picture}
 
 
 def has_lerobot_stats(key: str, feature: Feature) -> bool:
-    """LeRobot refuses statistics that are not a picture's, wherever a name has `image` in it."""
+    """If a name contains `image`, LeRobot accepts only statistics in the shape of a camera's."""
     return feature.is_picture or "image" not in key
 
 
@@ -97,7 +97,7 @@ def json_bytes(content: Any) -> bytes:
 
 
 def inside(root: Path, relative: str | Path) -> Path:
-    """A path that a dataset names, once it is known to stay under the root."""
+    """Returns a path that the dataset names. Raises if that path leaves the root."""
     path = Path(relative)
     if path.is_absolute() or ".." in path.parts or not path.parts or "\0" in str(path):
         raise DatasetError(f"The dataset at {root} names {str(relative)!r}, which is outside it. Correct that path.")

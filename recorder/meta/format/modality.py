@@ -14,8 +14,12 @@ DEFAULT_COLUMN = {"state": "observation.state", "action": "action"}
 
 
 def section_of(key: str) -> str | None:
-    """Where a column's slices belong, going by its name as LeRobot does."""
+    """The section for a column's slices. Like LeRobot, this goes by the column's name."""
     return "state" if key.startswith("observation") else "action" if key.startswith("action") else None
+
+
+def contrast(subject: str, old: object, new: object) -> str:
+    return f"{subject} {old} in the dataset, but {new} in the new episodes"
 
 
 class Sliceable(Protocol):
@@ -65,7 +69,7 @@ class Modality(BaseModel):
         }
 
     def problems(self, features: Mapping[str, Sliceable]) -> list[str]:
-        """Entries that do not resolve against these features."""
+        """A message for each entry that names a missing feature, or a range outside it."""
         columns = {key: prod(feature.shape) for key, feature in features.items() if feature.is_numeric}
         videos = [key for key, feature in features.items() if feature.is_video]
         problems = []
@@ -83,10 +87,6 @@ class Modality(BaseModel):
         return problems
 
     def conflicts(self, newer: Modality) -> list[str]:
-        """Names that both use, for different values."""
-        there, here = self.slices(), newer.slices()
-        return [
-            "{} is {}[{}:{}] there and {}[{}:{}] here".format(name, *there[name], *here[name])
-            for name in there
-            if here.get(name, there[name]) != there[name]
-        ]
+        """A message for each slice name that the two use for different values."""
+        old, new = ({name: "{}[{}:{}]".format(*at) for name, at in each.slices().items()} for each in (self, newer))
+        return [contrast(f"{name} is", at, new[name]) for name, at in old.items() if new.get(name, at) != at]

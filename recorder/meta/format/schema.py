@@ -1,4 +1,4 @@
-"""What a dataset's rows hold, and whether a rig fits a dataset that exists."""
+"""The features of a dataset's rows, and whether new episodes match an existing dataset."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_validat
 
 from recorder.errors import DatasetError
 from recorder.meta.format.depth import DepthScale
-from recorder.meta.format.modality import Modality
+from recorder.meta.format.modality import Modality, contrast
 from recorder.meta.user_input import UserInput, explained
 
 Format = Literal["v3.0", "v2.1"]
@@ -19,11 +19,11 @@ MAX_EPISODE_S = 900  # float32 timestamps fail LeRobot's checks from 1024 s
 MAX_IMAGE_SIDE = 8192
 IMAGE_PREFIX = "observation.images."
 CAPTURE_PREFIX = "capture."
-SUCCESS = "next.success"  # in an export, NaN there means that nobody marked the outcome
+SUCCESS = "next.success"  # in an export, NaN in this column means that nobody marked the outcome
 
 
 class Encoder(UserInput):
-    """An FFmpeg encoder's name, or a codec's (`h264`, `hevc`, `av1`), and FFmpeg options for it."""
+    """The name of an FFmpeg encoder or of a codec (`h264`, `hevc`, `av1`), with FFmpeg options."""
 
     codec: str = "h264"
     options: dict[str, str] = {}
@@ -58,7 +58,7 @@ class Feature(BaseModel):
 
     @property
     def size(self) -> tuple[int, int]:
-        """A picture's width and height, whichever end its channels are declared at."""
+        """An image's (width, height), whether its shape has the channels first or last."""
         channels_first = self.shape[0] in (1, 3) and self.shape[2] not in (1, 3)
         height, width = self.shape[1:] if channels_first else self.shape[:2]
         return width, height
@@ -69,7 +69,7 @@ class Feature(BaseModel):
 
     @property
     def is_depth(self) -> bool:
-        """Some v2.1 sets flag three-channel pictures too, which every reader takes for colour."""
+        """Depth has one channel. Some v2.1 datasets flag three-channel images too, but all readers see colour."""
         if not self.is_picture or len(self.shape) != 3 or 1 not in self.shape[::2]:
             return False
         return bool(self.video_info.get("is_depth_map") or self.video_info.get("video.is_depth_map"))
@@ -80,7 +80,7 @@ class Feature(BaseModel):
             return DepthScale.of(self.video_info) if self.is_depth else None
 
     def flat_names(self) -> list[str] | None:
-        """One name a value, from any of the forms found in the wild; None where they do not add up to that."""
+        """One name for each value, from a list, nested lists or a dict. None if the count does not match the shape."""
         names = self.names
         if isinstance(names, dict):
             groups = list(names.values())
@@ -103,7 +103,7 @@ def video(
 
 
 def even(size: tuple[int, int]) -> tuple[int, int]:
-    """The size of a picture's video: 4:2:0 needs even sides, so an odd one gains a copy of its last line."""
+    """The video size for an image size. 4:2:0 needs even sides, so an odd side repeats its last line."""
     return size[0] + size[0] % 2, size[1] + size[1] % 2
 
 
@@ -117,13 +117,13 @@ STANDARD = {
 
 
 def capture_columns(stream: str) -> tuple[str, str]:
-    """The time and stale columns of a stream. LeRobot takes any name with `image` in it for a picture."""
+    """The time and stale columns of a stream. LeRobot treats any name that contains `image` as a camera."""
     prefix = CAPTURE_PREFIX + stream.replace("image", "img")
     return f"{prefix}.time_ns", f"{prefix}.stale"
 
 
 def stale_columns(keys: Iterable[str]) -> dict[str, str]:
-    """Those among these, by stream."""
+    """The `capture.<stream>.stale` keys, by stream."""
     found = (re.fullmatch(rf"{re.escape(CAPTURE_PREFIX)}(.+)\.stale", key) for key in keys)
     return {match[1]: match[0] for match in found if match}
 
@@ -136,11 +136,11 @@ def check_key(name: str) -> str:
 
 
 def check_feature_name(name: str) -> str:
-    """For features other than pictures."""
+    """Checks the name of a feature that is not a camera."""
     if name in (*STANDARD, "task") or "_is_pad" in name or name.startswith(("language_", CAPTURE_PREFIX)):
         raise ValueError(f"the name {name!r} is reserved. Choose another.")
     if "image" in name:
-        raise ValueError(f"LeRobot would take {name!r} for a picture. Write `img` for `image`.")
+        raise ValueError(f"LeRobot would treat {name!r} as a camera. Write `img` for `image`.")
     return check_key(name)
 
 
@@ -149,22 +149,22 @@ class Schema(UserInput):
 
     fps: int = Field(ge=1, le=MAX_FPS)
     features: dict[str, Feature]
-    format: Format | None = None  # an existing dataset's, or else v3.0
+    format: Format | None = None  # None: the existing dataset's format, or v3.0 for a new one
     robot_type: str | None = None
     modality: Modality | None = None
     encoder: Encoder | None = None
-    invented_names: set[str] = set()  # stand-ins where the profile gave only a size
+    invented_names: set[str] = set()  # generated value names, where the profile gave only a size
 
     def require_fit(self, where: object, fps: float, features: dict[str, Feature], modality: Modality | None) -> None:
-        """Refuses a dataset with other rows than these, naming each difference."""
-        differences = [f"fps is {fps:g} there and {self.fps} here"] if fps != self.fps else []
+        """Raises if the existing dataset has another fps or other features, and names each difference."""
+        differences = [contrast("fps is", f"{fps:g}", self.fps)] if fps != self.fps else []
         for key in {**features, **self.features}:
             if key in STANDARD or key.startswith(CAPTURE_PREFIX):
                 continue
             if key not in self.features:
-                differences.append(f"{key} is there but not here")
+                differences.append(f"the dataset has {key}, but the new episodes do not")
             elif key not in features:
-                differences.append(f"{key} is here but not there")
+                differences.append(f"the new episodes have {key}, but the dataset does not")
             elif difference := self._difference(features[key], self.features[key]):
                 differences.append(f"{key} {difference}")
         if not differences and modality and self.modality:
@@ -172,22 +172,22 @@ class Schema(UserInput):
         if differences:
             raise DatasetError(
                 f"The dataset at {where} was recorded differently: {'; '.join(differences)}. "
-                "Record as it was recorded, or into another folder."
+                "Use the settings that it was recorded with, or record into another folder."
             )
 
-    def _difference(self, there: Feature, here: Feature) -> str | None:
-        if there.is_picture and here.is_picture:
-            if there.is_depth != here.is_depth:
-                return "is depth there and colour here" if there.is_depth else "is colour there and depth here"
-            if there.size == here.size or (there.is_video and there.size == even(here.size)):
+    def _difference(self, old: Feature, new: Feature) -> str | None:
+        if old.is_picture and new.is_picture:
+            if old.is_depth != new.is_depth:
+                return contrast("is", *("depth" if camera.is_depth else "colour" for camera in (old, new)))
+            if old.size == new.size or (old.is_video and old.size == even(new.size)):
                 return None
-            return "is {}x{} there and {}x{} here".format(*there.size, *here.size)
-        if there.dtype.rstrip("0123456789") != here.dtype.rstrip("0123456789"):
-            return f"is {there.dtype} there and {here.dtype} here"
-        if there.shape != here.shape:
-            return f"has shape {list(there.shape)} there and {list(here.shape)} here"
-        stored = there.flat_names() or []
-        for position, (old, new) in enumerate(zip(stored, here.flat_names() or [], strict=False)):
-            if old != new and (new not in self.invented_names or new in stored):
-                return f"names value {position} {old!r} there and {new!r} here"
+            return contrast("is", "{}x{}".format(*old.size), "{}x{}".format(*new.size))
+        if old.dtype.rstrip("0123456789") != new.dtype.rstrip("0123456789"):
+            return contrast("is", old.dtype, new.dtype)
+        if old.shape != new.shape:
+            return contrast("has shape", list(old.shape), list(new.shape))
+        stored = old.flat_names() or []
+        for position, (old_name, name) in enumerate(zip(stored, new.flat_names() or [], strict=False)):
+            if old_name != name and (name not in self.invented_names or name in stored):
+                return contrast(f"value {position} is named", repr(old_name), repr(name))
         return None

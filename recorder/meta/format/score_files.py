@@ -6,6 +6,6 @@ OLD_SCORES = Path("sarm_progress.parquet")  # what LeRobot read before 0.7
 
 
 def score_files(root: Path) -> list[Path]:
-    """Relative to the root."""
+    """The score files that exist, relative to the root."""
     found = [*sorted(root.glob("scores/[!.]*.parquet")), *root.glob(OLD_SCORES.name)]
     return [path.relative_to(root) for path in found]

@@ -15,7 +15,7 @@ import pyarrow as pa
 from recorder.meta.format.info import json_bytes
 from recorder.meta.labels import Labels, Span, spans_within
 
-Extra = Mapping[str, Any]  # an episode's entries in the list, besides the standard ones
+Extra = Mapping[str, Any]  # an episode's non-standard values in the episode list
 
 GROOT = "sub_tasks"
 PROPORTIONS = {head: Path(f"meta/temporal_proportions_{head}.json") for head in ("sparse", "dense")}
@@ -26,7 +26,7 @@ IS_SUBTASK_ENTRY = re.compile(rf"{GROOT}|(sparse_|dense_)?subtask_({'|'.join(_KI
 
 
 def listed(extra: Extra, length: int, head: str = "sparse") -> list[Span]:
-    """In whichever form they are there. Entries that cannot be read count as none."""
+    """The subtasks in an episode's list entry, in SARM's or GR00T's form. Unreadable ones are ignored."""
     for prefix in (f"{head}_", "sparse_", "", None, "dense_") if extra else ():
         with suppress(KeyError, TypeError, ValueError):
             if prefix is None:
@@ -48,33 +48,33 @@ def marks_of(labels: Labels, extra: Extra, length: int) -> list[Span]:
 
 
 def subtasks_of(labels: Labels, extra: Extra, length: int) -> list[Span]:
-    """Those in force, counting another tool's."""
+    """The subtasks in force, including any that another tool listed."""
     return marks_of(labels, extra, length) or labels.subtasks_in_force
 
 
 def with_subtasks(
     extra: Extra, length: int, spans: Sequence[Span], rows: range, version: str, fps: float
 ) -> dict[str, Any]:
-    """The entries of an episode that keeps these `rows` of its `length`. `spans` count from the first of them."""
+    """`extra` with these subtasks, for an episode that is cut to `rows`. `spans` count from `rows.start`."""
     spans, dense = spans_within(spans, range(len(rows))), listed(extra, length, "dense")
     is_there = ("sparse_subtask_names" if version == "v3.0" else GROOT) in extra
     if is_there and len(rows) == length and spans == listed(extra, length):
         return dict(extra)
-    # We write both of SARM's heads alike, so a dense one that differs is another tool's.
+    # We write both of SARM's heads alike, so a dense head that differs came from another tool.
     heads = {"sparse": spans, "dense": spans if dense == listed(extra, length) else spans_within(dense, rows)}
     entries = {name: value for name, value in extra.items() if not IS_SUBTASK_ENTRY(name)}
     if version != "v3.0":
         entries |= {GROOT: [{"start": s.start, "end": s.end, "text": s.name} for s in spans]} if spans else {}
-        heads = {head: its for head, its in heads.items() if its != spans}
-    for head, its in heads.items():
-        starts, ends = [span.start for span in its], [span.end - 1 for span in its]
-        values = [span.name for span in its], starts, ends, [n / fps for n in starts], [n / fps for n in ends]
-        entries |= {f"{head}_subtask_{name}": each for name, each in zip(_KINDS, values, strict=True) if its}
+        heads = {head: subtasks for head, subtasks in heads.items() if subtasks != spans}
+    for head, subtasks in heads.items():
+        starts, ends = [span.start for span in subtasks], [span.end - 1 for span in subtasks]
+        values = [span.name for span in subtasks], starts, ends, [n / fps for n in starts], [n / fps for n in ends]
+        entries |= {f"{head}_subtask_{name}": each for name, each in zip(_KINDS, values, strict=True) if subtasks}
     return entries
 
 
 def proportion_files(episodes: Sequence[tuple[Extra, int]]) -> Iterator[tuple[Path, bytes | None]]:
-    """Each name's mean share of an episode, in the order of the stages. None where there should be no file."""
+    """SARM's files of each subtask's mean share of an episode, in stage order. None means: delete that file."""
     for head, path in PROPORTIONS.items():
         shares: dict[str, float] = defaultdict(float)
         positions = defaultdict(list)

@@ -1,6 +1,6 @@
-"""Whole-set statistics in a form that one more episode can be added to, so that no commit rereads old rows.
+"""Running statistics of the whole dataset, so that a commit adds one episode and reads no old rows.
 
-It is a cache: when it is missing or damaged, or an episode's file has changed, it is rebuilt from the episodes.
+The summary file is a cache. It is rebuilt from the episodes if it is missing or damaged, or their files change.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ def _fingerprint(info: Info) -> list[object]:
 
 
 def file_marks(paths: Iterable[str | Path]) -> bytes:
-    """Four bytes for each file, which change when it is written to or replaced. Zeros if it is missing."""
+    """A four-byte hash of each file's size and modification time. Zeros for a missing file."""
     marks = []
     for path in paths:
         try:
@@ -57,18 +57,18 @@ class Summary:
             self._waiting.setdefault(key, []).append(values)
             self._waiting_values += values.size
         if self._waiting_values > _BATCH_VALUES:
-            self._catch_up()
+            self._flush()
         for key, histogram in cameras.items():
             self._cameras.setdefault(key, Histogram(depth=histogram.depth)).add(histogram)
 
     def stats(self) -> dict[str, Stats]:
-        self._catch_up()
+        self._flush()
         columns = {key: column.stats() for key, column in self._columns.items()}
         return columns | {key: camera.stats() for key, camera in self._cameras.items()}
 
     def pack(self, info: Info, marks: bytes) -> bytes:
-        """`marks` are those of the files of all episodes, in order."""
-        self._catch_up()
+        """`marks` is the `episode_marks` of all episodes, in order."""
+        self._flush()
         columns = {key: column.pack() for key, column in self._columns.items()}
         cameras = {key: [camera.pack(), camera.rows] for key, camera in self._cameras.items()}
         body = msgpack.packb([columns, cameras])
@@ -76,7 +76,7 @@ class Summary:
 
     @classmethod
     def unpack(cls, content: bytes, info: Info, marks: bytes) -> Summary | None:
-        """None unless it describes the dataset as it is now. A file that has been moved away changes no statistic."""
+        """None if the summary is damaged or out of date. A missing episode file does not make it out of date."""
         summary = cls(info)
         try:
             fingerprint, marks_then, checksum, body = msgpack.unpackb(content)
@@ -92,7 +92,7 @@ class Summary:
             return None
         return summary
 
-    def _catch_up(self) -> None:
+    def _flush(self) -> None:
         for key, batch in self._waiting.items():
             if key not in self._columns:
                 self._columns[key] = RunningColumn(self._stats_shape(batch[0].shape[1:]))

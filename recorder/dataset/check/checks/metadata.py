@@ -1,4 +1,4 @@
-"""Checks what describes the episodes, and what lies beside them, once they have been read."""
+"""Checks the metadata, stray files and scores, after the episodes have been read."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from recorder.meta.format.score_files import OLD_SCORES, score_files
 _SCANNED = ("data", "videos", "meta/episodes")
 _CHANNELS = ("channel", "channels")
 _OUR_SCORES, _SARM_SCORES = Path("scores/progress.parquet"), Path("scores/sarm.parquet")
-_LEFTOVERS = Path("images")  # where LeRobot keeps an episode's pictures until it has encoded them
+_LEFTOVERS = Path("images")  # where LeRobot keeps an episode's images until it has encoded them
 
 
 def check_lists(checked: CheckedDataset, stats_readers: tuple[str, ...]) -> None:
@@ -34,9 +34,8 @@ def check_lists(checked: CheckedDataset, stats_readers: tuple[str, ...]) -> None
         groots = GROOTS if column == "episode_index" else (GROOT_15,)
         blocks = groots if checked.has_format_for(GROOT_15) else TRAINERS
         due = "a time" if column.endswith("timestamp") else "an integer"
-        checked.fault(
-            "list", f"has {json.dumps(value, default=str)} for {column}, where trainers need {due}", path, blocks=blocks
-        )
+        message = f"has {json.dumps(value, default=str)} for {column}, where trainers need {due}"
+        checked.fault("list", message, path, blocks=blocks)
     for path in sorted(damage.blank_lines):
         checked.fault(
             "damaged", "has blank lines", path, blocks=(OPENPI, *(() if path == layout.STATS_LIST else GROOTS))
@@ -49,9 +48,9 @@ def check_lists(checked: CheckedDataset, stats_readers: tuple[str, ...]) -> None
     if layout.SHARES_FILES:
         starts = accumulate((entry.length for entry in listed), initial=0)
         for first, start in [(e, start) for e, start in zip(listed, starts, strict=False) if e.first_row != start][:1]:
-            checked.fault("index", f"starts it at row {first.first_row}, where {start} is due", where, first.index)
+            checked.fault("index", f"starts the episode at row {first.first_row}, not {start}", where, first.index)
         if entry := next((e for e in listed if e.index in damage.wrong_ends), None):
-            message = f"ends it at row {damage.wrong_ends[entry.index]}, where {entry.first_row + entry.length} is due"
+            message = f"ends the episode at row {damage.wrong_ends[entry.index]}, not {entry.first_row + entry.length}"
             checked.fault("index", message, where, entry.index)
         if not checked.rows_are_in_order:
             checked.fault("numbering", "puts the episodes in another order than their files do", where)
@@ -77,7 +76,7 @@ def check_totals(checked: CheckedDataset, tasks: Mapping[int, str]) -> None:
 
 
 def check_cameras(checked: CheckedDataset, sizes: Mapping[str, Mapping[int, tuple[int, int]]]) -> None:
-    """`sizes` are those of the pictures, by camera and episode."""
+    """`sizes` are the images' true sizes, by camera and episode."""
     for key in (key for key in checked.cameras if key in checked.features):
         camera, found = checked.features[key], sizes.get(key, {})
         last = camera.names[2] if isinstance(camera.names, list) and len(camera.names) > 2 else None
@@ -88,14 +87,14 @@ def check_cameras(checked: CheckedDataset, sizes: Mapping[str, Mapping[int, tupl
             checked.fault("camera", message, INFO, blocks=(LEROBOT,))
         if found and camera.size not in found.values() and not checked.holds_discards:
             width, height = Counter(found.values()).most_common(1)[0][0]
-            message = f"declares {key} as {list(camera.shape)}, but its pictures are {width}x{height}"
+            message = f"declares {key} as {list(camera.shape)}, but its images are {width}x{height}"
             checked.fault("size", message, INFO, blocks=(LEROBOT, GROOT_15))
             camera.shape = (height, width, camera.shape[2]) if channels_last else (camera.shape[0], height, width)
             if camera.is_video:
                 camera.info = camera.video_info | {"video.height": height, "video.width": width}
         for index in (index for index, size in found.items() if size != camera.size and index not in checked.lost):
             message = "has {} at {}x{}, not at {}x{}".format(key, *found[index], *camera.size)
-            checked.misfit("size", message, index, blocks=(LEROBOT, GROOT_15))
+            checked.report_mismatch("size", message, index, blocks=(LEROBOT, GROOT_15))
 
 
 def check_modality(checked: CheckedDataset) -> None:
@@ -135,11 +134,11 @@ def check_strays(checked: CheckedDataset, unreadable: set[Path]) -> None:
             blocks = (*LEROBOTS, *[EVO] * (path.suffix == ".parquet"))  # GR00T trains on the listed episodes alone
             checked.fault("stray", "belongs to no episode, but trainers would read it", path, blocks=blocks)
         elif path.suffix == ".mp4":
-            checked.fault("stray", "belongs to no episode, and trips LeRobot's editing", path, blocks=())
+            checked.fault("stray", "belongs to no episode, and breaks LeRobot's editing", path, blocks=())
         else:
             checked.warn("stray", "belongs to no episode", path)
     if any(path.is_file() for path in (root / _LEFTOVERS).glob("*/episode[-_]*/*")):
-        checked.warn("stray", "holds pictures of an episode that LeRobot did not save", _LEFTOVERS)
+        checked.warn("stray", "holds images of an episode that LeRobot did not save", _LEFTOVERS)
 
 
 def check_scores(checked: CheckedDataset) -> None:

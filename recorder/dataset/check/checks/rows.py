@@ -33,14 +33,14 @@ class RowCheck:
         self._seen: list[Entry] = []
         self._lacking: dict[str, list[Entry]] = defaultdict(list)
         self._undeclared: dict[str, list[Entry]] = defaultdict(list)
-        self._misfits: dict[str, list[Entry]] = defaultdict(list)
-        self._stored: dict[str, list[Feature | None]] = defaultdict(list)  # the forms of those two kinds of column
+        self._misshapen: dict[str, list[Entry]] = defaultdict(list)
+        self._stored: dict[str, list[Feature | None]] = defaultdict(list)  # of undeclared or misshapen columns
         self._types: dict[str, set[np.dtype[np.generic]]] = defaultdict(set)
         self._listed_scalars: dict[str, Path] = {}
         self._indices: dict[int, tuple[int, int]] = {}  # each episode's first and last
         self.absent: set[str] = set()  # declared columns that no episode holds
         self.has_new_list_type = False  # in the `huggingface` metadata, which the `datasets` of openpi rejects
-        self.has_unmarked_stills = False  # which that metadata does not call images, so openpi does not decode them
+        self.has_unmarked_stills = False  # that metadata does not mark the images, so openpi does not decode them
 
     def check(self, entry: Entry, table: pa.Table) -> dict[str, Array]:
         """Returns the numeric columns that can be read."""
@@ -57,7 +57,7 @@ class RowCheck:
             elif not feature.is_numeric:
                 continue
             elif (values := _numbers(table[key], feature)) is None:
-                self._misfits[key].append(entry)
+                self._misshapen[key].append(entry)
                 self._note_form(key, table)
             else:
                 columns[key] = values
@@ -86,7 +86,7 @@ class RowCheck:
         for index, (first, _) in self._indices.items():
             due = self._indices[index - 1][1] + 1 if index - 1 in self._indices else first if index else 0
             if first != due:
-                message = f"has `index` from {first}, where {due} is due"
+                message = f"has `index` from {first}, where {due} is expected"
                 checked.fault("index", message, checked.entries[index].data, index, blocks=_READERS["index"])
 
     def _report_undeclared(self, key: str) -> None:
@@ -103,7 +103,7 @@ class RowCheck:
         return self._stored[key][0] if len(self._stored[key]) == 1 else None
 
     def _check_standard(self, key: str) -> None:
-        """All but the task follow from a row's place."""
+        """A repair can compute every standard column except `task_index` from the row's position."""
         checked, blocks, lacking = self._checked, _READERS.get(key, ()), self._lacking[key]
         if len(lacking) < len(self._seen):
             for entry in lacking:
@@ -117,7 +117,7 @@ class RowCheck:
             checked.warn("column", f"has no {key} column", INFO)
         else:
             checked.fault("column", f"has no {key} column", INFO, blocks=blocks)
-        for entry in self._misfits[key]:
+        for entry in self._misshapen[key]:
             checked.corrections[entry.index].dropped.add(key)
             checked.fault("shape", f"does not hold {key} as one number a row", entry.data, entry.index)
         due, declared = np.dtype(STANDARD[key].dtype), self._declared.get(key, STANDARD[key])
@@ -129,7 +129,7 @@ class RowCheck:
             checked.features[key] = scalar("float64")  # a repair must not round them
 
     def _check_presence(self, key: str) -> None:
-        """Whichever loses less: the episodes that lack a column are set aside, or it is taken out of the others."""
+        """If some episodes lack a column, either they are set aside or the column is dropped: whichever loses less."""
         checked, lacking = self._checked, self._lacking[key]
         if lacking and len(lacking) == len(self._seen):
             self.absent.add(key)
@@ -144,7 +144,7 @@ class RowCheck:
                 checked.lose("column", f"lacks the column {key}", entry.data, entry.index)
 
     def _check_form(self, key: str) -> None:
-        """Where all episodes agree with each other, it is the declaration that is wrong."""
+        """Checks a column's type and shape. If all episodes agree with each other, `info.json` is wrong."""
         checked, declared, types = self._checked, self._declared[key], self._types[key]
         if key not in checked.features:
             return
@@ -157,24 +157,21 @@ class RowCheck:
             checked.features[key] = stored
             message = f"declares {key} as {wanted}, but the rows hold {stored.dtype} {list(stored.shape)}"
             checked.fault("shape", message, INFO, blocks=(LEROBOT,))
-        for entry in self._misfits[key] if types or not stored else ():
+        for entry in self._misshapen[key] if types or not stored else ():
             checked.lose("shape", f"does not hold {key} as {wanted}", entry.data, entry.index)
 
     def _drop(self, key: str, entries: list[Entry], message: str) -> None:
+        checked = self._checked
         for entry in entries:
-            self._checked.corrections[entry.index].dropped.add(key)
-            self._checked.fault(
-                "odd column", message, entry.data, entry.index, remedy=Remedy.DROP_COLUMN, blocks=LEROBOTS
-            )
+            checked.corrections[entry.index].dropped.add(key)
+            checked.fault("odd column", message, entry.data, entry.index, remedy=Remedy.DROP_COLUMN, blocks=LEROBOTS)
 
     def _check_numbers(self, entry: Entry, columns: dict[str, Array]) -> None:
         checked, frames = self._checked, np.arange(entry.length)
         if "frame_index" in columns and "timestamp" in columns and (np.diff(columns["frame_index"]) < 0).any():
             order = np.argsort(columns["frame_index"])
-            if (
-                np.array_equal(columns["frame_index"][order], frames)
-                and (np.diff(columns["timestamp"][order]) > 0).all()
-            ):
+            is_complete = np.array_equal(columns["frame_index"][order], frames)
+            if is_complete and (np.diff(columns["timestamp"][order]) > 0).all():
                 checked.corrections[entry.index].order = order
                 checked.fault("index", "has its rows out of order", entry.data, entry.index)
                 columns = {key: values[order] for key, values in columns.items()}
@@ -184,7 +181,7 @@ class RowCheck:
             due["index"], self._indices[entry.index] = frames + columns["index"][0], (first, last)
         for key, values in due.items():
             if key in columns and len(wrong := np.flatnonzero(columns[key] != values)):
-                message = f"has {key} {columns[key][wrong[0]]} in row {wrong[0]}, where {values[wrong[0]]} is due"
+                message = f"has {key} {columns[key][wrong[0]]} in row {wrong[0]}, where {values[wrong[0]]} is expected"
                 checked.fault("index", message, entry.data, entry.index, blocks=_READERS[key])
         if "timestamp" in columns:
             self._timing.add_rows(entry.index, entry.data, columns["timestamp"])

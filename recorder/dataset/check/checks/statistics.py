@@ -29,21 +29,21 @@ _GROOT_STATS = {*_COMPARED_STATS, "q01", "q99"}
 
 
 class StatisticsCheck:
-    """Leaves out row numbers and times: nothing is normalised by them, and LeRobot's own edits leave them behind."""
+    """Skips indices and timestamps: no trainer normalises them, and LeRobot's edits leave their statistics stale."""
 
     def __init__(self, checked: CheckedDataset) -> None:
         self._checked = checked
         self._episodes: set[int] = set()
-        self._places: dict[str, dict[int, int]] = defaultdict(dict)  # of moments in the spool, by feature and episode
+        self._offsets: dict[str, dict[int, int]] = defaultdict(dict)  # in the spool, by feature and episode
         self._widths: dict[str, int] = {}
-        self._spool = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+        self._spool = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 - or memory grows with every episode
         self.stored: dict[str, Any] | None = None  # stats.json
 
     def add(self, index: int, columns: Mapping[str, Array]) -> None:
         self._episodes.add(index)
         for key, values in columns.items():
             if key not in STANDARD and not key.startswith(CAPTURE_PREFIX) and values.size:
-                self._places[key][index], self._widths[key] = self._spool.tell(), values[0].size
+                self._offsets[key][index], self._widths[key] = self._spool.tell(), values[0].size
                 self._spool.write(Moments.of(values.reshape(len(values), -1).astype(np.float64)).table.tobytes())
 
     def close(self) -> None:
@@ -57,14 +57,14 @@ class StatisticsCheck:
             self._report_stale(has_delisted)
 
     def is_read_by(self, trainer: str) -> bool:
-        """Whether a GR00T takes `stats.json` as it is. Otherwise it makes a new one."""
+        """Whether this GR00T version uses the stored `stats.json`. Otherwise it computes a new one."""
         stored = self.stored or {}
         floats = [key for key, feature in self._checked.features.items() if "float" in feature.dtype]
         entries = [stored.get(key) for key in (floats if trainer == GROOT else stored)]
         return self.stored is not None and all(isinstance(e, dict) and e.keys() >= _GROOT_STATS for e in entries)
 
     def readers(self) -> tuple[str, ...]:
-        """Those that need each episode's statistics."""
+        """The trainers that need each episode's statistics."""
         return (*LEROBOTS, *(() if self.stored else (EVO,)))
 
     def _whole_set_readers(self) -> tuple[str, ...]:
@@ -82,14 +82,14 @@ class StatisticsCheck:
         except PARSE_ERRORS:
             checked.fault("stats", "is damaged", STATS, blocks=(*blocks, *GROOTS))
             return
-        refused = [key for key in self._places if _is_refused(key, self.stored.get(key))]
+        refused = [key for key in self._offsets if _is_refused(key, self.stored.get(key))]
         if refused and checked.has_format_for(LEROBOT):
             message = f"has statistics of {refused[0]}, which LeRobot's merge refuses for its name or their shape"
             checked.warn("stats", message, STATS)
 
     def _report_stale(self, has_delisted: bool) -> None:
         checked = self._checked
-        if self.stored is None or checked.lost:  # it cannot be told, and the repair makes them anew
+        if self.stored is None or checked.lost:  # nothing to compare with, and a repair recomputes them
             return
         everything, kept = [e.index for e in checked], [e.index for e in checked.unflagged]
         stale = self._stale(self.stored, everything)
@@ -105,7 +105,7 @@ class StatisticsCheck:
         checked, seen, stats_list = self._checked, set(), self._checked.layout.STATS_LIST
         # LeRobot 0.3 pools a separate list into the whole set's statistics. From 0.4, only editing reads them.
         blocks = self.readers() if stats_list else ()
-        keys = list(checked.features) if stats_list else [*self._places, *checked.info.videos] or ["index"]
+        keys = list(checked.features) if stats_list else [*self._offsets, *checked.info.videos] or ["index"]
         path, bare, refused = None, set[str](), set[str]()
         stale = defaultdict[tuple[Path, int], list[str]](list)
         for path, index, key, stats in checked.layout.stored_stats(keys, _COMPARED_STATS):
@@ -115,7 +115,7 @@ class StatisticsCheck:
                     bare.add(key)
                 if stats_list and _is_refused(key, stats):
                     refused.add(key)
-                if index not in checked.lost and self._is_stale(key, stats, [index], self._has_stats(key)):
+                if index not in checked.lost and self._is_stale(key, stats, [index], self._needs_stats(key)):
                     stale[path, index].append(key)
         for (file, index), keys in sorted(stale.items()):
             checked.fault("stats", f"is out of date for {', '.join(keys)}", file, index, blocks=blocks)
@@ -131,20 +131,20 @@ class StatisticsCheck:
         elif stats_list and checked.listed:
             checked.damage.unreadable.add(stats_list)
 
-    def _has_stats(self, key: str) -> bool:
-        """Only states and actions must."""
+    def _needs_stats(self, key: str) -> bool:
+        """Only states and actions must have statistics."""
         feature = self._checked.features.get(key)
         return section_of(key) is not None and feature is not None and has_lerobot_stats(key, feature)
 
     def _stale(self, stored: Mapping[str, Any], episodes: Sequence[int]) -> list[str]:
-        """In v2.1 the file may be one that a trainer made, of just the columns that it reads."""
+        """In v2.1, a trainer may have written `stats.json`, with only the columns that it reads."""
         is_v21 = self._checked.info.codebase_version == "v2.1"
-        needed = DEFAULT_COLUMN.values() if is_v21 else list(filter(self._has_stats, self._places))
-        return [key for key in self._places if self._is_stale(key, stored.get(key), episodes, key in needed)]
+        needed = DEFAULT_COLUMN.values() if is_v21 else list(filter(self._needs_stats, self._offsets))
+        return [key for key in self._offsets if self._is_stale(key, stored.get(key), episodes, key in needed)]
 
     def _is_stale(self, key: str, stored: Any, episodes: Sequence[int], is_needed: bool) -> bool:
-        places = self._places.get(key, {})
-        if not (starts := [places[index] for index in episodes if index in places]):
+        offsets = self._offsets.get(key, {})
+        if not (starts := [offsets[index] for index in episodes if index in offsets]):
             return False
         if stored is None:
             return is_needed
@@ -156,7 +156,7 @@ class StatisticsCheck:
 
 
 def _is_refused(key: str, stats: Any) -> bool:
-    """By LeRobot, when it pools the statistics of episodes or datasets."""
+    """Whether LeRobot rejects these statistics when it pools episodes or datasets."""
     for name, value in stats.items() if isinstance(stats, dict) else ():
         if not isinstance(value, list) or (name == "count" and len(value) != 1):
             return True
@@ -166,7 +166,7 @@ def _is_refused(key: str, stats: Any) -> bool:
 
 
 def _agrees(stored: Any, moments: Moments) -> bool:
-    """Evo-1 writes a file with only the least and greatest values."""
+    """Evo-1 writes a file with only `min` and `max`."""
     try:
         names = _COMPARED_STATS if "mean" in stored else _COMPARED_STATS[:2]
         given = np.array([np.ravel(stored[name]) for name in names], np.float64)

@@ -1,4 +1,4 @@
-"""Poor takes. They are warnings, as the files are sound; but a few kinds would spoil any training."""
+"""Finds poor takes. These are warnings, since the files are sound, but a few kinds block every trainer."""
 
 from __future__ import annotations
 
@@ -25,8 +25,8 @@ from recorder.meta.format.schema import IMAGE_PREFIX, capture_columns, stale_col
 from recorder.meta.ledger.content import content_of_rows, identifying_columns
 from recorder.meta.ledger.measures import Measures
 
-_MOSTLY, _NEARLY_ALL = 0.55, 0.9  # of a take's rows. A stream at half the dataset's rate is stale in every other
-_MOST_REPLAYS = 5  # of one motion in other scenes, to compare an episode with
+_MOSTLY, _NEARLY_ALL = 0.55, 0.9  # of a take's rows. A stream at half the dataset's rate is stale in half of them
+_MOST_REPLAYS = 5  # episodes with equal rows but other images, that a possible copy is compared with
 
 
 class TakeCheck:
@@ -39,18 +39,17 @@ class TakeCheck:
         self._same_rows: dict[str, list[int]] = defaultdict(list)  # episodes, by digest
         self._needed: set[str] = set()  # streams that a policy is known to depend on
 
-    def add(self, entry: Entry, task: str, columns: Mapping[str, Array], pictures: Mapping[str, Thumbnails]) -> None:
+    def add(self, entry: Entry, task: str, columns: Mapping[str, Array], thumbnails: Mapping[str, Thumbnails]) -> None:
         seconds = entry.length / self._checked.fps
-        self._measures[entry.index] = measure(task, seconds, columns, self._groups, pictures, from_video=True)
-        content = content_of_rows(
-            [columns[key] for key in identifying_columns(self._checked.features) if key in columns]
-        )
+        self._measures[entry.index] = measure(task, seconds, columns, self._groups, thumbnails, from_video=True)
+        keys = identifying_columns(self._checked.features)
+        content = content_of_rows([columns[key] for key in keys if key in columns])
         if len(content.row_hashes) > 1:
             self._same_rows[content.rows].append(entry.index)
         for stream, key in stale_columns(columns).items():
             stale, times = columns[key][:, 0] != 0, columns.get(capture_columns(stream)[0])
             if times is not None and key not in self._cameras:
-                stale &= times[:, 0] != 0  # an optional stream has time 0 until it is first heard
+                stale &= times[:, 0] != 0  # an optional stream has time 0 until its first message
             if stale.mean() > _MOSTLY:
                 self._stale[stream][entry.index] = float(stale.mean())
                 vectors = (columns[name] for name in DEFAULT_COLUMN.values() if name in columns)
@@ -70,22 +69,20 @@ class TakeCheck:
                 spoils = shares[index] >= _NEARLY_ALL and (stream in self._needed or not is_usual)
                 self._warn(f"{stream} is stale in {shares[index]:.0%} of the rows", index, spoils)
         self._find_copies()
-        # Of what a policy reads or predicts. The state and the action are named take by take.
+        # Other inputs and outputs of a policy. The state and the action are reported for each take.
         for key in (key for key in checked.features if section_of(key) and key not in DEFAULT_COLUMN.values()):
             if takes and all(key in take.zero for take in takes.values()):
                 checked.warn("feature", f"{key} is all zero in every episode", remedy=Remedy.LEAVE_OUT, column=key)
 
     def _find_copies(self) -> None:
-        kept = {episode.index: episode for episode in self._checked.kept}
+        checked, kept = self._checked, {episode.index: episode for episode in self._checked.kept}
         for numbers in self._same_rows.values():
             originals: list[Episode] = []
             for episode in (kept[number] for number in numbers if number in kept):
-                with suppress(DatasetError):  # a picture that cannot be read has a finding of its own
+                with suppress(DatasetError):  # an unreadable image has its own finding
                     if first := next((e for e in originals[:_MOST_REPLAYS] if is_same_take(e, episode)), None):
                         message = f"is a copy of episode {first.index}, so training counts it twice"
-                        self._checked.warn(
-                            "copy", message, None, episode.index, remedy=Remedy.DISCARD_AS, reason="copy"
-                        )
+                        checked.warn("copy", message, None, episode.index, remedy=Remedy.DISCARD_AS, reason="copy")
                     else:
                         originals.append(episode)
 

@@ -32,15 +32,15 @@ class TaskCheck:
         checked = self._checked
         self._check_table()
         entries = [checked.entries[index] for index in self._used if index not in checked.lost]
-        for entry in sorted(entries, key=lambda entry: len(entry.tasks) != 1):  # those that leave no doubt come first
+        for entry in sorted(entries, key=lambda entry: len(entry.tasks) != 1):  # episodes with one task come first
             numbers = self._used[entry.index]
             if unknown := [number for number in numbers if number not in self.listed]:
-                self._name(entry, numbers, unknown)
+                self._recover_texts(entry, numbers, unknown)
             elif not checked.holds_discards and not all(self.listed[number].strip() for number in numbers):
                 checked.warn("task", "has no task text", None, entry.index, remedy=Remedy.RELABEL)
 
-    def _name(self, entry: Entry, numbers: list[int], unknown: list[int]) -> None:
-        """The list of episodes names each one's tasks too. A text is taken from there where only one can be meant."""
+    def _recover_texts(self, entry: Entry, numbers: list[int], unknown: list[int]) -> None:
+        """Takes the text of an unknown task from the episode list, if only one text there can be meant."""
         checked, tasks = self._checked, self._checked.tasks
         texts = {n: tasks[n] for n in numbers if n in self.listed or (n in tasks and tasks[n] in entry.tasks)}
         named = entry.tasks or (list(self.listed.values()) if unknown == [NO_TASK] else [])

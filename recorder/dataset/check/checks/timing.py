@@ -1,4 +1,4 @@
-"""Rows and frames that are off the grid of `frame_index / fps`: is it their stamps that are wrong, or the fps?"""
+"""Rows and frames that are off the grid of `frame_index / fps`: are the timestamps wrong, or the fps?"""
 
 from __future__ import annotations
 
@@ -37,8 +37,8 @@ class TimingCheck:
         self._problems: dict[int, list[_Problem]] = defaultdict(list)
         self._first_frames: dict[tuple[int, Path], int] = {}
         self._videos: set[Path] = set()  # to be put on the grid
-        self._off_grid: set[int] = set()  # episodes whose rows are
-        self.other_rates: dict[int, float] = {}  # of episodes that really run at another
+        self._off_grid: set[int] = set()  # episodes whose rows are off the grid
+        self.other_rates: dict[int, float] = {}  # the true fps of episodes that run at another rate
         self.too_coarse_for: set[str] = set()  # trainers that the timestamps mislead even on the grid
 
     def add_rows(self, index: int, path: Path, times: Array) -> None:
@@ -53,7 +53,7 @@ class TimingCheck:
             self._problems[index].append(_Problem(path, message, rate_of(times), (*LEROBOTS, *sorted(misled))))
 
     def add_frames(self, index: int, path: Path, first_frame: int, times: Array) -> float:
-        """Returns how far they are off the grid."""
+        """Returns the frames' largest distance from the grid, in seconds."""
         self._first_frames[index, path] = first_frame
         error = float(np.abs(times - np.arange(len(times)) / self._checked.fps).max())
         if error > TOLERANCE_S:
@@ -78,10 +78,10 @@ class TimingCheck:
                     checked.fault("time", message, path, index, blocks=blocks)
                     self._videos |= {path} if is_video else set()
             if index in rates:
-                checked.misfit("time", f"runs at {rates[index]:.3g} fps, not at {checked.fps:g}", index)
+                checked.report_mismatch("time", f"runs at {rates[index]:.3g} fps, not at {checked.fps:g}", index)
 
     def put_videos_on_grid(self) -> None:
-        """Gives `suspect.episodes` staged copies in place of the videos that are off it."""
+        """Stages a retimed copy of each video that is off the grid, and points `checked.episodes` to the copies."""
         checked = self._checked
         stage = Workspace(checked.root).stage.relative_to(checked.root)
         copies = {path: stage / f"video-{number}" for number, path in enumerate(self._videos)}
@@ -95,9 +95,8 @@ class TimingCheck:
                 for key, clip in episode.entry.videos.items()
                 if clip.path in copies
             }
-            checked.episodes[number] = replace(
-                episode, entry=replace(episode.entry, videos=episode.entry.videos | moved)
-            )
+            entry = replace(episode.entry, videos=episode.entry.videos | moved)
+            checked.episodes[number] = replace(episode, entry=entry)
 
     def _misled(self, times: Array) -> set[str]:
         """GR00T N1.5 takes the frame that is playing at a row's time, and Evo-1 the first one from that time on."""
@@ -107,7 +106,7 @@ class TimingCheck:
         return {trainer for trainer, rows in is_right.items() if not rows.all()}
 
     def _other_rate(self, index: int) -> float | None:
-        """The one at which its rows and all its videos run, if that is not the dataset's."""
+        """The rate of the episode's rows and videos, if they agree and it is not the dataset's fps."""
         rates, entry = [problem.rate for problem in self._problems[index]], self._checked.entries[index]
         videos = sum((index, clip.path) in self._first_frames for clip in entry.videos.values())
         if index not in self._off_grid or len(rates) <= videos or not 1 <= min(rates) <= MAX_FPS:

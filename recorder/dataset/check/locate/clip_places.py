@@ -1,7 +1,7 @@
-"""Finds each episode's footage in a v3.0 dataset, whatever the list says of its place.
+"""Finds each episode's frames in video files that episodes share, even if the list is wrong.
 
-A frame does not say whose it is. But writers put each episode's frames straight after the one before, or at the start
-of the next file. So where the lengths fill the footage exactly, in order, each episode has its own.
+A frame does not name its episode. But writers put each episode straight after the previous one, or at the start of
+the next file. So if the episodes' lengths fill the videos exactly and in order, that shows where each episode is.
 """
 
 from __future__ import annotations
@@ -21,8 +21,6 @@ from recorder.meta.format.layout import Clip
 
 
 class FrameRange(NamedTuple):
-    """Of frames."""
-
     path: Path
     start: int
     end: int
@@ -32,7 +30,7 @@ class FrameRange(NamedTuple):
 
 
 class ClipPlaces:
-    """Of one camera."""
+    """Searches the videos of one camera. A "claim" is the range of frames that the list gives an episode."""
 
     def __init__(self, checked: CheckedDataset, key: str, times: Callable[[Path], FrameTimes]) -> None:
         self._checked, self._key, self._times = checked, key, times
@@ -41,32 +39,28 @@ class ClipPlaces:
         self._files = checked.layout.video_files(key)
 
     def find(self, rows_moved: bool, may_search: bool) -> None:
-        """Corrects `suspect.entries`. An unlisted episode whose footage is not found gets no clip."""
+        """Corrects `checked.entries`. An unlisted episode whose frames are not found gets no clip."""
         if not self._lengths or (not rows_moved and not self._checked.unlisted and self._is_as_written()):
             return
-        lost = {clip.path for clip in self._clips.values() if self._files and clip.path < self._files[-1]}
-        self._files = sorted({*self._files, *lost})  # or the episodes after a lost file would move up
+        missing = {clip.path for clip in self._clips.values() if self._files and clip.path < self._files[-1]}
+        self._files = sorted({*self._files, *missing})  # or the episodes after a lost file would move up
         self._claims = {number: self._claim(number) for number in self._clips}
         self._fitting: dict[Path, dict[int, FrameRange]] = defaultdict(dict)
         for number, span in self._claims.items():
-            if 0 < span.end - span.start == self._lengths[number] and span.end <= self._size(span.path):
+            if 0 < span.end - span.start == self._lengths[number] and span.end <= self._frame_count(span.path):
                 self._fitting[span.path][number] = span
-        placed = self._placed(rows_moved, may_search)
+        placed, lost = self._placed(rows_moved, may_search), self._checked.lost
         for number in self._lengths:
             if number in placed:
                 self._correct(number, placed[number])
-            elif (
-                number not in self._checked.lost
-                and number in self._clips
-                and number in self._fitting[(claim := self._claims[number]).path]
-            ):
+            elif (claim := self._claims.get(number)) and number in self._fitting[claim.path] and number not in lost:
                 others = self._rivals(number) or [n for n, span in placed.items() if span.overlaps(claim)]
                 whose = f"episode {min(others)}" if others else "a distant episode, going by their order"
                 message = f"is listed for it with the frames of {whose}, and its own cannot be found"
                 self._checked.lose("shared", message, claim.path, number)
 
     def _is_as_written(self) -> bool:
-        """It opens only the files that episodes share."""
+        """Whether the clips follow each other without gaps. Opens only the files that episodes share."""
         fps, files, path, end_s, frames = self._checked.fps, iter(self._files), None, 0.0, 0
         for number, clip in self._clips.items():
             if clip.path != path:
@@ -80,7 +74,7 @@ class ClipPlaces:
             end_s = clip.end_s
         return True
 
-    def _size(self, path: Path) -> int:
+    def _frame_count(self, path: Path) -> int:
         return len(self._times(path))
 
     def _claim(self, number: int) -> FrameRange:
@@ -95,16 +89,18 @@ class ClipPlaces:
 
     def _placed(self, rows_moved: bool, may_search: bool) -> dict[int, FrameRange]:
         claims = {n: span for spans in self._fitting.values() for n, span in spans.items()}
-        starts = {span[:2] for span in self._claims.values()} | {(path, self._size(path)) for path in self._files}
+        starts = {span[:2] for span in self._claims.values()} | {
+            (path, self._frame_count(path)) for path in self._files
+        }
         placed = {n: s for n, s in claims.items() if (s.path, s.end) in starts and not self._rivals(n)}
         if may_search:
-            # A list may have the episodes in any order. But once it is wrong somewhere, the usual one counts for more.
-            has_errors = rows_moved or any(self._size(s.path) for n, s in self._claims.items() if n not in placed)
-            covered = sum(span.end - span.start for span in placed.values()) == sum(map(self._size, self._files))
-            everything = range(len(self._lengths))
-            whole = (
-                self._filled(everything, list(self._between(None, None))) if max(self._lengths) in everything else {}
+            # A list may order the episodes freely. But if it has an error anywhere, trust the usual order over it.
+            has_errors = rows_moved or any(
+                self._frame_count(s.path) for n, s in self._claims.items() if n not in placed
             )
+            covered = sum(span.end - span.start for span in placed.values()) == sum(map(self._frame_count, self._files))
+            everything = range(len(self._lengths))
+            whole = self._filled(everything, [*self._between(None, None)]) if max(self._lengths) in everything else {}
             if (has_errors or not covered) and self._is_exact(whole, everything, None, None):
                 return whole
             claims = {n: span for n, span in claims.items() if not has_errors or self._is_in_order(n)}
@@ -119,7 +115,7 @@ class ClipPlaces:
         return placed
 
     def _is_in_order(self, number: int) -> bool:
-        """Its listed place joins on to a neighbour's, or lies between theirs and skips no footage."""
+        """Whether the episode's claim touches a neighbour's, or lies between the neighbours and skips no frames."""
         if self._links(number):
             return True
         before, own = self._claims.get(number - 1), self._claims[number]
@@ -128,7 +124,7 @@ class ClipPlaces:
         return not skips and all(a < b for a, b in pairwise(spans))
 
     def _found_in_gap(self, run: range, before: FrameRange | None, after: FrameRange | None) -> dict[int, FrameRange]:
-        """Of neighbours, between the episodes around them."""
+        """Places a run of consecutive episodes in the frames between `before` and `after`."""
         is_last = run[-1] == max(self._lengths)
         if (before is None and run[0]) or (after is None and not is_last):
             return {}
@@ -136,26 +132,26 @@ class ClipPlaces:
         found = self._filled(run, gaps)
         if self._is_exact(found, run, before, after):
             return found
-        if len(found) == len(run) and not is_last:  # there is footage over, and no telling which
+        if len(found) == len(run) and not is_last:  # there are spare frames, and nothing shows which
             return {}
-        # Only as far as no file is missing. A crash may have left more frames after the last episode.
+        # Stop at the first missing file. A crash may have left more frames after the last episode.
         paths = [before and before.path, *(gap.path for gap in gaps)]
         unbroken = next((n for n, pair in enumerate(pairwise(paths)) if not _is_same_or_next(*pair)), len(gaps))
         return self._filled(run, gaps[:unbroken], open_end=is_last)
 
     def _between(self, before: FrameRange | None, after: FrameRange | None) -> Iterator[FrameRange]:
-        """A file that cannot be read is an empty span, which nothing fills."""
+        """The frames between two ranges, file by file. An unreadable file gives an empty range, which nothing fills."""
         for path in self._files:
             if (before is None or before.path <= path) and (after is None or path <= after.path):
                 start = before.end if before and before.path == path else 0
-                end = after.start if after and after.path == path else self._size(path)
-                if start < end or not self._size(path):
+                end = after.start if after and after.path == path else self._frame_count(path)
+                if start < end or not self._frame_count(path):
                     yield FrameRange(path, start, end)
 
     def _filled(
         self, numbers: Sequence[int], gaps: Sequence[FrameRange], open_end: bool = False
     ) -> dict[int, FrameRange]:
-        """The first of these episodes, for as long as they fill gap after gap exactly."""
+        """Places these episodes in order, and stops at the first gap that they do not fill exactly."""
         found: dict[int, FrameRange] = {}
         for path, start, end in gaps:
             spans = {}
@@ -176,7 +172,7 @@ class ClipPlaces:
         return len(found) == len(numbers) and files == {gap.path for gap in self._between(before, after)}
 
     def _links(self, number: int) -> int:
-        """How many of its two neighbours its listed place joins on to."""
+        """How many of the two neighbouring episodes' claims touch this episode's claim."""
         own, before, after = (self._claims.get(number + step) for step in (0, -1, 1))
         return sum(self._follows(a, b) for a, b in ((before, own), (own, after)) if b and (a or not number))
 
@@ -193,7 +189,7 @@ class ClipPlaces:
             return
         is_there = listed.path == clip.path and abs(listed.start_s - clip.start_s) * checked.fps < 0.5
         if not is_there or times.number_at(listed.end_s) != span.end:
-            message = f"puts its footage in {listed}, but it is in {clip}"
+            message = f"puts its video in {listed}, but it is in {clip}"
             checked.repoint(number, self._key, clip, message, blocks=() if is_there else TRAINERS)
 
 

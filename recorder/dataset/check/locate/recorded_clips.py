@@ -1,4 +1,4 @@
-"""Whose footage a video is, going by the signatures in the ledger. They tell apart episodes of one length."""
+"""Matches videos to episodes by the ledger's signatures, which tell apart episodes of equal length."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from recorder.meta.ledger.content import clip_signature, signature
 
 
 def follow_ledger(checked: CheckedDataset, key: str) -> bool:
-    """Gives each episode that has another's footage, or none, the footage it was stored with. True if one had."""
+    """Points each episode with a missing or swapped video to its recorded video. True if any episode changed."""
     root, fps = checked.root, checked.fps
     stored = {
         n: record.content for n, record in checked.ledger.items() if record.content and key in record.content.videos
@@ -32,8 +32,8 @@ def follow_ledger(checked: CheckedDataset, key: str) -> bool:
         name, _, first = own.partition("@")
         if name in files and first.isdecimal():
             found = Clip(files[name], int(first) / fps, (int(first) + entry.length) / fps)
-            checked.repoint(index, key, found, f"puts its footage in {clip.path}, but it is in {found}")
+            checked.repoint(index, key, found, f"puts its video in {clip.path}, but it is in {found}")
             has_moved = True
         elif now:
-            checked.lose("frames", f"has the footage of episode {owners[now]}", clip.path, index)
+            checked.lose("frames", f"has the video of episode {owners[now]}", clip.path, index)
     return has_moved

@@ -1,4 +1,4 @@
-"""Finds each episode's rows, whatever the list says of their place."""
+"""Finds each episode's rows, even if the list is wrong."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from recorder.meta.ledger.content import signature
 
 
 class RowPlaces:
-    """Corrects `suspect.entries`, and fills `suspect.runs`. Rows say whose they are, in `episode_index`."""
+    """Corrects `checked.entries` and fills `checked.runs`, going by the rows' `episode_index`."""
 
     def __init__(self, checked: CheckedDataset) -> None:
         self._checked = checked
@@ -41,10 +41,7 @@ class RowPlaces:
         self._add_unlisted()
 
     def _read(self, path: Path) -> None:
-        try:
-            numbers = None if self._checked.obstacle(path) else numbers_in(self._checked.root / path, "episode_index")
-        except DatasetError:
-            numbers = None
+        numbers = None if self._checked.obstacle(path) else numbers_in(self._checked.root / path, "episode_index")
         if numbers is None:
             self.unreadable.add(path)
             return
@@ -54,7 +51,7 @@ class RowPlaces:
             self._numbered[run.number].append(run)
 
     def _renumber(self) -> None:
-        """A line with another's number, or with one that no rows have, is that of the episode whose place it has."""
+        """An entry with a duplicate or unused number gets its position as its number, if those rows fit it."""
         checked, lines = self._checked, Counter(entry.index for entry in self._checked.listed)
         for place, entry in enumerate(checked.listed):
             fits = [run.length for run in self._numbered[place]] == [entry.length]
@@ -66,7 +63,7 @@ class RowPlaces:
         checked.entries = {entry.index: entry for entry in reversed(checked.listed)}
 
     def _place_misnumbered(self) -> None:
-        """Each file that is taken as listed leaves another episode without rows of its number, so it goes round."""
+        """Trusts the list where a file fits it except for `episode_index`. One such file can reveal the next."""
         files: dict[Path, list[Entry]] = defaultdict(list)
         for _, entry in sorted(self._checked.entries.items()):
             files[entry.data].append(entry)
@@ -90,7 +87,8 @@ class RowPlaces:
             return False
         if len(entries) == len(self._in_file[path]) == 1:
             return True
-        return bool(np.flatnonzero(numbers_in(self._checked.root / path, "frame_index") == 0).tolist() == starts)
+        frames = numbers_in(self._checked.root / path, "frame_index")
+        return frames is not None and np.flatnonzero(frames == 0).tolist() == starts
 
     def _take_as_listed(self, path: Path, entries: list[Entry]) -> None:
         checked, first, start = self._checked, self._in_file[path][0], 0
@@ -125,24 +123,21 @@ class RowPlaces:
                 checked.lose("rows", message, entry.data, index)
             return
         run = found[0]
-        if run.path != entry.data and self._footage_is_in_doubt(entry, run):
-            message = f"holds another episode's rows, and nothing tells which footage goes with {run.path.name}"
+        if run.path != entry.data and self._videos_are_in_doubt(entry, run):
+            message = f"holds another episode's rows, and nothing tells which video goes with {run.path.name}"
             checked.lose("shared", message, entry.data, index)
             return
         if run.path != entry.data:
             self.moved.add(index)
-            checked.fault(
-                "place", f"puts its rows in {entry.data}, but they are in {run.path}", checked.layout.EPISODES, index
-            )
+            message = f"puts its rows in {entry.data}, but they are in {run.path}"
+            checked.fault("place", message, checked.layout.EPISODES, index)
         if run.length != entry.length:
-            blocks = tuple(name for name in TRAINERS if name != EVO)
-            checked.fault(
-                "rows", f"has {run.length} rows, but {entry.length} are listed", run.path, index, blocks=blocks
-            )
+            message = f"has {run.length} rows, but {entry.length} are listed"
+            checked.fault("rows", message, run.path, index, blocks=tuple(name for name in TRAINERS if name != EVO))
         checked.runs[index], checked.entries[index] = run, replace(entry, data=run.path, length=run.length)
 
-    def _footage_is_in_doubt(self, entry: Entry, run: RowRun) -> bool:
-        """In v2, whoever renamed tables of one length may have renamed their videos too."""
+    def _videos_are_in_doubt(self, entry: Entry, run: RowRun) -> bool:
+        """In v2, someone who swapped tables of equal length may have swapped their videos too."""
         in_its_place = sum(other.length for other in self._in_file.get(entry.data, ()))
         record = self._checked.ledger.get(entry.index)
         is_known = record and record.content and record.content.data == signature(self._checked.root / run.path)
@@ -178,15 +173,14 @@ class RowPlaces:
         return any(runs and number not in self._checked.entries for number, runs in self._numbered.items())
 
     def is_whole(self) -> bool:
-        """No rows are of an unknown episode, which could have frames in a listed one's video."""
+        """Whether all rows belong to known episodes. An unknown episode could have frames in a listed video."""
         checked = self._checked
         is_counted = sorted(checked.entries) == list(range(checked.info.total_episodes))
-        return (
-            is_counted and not self.has_unknown_rows() and self.unreadable <= {entry.data for entry in checked.listed}
-        )
+        listed = {entry.data for entry in checked.listed}
+        return is_counted and not self.has_unknown_rows() and self.unreadable <= listed
 
-    def report_the_rest(self) -> None:
-        """Once it is known which of the unlisted episodes have footage."""
+    def report_unlisted(self) -> None:
+        """Reports unlisted episodes and stray rows. Call it after the search for the unlisted episodes' videos."""
         checked = self._checked
         for index in sorted(checked.unlisted):
             path = checked.entries[index].data
