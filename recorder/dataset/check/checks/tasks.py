@@ -7,10 +7,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from recorder.dataset.check.checked_dataset import NO_TASK, CheckedDataset
-from recorder.dataset.check.locate.row_reader import whole_numbers
+from recorder.dataset.check.findings import LEROBOT
 from recorder.dataset.check.remedies import Remedy
+from recorder.dataset.check.row_reader import whole_numbers
 from recorder.meta.format.arrays import Array
-from recorder.meta.format.columns import read_parquet
 from recorder.meta.format.layout import Entry
 
 
@@ -32,15 +32,15 @@ class TaskCheck:
         checked = self._checked
         self._check_table()
         entries = [checked.entries[index] for index in self._used if index not in checked.lost]
-        for entry in sorted(entries, key=lambda entry: len(entry.tasks) != 1):  # those that leave no doubt come first
+        for entry in sorted(entries, key=lambda entry: len(entry.tasks) != 1):  # episodes with one task come first
             numbers = self._used[entry.index]
             if unknown := [number for number in numbers if number not in self.listed]:
-                self._name(entry, numbers, unknown)
+                self._recover_texts(entry, numbers, unknown)
             elif not checked.holds_discards and not all(self.listed[number].strip() for number in numbers):
                 checked.warn("task", "has no task text", None, entry.index, remedy=Remedy.RELABEL)
 
-    def _name(self, entry: Entry, numbers: list[int], unknown: list[int]) -> None:
-        """The list of episodes names each one's tasks too. A text is taken from there where only one can be meant."""
+    def _recover_texts(self, entry: Entry, numbers: list[int], unknown: list[int]) -> None:
+        """Takes the text of an unknown task from the episode list, if only one text there can be meant."""
         checked, tasks = self._checked, self._checked.tasks
         texts = {n: tasks[n] for n in numbers if n in self.listed or (n in tasks and tasks[n] in entry.tasks)}
         named = entry.tasks or (list(self.listed.values()) if unknown == [NO_TASK] else [])
@@ -56,14 +56,12 @@ class TaskCheck:
         if not all(texts.values()):
             message += ", and nothing tells what its task is"
             checked.fault("task", message, entry.data, entry.index, remedy=Remedy.CLEAR_TASK)
-        elif checked.layout.TASKS not in checked.layout.damaged:
+        elif checked.layout.TASKS not in checked.damage.unreadable:
             checked.fault("task", message, entry.data, entry.index)
 
     def _check_table(self) -> None:
         checked, path = self._checked, self._checked.layout.TASKS
-        if checked.is_v3 and self.listed:
-            schema = read_parquet(checked.root / path, schema_only=True).schema
-            if (schema.pandas_metadata or {}).get("index_columns") not in (["task"], ["__index_level_0__"]):
-                checked.fault("task", 'lacks its pandas index, so LeRobot would train on the prompts "0", "1"...', path)
-            if list(self.listed) != list(range(len(self.listed))):
-                checked.fault("task", "is not in the order of task_index, so LeRobot would mix up the prompts", path)
+        if checked.damage.lacks_task_index:
+            checked.fault("task", 'lacks its pandas index, so LeRobot would train on the prompts "0", "1"...', path)
+        if checked.has_format_for(LEROBOT) and list(self.listed) != list(range(len(self.listed))):
+            checked.fault("task", "is not in the order of task_index, so LeRobot would mix up the prompts", path)
