@@ -10,7 +10,7 @@ from benchmarks.footage import Picture
 from benchmarks.peers.features import FPS, JOINTS, SIZE, TASK, VECTORS, features, video_keys
 from benchmarks.processes import Program
 from recorder import Dataset, DatasetWriter
-from recorder.dataset.compose.parts import EpisodeCopy
+from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.export import exporter
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.schema import Format
@@ -42,13 +42,13 @@ def repeated(
     seed: int = 0,
 ) -> Path:
     """Each copy has the take's pictures, and joint values of its own: `joints(number)`, or else random walks."""
-    parts, random = [EpisodeCopy.of(take[0], id=new_id()) for _ in range(episodes)], np.random.default_rng(seed)
-    for number, part in enumerate(parts):
-        part.columns = {
-            key: joints(number) if joints else random.standard_normal((len(part.rows), JOINTS), np.float32).cumsum(0)
+    copies, random = [EpisodeCopy.of(take[0], id=new_id()) for _ in range(episodes)], np.random.default_rng(seed)
+    for number, copy in enumerate(copies):
+        copy.columns = {
+            key: joints(number) if joints else random.standard_normal((len(copy.rows), JOINTS), np.float32).cumsum(0)
             for key in VECTORS
         }
-    exporter.write(exporter.Export([take], parts, version, link=True), root, lambda _: None)
+    exporter.write(exporter.Export([take], copies, version, link=True), root, lambda _: None)
     return root
 
 

@@ -11,7 +11,7 @@ from benchmarks.rows import Row, limit, ratio
 from benchmarks.suites import MOST_GROWTH, Options
 from benchmarks.takes import PHASES, Take, errors, humanoid, simulate, write_takes
 from recorder import Dataset, DatasetWriter
-from recorder.dataset.compose.parts import EpisodeCopy
+from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.export import exporter
 from tests.support.command import RECORDER
 from tests.support.components import run_in
@@ -62,8 +62,8 @@ def humanoid_dataset(root: Path, episodes: int, cycles: int) -> Path:
                 out.add_frame({"observation.state": row, "action": row})
             out.save_episode()
     source = Dataset(few)
-    parts = [EpisodeCopy.of(source[number % len(source)]) for number in range(episodes)]
-    exporter.write(exporter.Export([source], parts, "v3.0"), root, lambda _: None)
+    copies = [EpisodeCopy.of(source[number % len(source)]) for number in range(episodes)]
+    exporter.write(exporter.Export([source], copies, "v3.0"), root, lambda _: None)
     return root
 
 

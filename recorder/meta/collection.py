@@ -1,4 +1,4 @@
-"""Who collected an episode, and on what."""
+"""Who collected an episode, and on which robot."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from recorder.meta.user_input import UserInput
 
-# GR00T's names for two of the fields, as `data_collection_info` holds them.
+# GR00T's names for three of the fields, as `data_collection_info` holds them.
 _GROOT_NAMES = {
     "operator": "teleoperator_username",
     "support_operator": "support_operator_username",
@@ -31,7 +31,7 @@ class CollectionInfo(UserInput):
 
     @classmethod
     def from_info(cls, given: dict[str, Any]) -> "CollectionInfo":
-        """From any tool's `data_collection_info`. Keys that we do not know go into `extra`."""
+        """Reads any tool's `data_collection_info`. Unknown keys go into `extra`."""
         known = {*cls.model_fields, *_GROOT_NAMES.values()}
         others = {key: str(value) for key, value in given.items() if key not in known and value is not None}
         return cls(extra=others).updated(cls.model_validate({key: given[key] for key in given.keys() & known}))

@@ -1,4 +1,4 @@
-"""What is said about an episode. It is kept in the ledger, and follows the episode through every edit."""
+"""An episode's labels. The ledger keeps them, and they follow the episode through every edit."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
 
 class Span(BaseModel):
-    """Rows of an episode, the end exclusive."""
+    """Rows of an episode. `end` is exclusive."""
 
     start: NonNegativeInt
     end: NonNegativeInt
@@ -16,7 +16,7 @@ class Span(BaseModel):
 
 
 def spans_within(spans: Iterable[Span], rows: range) -> list[Span]:
-    """What is left of them, in order, when only these rows are kept."""
+    """Clips the spans to these rows, sorts them, and counts from the first of the rows."""
     cut = ((max(span.start, rows.start), min(span.end, rows.stop), span.name) for span in spans)
     return [Span(start=a - rows.start, end=b - rows.start, name=name) for a, b, name in sorted(cut) if a < b]
 
@@ -27,11 +27,11 @@ class Automatic(BaseModel):
     subtasks: list[Span] = []
     idle: list[Span] = []  # at the start and at the end
     quality: float  # from 0 to 1; episodes are ranked by it
-    reasons: list[str] = []  # for which it is below 1
+    reasons: list[str] = []  # why the quality is below 1
 
 
 class Labels(BaseModel):
-    """All but `auto` come from people."""
+    """People set every label except `auto`."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -46,7 +46,7 @@ class Labels(BaseModel):
         return self.subtasks or (self.auto.subtasks if self.auto else [])
 
     def within(self, rows: range) -> Labels:
-        """Those of an episode that is cut down to these rows."""
+        """The labels of the episode after it is cut down to these rows."""
         cut = self.model_copy(deep=True)
         cut.subtasks, cut.interventions = spans_within(cut.subtasks, rows), spans_within(cut.interventions, rows)
         if cut.auto:

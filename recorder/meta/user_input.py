@@ -1,4 +1,4 @@
-"""The base of models that people type, and how their mistakes are reported."""
+"""The base class of models that people type, and the error messages for their mistakes."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from recorder.errors import InputError, suggest
 
 _MAX_TYPED_BYTES = 1_000_000
-# As pasted from a web page: in an indent or after a key, where YAML takes only a plain space.
+# A special space pasted from a web page, in an indent or after a key. YAML accepts only a plain space there.
 _ODD_SPACE = re.compile(r"(?:^[ -]*|^[^#]*:)[^\S \t]")
 
 
@@ -68,7 +68,7 @@ def _explain(error: ErrorDetails) -> str:
 
 @contextmanager
 def explained(origin: object) -> Iterator[None]:
-    """Turns a failed validation into a line for each mistake: where it came from, the field and what to do."""
+    """Turns a failed validation into one line for each mistake: its origin, the field and what to do."""
     try:
         yield
     except ValidationError as invalid:
@@ -80,7 +80,7 @@ def expanded(path: str | os.PathLike[str]) -> Path:
 
 
 def require_small(path: Path) -> None:
-    """For a file that someone typed."""
+    """Refuses a file that is too large to have been typed."""
     if path.stat().st_size > _MAX_TYPED_BYTES:
         raise InputError(f"{path} is over {_MAX_TYPED_BYTES // 1000} kB. Is it the right file?")
 

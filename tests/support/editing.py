@@ -13,6 +13,7 @@ from click.testing import CliRunner
 
 from apps.main import cli
 from recorder import Dataset
+from recorder.dataset.compose.target import TargetFeatures
 from recorder.dataset.edit.editor import editing
 
 from .reading import read_episodes, read_json, read_lines
@@ -123,11 +124,15 @@ def shared_files(root: Path, encoder, lengths=(8, 5, 11), options=None):
     return root
 
 
+def remove_all_episodes(root):
+    with editing(root) as editor:
+        editor.rebuild(editor.dataset, [], TargetFeatures.for_edit([editor.dataset], print), {})
+
+
 def with_stills(root, version):
     """Two episodes whose camera is a column of PNGs, as only LeRobot begins a dataset."""
     write(root, range(3), format=version)
-    with editing(root) as editor:
-        editor.rewrite([], None)
+    remove_all_episodes(root)
     features = read_json(root / "meta/info.json")["features"]
     features[CAMERA] = {"dtype": "image", "shape": features[CAMERA]["shape"], "names": features[CAMERA]["names"]}
     edit_json(root / "meta/info.json", features=features, video_path=None)

@@ -18,7 +18,7 @@ from tests.support import depth
 from tests.support.browser import PHONE, chromium, page_at
 from tests.support.command import until
 from tests.support.components import run_in
-from tests.support.editing import annotate, command, record, shared_files, with_stills
+from tests.support.editing import annotate, command, record, remove_all_episodes, shared_files, with_stills
 from tests.support.pictures import has_true_colours, number_on
 from tests.support.review import fetch, reviewing
 from tests.support.writing import CAMERA, FEATURES, add, create, frame, write
@@ -207,8 +207,7 @@ def test_it_follows_a_recorder_and_is_read_only_meanwhile(browser, root):
     features = {key: FEATURES[key] for key in ("observation.state", "action")}
     features["capture.arm.stale"] = {"dtype": "int32", "shape": (1,)}
     write(root, range(3), features=features)
-    with editing(root) as editor:
-        editor.rewrite([], None)
+    remove_all_episodes(root)
     with reviewing(root) as link, page_at(browser, link) as page:
         expect(page.locator("#empty")).to_be_visible()
         with create(root, features, collection_info={"operator": "op"}) as writer:

@@ -7,16 +7,15 @@ import os
 import secrets
 from pathlib import Path
 
-import numpy as np
-
 from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.checks import metadata
 from recorder.dataset.check.findings import Finding, Report
 from recorder.dataset.check.remedies import BEFORE_REPAIR, SETTING_ASIDE, Remedy, with_folder
 from recorder.dataset.check.scan import Scan
 from recorder.dataset.check.trainers import readiness
+from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.compose.features import Progress, Tell
-from recorder.dataset.compose.parts import EpisodeCopy
+from recorder.dataset.compose.target import TargetFeatures
 from recorder.dataset.edit.editor import editing
 from recorder.dataset.read.folder import holds_discards
 from recorder.errors import DatasetError
@@ -73,13 +72,12 @@ def repair(
         if not mended:
             return [], {}
         scan.timing.put_videos_on_grid()
-        parts = [EpisodeCopy.of(episode) for episode in checked]
-        for part in (part for part in parts if part.episode.index not in scan.timing.other_rates):
-            grid = np.arange(len(part.rows)) / checked.fps
-            part.columns["timestamp"] = grid.astype(checked.features["timestamp"].dtype)
+        copies, target = [EpisodeCopy.of(episode) for episode in checked], TargetFeatures.for_edit([checked], tell)
+        for copy in (copy for copy in copies if copy.episode.index not in scan.timing.other_rates):
+            copy.columns["timestamp"] = target.timestamps(len(copy.rows))
         folder = STRAYS / secrets.token_hex(3)
         aside = {path: folder / f"{path}.aside" for path in _files_to_keep(checked, mended)}
-        editor.rebuild(checked, parts, aside, progress)
+        editor.rebuild(checked, copies, target, aside, progress)
     return mended, {path.as_posix(): place.as_posix() for path, place in aside.items()}
 
 

@@ -1,1 +1,1 @@
-"""Writes a dataset from other datasets' episodes, for every edit, export and repair."""
+"""Writes a dataset from other datasets' episodes, for every edit, export, merge and repair."""

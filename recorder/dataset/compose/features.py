@@ -1,4 +1,4 @@
-"""The features of a dataset that is made from others: what their files really hold, in the form that readers want."""
+"""Finds the features that datasets really store, compares them, and adapts them to a format."""
 
 from __future__ import annotations
 
@@ -11,20 +11,19 @@ from recorder.dataset.read.dataset import Dataset
 from recorder.errors import DatasetError
 from recorder.media.stills import decode_still
 from recorder.meta.format.columns import read_parquet
-from recorder.meta.format.info import INFO, Info, Version
+from recorder.meta.format.info import INFO
 from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD, SUCCESS, Feature
 from recorder.meta.format.versions import layout_type
 
 Tell = Callable[[str], None]
-Progress = Callable[[int, int], None]  # how much is done, and of how much
-MASKS = "mask_path"  # the key in info.json of GR00T N1.7's files of masks, which go by episode numbers
+Progress = Callable[[int, int], None]  # called with the steps done and the total
+MASKS = "mask_path"  # in info.json: GR00T N1.7's mask files, which are named by episode number
 _DEPTH_FLAGS = ("is_depth_map", "video.is_depth_map")
 _MUST_MATCH = ("video.codec", "video.pix_fmt")
-_OF_ONE_FORMAT = ("total_videos", "total_chunks", "data_files_size_in_mb", "video_files_size_in_mb")
 
 
 def real_features(dataset: Dataset, tell: Tell) -> dict[str, Feature]:
-    """Without what is declared and nowhere stored, and with what is stored and not declared."""
+    """Leaves out features that are declared but not stored, and adds columns that are stored but not declared."""
     features = {key: feature.model_copy(deep=True) for key, feature in dataset.features.items()}
     for key, feature in features.items():
         feature.shape = feature.shape or (1,)
@@ -46,7 +45,7 @@ def real_features(dataset: Dataset, tell: Tell) -> dict[str, Feature]:
 
 
 def stored_feature(column: pa.ChunkedArray) -> Feature | None:
-    """Going by the first row. None for a type that LeRobot has no name for."""
+    """Infers a feature from the column's first row. None if LeRobot has no name for its type."""
     value, kind, shape = column[0].as_py(), getattr(column.type, "storage_type", column.type), list[int]()
     with suppress(DatasetError):
         return Feature(dtype="image", shape=decode_still(value, "").shape, names=["height", "width", "channels"])
@@ -58,33 +57,30 @@ def stored_feature(column: pa.ChunkedArray) -> Feature | None:
 
 
 def common_features(datasets: Sequence[Dataset], tell: Tell, plain: bool = False) -> dict[str, Feature]:
-    """Refuses datasets that differ in more than our `capture.*` columns, naming the difference."""
+    """Raises, naming each difference, if the datasets differ in more than their `capture.*` columns."""
     each = [real_features(dataset, tell) for dataset in datasets]
-    ours = [key for features in each for key in features if key.startswith(CAPTURE_PREFIX)]
-    dropped = {key for key in ours if plain or not all(key in features for features in each)}
+    capture = [key for features in each for key in features if key.startswith(CAPTURE_PREFIX)]
+    dropped = {key for key in capture if plain or not all(key in features for features in each)}
     if dropped and not plain:
         tell(f"Leaving out {len(dropped)} {CAPTURE_PREFIX}* columns, which not every dataset has.")
     each = [{key: feature for key, feature in features.items() if key not in dropped} for features in each]
     if {features[SUCCESS].dtype for features in each if SUCCESS in features} == {"bool", "float32"}:
         for features in (features for features in each if SUCCESS in features):
-            features[SUCCESS].dtype = "float32"  # one of them has unknown outcomes
+            features[SUCCESS].dtype = "float32"  # NaN marks an unknown outcome in one dataset
     for other, features in zip(datasets[1:], each[1:], strict=True):
         if differences := _differences(datasets[0], each[0], other, features):
             raise DatasetError(
                 f"{datasets[0].root} and {other.root} differ: {'; '.join(differences)}. Keep them as two datasets."
             )
-    return each[0] | {
-        "timestamp": max((features["timestamp"] for features in each), key=lambda f: f.dtype == "float64")
-    }
+    timestamp = max((features["timestamp"] for features in each), key=lambda feature: feature.dtype == "float64")
+    return each[0] | {"timestamp": timestamp}
 
 
 def _differences(a: Dataset, first: dict[str, Feature], b: Dataset, second: dict[str, Feature]) -> list[str]:
     pairs: list[tuple[str, object, object]] = [("fps", a.fps, b.fps)]
     if a.info.robot_type and b.info.robot_type:
         pairs.append(("robot_type", a.info.robot_type, b.info.robot_type))
-    lone = [
-        f"only the {'first' if key in first else 'second'} has {key}" for key in sorted(first.keys() ^ second.keys())
-    ]
+    lone = [f"only the {'first' if key in first else 'second'} has {key}" for key in sorted({*first} ^ {*second})]
     for key in (key for key in first if key in second and key not in STANDARD):
         one, two = first[key], second[key]
         pairs.append((f"the type of {key}", one.dtype, two.dtype))
@@ -101,35 +97,23 @@ def _differences(a: Dataset, first: dict[str, Feature], b: Dataset, second: dict
     return found or (a.modality.conflicts(b.modality) if a.modality and b.modality else [])
 
 
-def empty_info(like: Info, features: dict[str, Feature], version: Version, tell: Tell) -> Info:
-    """Of a dataset in this format, with no episodes yet."""
-    layout, fps = layout_type(version), int(like.fps) if like.fps == int(like.fps) else like.fps
-    features = dict(features)
+def in_format(features: dict[str, Feature], version: str, fps: float, tell: Tell) -> dict[str, Feature]:
+    """Declares the features as the readers of that format need them."""
+    layout, features = layout_type(version), dict(features)
     for key, feature in list(features.items()):
         if feature.is_depth and not layout.HAS_DEPTH:
             raise DatasetError(f"{key} is depth, which {version} cannot hold. Keep the dataset in v3.0.")
         if feature.is_picture:
             named = feature.model_copy(update={"names": feature.names if names_axes(feature) else _axes(feature)})
-            features[key] = _video(named, fps, version) if feature.is_video else named
+            features[key] = _video(named, fps, layout.DEPTH_FLAG) if feature.is_video else named
         elif feature.dtype == "language" and not layout.HAS_LANGUAGE:
             tell(f"Leaving out {key}, which {version} readers cannot load.")
             del features[key]
-    others = {name: value for name, value in (like.model_extra or {}).items() if name not in _OF_ONE_FORMAT}
-    return Info(
-        codebase_version=version,
-        robot_type=like.robot_type,
-        fps=fps,
-        data_path=layout.DATA_PATH,
-        video_path=layout.VIDEO_PATH if any(feature.is_video for feature in features.values()) else None,
-        features=features,
-        script_config=like.script_config,
-        data_collection_info=like.data_collection_info,
-        **others,
-    )
+    return features
 
 
 def names_axes(camera: Feature) -> bool:
-    """LeRobot finds a camera's channels by these names, and GR00T N1.5 its size."""
+    """Whether the axes have the usual names. LeRobot finds the channels by them, and GR00T N1.5 the size."""
     return camera.names in (_axes(camera), _axes(camera, "channel"))
 
 
@@ -137,10 +121,9 @@ def _axes(camera: Feature, channels: str = "channels") -> list[str]:
     return ["height", "width", channels] if camera.shape[:2] == camera.size[::-1] else [channels, "height", "width"]
 
 
-def _video(feature: Feature, fps: float, version: str) -> Feature:
-    layout, (width, height) = layout_type(version), feature.size
-    is_depth = feature.is_depth
+def _video(feature: Feature, fps: float, depth_flag: str) -> Feature:
+    (width, height), is_depth = feature.size, feature.is_depth
     needed = {"video.height": height, "video.width": width, "video.fps": fps, "video.channels": 1 if is_depth else 3}
     given = {name: value for name, value in feature.video_info.items() if name not in _DEPTH_FLAGS}
     declared = feature.model_dump(exclude={"video_info"})
-    return Feature.model_validate(declared | {"info": needed | given | {layout.DEPTH_FLAG: is_depth}})
+    return Feature.model_validate(declared | {"info": needed | given | {depth_flag: is_depth}})

@@ -1,4 +1,4 @@
-"""LeRobot's language column, which repeats an episode's whole list of sayings on each of its frames."""
+"""LeRobot's language column. Each row repeats the episode's whole list of messages."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recorder.dataset.compose.parts import EpisodeCopy
+from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.read.dataset import Episode
 from recorder.meta.labels import Span, spans_within
 
 LANGUAGE = "language_persistent"
-_SAYING = pa.struct(
+_MESSAGE = pa.struct(
     [
         pa.field("role", pa.string(), nullable=False),
         ("content", pa.string()),
@@ -26,39 +26,39 @@ _SAYING = pa.struct(
 )
 
 
-def language_column(part: EpisodeCopy, subtasks: Sequence[Span] = ()) -> pa.Array:
-    """What the source says, timed from the first kept row. Any `subtasks` replace its own."""
-    fps, sayings = part.episode.dataset.fps, _own(part)
+def language_column(copy: EpisodeCopy, subtasks: Sequence[Span] = ()) -> pa.Array:
+    """The source's messages, timed from the first kept row. `subtasks`, if any, replace the source's subtasks."""
+    fps, messages = copy.episode.dataset.fps, _stored_messages(copy)
     if subtasks:
-        sayings = [saying for saying in sayings if saying["style"] != "subtask"]
-        begun = {span.start: span.name for span in subtasks}  # LeRobot refuses two at one time
-        said = {"role": "assistant", "style": "subtask"}
-        sayings += [said | {"content": name, "timestamp": row / fps} for row, name in begun.items()]
-    return pa.array([sayings], pa.list_(_SAYING)).take(np.zeros(len(part.rows), int))
+        messages = [message for message in messages if message["style"] != "subtask"]
+        starts = {span.start: span.name for span in subtasks}  # LeRobot refuses two with the same time
+        fixed = {"role": "assistant", "style": "subtask"}
+        messages += [fixed | {"content": name, "timestamp": row / fps} for row, name in starts.items()]
+    return pa.array([messages], pa.list_(_MESSAGE)).take(np.zeros(len(copy.rows), int))
 
 
 def said_subtasks(episode: Episode) -> list[Span]:
-    """Each lasts until the next one begins."""
+    """The subtasks in the language column. Each lasts until the next begins."""
     if LANGUAGE not in episode.dataset.features:
         return []
-    sayings = (each for each in _own(EpisodeCopy.of(episode)) if each["style"] == "subtask" and each["content"])
-    begun = {max(0, round(each["timestamp"] * episode.dataset.fps)): each["content"] for each in sayings}
-    edges = pairwise([*sorted(begun), len(episode)])
-    return spans_within((Span(start=start, end=end, name=begun[start]) for start, end in edges), range(len(episode)))
+    messages = (m for m in _stored_messages(EpisodeCopy.of(episode)) if m["style"] == "subtask" and m["content"])
+    starts = {max(0, round(each["timestamp"] * episode.dataset.fps)): each["content"] for each in messages}
+    edges = pairwise([*sorted(starts), len(episode)])
+    return spans_within((Span(start=start, end=end, name=starts[start]) for start, end in edges), range(len(episode)))
 
 
-def _own(part: EpisodeCopy) -> list[dict[str, Any]]:
-    table, fps = part.episode.table([LANGUAGE]), part.episode.dataset.fps
-    sayings = (table[LANGUAGE][0].as_py() if table.column_names and len(table) else None) or []
-    if part.is_whole:
-        return list(sayings)
-    timed = [(round(saying["timestamp"] * fps) - part.rows.start, saying) for saying in sayings]
-    at_start: dict[object, int] = {}  # of what was said before the cut, the last of each kind still holds
-    for row, saying in sorted(timed, key=lambda each: each[0]):
+def _stored_messages(copy: EpisodeCopy) -> list[dict[str, Any]]:
+    table, fps = copy.episode.table([LANGUAGE]), copy.episode.dataset.fps
+    messages = (table[LANGUAGE][0].as_py() if table.column_names and len(table) else None) or []
+    if copy.is_whole:
+        return list(messages)
+    timed = [(round(message["timestamp"] * fps) - copy.rows.start, message) for message in messages]
+    at_start: dict[object, int] = {}  # the last message of each kind before the cut still applies
+    for row, message in sorted(timed, key=lambda each: each[0]):
         if row <= 0:
-            at_start[saying["style"], saying["role"]] = row
+            at_start[message["style"], message["role"]] = row
     return [
-        saying | {"timestamp": max(0, row) / fps}
-        for row, saying in timed
-        if 0 < row < len(part.rows) or row == at_start.get((saying["style"], saying["role"]))
+        message | {"timestamp": max(0, row) / fps}
+        for row, message in timed
+        if 0 < row < len(copy.rows) or row == at_start.get((message["style"], message["role"]))
     ]

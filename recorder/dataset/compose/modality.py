@@ -1,4 +1,4 @@
-"""The `modality.json` of a dataset that is made from others."""
+"""The `modality.json` of an export or merge."""
 
 from __future__ import annotations
 
@@ -6,20 +6,19 @@ from collections.abc import Collection, Sequence
 from math import prod
 
 from recorder.dataset.read.dataset import Dataset
-from recorder.meta.format.info import Info
 from recorder.meta.format.modality import DEFAULT_COLUMN, TASK_ANNOTATION, Modality, ModalityEntry, Slice, section_of
 from recorder.meta.format.schema import IMAGE_PREFIX, Feature
 from recorder.meta.format.versions import layout_type
 
 
-def modality_for(sources: Sequence[Dataset], info: Info) -> Modality | None:
+def modality_for(sources: Sequence[Dataset], features: dict[str, Feature], version: str) -> Modality | None:
     if modality := next((source.modality for source in sources if source.modality), None):
-        return _without(modality, {key for source in sources for key in source.features} - info.features.keys())
-    return _whole_columns(info.features) if layout_type(info.codebase_version).NEEDS_MODALITY else None
+        return _without(modality, {key for source in sources for key in source.features} - features.keys())
+    return _whole_columns(features) if layout_type(version).NEEDS_MODALITY else None
 
 
 def _without(modality: Modality, gone: Collection[str]) -> Modality:
-    """GR00T fails on an entry whose feature is gone. Its versions differ on which camera a bare name means."""
+    """GR00T fails on an entry whose feature is gone. Camera keys are spelled out, as its versions guess differently."""
     modality = modality.model_copy(deep=True)
     for name, entry in modality.video.items():
         entry.original_key = entry.original_key or (name if name.startswith(IMAGE_PREFIX) else IMAGE_PREFIX + name)
@@ -30,10 +29,7 @@ def _without(modality: Modality, gone: Collection[str]) -> Modality:
 
 
 def _whole_columns(features: dict[str, Feature]) -> Modality:
-    """A `modality.json` for a dataset that has none. Nothing groups its values, so each column is one slice.
-
-    GR00T cannot slice a column of several axes.
-    """
+    """One slice for each vector, for a dataset with no `modality.json`. GR00T cannot slice a column of several axes."""
     sections: dict[str, dict[str, Slice]] = {"state": {}, "action": {}}
     for key, feature in features.items():
         if feature.is_numeric and len(feature.shape) == 1 and (section := section_of(key)):

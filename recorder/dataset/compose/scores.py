@@ -1,16 +1,16 @@
-"""Score files are renumbered along with their episodes."""
+"""Renumbers score files along with their episodes."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from recorder.dataset.compose.parts import EpisodeCopy
+from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.read.dataset import Dataset
 from recorder.dataset.read.scores import DATASET_KEY, KEYS, OLD_COLUMNS, read_scores, stale_scores
 from recorder.errors import DatasetError
@@ -20,34 +20,34 @@ Scores = dict[Dataset, tuple[pa.Schema, dict[int, pa.Table]]]  # as `read_scores
 _DEFAULT, _SARM = Path("scores/progress.parquet"), Path("scores/sarm.parquet")
 
 
-def carried_scores(parts: Sequence[EpisodeCopy], root: Path) -> Iterator[tuple[Path, pa.Schema, list[pa.Table]]]:
-    """The score files of the dataset at `root`, which is to be made of these parts."""
-    sources = list(dict.fromkeys(part.episode.dataset for part in parts))
+def carried_scores(copies: Sequence[EpisodeCopy], root: Path) -> Iterator[tuple[Path, pa.Schema, list[pa.Table]]]:
+    """The score files for the dataset at `root`, which will hold these copies."""
+    sources = list(dict.fromkeys(copy.episode.dataset for copy in copies))
     names = {each: sorted({*score_files(each.root)} - {*each.spoilt, *stale_scores(each)}) for each in sources}
     for name in dict.fromkeys(name for dataset in sources for name in names[dataset]):
         scores = {dataset: read_scores(dataset, name) for dataset in sources if name in names[dataset]}
         if name == OLD_SCORES:
-            scores = _of_one_kind(scores, names, parts, root)
+            scores = _of_one_kind(scores, names, copies, root)
         schemas, tables, first_row = [schema for schema, _ in scores.values()], [], 0
         if any(_signals(schema) != _signals(schemas[0]) for schema in schemas):
             files = " and ".join(str(dataset.root / name) for dataset in scores)
             raise DatasetError(f"{files} hold different signals. Rename one, or score them alike.")
-        for number, part in enumerate(parts):
-            if (table := _scores_of(part, scores)) is not None:
-                tables.append(_renumbered(table, part, number, first_row, schemas[0]))
-            first_row += len(part.rows)
+        for number, copy in enumerate(copies):
+            if (table := _scores_of(copy, scores)) is not None:
+                tables.append(_renumbered(table, copy, number, first_row, schemas[0]))
+            first_row += len(copy.rows)
         if tables := [table for table in tables if len(table)]:
-            yield name, _with_totals(schemas[0], len(parts), first_row), tables
+            yield name, _with_totals(schemas[0], len(copies), first_row), tables
 
 
-def _scores_of(part: EpisodeCopy, scores: Scores) -> pa.Table | None:
-    return scores[part.episode.dataset][1].get(part.episode.index) if part.episode.dataset in scores else None
+def _scores_of(copy: EpisodeCopy, scores: Scores) -> pa.Table | None:
+    return scores[copy.episode.dataset][1].get(copy.episode.index) if copy.episode.dataset in scores else None
 
 
-def _of_one_kind(old: Scores, names: Mapping[Dataset, list[Path]], parts: Sequence[EpisodeCopy], root: Path) -> Scores:
-    """The old file holds whatever scored last, the default scorer or SARM, and weights cannot compare the two.
+def _of_one_kind(old: Scores, names: dict[Dataset, list[Path]], copies: Sequence[EpisodeCopy], root: Path) -> Scores:
+    """`sarm_progress.parquet` holds the default scorer's progress or SARM's, and the two cannot be compared.
 
-    An edited dataset keeps its kind, and a new one gets that which covers more frames.
+    An edited dataset keeps its kind. A new dataset gets the kind that covers more frames.
     """
     kinds: dict[Path, Scores] = {}
     for dataset, (schema, tables) in old.items():
@@ -61,11 +61,11 @@ def _of_one_kind(old: Scores, names: Mapping[Dataset, list[Path]], parts: Sequen
         for dataset in (dataset for dataset in old if dataset not in scores and name in names[dataset]):
             if tables := _in_old_columns(dataset, name, schema):
                 scores[dataset] = schema, tables
-    return max(own or kinds.values(), key=lambda scores: sum(len(_scores_of(part, scores) or ()) for part in parts))
+    return max(own or kinds.values(), key=lambda scores: sum(len(_scores_of(copy, scores) or ()) for copy in copies))
 
 
 def _in_old_columns(dataset: Dataset, name: Path, old: pa.Schema) -> dict[int, pa.Table]:
-    """Empty if that file lacks one of them."""
+    """Reads a score file under the old file's column names. Empty if it lacks one of those columns."""
     schema, tables = read_scores(dataset, name)
     columns = [next((new for new in OLD_COLUMNS.get(key, [key]) if new in schema.names), "") for key in old.names]
     return {n: table.select(columns).rename_columns(old.names) for n, table in tables.items() if all(columns)}
@@ -75,9 +75,9 @@ def _signals(schema: pa.Schema) -> dict[str, pa.DataType]:
     return {field.name: field.type for field in schema if field.name not in KEYS}
 
 
-def _renumbered(table: pa.Table, part: EpisodeCopy, number: int, first_row: int, schema: pa.Schema) -> pa.Table:
-    frames = table["frame_index"].to_numpy() - part.rows.start
-    inside = (frames >= 0) & (frames < len(part.rows))
+def _renumbered(table: pa.Table, copy: EpisodeCopy, number: int, first_row: int, schema: pa.Schema) -> pa.Table:
+    frames = table["frame_index"].to_numpy() - copy.rows.start
+    inside = (frames >= 0) & (frames < len(copy.rows))
     if not inside.all():
         table, frames = table.filter(inside), frames[inside]
     keys = dict(zip(KEYS, (first_row + frames, np.full(len(frames), number), frames), strict=True))
@@ -86,7 +86,7 @@ def _renumbered(table: pa.Table, part: EpisodeCopy, number: int, first_row: int,
 
 def _with_totals(schema: pa.Schema, episodes: int, frames: int) -> pa.Schema:
     metadata = dict(schema.metadata or {})
-    with suppress(KeyError, ValueError, TypeError):  # LeRobot's older file has none, and what is damaged stays so
+    with suppress(KeyError, ValueError, TypeError):  # LeRobot's older file has no totals. Damaged ones stay
         totals = {"total_episodes": episodes, "total_frames": frames}
         metadata[DATASET_KEY] = json.dumps(json.loads(metadata[DATASET_KEY]) | totals).encode()
     return schema.with_metadata(metadata)

@@ -1,4 +1,4 @@
-"""The `splits` of `info.json` go by episode numbers, so they must follow their episodes."""
+"""Renumbers the `splits` of `info.json` along with their episodes."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
-from recorder.dataset.compose.parts import EpisodeCopy
+from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.read.dataset import Dataset
 from recorder.meta.format.info import INFO
 from recorder.meta.format.layout import is_all_train
@@ -17,43 +17,43 @@ _TRAIN = "train"
 _RANGE = re.compile(r"\s*(\d{0,15})\s*:\s*(\d{0,15})\s*")
 
 
-def carried_splits(like: Dataset, parts: Sequence[EpisodeCopy], on_unreadable: Callable[[str], None]) -> dict[str, Any]:
-    """Of a dataset that is made of these parts, with all the names that `like` has. Empty if all are to train on."""
-    sources = dict.fromkeys([like, *(part.episode.dataset for part in parts)])
+def carried_splits(like: Dataset, copies: Sequence[EpisodeCopy], on_error: Callable[[str], None]) -> dict[str, Any]:
+    """The splits of a dataset of these copies, with every split name of `like`. Empty if all are for training."""
+    sources = dict.fromkeys([like, *(copy.episode.dataset for copy in copies)])
     splits: dict[str, Any] = {}
     for name in dict.fromkeys(name for source in sources for name in source.info.splits or [_TRAIN]):
         members = {source: _members(source, name) for source in sources}
         if not (unreadable := [source for source in sources if members[source] is None]):
             numbers = [
                 n
-                for n, part in enumerate(parts)
-                if part.episode.index in (members[part.episode.dataset] or ()) and not _is_new(part, like)
+                for n, copy in enumerate(copies)
+                if copy.episode.index in (members[copy.episode.dataset] or ()) and not _is_new(copy, like)
             ]
             splits[name] = ",".join(f"{run.start}:{run.stop}" for run in runs(numbers)) or "0:0"
-        elif [part.episode for part in parts] == like.episodes:
+        elif [copy.episode for copy in copies] == like.episodes:
             splits[name] = like.info.splits[name]
         else:
             path = unreadable[0].root / INFO
-            on_unreadable(f'The split {name!r} in {path} cannot follow its episodes. Write it as "START:END".')
-    return {} if is_all_train(splits, len(parts)) else splits
+            on_error(f'The split {name!r} in {path} cannot follow its episodes. Write it as "START:END".')
+    return {} if is_all_train(splits, len(copies)) else splits
 
 
-def _is_new(part: EpisodeCopy, like: Dataset) -> bool:
-    """A take that was discarded as it was recorded joins a dataset with held-out episodes as a new one would."""
-    source = part.episode.dataset
-    if not source.holds_discards or like.holds_discards or "verdict" in part.episode.record.edited:
+def _is_new(copy: EpisodeCopy, like: Dataset) -> bool:
+    """A take that was discarded during recording never had a split. When restored, it is treated like a new take."""
+    source = copy.episode.dataset
+    if not source.holds_discards or like.holds_discards or "verdict" in copy.episode.record.edited:
         return False
     return is_all_train(source.info.splits, len(source)) and not is_all_train(like.info.splits, len(like))
 
 
 def runs(numbers: Iterable[int]) -> list[range]:
-    """Of consecutive numbers, in order."""
+    """Groups the numbers into sorted ranges of consecutive numbers."""
     groups = (list(run) for _, run in groupby(enumerate(sorted(set(numbers))), lambda pair: pair[1] - pair[0]))
     return [range(run[0][1], run[-1][1] + 1) for run in groups]
 
 
 def _members(dataset: Dataset, name: str) -> set[int] | None:
-    """None if it is in a form that we do not know."""
+    """The split's episode numbers. None if the split is written in an unknown form."""
     splits, numbers = dataset.info.splits, sorted(episode.index for episode in dataset)
     if is_all_train(splits, numbers[-1] + 1 if numbers else 0):
         return set(numbers if name == _TRAIN else ())

@@ -1,4 +1,4 @@
-"""Tasks merge by text, so an episode's task numbers change with the dataset that holds it."""
+"""Renumbers tasks. Tasks merge by text, so their numbers differ from dataset to dataset."""
 
 from __future__ import annotations
 
@@ -6,53 +6,53 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from recorder.dataset.compose.parts import EpisodeCopy
+from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.read.dataset import Dataset
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.layout import Layout
 
 
-def tasks_in_use(dataset: Dataset, parts: Sequence[EpisodeCopy]) -> list[str]:
-    """Those of its tasks that the parts name or refer to, in its order. Rows are read only while one is in doubt."""
-    unused = set(dataset.tasks.values()) - {text for part in parts for text in _listed(part)}
-    for part in (part for part in parts if unused):
-        episode, source = part.episode, part.episode.dataset
+def tasks_in_use(dataset: Dataset, copies: Sequence[EpisodeCopy]) -> list[str]:
+    """The dataset's tasks that the copies use, in the dataset's order. Reads rows only while a task seems unused."""
+    unused = set(dataset.tasks.values()) - {text for copy in copies for text in _listed(copy)}
+    for copy in (copy for copy in copies if unused):
+        episode, source = copy.episode, copy.episode.dataset
         declared = [key for key in _task_columns(source, source.features) if key in source.info.columns]
         for key in episode.table(declared).column_names:
-            if _holds_tasks(key, values := episode[key][part.rows.start : part.rows.stop]):
+            if _holds_tasks(key, values := episode[key][copy.rows.start : copy.rows.stop]):
                 unused -= {source.tasks.get(number) for number in np.unique(values).tolist()}
     return [text for _, text in sorted(dataset.tasks.items()) if text not in unused]
 
 
-def retask(part: EpisodeCopy, columns: dict[str, Array], layout: Layout) -> list[str]:
+def renumber_tasks(copy: EpisodeCopy, columns: dict[str, Array], layout: Layout) -> list[str]:
     """Numbers the tasks as `layout` does, in each column that refers to one. Returns the episode's tasks."""
-    dataset, old = part.episode.dataset, columns["task_index"]
+    dataset, old = copy.episode.dataset, columns["task_index"]
     used = list(dict.fromkeys(old.ravel().tolist()))
-    if unknown := [n for n in used if n not in dataset.tasks and part.task is None]:
-        raise part.misfit(f"refers to task {unknown[0]}, which is not listed")
-    replaced = set(used if part.task is not None else ())
+    if unknown := [n for n in used if n not in dataset.tasks and copy.task is None]:
+        raise copy.error(f"refers to task {unknown[0]}, which is not listed")
+    replaced = set(used if copy.task is not None else ())
     for key in _task_columns(dataset, columns):
         if key not in columns or not _holds_tasks(key, columns[key]):
             continue
         numbers = used if key == "task_index" else np.unique(columns[key]).tolist()
-        texts = {n: text for n in numbers if (text := part.task if n in replaced else dataset.tasks.get(n)) is not None}
+        texts = {n: text for n in numbers if (text := copy.task if n in replaced else dataset.tasks.get(n)) is not None}
         new = layout.task_indices(texts.values())
         if moved := {n: new[text] for n, text in texts.items() if new[text] != n}:
             renumbered = [moved.get(n, n) for n in columns[key].ravel().tolist()]
             columns[key] = np.array(renumbered, columns[key].dtype).reshape(columns[key].shape)
     own = [dataset.tasks[n] for n in used if n in dataset.tasks]
-    if part.task is None:
-        return list(dict.fromkeys([*_listed(part), *own]))
-    return list(dict.fromkeys([part.task, *(text for text in _listed(part) if text not in own)]))
+    if copy.task is None:
+        return list(dict.fromkeys([*_listed(copy), *own]))
+    return list(dict.fromkeys([copy.task, *(text for text in _listed(copy) if text not in own)]))
 
 
-def _listed(part: EpisodeCopy) -> list[str]:
-    """Its episode's tasks, less those that only rows which are cut off have."""
-    if part.is_whole:
-        return part.episode.tasks
-    texts = [part.episode.dataset.tasks.get(number) for number in part.episode["task_index"].tolist()]
-    cut = {*texts} - {*texts[part.rows.start : part.rows.stop]}
-    return [text for text in part.episode.tasks if text not in cut]
+def _listed(copy: EpisodeCopy) -> list[str]:
+    """The episode's tasks, without those that only the cut-off rows have."""
+    if copy.is_whole:
+        return copy.episode.tasks
+    texts = [copy.episode.dataset.tasks.get(number) for number in copy.episode["task_index"].tolist()]
+    cut = {*texts} - {*texts[copy.rows.start : copy.rows.stop]}
+    return [text for text in copy.episode.tasks if text not in cut]
 
 
 def _holds_tasks(key: str, values: Array) -> bool:
@@ -60,7 +60,7 @@ def _holds_tasks(key: str, values: Array) -> bool:
 
 
 def _task_columns(dataset: Dataset, columns: Iterable[str]) -> list[str]:
-    """GR00T's annotation columns hold numbers of tasks too. Without a `modality.json`, their names must tell."""
+    """GR00T's annotation columns also hold task numbers. Without a `modality.json`, they are found by name."""
     named = [key for key in columns if key.startswith("annotation.")]
     if dataset.modality:
         named = [entry.original_key or f"annotation.{name}" for name, entry in dataset.modality.annotation.items()]

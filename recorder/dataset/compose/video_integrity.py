@@ -1,4 +1,4 @@
-"""Whether videos are whole, without decoding them, so that no broken one is passed on."""
+"""Checks videos for damage without decoding them, so that a broken video is never copied."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ from recorder.meta.format.layout import Clip
 from recorder.meta.ledger.content import checksum
 from recorder.writers.adoption import needs_repair
 
-_UNPROBED = {"codec_whitelist": "none"}  # or opening would decode a frame
-_SPLITTABLE = ("h264", "hevc", "av1", "vp9")  # FFmpeg can take their packets apart, and fails on a damaged one
-_WITHOUT_ZERO_RUNS = ("h264", "hevc")  # they escape every run of zeros. No frame of any codec begins with one
+_UNPROBED = {"codec_whitelist": "none"}  # otherwise opening a video decodes a frame
+_SPLITTABLE = ("h264", "hevc", "av1", "vp9")  # FFmpeg can split these codecs' packets, and fails on a damaged one
+_WITHOUT_ZERO_RUNS = ("h264", "hevc")  # these escape every run of zeros. In any codec, no frame starts with a run
 _ZEROS = bytes(16)
 
 
 def require_whole_videos(episodes: Iterable[Episode], cameras: Iterable[str]) -> None:
-    """Each row must have its frame. A file that also holds frames of no listed episode is noted as `spoilt`."""
+    """Raises unless each row has its frame. A video that also has frames of no listed episode is added to `spoilt`."""
     users: dict[tuple[Dataset, str, Path], list[Episode]] = defaultdict(list)
     keys = list(cameras)
     for episode in dict.fromkeys(episodes):
@@ -44,7 +44,7 @@ def require_whole_videos(episodes: Iterable[Episode], cameras: Iterable[str]) ->
 
 
 def videos_with_unlisted_frames(dataset: Dataset) -> list[Path]:
-    """Among those that an edit may cut apart. Such frames may be all there is of a take."""
+    """Looks only at shared videos, which an edit may cut. Unlisted frames may be all that is left of a take."""
     later = {clip.path for episode in dataset for clip in episode.entry.videos.values() if clip.start_s}
     listed, found = _listed_frames(dataset), []
     for name in sorted(name for name in later if dataset.file(name).exists()):
@@ -56,7 +56,7 @@ def videos_with_unlisted_frames(dataset: Dataset) -> list[Path]:
 
 
 def sound_packet_times(path: Path) -> Array:
-    """In seconds and in order, of the packets that are whole. Raises DatasetError if one is damaged."""
+    """The sorted times of the complete packets, in seconds. Raises DatasetError if a packet is damaged."""
     with open_video(path, **_UNPROBED) as video:
         stream, ticks = video.streams.video[0], []
         try:
@@ -77,7 +77,7 @@ def sound_packet_times(path: Path) -> Array:
 
 
 def is_as_recorded(path: Path, recorded: str | None) -> bool:
-    """False if nothing is known of this file. Raises DatasetError if it is the recorded one, and has changed inside."""
+    """Compares with the recorded checksum. False for an unknown file; raises if only the file's middle has changed."""
     now = checksum(path) if recorded else ""
     if recorded and now != recorded and now.partition(" ")[0] == recorded.partition(" ")[0]:
         raise DatasetError(f"{path} is damaged: its checksum is not the one that it was recorded with.")
@@ -85,7 +85,7 @@ def is_as_recorded(path: Path, recorded: str | None) -> bool:
 
 
 def _frame_times(dataset: Dataset, key: str, sharing: list[Episode]) -> Array | None:
-    """None if the file is just as it was recorded for this one episode."""
+    """None if the file belongs to one episode and is unchanged since it was recorded."""
     first = sharing[0]
     path, recorded = dataset.file(first.entry.videos[key].path), first.record.checksums.get(key)
     try:
@@ -93,9 +93,8 @@ def _frame_times(dataset: Dataset, key: str, sharing: list[Episode]) -> Array | 
             return None
         times = sound_packet_times(path)
     except DatasetError as error:
-        raise needs_repair(
-            dataset.root, str(error).partition(". `")[0].rstrip("."), "Put back a good copy, or run"
-        ) from None
+        problem = str(error).partition(". `")[0].rstrip(".")
+        raise needs_repair(dataset.root, problem, "Put back a good copy, or run") from None
     return np.asarray(times - times[:1].sum())
 
 

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from recorder.dataset.compose.episode_copy import EpisodeCopy, carry_picture_stats
 from recorder.dataset.compose.features import Progress, Tell
-from recorder.dataset.compose.parts import EpisodeCopy, carry_picture_stats
+from recorder.dataset.compose.target import TargetFeatures
 from recorder.dataset.edit.rewrite import Rewrite, remove_empty_folders
 from recorder.dataset.read.dataset import Dataset
 from recorder.dataset.read.folder import holds_discards
@@ -43,7 +44,7 @@ class Move:
 
 @contextmanager
 def editing(root: str | os.PathLike[str], tell: Tell = lambda _: None) -> Iterator[Editor]:
-    """Holds the dataset for editing. Waits for other edits, and raises BusyError while a recorder has it."""
+    """Locks the dataset for editing. Waits for other edits, and raises BusyError while it is being recorded."""
     workspace = Workspace(root)
     if not workspace.plan.exists():
         read_info(workspace.root)
@@ -54,17 +55,17 @@ def editing(root: str | os.PathLike[str], tell: Tell = lambda _: None) -> Iterat
 
 
 class Editor:
-    """Episodes are named by id here."""
+    """Its methods name episodes by id."""
 
     def __init__(self, store: Store, tell: Tell, *, recording: bool = False) -> None:
-        """`recording` says that this is the recorder, which applies the operator's undos itself."""
-        self._store, self._tell = store, cache(tell)  # each note once
+        """Set `recording` in the recorder, which applies the operator's undos itself."""
+        self._store, self._tell = store, cache(tell)  # shows each note once
         self._recording = recording
         self._dataset: Dataset | None = None
 
     @property
     def dataset(self) -> Dataset:
-        """As it is now."""
+        """The dataset after the latest change."""
         if self._dataset is None:
             finish_plan(self._store.workspace)  # after a commit that failed half way
             self._dataset = Dataset(self._store.workspace.root)
@@ -79,48 +80,54 @@ class Editor:
         in_place: bool = False,
         progress: Progress | None = None,
     ) -> list[Move]:
-        """Discards (each with its reason), restores and relabels, together. Restored episodes go to the end.
+        """Discards, restores and relabels in one change. Returns every episode whose number changed.
 
-        With `in_place`, discarded ones stay and are flagged. Returns every episode whose number changed.
+        `discard` gives each reason. With `in_place`, those episodes are only flagged. Restored episodes go to the end.
         """
         dataset, restore = self.dataset, list(dict.fromkeys(restore))
-        parts = {episode.id: EpisodeCopy.of(episode) for episode in dataset.everything}
+        everything = dataset.everything
+        copies = {episode.id: EpisodeCopy.of(episode) for episode in everything}
         for folder in (dataset, dataset.discarded):
             if folder is not None:
                 inspect(folder.layout, folder.reconciled.entries, folder.reconciled)
-        if len(parts) < len(dataset.everything):
-            twice = next(episode.id for episode in dataset if parts[episode.id].episode is not episode)
+        if len(copies) < len(everything):
+            twice = next(episode.id for episode in dataset if copies[episode.id].episode is not episode)
             raise DatasetError(f"{twice} is the id of an episode in both folders. Change it in one {LEDGER}.")
-        if unknown := [name for name in (*discard, *restore, *relabel) if name not in parts]:
+        if unknown := [name for name in (*discard, *restore, *relabel) if name not in copies]:
             raise InputError(f"{dataset.root} has no episode {unknown[0]}.")
         for name, task in relabel.items():
-            parts[name].task, parts[name].record = check_task(task), parts[name].record.amended({}, also="task")
+            copies[name].task, copies[name].record = check_task(task), copies[name].record.amended({}, also="task")
         verdicts = dict.fromkeys(restore) | dict(discard)
         for name, reason in verdicts.items():
-            labels = (parts[name].episode if self._recording else parts[name].episode.judged).labels
-            parts[name].record = parts[name].record.amended({"reason": reason, "labels": labels}, also="verdict")
-        leaving = [] if in_place else [name for name in discard if parts[name].episode.dataset is dataset]
-        coming = [name for name in restore if name not in discard and parts[name].episode.dataset is not dataset]
+            labels = (copies[name].episode if self._recording else copies[name].episode.judged).labels
+            copies[name].record = copies[name].record.amended({"reason": reason, "labels": labels}, also="verdict")
+        leaving = [] if in_place else [name for name in discard if copies[name].episode.dataset is dataset]
+        coming = [name for name in restore if name not in discard and copies[name].episode.dataset is not dataset]
         moving = {*leaving, *coming}
-        main = [parts[e.id] for e in dataset if e.id not in moving] + [parts[name] for name in coming]
-        pile = [parts[e.id] for e in dataset.discarded or () if e.id not in moving] + [parts[name] for name in leaving]
-        touched = {parts[name].episode.dataset is dataset for name in (*discard, *restore, *relabel)}
-        carry_picture_stats(list(parts.values()))
-        changed = main if moving or True in touched else None, pile if moving or False in touched else None
-        self._rewrite(*changed, progress, keep_start=True, judged=verdicts.keys())
-        after = {part.record.id: Place(n, each is pile) for each in (main, pile) for n, part in enumerate(each)}
-        before = {name: Place(part.episode.index, part.episode.dataset is not dataset) for name, part in parts.items()}
-        return [Move(name, before[name], after[name]) for name in parts if before[name] != after[name]]
+        main = [copies[e.id] for e in dataset if e.id not in moving] + [copies[name] for name in coming]
+        discarded = [copies[e.id] for e in dataset.discarded or () if e.id not in moving]
+        discarded += [copies[name] for name in leaving]
+        touched = {copies[name].episode.dataset is dataset for name in (*discard, *restore, *relabel)}
+        carry_picture_stats(list(copies.values()))
+        changed = main if moving or True in touched else None, discarded if moving or False in touched else None
+        with self.plan() as plan:
+            summaries = Rewrite(self._store, plan, dataset, self._tell, None).stage(*changed, progress)
+            self._drop_waiting(plan, verdicts.keys())
+        self._store.earlier_summaries = summaries
+        remove_empty_folders(dataset.root)
+        after = {c.record.id: Place(n, each is discarded) for each in (main, discarded) for n, c in enumerate(each)}
+        before = {episode.id: Place(episode.index, episode.dataset is not dataset) for episode in everything}
+        return [Move(name, before[name], after[name]) for name in copies if before[name] != after[name]]
 
     def amend(self, changes: Mapping[str, Mapping[str, object]]) -> None:
-        """Replaces fields of episodes' records, such as `labels`. It touches nothing but the ledgers."""
+        """Replaces fields of episodes' records, such as `labels`. Only the ledgers are written."""
         with self.plan() as plan:
             self.stage_amendments(plan, changes)
 
     def set_pending(self, moves: Moves) -> None:
         """Replaces the list of verdicts that wait to be applied together."""
         with self.plan() as plan:
-            self.stage_amendments(plan, {name: {} for name in moves})  # writes down the ids that the list goes by
+            self.stage_amendments(plan, {name: {} for name in moves})  # stores the ids that the list refers to
             self._stage_pending(plan, moves)
 
     def stage_amendments(self, plan: Plan, changes: Mapping[str, Mapping[str, object]]) -> None:
@@ -138,43 +145,26 @@ class Editor:
             else:
                 stage_ledger(plan, dataset.root, (r for r in records if r != written.get(r.episode_index)))
 
-    def rewrite(
-        self, main: Sequence[EpisodeCopy] | None, pile: Sequence[EpisodeCopy] | None, progress: Progress | None = None
-    ) -> None:
-        """Makes the dataset, and its `discarded/` folder, hold exactly these. None leaves one as it is."""
-        self._rewrite(main, pile, progress, keep_start=False)
-
     def rebuild(
-        self, readable: Dataset, parts: Sequence[EpisodeCopy], aside: Mapping[Path, Path], progress: Progress
-    ) -> None:
-        """Rewrites a dataset that may not open, from the part of it that is `readable`.
-
-        `aside` gives files that move, as they are now, to other places under the root.
-        """
-        self._dataset = readable
-        self._rewrite(parts, None, progress, keep_start=False, aside=aside)
-
-    def _rewrite(
         self,
-        main: Sequence[EpisodeCopy] | None,
-        pile: Sequence[EpisodeCopy] | None,
-        progress: Progress | None,
-        keep_start: bool,
-        aside: Mapping[Path, Path] = {},
-        judged: Collection[str] = (),
+        readable: Dataset,
+        copies: Sequence[EpisodeCopy],
+        target: TargetFeatures,
+        aside: Mapping[Path, Path],
+        progress: Progress | None = None,
     ) -> None:
-        dataset = self.dataset
+        """Rewrites a damaged dataset from its `readable` episodes. `aside` maps old files to the paths they move to."""
+        self._dataset = readable
         with self.plan() as plan:
-            rewrite = Rewrite(self._store, plan, dataset, self._tell, keep_start)
-            for path, place in aside.items():
-                rewrite.move(path, place)
-            summaries = rewrite.stage(main, pile, progress)
-            self._settle_waiting(plan, judged)
+            for name, place in aside.items():
+                plan.keep_copy(readable.file(name), readable.root / place)
+                plan.delete(readable.root / name)
+            summaries = Rewrite(self._store, plan, readable, self._tell, target).stage(copies, None, progress)
         self._store.earlier_summaries = summaries
-        remove_empty_folders(dataset.root)
+        remove_empty_folders(readable.root)
 
-    def _settle_waiting(self, plan: Plan, judged: Collection[str]) -> None:
-        """An earlier verdict that still waited must not come back over the new one."""
+    def _drop_waiting(self, plan: Plan, judged: Collection[str]) -> None:
+        """Drops older verdicts on these episodes that still wait, or they would later overwrite the new verdict."""
         workspace = self._store.workspace
         if judged and (pending := read_moves(self.dataset.file(PENDING))).keys() & judged:
             self._stage_pending(plan, {name: reason for name, reason in pending.items() if name not in judged})
@@ -188,7 +178,7 @@ class Editor:
 
     @contextmanager
     def plan(self) -> Iterator[Plan]:
-        """Committed at the end of the block, unless that raises."""
+        """The plan is committed at the end of the block, unless the block raises."""
         try:
             with closing(Plan(self._store.workspace)) as plan:
                 yield plan

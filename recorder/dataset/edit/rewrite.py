@@ -1,24 +1,25 @@
-"""Stages the files with which an edit replaces those of a dataset and of its `discarded/` folder."""
+"""Stages the new files of an edit, for a dataset and its `discarded/` folder."""
 
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 from recorder.dataset.compose.composer import Composer
-from recorder.dataset.compose.features import MASKS, Progress, Tell, common_features, empty_info
+from recorder.dataset.compose.episode_copy import EpisodeCopy
+from recorder.dataset.compose.features import MASKS, Progress, Tell
 from recorder.dataset.compose.other_files import may_name_episodes, other_files
-from recorder.dataset.compose.parts import EpisodeCopy
 from recorder.dataset.compose.splits import carried_splits
+from recorder.dataset.compose.target import TargetFeatures
 from recorder.dataset.compose.video_integrity import videos_with_unlisted_frames
-from recorder.dataset.edit.untouched import count_untouched
 from recorder.dataset.read.dataset import Dataset
 from recorder.dataset.read.scores import stale_scores
 from recorder.errors import DatasetError
-from recorder.meta.format.info import DISCARDED, INFO, MODALITY, STATS
+from recorder.meta.format.info import DISCARDED, INFO, MODALITY, STATS, Info
 from recorder.meta.format.score_files import score_files
 from recorder.meta.format.subtask_entries import PROPORTIONS
 from recorder.meta.format.summary import SUMMARY, Summary, episode_marks, read_summary
@@ -38,20 +39,15 @@ from recorder.writers.workspace.plan import Plan
 
 
 class Rewrite:
-    def __init__(self, store: Store, plan: Plan, dataset: Dataset, tell: Tell, keep_start: bool) -> None:
-        """With `keep_start`, the episodes before the first changed one are left alone where they can be."""
-        self._store, self._plan, self._dataset, self._tell, self._keep_start = store, plan, dataset, tell, keep_start
-
-    def move(self, name: Path, place: Path) -> None:
-        """Both are relative to the root."""
-        self._plan.keep_copy(self._dataset.file(name), self._dataset.root / place)
-        self._plan.delete(self._dataset.root / name)
+    def __init__(self, store: Store, plan: Plan, dataset: Dataset, tell: Tell, target: TargetFeatures | None) -> None:
+        """With a `target`, every episode is written anew. Without, the unchanged episodes at the start stay."""
+        self._store, self._plan, self._dataset, self._tell, self._target = store, plan, dataset, tell, target
 
     def stage(
-        self, main: Sequence[EpisodeCopy] | None, pile: Sequence[EpisodeCopy] | None, progress: Progress | None
+        self, main: Sequence[EpisodeCopy] | None, discarded: Sequence[EpisodeCopy] | None, progress: Progress | None
     ) -> dict[Path, bytes]:
-        """None leaves a folder as it is. Returns what is to become the store's `earlier_summaries`."""
-        dataset, total, done = self._dataset, len(main or ()) + len(pile or ()), count(1)
+        """None leaves that folder as it is. Returns the store's new `earlier_summaries`."""
+        dataset, total, done = self._dataset, len(main or ()) + len(discarded or ()), count(1)
 
         def step() -> None:
             if progress:
@@ -60,30 +56,31 @@ class Rewrite:
         _require_masks_stay(dataset, main or ())
         self._tell_of_other_files(main or ())
         earlier = {}
-        for root, old, parts in ((dataset.root / DISCARDED, dataset.discarded, pile), (dataset.root, dataset, main)):
-            if parts is None:
+        folders = (dataset.root / DISCARDED, dataset.discarded, discarded), (dataset.root, dataset, main)
+        for root, old, copies in folders:
+            if copies is None:
                 continue
             if root.exists() and not root.is_dir():
                 raise DatasetError(f"{root} is a file, where a folder is needed. Rename it.")
             if old is not None:
                 self._set_aside(old)
-            if parts or old is dataset:
-                earlier[root] = self._compose(root, old, parts, step)
+            if copies or old is dataset:
+                earlier[root] = self._compose(root, old, copies, step)
             elif old is not None:
                 for path in (*own_files(old), MODALITY, INFO):
                     self._plan.delete(root / path)
-        self._note_discards([*(main or ()), *(pile or ())])
+        self._note_discards([*(main or ()), *(discarded or ())])
         return earlier
 
-    def _note_discards(self, parts: Sequence[EpisodeCopy]) -> None:
-        root, judged = self._dataset.root, [part.record for part in parts if "verdict" in part.record.edited]
+    def _note_discards(self, copies: Sequence[EpisodeCopy]) -> None:
+        root, judged = self._dataset.root, [copy.record for copy in copies if "verdict" in copy.record.edited]
         if discards := discards_bytes([read_discards(root)], judged):
             self._plan.write(root / DISCARDS, discards)
         elif (root / DISCARDS).exists():
             self._plan.delete(root / DISCARDS)
 
     def _set_aside(self, old: Dataset) -> None:
-        """What the edit would otherwise destroy, or attach to another episode."""
+        """Moves to `.strays/` what the edit would otherwise destroy, or attach to the wrong episode."""
         plan, root, tell = self._plan, old.root, self._tell
         set_scores_aside(plan, root, stale_scores(old), tell)
         set_outdated_aside(plan, root, old.reconciled, tell)
@@ -94,54 +91,71 @@ class Rewrite:
             old.spoilt = {*old.spoilt, name}
             tell(f"{name} also holds frames of no listed episode. It is kept as it was in {root / STRAYS}.")
 
-    def _tell_of_other_files(self, parts: Sequence[EpisodeCopy]) -> None:
+    def _tell_of_other_files(self, copies: Sequence[EpisodeCopy]) -> None:
         dataset = self._dataset
-        if any(part.episode is not episode for part, episode in zip(parts, dataset, strict=False)):
+        if any(copy.episode is not episode for copy, episode in zip(copies, dataset, strict=False)):
             for name in (name for name in other_files(dataset) if may_name_episodes(dataset, name)):
-                self._tell(f"{name} is another tool's. If it names episodes by number, correct it: they have moved.")
+                self._tell(
+                    f"{name} is another tool's. If it names episodes by number, correct it: the numbers changed."
+                )
 
     def _compose(
-        self, root: Path, old: Dataset | None, parts: Sequence[EpisodeCopy], step: Callable[[], None]
+        self, root: Path, old: Dataset | None, copies: Sequence[EpisodeCopy], step: Callable[[], None]
     ) -> bytes:
-        """Returns the old summary, if the episodes that it covers all stay as they are."""
+        """Returns the old summary if all the old episodes stay as they are."""
         like = self._dataset if old is None else old
-        sources = list(dict.fromkeys([like, *(part.episode.dataset for part in parts)]))
-        features = common_features([source for source in sources if len(source)] or sources, self._tell)
-        info = empty_info(like.info, features, like.info.codebase_version, self._tell)
-        info.splits = carried_splits(like, parts, _refuse)
+        sources = list(dict.fromkeys([like, *(copy.episode.dataset for copy in copies)]))
+        target = self._target or TargetFeatures.for_edit(sources, self._tell)
+        info = target.empty_info(like.info)
+        info.splits = carried_splits(like, copies, _refuse)
         # A task that was just relabelled away was a mistake, and should not linger in the list.
-        gone = {task for part in parts if part.task is not None for task in part.episode.tasks[:1]}
-        gone -= {task for part in parts if part.task is None for task in part.episode.tasks}
+        gone = {task for copy in copies if copy.task is not None for task in copy.episode.tasks[:1]}
+        gone -= {task for copy in copies if copy.task is None for task in copy.episode.tasks}
         tasks = [text for _, text in sorted(like.tasks.items()) if text not in gone]
-        composer = Composer(self._plan, root, info, all_discarded=root != self._store.workspace.root, link=True)
+        composer = Composer(self._plan, root, target, info, link=True, all_discarded=root != self._store.workspace.root)
         summary, kept = b"", 0
         if old is not None:
-            summary = read_summary(root) if self._keep_start else b""
+            summary = b"" if self._target else read_summary(root)
             marks = episode_marks(root, [episode.entry for episode in old])
-            if Summary.unpack(summary, old.info, marks):  # then no other tool has written since we did
-                kept = count_untouched(old, parts, info, tasks)
-                kept *= composer.keep(parts[:kept], (summary, self._store.earlier_summaries.get(root, b"")))
+            if Summary.unpack(summary, old.info, marks):  # so no other tool has written since we did
+                kept = _count_untouched(old, copies, info, tasks)
+                kept *= composer.keep(copies[:kept], (summary, self._store.earlier_summaries.get(root, b"")))
             for path in own_files(old, kept):
                 self._plan.delete(root / path)
-        composer.write(parts, like.modality, tasks, step)
+        composer.write(copies, tasks, step)
         return summary if kept == len(like) else b""
+
+
+def _count_untouched(old: Dataset, copies: Sequence[EpisodeCopy], info: Info, tasks: list[str]) -> int:
+    """How many of the first episodes are in `old` already, exactly as they would be written."""
+    form = {"features", "data_path", "video_path", "chunks_size"}
+    if old.info.model_dump(include=form) != info.model_dump(include=form):
+        return 0
+    if old.tasks != dict(enumerate(dict.fromkeys(tasks))):
+        return 0
+    users = Counter(path for episode in old for path in episode.entry.files)
+    for number, (copy, episode) in enumerate(zip(copies, old, strict=False)):
+        is_own = old.layout.has_own_files(episode.entry) and all(users[path] == 1 for path in episode.entry.files)
+        if not (is_own and copy.episode is episode and episode.index == number and copy.is_unchanged):
+            return number
+    return min(len(copies), len(old))
 
 
 def _refuse(why: str) -> None:
     raise DatasetError(why)
 
 
-def _require_masks_stay(dataset: Dataset, parts: Sequence[EpisodeCopy]) -> None:
-    moved = any(part.episode.dataset is not dataset or part.episode.index != n for n, part in enumerate(parts))
+def _require_masks_stay(dataset: Dataset, copies: Sequence[EpisodeCopy]) -> None:
+    moved = any(copy.episode.dataset is not dataset or copy.episode.index != n for n, copy in enumerate(copies))
     if moved and getattr(dataset.info, MASKS, None):
         raise DatasetError(
-            f"{dataset.root} has GR00T's masks, which would stay behind when their episodes are renumbered. "
+            f"{dataset.root} has GR00T's masks, which cannot be renumbered along with their episodes. "
             f"Remove `{MASKS}` from {INFO} to do without them."
         )
 
 
 def own_files(dataset: Dataset, first: int = 0) -> list[Path]:
-    """Those that a rewrite replaces, when it leaves the episodes before `first` alone."""
+    """The files that a rewrite replaces, if it keeps the episodes before `first`."""
     files = [path for episode in dataset.episodes[first:] for path in episode.entry.files]
     files += [*dataset.layout.list_files(), *score_files(dataset.root), STATS, LEDGER, SUMMARY, DERIVED_BY_GROOT]
     return list(dict.fromkeys([*files, *PROPORTIONS.values()]))

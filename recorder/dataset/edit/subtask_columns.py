@@ -1,4 +1,4 @@
-"""Keeps the subtasks that trainers read in step with the ledger."""
+"""Copies subtasks from the ledger to the list of episodes, where trainers read them."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.compose.language import said_subtasks
-from recorder.dataset.compose.parts import EpisodeCopy
 from recorder.dataset.edit.editor import Editor
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.meta.format import layout_v2, layout_v3
@@ -28,13 +28,13 @@ from recorder.writers.workspace.plan import Plan
 
 
 def marks_in(episode: Episode) -> list[Span]:
-    """A language column is another tool's only until the first annotation: after that, an export may have made it."""
+    """The marked subtasks. A language column counts only before the first annotation: later, it may be our own."""
     marks = marks_of(episode.labels, episode.entry.extra, len(episode))
     return marks if marks or episode.labels.auto else said_subtasks(episode)
 
 
 def set_labels(editor: Editor, changes: Mapping[str, Labels]) -> None:
-    """Replaces the labels of episodes, by id, and with them what trainers read. Rows and video are not touched."""
+    """Replaces the labels of episodes, by id, and updates what trainers read. Rows and videos do not change."""
     with editor.plan() as plan:
         stage_labels(editor, plan, changes)
 
@@ -64,17 +64,17 @@ def stage_labels(editor: Editor, plan: Plan, changes: Mapping[str, Labels]) -> N
     editor.stage_amendments(plan, {name: {"labels": labels} for name, labels in changes.items()})
 
 
-def carry_subtasks(parts: Sequence[EpisodeCopy], version: str) -> None:
-    """Lists each part's subtasks as that format does, counted from its first row."""
-    for part in parts:
-        episode, length = part.episode, len(part.episode)
-        if spans := subtasks_of(episode.labels, part.extra, length):
-            spans = spans_within(spans, part.rows)
-            part.extra = with_subtasks(part.extra, length, spans, part.rows, version, episode.dataset.fps)
+def carry_subtasks(copies: Sequence[EpisodeCopy], version: str) -> None:
+    """Lists each copy's subtasks in the form of that format, counted from the first kept row."""
+    for copy in copies:
+        episode, length = copy.episode, len(copy.episode)
+        if spans := subtasks_of(episode.labels, copy.extra, length):
+            spans = spans_within(spans, copy.rows)
+            copy.extra = with_subtasks(copy.extra, length, spans, copy.rows, version, episode.dataset.fps)
 
 
 def _tables(dataset: Dataset, entries: Mapping[int, Extra]) -> Iterator[tuple[Path, bytes]]:
-    """All files get the same columns: LeRobot cannot load one that the first file lacks."""
+    """All files get the same columns, because LeRobot cannot load a column that the first file lacks."""
     names = [name for name in dataset.layout.list_files() if name != layout_v3.TASKS]
     stored = {field.name: field.type for n in names for field in read_parquet(dataset.file(n), schema_only=True).schema}
     used = {key for extra in entries.values() for key in extra if IS_SUBTASK_ENTRY(key)}

@@ -1,4 +1,4 @@
-"""A take that is in several datasets is kept once, with what was said of it last."""
+"""Finds takes that are in several datasets, and merges each into one episode with its latest verdict and labels."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-from recorder.dataset.compose.parts import EpisodeCopy
+from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import DatasetError
 from recorder.meta.format.arrays import Array
@@ -29,8 +29,8 @@ _FEWEST_ROWS_WITHOUT_CAMERAS = 30
 _LABELS_OF_ROWS = ("subtasks", "interventions", "auto")
 
 
-def group_copies(sources: Sequence[Dataset]) -> list[list[Episode]]:
-    """The episodes of each take, in the order in which the takes first appear."""
+def group_duplicates(sources: Sequence[Dataset]) -> list[list[Episode]]:
+    """Groups the episodes by take, in the order in which the takes first appear."""
     every = [(source, episode) for source in sources for episode in source.everything]
     contents = _contents(episode for _, episode in every) if len(sources) > 1 else {}
     takes: list[list[Episode]] = []
@@ -39,9 +39,9 @@ def group_copies(sources: Sequence[Dataset]) -> list[list[Episode]]:
     for source, episode in every:
         content = contents.get(episode)
         keys = [episode.id, *([content.rows or str(content.videos), *content.row_hashes] if content else [])]
-        # A pose that many takes rest in tells nothing, and would have each compared with all.
-        telling = (key for key in keys if not isinstance(key, bytes) or len(alike[key]) <= len(sources))
-        for take in {id(take): take for key in telling for take in alike[key]}.values():
+        # Skip rows that many takes share, such as a rest pose. Otherwise every take is compared with every other.
+        distinctive = (key for key in keys if not isinstance(key, bytes) or len(alike[key]) <= len(sources))
+        for take in {id(take): take for key in distinctive for take in alike[key]}.values():
             has_own_id = episode.record.has_own_id and any(other.id == episode.id for other in take)
             if has_own_id or (
                 all(source_of[other] is not source for other in take)
@@ -57,68 +57,69 @@ def group_copies(sources: Sequence[Dataset]) -> list[list[Episode]]:
     return takes
 
 
-def united(copies: Sequence[Episode]) -> EpisodeCopy:
-    """The latest verdict, task and labels, each on its own. Raises where nothing tells which is later."""
-    copies = [episode.judged for episode in copies]
-    base = max(copies, key=lambda e: (e.record.edited.get("rows", NEVER), _known(e), len(e)))
-    if len(copies) == 1:
+def merge_duplicates(duplicates: Sequence[Episode]) -> EpisodeCopy:
+    """Takes the latest verdict, task and labels, each separately. Raises if two values differ and neither is later."""
+    duplicates = [episode.judged for episode in duplicates]
+    base = max(duplicates, key=lambda e: (e.record.edited.get("rows", NEVER), _provenance(e), len(e)))
+    if len(duplicates) == 1:
         return EpisodeCopy.of(base)
     labels = {}
     for name, blank in Labels():
-        among = [episode for episode in copies if name not in _LABELS_OF_ROWS or len(episode) == len(base)]
+        among = [episode for episode in duplicates if name not in _LABELS_OF_ROWS or len(episode) == len(base)]
         labels[name] = _latest(among, name, lambda e, name=name: getattr(e.labels, name), blank)  # type: ignore[misc]
-    reason = _latest(copies, "verdict", lambda episode: episode.reason, None)
-    tasks = _latest(copies, "task", lambda episode: episode.tasks, list[str]())
-    first = max(copies, key=_known).record
-    edited = {name: at for at, name in sorted((at, name) for e in copies for name, at in e.record.edited.items())}
+    reason = _latest(duplicates, "verdict", lambda episode: episode.reason, None)
+    tasks = _latest(duplicates, "task", lambda episode: episode.tasks, list[str]())
+    first = max(duplicates, key=_provenance).record
+    edited = {name: at for at, name in sorted((at, name) for e in duplicates for name, at in e.record.edited.items())}
     facts = {name: getattr(first, name) for name in ("id", "recorded_at", "profile", "collection", "health")}
     facts |= {"labels": base.labels.model_copy(update=labels), "reason": reason, "edited": edited}
+    record = base.record.model_copy(update=facts)
     extra = base.entry.extra
     if not marks_of(base.labels.model_copy(update={"subtasks": []}), extra, len(base)) or base.labels.subtasks:
-        extra = {name: value for name, value in extra.items() if not IS_SUBTASK_ENTRY(name)}  # ours: listed anew
-    part = EpisodeCopy.of(Episode(base.dataset, replace(base.entry, extra=extra), base.record.model_copy(update=facts)))
-    part.task = tasks[0] if tasks and tasks != base.tasks else None
-    return part
+        extra = {name: value for name, value in extra.items() if not IS_SUBTASK_ENTRY(name)}  # we list them again
+    copy = EpisodeCopy.of(replace(base, entry=replace(base.entry, extra=extra), record=record))
+    copy.task = tasks[0] if tasks and tasks != base.tasks else None
+    return copy
 
 
 def apply_discards(takes: Sequence[EpisodeCopy], sources: Sequence[Dataset]) -> int:
-    """Discards the kept takes that a source has discarded since, and holds no more. Returns how many."""
+    """Discards each kept take that another source has discarded since and no longer holds. Returns their count."""
     count = 0
     for source in sources:
         discards, held = read_discards(source.root), {episode.id for episode in source.everything}
-        kept = (part for part in takes if part.record.reason is None and part.record.id not in held)
-        named = [part for part in kept if id_digest(part.record) in discards]
-        contents = _contents(part.episode for part in named)
-        for part in named:
-            if discard := later_discard(discards, part.record, contents[part.episode]):
-                part.record, count = part.record.amended({"reason": "operator"}, discard.at), count + 1
+        kept = (copy for copy in takes if copy.record.reason is None and copy.record.id not in held)
+        named = [copy for copy in kept if id_digest(copy.record) in discards]
+        contents = _contents(copy.episode for copy in named)
+        for copy in named:
+            if discard := later_discard(discards, copy.record, contents[copy.episode]):
+                copy.record, count = copy.record.amended({"reason": "operator"}, discard.at), count + 1
     return count
 
 
 def is_same_take(one: Episode, two: Episode) -> bool:
-    """Of two episodes with equal rows."""
+    """Whether two episodes with equal rows are the same take."""
     return not _were_recorded_apart(one, two) and _look_alike(one, two)
 
 
-def _known(episode: Episode) -> tuple[bool, bool]:
-    """A copy that we recorded, or that a ledger knows, has the better facts."""
+def _provenance(episode: Episode) -> tuple[bool, bool]:
+    """A sort key. A copy that we recorded, or that a ledger knows, has the better metadata."""
     return episode.record.has_own_id, episode.record.content is not None
 
 
-def _latest(copies: Sequence[Episode], name: str, value_of: Callable[[Episode], Value], blank: Value) -> Value:
-    """Among changes of one age or of none, anything wins over a blank, so a discard wins over a keep."""
-    newest = max(episode.record.edited.get(name, NEVER) for episode in copies)
-    said = [e for e in copies if e.record.edited.get(name, NEVER) == newest and value_of(e) != blank]
-    other = next((episode for episode in said if value_of(episode) != value_of(said[0])), None)
+def _latest(duplicates: Sequence[Episode], name: str, value_of: Callable[[Episode], Value], blank: Value) -> Value:
+    """Among values of the same date or with no date, any value wins over a blank. So a discard wins over a keep."""
+    newest = max(episode.record.edited.get(name, NEVER) for episode in duplicates)
+    latest = [e for e in duplicates if e.record.edited.get(name, NEVER) == newest and value_of(e) != blank]
+    other = next((episode for episode in latest if value_of(episode) != value_of(latest[0])), None)
     if other is not None and name not in ("verdict", "auto"):
-        one, two = (f"episode {e.index} of {e.dataset.root} has {value_of(e)!r:.80}" for e in (said[0], other))
+        one, two = (f"episode {e.index} of {e.dataset.root} has {value_of(e)!r:.80}" for e in (latest[0], other))
         root = shlex.quote(str(other.dataset.root.parent if other.dataset.holds_discards else other.dataset.root))
         how = f"recorder relabel {root} {other.id} --task TEXT" if name == "task" else f"recorder review {root}"
         raise DatasetError(
             f"Two copies of one take differ in their {name}, and nothing tells which is later: {one}, and {two}. "
             f"Set the right one, with: {how}"
         )
-    return value_of(said[0]) if said else blank
+    return value_of(latest[0]) if latest else blank
 
 
 def _contents(episodes: Iterable[Episode]) -> dict[Episode, Content]:
@@ -128,8 +129,8 @@ def _contents(episodes: Iterable[Episode]) -> dict[Episode, Content]:
             found[episode] = episode.record.content
         else:
             unread[episode.dataset].append(episode)
-    for dataset, its in unread.items():
-        found |= zip(its, read_contents(dataset.layout, [episode.entry for episode in its]), strict=True)
+    for dataset, unknown in unread.items():
+        found |= zip(unknown, read_contents(dataset.layout, [episode.entry for episode in unknown]), strict=True)
     return found
 
 
@@ -145,15 +146,15 @@ def _is_copy(one: Episode, two: Episode, contents: Mapping[Episode, Content]) ->
     if len(one) == len(two) and first.rows == second.rows:
         return same_files or (bool(first.rows) and _look_alike(one, two))
     if one.id == two.id and same_files and any("rows" in episode.record.edited for episode in (one, two)):
-        return True  # its values were corrected in one of them
+        return True  # the values were corrected in one copy
     if len(one) == len(two) or not first.shared_rows(second):
         return False
     places: dict[bytes, list[int]] = defaultdict(list)
     for row, values in enumerate(_rows(longer)):
         places[values].append(row)
     rows = _rows(shorter)
-    is_telling = len({*rows}) >= (2 if one.dataset.cameras or one.id == two.id else _FEWEST_ROWS_WITHOUT_CAMERAS)
-    return is_telling and places.keys() >= {*rows} and _look_alike(shorter, longer, lambda row: places[rows[row]])
+    is_distinctive = len({*rows}) >= (2 if one.dataset.cameras or one.id == two.id else _FEWEST_ROWS_WITHOUT_CAMERAS)
+    return is_distinctive and places.keys() >= {*rows} and _look_alike(shorter, longer, lambda row: places[rows[row]])
 
 
 def _rows(episode: Episode) -> list[bytes]:
@@ -162,7 +163,7 @@ def _rows(episode: Episode) -> list[bytes]:
 
 
 def _look_alike(one: Episode, two: Episode, places: Callable[[int], list[int]] = lambda row: [row]) -> bool:
-    """`places` gives the rows of `two` that may be a row of `one`."""
+    """Compares three images of each camera. `places` gives the rows of `two` that may match a row of `one`."""
 
     def thumbnail(episode: Episode, key: str, row: int) -> Array:
         return cv2.resize(episode.frame(key, row).astype(np.float32), _THUMBNAIL, interpolation=cv2.INTER_AREA)
@@ -170,8 +171,8 @@ def _look_alike(one: Episode, two: Episode, places: Callable[[int], list[int]] =
     cameras = [key for key in one.dataset.stored_cameras if key in two.dataset.stored_cameras]
     colour = [key for key in cameras if not one.dataset.features[key].is_depth]
     return all(
-        any(np.abs(picture - thumbnail(two, key, other)).max() <= _CODEC_NOISE for other in places(row))
+        any(np.abs(image - thumbnail(two, key, other)).max() <= _CODEC_NOISE for other in places(row))
         for key in colour or cameras
         for row in sorted({0, len(one) // 2, len(one) - 1})
-        for picture in [thumbnail(one, key, row)]
+        for image in [thumbnail(one, key, row)]
     )

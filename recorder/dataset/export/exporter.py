@@ -1,4 +1,4 @@
-"""Makes a new dataset out of existing ones, which are never changed."""
+"""Makes a new dataset from existing datasets, which are never changed."""
 
 from __future__ import annotations
 
@@ -6,24 +6,18 @@ import hashlib
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from recorder.dataset.compose.composer import Composer
-from recorder.dataset.compose.features import (
-    MASKS,
-    Progress,
-    Tell,
-    common_features,
-    empty_info,
-)
-from recorder.dataset.compose.modality import modality_for
+from recorder.dataset.compose.episode_copy import EpisodeCopy, carry_picture_stats
+from recorder.dataset.compose.features import MASKS, Progress, Tell
 from recorder.dataset.compose.other_files import keeps_its_numbers, other_files, other_keys, shareable_files
-from recorder.dataset.compose.parts import EpisodeCopy, carry_picture_stats
 from recorder.dataset.compose.splits import carried_splits
+from recorder.dataset.compose.target import TargetFeatures
 from recorder.dataset.compose.tasks import tasks_in_use
 from recorder.dataset.compose.video_integrity import require_whole_videos
 from recorder.dataset.edit.subtask_columns import carry_subtasks
@@ -33,8 +27,7 @@ from recorder.errors import DatasetError, InputError, suggest
 from recorder.media.cut import copy_file
 from recorder.meta.collection import CollectionInfo
 from recorder.meta.format.info import INFO, Info
-from recorder.meta.format.schema import Feature, Format, scalar
-from recorder.meta.format.versions import layout_type
+from recorder.meta.format.schema import Format
 from recorder.meta.ledger.discards import DISCARDS, discards_bytes, read_discards
 from recorder.meta.ledger.records import REASONS, Record
 from recorder.writers.adoption import inspect
@@ -46,83 +39,88 @@ ALL_REASONS = "all"
 
 @dataclass
 class Export:
-    """What to write. Steps that add columns or trim episodes change this before it is written."""
+    """The episodes to write. Trimming and labelling change `copies` before they are written."""
 
     sources: Sequence[Dataset]
-    parts: list[EpisodeCopy]
+    copies: list[EpisodeCopy]
     version: Format
-    plain: bool = False
     link: bool = False
-    more_features: dict[str, Feature] = field(default_factory=dict)
-    discarded: Sequence[Record] = ()  # of the takes that stay behind for that reason
+    discarded: Sequence[Record] = ()  # the takes that are left out because they were discarded
+
+    @property
+    def datasets(self) -> list[Dataset]:
+        """The sources that have episodes, and any `discarded/` folders that episodes come from."""
+        return list(dict.fromkeys([*filter(len, self.sources), *(copy.episode.dataset for copy in self.copies)]))
 
     @property
     def is_whole_source(self) -> bool:
-        """Then whatever names episodes or rows by their numbers stays true."""
-        episodes = [part.episode for part in self.parts if part.is_whole]
+        """Whether the export is one whole dataset, so that episode and row numbers stay valid."""
+        episodes = [copy.episode for copy in self.copies if copy.is_whole]
         return len(self.sources) == 1 and keeps_its_numbers(self.sources[0], episodes)
 
 
 def nearest_format(dataset: Dataset) -> Format:
-    return "v3.0" if dataset.info.codebase_version == "v3.0" else "v2.1"
+    """A new dataset is never written as v2.0."""
+    return "v2.1" if dataset.info.codebase_version == "v2.0" else dataset.info.codebase_version
 
 
 def choose(dataset: Dataset, episodes: Iterable[Episode] | None, include: Collection[str]) -> list[EpisodeCopy]:
-    """The kept ones among `episodes` (by default all), and those discarded for a reason in `include`."""
+    """Of `episodes` (by default all), returns the kept episodes and those discarded for a reason in `include`."""
     chosen = dict.fromkeys(dataset.everything if episodes is None else episodes)
     return included((EpisodeCopy.of(episode.judged) for episode in chosen), include)
 
 
-def included(parts: Iterable[EpisodeCopy], reasons: Collection[str]) -> list[EpisodeCopy]:
-    wanted = [part for part in parts if part.record.reason in (None, *reasons) or ALL_REASONS in reasons]
-    for part in wanted:
-        part.record.reason = None
+def included(copies: Iterable[EpisodeCopy], reasons: Collection[str]) -> list[EpisodeCopy]:
+    wanted = [copy for copy in copies if copy.record.reason in (None, *reasons) or ALL_REASONS in reasons]
+    for copy in wanted:
+        copy.record.reason = None
     return wanted
 
 
 def check_reasons(datasets: Sequence[Dataset], typed: Iterable[str]) -> set[str]:
-    """A mistyped reason would silently include nothing."""
-    known = {
-        *REASONS,
-        ALL_REASONS,
-        *(why for dataset in datasets for e in dataset.everything if (why := e.judged.reason)),
-    }
+    """Raises for an unknown reason, because a typo would silently include nothing."""
+    used = (episode.judged.reason for dataset in datasets for episode in dataset.everything)
+    known = {*REASONS, ALL_REASONS, *filter(None, used)}
     words = {word.strip().lower() for word in typed}
     if unknown := words - {reason.lower() for reason in known}:
         raise InputError(f"No episode is discarded as {min(unknown)!r}. {suggest(min(unknown), sorted(known))}")
     return {reason for reason in known if reason.lower() in words}
 
 
-def write(export: Export, output: Path, tell: Tell, progress: Progress = lambda *_: None) -> None:
-    """It appears whole or not at all."""
-    output = output.expanduser().absolute()
-    require_free(output, export.sources)
-    if not export.parts:
+def checked_target(export: Export, tell: Tell, plain: bool = False) -> TargetFeatures:
+    """Checks that the sources are consistent and fit together, and returns the features that they give."""
+    if not export.copies:
         raise InputError("No episode is left to write. `--include REASON` takes discarded ones along.")
-    datasets = list(dict.fromkeys([*filter(len, export.sources), *(part.episode.dataset for part in export.parts)]))
-    for dataset in datasets:
+    for dataset in export.datasets:
         require_consistent(dataset, tell)
         for name in stale_scores(dataset):
             tell(f"Leaving out {dataset.root / name}, which is out of date. Score the result again.")
-    info = _info(export, datasets, tell)
-    modality, tasks = modality_for(datasets, info), tasks_in_use(export.sources[0], export.parts)
-    require_whole_videos((part.episode for part in export.parts), info.videos)
-    _make_ids_unique(export.parts)
-    carry_picture_stats(export.parts)
-    carry_subtasks(export.parts, export.version)
+    return TargetFeatures.for_export(export.datasets, export.version, tell, plain)
+
+
+def write(
+    export: Export, output: Path, tell: Tell, progress: Progress = lambda *_: None, target: TargetFeatures | None = None
+) -> None:
+    """`output` appears whole or not at all. Pass a `target` to change what `checked_target` gives."""
+    output = output.expanduser().absolute()
+    require_free(output, export.sources)
+    target = target or checked_target(export, tell)
+    info, tasks = _info(export, target, tell), tasks_in_use(export.sources[0], export.copies)
+    cameras = [key for key, feature in target.source_features.items() if feature.is_video]
+    require_whole_videos((copy.episode for copy in export.copies), cameras)
+    _make_ids_unique(export.copies)
+    carry_picture_stats(export.copies)
+    carry_subtasks(export.copies, target.version)
     with _partial_folder(output) as workspace:
         with closing(Plan(workspace)) as plan:
             _copy_licences(export.sources, plan, workspace.root)
             _copy_other_files(export, plan, workspace.root, tell)
-            earlier, records = (
-                (read_discards(source.root) for source in export.sources),
-                (p.record for p in export.parts),
-            )
-            if discards := discards_bytes(earlier, (*export.discarded, *records)):
+            earlier = (read_discards(source.root) for source in export.sources)
+            if discards := discards_bytes(earlier, (*export.discarded, *(copy.record for copy in export.copies))):
                 plan.write(workspace.root / DISCARDS, discards)
-            composer, done = Composer(plan, workspace.root, info, link=export.link, mend_time=True), count(1)
-            composer.write(export.parts, modality, tasks, lambda: progress(next(done), len(export.parts)))
-            for dataset in datasets:
+            composer, done = Composer(plan, workspace.root, target, info, link=export.link), count(1)
+            composer.write(export.copies, tasks, lambda: progress(next(done), len(export.copies)))
+            for dataset in export.datasets:
                 dataset.require_unedited()
             plan.commit()
         if composer.retimed:
@@ -134,7 +132,7 @@ def write(export: Export, output: Path, tell: Tell, progress: Progress = lambda 
 
 
 def require_consistent(dataset: Dataset, tell: Tell) -> None:
-    """Or an episode would be left out in silence. A recorder that adds one just now does no harm."""
+    """Raises if the lists and the files disagree, unless a recorder is adding an episode right now."""
     try:
         strays = inspect(dataset.layout, dataset.reconciled.entries, dataset.reconciled)
     except DatasetError:
@@ -145,19 +143,17 @@ def require_consistent(dataset: Dataset, tell: Tell) -> None:
             tell(f"Leaving out {dataset.root / name}, which the list of episodes does not name.")
 
 
-def _info(export: Export, datasets: Sequence[Dataset], tell: Tell) -> Info:
-    first, records = export.sources[0], [part.record for part in export.parts]
-    features = common_features(datasets, tell, export.plain) | export.more_features
-    features["timestamp"] = scalar(layout_type(export.version).TIME_DTYPE)
-    info = empty_info(first.info, features, export.version, tell)
+def _info(export: Export, target: TargetFeatures, tell: Tell) -> Info:
+    first, records = export.sources[0], [copy.record for copy in export.copies]
+    info = target.empty_info(first.info)
     if (info.model_extra or {}).pop(MASKS, None):
         tell("Leaving out GR00T's masks.")
     for key in () if export.is_whole_source else other_keys(info):
         delattr(info, key)
-        tell(f"Leaving out {key!r} of {INFO}: it may speak of episodes that stay behind or get other numbers.")
-    info.robot_type = next((dataset.info.robot_type for dataset in datasets if dataset.info.robot_type), None)
-    info.splits = carried_splits(first, export.parts, lambda why: tell(f"{why} It is left out."))
-    # These two tell of the newest take, which may stay behind. Then the first episode that has them fills them in.
+        tell(f"Leaving out {key!r} of {INFO}: it may name episodes that are left out or renumbered.")
+    info.robot_type = next((dataset.info.robot_type for dataset in export.datasets if dataset.info.robot_type), None)
+    info.splits = carried_splits(first, export.copies, lambda why: tell(f"{why} It is left out."))
+    # These two keys describe the newest take. If that take is left out, the first episode with values fills them in.
     if isinstance(info.script_config, dict) and all(info.script_config != each.script_config for each in records):
         info.script_config = None
     with suppress(ValidationError):
@@ -169,7 +165,7 @@ def _info(export: Export, datasets: Sequence[Dataset], tell: Tell) -> Info:
 
 @contextmanager
 def _partial_folder(output: Path) -> Iterator[Workspace]:
-    """An empty one beside `output`, which is removed at the end unless it has been renamed."""
+    """An empty folder beside `output`. It is removed at the end, unless it has been renamed."""
     partial = output.with_name(f".{output.name}.partial")
     if partial.is_symlink():
         raise DatasetError(f"{partial} is a link, and the export is made under that name. Remove it.")
@@ -181,7 +177,7 @@ def _partial_folder(output: Path) -> Iterator[Workspace]:
         raise DatasetError(f"Another command is writing {output}. Wait for it, or choose another folder.") from None
     with lock:
         try:
-            _clear(workspace)  # of an attempt that was killed
+            _clear(workspace)  # an export that was killed may have left files
             yield workspace
         finally:
             shutil.rmtree(workspace.root, ignore_errors=True)
@@ -203,17 +199,17 @@ def _clear(workspace: Workspace) -> None:
             path.unlink(missing_ok=True)
 
 
-def _make_ids_unique(parts: Sequence[EpisodeCopy]) -> None:
-    """Different takes from other tools can have one id."""
+def _make_ids_unique(copies: Sequence[EpisodeCopy]) -> None:
+    """Different takes from other tools can have the same id."""
     seen = set()
-    for number, part in enumerate(parts):
-        if part.record.id in seen:
-            part.record.id = "e" + hashlib.sha256(f"{part.record.id} {number}".encode()).hexdigest()[:12]
-        seen.add(part.record.id)
+    for number, copy in enumerate(copies):
+        if copy.record.id in seen:
+            copy.record.id = "e" + hashlib.sha256(f"{copy.record.id} {number}".encode()).hexdigest()[:12]
+        seen.add(copy.record.id)
 
 
 def _copy_licences(sources: Sequence[Dataset], plan: Plan, root: Path) -> None:
-    """Each different one."""
+    """Copies each distinct licence once."""
     licences = set()
     for number, source in enumerate(sources, 1):
         for name in sorted(Path(path.name) for path in source.root.glob("LICEN[CS]E*") if path.is_file()):
@@ -226,7 +222,7 @@ def _copy_other_files(export: Export, plan: Plan, root: Path, tell: Tell) -> Non
     source = export.sources[0]
     for other in export.sources if len(export.sources) > 1 else ():
         for name in other_files(other):
-            tell(f"Leaving out {other.root / name}, which is about one source alone.")
+            tell(f"Leaving out {other.root / name}, which describes only one of the sources.")
     for name in shareable_files(source, export.is_whole_source, tell) if len(export.sources) == 1 else ():
         copy_file(source.file(name), staged := plan.new_file(), link=False)
         plan.put(root / name, staged)

@@ -1,4 +1,4 @@
-"""What `recorder export` and `merge` are asked for, and the steps that this takes."""
+"""The options of `recorder export` and `merge`, and the steps that carry them out."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.compose.features import Progress, Tell
-from recorder.dataset.compose.parts import EpisodeCopy
 from recorder.dataset.export import exporter, trim
-from recorder.dataset.export.copies import apply_discards, group_copies, united
+from recorder.dataset.export.copies import apply_discards, group_duplicates, merge_duplicates
 from recorder.dataset.export.label_columns import add_label_columns
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.dataset.read.overview import waiting_notes
@@ -30,9 +30,9 @@ class Written(NamedTuple):
 @dataclass(frozen=True)
 class ExportRequest:
     sources: Sequence[Dataset]
-    episodes: Sequence[Episode] | None  # of the only source; None takes all
+    episodes: Sequence[Episode] | None  # only with a single source. None means all
     version: Format | None
-    include: Sequence[str]  # reasons for discarding
+    include: Sequence[str]  # discard reasons whose episodes are exported too
     link: bool
     labels: bool
     trim_idle: bool
@@ -41,7 +41,8 @@ class ExportRequest:
     def write(self, output: Path, tell: Tell, progress: Progress) -> Written:
         reasons = exporter.check_reasons(self.sources, self.include)
         if self.episodes is None:
-            takes = [united(copies) for copies in _told_of(group_copies(self.sources), tell)]
+            _tell_of_duplicates(groups := group_duplicates(self.sources), tell)
+            takes = [merge_duplicates(group) for group in groups]
             if gone := apply_discards(takes, self.sources):
                 tell(f"Another source has discarded {counted(gone, 'take')} since, and no longer holds a copy.")
         else:
@@ -49,30 +50,31 @@ class ExportRequest:
         for source in self.sources:
             for note in waiting_notes(source):
                 tell(note)
-        parts = exporter.included(takes, reasons)
+        copies = exporter.included(takes, reasons)
         version = self.version or exporter.nearest_format(self.sources[0])
-        job = exporter.Export(self.sources, parts, version, plain=self.plain, link=self.link)
-        job.discarded = [part.record for part in takes if part.record.reason is not None]
+        discarded = [take.record for take in takes if take.record.reason is not None]
+        export = exporter.Export(self.sources, copies, version, self.link, discarded)
+        exporter.require_free(output.expanduser().absolute(), self.sources)
+        target = exporter.checked_target(export, tell, self.plain)
         if self.trim_idle:
-            tell(f"Cutting off {counted(trim.trim_idle(job), 'idle frame')}.")
+            tell(f"Cutting off {counted(trim.trim_idle(copies), 'idle frame')}.")
         if self.labels:
-            add_label_columns(job, tell)
-        exporter.write(job, output, tell, progress)
+            target = add_label_columns(export, target, tell)
+        exporter.write(export, output, tell, progress, target)
         _tell_of_unscored(output, tell)
-        return Written(version, len(parts), sum(len(part.rows) for part in parts), len(takes) - len(parts))
+        return Written(version, len(copies), sum(len(copy.rows) for copy in copies), len(takes) - len(copies))
 
 
-def _told_of(takes: list[list[Episode]], tell: Tell) -> list[list[Episode]]:
-    if doubled := [copies for copies in takes if len(copies) > 1]:
+def _tell_of_duplicates(takes: list[list[Episode]], tell: Tell) -> None:
+    if doubled := [group for group in takes if len(group) > 1]:
         example = " and ".join(f"episode {episode.index} of {episode.dataset.root}" for episode in doubled[0][:2])
         tell(
             f"Found more than one copy of {counted(len(doubled), 'take')}, such as {example}. "
             "Each take counts once, with its latest labels and verdict."
         )
-    if disputed := [copies for copies in doubled if len({episode.judged.verdict for episode in copies}) > 1]:
+    if disputed := [group for group in doubled if len({episode.judged.verdict for episode in group}) > 1]:
         name = next(episode.id for episode in disputed[0] if episode.judged.reason)
         tell(f"Discarded in one copy and kept in another: {counted(len(disputed), 'take')}, such as {name}.")
-    return takes
 
 
 def _tell_of_unscored(root: Path, tell: Tell) -> None:

@@ -1,4 +1,4 @@
-"""The dataset card. Ours ends in a checksum, so that one that a person wrote or changed is recognised and kept."""
+"""The dataset card. A generated card ends in a checksum, so that a card edited by a person is recognised and kept."""
 
 from __future__ import annotations
 
@@ -9,16 +9,16 @@ from huggingface_hub import DatasetCardData
 from recorder.dataset.read.dataset import Dataset
 from recorder.text import counted, printable
 
-_SEAL = "<!-- `recorder push` rewrites this card until you edit it. "
+_FOOTER = "<!-- `recorder push` rewrites this card until you edit it. "
 _MOST_TASKS = 50
 
 
 def is_generated(card: str) -> bool:
-    return _sealed(card.rpartition(_SEAL)[0]).strip() == card.strip()
+    return _with_checksum(card.rpartition(_FOOTER)[0]).strip() == card.strip()
 
 
 def with_metadata(card: str) -> str:
-    """What LeRobot puts on its own cards: the Hub's search and viewer go by it."""
+    """Adds the header that LeRobot puts on its cards. The Hub's search and viewer need it."""
     if card.lstrip().startswith("---"):
         return card
     configs = [{"config_name": "default", "data_files": "data/*/*.parquet"}]
@@ -41,8 +41,8 @@ def generate(dataset: Dataset, repo_id: str) -> str:
     for title, lines in (sections | {"Features": features}).items():
         # Indented as code, so that none of it is read as Markdown or HTML.
         text += f"## {title}\n\n" + "".join(f"    {printable(line)}\n" for line in lines) + "\n"
-    return _sealed(with_metadata(text))
+    return _with_checksum(with_metadata(text))
 
 
-def _sealed(text: str) -> str:
-    return f"{text}{_SEAL}{hashlib.sha256(text.encode()).hexdigest()[:16]} -->\n"
+def _with_checksum(text: str) -> str:
+    return f"{text}{_FOOTER}{hashlib.sha256(text.encode()).hexdigest()[:16]} -->\n"

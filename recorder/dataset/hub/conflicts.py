@@ -1,4 +1,4 @@
-"""What a push would undo in a repository: takes that the local dataset never held, and newer labels or verdicts."""
+"""Finds what a push would undo: takes that the local dataset never held, and newer labels or verdicts."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _LISTS = ("meta/episodes/", "meta/episodes.jsonl", *(name.as_posix() for name in
 
 
 class PushConflicts:
-    """`fetch` brings one of the repository's `files` into `folder`. Rows are fetched only where ids do not tell."""
+    """`fetch` downloads one of the repository's `files` into `folder`. Rows are fetched only if ids do not match."""
 
     def __init__(
         self, local: Dataset, files: Mapping[str, RepoFile], fetch: Callable[[str], object], folder: Path
@@ -51,12 +51,12 @@ class PushConflicts:
         return [entry for entry, content in contents if not self._was_held(entry, content)]
 
     def outdated(self) -> list[Episode]:
-        """Local episodes that someone has labelled or discarded since, in another copy."""
+        """Local episodes that someone has since labelled or discarded in the repository's copy."""
         theirs, discards = {record.id: record for record in self._records.values()}, read_discards(self._folder)
 
         def is_outdated(record: Record) -> bool:
             if (other := theirs.get(record.id)) is None:
-                content = self._now[record.id].content if id_digest(record) in discards else None
+                content = self._current[record.id].content if id_digest(record) in discards else None
                 return record.reason is None and later_discard(discards, record, content) is not None
             by_people = other.edited.keys() - {"auto"}
             return any(other.edited[name] > record.edited.get(name, NEVER) for name in by_people)
@@ -64,7 +64,7 @@ class PushConflicts:
         return [episode for episode in self._local.everything if is_outdated(episode.judged.record)]
 
     def _was_held(self, entry: Entry, content: Content) -> bool:
-        """As it is, or with more or fewer rows. Equal rows may also be another take's, replayed in another scene."""
+        """Whether the local dataset ever held this take, trimmed or not. A replayed take has equal rows too."""
         record = self._records.get(entry.index)
         discard = self._discards.get(id_digest(record)) if record else None
         if content.rows and content.rows in (self._discarded_rows if record is None else [discard and discard.rows]):
@@ -74,14 +74,14 @@ class PushConflicts:
             if record and len({own.recorded_at, record.recorded_at} - {None}) == 2:
                 continue
             if own.content.rows == content.rows:
-                if (record and record.id == own.id) or self._may_have_footage_of(entry, own.content):
+                if (record and record.id == own.id) or self._video_sizes_match(entry, own.content):
                     return True
             elif len(own.content.shared_rows(content) | content.shared_rows(own.content)) > 1:
                 return True
         return False
 
-    def _may_have_footage_of(self, entry: Entry, content: Content) -> bool:
-        """Only a video that holds this episode alone can be told by its size."""
+    def _video_sizes_match(self, entry: Entry, content: Content) -> bool:
+        """Skips shared videos: a file's size identifies an episode only if the file holds nothing else."""
         return all(
             content.videos[key].partition(":")[0] == str(stored.size)
             for key, clip in entry.videos.items()
@@ -90,7 +90,7 @@ class PushConflicts:
         )
 
     def _describes(self, record: Record, entry: Entry) -> bool:
-        """Another tool's upload replaces the episodes, and leaves our ledger there."""
+        """Whether the record fits the entry. Another tool's upload replaces the episodes but leaves our ledger."""
         if (stored := self._files.get(entry.data.as_posix())) is None or record.length != entry.length:
             return False
         return not record.content or record.content.data.partition(":")[0] == str(stored.size)
@@ -109,13 +109,13 @@ class PushConflicts:
         return {discard.rows for discard in self._discards.values()}
 
     @cached_property
-    def _now(self) -> dict[str, Record]:
+    def _current(self) -> dict[str, Record]:
         return {record.id: record for each in self._folders for record in identified(each.layout, each.reconciled)}
 
     @cached_property
     def _by_row(self) -> dict[bytes, list[Record]]:
         found = defaultdict(list)
-        for record in (*self._now.values(), *self._past):
+        for record in (*self._current.values(), *self._past):
             for row in record.content.row_hashes if record.content else ():
                 found[row].append(record)
         return found

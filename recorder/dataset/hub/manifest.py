@@ -1,4 +1,4 @@
-"""Which files of a dataset are published, as they were at one moment."""
+"""Chooses the files of a dataset that a push publishes, as they are at one moment."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from tempfile import TemporaryDirectory
 
 from filelock import FileLock, Timeout
 
+from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.compose.features import Tell
 from recorder.dataset.compose.other_files import LISTS, keeps_its_numbers, other_files, other_keys, shareable_files
-from recorder.dataset.compose.parts import EpisodeCopy
 from recorder.dataset.compose.tasks import tasks_in_use
 from recorder.dataset.compose.video_integrity import require_whole_videos
 from recorder.dataset.edit.rewrite import own_files
@@ -38,11 +38,11 @@ _OTHER_FILES = ("LICEN[CS]E*", "meta/[!.]*.json", "meta/[!.]*.jsonl", "meta/[!.]
 
 @dataclass
 class Manifest:
-    """Files by their names in the repository."""
+    """Files are keyed by their names in the repository."""
 
     source: Dataset
     dataset: Dataset  # the source, or an export of its kept episodes
-    episode_files: dict[str, Path]  # read where they lie
+    episode_files: dict[str, Path]  # read in place
     metadata: dict[str, Path]  # copies, so that a recording can start meanwhile
     flagged: int  # episodes left out
     stamps: dict[Path, Stamp]
@@ -54,18 +54,18 @@ class Manifest:
 
 @contextmanager
 def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Manifest]:
-    """Refuses a dataset that is being recorded or edited. It holds the dataset only while it looks at it."""
+    """Refuses a dataset that is being recorded or edited. The dataset is locked only until the manifest is made."""
     workspace = Workspace(root)
     if not workspace.plan.exists():
         read_info(workspace.root)
     with ExitStack() as cleanup:
         scratch = Path(cleanup.enter_context(TemporaryDirectory(prefix="recorder-push-")))
-        with ExitStack() as held:
+        with ExitStack() as lock:
             if workspace.folder.exists() and os.access(workspace.folder, os.W_OK):
-                held.enter_context(workspace.claim(is_edit=True, tell=tell))
+                lock.enter_context(workspace.claim(is_edit=True, tell=tell))
             stamps = {} if workspace.plan.exists() else {workspace.root / INFO: stamp(workspace.root / INFO)}
             source = dataset = Dataset(workspace.root)
-            if not (parts := exporter.choose(source, None, ())):
+            if not (copies := exporter.choose(source, None, ())):
                 raise DatasetError(f"{source.root} has no kept episode, and discarded ones are never pushed.")
             exporter.require_consistent(source, tell)
             for note in waiting_notes(source):
@@ -75,22 +75,22 @@ def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Manifest]:
                 tell(f"{key} is declared and has no videos, here or on the Hub. `recorder check` tells what to do.")
             files = _episode_files(source)
             described = _metadata_files(source)
-            linked = {name for name in [CARD, *described] if not _may_leave(source, name)}
+            linked = {name for name in [CARD, *described] if not _may_publish(source, name)}
             for name in sorted(linked):
                 tell(f"Leaving out {name}: it leads outside the dataset, or to a hidden or discarded file.")
             stamps = {path: stamp(path) for path in (*files.values(), *(source.root / n for n in described))} | stamps
-            flagged, episodes = len(source) - len(source.kept), [part.episode for part in parts]
+            flagged, episodes = len(source) - len(source.kept), [copy.episode for copy in copies]
             require_whole_videos(episodes, cameras)
-            if unused := len(source.tasks) - len(tasks_in_use(source, parts)):
+            if unused := len(source.tasks) - len(tasks_in_use(source, copies)):
                 tell(f"Leaving out {counted(unused, 'task')} that no kept episode has.")
-            # What another tool has moved or cut is put right first: the ledger and the scores go by number.
+            # The ledger and the scores use episode numbers, so export first if another tool moved or cut episodes.
             is_outdated = source.reconciled.moved or source.reconciled.unmatched or stale_scores(source)
             is_whole = keeps_its_numbers(source, episodes)
             must_leave_out = flagged or unused or source.spoilt or (not is_whole and other_keys(source.info))
             if must_leave_out or is_outdated or any(episode.id in episode.dataset.waiting for episode in episodes):
-                beside = os.access(source.root.parent, os.W_OK)  # where videos can be linked instead of copied
+                beside = os.access(source.root.parent, os.W_OK)  # there, videos can be linked instead of copied
                 folder = source.root.with_name(f".{source.root.name}.push") if beside else scratch / "export"
-                dataset = _exported(source, parts, cleanup.enter_context(_held_folder(folder)), tell)
+                dataset = _exported(source, copies, cleanup.enter_context(_locked_folder(folder)), tell)
                 files = _episode_files(dataset)
             shared = shareable_files(dataset, is_whole or dataset is not source, tell)
             withheld = {*other_files(dataset)} - {*shared}
@@ -100,7 +100,7 @@ def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Manifest]:
             for name, path in originals.items():
                 if name not in linked and path.is_file():
                     metadata[name.as_posix()] = shutil.copyfile(path, scratch / str(len(metadata)))
-            if (ledger := metadata.get(LEDGER.as_posix())) is not None:  # its earlier lines hold deleted notes
+            if (ledger := metadata.get(LEDGER.as_posix())) is not None:  # replaced lines may hold deleted notes
                 ledger.write_bytes(HEADER + b"".join(record.line() for record in read_ledger(dataset.root).values()))
             manifest = Manifest(source, dataset, files, metadata, flagged, stamps)
             manifest.require_unchanged(stamps)
@@ -114,16 +114,16 @@ def _episode_files(dataset: Dataset) -> dict[str, Path]:
             path = files[name.as_posix()] = dataset.file(name)
             if not path.is_file():
                 raise DatasetError(f"{path} is missing. `recorder check` tells what to do.")
-            if not _may_leave(dataset, name):
+            if not _may_publish(dataset, name):
                 raise DatasetError(f"{path} is, or leads to, a hidden or discarded file. `recorder export` copies it.")
     for name in (INFO, *dataset.layout.list_files()):
-        if not _may_leave(dataset, name):
+        if not _may_publish(dataset, name):
             raise DatasetError(f"{dataset.root / name} is a link that cannot be pushed. Put a copy of the file there.")
     return files
 
 
 def _metadata_files(dataset: Dataset) -> list[Path]:
-    """All that is allowed besides the episodes' tables and videos."""
+    """The files that may be published besides the episodes' tables and videos."""
     described = [name for name in own_files(dataset) if name.parts[0] == INFO.parts[0]]
     others = [path.relative_to(dataset.root) for pattern in _OTHER_FILES for path in dataset.root.glob(pattern)]
     return sorted({*described, DISCARDS, *score_files(dataset.root), *set(others) - {*LISTS}} - {DERIVED_BY_GROOT})
@@ -133,7 +133,7 @@ def is_hidden(name: Path) -> bool:
     return any(part.startswith(".") for part in name.parts)
 
 
-def _may_leave(dataset: Dataset, name: Path) -> bool:
+def _may_publish(dataset: Dataset, name: Path) -> bool:
     try:
         real = dataset.file(name).resolve()
     except DatasetError:
@@ -142,17 +142,17 @@ def _may_leave(dataset: Dataset, name: Path) -> bool:
     return not any(is_hidden(each) or each.is_relative_to(DISCARDED) for each in names)
 
 
-def _exported(source: Dataset, parts: list[EpisodeCopy], folder: Path, tell: Tell) -> Dataset:
+def _exported(source: Dataset, copies: list[EpisodeCopy], folder: Path, tell: Tell) -> Dataset:
     output = folder / "kept"
-    shutil.rmtree(output, ignore_errors=True)  # of a push that was killed
+    shutil.rmtree(output, ignore_errors=True)  # a push that was killed may have left it
     discarded = [episode.judged.record for episode in source if episode.judged.reason]
-    job = exporter.Export([source], parts, exporter.nearest_format(source), link=True, discarded=discarded)
+    job = exporter.Export([source], copies, exporter.nearest_format(source), link=True, discarded=discarded)
     exporter.write(job, output, tell)
     return Dataset(output)
 
 
 @contextmanager
-def _held_folder(folder: Path) -> Iterator[Path]:
+def _locked_folder(folder: Path) -> Iterator[Path]:
     folder.mkdir(exist_ok=True)
     try:
         lock = FileLock(folder / "lock").acquire(timeout=0)
@@ -166,5 +166,5 @@ def _held_folder(folder: Path) -> Iterator[Path]:
 
 
 def _video_keys(dataset: Dataset) -> list[str]:
-    """With no video at all, every camera counts, so that its missing files are reported."""
+    """If no camera has a video, all cameras count, so that the missing files are reported."""
     return [key for key in dataset.stored_cameras if key in dataset.info.videos] or list(dataset.info.videos)

@@ -22,7 +22,7 @@ _PACKED = {"pixels", "sample", "checksums"}  # base64, which can start with a sl
 
 @dataclass
 class Mentions:
-    """Each with the files that hold it."""
+    """Maps each text to the files that contain it."""
 
     operators: dict[str, set[str]] = field(default_factory=dict)
     paths: dict[str, set[str]] = field(default_factory=dict)
@@ -30,7 +30,7 @@ class Mentions:
 
 
 def find_mentions(files: Mapping[str, Path]) -> Mentions:
-    """Reads the files as they will be sent."""
+    """`files` must be the copies that will be sent."""
     found = Mentions()
     for name, path in files.items():
         try:
@@ -43,7 +43,7 @@ def find_mentions(files: Mapping[str, Path]) -> Mentions:
                 for local in [text] if whole and "\n" not in text else _PATH.findall(text):
                     found.paths.setdefault(local, set()).add(name)
         except (ValueError, RecursionError, pa.ArrowException):
-            raise DatasetError(f"{name} is damaged. Mend it, or move it out of the dataset.") from None
+            raise DatasetError(f"{name} is damaged. Fix it, or move it out of the dataset.") from None
     return found
 
 
@@ -58,8 +58,8 @@ def _documents(name: str, path: Path) -> Iterator[object]:
             schema = file.schema_arrow
             for key, value in (schema.metadata or {}).items():
                 yield {key.decode(): json.loads(value) if value.startswith(b"{") else value.decode(errors="replace")}
-            worded = [column.name for column in schema if "string" in str(column.type)]
-            yield from (batch.to_pydict() for batch in file.iter_batches(columns=worded))
+            text_columns = [column.name for column in schema if "string" in str(column.type)]
+            yield from (batch.to_pydict() for batch in file.iter_batches(columns=text_columns))
     elif name.endswith(".md"):
         yield path.read_text("utf-8-sig")
 

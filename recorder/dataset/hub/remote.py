@@ -1,4 +1,4 @@
-"""What both directions need of a repository: its files, and its failures as one line."""
+"""Access to a Hub repository for push and pull: its files, retries, and one-line errors."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import hashlib
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -27,29 +28,24 @@ Answer = TypeVar("Answer")
 
 
 class HubError(RecorderError):
-    """The Hub cannot be reached, or refuses."""
+    """The Hub cannot be reached, or refuses a request."""
 
 
 def check_id(repo_id: str) -> None:
-    wrong = InputError(f"{repo_id!r} is not a repository id. Write OWNER/NAME, in letters, digits, '-', '_' and '.'.")
-    if repo_id.count("/") != 1:
-        raise wrong
-    try:
-        validate_repo_id(repo_id)
-    except errors.HFValidationError:
-        raise wrong from None
+    with suppress(errors.HFValidationError):
+        if repo_id.count("/") == 1:
+            return validate_repo_id(repo_id)
+    raise InputError(f"{repo_id!r} is not a repository id. Write OWNER/NAME, in letters, digits, '-', '_' and '.'.")
 
 
 def retried(request: Callable[[], Answer]) -> Answer:
-    """Asks again after a 429 or a 5xx, as late as the Hub says. The request must be safe to repeat."""
+    """Retries after a 429 or a 5xx, waiting as long as the Hub asks. The request must be safe to repeat."""
     for pause_s in _PAUSES_S:
         try:
             return request()
         except Exception as error:
-            refusal = next(
-                (e for e in (error, error.__cause__) if isinstance(e, httpx.HTTPStatusError | errors.HfHubHTTPError)),
-                None,
-            )
+            causes = (error, error.__cause__)
+            refusal = next((e for e in causes if isinstance(e, httpx.HTTPStatusError | errors.HfHubHTTPError)), None)
             if refusal is None or not (refusal.response.status_code == 429 or refusal.response.status_code >= 500):
                 raise
             time.sleep(min(_asked_pause_s(refusal.response, pause_s), _LONGEST_PAUSE_S))
@@ -63,38 +59,42 @@ def _asked_pause_s(response: httpx.Response, otherwise_s: float) -> float:
     return limit.reset_in_seconds + 1 if limit else otherwise_s
 
 
-def list_refs(api: HfApi, repo_id: str) -> GitRefs:
-    return retried(lambda: api.list_repo_refs(repo_id, repo_type=DATASET))
+class Repository:
+    """A dataset repository on the Hub. Its methods retry."""
 
+    def __init__(self, repo_id: str) -> None:
+        check_id(repo_id)
+        self.id, self.api = repo_id, HfApi()
 
-def fetch_file(api: HfApi, repo_id: str, commit: str | None, folder: Path, name: str) -> Path:
-    return Path(
-        retried(lambda: api.hf_hub_download(repo_id, name, repo_type=DATASET, revision=commit, local_dir=folder))
-    )
+    def call(self, method: Callable[..., Answer], *arguments: object, **options: object) -> Answer:
+        """Calls a method of `api` on this repository."""
+        return retried(lambda: method(self.id, *arguments, repo_type=DATASET, **options))
 
+    def find(self, revision: str | None = None) -> DatasetInfo | None:
+        """None if the repository is missing, or is private and not ours. The Hub does not tell these apart."""
+        ask = partial(self.api.dataset_info, self.id, revision=revision, expand=["private", "sha"], timeout=30)
+        try:
+            return retried(ask)
+        except errors.RepositoryNotFoundError:
+            return None
 
-def whole_version(
-    api: HfApi, repo_id: str, commit: str | None, by_tag: bool = True
-) -> tuple[str | None, dict[str, RepoFile]]:
-    """That commit, or while a push is unfinished, the highest version tag. No files if neither is a dataset."""
-    if INFO.as_posix() in (files := list_files(api, repo_id, commit)):
-        return commit, files
-    versions = [tag.name for tag in list_refs(api, repo_id).tags if VERSION_TAG.fullmatch(tag.name)] if by_tag else []
-    tagged = find(api, repo_id, max(versions)) if versions else None
-    return whole_version(api, repo_id, tagged.sha, by_tag=False) if tagged else (commit, {})
+    def refs(self) -> GitRefs:
+        return self.call(self.api.list_repo_refs)
 
+    def files(self, commit: str | None) -> dict[str, RepoFile]:
+        list_tree = partial(self.api.list_repo_tree, self.id, repo_type=DATASET, revision=commit, recursive=True)
+        return retried(lambda: {item.path: item for item in list_tree() if isinstance(item, RepoFile)})
 
-def find(api: HfApi, repo_id: str, revision: str | None = None) -> DatasetInfo | None:
-    """None also if it is private and not ours: the Hub does not tell the two apart."""
-    try:
-        return retried(lambda: api.dataset_info(repo_id, revision=revision, expand=["private", "sha"], timeout=30))
-    except errors.RepositoryNotFoundError:
-        return None
+    def fetch(self, commit: str | None, folder: Path, name: str) -> Path:
+        return Path(str(self.call(self.api.hf_hub_download, name, revision=commit, local_dir=folder)))
 
-
-def list_files(api: HfApi, repo_id: str, commit: str | None) -> dict[str, RepoFile]:
-    tree = retried(lambda: list(api.list_repo_tree(repo_id, repo_type=DATASET, revision=commit, recursive=True)))
-    return {item.path: item for item in tree if isinstance(item, RepoFile)}
+    def complete_commit(self, commit: str | None, by_tag: bool = True) -> tuple[str | None, dict[str, RepoFile]]:
+        """That commit, or the highest version tag while a push is unfinished. No files if neither is a dataset."""
+        if INFO.as_posix() in (files := self.files(commit)):
+            return commit, files
+        versions = [tag.name for tag in self.refs().tags if VERSION_TAG.fullmatch(tag.name)] if by_tag else []
+        tagged = self.find(max(versions)) if versions else None
+        return self.complete_commit(tagged.sha, by_tag=False) if tagged else (commit, {})
 
 
 def same_content(path: Path, remote: RepoFile | None) -> bool:

@@ -1,4 +1,4 @@
-"""Makes a repository hold a dataset. LeRobot reads the version tag, which moves only once everything is there."""
+"""Uploads a dataset. LeRobot reads the version tag, so the tag moves only after all files have arrived."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, get_token
 from huggingface_hub.hf_api import RepoFile
 
 from recorder.dataset.compose.features import Progress, Tell
@@ -23,15 +23,10 @@ from recorder.dataset.hub.remote import (
     LOG_IN,
     VERSION_TAG,
     HubError,
-    check_id,
-    fetch_file,
-    find,
-    list_files,
-    list_refs,
+    Repository,
     retried,
     same_content,
     talking_to_hub,
-    whole_version,
 )
 from recorder.dataset.read.scores import rename_scored
 from recorder.errors import DatasetError
@@ -41,7 +36,7 @@ from recorder.text import counted
 
 FILES_PER_COMMIT = 96  # the Hub times out on large commits
 _FILES_AT_ONCE = 16
-# What else a repository holds, such as pictures for its card, is its owner's.
+# A push removes files only under these names. Other files, such as images for the card, belong to the owner.
 _MIRRORED = {"data", "videos", "images", "meta", "scores", OLD_SCORES.name, DISCARDED.name, ".recorder", ".strays"}
 Operation = CommitOperationAdd | CommitOperationDelete
 
@@ -57,9 +52,9 @@ class Push:
     episodes: int
     flagged: int  # episodes left out
     mentions: Mentions
-    send: dict[str, int]  # sizes, by name; what the repository holds already is not among them
+    send: dict[str, int]  # file sizes by name, without the files that the repository has already
     remove: list[str]
-    replaces_card: bool  # one that a person wrote, with the dataset's own README.md
+    replaces_card: bool  # the dataset's README.md replaces a card that a person wrote
 
 
 def push(
@@ -72,32 +67,31 @@ def push(
     tell: Tell = lambda _: None,
     progress: Progress = lambda *_: None,
 ) -> Push:
-    """Nothing is created or sent before `confirm` returns. It raises to stop the push.
+    """Nothing is created or sent before `confirm` returns. Raise in `confirm` to stop the push.
 
-    Without `replace`, it refuses to remove episodes that this dataset never held, or to undo newer labels.
+    Without `replace`, a push refuses to remove episodes that this dataset never held, or to undo newer labels.
     """
-    check_id(repo_id)
+    repo = Repository(repo_id)
     if not get_token():
         raise HubError(f"Pushing needs a Hugging Face token that may write. {LOG_IN}")
-    api = HfApi()
     with packed(root, tell) as manifest, TemporaryDirectory(prefix="recorder-card-") as scratch:
         for name, copy in manifest.metadata.items():
             if name.startswith("scores/"):
                 rename_scored(copy, repo_id)
         mentions, tag = find_mentions(manifest.metadata), manifest.dataset.info.codebase_version
         with talking_to_hub(repo_id):
-            repo = find(api, repo_id)
-            head, remote, theirs = repo.sha if repo else None, {}, None
-            if repo:
-                _require_private(repo_id, repo.private, public)
-                if any(branch.name == tag for branch in list_refs(api, repo_id).branches):
-                    raise HubError(f"LeRobot would read the branch {tag} of {repo_id}, and not this. Delete it first.")
-                remote = list_files(api, repo_id, head)
+            found = repo.find()
+            head, remote, theirs = found.sha if found else None, {}, None
+            if found:
+                _require_private(repo_id, found.private, public)
+                if any(branch.name == tag for branch in repo.refs().branches):
+                    raise HubError(f"LeRobot would read the branch {tag} of {repo_id}, not this push. Delete it first.")
+                remote = repo.files(head)
             if CARD.name in remote:
-                theirs = _by_a_person(fetch_file(api, repo_id, head, Path(scratch), CARD.name))
-            if repo and not replace:
-                _require_own_episodes(api, repo_id, head, manifest, Path(scratch, "remote"))
-        ours, files = _by_a_person(manifest.metadata.get(CARD.name)), manifest.episode_files | manifest.metadata
+                theirs = _custom_card(repo.fetch(head, Path(scratch), CARD.name))
+            if found and not replace:
+                _require_no_conflicts(repo, head, manifest, Path(scratch, "remote"))
+        ours, files = _custom_card(manifest.metadata.get(CARD.name)), manifest.episode_files | manifest.metadata
         files.pop(CARD.name, None)
         if ours or not theirs:
             files[CARD.name] = Path(scratch, "card")
@@ -107,9 +101,9 @@ def push(
             tell("Comparing with what the Hub holds.")
         send = {name: path.stat().st_size for name, path in files.items() if not same_content(path, remote.get(name))}
         plan = Push(
-            url=f"{api.endpoint}/datasets/{repo_id}",
+            url=f"{repo.api.endpoint}/datasets/{repo_id}",
             public=public,
-            opens_history=bool(public and repo and repo.private),
+            opens_history=bool(public and found and found.private),
             tag=tag,
             episodes=len(manifest.dataset),
             flagged=manifest.flagged,
@@ -120,16 +114,16 @@ def push(
         )
         confirm(plan)
         with talking_to_hub(repo_id):
-            if repo is None:
-                retried(lambda: api.create_repo(repo_id, repo_type=DATASET, private=not public, exist_ok=True))
-            repo = find(api, repo_id)  # again, as the question may have been open for long
-            _require_private(repo_id, repo.private if repo else True, public)
-            if head is None and repo and INFO.as_posix() in list_files(api, repo_id, repo.sha):
+            if found is None:
+                repo.call(repo.api.create_repo, private=not public, exist_ok=True)
+            found = repo.find()  # again, because the user may have taken long to confirm
+            _require_private(repo_id, found.private if found else True, public)
+            if head is None and found and INFO.as_posix() in repo.files(found.sha):
                 raise HubError(f"Someone else has pushed to {repo_id} meanwhile. Run the command again.")
-            head = _send(api, repo_id, head, manifest, files, remote, plan, progress)
-            retried(lambda: _move_tag(api, repo_id, tag, head, tell))
+            head = _send(repo, head, manifest, files, plan, progress, has_info=INFO.as_posix() in remote)
+            retried(lambda: _move_tag(repo, tag, head, tell))
             if plan.opens_history:
-                retried(lambda: api.update_repo_settings(repo_id, repo_type=DATASET, private=False))
+                repo.call(repo.api.update_repo_settings, private=False)
         return plan
 
 
@@ -138,41 +132,40 @@ def _require_private(repo_id: str, private: bool | None, allowed_public: bool) -
         raise HubError(f"{repo_id} exists and is public. Add --public to publish there, or choose another name.")
 
 
-def _require_own_episodes(api: HfApi, repo_id: str, head: str | None, manifest: Manifest, folder: Path) -> None:
-    commit, files = whole_version(api, repo_id, head)
+def _require_no_conflicts(repo: Repository, head: str | None, manifest: Manifest, folder: Path) -> None:
+    commit, files = repo.complete_commit(head)
     if not files:
         return
     remedy = "Pull it, merge the two and push the result. Or push under another name, or add --replace."
     try:
-        comparison = PushConflicts(manifest.source, files, partial(fetch_file, api, repo_id, commit, folder), folder)
+        comparison = PushConflicts(manifest.source, files, partial(repo.fetch, commit, folder), folder)
         others, outdated = comparison.never_held(), comparison.outdated()
     except DatasetError as error:
         why = str(error).replace(f"{folder}/", "").rpartition(". ")[0]
-        raise HubError(f"Cannot tell whose episodes {repo_id} holds: {why}. {remedy}") from None
+        raise HubError(f"Cannot tell whose episodes {repo.id} holds: {why}. {remedy}") from None
     if others:
         found = f"{counted(len(others), 'episode')} that {manifest.source.root} never held"
-        raise HubError(f"A push would remove from {repo_id} {found}, such as its episode {others[0].index}. {remedy}")
+        raise HubError(f"A push would remove from {repo.id} {found}, such as its episode {others[0].index}. {remedy}")
     if outdated:
         found = f"newer labels or verdicts of {counted(len(outdated), 'episode')}, such as {outdated[0].id}"
-        raise HubError(f"A push would undo what {repo_id} holds: {found}. {remedy}")
+        raise HubError(f"A push would undo what {repo.id} holds: {found}. {remedy}")
 
 
-def _by_a_person(path: Path | None) -> str | None:
+def _custom_card(path: Path | None) -> str | None:
     text = path.read_text("utf-8-sig", errors="replace") if path else ""
     return text if text.strip() and not card.is_generated(text) else None
 
 
 def _send(
-    api: HfApi,
-    repo_id: str,
+    repo: Repository,
     head: str | None,
     manifest: Manifest,
     files: dict[str, Path],
-    remote: dict[str, RepoFile],
     plan: Push,
     progress: Progress,
+    has_info: bool,
 ) -> str | None:
-    """Episodes first and metadata last. Between those commits there is no `info.json`, so nothing looks whole."""
+    """Sends episodes first and metadata last. In between, there is no `info.json`, so nothing looks complete."""
     info = INFO.as_posix()
     *early, last = _batches([name for name in plan.send if name in manifest.episode_files], FILES_PER_COMMIT) or [[]]
     last += [name for name in files if name not in manifest.episode_files and (name in plan.send or name == info)]
@@ -184,30 +177,28 @@ def _send(
         for group in _batches(names, _FILES_AT_ONCE):
             manifest.require_unchanged(files[name] for name in group)
             additions = [CommitOperationAdd(name, files[name]) for name in group]
-            upload = partial(api.preupload_lfs_files, repo_type=DATASET, free_memory=False, gitignore_content="")
-            retried(partial(upload, repo_id, additions))
+            repo.call(repo.api.preupload_lfs_files, additions, free_memory=False, gitignore_content="")
             operations += additions
             progress(done := done + len(group), total)
-        remove = plan.remove if is_last else [info] if number == 0 and info in remote else []
+        remove = plan.remove if is_last else [info] if number == 0 and has_info else []
         operations += [CommitOperationDelete(name, is_folder=False) for name in remove]
         manifest.require_unchanged(files.values() if is_last else (files[name] for name in names))
         message = f"Push {counted(plan.episodes, 'episode')}" + ("" if is_last else f", part {number + 1}")
-        head = _commit(api, repo_id, head, operations, message)
+        head = _commit(repo, head, operations, message)
     return head
 
 
-def _commit(api: HfApi, repo_id: str, parent: str | None, operations: list[Operation], message: str) -> str | None:
+def _commit(repo: Repository, parent: str | None, operations: list[Operation], message: str) -> str | None:
     attempts = count()
 
     def attempt() -> str | None:
-        """A commit can land although its answer was an error."""
-        if next(attempts) and (repo := find(api, repo_id)) and repo.sha != parent:
-            files = list_files(api, repo_id, repo.sha)
+        """A commit may have succeeded even though the Hub answered with an error."""
+        if next(attempts) and (found := repo.find()) and found.sha != parent:
+            files = repo.files(found.sha)
             if all(_is_done(operation, files.get(operation.path_in_repo)) for operation in operations):
-                return repo.sha
-        return api.create_commit(
-            repo_id, operations, repo_type=DATASET, commit_message=message, parent_commit=parent
-        ).oid
+                return found.sha
+        create = repo.api.create_commit
+        return create(repo.id, operations, repo_type=DATASET, commit_message=message, parent_commit=parent).oid
 
     return retried(attempt)
 
@@ -218,12 +209,12 @@ def _is_done(operation: Operation, stored: RepoFile | None) -> bool:
     return same_content(Path(str(operation.path_or_fileobj)), stored)
 
 
-def _move_tag(api: HfApi, repo_id: str, tag: str, head: str | None, tell: Tell) -> None:
-    tags = {each.name: each.target_commit for each in list_refs(api, repo_id).tags}
+def _move_tag(repo: Repository, tag: str, head: str | None, tell: Tell) -> None:
+    tags = {each.name: each.target_commit for each in repo.refs().tags}
     if tag not in tags or tags[tag] != head:
         if tag in tags:
-            api.delete_tag(repo_id, tag=tag, repo_type=DATASET)
-        api.create_tag(repo_id, tag=tag, revision=head, repo_type=DATASET)
+            repo.api.delete_tag(repo.id, tag=tag, repo_type=DATASET)
+        repo.api.create_tag(repo.id, tag=tag, revision=head, repo_type=DATASET)
     for other in tags:
         if other != tag and VERSION_TAG.fullmatch(other):
             tell(f"The tag {other} stays at an earlier push, which is what a LeRobot that reads {other} loads.")

@@ -1,4 +1,4 @@
-"""Angles that wrap around, as a downward gripper's roll does at 180 degrees. That leap is no motion."""
+"""Unwraps angles. A downward gripper's roll leaps from 180 to -180 degrees, and that is not motion."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _NEARLY = 0.03  # of a turn
 
 
 class Angles:
-    """A value is one if it spans a whole turn and no more, and crosses that from one row to the next."""
+    """A value counts as an angle if its range is about one turn, and it leaps that far between two rows."""
 
     def __init__(self, takes: Sequence[Array]) -> None:
         spans = np.ptp(np.concatenate(takes), axis=0)
@@ -25,7 +25,7 @@ class Angles:
         ]
 
     def unwrapped(self, values: Array) -> Array:
-        """Every take ends up in the same turn, whichever side of the leap it begins on."""
+        """All takes end up in the same turn, whichever side of the leap they start on."""
         values = values.copy()
         for place, turn, usual in self._wrapping:
             angle = np.unwrap(values[:, place], period=turn)

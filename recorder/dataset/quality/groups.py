@@ -1,4 +1,4 @@
-"""The parts of a robot that a dataset's columns describe, under names that can be said aloud."""
+"""Groups a dataset's values by limb, under names that can be spoken."""
 
 from __future__ import annotations
 
@@ -24,12 +24,12 @@ class Group(NamedTuple):
 
 
 def words(name: str) -> list[str]:
-    """Of `left_hand`, `kLeftHand` or `left.hand`."""
+    """Splits a name such as `left_hand`, `kLeftHand` or `left.hand`."""
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def groups_of(features: Mapping[str, Feature], modality: Modality | None) -> dict[str, Group]:
-    """By `state.<name>` or `action.<name>`: the slices of `modality.json`, or else limbs going by the values' names."""
+    """Keyed by `state.<name>` or `action.<name>`. Uses the slices of `modality.json`, or else the values' names."""
     slices = modality.slices() if modality else {}
     groups: dict[str, Group] = {}
     for key, feature in features.items():
@@ -50,8 +50,8 @@ def groups_of(features: Mapping[str, Feature], modality: Modality | None) -> dic
 def _limbs(feature: Feature) -> dict[str, list[int]]:
     limbs: dict[str, list[int]] = {}
     for place, name in enumerate(feature.flat_names() or ()):
-        said = set(words(name))
-        side = [side for side in ("left", "right") if side in said][:1]
-        limb = [limb for limb, signs in _LIMBS.items() if signs & said][:1] or (["arm"] if side else [])
+        spoken = set(words(name))
+        side = [side for side in ("left", "right") if side in spoken][:1]
+        limb = [limb for limb, signs in _LIMBS.items() if signs & spoken][:1] or (["arm"] if side else [])
         limbs.setdefault("_".join(side + limb), []).append(place)
     return limbs

@@ -1,4 +1,4 @@
-"""Measures an episode, for `quality.judge`. Pure functions, which read no file."""
+"""Measures an episode for `rules.judge`. These functions read no files."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from recorder.meta.ledger.measures import CameraMeasures, Measures, Motion
 
 _BLACK_LEVEL, _BLACK_AREA = 16, 0.99
 _BLOWN_LEVEL, _BLOWN_AREA = 247, 0.8
-_CODEC_NOISE = 2  # levels by which two thumbnails of one picture differ, once it has been through a video
+_CODEC_NOISE = 2  # levels by which two thumbnails of the same image may differ after video encoding
 _FEWEST_STEPS = 10  # a value that changes less often is a switch, such as a gripper's command, and may jump
 SPIKY = re.compile(r"vel|effort|torque|force|acc|gyro|current|tactile|token|quat|dq", re.IGNORECASE)
 _LARGEST = 1e30
@@ -29,11 +29,11 @@ def measure(
     seconds: float,
     columns: Mapping[str, Array],
     groups: Mapping[str, Group],
-    pictures: Mapping[str, Thumbnails],
+    images: Mapping[str, Thumbnails],
     *,
     from_video: bool = False,
 ) -> Measures:
-    """`from_video` says that the pictures have been through a lossy codec."""
+    """Set `from_video` if the images have been through a lossy codec."""
     numeric = {key: v.reshape(len(v), -1) for key, v in columns.items() if v.dtype.kind in "biuf" and v.size}
     groups = {name: group for name, group in groups.items() if group.column in numeric}
     clean = {key: held_finite(numeric[key]) for key in dict.fromkeys(group.column for group in groups.values())}
@@ -48,12 +48,12 @@ def measure(
         non_finite=[key for key, values in numeric.items() if key != SUCCESS and not np.isfinite(values).all()],
         zero=[key for key in clean if not numeric[key].any()],
         groups={name: _motion(name, key, clean[key][:, places], stale) for name, (key, places) in groups.items()},
-        cameras={key: _view(shown, clean, seconds / rows, noise) for key, shown in pictures.items() if shown},
+        cameras={key: _camera_measures(each, clean, seconds / rows, noise) for key, each in images.items() if each},
     )
 
 
 def held_finite(values: Array) -> Array:
-    """A value that is not finite repeats the one before it, so that it counts as neither motion nor a jump."""
+    """Replaces NaN and infinity with the value before, so that they count as neither motion nor a jump."""
     finite = np.isfinite(values)
     if not finite.all():
         rows = np.where(finite, np.arange(len(values))[:, None], finite.argmax(axis=0))
@@ -63,7 +63,7 @@ def held_finite(values: Array) -> Array:
 
 def _motion(name: str, column: str, values: Array, stale: Array | None) -> Motion:
     jump = _jump(values, stale) if section_of(column) and not SPIKY.search(f"{name} {column}") else 0.0
-    return Motion(column=column, span=_short(np.ptp(values, axis=0).max()), jump=_short(jump))
+    return Motion(column=column, span=_rounded(np.ptp(values, axis=0).max()), jump=_rounded(jump))
 
 
 def _jump(values: Array, stale: Array | None) -> float:
@@ -74,7 +74,7 @@ def _jump(values: Array, stale: Array | None) -> float:
         if stale is not None:
             each /= _rows_spanned((each == 0) & stale[1:])
         at, moves = int(each.argmax()), np.sort(each[each > 0])
-        # Two rows away, since a spike is a step out and a step back.
+        # Compare two rows away, because a spike is a step out and a step back.
         around = max(each[row] for row in (at - 2, at + 2) if 0 <= row < len(each))
         if len(moves) >= _FEWEST_STEPS and each[at] > max(8 * moves[int(0.8 * len(moves)) - 1], 5 * around):
             largest = max(largest, each[at])
@@ -82,17 +82,17 @@ def _jump(values: Array, stale: Array | None) -> float:
 
 
 def _rows_spanned(held: Array) -> Array:
-    """By each step. After rows that only repeated an old sample, the next makes up for all of them."""
+    """How many rows each step covers. After stale rows, the next step makes up for all of them."""
     steps = np.arange(len(held))
     spanned: Array = steps - np.maximum.accumulate(np.append(-1, np.where(held, -1, steps)))[:-1]
     return spanned
 
 
-def _view(thumbnails: Thumbnails, columns: Mapping[str, Array], row_s: float, noise: int) -> CameraMeasures:
-    rows, pictures = list(thumbnails), np.stack(list(thumbnails.values())).astype(np.int16)
-    starts = [0]  # of each run of one picture
+def _camera_measures(thumbnails: Thumbnails, columns: Mapping[str, Array], row_s: float, noise: int) -> CameraMeasures:
+    rows, images = list(thumbnails), np.stack(list(thumbnails.values())).astype(np.int16)
+    starts = [0]  # where each run of equal images starts
     for n in range(1, len(rows)):
-        if np.abs(pictures[n] - pictures[starts[-1]]).max() > noise:
+        if np.abs(images[n] - images[starts[-1]]).max() > noise:
             starts.append(n)
     runs = [(rows[first], rows[after - 1]) for first, after in pairwise([*starts, len(rows)]) if after - first > 1]
     spans = {key: np.ptp(values, axis=0).max() for key, values in columns.items()} if runs else {}
@@ -102,12 +102,12 @@ def _view(thumbnails: Thumbnails, columns: Mapping[str, Array], row_s: float, no
         if any(np.ptp(columns[key][first : last + 1], axis=0).max() > 0.3 * span for key, span in spans.items())
     ]
     return CameraMeasures(
-        black=_short(((pictures <= _BLACK_LEVEL).mean(axis=(1, 2)) >= _BLACK_AREA).mean()),
-        blown=_short(((pictures >= _BLOWN_LEVEL).mean(axis=(1, 2)) >= _BLOWN_AREA).mean()),
+        black=_rounded(((images <= _BLACK_LEVEL).mean(axis=(1, 2)) >= _BLACK_AREA).mean()),
+        blown=_rounded(((images >= _BLOWN_LEVEL).mean(axis=(1, 2)) >= _BLOWN_AREA).mean()),
         frozen=len(starts) == 1 and len(rows) > 2,
-        stuck_s=_short(max(stuck, default=0) * row_s),
+        stuck_s=_rounded(max(stuck, default=0) * row_s),
     )
 
 
-def _short(value: float) -> float:
+def _rounded(value: float) -> float:
     return float(f"{value:.3g}")

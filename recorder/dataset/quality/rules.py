@@ -1,7 +1,7 @@
-"""Says what is wrong with a take, in sentences short enough to speak. Pure functions; `measure` supplies the input.
+"""Says what is wrong with a take, in sentences short enough to speak. `measure` supplies the input.
 
-What is wrong for any task (NaN, a black camera) needs no other takes. What depends on the task (which hand it uses,
-how long it lasts) is judged against the task's other takes, and with none raises no alarm.
+Some faults are faults in any task (NaN, a black camera). Others depend on the task (which hand moves, how long a take
+lasts). Those are judged against the task's other takes, and give no warning if there are no others.
 """
 
 from __future__ import annotations
@@ -15,11 +15,11 @@ from recorder.dataset.quality.groups import words
 from recorder.meta.format.modality import DEFAULT_COLUMN
 from recorder.meta.ledger.measures import CameraMeasures, Measures
 
-PEERS = 20  # the most takes that one is compared with
+PEERS = 20  # a take is compared with at most this many others
 
 _STILL = 0.1  # of the range that the other takes cover
 _USUALLY = 2 / 3  # of the other takes
-_NOISE, _NOISE_SHARE = 0.01, 0.02  # less motion than this, or than this share of its column's, is no use of a part
+_NOISE, _NOISE_SHARE = 0.01, 0.02  # a group is unused if it moves less than this, or this share of its column
 _JUMP, _JUMP_SHARE = 0.05, 0.15
 _STUCK_S = 2
 _LENGTH_PEERS, _LENGTH_FACTOR = 3, 2.5
@@ -28,7 +28,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 def judge(take: Measures, peers: Sequence[Measures]) -> list[str]:
-    """`peers` are other kept takes of its task, and may be none."""
+    """`peers` are other kept takes of the same task. There may be none."""
     found = [f"{_column(key)} has NaN" for key in take.non_finite]
     for key, view in take.cameras.items():
         if fault := _camera(view, [peer.cameras[key] for peer in peers if key in peer.cameras]):
@@ -38,16 +38,16 @@ def judge(take: Measures, peers: Sequence[Measures]) -> list[str]:
     found += [f"{_column(key)} {how}" for key, how in dead.items()]
     for name, motion in take.groups.items():
         others = [peer for peer in peers if name in peer.groups]
-        part = " ".join(words(name.partition(".")[2]))
+        limb = " ".join(words(name.partition(".")[2]))
         if motion.column not in (*dead, *take.non_finite) and _stood_still(name, take, others):
-            found.append(f"{part} never moved")
+            found.append(f"{limb} never moved")
         if _jumped(name, take, others):
-            found.append(f"{part} jumped")
+            found.append(f"{limb} jumped")
     return list(dict.fromkeys([*found, *_length(take.seconds, [peer.seconds for peer in peers])]))
 
 
 def judge_all(takes: Mapping[Key, Measures]) -> dict[Key, list[str]]:
-    """Each against a sample of the others of its task, in linear time."""
+    """Judges each take against a sample of the other takes of its task, in linear time."""
     by_task: dict[str, list[Key]] = defaultdict(list)
     for key, take in takes.items():
         by_task[take.task].append(key)
@@ -76,7 +76,7 @@ def _camera(view: CameraMeasures, others: Sequence[CameraMeasures]) -> str | Non
         return "is blown out"
     if view.frozen:
         return "is frozen"
-    # A wrist camera may go dark in a drawer at every take.
+    # A wrist camera may go dark in a drawer in every take.
     if view.black >= 0.15 and not _usually([other.black > 0 for other in others]):
         return "went black"
     if view.blown >= 0.15 and not _usually([other.blown > 0 for other in others]):
@@ -87,7 +87,7 @@ def _camera(view: CameraMeasures, others: Sequence[CameraMeasures]) -> str | Non
 
 
 def _dead_columns(take: Measures, peers: Sequence[Measures]) -> Iterator[tuple[str, str]]:
-    """Every task needs the state and the action. Any other column may be one that this task has no use for."""
+    """Every task needs the state and the action. Any other column may be unused in this task."""
     for key in dict.fromkeys(motion.column for motion in take.groups.values()):
         is_needed = key in DEFAULT_COLUMN.values()
         if key in take.zero and (is_needed or _usually([_widest(peer, key) > _NOISE for peer in peers])):

@@ -1,4 +1,4 @@
-"""What an episode is recognised by, after another tool has renumbered, corrected or shortened it."""
+"""Fingerprints that identify an episode after another tool has renumbered, corrected or shortened it."""
 
 from __future__ import annotations
 
@@ -31,9 +31,9 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 class Content(BaseModel):
     rows: str = ""  # a digest of the identifying columns; empty if they hold only zeros
-    sample: Annotated[str, StringConstraints(pattern=r"^([A-Za-z0-9_-]{8})*$")] = ""  # the smallest hashes of its rows
-    data: str = ""  # the signature of its data file. While that fits, the rows need not be read
-    videos: dict[str, str] = {}  # each camera's signature, and the frame at which the episode starts
+    sample: Annotated[str, StringConstraints(pattern=r"^([A-Za-z0-9_-]{8})*$")] = ""  # the smallest row hashes
+    data: str = ""  # the data file's signature. While it matches, the rows need not be read
+    videos: dict[str, str] = {}  # each video's signature, and the frame at which the episode starts
 
     @property
     def row_hashes(self) -> list[bytes]:
@@ -41,21 +41,21 @@ class Content(BaseModel):
         return [packed[start : start + _HASH_BYTES] for start in range(0, len(packed), _HASH_BYTES)]
 
     def shared_rows(self, shorter: Content) -> set[bytes]:
-        """The sampled rows that both have. Empty if `shorter` has a row that this episode provably lacks."""
+        """The sampled rows that both episodes have. Empty if `shorter` has a row that this episode provably lacks."""
         own = self.row_hashes
         comparable = {each for each in shorter.row_hashes if len(own) < _SAMPLED_ROWS or each <= own[-1]}
         return comparable if comparable <= set(own) else set()
 
 
 def identifying_columns(features: Mapping[str, Feature]) -> list[str]:
-    """State and action, or else all numbers that no edit renumbers or leaves out."""
+    """State and action. Without those, all numeric columns that no edit renumbers or leaves out."""
     numeric = sorted(key for key, feature in features.items() if feature.is_numeric)
     usual = [key for key in DEFAULT_COLUMN.values() if key in numeric]
     return usual or [key for key in numeric if key not in STANDARD and not key.startswith(CAPTURE_PREFIX)]
 
 
 def identifying_values(columns: Sequence[Array]) -> Array:
-    """The identifying columns side by side, the same for float32 and float64 copies."""
+    """Joins the columns as float32, so that float32 and float64 copies are equal."""
     with np.errstate(over="ignore"):
         joined: Array = np.hstack([each.reshape(len(each), -1).astype("<f4") for each in columns])
     np.nan_to_num(joined, copy=False)
@@ -63,9 +63,7 @@ def identifying_values(columns: Sequence[Array]) -> Array:
 
 
 def content_of_rows(columns: Sequence[Array]) -> Content:
-    if not columns or not len(columns[0]):
-        return Content()
-    if not (values := identifying_values(columns)).any():
+    if not columns or not len(columns[0]) or not (values := identifying_values(columns)).any():
         return Content()
     hashes = _mixed(_mixed(values.view("<u4") + (np.arange(values.shape[1], dtype=np.uint64) << np.uint64(32))).sum(1))
     smallest = np.unique(hashes)[:_SAMPLED_ROWS].astype(">u8").view(np.uint8).reshape(-1, 8)[:, :_HASH_BYTES]
@@ -74,9 +72,9 @@ def content_of_rows(columns: Sequence[Array]) -> Content:
 
 
 def signature(path: str | Path) -> str:
-    """The size, and a digest of both ends, where Parquet and mp4 keep their index. Empty if there is no such file.
+    """The file's size and a digest of both ends, where Parquet and mp4 keep their index. Empty if it is missing.
 
-    Unlike a modification time, it survives a copy.
+    Unlike a modification time, a signature survives a copy.
     """
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
@@ -93,7 +91,7 @@ def signature(path: str | Path) -> str:
 
 
 def checksum(path: Path) -> str:
-    """Its signature, and a CRC of all its bytes. Empty if there is no such file."""
+    """The file's signature and a CRC of all its bytes. Empty if the file is missing."""
     if not (ends := signature(path)):
         return ""
     crc = 0
@@ -108,14 +106,14 @@ def clip_signature(file: str | Path, clip: Clip, fps: float) -> str:
 
 
 def video_signatures(layout: Layout, entry: Entry) -> dict[str, str]:
-    """Of the cameras whose files are there."""
+    """Leaves out cameras whose file is missing."""
     clips = entry.videos.items()
     found = {key: clip_signature(f"{layout.root}/{clip.path}", clip, layout.info.fps) for key, clip in clips}
     return {key: each for key, each in found.items() if each}
 
 
 def read_contents(layout: Layout, entries: Sequence[Entry]) -> Iterator[Content]:
-    """`data` is empty where the rows cannot be read."""
+    """`Content.data` is empty for an episode whose rows cannot be read."""
     keys = identifying_columns(layout.info.features)
     for entry, columns in zip(entries, read_columns(layout, entries, keys), strict=True):
         content = content_of_rows(columns or [])
@@ -125,7 +123,7 @@ def read_contents(layout: Layout, entries: Sequence[Entry]) -> Iterator[Content]
 
 
 def read_columns(layout: Layout, entries: Sequence[Entry], keys: Sequence[str]) -> Iterator[list[Array] | None]:
-    """For each episode, those of the numeric columns that its file has. None where it has no readable rows."""
+    """Yields each episode's columns, leaving out keys that its file lacks. None if its rows cannot be read."""
     for name, group in groupby(entries, lambda entry: entry.data):
         sharing, columns, numbers = list(group), list[Array](), np.empty(0)
         with suppress(DatasetError, KeyError, ValueError, TypeError):

@@ -1,6 +1,6 @@
-"""Which takes were discarded, in a form that can go wherever their dataset goes: it holds nothing of them but digests.
+"""The list of discarded takes. It holds only digests, so it can be published with the dataset.
 
-So a merge or a push with an older copy does not bring a discarded take back.
+It stops a merge or a push with an older copy from bringing a discarded take back.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ def read_discards(root: Path) -> dict[str, Discard]:
 
 
 def discards_bytes(earlier: Iterable[Mapping[str, Discard]], records: Iterable[Record]) -> bytes:
-    """The `earlier` ones, brought up to date by these records' verdicts. Empty if there are none."""
+    """Merges the `earlier` lists and applies these records' verdicts. Empty if no take is discarded."""
     found = dict(sorted((pair for each in earlier for pair in each.items()), key=lambda pair: pair[1].at))
     for record in records:
         if record.reason is None:
@@ -53,7 +53,7 @@ def discards_bytes(earlier: Iterable[Mapping[str, Discard]], records: Iterable[R
 
 
 def later_discard(discards: Mapping[str, Discard], record: Record, content: Content | None) -> Discard | None:
-    """That of this take, unless the record has a later verdict."""
+    """The take's discard, unless the record has a later verdict."""
     found = discards.get(id_digest(record))
     if found is None or found.at < record.edited.get("verdict", NEVER):
         return None

@@ -1,4 +1,4 @@
-"""Verdicts that a person has given, and that no edit has applied yet. They hold wherever episodes are chosen."""
+"""Verdicts that a person has given and no edit has applied yet. They count wherever episodes are chosen."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ MOVES = TypeAdapter(Moves)
 
 
 class Amendment(BaseModel):
-    """An operator's undo of a take whose journal may be gone. It is a small JSON file beside the journals."""
+    """An operator's undo of a take whose journal may be gone. It is stored as a JSON file beside the journals."""
 
     take: str
     reason: str | None
@@ -28,11 +28,11 @@ class Amendment(BaseModel):
     in_place: bool
 
     def reason_for(self, record: Record) -> str | None:
-        return "outage" if record.reason == "outage" else self.reason  # the operator may not have known of it
+        return "outage" if record.reason == "outage" else self.reason  # the operator may have missed the outage
 
 
 class PendingVerdict(NamedTuple):
-    record: Record  # as it will be
+    record: Record  # with the verdict applied
     file: Path
 
 
@@ -48,10 +48,10 @@ def read_moves(path: Path) -> Moves:
 
 
 def waiting_verdicts(records: Iterable[Record], pending: Path, amendments: Iterable[Path]) -> dict[str, PendingVerdict]:
-    """By id. The review page's verdict is the later one, since it cannot edit while a recorder runs."""
+    """Keyed by id. The review page's verdict wins over an undo, because the page cannot edit during a recording."""
     stored, found = {record.id: record for record in records}, dict[str, PendingVerdict]()
     for path in amendments:
-        with suppress(FileNotFoundError, ValidationError):  # it has just been applied; or recovery will report it
+        with suppress(FileNotFoundError, ValidationError):  # just applied, or damaged, which recovery reports
             undo = Amendment.model_validate_json(path.read_bytes())
             if record := stored.get(undo.take):
                 labels = record.labels.model_copy(update={"success": undo.success})

@@ -1,4 +1,4 @@
-"""A record for every episode of a dataset, whether or not the ledger knows it."""
+"""Gives every episode of a dataset a record, whether or not the ledger knows it."""
 
 from __future__ import annotations
 
@@ -23,24 +23,24 @@ from recorder.meta.ledger.records import LEDGER, Record, readable_records
 
 @dataclass
 class Reconciled:
-    entries: list[Entry] = field(default_factory=list)  # less our subtasks, where another tool has cut the rows
+    entries: list[Entry] = field(default_factory=list)  # without our subtasks, if another tool cut the rows
     records: list[Record] = field(default_factory=list)  # one for each entry
-    unmatched: list[Record] = field(default_factory=list)  # whose episode is gone, or has lost rows
-    videos: set[str] = field(default_factory=set)  # the signatures of all that the ledger knows
-    moved: bool = False  # some number no longer stands for the rows that the ledger knew by it
+    unmatched: list[Record] = field(default_factory=list)  # records whose episode is gone or has lost rows
+    videos: set[str] = field(default_factory=set)  # the signatures of all videos that the ledger knows
+    moved: bool = False  # an episode number now stands for other rows than in the ledger
 
 
 def reconcile(
     layout: Layout, entries: Sequence[Entry], ledger: Mapping[int, Record], all_discarded: bool
 ) -> Reconciled:
-    """The list of flags in `info.json` wins if it differs from the ledger's, since people and other tools edit it."""
+    """If the discard flags in `info.json` differ from the ledger, `info.json` wins: people and other tools edit it."""
     matching, unknown = Matching(layout, entries, ledger), _unknown_record(layout, ledger)
     result = Reconciled(unmatched=list(matching.unmatched.values()))
     result.videos = {each for record in ledger.values() if record.content for each in record.content.videos.values()}
     flags = layout.info.discarded_episode_indices  # None once LeRobot has erased it
     flagged = set(flags or ())
     are_flags_ours = flags is None or flagged == {n for n, record in ledger.items() if record.reason is not None}
-    if are_flags_ours:  # then each flag goes with its take, wherever that is now
+    if are_flags_ours:  # then each flag follows its take to the take's new number
         flagged -= {record.episode_index for record in matching.records.values()}
     reserved, ids = {record.id for record in (*ledger.values(), *matching.records.values())}, set[str]()
     if len(matching.records) < len(entries) and (layout.root / DISCARDED / LEDGER).is_file():
@@ -50,12 +50,12 @@ def reconcile(
         if known is None:
             record = unknown.model_copy(update={"id": _derived_id(layout, entry), "content": content})
         else:
-            record = _as_it_is_now(layout, known, entry, content, result.videos)
+            record = _updated(layout, known, entry, content, result.videos)
             if known.length != entry.length:
                 result.unmatched.append(known)
                 entry = _without_our_subtasks(entry, known)
         spare = (_derived_id(layout, entry, number) for number in count(position))
-        while record.id in ids or (not known and record.id in reserved):  # edits go by id
+        while record.id in ids or (not known and record.id in reserved):  # edits need unique ids
             record.id = next(spare)
         ids.add(record.id)
         record.episode_index, record.length = entry.index, entry.length
@@ -73,9 +73,9 @@ def reconcile(
 
 
 def with_content(record: Record, content: Content, known_videos: Container[str] = ()) -> Record:
-    """Without what was worked out from rows or pictures that have changed since.
+    """Sets the content, and drops whatever was derived from rows or images that have changed.
 
-    A video that is known as another take's does not become this one's: a repair goes by the old signature.
+    If a video is known to belong to another take, the record keeps its old signature, which a repair needs.
     """
     if before := record.content:
         own = {key: before.videos.get(key, now) for key, now in content.videos.items() if now in known_videos}
@@ -89,11 +89,9 @@ def with_content(record: Record, content: Content, known_videos: Container[str] 
     return record.model_copy(update=changes)
 
 
-def _as_it_is_now(
-    layout: Layout, known: Record, entry: Entry, content: Content | None, videos: Container[str]
-) -> Record:
+def _updated(layout: Layout, known: Record, entry: Entry, content: Content | None, videos: Container[str]) -> Record:
     record = with_content(known, content, videos) if content and content.data else known.model_copy()
-    if known.length != entry.length:  # which rows are left is not known, so labels on rows cannot follow
+    if known.length != entry.length:  # we do not know which rows remain, so labels on rows are dropped
         record.labels = known.labels.model_copy(update={"subtasks": [], "interventions": [], "auto": None})
         record.pixels, record.checksums, record.measures, record.warnings = {}, {}, None, []
     if known.length != entry.length or (known.content and record.content and known.content.rows != record.content.rows):
@@ -114,7 +112,7 @@ def _changed_at(layout: Layout, name: object) -> datetime:
 
 
 def _unknown_record(layout: Layout, ledger: Mapping[int, Record]) -> Record:
-    """What `info.json` says of another tool's episodes. Once we have added a take, it speaks of that one."""
+    """The record for another tool's episodes, from `info.json`. Once we add a take, that file describes our take."""
     info, record = layout.info, Record(id="")
     given = info.data_collection_info if isinstance(info.data_collection_info, dict) else {}
     with suppress(ValidationError):
@@ -126,7 +124,7 @@ def _unknown_record(layout: Layout, ledger: Mapping[int, Record]) -> Record:
 
 
 def _derived_id(layout: Layout, entry: Entry, *more: int) -> str:
-    """The same at every reading, until an edit writes it down. Two datasets can derive one id for different takes."""
+    """Stable at every reading, until an edit stores it. Different takes in two datasets can get the same id."""
     path = layout.root / entry.data
     facts = [entry.index, entry.length, entry.tasks, path.stat().st_size if path.exists() else 0, *more]
     return "e" + hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:12]

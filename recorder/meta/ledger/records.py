@@ -1,4 +1,4 @@
-"""Our own facts about each episode, which LeRobot would erase from `info.json`: one JSON line an episode."""
+"""The ledger: our metadata about each episode, one JSON line each. LeRobot would erase it from `info.json`."""
 
 from __future__ import annotations
 
@@ -25,13 +25,13 @@ VERSION = 1
 HEADER = json.dumps({"ledger": VERSION}).encode() + b"\n"
 
 REASONS = ("operator", "redo", "failure", "interrupted", "recovered", "outage", "disk_full", "flagged")
-NEVER = datetime.fromtimestamp(0, timezone.utc)  # when a label with no date was set
+NEVER = datetime.fromtimestamp(0, timezone.utc)  # the date of a label that has none
 
 Verdict = Literal["kept", "discarded"]
 
 
 def new_id() -> str:
-    """Starts with a letter, so that it is never mistaken for an episode's number."""
+    """An id starts with a letter, so that it is never mistaken for an episode number."""
     return "t" + secrets.token_hex(6)
 
 
@@ -39,7 +39,7 @@ class StreamHealth(BaseModel):
     """What went wrong with one stream during one take. All but `stale_rows` count messages."""
 
     lost: int = 0  # gaps in the sender's counter
-    rejected: int = 0  # malformed, or a picture that would not decode
+    rejected: int = 0  # malformed, or an image that would not decode
     dropped: int = 0  # the disk fell too far behind
     clock_steps: int = 0
     stale_rows: int = 0
@@ -61,10 +61,10 @@ class Record(BaseModel):
     non_finite: dict[str, int] = {}  # rows with NaN or infinity, by feature
     pixels: dict[str, str] = {}  # a packed histogram for each camera
     measures: Measures | None = None
-    warnings: list[str] = []  # what was wrong with it, as it was recorded
+    warnings: list[str] = []  # the quality warnings at recording time
     content: Content | None = None
     checksums: dict[str, str] = {}  # of each video, as it was recorded
-    edited: dict[str, AwareDatetime] = {}  # when its `verdict`, `task`, `rows` or a label last changed. Merges go by it
+    edited: dict[str, AwareDatetime] = {}  # when `verdict`, `task`, `rows` or a label last changed, for merges
 
     @property
     def verdict(self) -> Verdict:
@@ -72,11 +72,11 @@ class Record(BaseModel):
 
     @property
     def has_own_id(self) -> bool:
-        """The id of another tool's episode is derived from its files, and is unique only within its dataset."""
+        """Whether we recorded the take. Other episodes have a derived id, which is unique only within one dataset."""
         return self.id.startswith("t")
 
     def amended(self, changes: Mapping[str, object], at: datetime | None = None, also: str | None = None) -> Record:
-        """A copy with these fields replaced. It notes when its verdict and labels changed, and whatever is `also`."""
+        """A copy with these fields replaced. `edited` gets the time of each changed verdict or label, and of `also`."""
         new = Record.model_validate(dict(self) | dict(changes))
         changed = [name for name in Labels.model_fields if getattr(new.labels, name) != getattr(self.labels, name)]
         changed += filter(None, ["verdict" if new.reason != self.reason else None, also])
@@ -87,9 +87,8 @@ class Record(BaseModel):
         if not self.non_finite:
             return None
         found = ", ".join(f"{rows} rows of {key}" for key, rows in self.non_finite.items())
-        return (
-            f"Take {self.id} has NaN or infinity in {found}. They are stored as sent, and left out of the statistics."
-        )
+        effect = "They are stored as sent, and left out of the statistics."
+        return f"Take {self.id} has NaN or infinity in {found}. {effect}"
 
     def line(self) -> bytes:
         return self.model_dump_json(exclude_defaults=True).encode() + b"\n"
@@ -121,7 +120,7 @@ def is_header(line: bytes) -> bool:
 
 
 def readable_records(root: Path, last_bytes: int | None = None) -> Iterator[Record]:
-    """In the order written, from the whole ledger or its end, passing over any line that is not a record."""
+    """Yields the records in the order written, from the whole ledger or its end. Skips damaged lines."""
     return _records_in(root / LEDGER, last_bytes)
 
 
@@ -153,5 +152,5 @@ def read_ledger(root: Path) -> dict[int, Record]:
                     records[record.episode_index] = record
             except ValidationError:
                 if line.endswith(b"\n"):  # otherwise a commit is writing it just now
-                    raise DatasetError(f"{path}, line {number} is damaged. Mend or remove that line.") from None
+                    raise DatasetError(f"{path}, line {number} is damaged. Fix or remove that line.") from None
     return records

@@ -55,10 +55,10 @@ def packets(path):
 
 def with_column(source, root, key, value):
     dataset = Dataset(source)
-    job = exporter.Export([dataset], exporter.choose(dataset, None, ()), "v3.0", more_features={key: scalar("int64")})
-    for part in job.parts:
-        part.columns[key] = np.full(len(part.rows), value)
-    exporter.write(job, root, print)
+    job = exporter.Export([dataset], exporter.choose(dataset, None, ()), "v3.0")
+    for copy in job.copies:
+        copy.columns[key] = np.full(len(copy.rows), value)
+    exporter.write(job, root, print, target=exporter.checked_target(job, print).with_columns({key: scalar("int64")}))
     return root
 
 
@@ -247,7 +247,7 @@ def test_depth_is_carried_exactly_and_refused_by_v21(root, out):
         command("export", root, "--output", out, "--format", "v2.1")
     dataset = Dataset(root)
     job = exporter.Export([dataset], exporter.choose(dataset, None, ()), "v3.0")
-    job.parts[1].rows = range(1, 4)
+    job.copies[1].rows = range(1, 4)
     exporter.write(job, out, print)
     assert np.array_equal(depth.read_depth(out, 0), depth.read_depth(root, 0))
     assert np.array_equal(depth.read_depth(out, 1), depth.read_depth(root, 1)[1:])

@@ -441,7 +441,7 @@ def test_an_interrupted_pull_is_no_dataset_and_goes_on(hub, data, tmp_path):
     fails(hub, "pull", ID, copy)
     assert not (copy / INFO).exists()
     refuse(hub, None, 0)
-    assert "holds something other" in fails(hub, "pull", "lab/other", copy)
+    assert "holds files that differ" in fails(hub, "pull", "lab/other", copy)
 
     gone = "data/chunk-000/file-003.parquet"
     assert (copy / gone).exists()
@@ -457,7 +457,7 @@ def test_pull_leaves_other_folders_alone(hub, data, tmp_path):
     discard(data, 0)
     before = contents(tmp_path)
     for taken in (data, data / "videos", data / INFO):
-        assert "holds something other" in fails(hub, "pull", ID, taken)
+        assert "holds files that differ" in fails(hub, "pull", ID, taken)
     hub.repos[ID].commit({"../outside": b"x"})
     assert "outside" in fails(hub, "pull", ID, tmp_path / "copy")
     assert contents(tmp_path) == before

@@ -1,4 +1,4 @@
-"""An episode on its way into a dataset, with what is to change about it."""
+"""An episode to copy into a dataset, with the changes to make on the way."""
 
 from __future__ import annotations
 
@@ -19,10 +19,10 @@ _FITTED_TOGETHER = 50  # episodes
 class EpisodeCopy:
     episode: Episode
     record: Record  # a copy, which may be changed
-    rows: range  # those to keep
-    extra: dict[str, Any]  # other tools' entries in the list of episodes
-    task: str | None = None  # replaces its task
-    columns: dict[str, Array] = field(default_factory=dict)  # more of them, or new values; one for each kept row
+    rows: range  # the rows to keep
+    extra: dict[str, Any]  # other tools' keys in the list of episodes
+    task: str | None = None  # replaces the episode's task
+    columns: dict[str, Array] = field(default_factory=dict)  # new values for the kept rows, by source key
 
     @classmethod
     def of(cls, episode: Episode, **record: object) -> EpisodeCopy:
@@ -34,11 +34,11 @@ class EpisodeCopy:
 
     @property
     def is_unchanged(self) -> bool:
-        """In its rows and its entry in the list, and in whether it counts for the statistics."""
+        """Whether its rows, its entry in the list and its share in the statistics all stay the same."""
         same = self.extra == self.episode.entry.extra and (self.record.reason is None) == (self.episode.reason is None)
         return same and self.is_whole and self.task is None and not self.columns
 
-    def misfit(self, what: str) -> DatasetError:
+    def error(self, what: str) -> DatasetError:
         path = self.episode.dataset.root / self.episode.entry.data
         return DatasetError(f"Episode {self.episode.index}, in {path}, {what}. `recorder check` tells what to do.")
 
