@@ -127,7 +127,7 @@ class Composer:
         table = copy.episode.table() if copy.is_whole else copy.episode.table().slice(copy.rows.start, len(copy.rows))
         stored = set(table.column_names) - NUMBERING
         if unknown := [key for key in stored - self._target.known_columns if not key.startswith(_OPTIONAL_PREFIXES)]:
-            raise copy.error(f"has a column {min(unknown)} that others lack")
+            raise copy.error(f"has a column {min(unknown)} that the first episode lacks")
         numeric: dict[str, Array] = {}
         others: dict[str, pa.Array] = {}
         for key, feature in self._features.items():

@@ -33,7 +33,7 @@ def real_features(dataset: Dataset, tell: Tell) -> dict[str, Feature]:
         stored = read_parquet(dataset.file(dataset.episodes[0].entry.data), schema_only=True).schema
         for key, feature in dataset.features.items():
             if key not in (dataset.stored_cameras if feature.is_video else (*stored.names, *STANDARD)):
-                tell(f"Leaving out {key}: {dataset.root} declares it, but holds none of it.")
+                tell(f"Leaving out {key}: {dataset.root} declares it, but stores no values for it.")
                 del features[key]
         undeclared = [n for n in stored.names if n not in features and n not in STANDARD and not n.startswith("__")]
         rows = dataset.episodes[0].table(undeclared) if undeclared else pa.table({})

@@ -42,7 +42,7 @@ def shareable_files(dataset: Dataset, is_whole: bool, tell: Callable[[str], None
         if is_whole:
             yield name
         elif not may_name_episodes(dataset, name):
-            tell(f"Taking {name} along, as it describes the rig.")
+            tell(f"Copying {name}, because it describes the rig.")
             yield name
         else:
             tell(f"Leaving out {name}: it may name episodes that are left out or renumbered. If not, copy it yourself.")

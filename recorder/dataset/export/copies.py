@@ -116,7 +116,7 @@ def _latest(duplicates: Sequence[Episode], name: str, value_of: Callable[[Episod
         root = shlex.quote(str(other.dataset.root.parent if other.dataset.holds_discards else other.dataset.root))
         how = f"recorder relabel {root} {other.id} --task TEXT" if name == "task" else f"recorder review {root}"
         raise DatasetError(
-            f"Two copies of one take differ in their {name}, and nothing tells which is later: {one}, and {two}. "
+            f"Two copies of one take differ in their {name}, and neither is known to be newer: {one}, and {two}. "
             f"Set the right one, with: {how}"
         )
     return value_of(latest[0]) if latest else blank

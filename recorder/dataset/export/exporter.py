@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+from filelock import BaseFileLock
 from pydantic import ValidationError
 
 from recorder.dataset.compose.composer import Composer
@@ -90,7 +91,7 @@ def check_reasons(datasets: Sequence[Dataset], typed: Iterable[str]) -> set[str]
 def checked_target(export: Export, tell: Tell, plain: bool = False) -> TargetFeatures:
     """Checks that the sources are consistent and fit together, and returns the features that they give."""
     if not export.copies:
-        raise InputError("No episode is left to write. `--include REASON` takes discarded ones along.")
+        raise InputError("No episode is left to write. `--include REASON` includes discarded episodes.")
     for dataset in export.datasets:
         require_consistent(dataset, tell)
         for name in stale_scores(dataset):
@@ -171,16 +172,24 @@ def _partial_folder(output: Path) -> Iterator[Workspace]:
         raise DatasetError(f"{partial} is a link, and the export is made under that name. Remove it.")
     workspace = Workspace(partial)
     workspace.folder.mkdir(parents=True, exist_ok=True)
+    busy = DatasetError(f"Another command is writing {output}. Wait for it, or choose another folder.")
+    with scratch_folder(workspace.root, workspace.writer_lock(), busy):
+        _clear(workspace)  # an export that was killed may have left files
+        yield workspace
+
+
+@contextmanager
+def scratch_folder(folder: Path, lock: BaseFileLock, busy: Exception) -> Iterator[None]:
+    """Holds the lock, and removes the folder at the end. Raises `busy` if another process has the lock."""
     try:
-        lock = workspace.writer_lock().acquire(timeout=0)
+        held = lock.acquire(timeout=0)
     except TimeoutError:
-        raise DatasetError(f"Another command is writing {output}. Wait for it, or choose another folder.") from None
-    with lock:
+        raise busy from None
+    with held:
         try:
-            _clear(workspace)  # an export that was killed may have left files
-            yield workspace
+            yield
         finally:
-            shutil.rmtree(workspace.root, ignore_errors=True)
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def require_free(output: Path, sources: Sequence[Dataset]) -> None:

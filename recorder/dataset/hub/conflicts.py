@@ -38,6 +38,8 @@ class PushConflicts:
         self._folders = [local, *filter(None, [local.discarded])]
         self._past = [r for each in self._folders for r in (*readable_records(each.root), *read_unmatched(each.root))]
         self._discards = read_discards(local.root)
+        self._discarded_rows = {discard.rows for discard in self._discards.values()}
+        self._shared = {clip.path for entry in self._entries for clip in entry.videos.values() if clip.start_s}
 
     def never_held(self) -> list[Entry]:
         ids = {*map(id_digest, (*self._past, *(episode.record for episode in self._local.everything))), *self._discards}
@@ -99,14 +101,6 @@ class PushConflicts:
         wanted = [inside(self._folder, name).as_posix() for name in sorted(names & self._files.keys())]
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(self._fetch, wanted))
-
-    @cached_property
-    def _shared(self) -> set[Path]:
-        return {clip.path for entry in self._entries for clip in entry.videos.values() if clip.start_s}
-
-    @cached_property
-    def _discarded_rows(self) -> set[str]:
-        return {discard.rows for discard in self._discards.values()}
 
     @cached_property
     def _current(self) -> dict[str, Record]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.compose.features import Tell
@@ -90,7 +90,7 @@ def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Manifest]:
             if must_leave_out or is_outdated or any(episode.id in episode.dataset.waiting for episode in episodes):
                 beside = os.access(source.root.parent, os.W_OK)  # there, videos can be linked instead of copied
                 folder = source.root.with_name(f".{source.root.name}.push") if beside else scratch / "export"
-                dataset = _exported(source, copies, cleanup.enter_context(_locked_folder(folder)), tell)
+                dataset = cleanup.enter_context(_exported(source, copies, folder, tell))
                 files = _episode_files(dataset)
             shared = shareable_files(dataset, is_whole or dataset is not source, tell)
             withheld = {*other_files(dataset)} - {*shared}
@@ -142,27 +142,16 @@ def _may_publish(dataset: Dataset, name: Path) -> bool:
     return not any(is_hidden(each) or each.is_relative_to(DISCARDED) for each in names)
 
 
-def _exported(source: Dataset, copies: list[EpisodeCopy], folder: Path, tell: Tell) -> Dataset:
-    output = folder / "kept"
-    shutil.rmtree(output, ignore_errors=True)  # a push that was killed may have left it
-    discarded = [episode.judged.record for episode in source if episode.judged.reason]
-    job = exporter.Export([source], copies, exporter.nearest_format(source), link=True, discarded=discarded)
-    exporter.write(job, output, tell)
-    return Dataset(output)
-
-
 @contextmanager
-def _locked_folder(folder: Path) -> Iterator[Path]:
+def _exported(source: Dataset, copies: list[EpisodeCopy], folder: Path, tell: Tell) -> Iterator[Dataset]:
     folder.mkdir(exist_ok=True)
-    try:
-        lock = FileLock(folder / "lock").acquire(timeout=0)
-    except Timeout:
-        raise BusyError("Another command is pushing this dataset. Wait for it.") from None
-    with lock:
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+    busy = BusyError("Another command is pushing this dataset. Wait for it.")
+    with exporter.scratch_folder(folder, FileLock(folder / "lock"), busy):
+        shutil.rmtree(output := folder / "kept", ignore_errors=True)  # a push that was killed may have left it
+        discarded = [episode.judged.record for episode in source if episode.judged.reason]
+        export = exporter.Export([source], copies, exporter.nearest_format(source), link=True, discarded=discarded)
+        exporter.write(export, output, tell)
+        yield Dataset(output)
 
 
 def _video_keys(dataset: Dataset) -> list[str]:

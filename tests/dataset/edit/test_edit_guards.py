@@ -47,7 +47,7 @@ def test_a_column_or_a_precision_that_only_a_later_episode_has_is_not_lost(three
     put_column(three, 1, "action", [np.float32([0.5, 1.5, 2.5])] * 3)
     command("relabel", three, 0, "--task", "whole numbers first")
     assert Dataset(three)[1]["action"][0].tolist() == [0.5, 1.5, 2.5]
-    for name, values, message in (("action", [[0.1] * 3] * 4, "float64"), ("force", [1.0] * 4, "force that others")):
+    for name, values, message in (("action", [[0.1] * 3] * 4, "float64"), ("force", [1.0] * 4, "force that the first")):
         put_column(three, 2, name, values)
         before = fingerprint(three)
         with pytest.raises(RecorderError, match=message):
