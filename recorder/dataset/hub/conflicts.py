@@ -14,13 +14,15 @@ from recorder.dataset.hub.remote import same_content
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.meta.format.info import INFO, inside, read_info
 from recorder.meta.format.layout import Entry
+from recorder.meta.format.layout_v2 import LayoutV2
+from recorder.meta.format.layout_v3 import LayoutV3
 from recorder.meta.format.versions import layout_type
 from recorder.meta.ledger.content import Content, read_contents
 from recorder.meta.ledger.discards import DISCARDS, id_digest, later_discard, read_discards
 from recorder.meta.ledger.records import LEDGER, NEVER, Record, read_ledger, read_unmatched, readable_records
 from recorder.writers.adoption import identified
 
-_LISTS = ("meta/episodes/", "meta/episodes.jsonl", *(name.as_posix() for name in (LEDGER, DISCARDS, INFO)))
+_LISTS = (LayoutV3.EPISODES, LayoutV2.EPISODES, LEDGER, DISCARDS, INFO)
 
 
 class PushConflicts:
@@ -30,7 +32,7 @@ class PushConflicts:
         self, local: Dataset, files: Mapping[str, RepoFile], fetch: Callable[[str], object], folder: Path
     ) -> None:
         self._local, self._files, self._fetch, self._folder = local, files, fetch, folder
-        self._fetch_all({name for name in files if name.startswith(_LISTS)})
+        self._fetch_all({name for name in files if any(map(Path(name).is_relative_to, _LISTS))})
         info = read_info(folder)
         self._layout, ledger = layout_type(info.codebase_version)(folder, info), read_ledger(folder)
         self._entries = self._layout.episodes()

@@ -210,6 +210,10 @@ class Layout(ABC):
         """The entry that the list would give if it had this episode number."""
 
     @abstractmethod
+    def with_subtask_entries(self, extras: Mapping[int, Mapping[str, Any]]) -> Iterator[Change]:
+        """The episode list, with each episode's subtasks replaced by those in its `extras`."""
+
+    @abstractmethod
     def list_files(self) -> list[Path]:
         """The files that list the episodes and the tasks."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from recorder.meta.format.info import Info
 from recorder.meta.format.layout import Change, Clip, Entry, Layout, NewEpisode, StoredStats, task_list
 from recorder.meta.format.list_damage import ListDamage
 from recorder.meta.format.stats import Stats
+from recorder.meta.format.subtask_entries import IS_SUBTASK_ENTRY
 
 EPISODES = Path("meta/episodes.jsonl")
 EPISODE_STATS = Path("meta/episodes_stats.jsonl")
@@ -68,6 +69,13 @@ class LayoutV2(Layout):
 
     def own_place(self, index: int) -> dict[str, int]:
         return {"episode_chunk": index // self.info.chunks_size, "episode_index": index}
+
+    def with_subtask_entries(self, extras: Mapping[int, Mapping[str, Any]]) -> Iterator[Change]:
+        lines = []
+        for line in map(json.loads, self._lines(EPISODES, self.info.total_episodes)):
+            others = {key: value for key, value in line.items() if not IS_SUBTASK_ENTRY(key)}
+            lines.append(_encoded(others | dict(extras[int(line["episode_index"])])))
+        yield Change(EPISODES, b"\n".join([*lines, b""]))
 
     def list_files(self) -> list[Path]:
         return [EPISODES, EPISODE_STATS, TASKS]

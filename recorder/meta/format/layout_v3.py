@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,7 @@ from recorder.meta.format.info import Info, has_lerobot_stats
 from recorder.meta.format.layout import Change, Clip, Entry, Layout, NewEpisode, StoredStats, task_list
 from recorder.meta.format.list_damage import UNKNOWN, ListDamage
 from recorder.meta.format.stats import Stats
+from recorder.meta.format.subtask_entries import IS_SUBTASK_ENTRY, SARM_COLUMNS
 from recorder.meta.format.task_table import decode_tasks, encode_tasks, has_pandas_index
 
 TASKS = Path("meta/tasks.parquet")
@@ -94,6 +95,19 @@ class LayoutV3(Layout):
 
     def own_place(self, index: int) -> Place:
         return dict(zip(("chunk_index", "file_index"), divmod(index, self.info.chunks_size), strict=True))
+
+    def with_subtask_entries(self, extras: Mapping[int, Mapping[str, Any]]) -> Iterator[Change]:
+        # All files get the same columns, because LeRobot cannot load a column that the first file lacks.
+        stored = {field.name: field.type for _, file in self._open_files() for field in file.schema_arrow}
+        used = {key for extra in extras.values() for key in extra if IS_SUBTASK_ENTRY(key)}
+        kinds = {key: kind for key, kind in (SARM_COLUMNS | stored | SARM_COLUMNS).items() if key in used}
+        for path in self._episode_files():
+            table = read_parquet(path)
+            table = table.drop_columns([key for key in table.column_names if IS_SUBTASK_ENTRY(key)])
+            rows = [extras.get(number, {}) for number in table["episode_index"].to_pylist()]
+            for key, kind in kinds.items():
+                table = table.append_column(key, pa.array([row.get(key) for row in rows], kind))
+            yield Change(path.relative_to(self.root), parquet_bytes(table))
 
     def list_files(self) -> list[Path]:
         return [TASKS, *(path.relative_to(self.root) for path in self._episode_files())]
