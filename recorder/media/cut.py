@@ -1,4 +1,4 @@
-"""Copies videos, and cuts clips out of them, without changing a picture."""
+"""Copies videos, and cuts clips out of them, without changing any image."""
 
 from __future__ import annotations
 
@@ -14,14 +14,15 @@ import av
 
 from recorder.errors import DatasetError
 from recorder.files import link_or_copy
-from recorder.media.decode import open_video, reading
+from recorder.media.decode import VideoFile, reading
 from recorder.media.lossless import encode_again
+from recorder.media.pool import VideoPool
 
-_ONE_AT_A_TIME = threading.Lock()  # threads that all copy packets would pass the GIL to and fro at each
+_ONE_AT_A_TIME = threading.Lock()  # threads that copy packets at the same time would swap the GIL at every packet
 
 
 def copy_file(source: Path, target: Path, link: bool) -> None:
-    """A link falls back to a copy across disks, and on those that have no links."""
+    """With `link`, makes a hard link where the file system allows it, and a copy elsewhere."""
     with reading(source):
         source = source.resolve(strict=True) if source.is_symlink() else source
         source.stat()
@@ -33,72 +34,64 @@ def copy_file(source: Path, target: Path, link: bool) -> None:
 
 
 def _start_writing_out(path: Path) -> None:
-    """So that the disk works while the rest is composed, and the commit's sync has little left to wait for."""
+    """Starts writing the file to disk now, so that the commit's fsync has little left to wait for."""
     if hasattr(os, "posix_fadvise"):
         with path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 class Cutter:
-    """Keeps its last source open, as opening one reads its whole index. For one thread at a time."""
+    """Cuts clips out of videos, and keeps the last source open."""
 
     def __init__(self) -> None:
-        self._open: tuple[Path, av.container.InputContainer] | None = None
+        self._videos = VideoPool(1)
 
     def cut(self, source: Path, target: Path, start_s: float, frames: int, fps: float) -> None:
-        """Copies the packets if they can stand alone, and otherwise encodes the frames again."""
+        """Copies the clip's packets if they decode by themselves. Otherwise encodes the frames again, losslessly."""
         try:
-            if not self._copy_packets(source, target, start_s, frames, fps):
-                encode_again(source, target, start_s, frames, fps)
+            with self._videos.video(source, fps) as video:
+                if not _copy_packets(video, target, start_s, frames):
+                    encode_again(video, target, start_s, frames)
         except av.FFmpegError as error:
             raise DatasetError(f"An episode cannot be cut out of {source}: {error.strerror}.") from None
         _start_writing_out(target)
 
     def is_keyframe(self, source: Path, seconds: float, fps: float) -> bool:
-        return next((not number and key.is_keyframe for number, key in self._packets(source, seconds, fps)), False)
+        with self._videos.video(source, fps) as video:
+            return next((not number and packet.is_keyframe for number, packet in _packets(video, seconds)), False)
 
     def close(self) -> None:
-        if self._open:
-            self._open[1].close()
-        self._open = None
+        self._videos.close()
 
-    def _video(self, source: Path) -> av.container.InputContainer:
-        if self._open is None or self._open[0] != source:
-            self.close()
-            self._open = source, open_video(source)
-        return self._open[1]
 
-    def _packets(self, source: Path, start_s: float, fps: float) -> Iterator[tuple[int, av.Packet[Any]]]:
-        """In the order of decoding, from the first that is not shown before `start_s`, numbered from there."""
-        video = self._video(source)
-        stream, has_begun = video.streams.video[0], False
-        period = 1 / fps / float(stream.time_base or 1)
-        start = (stream.start_time or 0) + start_s * fps * period
-        with reading(source):
-            video.seek(round(start + period / 2), stream=stream)
-            for packet in video.demux(stream):
-                if (pts := packet.pts) is None:
-                    return
-                number = round((pts - start) / period)
-                if has_begun := has_begun or number >= 0:
-                    yield number, packet
+def _packets(video: VideoFile, start_s: float) -> Iterator[tuple[int, av.Packet[Any]]]:
+    """Yields packets in decoding order, from the first that is not shown before `start_s`, which is frame 0."""
+    start, period, has_begun = video.ticks_at(start_s), 1 / video.fps / video.tick_s, False
+    with reading(video.path):
+        for packet in video.packets(start + period / 2):
+            if (pts := packet.pts) is None:
+                return
+            number = round((pts - start) / period)
+            if has_begun := has_begun or number >= 0:
+                yield number, packet
 
-    def _copy_packets(self, source: Path, target: Path, start_s: float, frames: int, fps: float) -> bool:
-        stream = self._video(source).streams.video[0]
-        period = 1 / fps / float(stream.time_base or 1)
-        delay, seen, duration = 0, bytearray(frames), round(period)
-        with _ONE_AT_A_TIME, av.open(str(target), "w", format="mp4") as output:
-            copy = output.add_stream_from_template(stream, opaque=True)
-            copy.time_base = stream.time_base
-            for written, (number, packet) in enumerate(islice(self._packets(source, start_s, fps), frames)):
-                if not written:
-                    if number or not packet.is_keyframe or packet.pts is None or packet.dts is None:
-                        return False
-                    delay = max(0, round((packet.pts - packet.dts) / period))  # by which B-frames hold up showing
-                if number < written - delay or not 0 <= number < frames or seen[number]:
+
+def _copy_packets(video: VideoFile, target: Path, start_s: float, frames: int) -> bool:
+    """Returns False if the clip needs frames from outside it."""
+    stream, period = video.stream, 1 / video.fps / video.tick_s
+    delay, seen, duration = 0, bytearray(frames), round(period)
+    with _ONE_AT_A_TIME, av.open(str(target), "w", format="mp4") as output:
+        copy = output.add_stream_from_template(stream, opaque=True)
+        copy.time_base = stream.time_base
+        for written, (number, packet) in enumerate(islice(_packets(video, start_s), frames)):
+            if not written:
+                if number or not packet.is_keyframe or packet.pts is None or packet.dts is None:
                     return False
-                # Back on the exact grid, from which a shared file drifts.
-                packet.pts, packet.dts = round(number * period), round((written - delay) * period)
-                packet.duration, packet.stream, seen[number] = duration, copy, True
-                output.mux_one(packet)
-        return all(seen)
+                delay = max(0, round((packet.pts - packet.dts) / period))  # frames by which B-frames delay the display
+            if number < written - delay or not 0 <= number < frames or seen[number]:
+                return False
+            # Use exact timestamps, because those in a file of many episodes drift.
+            packet.pts, packet.dts = round(number * period), round((written - delay) * period)
+            packet.duration, packet.stream, seen[number] = duration, copy, True
+            output.mux_one(packet)
+    return all(seen)

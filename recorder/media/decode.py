@@ -1,76 +1,135 @@
-"""Exact frames out of a dataset's videos."""
+"""Decodes exact frames from a dataset's videos."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import av
 from av.video.reformatter import VideoReformatter
 
 from recorder.errors import DatasetError
 from recorder.meta.format.arrays import Array
+from recorder.meta.format.depth import PIX_FMT
 
-TOLERANCE_S = 1e-4  # LeRobot's, between a row and its frame
-_DECODE_ON = 8  # frames; to one this close ahead, decoding on is quicker than seeking
+TOLERANCE_S = 1e-4  # the most that LeRobot allows between a row's timestamp and its frame
+_DECODE_AHEAD = 8  # frames; up to this distance, decoding forward is faster than seeking
 _FURTHEST_BACK = 128  # frames
+_ADVICE = "`recorder check` tells what to do."
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Turns FFmpeg's errors into a DatasetError that names the file."""
     try:
         yield
     except (av.FFmpegError, OSError, IndexError) as error:
         why = getattr(error, "strerror", None) or "it has no video stream"
-        raise DatasetError(f"{path} is missing or damaged ({why}). `recorder check` tells what to do.") from None
+        raise DatasetError(f"{path} is missing or damaged ({why}). {_ADVICE}") from None
 
 
 def open_video(path: Path, **options: str) -> av.container.InputContainer:
-    """As an mp4 whatever it holds: left to guess, FFmpeg would follow a playlist to other files."""
+    """Always opens the file as an mp4. If FFmpeg guessed the format, it could follow a playlist to other files."""
     with reading(path):
         container = av.open(str(path), format="mp4", options=options)
-        container.streams.video[0].codec_context.thread_count = 1
+        if (context := container.streams.video[0].codec_context) is None:
+            raise DatasetError(f"{path} has a video codec that FFmpeg cannot decode. {_ADVICE}")
+        context.thread_count = 1
     return container
 
 
-class VideoFile:
-    """Frames by their time. Asking for them in order costs no seeks. For one thread at a time."""
+@dataclass
+class _Decoder:
+    context: av.VideoCodecContext
+    converter: VideoReformatter  # kept, because a new converter is slow to start
+    borrower: VideoFile | None = None  # the other file whose frames the decoder holds
 
-    def __init__(self, path: Path, fps: float, **options: str) -> None:
-        self.path = path
-        self._fps = fps
-        self._container = open_video(path, **options)
-        self._stream = self._container.streams.video[0]
-        self._tick_s = float(self._stream.time_base or 0)
-        self._first = self._stream.start_time or 0
+
+class VideoFile:
+    """Reads frames by time. Reading them in order needs no seek. For one thread at a time."""
+
+    def __init__(self, path: Path, fps: float, probe: bool = True) -> None:
+        """Without `probe`, opening is faster, but decoding needs `use_decoder_of`."""
+        self.path, self.fps = path, fps
+        self._container = open_video(path) if probe else open_video(path, codec_whitelist="none")
+        self.stream = self._container.streams.video[0]
+        self.tick_s = float(self.stream.time_base or 0)
+        codec = self.stream.codec_context
+        self.encoding = codec.name, codec.extradata, codec.width, codec.height, codec.colorspace, codec.color_range
+        self._decoder = _Decoder(codec, VideoReformatter())
         self._frames: Iterator[av.VideoFrame] = iter(())
         self._last: av.VideoFrame | None = None
-        self._converter = VideoReformatter()
+        self._is_at_start = True
+
+    @property
+    def converter(self) -> VideoReformatter:
+        return self._decoder.converter
+
+    def use_decoder_of(self, owner: VideoFile) -> None:
+        """`owner` must be probed, have the same `encoding`, and not be read itself."""
+        decoder = owner._decoder
+        if decoder.borrower is not self:
+            if decoder.borrower:
+                decoder.borrower._forget_position()
+            self._forget_position()
+            self._decoder, decoder.borrower = decoder, self
+
+    def ticks_at(self, seconds: float) -> float:
+        """Converts a time since the first frame to the stream's time base."""
+        return (self.stream.start_time or 0) + seconds / self.tick_s
+
+    def packets(self, ticks: float = 0) -> Iterator[av.Packet[Any]]:
+        """Yields packets in decoding order, starting with the last keyframe at or before `ticks`."""
+        self._forget_position()
+        was_at_start, self._is_at_start = self._is_at_start, False
+        if ticks or not was_at_start:
+            self._container.seek(max(0, round(ticks)), stream=self.stream)
+        return self._container.demux(self.stream)
 
     def frame_at(self, seconds: float) -> av.VideoFrame:
-        wanted, half = self._first + seconds / self._tick_s, 0.5 / self._fps / self._tick_s
+        wanted, half = self.ticks_at(seconds), 0.5 / self.fps / self.tick_s
         frame, self._last = self._last, None  # after an error, the next call seeks
         with reading(self.path):
-            if frame is None or not -half < wanted - (frame.pts or 0) < 2 * half * _DECODE_ON:
-                frame, back = self._seek(wanted), 2 * half * _DECODE_ON
+            if frame is None or not -half < wanted - (frame.pts or 0) < 2 * half * _DECODE_AHEAD:
+                frame, back = self._seek(wanted), 2 * half * _DECODE_AHEAD
                 # With B-frames, a seek can land on a keyframe that is shown after the wanted frame.
                 while frame and (frame.pts or 0) > wanted + half and back < 2 * half * _FURTHEST_BACK:
                     frame, back = self._seek(wanted - back), 2 * back
             while frame and (frame.pts or 0) < wanted - half:
                 frame = next(self._frames, None)
         self._last = frame
-        if self._last is None or abs((self._last.pts or 0) - wanted) > half:
-            raise DatasetError(f"{self.path} has no frame at {seconds:.3f} s. `recorder check` tells what to do.")
+        if frame is None or abs((frame.pts or 0) - wanted) > half:
+            raise self._no_frame(seconds)
+        return frame
+
+    def keyframe_before(self, seconds: float) -> av.VideoFrame:
+        """Decodes a single frame, however far apart the keyframes are."""
+        with reading(self.path):
+            self._last = self._seek(self.ticks_at(seconds + 0.5 / self.fps))
+        if self._last is None:
+            raise self._no_frame(seconds)
         return self._last
 
-    def rgb_at(self, seconds: float) -> Array:
-        return self._converter.reformat(self.frame_at(seconds), format="rgb24").to_ndarray()
+    def pixels(self, frame: av.VideoFrame, is_depth: bool = False) -> Array:
+        """Converts a frame to RGB, or to depth codes."""
+        return self.converter.reformat(frame, format=PIX_FMT if is_depth else "rgb24").to_ndarray()
 
     def close(self) -> None:
+        self._forget_position()
         self._container.close()
 
     def _seek(self, ticks: float) -> av.VideoFrame | None:
-        self._container.seek(max(0, round(ticks)), stream=self._stream)
-        self._frames = self._container.decode(self._stream)
+        packets, context = self.packets(ticks), self._decoder.context
+        context.flush_buffers()
+        self._frames = (frame for packet in packets for frame in context.decode(packet))
         return next(self._frames, None)
+
+    def _forget_position(self) -> None:
+        """The next read will seek. This also gives the last frame's buffer back to the decoder."""
+        self._last, self._frames = None, iter(())
+
+    def _no_frame(self, seconds: float) -> DatasetError:
+        return DatasetError(f"{self.path} has no frame at {seconds:.3f} s. {_ADVICE}")

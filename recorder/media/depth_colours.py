@@ -1,4 +1,4 @@
-"""Depth as a picture to look at."""
+"""Colours a depth image for display."""
 
 import cv2
 import numpy as np
@@ -9,7 +9,7 @@ _MIDDLE_M = 1.0  # the distance in the middle of the scale
 
 
 def coloured(depths: Array, unit_m: float) -> Array:
-    """RGB: near is red, far is blue, and no reading is black."""
+    """Returns RGB: near is red, far is blue, and no reading is black."""
     depths, middle = depths.reshape(depths.shape[:2]), np.float32(_MIDDLE_M / unit_m)
     bgr = cv2.applyColorMap((255 * middle / (depths + middle)).astype(np.uint8), cv2.COLORMAP_TURBO)
     bgr[depths == 0] = 0

@@ -40,7 +40,7 @@ _TUNING = {
     "libsvtav1": {"preset": "12", "crf": "30", "g": "2"},
 }
 DEPTH_ENCODER = Encoder(codec="hevc")
-# One block size and hardly any search: half of ultrafast's work, for files a sixth larger.
+# One block size and almost no motion search: half the CPU of x265's ultrafast preset, and files a sixth larger.
 _LOSSLESS = (
     "lossless=1:ctu={0}:min-cu-size={0}:rd=1:me=dia:subme=0:merange=4:max-merge=1:no-deblock=1"
     ":open-gop=0:pools=none:frame-threads=1:info=0:log-level=none"
@@ -51,13 +51,13 @@ _BT601, _LIMITED_RANGE = 6, 1  # FFmpeg's numbers for what OpenCV's conversion p
 
 
 class Packet(NamedTuple):
-    """One encoded picture, and what a decoder needs to know."""
+    """One encoded frame, with the facts that a decoder needs."""
 
     row: int
     data: bytes
     is_keyframe: bool
     codec: str
-    extradata: bytes  # only in a video's first
+    extradata: bytes  # only in a video's first packet
 
 
 OnPacket = Callable[[Packet], None]
@@ -70,11 +70,11 @@ class VideoSpec:
     encoder: str
     options: tuple[tuple[str, str], ...] = ()
     pix_fmt: str = "yuv420p"
-    depth: DepthScale | None = None  # then its frames are that scale's codes
+    depth: DepthScale | None = None  # if set, the frames hold this scale's depth codes
 
     @classmethod
     def of_depth(cls, size: tuple[int, int], fps: int, depth: DepthScale) -> VideoSpec:
-        lossless = _LOSSLESS.format(32 if min(size) >= 32 else 16)  # a picture must hold one block
+        lossless = _LOSSLESS.format(32 if min(size) >= 32 else 16)  # a frame must hold at least one block
         options = _SEEKABLE | {"preset": "ultrafast", "tune": "zerolatency", "x265-params": lossless}
         return cls(size, fps, _find(DEPTH_ENCODER).name, tuple(options.items()), PIX_FMT, depth)
 
@@ -85,7 +85,7 @@ class VideoSpec:
         if _RATE_OPTIONS & encoder.options.keys():
             options = {name: value for name, value in options.items() if name not in _RATE_OPTIONS}
         formats = [supported.name for supported in codec.video_formats or ()]
-        if pix_fmt not in formats and "nv12" in formats:  # the same samples, as some hardware wants them
+        if pix_fmt not in formats and "nv12" in formats:  # the same samples, in the order that hardware encoders want
             pix_fmt = "nv12"
         return cls(size, fps, codec.name, tuple((options | encoder.options).items()), pix_fmt)
 
@@ -94,7 +94,7 @@ class VideoSpec:
         return np.zeros((height, width), np.uint16) if self.depth else np.zeros((height, width, 3), np.uint8)
 
     def frame(self, pixels: NDArray[Any]) -> av.VideoFrame:
-        """What the encoder takes. It shares no memory with `pixels`."""
+        """Converts pixels to the encoder's input. The frame shares no memory with `pixels`."""
         width, height = self.size
         if pixels.shape[:2] != (height, width):
             margins = ((0, height - pixels.shape[0]), (0, width - pixels.shape[1]), (0, 0))
@@ -104,7 +104,7 @@ class VideoSpec:
         if width % 2 or height % 2:  # only in a dataset that another tool began
             return av.VideoFrame.from_ndarray(pixels, format="rgb24")
         planes = cast("Pixels", cv2.cvtColor(pixels, cv2.COLOR_RGB2YUV_I420))
-        # Without a copy where it can: av 15 rounds a buffer's height down to a multiple of 4, which garbles it.
+        # from_numpy_buffer saves a copy, but av 15 rounds its height down to a multiple of 4, which garbles the frame.
         to_frame = av.VideoFrame.from_ndarray if height % 4 else av.VideoFrame.from_numpy_buffer
         return to_frame(planes, format="yuv420p")
 
@@ -125,14 +125,14 @@ def _find(encoder: Encoder) -> av.Codec:
 
 
 def codec_name(encoder: Encoder) -> str:
-    """What `info.json` calls this encoder's output."""
+    """Returns the codec name that `info.json` stores for this encoder."""
     return _find(encoder).canonical_name
 
 
 class VideoWriter:
     def __init__(self, file: Path | IO[bytes], spec: VideoSpec, on_packet: OnPacket | None = None) -> None:
         os.environ.setdefault("SVT_LOG", "1")  # errors only
-        cv2.setNumThreads(0)  # its pool spins while idle, and costs more than it saves on one picture
+        cv2.setNumThreads(0)  # OpenCV's thread pool spins while idle, and costs more than it saves on one image
         self._spec, self._on_packet, self._packets = spec, on_packet, 0
         self._container = av.open(str(file) if isinstance(file, Path) else file, "w", format="mp4")
         stream = self._container.add_stream(spec.encoder, spec.fps, dict(spec.options))
@@ -148,12 +148,12 @@ class VideoWriter:
 
     def unused_options(self) -> list[str]:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # av 19 warns of them too, ahead of our error
+            warnings.simplefilter("ignore")  # av 19 also warns of unused options, before our error
             self._stream.codec_context.open(strict=False)
         return list(self._stream.codec_context.options)
 
     def write(self, pixels: NDArray[Any] | av.VideoFrame) -> None:
-        """RGB, the codes of a depth video, or the spec's `frame` of either."""
+        """Takes RGB, depth codes, or a frame from `VideoSpec.frame`."""
         self._last = pixels if isinstance(pixels, av.VideoFrame) else self._spec.frame(pixels)
         self.repeat()
 

@@ -1,9 +1,9 @@
-"""Encodes the rare clip that cannot be cut out as packets. Several times larger, but an edit must not cost quality."""
+"""Losslessly encodes a clip whose packets cannot be copied. The file grows, but an edit must not lose quality."""
 
 from __future__ import annotations
 
 import os
-from contextlib import closing, suppress
+from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import cast
@@ -13,11 +13,11 @@ import numpy as np
 from av.video.frame import PictureType
 
 from recorder.errors import DatasetError
-from recorder.media.decode import VideoFile, open_video
+from recorder.media.decode import VideoFile
 from recorder.meta.format.arrays import Array
 
 _SVT = {"preset": "10", "svtav1-params": "lossless=1"}
-# Tried in turn, and checked: SVT-AV1 3.0 is off by a level in some frames that it calls lossless.
+# Each encoder's output is verified, because SVT-AV1 3.0's lossless mode is off by one level in some frames.
 _ENCODERS = {
     "h264": [("libx264", {"qp": "0", "preset": "veryfast"})],
     "hevc": [("libx265", {"preset": "ultrafast", "x265-params": "lossless=1:log-level=none:open-gop=0"})],
@@ -29,24 +29,21 @@ _ENCODERS = {
 }
 
 
-def encode_again(source: Path, target: Path, start_s: float, frames: int, fps: float) -> None:
+def encode_again(reader: VideoFile, target: Path, start_s: float, frames: int) -> None:
     os.environ.setdefault("SVT_LOG", "1")
-    with open_video(source) as video:
-        context = video.streams.video[0].codec_context
-        codec, colours = context.codec.canonical_name, (context.color_primaries, context.color_trc)
-    times = [start_s + row / fps for row in range(frames)]
-    with closing(VideoFile(source, fps)) as reader:
-        for encoder, options in (each for each in _ENCODERS.get(codec, ()) if each[0] in av.codecs_available):
-            with suppress(av.FFmpegError), av.open(str(target), "w", format="mp4") as output:
-                rate = Fraction(fps).limit_denominator(1001)
-                stream = cast("av.VideoStream", output.add_stream(encoder, rate, {"g": "6", "bf": "0"} | options))
-                stream.codec_context.color_primaries, stream.codec_context.color_trc = colours
-                _encode(reader, times, stream, output, 1 / rate)
-            if _is_exact(reader, times, target):
-                return
+    context, rate = reader.stream.codec_context, Fraction(reader.fps).limit_denominator(1001)
+    codec, colours = context.codec.canonical_name, (context.color_primaries, context.color_trc)
+    times = [start_s + row / reader.fps for row in range(frames)]
+    for encoder, options in (each for each in _ENCODERS.get(codec, ()) if each[0] in av.codecs_available):
+        with suppress(av.FFmpegError), av.open(str(target), "w", format="mp4") as output:
+            stream = cast("av.VideoStream", output.add_stream(encoder, rate, {"g": "6", "bf": "0"} | options))
+            stream.codec_context.color_primaries, stream.codec_context.color_trc = colours
+            _encode(reader, times, stream, output, 1 / rate)
+        if _is_exact(reader, times, target):
+            return
     raise DatasetError(
-        f"The episode at {start_s:.2f} s of {source} does not stand alone there, and no encoder here keeps this "
-        f"{codec} video exactly. Keep that file's episodes together, in v3.0."
+        f"The episode at {start_s:.2f} s of {reader.path} needs frames of its neighbours, and no encoder here keeps "
+        f"this {codec} video exactly. Keep that file's episodes together, in v3.0."
     )
 
 
@@ -62,7 +59,7 @@ def _encode(
             frame.pts, frame.time_base, frame.pict_type = row, tick, PictureType.NONE
             output.mux(stream.encode(frame))
         finally:
-            frame.pts, frame.time_base = stored  # the reader goes by them
+            frame.pts, frame.time_base = stored  # the reader finds its position from these
     output.mux(stream.encode(None))
 
 
@@ -75,7 +72,7 @@ def _is_exact(reader: VideoFile, times: list[float], target: Path) -> bool:
 
 
 def _samples(frame: av.VideoFrame) -> list[Array]:
-    """The bytes of each plane, without the padding of its lines."""
+    """Returns the bytes of each plane, without the padding at the end of each line."""
     width = (frame.format.components[0].bits + 7) // 8
     return [
         np.frombuffer(cast("bytes", p), np.uint8).reshape(p.height, p.line_size)[:, : p.width * width]

@@ -1,10 +1,8 @@
-"""Cameras of dtype `image`, which LeRobot keeps as PNGs in the frame table. Only a dataset that it began has them."""
+"""Stills: cameras of dtype `image`, stored as PNGs in the frame table. Only datasets begun by LeRobot have them."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -15,16 +13,15 @@ from recorder.errors import DatasetError
 from recorder.media.encode import OnPacket, Packet, Pixels, VideoSpec
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.depth import METRES, DepthScale
-from recorder.meta.format.stats import Histogram
 
 Still = dict[str, bytes] | bytes | None
 STILLS = "stills"  # in place of an encoder's name
-_FARTHEST_M = 65.535  # of 16-bit millimetres: a still is not confined to a video's range
+_FARTHEST_M = 65.535  # the largest depth in 16-bit millimetres
 _STAGED = pa.schema({"still": pa.struct({"bytes": pa.binary(), "path": pa.string()})})
 
 
 class StillsWriter:
-    """Stands in for a VideoWriter. It stages an Arrow stream, so that an episode need not fit in memory."""
+    """Has VideoWriter's interface. Writes an Arrow stream to disk, so that an episode need not fit in memory."""
 
     def __init__(self, file: Path, spec: VideoSpec, on_packet: OnPacket | None = None) -> None:
         self._on_packet, self._png = on_packet, b""
@@ -55,13 +52,13 @@ def read_stills(staged: Path) -> pa.ChunkedArray:
 
 
 def stills_metadata(keys: list[str]) -> dict[str, str] | None:
-    """LeRobot 0.3.3 decodes only the columns that the file itself calls images."""
+    """Returns Parquet metadata that marks the columns as images. LeRobot 0.3.3 decodes only marked columns."""
     features = {key: {"_type": "Image"} for key in keys}
     return {"huggingface": json.dumps({"info": {"features": features}})} if keys else None
 
 
 def as_stills(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """In LeRobot's form, where another tool stored each picture as plain bytes."""
+    """Converts a column of plain image bytes, which other tools write, to LeRobot's struct."""
     if not (pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type)):
         return column
     kind = _STAGED.field("still").type
@@ -69,24 +66,18 @@ def as_stills(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pa.chunked_array([pa.StructArray.from_arrays(each, fields=list(kind)) for each in fields], kind)
 
 
-def sample_stills(stills: Iterable[Still], depth: DepthScale | None = None) -> Histogram:
-    """Leaves out those that are missing or will not decode."""
-    depth = depth and DepthScale(depth_min=0, depth_max=_FARTHEST_M, unit=depth.unit)
-    histogram = Histogram(depth=depth)
-    for still in stills:
-        with suppress(DatasetError):
-            pixels = decode_still(still, "A row", depth)
-            histogram.sample(depth.codes(pixels, METRES["mm"]) if depth else pixels)
-    return histogram
+def still_scale(depth: DepthScale | None) -> DepthScale | None:
+    """Returns the scale for a histogram of depth stills, which are not limited to a video's depth range."""
+    return depth and DepthScale(depth_min=0, depth_max=_FARTHEST_M, unit=depth.unit)
 
 
 def decode_still(still: Still, where: str, depth: DepthScale | None = None) -> Array:
-    """RGB, or float32 millimetres (H, W, 1): depth is stored as measured, in its unit."""
+    """Returns RGB, or depth as float32 millimetres (H, W, 1). A depth still is stored in the scale's unit."""
     encoded = still.get("bytes") if isinstance(still, dict) else still
     how = cv2.IMREAD_ANYDEPTH if depth else cv2.IMREAD_COLOR
     pixels = cv2.imdecode(np.frombuffer(encoded, np.uint8), how) if encoded and isinstance(encoded, bytes) else None
     if pixels is None:
-        raise DatasetError(f"{where} holds no readable picture. `recorder check` tells what to do.")
+        raise DatasetError(f"{where} holds no readable image. `recorder check` tells what to do.")
     if depth:
         return np.atleast_3d(pixels * (METRES[depth.unit] / METRES["mm"])).astype(np.float32)
     return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)

@@ -14,7 +14,8 @@ from recorder.extras import require_extra
 from recorder.training.config import Given
 from recorder.training.mixture import Mixture
 from recorder.training.normaliser import Normaliser
-from recorder.training.samples import Draw, Sample, Samples, batch_edges
+from recorder.training.sample_reader import Sample
+from recorder.training.samples import Draw, Samples, batch_edges
 
 require_extra("training", "torch")
 
@@ -37,7 +38,7 @@ class Tensors:
     """A torch dataset of samples. A list of keys gives a list of samples."""
 
     def __init__(self, samples: Samples) -> None:
-        self.samples, config = samples, samples.mixture.config
+        self.samples, config = samples, samples.config
         self._dtypes = {"images": config.image_dtype, "state": config.dtype, "action": config.dtype}
 
     def __len__(self) -> int:
@@ -58,20 +59,20 @@ def _tensor(value: Any, dtype: str | None) -> Any:
 
 
 def collate(samples: Sequence[Sample]) -> Sample:
-    """Stacks tensors. Text, and pictures that keep their aspect, become lists with an item for each sample."""
+    """Stacks tensors. Text, and images that keep their aspect, become lists with an item for each sample."""
     columns = {key: [sample[key] for sample in samples] for key in samples[0]}
     return {key: default_collate(each) if torch.is_tensor(each[0]) else each for key, each in columns.items()}
 
 
 class EvenSampler(DistributedSampler):  # type: ignore[misc]
-    """Yields whole batches. Unlike its base it repeats no sample, and goes on to the next epoch unless one is set."""
+    """Yields whole batches. Unlike DistributedSampler, it repeats no sample and advances the epoch by itself."""
 
     epoch: int
 
     def __init__(self, tensors: Tensors, batch_size: int, rank: int, world_size: int) -> None:
         self._samples, self._share = tensors.samples, (batch_size, rank, world_size)
         self._count = len(batch_edges(len(self._samples.order(0)), *self._share, self._samples.training)) - 1
-        super().__init__(tensors, world_size, rank, self._samples.training, self._samples.mixture.config.seed)
+        super().__init__(tensors, world_size, rank, self._samples.training, self._samples.config.seed)
 
     def __len__(self) -> int:
         return self._count
@@ -96,7 +97,7 @@ class Loaders:
         self.train.sampler.set_epoch(epoch)
 
     def episode(self, number_or_id: int | str, dataset: str | None = None, batch_size: int = 1) -> DataLoader:
-        """All of its frames in order, whichever rank asks."""
+        """Returns a loader of one episode's frames in order. Every rank gets all of them."""
         return _loader(self.mixture.episode(number_or_id, dataset), batch_size, 0, 1, collate_fn=self.train.collate_fn)
 
 
@@ -112,11 +113,11 @@ def make_loaders(
 ) -> Loaders:
     """`options` are fields of the config, and arguments of `DataLoader` such as `num_workers`.
 
-    The rank and world size default to those of the process group, or else to what `torchrun` sets.
+    By default, the rank and world size come from the process group, or else from `torchrun`'s variables.
     """
     passed_on = {name: options.pop(name) for name in _LOADER_OPTIONS & options.keys()}
     if isinstance(config, Mixture) and (options or normaliser):
-        raise InputError(f"A Mixture has its settings already. Give {next(iter(options), 'normaliser')} to it.")
+        raise InputError(f"A Mixture has its settings already. Give {next(iter(options), 'normaliser')} to Mixture().")
     mixture = config if isinstance(config, Mixture) else Mixture(config, normaliser, **options)
     group = torch.distributed if torch.distributed.is_available() and torch.distributed.is_initialized() else None
     if rank is None:

@@ -1,4 +1,4 @@
-"""What to load and how, in Evo-1's form. See docs/training.md."""
+"""The training config: which datasets to load, and how. It follows Evo-1's format. See docs/training.md."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Augment(UserInput):
-    crop: float = Field(0.95, gt=0, le=1)  # the least share of the area that is kept
+    crop: float = Field(0.95, gt=0, le=1)  # the smallest share of the area that is kept
     rotation: float = Field(5, ge=0, le=180)  # degrees, either way
     brightness: Share = 0.3
     contrast: Share = 0.4
@@ -46,7 +46,7 @@ class KeepAspect(UserInput):
     @model_validator(mode="after")
     def _check_bounds(self) -> KeepAspect:
         if not self.min_pixels <= min(self.max_pixels, MAX_IMAGE_SIDE**2) or self.max_pixels < self.patch**2:
-            raise ValueError("max_pixels must hold min_pixels and one patch. Raise it, or lower those.")
+            raise ValueError("max_pixels must hold min_pixels and one patch. Raise max_pixels, or lower the other two.")
         return self
 
 
@@ -89,7 +89,7 @@ class DatasetConfig(UserInput):
 
 class Config(UserInput):
     data_groups: dict[str, dict[str, DatasetConfig]]
-    max_state_dim: Width | None = None  # these three default to the most that a dataset needs
+    max_state_dim: Width | None = None  # these three default to the largest that any dataset needs
     max_action_dim: Width | None = None
     max_views: int | None = Field(None, ge=0, le=MAX_VIEWS)
     action_horizon: Width = 50
@@ -106,6 +106,11 @@ class Config(UserInput):
     datasets_manifest: Any = None  # these three set up Evo-1's caches, and have no effect
     decoder_cache_size: Any = None
     cache_shard_size_bytes: Any = None
+
+    @property
+    def output_size(self) -> tuple[int, int]:
+        """`image_size` as (width, height), the order that the rest of the code uses."""
+        return self.image_size[1], self.image_size[0]
 
     @field_validator("image_size", mode="before")
     @classmethod
@@ -124,7 +129,7 @@ class Config(UserInput):
         if not self.data_groups or not all(self.data_groups.values()):
             raise ValueError("data_groups needs an embodiment, and each embodiment a dataset. Add them.")
         if self.keep_aspect and "image_size" in self.model_fields_set:
-            raise ValueError("image_size stretches, and keep_aspect does not. Keep one.")
+            raise ValueError("image_size stretches images, and keep_aspect does not. Set only one of them.")
         return self
 
 
@@ -132,7 +137,7 @@ Given = Config | Mapping[str, Any] | str | os.PathLike[str]
 
 
 def load_config(given: Given, **settings: Any) -> Config:
-    """From a dataset's folder, a YAML file or a dict. `settings` replace top-level fields."""
+    """Reads a config from a dataset's folder, a YAML file or a dict. `settings` replace top-level fields."""
     origin, base = "The training config", Path.cwd()
     if isinstance(given, Config):
         typed: Any = {name: getattr(given, name) for name in given.model_fields_set} | {"rabc": given.rabc or False}

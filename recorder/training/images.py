@@ -1,8 +1,9 @@
-"""Sizing and augmenting. Pictures here are three planes of uint8: red, green and blue."""
+"""Resizes and augments images. An image here is three planes of uint8: red, green and blue."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from math import ceil, floor, sqrt
 from typing import Any
 
@@ -14,41 +15,51 @@ from av.video.reformatter import VideoReformatter
 from recorder.meta.format.arrays import Array
 from recorder.training.config import Augment, KeepAspect
 
-Size = tuple[int, int]  # height, width
+Size = tuple[int, int]  # width, height
 _LUMA = np.array([0.299, 0.587, 0.114])
 _YIQ = np.array([_LUMA, [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]])
 _FROM_YIQ = np.linalg.inv(_YIQ)
-_ONE_THREAD: dict[str, Any] = {"threads": 1} if "threads" in (VideoReformatter.reformat.__doc__ or "") else {}
 
 
-def fitted(size: Size, long_side: int | None, rule: KeepAspect) -> Size:
-    """Shrunk to the long side, then rounded to patches within the pixel bounds, as Qwen's processor would."""
+def size_in_patches(size: Size, long_side: int | None, rule: KeepAspect) -> Size:
+    """Shrinks a size to `long_side`, then rounds it to whole patches within the pixel bounds, as Qwen does."""
     longest, patch = max(size), rule.patch
     sides = [max(1, side * min(long_side or longest, longest) // longest) for side in size]
     area = sides[0] * sides[1]
-    rows, columns = (max(1, round(side / patch)) for side in sides)
+    columns, rows = (max(1, round(side / patch)) for side in sides)
     if rows * columns * patch**2 > rule.max_pixels:
-        rows, columns = (max(1, floor(side / sqrt(area / rule.max_pixels) / patch)) for side in sides)
+        columns, rows = (max(1, floor(side / sqrt(area / rule.max_pixels) / patch)) for side in sides)
     elif rows * columns * patch**2 < rule.min_pixels:
-        rows, columns = (ceil(side * sqrt(rule.min_pixels / area) / patch) for side in sides)
-    most = rule.max_pixels // patch**2  # a strip, or bounds close together, can still be over
+        columns, rows = (ceil(side * sqrt(rule.min_pixels / area) / patch) for side in sides)
+    most = rule.max_pixels // patch**2  # a very narrow image, or bounds that are close together, can still exceed this
     rows = min(rows, most)
-    return rows * patch, min(columns, most // rows) * patch
+    return min(columns, most // rows) * patch, rows * patch
+
+
+@cache
+def _one_thread() -> dict[str, Any]:
+    """Newer versions of av scale on all cores unless told not to. The loader's workers already use those cores."""
+    option: dict[str, Any] = {"threads": 1}
+    try:
+        av.VideoFrame(2, 2).reformat(**option)
+    except TypeError:  # av 15 has no such option, and uses one thread
+        return {}
+    return option
 
 
 def planes_of(frame: av.VideoFrame, size: Size, converter: VideoReformatter) -> Sequence[Array]:
-    """Converts the colours and resizes in one step. At the video's own size, the pixels are LeRobot's exactly."""
-    height, width = size
-    if size == (frame.height, frame.width):
-        return cv2.split(converter.reformat(frame, format="rgb24", **_ONE_THREAD).to_ndarray())
-    planes = converter.reformat(frame, width, height, "gbrp", interpolation="BICUBIC", **_ONE_THREAD).planes
+    """Converts the colours and resizes in one step. At the video's own size, the pixels equal LeRobot's."""
+    width, height = size
+    if size == (frame.width, frame.height):
+        return cv2.split(converter.reformat(frame, format="rgb24", **_one_thread()).to_ndarray())
+    planes = converter.reformat(frame, width, height, "gbrp", interpolation="BICUBIC", **_one_thread()).planes
     green, blue, red = (np.frombuffer(memoryview(p), np.uint8).reshape(height, -1)[:, :width] for p in planes)
     return red, green, blue
 
 
 def augmented(planes: Sequence[Array], limits: Augment, random: np.random.Generator) -> Sequence[Array]:
-    """One warp for the crop and the rotation, and one matrix for all changes of colour."""
-    cv2.setNumThreads(0)  # workers run side by side instead
+    """Crops and rotates in one warp, then changes the colours with one matrix."""
+    cv2.setNumThreads(0)  # the loader's workers already run in parallel
     height, width = planes[0].shape
     kept = sqrt(random.uniform(limits.crop, 1))
     middle = np.array([width - 1, height - 1]) / 2
@@ -67,7 +78,7 @@ def augmented(planes: Sequence[Array], limits: Augment, random: np.random.Genera
 
 
 def fill(image: Array, planes: Sequence[Array]) -> None:
-    """Floats go from 0 to 1."""
+    """Copies the planes into `image`. A float image gets values from 0 to 1."""
     for channel, plane in zip(image, planes, strict=True):
         if image.dtype == np.uint8:
             channel[:] = plane

@@ -31,12 +31,12 @@ class Scale(BaseModel):
     @model_validator(mode="after")
     def _check(self) -> Scale:
         if len(self.centre) != len(self.spread) or min(self.spread, default=0) < 0:
-            raise ValueError("centre and spread do not fit")
+            raise ValueError("centre and spread must have the same length, and no spread may be negative")
         return self
 
     @classmethod
     def fit(cls, episodes: Iterable[Array], rows: int, width: int, method: Scaling) -> Scale:
-        """Quantiles come from a seeded sample of the rows, since every rank must find the same ones."""
+        """Quantiles come from a seeded sample of the rows, because every rank must get the same result."""
         if method == "none" or not width:
             return cls(centre=[0] * width, spread=[1] * width)
         moments, sample, random = Moments.of(np.empty((0, width))), [], np.random.default_rng(0)
@@ -55,7 +55,7 @@ class Scale(BaseModel):
 
 
 class Normaliser(BaseModel):
-    """An embodiment is given by its name or `embodiment_id`, also a whole batch's, or left out if it is alone."""
+    """`embodiment` is a name, an `embodiment_id` or a batch of equal ids. Leave it out if there is only one."""
 
     method: Scaling
     embodiments: dict[str, dict[Section, Scale]]  # in the order of their ids
@@ -65,16 +65,16 @@ class Normaliser(BaseModel):
         centre, spread = self._scale(section, embodiment)
         raw = as_array(values, section)
         if raw.shape[-1:] != centre.shape:
-            raise InputError(f"The {section} has shape {raw.shape}, and this robot's has {len(centre)} values.")
+            raise InputError(f"The {section} has shape {raw.shape}, but this robot has {len(centre)} values.")
         scaled: Array = np.divide(raw - centre, spread, out=np.zeros(raw.shape), where=np.isfinite(raw) & (spread > 0))
         return scaled.clip(-1, 1) if self.method.startswith("bounds") else scaled
 
     def invert(self, section: Section, values: Any, embodiment: str | int | None = None) -> Array:
-        """In the robot's units, without the padding."""
+        """Converts scaled values back to the robot's units, and removes the padding."""
         centre, spread = self._scale(section, embodiment)
         scaled = as_array(values, section)
         if not scaled.ndim or scaled.shape[-1] < len(centre):
-            raise InputError(f"The {section} has shape {scaled.shape}, and this robot's has {len(centre)} values.")
+            raise InputError(f"The {section} has shape {scaled.shape}, but this robot has {len(centre)} values.")
         raw: Array = centre + spread * scaled[..., : len(centre)]
         return raw
 
@@ -84,7 +84,7 @@ class Normaliser(BaseModel):
         return list(self.embodiments).index(name)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As JSON. Several ranks may save to one path."""
+        """Writes JSON. Several ranks may save to one path."""
         target = expanded(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         staged = target.with_name(f".{target.name}.{uuid4().hex}")
@@ -106,7 +106,7 @@ class Normaliser(BaseModel):
         given = 0 if embodiment is None else embodiment
         ids = np.unique(self.embodiment_id(given) if isinstance(given, str) else as_array(given, "embodiment_id"))
         if len(ids) != 1:
-            raise InputError(f"These values are of {len(ids)} embodiments. Scale those of each by themselves.")
+            raise InputError(f"These values are of {len(ids)} embodiments. Scale each embodiment's values separately.")
         number = int(ids[0])
         if not 0 <= number < len(names) or (scale := self.embodiments[names[number]].get(section)) is None:
             raise InputError(f"The normaliser has no {section} for embodiment {number}. It has {', '.join(names)}.")

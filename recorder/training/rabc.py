@@ -26,7 +26,7 @@ _REMEDY = "Run `recorder annotate` again, or set `rabc: false`."
 
 
 def rabc_weights(dataset: Dataset, settings: Rabc, horizon: int) -> dict[int, Array]:
-    """By episode number, for the kept episodes. Empty if the dataset has no progress scores."""
+    """Returns the kept episodes' weights, by episode number. Empty if the dataset has no progress scores."""
     if (name := _chosen_file(dataset, settings)) is None:
         return {}
     path = dataset.root / name
@@ -50,7 +50,7 @@ def rabc_weights(dataset: Dataset, settings: Rabc, horizon: int) -> dict[int, Ar
 
 
 def _progress(dataset: Dataset, name: Path, settings: Rabc) -> dict[int, Array]:
-    """An episode without scores would get full weight throughout, its pauses and fumbles too."""
+    """Scores any episode that has no scores, or raises. Otherwise its pauses and mistakes would get full weight."""
     path, (schema, tables) = dataset.root / name, read_scores(dataset, name)
     signal, episodes = _chosen_signal(path, schema, settings), list(filter(len, dataset.kept))
     found = {episode.index: np.full(len(episode), np.nan) for episode in episodes}
@@ -71,7 +71,7 @@ def _progress(dataset: Dataset, name: Path, settings: Rabc) -> dict[int, Array]:
 
 
 def _is_by_motion(schema: pa.Schema) -> bool:
-    """Whether the default annotation wrote it, which is quick enough to catch up with here."""
+    """Returns whether the default scorer wrote the file. That scorer is fast enough to run while loading."""
     made = _info(schema).get("provenance")
     return isinstance(made, dict) and made.get("reward_model_path", "") is None
 

@@ -1,4 +1,4 @@
-"""Rows of numbers, at random access and outside the process's memory."""
+"""Stores rows of numbers on disk, for random access that uses no process memory."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from recorder.meta.format.arrays import Array
 
 
 class RowStore:
-    """In a temporary file that has no name: forked workers share it, and it ends with them."""
+    """Uses an unnamed temporary file. Forked workers share the file, and it is deleted when the last one exits."""
 
     def __init__(self, dtype: str, content: bytes = b"") -> None:
         self.dtype = np.dtype(dtype)
@@ -28,7 +28,7 @@ class RowStore:
         return RowStore, (self.dtype.name, self._file.read())
 
     def add(self, rows: Array) -> int:
-        """Returns their place."""
+        """Returns the offset of the first value, for `read`."""
         try:
             with np.errstate(over="ignore"):
                 self._file.write(rows.astype(self.dtype).tobytes())
@@ -39,7 +39,7 @@ class RowStore:
         self._values += rows.size
         return self._values - rows.size
 
-    def read(self, place: int, rows: int, width: int) -> Array:
+    def read(self, offset: int, rows: int, width: int) -> Array:
         size = self.dtype.itemsize
-        content = os.pread(self._file.fileno(), rows * width * size, place * size)
+        content = os.pread(self._file.fileno(), rows * width * size, offset * size)
         return np.frombuffer(content, self.dtype).reshape(rows, width)

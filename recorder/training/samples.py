@@ -1,35 +1,31 @@
-"""The frames of some episodes by number, and which of them each rank takes in an epoch."""
+"""Numbers the frames of a set of episodes, and shares them among the ranks in each epoch."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from recorder.errors import InputError
 from recorder.meta.format.arrays import Array
-
-if TYPE_CHECKING:
-    from recorder.training.mixture import Mixture
-    from recorder.training.source import SourceEpisode
-
-Sample = dict[str, Any]
+from recorder.training.sample_reader import Sample, SampleReader
+from recorder.training.source import SourceEpisode
 
 
 class Draw(NamedTuple):
-    """It carries all that augmentation depends on, so that workers need no state."""
+    """A sample's number, with everything that seeds source_spans augmentation, so that workers need no state."""
 
     number: int
     epoch: int = 0
-    turn: int = 0  # its place in the epoch, which tells a weighted sample's repeats apart
+    turn: int = 0  # the position in the epoch, so that repeats of a weighted sample are augmented differently
 
 
 class Samples:
-    def __init__(self, mixture: Mixture, takes: Sequence[SourceEpisode], training: bool = False) -> None:
-        self.mixture, self.takes, self.training = mixture, takes, training
-        self._starts = np.cumsum([0, *(len(take.episode) for take in takes)])
+    def __init__(self, reader: SampleReader, episodes: Sequence[SourceEpisode], training: bool = False) -> None:
+        self._reader, self.config, self.episodes, self.training = reader, reader.config, episodes, training
+        self._starts = np.cumsum([0, *(len(item.episode) for item in episodes)])
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -39,20 +35,22 @@ class Samples:
 
     def __getitem__(self, key: int | Draw) -> Sample:
         number, epoch, turn = key if isinstance(key, Draw) else Draw(key)
-        number, config = range(len(self))[number], self.mixture.config
-        place = int(self._starts.searchsorted(number, "right")) - 1
+        number, config = range(len(self))[number], self.config
+        position = int(self._starts.searchsorted(number, "right")) - 1
         random = np.random.default_rng([config.seed, epoch, number, turn]) if self.training and config.augment else None
-        return self.mixture.sample(self.takes[place], number - int(self._starts[place]), random)
+        return self._reader.read(self.episodes[position], number - int(self._starts[position]), random)
 
     def order(self, epoch: int) -> Array:
-        """The numbers of an epoch's samples. Training ones are capped, weighted and shuffled, afresh in each."""
+        """Returns an epoch's sample numbers. For training, they are capped, weighted and shuffled."""
         if not self.training:
             return np.arange(len(self))
-        random, parts = np.random.default_rng([self.mixture.config.seed, epoch]), [np.arange(0)]
-        spans = zip(self.takes, pairwise(self._starts), strict=True)
-        for source, its in groupby(spans, lambda pair: pair[0].source):
-            cap = source.config.max_samples_per_episode or self.mixture.config.max_samples_per_episode
-            numbers = np.concatenate([start + random.permutation(end - start)[:cap] for _, (start, end) in its])
+        random, parts = np.random.default_rng([self.config.seed, epoch]), [np.arange(0)]
+        spans = zip(self.episodes, pairwise(self._starts), strict=True)
+        for source, source_spans in groupby(spans, lambda pair: pair[0].source):
+            cap = source.config.max_samples_per_episode or self.config.max_samples_per_episode
+            numbers = np.concatenate(
+                [start + random.permutation(end - start)[:cap] for _, (start, end) in source_spans]
+            )
             count = max(round(source.config.weight * len(numbers)), source.config.weight > 0)
             parts.append(np.resize(random.permutation(numbers), count))
         return random.permutation(np.concatenate(parts))
@@ -66,11 +64,11 @@ class Samples:
 
 
 def batch_edges(samples: int, batch_size: int, rank: int, world_size: int, training: bool) -> Array:
-    """Where batches start and end among a rank's samples, which are every `world_size`th.
+    """Returns where batches start and end among a rank's samples. A rank gets every `world_size`th sample.
 
     No sample is repeated to make ranks equal: the last batches are smaller instead. Batches of one cannot shrink,
-    and a rank with a step more would wait for ever on the others' gradients. So training then leaves out the end of
-    the epoch's shuffle, and validation gives some ranks one batch more.
+    and a rank with an extra step would wait for ever for the other ranks' gradients. With batches of one, training
+    therefore leaves out the epoch's last samples, and validation gives some ranks an extra batch.
     """
     if batch_size < 1 or not 0 <= rank < world_size:
         raise InputError(f"There is no batch of {batch_size} for rank {rank} of {world_size}. Check those numbers.")

@@ -1,4 +1,4 @@
-"""One dataset of a mixture: its kept episodes, their numbers and their pictures."""
+"""One dataset of a mixture: its kept episodes, with their states, actions and images."""
 
 from __future__ import annotations
 
@@ -11,15 +11,15 @@ from av.video.reformatter import VideoReformatter
 
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import DatasetError
+from recorder.media.pool import VideoPool
 from recorder.meta.format.arrays import Array
 from recorder.training.config import Config, DatasetConfig
 from recorder.training.images import planes_of
 from recorder.training.normaliser import Section
 from recorder.training.rabc import rabc_weights
 from recorder.training.rows import RowStore
-from recorder.training.split import digest_of, lot_of, telling_columns
+from recorder.training.split import SplitKey, split_columns
 from recorder.training.vectors import VectorColumns
-from recorder.training.videos import Videos
 from recorder.training.views import CameraSlot
 
 SECTIONS: tuple[Section, ...] = ("state", "action")
@@ -35,14 +35,13 @@ class EpisodeVectors(NamedTuple):
 class SourceEpisode(NamedTuple):
     source: MixtureSource
     episode: Episode
-    place: int  # in the store
-    lot: float  # decides its side of the split
-    digest: str  # of its rows, by which a copy is known; empty if they never change
+    offset: int  # of its first value in the RowStore
+    split_key: SplitKey
 
     def rows(self, first: int = 0, most: int | None = None) -> EpisodeVectors:
         state, action = (self.source.vectors[section].width for section in SECTIONS)
         width, left = state + action + 2, len(self.episode) - first
-        table = self.source.store.read(self.place + first * width, min(most or left, left), width)
+        table = self.source.store.read(self.offset + first * width, min(most or left, left), width)
         return EpisodeVectors(table[:, :state], table[:, state:-2], table[:, -2], table[:, -1])
 
 
@@ -56,11 +55,11 @@ class MixtureSource:
         self.views: dict[int, CameraSlot] = {}
         self.is_scored = False
 
-    def read_takes(self, config: Config) -> list[SourceEpisode]:
-        dataset, telling, takes = self.dataset, telling_columns(self.dataset), list[SourceEpisode]()
+    def read_episodes(self, config: Config) -> list[SourceEpisode]:
+        dataset, identifying, episodes = self.dataset, split_columns(self.dataset), list[SourceEpisode]()
         weights = rabc_weights(dataset, config.rabc, config.action_horizon) if config.rabc else {}
         self.is_scored = bool(weights)
-        names = sorted({"task_index", *telling, *(key for each in self.vectors.values() for key in each.columns)})
+        names = sorted({"task_index", *identifying, *(key for each in self.vectors.values() for key in each.columns)})
         for episode in filter(len, dataset.kept):
             columns, rows = episode.columns(names), len(episode)
             if unknown := set(np.unique(columns["task_index"]).tolist()) - dataset.tasks.keys():
@@ -68,17 +67,18 @@ class MixtureSource:
                 raise DatasetError(f"{where} has task {min(unknown)}, which is not listed. Run `recorder check`.")
             values = np.hstack([vector.of(columns, rows) for vector in self.vectors.values()])
             weight = weights.get(episode.index, np.ones(rows))
-            place = self.store.add(np.column_stack([values, columns["task_index"], weight]))
-            own = [columns[key] for key in telling]
-            takes.append(SourceEpisode(self, episode, place, lot_of(episode, own), digest_of(own)))
-        return takes
+            offset = self.store.add(np.column_stack([values, columns["task_index"], weight]))
+            split_key = SplitKey.of(episode, [columns[key] for key in identifying])
+            episodes.append(SourceEpisode(self, episode, offset, split_key))
+        return episodes
 
-    def picture(self, videos: Videos, episode: Episode, slot: int, row: int) -> Sequence[Array]:
-        _, camera, size = self.views[slot]
+    def named_for_validation(self, episodes: Sequence[SourceEpisode]) -> list[SourceEpisode]:
+        numbers = {self.dataset[name].index for name in self.config.validation_episodes or ()}
+        return [each for each in episodes if each.episode.index in numbers]
+
+    def image(self, videos: VideoPool, episode: Episode, slot: int, row: int) -> Sequence[Array]:
+        dataset, (_, camera, size) = self.dataset, self.views[slot]
         if (clip := episode.entry.videos.get(camera)) is None:
-            frame, converter = av.VideoFrame.from_ndarray(episode.frame(camera, row), "rgb24"), VideoReformatter()
-        else:
-            with self.dataset.reading(clip.path):
-                fps = self.dataset.fps
-                frame, converter = videos.frame(slot, self.dataset.file(clip.path), fps, clip.start_s + row / fps)
-        return planes_of(frame, size, converter)
+            return planes_of(av.VideoFrame.from_ndarray(episode.frame(camera, row), "rgb24"), size, VideoReformatter())
+        with dataset.reading(clip.path), videos.video(dataset.file(clip.path), dataset.fps, slot) as video:
+            return planes_of(video.frame_at(clip.start_s + row / dataset.fps), size, video.converter)

@@ -42,7 +42,7 @@ class VectorColumns:
         return np.hstack([np.empty((rows, 0)), *parts])
 
     def difference(self, other: VectorColumns) -> str | None:
-        """Why their values cannot be pooled."""
+        """Returns why the two vectors cannot share one normaliser, or None if they can."""
         if self.width != other.width:
             return f"have {self.width} and {other.width} values"
         if self.names != other.names and sorted(self.names) == sorted(other.names):

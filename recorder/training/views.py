@@ -13,7 +13,7 @@ from recorder.dataset.read.dataset import Dataset
 from recorder.errors import DatasetError, InputError, suggest
 from recorder.meta.format.schema import IMAGE_PREFIX
 from recorder.training.config import MAX_VIEWS, Config
-from recorder.training.images import Size, fitted
+from recorder.training.images import Size, size_in_patches
 
 ViewMap = Mapping[str, str | None]
 
@@ -24,12 +24,12 @@ class CameraSlot(NamedTuple):
     size: Size
 
 
-def short(camera: str) -> str:
+def short_name(camera: str) -> str:
     return camera.removeprefix(IMAGE_PREFIX)
 
 
 def colour_cameras(dataset: Dataset) -> list[str]:
-    """Without those that a GR00T dataset declares, but neither uses nor holds. Other missing files raise when read."""
+    """Leaves out cameras that a GR00T dataset declares but neither uses nor stores. Other missing files raise later."""
     declared = [key for key in dataset.cameras if not dataset.features[key].is_depth]
     if dataset.modality is None or any(episode.record.has_own_id for episode in dataset):
         return declared
@@ -46,12 +46,15 @@ def colour_cameras(dataset: Dataset) -> list[str]:
 
 
 def shared_view_map(datasets: Sequence[Dataset]) -> ViewMap:
-    """For those of one embodiment that have none: a slot for each camera that any of them has."""
-    return {short(key): key for dataset in datasets for key in colour_cameras(dataset)}
+    """Returns the default view map for datasets of one embodiment: a slot for each camera that any of them has."""
+    return {short_name(key): key for dataset in datasets for key in colour_cameras(dataset)}
 
 
 def assign_slots(typed: Sequence[ViewMap | None], shared: ViewMap) -> list[dict[str, int]]:
-    """For the datasets of one embodiment, by view. A name keeps its slot in all, as does a camera without a map."""
+    """Returns each view's slot, for each dataset of one embodiment.
+
+    A view name has the same slot in all of them. Without a view map, a camera gets the slot it has in the others.
+    """
     maps = {number: view_map for number, view_map in enumerate(typed) if view_map is not None}
     names = {name.strip().lower() for view_map in (*maps.values(), shared) for name in view_map}
     first = 0 if "image_0" in names else 1
@@ -59,13 +62,13 @@ def assign_slots(typed: Sequence[ViewMap | None], shared: ViewMap) -> list[dict[
     for number in sorted(maps, key=lambda number: -len(maps[number])):
         found[number] = slots = _slots(maps[number], by_name, first)
         by_name = slots | by_name
-        by_camera = {short(camera): slots[name] for name, camera in maps[number].items() if camera} | by_camera
+        by_camera = {short_name(camera): slots[name] for name, camera in maps[number].items() if camera} | by_camera
     rest = _slots(shared, by_camera, first)
     return [found.get(number, rest) for number in range(len(typed))]
 
 
 def _slots(view_map: ViewMap, known: Mapping[str, int], first: int) -> dict[str, int]:
-    """Evo-1's `image_2` is the second slot wherever it stands. New names take the free slots in order."""
+    """Evo-1's `image_2` always gets the second slot. New names take the free slots in order."""
     numbers = {name: re.fullmatch(r"image_(\d{1,6})", name.strip().lower()) for name in view_map}
     wishes = [(name, known[name]) for name in view_map if name in known]
     wishes += [(name, max(0, int(number[1]) - first)) for name, number in numbers.items() if number]
@@ -81,9 +84,9 @@ def _slots(view_map: ViewMap, known: Mapping[str, int], first: int) -> dict[str,
 def views_of(
     dataset: Dataset, view_map: ViewMap, slots: Mapping[str, int], config: Config, typed: bool
 ) -> dict[int, CameraSlot]:
-    """By slot, without those that are masked."""
-    cameras, views = {short(key): key for key in colour_cameras(dataset)}, {}
-    wanted = {name: short(camera) for name, camera in view_map.items() if camera}
+    """Returns the camera of each slot. Masked slots are left out."""
+    cameras, views = {short_name(key): key for key in colour_cameras(dataset)}, {}
+    wanted = {name: short_name(camera) for name, camera in view_map.items() if camera}
     unused = [camera for camera in cameras if camera not in wanted.values()]
     for name, slot in slots.items():
         if (camera := wanted.get(name)) in cameras:
@@ -95,20 +98,21 @@ def views_of(
 
 
 def _allow_missing(dataset: Dataset, camera: str, unused: list[str], others: bool) -> None:
-    """Unless it looks like a slip."""
-    declared = {short(key): dataset.features[key] for key in dataset.cameras}
+    """Warns that a view is masked, or raises if the camera's name looks like a mistake."""
+    declared = {short_name(key): dataset.features[key] for key in dataset.cameras}
     if camera in declared and declared[camera].is_depth:
         raise InputError(f"{camera!r} in {dataset.root} is depth, and views are colour. Take it out of view_map.")
-    slip = camera not in declared and get_close_matches(camera.lower(), [name.lower() for name in unused])
-    if slip or (unused and not others):
+    typo = camera not in declared and get_close_matches(camera.lower(), [name.lower() for name in unused])
+    if typo or (unused and not others):
         advice = f"{suggest(camera, unused)} For an empty slot, write null."
-        raise InputError(f"{dataset.root} has no pictures from {camera!r}. {advice}")
-    warnings.warn(f"{dataset.root} has no pictures from {camera!r}, so that view is masked.", stacklevel=2)
+        raise InputError(f"{dataset.root} has no images from {camera!r}. {advice}")
+    warnings.warn(f"{dataset.root} has no images from {camera!r}, so that view is masked.", stacklevel=2)
 
 
 def _size(dataset: Dataset, name: str, key: str, config: Config) -> Size:
     if (rule := config.keep_aspect) is None:
-        return config.image_size
-    limit = next((rule.long_side[each] for each in (key, short(key), name, "default") if each in rule.long_side), None)
-    width, height = dataset.features[key].size
-    return fitted((height, width), limit, rule)
+        return config.output_size
+    limit = next(
+        (rule.long_side[each] for each in (key, short_name(key), name, "default") if each in rule.long_side), None
+    )
+    return size_in_patches(dataset.features[key].size, limit, rule)

@@ -18,7 +18,7 @@ from recorder.meta.format.columns import conform, read_parquet, to_arrow, write_
 from recorder.meta.format.info import INFO, MODALITY, STATS, Info, json_bytes
 from recorder.meta.format.layout import Entry, NewEpisode, Placement
 from recorder.meta.format.modality import Modality
-from recorder.meta.format.stats import Histogram, table_stats
+from recorder.meta.format.stats import Histogram, Stats, table_stats
 from recorder.meta.format.summary import SUMMARY, Summary, episode_marks, file_marks, read_summary
 from recorder.meta.format.versions import layout_type
 from recorder.meta.ledger.content import checksum, clip_signature, content_of_rows, identifying_columns, signature
@@ -50,6 +50,7 @@ class NumberedEpisode:
     videos: dict[str, tuple[Path | None, Placement]] = field(default_factory=dict)  # staged, unless the file is shared
     histograms: dict[str, Histogram] = field(default_factory=dict)
     extra: dict[str, Any] = field(default_factory=dict)
+    stored_stats: dict[str, Stats] = field(default_factory=dict)  # for cameras whose histogram is not this episode's
 
 
 class Appender:
@@ -139,7 +140,7 @@ class Appender:
         """Fills in the record's number, length, content and summaries."""
         features, numeric = self.info.features, rows.numeric
         stats = table_stats(numeric, {key: self.layout.stats_shape(features[key].shape) for key in numeric})
-        stats |= {key: histogram.stats() for key, histogram in rows.histograms.items()}
+        stats |= {key: rows.stored_stats.get(key) or histogram.stats() for key, histogram in rows.histograms.items()}
         placements = {key: placement for key, (_, placement) in rows.videos.items()}
         entry = self.layout.add(NewEpisode(rows.length, rows.tasks, stats, placements, rows.extra))
 
@@ -153,7 +154,8 @@ class Appender:
             plan.put(self.root / path, staged)
 
         record.episode_index, record.length = entry.index, entry.length
-        record.pixels = {key: record.pixels.get(key) or histogram.pack() for key, histogram in rows.histograms.items()}
+        own = [key for key in rows.histograms if key not in rows.stored_stats]
+        record.pixels = {key: record.pixels.get(key) or rows.histograms[key].pack() for key in own}
         finite = {key: np.isfinite(values) for key, values in numeric.items() if values.dtype.kind == "f"}
         spoilt = {key: ~each.reshape(entry.length, -1).all(axis=1) for key, each in finite.items() if not each.all()}
         record.non_finite = {key: int(each.sum()) for key, each in spoilt.items()}

@@ -1,74 +1,104 @@
-"""Reads a dataset that another tool began or added to, once, to bring the ledger and the summary up to date."""
+"""Reads episodes that another tool wrote, to bring the ledger and the dataset's statistics up to date."""
 
 from __future__ import annotations
 
 import zlib
-from contextlib import suppress
-from functools import lru_cache
-from itertools import groupby, islice
+from collections.abc import Sequence
+from contextlib import closing
+from functools import lru_cache, partial
+from itertools import groupby, product
 from pathlib import Path
 
-import av
 import numpy as np
 import pyarrow as pa
 
 from recorder.errors import DatasetError
-from recorder.media.stills import sample_stills
+from recorder.media.pool import VideoPool
+from recorder.media.sample import EpisodeImages, sample_histogram
+from recorder.media.stills import decode_still, still_scale
+from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import read_parquet, to_numpy
-from recorder.meta.format.depth import PIX_FMT, DepthScale
+from recorder.meta.format.depth import METRES
 from recorder.meta.format.info import Info
-from recorder.meta.format.layout import Clip, Entry, Layout
+from recorder.meta.format.layout import Entry, Layout
 from recorder.meta.format.stats import Histogram
 from recorder.meta.format.summary import Summary
 from recorder.meta.ledger.reconcile import Reconciled
 from recorder.meta.ledger.records import Record
 from recorder.writers.adoption import identified
 
-_SAMPLES = 3  # frames of each episode and camera
+_EPISODE_SAMPLES = 3  # frames of each camera, for one episode's statistics
+_JOINT_SAMPLES = 24  # frames of each camera, for all episodes that need no statistics of their own
+
+
+def sampling_pool(info: Info) -> VideoPool:
+    return VideoPool(max(1, len(info.videos)), share_decoders=True)
 
 
 def survey(layout: Layout, reconciled: Reconciled, count_discarded: bool) -> Summary:
-    """It also fills in what the records lack."""
+    """Summarises the dataset, and fills in the ids and histograms that its records lack."""
     entries, reconciled.records = reconciled.entries, identified(layout, reconciled)
-    for entry, record in zip(entries, reconciled.records, strict=True):
-        episode_histograms(layout, entry, record, layout.info, entry.length)
+    with closing(sampling_pool(layout.info)) as videos:
+        for (entry, record), key in product(zip(entries, reconciled.records, strict=True), countable(layout.info)):
+            episode_histogram(videos, layout, entry, record, key, entry.length)
     return summarise(layout, entries, reconciled.records, count_discarded)
 
 
 def summarise(layout: Layout, entries: list[Entry], records: list[Record], count_discarded: bool) -> Summary:
     summary = Summary(layout.info)
     counted = [pair for pair in zip(entries, records, strict=True) if count_discarded or pair[1].reason is None]
-    for entry, record in counted:
-        summary.add({}, episode_histograms(layout, entry, record, layout.info, entry.length))
+    with closing(sampling_pool(layout.info)) as videos:
+        for key in countable(layout.info):
+            for entry, record in counted:
+                if key in record.pixels:
+                    summary.add({}, {key: episode_histogram(videos, layout, entry, record, key, entry.length)})
+            if others := [(layout, entry) for entry, record in counted if key not in record.pixels]:
+                summary.add({}, {key: joint_histogram(videos, others, key)})
     for _, sharing in groupby((entry for entry, _ in counted), lambda entry: entry.data):
         _add_rows(summary, layout, list(sharing))
     return summary
 
 
-def episode_histograms(layout: Layout, entry: Entry, record: Record, wanted: Info, rows: int) -> dict[str, Histogram]:
-    """From the record where it has them, and otherwise from a few frames, which then go into the record."""
-    histograms = {}
-    for key in countable(wanted):
-        try:
-            histograms[key] = Histogram.unpack(record.pixels[key], rows)
-        except (KeyError, ValueError, zlib.error):
-            histograms[key] = _sample_episode(layout, entry, key)
-            histograms[key].rows = rows
-            record.pixels = record.pixels | {key: histograms[key].pack()}
-    return histograms
-
-
 def countable(info: Info) -> list[str]:
-    """The cameras that have statistics."""
+    """Returns the cameras that have statistics."""
     return [key for key, f in info.features.items() if f.is_picture and (f.is_depth or not f.is_video or 3 in f.shape)]
 
 
-def _sample_episode(layout: Layout, entry: Entry, key: str) -> Histogram:
-    depth = layout.info.features[key].depth_scale
-    if key in entry.videos:
-        return _sample(layout.root, entry.videos[key], entry.length / layout.info.fps, depth)
-    path = layout.root / entry.data
-    return _sample_table(_stills_in(path, key, path.stat().st_mtime_ns), key, entry.index, depth)
+def episode_histogram(
+    videos: VideoPool, layout: Layout, entry: Entry, record: Record, key: str, rows: int
+) -> Histogram:
+    """Returns the record's histogram of a camera. If it has none, samples one and stores it in the record."""
+    try:
+        return Histogram.unpack(record.pixels[key], rows)
+    except (KeyError, ValueError, zlib.error):
+        histogram = joint_histogram(videos, [(layout, entry)], key, _EPISODE_SAMPLES)
+        histogram.rows, record.pixels = rows, record.pixels | {key: histogram.pack()}
+        return histogram
+
+
+def joint_histogram(
+    videos: VideoPool, episodes: Sequence[tuple[Layout, Entry]], key: str, count: int = _JOINT_SAMPLES
+) -> Histogram:
+    """Samples one histogram for all the episodes, at a cost that does not grow with their number."""
+    feature = episodes[0][0].info.features[key]
+    depth = feature.depth_scale if feature.is_video else still_scale(feature.depth_scale)
+    images = [EpisodeImages(entry.length, partial(_image, videos, layout, entry, key)) for layout, entry in episodes]
+    histogram = sample_histogram(images, count, depth)
+    histogram.rows = sum(each.length for each in images)
+    return histogram
+
+
+def _image(videos: VideoPool, layout: Layout, entry: Entry, key: str, row: int) -> Array:
+    """From a video, this returns the keyframe before the row, which is the cheapest frame to decode."""
+    depth, fps = layout.info.features[key].depth_scale, layout.info.fps
+    if clip := entry.videos.get(key):
+        with videos.video(layout.root / clip.path, fps, key) as video:
+            return video.pixels(video.keyframe_before(clip.start_s + row / fps), depth is not None)
+    path, depth = layout.root / entry.data, still_scale(depth)
+    table = _stills_in(path, key, path.stat().st_mtime_ns)
+    rows = np.flatnonzero(table["episode_index"].to_numpy() == entry.index) if key in table.column_names else ()
+    pixels = decode_still(table[key][int(rows[row])].as_py() if row < len(rows) else None, str(path), depth)
+    return depth.codes(pixels, METRES["mm"]) if depth else pixels
 
 
 @lru_cache(1)
@@ -87,20 +117,3 @@ def _add_rows(summary: Summary, layout: Layout, entries: list[Entry]) -> None:
         raise DatasetError(f"{path} does not match the declared features ({error}). Use another folder.") from None
     if wanted.any():
         summary.add({key: values[wanted] for key, values in columns.items()}, {})
-
-
-def _sample_table(table: pa.Table, key: str, episode: int, depth: DepthScale | None) -> Histogram:
-    rows = np.flatnonzero(table["episode_index"].to_numpy() == episode) if key in table.column_names else np.empty(0)
-    return sample_stills((table[key][row].as_py() for row in rows[:: len(rows) // _SAMPLES + 1].tolist()), depth)
-
-
-def _sample(root: Path, clip: Clip, seconds: float, depth: DepthScale | None) -> Histogram:
-    """Keyframes spread over the clip. A video that cannot be read is no reason to refuse new episodes."""
-    histogram = Histogram(depth=depth)
-    with suppress(av.FFmpegError, IndexError), av.open(str(root / clip.path), format="mp4") as video:
-        video.streams.video[0].codec_context.thread_count = 1
-        for n in range(_SAMPLES):
-            video.seek(round((clip.start_s + seconds * (n + 0.5) / _SAMPLES) * av.time_base))
-            for frame in islice(video.decode(video=0), 1):
-                histogram.sample(frame.to_ndarray(format=PIX_FMT if depth else "rgb24"))
-    return histogram

@@ -77,7 +77,7 @@ def swap(one, other):
 def film(path, numbers, size=SIZE, rate=30, times_ms=None, codec="libx264"):
     with av.open(str(path), "w", format="mp4") as file:
         stream = file.add_stream(codec, rate)
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         if times_ms is not None:
             stream.codec_context.time_base = Fraction(1, 1000)
         for row, number in enumerate(numbers):

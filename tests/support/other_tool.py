@@ -56,7 +56,7 @@ def encoded(pictures):
     file = io.BytesIO()
     with av.open(file, "w", format="mp4") as video:
         stream = video.add_stream("libx264", 30, {"preset": "veryfast", "bf": "0"})
-        stream.height, stream.width, _ = (pictures := list(pictures))[0].shape
+        stream.codec_context.height, stream.codec_context.width, _ = (pictures := list(pictures))[0].shape
         for picture in pictures:
             video.mux(stream.encode(av.VideoFrame.from_ndarray(picture)))
         video.mux(stream.encode(None))

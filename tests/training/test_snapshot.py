@@ -72,13 +72,13 @@ def test_the_batch_is_of_kept_frames_and_the_fingerprint_of_all(recorded, tmp_pa
         for numbers in EPISODES:
             add(writer, numbers, **({CAMERA: np.zeros(FEATURES[CAMERA]["shape"], np.uint8)} if 10 in numbers else {}))
             writer.save_episode()
-    before = fingerprint(Dataset(recorded))
+    before = fingerprint(Request(Dataset(recorded)))
     for dataset, changed in [
         (flagged, {"episode 1 labels"}),
         (Dataset(with_last_action(recorded, tmp_path / "edited", 0.5)), {"episode 2 rows"}),
         (Dataset(tmp_path / "pictures"), {f"episode 1 {CAMERA}", "meta/stats.json"}),
     ]:
-        assert {name for name, digest in fingerprint(dataset).items() if digest != before[name]} == changed
+        assert {name for name, digest in fingerprint(Request(dataset)).items() if digest != before[name]} == changed
 
 
 def test_of_a_v2_set_only_the_batchs_episodes_are_exported_with_the_statistics_of_all(recorded, tmp_path):
@@ -95,7 +95,7 @@ def test_of_a_v2_set_only_the_batchs_episodes_are_exported_with_the_statistics_o
 def test_a_camera_that_groot_declares_and_never_stored_is_left_out(real_data):
     dataset = Dataset(real_data / "gr1_sim_v20")
     assert Request(dataset).cameras == ["observation.images.ego_view"]
-    assert len(fingerprint(dataset)) == 1 + 3 * len(dataset)
+    assert len(fingerprint(Request(dataset))) == 1 + 3 * len(dataset)
 
 
 def test_a_comparison_names_the_furthest_first_and_notes_versions():

@@ -1,6 +1,7 @@
 """Training samples, without torch. Frame n shows n, with a state of 4 n and an action of -4 n."""
 
 import copy
+import hashlib
 import re
 import shutil
 
@@ -15,9 +16,9 @@ from recorder import Dataset, RecorderError
 from recorder.dataset.edit.editor import editing
 from recorder.dataset.read.scores import write_scores
 from recorder.meta.labels import Labels, Span
-from recorder.training import Mixture, Normaliser, videos
+from recorder.training import Mixture, Normaliser, sample_reader
 from recorder.training.config import KeepAspect
-from recorder.training.images import fitted
+from recorder.training.images import size_in_patches
 from recorder.training.normaliser import Scale
 from recorder.training.samples import Draw, batch_edges
 from tests.support.editing import SCORES, command, edit_json, shared_files, with_stills
@@ -176,7 +177,26 @@ def test_a_lost_camera_of_another_tools_dataset_raises(sets, root):
 def test_a_copy_of_a_held_out_episode_never_trains(sets):
     again = {"path": sets / "a", "validation_episodes": 1}
     mixture = arm(sets, b=again)
-    assert [take.episode.index for take in mixture.train.takes] == [0, 0]
+    assert [take.episode.index for take in mixture.train.episodes] == [0, 0]
+
+
+def test_chance_never_holds_out_a_whole_dataset_through_its_copies(root):
+    """Each dataset draws one of the two takes, and they are different takes."""
+
+    def draw(name):
+        return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], "big") / 2**64
+
+    low, other_low, *_, high, other_high = sorted((f"{n:02d}abcdef" for n in range(20)), key=draw)
+    for name, ids in {"a": (low, high), "b": (other_high, other_low)}.items():
+        write(root / name, range(3), range(10, 13), features={"observation.state": JOINTS, "action": JOINTS})
+        ledger = root / name / "meta/recorder/ledger.jsonl"
+        for episode, new in zip(Dataset(root / name), ids, strict=True):
+            ledger.write_text(ledger.read_text().replace(episode.id, new))
+    for b in ({}, {"validation_episodes": [1]}):
+        groups = {"arm": {"a": {"path": root / "a"}, "b": {"path": root / "b"} | b}}
+        mixture = Mixture({"data_groups": groups}, validation_share=0.5)
+        assert [each.episode.index for each in mixture.train.episodes] == [0, 0]
+        assert [each.episode.index for each in mixture.validation.episodes] == [1, 1]
 
 
 def test_without_torch_it_says_what_to_install():
@@ -225,7 +245,7 @@ def test_the_split_is_stable_as_another_tools_dataset_grows(root):
 
 def test_the_split_outlasts_discards_and_a_change_of_columns(root):
     def held_out(**settings):
-        return {take.episode.index for take in Mixture(root, validation_share=0.5, **settings).validation.takes}
+        return {take.episode.index for take in Mixture(root, validation_share=0.5, **settings).validation.episodes}
 
     write(root, *([n] for n in range(8)), features={"observation.state": JOINTS, "action": JOINTS})
     (root / "meta/recorder/ledger.jsonl").unlink()
@@ -249,18 +269,18 @@ def test_augmentation_is_seeded_and_for_training_only(sets):
     assert (arm(sets, augment=still).train[3]["images"] == plain.train[3]["images"]).all()
 
 
-def test_pictures_can_keep_their_aspect(sets):
+def test_images_can_keep_their_aspect(sets):
     rule = {"long_side": {"wrist": 48}, "patch": 16, "min_pixels": 1}
     images = Mixture(sets / "a", keep_aspect=rule, max_views=3, image_dtype="uint8").episode(0)[5]["images"]
     assert [image.shape for image in images] == [(3, 64, 96), (3, 32, 48), (3, 16, 16)]
     assert number_on(images[1].transpose(1, 2, 0)) == 5
-    assert fitted((480, 640), 256, KeepAspect()) == (196, 252)
-    assert fitted((480, 640), None, KeepAspect(max_pixels=20_000)) == (112, 140)
-    assert fitted((20, 30), 256, KeepAspect()) == (56, 84)
+    assert size_in_patches((640, 480), 256, KeepAspect()) == (252, 196)
+    assert size_in_patches((640, 480), None, KeepAspect(max_pixels=20_000)) == (140, 112)
+    assert size_in_patches((30, 20), 256, KeepAspect()) == (84, 56)
 
 
 def test_shared_decoders_give_the_right_frames_in_any_order(sets, root, monkeypatch):
-    monkeypatch.setattr(videos, "OPEN_FILES", 2)
+    monkeypatch.setattr(sample_reader, "OPEN_VIDEOS", 2)
     shared_files(root / "b-frames", "libx264")
     with_stills(root / "stills", "v3.0")
     group = {path.name: {"path": path, "view_map": {"image_1": "front"}} for path in (sets / "a", *root.iterdir())}

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from recorder.dataset.compose.image_stats import ImageStats
 from recorder.dataset.compose.parts import EpisodeCopy
 from recorder.dataset.compose.scores import carried_scores
 from recorder.dataset.compose.tasks import retask
@@ -27,7 +28,6 @@ from recorder.meta.format.schema import CAPTURE_PREFIX, Feature
 from recorder.meta.format.subtask_entries import proportion_files
 from recorder.writers.adoption import with_current_videos
 from recorder.writers.appender import Appender, NumberedEpisode
-from recorder.writers.survey import episode_histograms
 from recorder.writers.workspace.plan import Plan
 
 _VIDEOS_AHEAD = 24  # of those being copied or cut; more would only make the progress shown wrong
@@ -90,16 +90,13 @@ class Composer:
                 key: threads.enter_context(closing(VideoCopier(key, parts, layout, plan, self._link)))
                 for key in self._info.videos
             }
+            image_stats = threads.enter_context(closing(ImageStats(parts, self._info)))
             for number, part in enumerate(parts):
                 rows, episode = self._rows(part), part.episode
                 part.record = with_current_videos(episode.dataset.layout, episode.entry, part.record)
                 placements = {key: camera.placement(number) for key, camera in cameras.items()}
                 rows.videos = {key: (None, placement) for key, placement in placements.items()}
-                for key in cameras.keys() - part.record.pixels.keys():
-                    episode.dataset.file(episode.entry.videos[key].path)  # before it is sampled
-                rows.histograms = episode_histograms(
-                    episode.dataset.layout, episode.entry, part.record, self._info, rows.length
-                )
+                image_stats.fill(part, rows)
                 if part.task is not None or not part.is_whole:  # they were of another task, or of other rows
                     part.record.measures, part.record.warnings = None, []
                 if not part.is_whole:

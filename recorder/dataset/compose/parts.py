@@ -9,10 +9,8 @@ from typing import Any
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import DatasetError
 from recorder.meta.format.arrays import Array
-from recorder.meta.format.picture_fit import fitted
+from recorder.meta.format.stats import Stats, valid_rgb_stats
 from recorder.meta.ledger.records import Record
-
-_FITTED_TOGETHER = 50  # episodes
 
 
 @dataclass
@@ -23,6 +21,7 @@ class EpisodeCopy:
     extra: dict[str, Any]  # other tools' entries in the list of episodes
     task: str | None = None  # replaces its task
     columns: dict[str, Array] = field(default_factory=dict)  # more of them, or new values; one for each kept row
+    stored_stats: dict[str, Stats] = field(default_factory=dict)  # another tool's image statistics, by camera
 
     @classmethod
     def of(cls, episode: Episode, **record: object) -> EpisodeCopy:
@@ -44,7 +43,7 @@ class EpisodeCopy:
 
 
 def carry_picture_stats(parts: Sequence[EpisodeCopy]) -> None:
-    """Takes over those that another tool stored. Where it stored none, composing decodes a few frames."""
+    """Keeps the image statistics that another tool stored for these episodes, so that they need no decoding."""
     by_dataset: dict[Dataset, list[EpisodeCopy]] = {}
     for part in parts:
         by_dataset.setdefault(part.episode.dataset, []).append(part)
@@ -52,9 +51,6 @@ def carry_picture_stats(parts: Sequence[EpisodeCopy]) -> None:
         colour = [key for key in dataset.cameras if not dataset.features[key].is_depth]
         lacking = [(part, key) for part in its for key in colour if key not in part.record.pixels]
         stored = dataset.layout.episode_stats(colour) if lacking else {}
-        for start in range(0, len(lacking), _FITTED_TOGETHER):
-            batch = lacking[start : start + _FITTED_TOGETHER]
-            histograms = fitted([stored.get(part.episode.index, {}).get(key) for part, key in batch])
-            for (part, key), histogram in zip(batch, histograms, strict=True):
-                if histogram is not None:
-                    part.record.pixels = part.record.pixels | {key: histogram.pack()}
+        for part, key in lacking:
+            if stats := valid_rgb_stats(stored.get(part.episode.index, {}).get(key)):
+                part.stored_stats[key] = stats

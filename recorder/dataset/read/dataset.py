@@ -3,48 +3,115 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
-from recorder.dataset.read.episode import Episode
-from recorder.dataset.read.folder import Folder, Stamp, holds_discards, settle, stamp
-from recorder.dataset.read.open_files import OpenFiles
-from recorder.errors import BusyError, DatasetError, InputError, suggest
-from recorder.media.decode import VideoFile
+from recorder.dataset.read.files import DatasetFiles
+from recorder.dataset.read.folder import Folder, settle, stamp
+from recorder.errors import BusyError, DatasetError, InputError
+from recorder.meta.collection import CollectionInfo
 from recorder.meta.format.arrays import Array
-from recorder.meta.format.depth import METRES, PIX_FMT
-from recorder.meta.format.info import DISCARDED, INFO, MODALITY, read_info, read_modality
-from recorder.meta.format.layout import Entry, Layout
+from recorder.meta.format.info import DISCARDED, INFO, read_modality
+from recorder.meta.format.layout import Entry
 from recorder.meta.format.modality import Modality
-from recorder.meta.format.schema import IMAGE_PREFIX
-from recorder.meta.format.versions import layout_type
+from recorder.meta.labels import Labels
 from recorder.meta.ledger.pending import PENDING, PendingVerdict, waiting_verdicts
 from recorder.meta.ledger.reconcile import Reconciled, reconcile
-from recorder.meta.ledger.records import LEDGER, read_ledger
+from recorder.meta.ledger.records import Record, Verdict, read_ledger
 from recorder.meta.user_input import expanded
 from recorder.writers.workspace.workspace import Workspace
 
-__all__ = ["Dataset", "Episode"]
-
-_OPEN_VIDEOS = 8
 _ATTEMPTS = 5
 
 
-class Dataset:
-    """The dataset as it was when opened. It can be shared by threads and workers.
+@dataclass(frozen=True, eq=False)
+class Episode:
+    dataset: Dataset = field(repr=False)
+    entry: Entry = field(repr=False)
+    record: Record = field(repr=False)
 
-    Reading an episode whose files have changed since then raises.
+    def __len__(self) -> int:
+        return self.entry.length
+
+    def __repr__(self) -> str:
+        return f"<Episode {self.index} ({self.id}), {len(self)} frames, {self.reason or 'kept'}>"
+
+    @property
+    def index(self) -> int:
+        return self.entry.index
+
+    @property
+    def id(self) -> str:
+        """Unlike the index, the id never changes in an edit."""
+        return self.record.id
+
+    @property
+    def seconds(self) -> float:
+        return len(self) / self.dataset.fps
+
+    @property
+    def tasks(self) -> list[str]:
+        return self.entry.tasks
+
+    @property
+    def task(self) -> str:
+        return self.tasks[0] if self.tasks else ""
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.record.verdict
+
+    @property
+    def reason(self) -> str | None:
+        return self.record.reason
+
+    @property
+    def collection(self) -> CollectionInfo:
+        return self.record.collection
+
+    @property
+    def labels(self) -> Labels:
+        return self.record.labels
+
+    @property
+    def judged(self) -> Episode:
+        """This episode with its pending verdict applied, if it has one."""
+        waiting = self.dataset.waiting.get(self.id)
+        return replace(self, record=waiting.record) if waiting else self
+
+    def table(self, names: Sequence[str] | None = None) -> pa.Table:
+        """Returns the episode's rows as they are stored."""
+        return self.dataset.rows_of(self.entry, names)
+
+    def columns(self, names: Sequence[str] | None = None) -> dict[str, Array]:
+        """Returns arrays with a row for each frame, in their stored types. The default is all but the cameras."""
+        return self.dataset.columns_of(self.entry, names)
+
+    def __getitem__(self, name: str) -> Array:
+        return self.columns([name])[name]
+
+    def frame(self, camera: str, row: int) -> Array:
+        """Returns a row's image: RGB uint8 (H, W, 3), or depth as float32 millimetres (H, W, 1)."""
+        if not -len(self) <= row < len(self):
+            raise IndexError(f"Episode {self.index} has {len(self)} frames, and no frame {row}.")
+        return self.dataset.image_of(self.entry, self.dataset.camera_key(camera), row % len(self))
+
+    def frames(self, camera: str) -> Iterator[Array]:
+        return (self.frame(camera, row) for row in range(len(self)))
+
+
+class Dataset(DatasetFiles):
+    """A dataset as it was when opened. Threads and worker processes can share it.
+
+    Reading an episode raises BusyError if its files have changed since then.
     """
 
-    spoilt: Set[Path] = frozenset()  # files that must not be carried over as they are
+    spoilt: Set[Path] = frozenset()  # files that an edit or export must not copy unchanged
     reconciled = Reconciled()
-    layout: Layout
-    _stamps: Mapping[Path, Stamp] = {}  # of the episodes' files
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
         root = expanded(root).resolve()
@@ -57,7 +124,7 @@ class Dataset:
                 if not attempts_left or self.is_as_opened():
                     raise
                 continue
-            # While a recorder adds episodes, two readings that agree on the earlier ones are as good.
+            # A running recorder keeps adding episodes. Two readings that agree on the earlier episodes are enough.
             now = [(e.id, e.entry, [self._stamps[path] for path in e.entry.files]) for e in self]
             if self.is_as_opened() or (earlier is not None and now[: len(earlier)] == earlier):
                 return
@@ -66,7 +133,7 @@ class Dataset:
 
     @cached_property
     def stored_cameras(self) -> list[str]:
-        """Leaves out cameras that are declared but have no video at all, as in GR00T's own samples."""
+        """The cameras, without any that is declared but has no video files (GR00T's samples have one)."""
         videos = self.info.videos
         absent = {key for key in videos if not any(os.path.lexists(self.root / e.entry.videos[key].path) for e in self)}
         return [key for key in self.cameras if key not in absent]
@@ -86,27 +153,28 @@ class Dataset:
         numbers = f"Its episodes are 0 to {self.episodes[-1].index}." if self.episodes else "It has none."
         raise InputError(f"{self.root} has no episode {number_or_id}. {numbers}")
 
-    @property
+    @cached_property
     def tasks(self) -> dict[int, str]:
-        """By `task_index`."""
-        return self._tasks
+        """The text of each task, by `task_index`."""
+        tasks = self.layout.tasks
+        self.require_unedited()  # an edit may have renumbered them
+        return tasks
 
     @property
     def kept(self) -> list[Episode]:
-        """Without those that are flagged in place, or whose discard waits to be applied."""
+        """The episodes that are neither flagged as discarded nor waiting to be discarded."""
         return [episode for episode in self.unflagged if episode.judged.reason is None]
 
     @property
     def unflagged(self) -> list[Episode]:
-        """Those that the dataset's own files, such as its statistics, count as kept."""
+        """The episodes that the dataset's files, such as its statistics, count as kept. Ignores pending verdicts."""
         return [episode for episode in self.episodes if episode.reason is None]
 
     @cached_property
     def waiting(self) -> dict[str, PendingVerdict]:
-        """Verdicts on its episodes that are given and not yet applied, by id."""
-        top = self.root.parent if self.holds_discards else self.root
+        """The verdicts that are given but not yet applied, by episode id."""
         records = (episode.record for episode in self.episodes)
-        return waiting_verdicts(records, Folder(top).file(PENDING), Workspace(top).amendment_files())
+        return waiting_verdicts(records, Folder(self._top).file(PENDING), Workspace(self._top).amendment_files())
 
     @cached_property
     def modality(self) -> Modality | None:
@@ -114,90 +182,23 @@ class Dataset:
 
     @cached_property
     def discarded(self) -> Dataset | None:
-        pile = Dataset(self.root / DISCARDED) if self.file(DISCARDED / INFO).exists() else None
-        self.require_unedited()  # or a take that has moved would be in both, or in neither
-        return pile
+        discarded = Dataset(self.root / DISCARDED) if self.file(DISCARDED / INFO).exists() else None
+        self.require_unedited()  # otherwise an episode that was just moved could be in both folders, or in neither
+        return discarded
 
     @property
     def everything(self) -> list[Episode]:
-        """Its own episodes, then those in `discarded/`."""
+        """The dataset's episodes, then the episodes in `discarded/`."""
         return [*self.episodes, *(self.discarded or ())]
 
     def find(self, name: str, among_discarded: bool = False) -> Episode:
-        """What a person typed: an id, in either folder, or a number, in one; or `discarded/3`."""
-        pile, name = self.discarded, name.strip().lower()
-        if pile is not None and name.startswith(f"{DISCARDED}/"):
-            return pile[name.partition("/")[2]]
-        if pile is not None and (among_discarded if name.isdecimal() else name in pile._by_name):
-            return pile[name]
+        """Finds an episode by id (in either folder), by number (in the chosen folder), or as `discarded/3`."""
+        discarded, name = self.discarded, name.strip().lower()
+        if discarded is not None and name.startswith(f"{DISCARDED}/"):
+            return discarded[name.partition("/")[2]]
+        if discarded is not None and (among_discarded if name.isdecimal() else name in discarded._by_name):
+            return discarded[name]
         return self[name]
-
-    def camera_key(self, camera: str) -> str:
-        for key in (camera, IMAGE_PREFIX + camera):
-            if key in self.cameras:
-                return key
-        raise InputError(f"{self.root} has no camera {camera!r}. {suggest(camera, self.cameras)}")
-
-    def file(self, relative: Path) -> Path:
-        """A file that the dataset names. Raises if it leads outside."""
-        return self._folder.file(relative)
-
-    def rows_of(self, entry: Entry, names: Sequence[str] | None) -> pa.Table:
-        path = self.file(entry.data)
-        with self.reading(entry.data), self._open.for_this_process() as files:
-            table = files.rows_in(path).of_episode(entry, names)
-        if len(table) != entry.length:
-            raise DatasetError(
-                f"{path} has {len(table)} rows of episode {entry.index}, which is listed with {entry.length}. "
-                "`recorder check` tells what to do."
-            )
-        return table if names is None else table.select([name for name in names if name in table.column_names])
-
-    def picture_of(self, entry: Entry, key: str, row: int) -> Array:
-        clip = entry.videos[key]
-        with self.reading(clip.path), self._open.for_this_process() as files:
-            video = files.videos.pop(clip.path, None) or VideoFile(self.file(clip.path), self.fps)
-            files.videos[clip.path] = video
-            if len(files.videos) > max(_OPEN_VIDEOS, len(self.cameras)):
-                files.videos.popitem(last=False)[1].close()
-            seconds, depth = clip.start_s + row / self.fps, self.features[key].depth_scale
-            if depth is None:
-                return video.rgb_at(seconds)
-            codes = video.frame_at(seconds).to_ndarray(format=PIX_FMT)
-        millimetres: Array = (depth.levels() * METRES[depth.unit] / METRES["mm"]).astype(np.float32)
-        return np.atleast_3d(millimetres[codes.astype(np.intp)])
-
-    @contextmanager
-    def reading(self, name: Path) -> Iterator[None]:
-        """Raises at the end, in place of any other error, unless the file is still the one that was opened."""
-        try:
-            yield
-        finally:
-            if name in self._stamps and stamp(f"{self.root}/{name}") != self._stamps[name]:
-                raise BusyError(
-                    f"{self.root} was edited while it was being read: {name} is no longer the same file. "
-                    "Open the dataset again, or run the command again."
-                ) from None
-
-    def is_as_opened(self) -> bool:
-        """No commit has been made since, or is under way."""
-        top = self.root.parent if self.holds_discards else self.root
-        return not Workspace(top).plan.exists() and stamp(self.root / INFO) == self._stamp
-
-    def require_unedited(self) -> None:
-        """After an edit, its files' names belong to other episodes. Episodes that were only added do no harm."""
-        if self.is_as_opened():
-            return
-        settle(Workspace(self.root.parent if self.holds_discards else self.root))
-        for name in self._stamps:
-            with self.reading(name):
-                pass
-
-    def close(self) -> None:
-        """Closes the videos that are open. Reading opens them again."""
-        with self._open.for_this_process() as files:
-            while files.videos:
-                files.videos.popitem()[1].close()
 
     def __enter__(self) -> Dataset:
         return self
@@ -209,30 +210,9 @@ class Dataset:
     def _by_name(self) -> dict[str, Episode]:
         return {name: episode for episode in self.episodes for name in (str(episode.index), episode.id.lower())}
 
-    @cached_property
-    def _tasks(self) -> dict[int, str]:
-        tasks = self.layout.tasks
-        self.require_unedited()  # an edit may number them differently
-        return tasks
-
     def _read(self, root: Path) -> None:
         self._read_description(root)
         entries = self.layout.episodes()
         self._stamps = {name: stamp(f"{root}/{name}") for name in {name for entry in entries for name in entry.files}}
         found = self.reconciled = reconcile(self.layout, entries, read_ledger(root), self.holds_discards)
         self.episodes = [Episode(self, *pair) for pair in zip(found.entries, found.records, strict=True)]
-
-    def _read_description(self, root: Path) -> None:
-        self.root, self.holds_discards = root, holds_discards(root)
-        self._folder, self._open, self._stamp = Folder(root), OpenFiles(), stamp(root / INFO)
-        for name in (INFO, MODALITY, LEDGER):
-            self.file(name)
-        self.info = read_info(root)
-        self.layout = self._new_layout()
-        for name in self.layout.list_files():
-            self.file(name)
-        self.fps, self.features = self.info.fps, self.info.features
-        self.cameras = [key for key, feature in self.features.items() if feature.is_picture]
-
-    def _new_layout(self) -> Layout:
-        return layout_type(self.info.codebase_version)(self.root, self.info)

@@ -1,4 +1,4 @@
-"""A dataset's folder, which may come from anywhere, and may be halfway through a change."""
+"""Guards for a dataset's folder, which may be untrusted, or in the middle of a commit."""
 
 from __future__ import annotations
 
@@ -24,13 +24,13 @@ class Folder:
         self._folders_inside: set[str] = set()
 
     def file(self, relative: Path) -> Path:
-        """A file that the dataset names. A link may lead out only to the blobs of the Hub's cache."""
+        """Returns a file's full path. Raises if a link leads outside the dataset, except to the Hub's cache."""
         path = self.root / relative
         folder = str(relative).rpartition(os.sep)[0]
         if folder not in self._folders_inside:
             self._require_inside(path.parent)
             self._folders_inside.add(folder)
-        with suppress(OSError):  # whoever opens it says what is wrong
+        with suppress(OSError):  # the code that opens the file reports this error
             if not stat.S_ISREG(path.lstat().st_mode):
                 self._require_inside(path)
                 if path.exists() and not path.is_file():  # opening a pipe would wait for ever
@@ -49,7 +49,7 @@ def holds_discards(root: Path) -> bool:
 
 
 def stamp(path: str | Path) -> Stamp:
-    """Differs once the file has been replaced or changed."""
+    """Returns a value that changes when the file is replaced or modified."""
     try:
         status = os.stat(path)  # noqa: PTH116
     except OSError:
@@ -58,7 +58,7 @@ def stamp(path: str | Path) -> Stamp:
 
 
 def settle(workspace: Workspace) -> None:
-    """Finishes a change that a crash interrupted, or lets one that is under way finish."""
+    """Finishes a commit that a crash interrupted, or waits for a running commit to finish."""
     for _ in range(600):
         if not workspace.plan.exists():
             return
@@ -67,7 +67,7 @@ def settle(workspace: Workspace) -> None:
             with suppress(Timeout), workspace.writer_lock().acquire(timeout=0.05):
                 finish_plan(workspace)
         except OSError as error:
-            if not workspace.plan.exists():  # its writer finished, and removed the lock's folder
+            if not workspace.plan.exists():  # the writer finished, and removed the lock's folder
                 return
             raise DatasetError(
                 f"A change to {workspace.root} was interrupted, and cannot be finished ({error.strerror}). "
@@ -77,5 +77,5 @@ def settle(workspace: Workspace) -> None:
 
 
 def is_pattern_to_lerobot(root: Path) -> bool:
-    """It hands its files' paths to `datasets`, which expands wildcards and chained URLs in them."""
+    """Returns whether LeRobot would misread the path: its `datasets` library expands wildcards and chained URLs."""
     return re.search(r"\[.+\]|::", str(root)) is not None

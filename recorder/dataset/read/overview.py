@@ -1,4 +1,4 @@
-"""What `recorder info` tells of a dataset, from its metadata alone."""
+"""The report of `recorder info`, which needs only a dataset's metadata."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ from recorder.meta.ledger.records import StreamHealth
 from recorder.text import counted, minutes_seconds, printable
 from recorder.writers.workspace.workspace import Workspace
 
-_SHOWN = 10  # of a list
+_SHOWN = 10  # lines of a long list
 
 
 def overview(dataset: Dataset, with_episodes: bool = False) -> dict[str, Any]:
-    """As JSON. Tasks, operators and hours are those of the kept episodes; stream health is that of all."""
+    """Returns JSON facts. Tasks, operators and hours cover the kept episodes. Stream health covers all episodes."""
     everything = dataset.everything
     kept = dataset.episodes if dataset.holds_discards else dataset.unflagged
     health: dict[str, Counter[str]] = {}
@@ -39,14 +39,14 @@ def overview(dataset: Dataset, with_episodes: bool = False) -> dict[str, Any]:
         "kept": len(kept),
         "frames": sum(map(len, kept)),
         "hours": sum(episode.seconds for episode in kept) / 3600,
-        "bytes": _size(dataset.root),
-        "tasks": _tracker(episode.task for episode in kept),
-        "operators": _tracker(episode.collection.operator for episode in kept),
+        "bytes": _bytes_on_disk(dataset.root),
+        "tasks": _count(episode.task for episode in kept),
+        "operators": _count(episode.collection.operator for episode in kept),
         "cameras": {key: _camera(dataset, key) for key in dataset.cameras},
         "columns": {key: {"dtype": f.dtype, "shape": list(f.shape)} for key, f in dataset.info.columns.items()},
-        "discards": _tracker(episode.reason for episode in everything),
-        "warnings": _tracker(warning for episode in kept for warning in episode.record.warnings),
-        "recorded": sum(episode.record.profile is not None for episode in everything),  # those that have a health
+        "discards": _count(episode.reason for episode in everything),
+        "warnings": _count(warning for episode in kept for warning in episode.record.warnings),
+        "recorded": sum(episode.record.profile is not None for episode in everything),  # only these have stream health
         "health": {stream: {name: int(n) for name, n in counts.items()} for stream, counts in health.items()},
         "unrecovered": len(Workspace(dataset.root).journal_files()),
         "waiting": _waiting(dataset),  # verdicts that are given and not yet applied
@@ -55,7 +55,7 @@ def overview(dataset: Dataset, with_episodes: bool = False) -> dict[str, Any]:
 
 
 def waiting_notes(dataset: Dataset) -> Iterator[str]:
-    """For a command that chooses the kept episodes."""
+    """Yields notes on pending verdicts and unsaved takes, for commands that use the kept episodes."""
     if verdicts := _waiting(dataset):
         yield f"Going by {counted(verdicts, 'verdict')} not applied yet, from the review page or an undo."
     if takes := len(Workspace(dataset.root).journal_files()):
@@ -67,26 +67,23 @@ def _waiting(dataset: Dataset) -> int:
 
 
 def render(facts: dict[str, Any], folder: str) -> Iterator[RenderableType]:
-    about = [facts["version"], f"{facts['fps']:g} fps", facts["robot_type"], _bytes(facts["bytes"])]
+    about = [facts["version"], f"{facts['fps']:g} fps", facts["robot_type"], _format_bytes(facts["bytes"])]
     yield Text.assemble((printable(folder), "bold"), (printable(f"  {', '.join(filter(None, about))}"), "dim"), "\n")
     hours = facts["hours"]
     length = f"{hours:.1f} hours" if hours >= 1 else f"{hours * 60:.1f} minutes"
-    flagged, waiting = facts["episodes"] - facts["kept"], facts["unrecovered"]
+    flagged, verdicts, takes = facts["episodes"] - facts["kept"], facts["waiting"], facts["unrecovered"]
     sections = {
         "Episodes": [
             f"{facts['kept']:,}  ({length}, {facts['frames']:,} frames)",
             *([f"and {flagged} discarded but still in place"] if flagged else []),
-            *(
-                [f"{counted(facts['waiting'], 'verdict')} not applied yet: see `recorder check`"]
-                * bool(facts["waiting"])
-            ),
-            *([f"and {counted(waiting, 'take')} still in journals: see `recorder recover`"] if waiting else []),
+            *([f"{counted(verdicts, 'verdict')} not applied yet: see `recorder check`"] if verdicts else []),
+            *([f"and {counted(takes, 'take')} still in journals: see `recorder recover`"] if takes else []),
         ],
-        "Tasks": _counts(facts["tasks"]),
-        "Operators": _counts(facts["operators"]),
+        "Tasks": _count_lines(facts["tasks"]),
+        "Operators": _count_lines(facts["operators"]),
         "Cameras": ["{}  {width}x{height} {codec}".format(key, **camera) for key, camera in facts["cameras"].items()],
-        "Discards": _counts(facts["discards"]) or ["none"],
-        "Warnings": _counts(facts["warnings"]),
+        "Discards": _count_lines(facts["discards"]) or ["none"],
+        "Warnings": _count_lines(facts["warnings"]),
         "Streams": list(_health(facts["health"])) or ["no problems"] * bool(facts["recorded"]),
     }
     table = Table.grid(padding=(0, 2))
@@ -143,19 +140,18 @@ def _health(health: dict[str, dict[str, int]]) -> Iterator[str]:
             yield f"{stream}: {', '.join(said)}, in {counted(counts['episodes'], 'episode')}"
 
 
-def _tracker(names: Iterable[str | None]) -> dict[str, int]:
+def _count(names: Iterable[str | None]) -> dict[str, int]:
     return dict(Counter(name for name in names if name is not None).most_common())
 
 
-def _counts(tracker: dict[str, int]) -> list[str]:
-    width = len(str(max(tracker.values(), default=0)))
-    lines = [f"{count:>{width}}  {name}" for name, count in tracker.items()]
-    return (
-        lines if len(lines) <= _SHOWN + 1 else [*lines[:_SHOWN], f"and {len(lines) - _SHOWN} more (--json lists all)"]
-    )
+def _count_lines(counts: dict[str, int]) -> list[str]:
+    width = len(str(max(counts.values(), default=0)))
+    lines = [f"{count:>{width}}  {name}" for name, count in counts.items()]
+    rest = len(lines) - _SHOWN
+    return [*lines[:_SHOWN], f"and {rest} more (--json lists all)"] if rest > 1 else lines
 
 
-def _size(root: Path) -> int:
+def _bytes_on_disk(root: Path) -> int:
     total = 0
     for folder, _, names in os.walk(root):
         for name in names:
@@ -164,5 +160,5 @@ def _size(root: Path) -> int:
     return total
 
 
-def _bytes(size: int) -> str:
+def _format_bytes(size: int) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"

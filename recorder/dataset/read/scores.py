@@ -1,4 +1,4 @@
-"""Per-frame score files."""
+"""Reads, checks and writes the files of per-frame scores."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ DATASET_KEY = b"lerobot.scores.dataset"
 
 
 def fit_of_scores(dataset: Dataset, name: Path, listed: Sequence[Entry]) -> tuple[str | None, int]:
-    """What is wrong with the file, if anything, and else how many frames of these episodes it has no score for."""
+    """Returns the file's fault or None, and how many frames of the listed episodes have no score."""
     if dataset.reconciled.moved:
         return "is out of date: another program has moved or shortened episodes", 0
     try:
@@ -37,7 +37,7 @@ def fit_of_scores(dataset: Dataset, name: Path, listed: Sequence[Entry]) -> tupl
 
 
 def stale_scores(dataset: Dataset) -> list[Path]:
-    """Those of other episodes than it has now. Renumbered, they would pass for fresh."""
+    """Returns the score files that describe other episodes. An edit must not renumber them: they would look valid."""
     names = [name for name in score_files(dataset.root) if name not in dataset.spoilt]
     listed = dataset.layout.episodes() if names else []
     return [name for name in names if fit_of_scores(dataset, name, listed)[0] not in (None, DAMAGED)]
@@ -57,7 +57,7 @@ def _fit(table: pa.Table, listed: Sequence[Entry]) -> tuple[str | None, int]:
 
 
 def read_scores(dataset: Dataset, name: Path) -> tuple[pa.Schema, dict[int, pa.Table]]:
-    """By episode number."""
+    """Returns the schema, and the rows of each episode by episode number."""
     table = read_parquet(dataset.file(name))
     dataset.require_unedited()
     for key in KEYS:
@@ -74,15 +74,15 @@ def read_scores(dataset: Dataset, name: Path) -> tuple[pa.Schema, dict[int, pa.T
 
 
 def write_scores(path: Path, schema: pa.Schema, episodes: Sequence[pa.Table]) -> None:
-    """A row group for each episode, as LeRobot's own tools demand."""
+    """Writes a row group for each episode, as LeRobot's tools require."""
     with pq.ParquetWriter(path, schema) as file:
         for table in episodes:
             file.write_table(table)
 
 
 def rename_scored(path: Path, repo_id: str) -> None:
-    """LeRobot refuses scores that name another dataset than the one it was asked for."""
-    with suppress(DatasetError, KeyError, ValueError, TypeError):  # the older file names none; damage stays as it is
+    """Sets the dataset name in a score file. LeRobot refuses scores that name a different dataset."""
+    with suppress(DatasetError, KeyError, ValueError, TypeError):  # skips the old format, and damaged files
         metadata = read_parquet(path, schema_only=True).schema.metadata or {}
         if (scored := json.loads(metadata[DATASET_KEY]))["repo_id"] != repo_id:
             with pq.ParquetFile(path) as file:

@@ -1,6 +1,6 @@
-"""Statistics in LeRobot's shapes: exact ones of an episode, and running ones of a whole set.
+"""Statistics in LeRobot's shapes: exact for an episode, and accumulated for a whole dataset.
 
-NaN and infinity are left out, as one of them would spoil the normalisation of every row.
+NaN and infinity are left out, because one such value would break the normalisation of every row.
 """
 
 from __future__ import annotations
@@ -37,14 +37,14 @@ def _flat(values: NDArray[Any], shape: tuple[int, ...]) -> Floats:
 
 
 def _finite_columns(flat: Floats) -> list[Floats]:
-    """Each sorted."""
+    """Returns the finite values of each column, sorted."""
     columns = np.array(flat.T, order="C")
     columns.sort()
     return list(columns) if np.isfinite(columns).all() else [column[np.isfinite(column)] for column in columns]
 
 
 def _exact(series: Floats) -> Floats:
-    """A row for each of _NAMES, and a column for each row of `series`, which this sorts."""
+    """Returns a row for each of _NAMES, and a column for each row of `series`. Sorts `series` in place."""
     if not series.shape[1]:
         return np.zeros((len(_NAMES), len(series)))
     series.sort()
@@ -58,8 +58,8 @@ def _exact(series: Floats) -> Floats:
 
 
 def table_stats(columns: Mapping[str, NDArray[Any]], shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Stats]:
-    """`shapes` are those of each column's statistics: a row's, or the end of it, to pool the axes before."""
-    alike: dict[int, dict[str, NDArray[Any]]] = {}  # those of one length are sorted and summed together
+    """`shapes` gives the shape of each column's statistics. If it omits a row's first axes, they are pooled."""
+    alike: dict[int, dict[str, NDArray[Any]]] = {}  # columns of equal length are computed together
     for key, values in columns.items():
         flat = values.reshape(-1, prod(shapes[key]))
         alike.setdefault(len(flat), {})[key] = flat.T
@@ -74,6 +74,19 @@ def table_stats(columns: Mapping[str, NDArray[Any]], shapes: Mapping[str, tuple[
 
 def column_stats(values: NDArray[Any], shape: tuple[int, ...] | None = None) -> Stats:
     return table_stats({"": values}, {"": shape or values.shape[1:]})[""]
+
+
+def valid_rgb_stats(stored: Any) -> Stats | None:
+    """Returns another tool's statistics of a colour camera, without the count. None if no images could have them."""
+    try:
+        names = [*_NAMES[:4], *(name for name in QUANTILES if stored.get(name) is not None)]
+        table = np.array([np.reshape(stored[name], 3) for name in names], np.float64)
+    except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
+        return None
+    low, high, mean, std = table[:4]
+    if not ((table >= 0) & (table <= 1)).all() or not ((std > 0) & (std**2 <= (high - mean) * (mean - low))).all():
+        return None
+    return dict(zip(names, table.reshape(-1, 3, 1, 1).tolist(), strict=True))
 
 
 class Moments:
@@ -126,7 +139,7 @@ class RunningColumn:
 
     @staticmethod
     def _quantiles(sketch: Any) -> Floats:
-        """Interpolated between neighbouring values, as NumPy's are."""
+        """Interpolates between neighbouring values, as NumPy does."""
         if sketch.is_empty():
             return np.zeros_like(_SHARES)
         below, fraction = np.divmod(_SHARES * (sketch.n - 1), 1)
@@ -149,13 +162,13 @@ class RunningColumn:
 
 
 class Histogram:
-    """How often each level occurs in each colour, in a sample of a camera's frames. Each row weighs the same.
+    """How often each level occurs in each colour, in a sample of a camera's frames. `rows` is its weight in a sum.
 
     With a `depth` scale, there is one channel and its levels are that scale's codes.
     """
 
     LEVELS = 256
-    _SAMPLE_WIDTH = 150  # as LeRobot thins its own samples
+    _SAMPLE_WIDTH = 150  # LeRobot downsamples to the same width
 
     def __init__(self, counts: Floats | None = None, rows: int = 0, depth: DepthScale | None = None) -> None:
         self.counts = np.zeros((1, TOP_CODE + 1) if depth else (3, self.LEVELS)) if counts is None else counts
@@ -163,7 +176,7 @@ class Histogram:
         self.rows = rows
 
     def sample(self, pixels: NDArray[Any]) -> None:
-        """RGB, or depth codes."""
+        """Counts the pixels of one image, which is RGB or depth codes."""
         stride = max(1, max(pixels.shape) // self._SAMPLE_WIDTH)
         thinned = np.atleast_3d(pixels[::stride, ::stride])
         for channel, counts in enumerate(self.counts):

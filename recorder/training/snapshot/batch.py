@@ -1,4 +1,4 @@
-"""Where LeRobot, which reads only v3.0, finds a snapshot's batch."""
+"""Makes a snapshot's batch readable by LeRobot, which reads only v3.0."""
 
 from __future__ import annotations
 
@@ -12,18 +12,18 @@ import numpy as np
 from recorder.dataset.export import exporter
 from recorder.meta.format.info import STATS, json_bytes
 from recorder.meta.format.stats import Moments, Stats
-from recorder.training.snapshot.data import Request, Rows, is_v3
+from recorder.training.snapshot.data import Request, Rows
 
 
 class BatchSource(NamedTuple):
     root: Path
-    rows: Rows  # as they are numbered there
+    rows: Rows  # with the episode numbers of `root`
 
 
 def readable_batch(request: Request, rows: Rows, excerpt: Path) -> BatchSource:
-    """Of an older dataset, only the batch's episodes are exported, so that its size costs no space."""
+    """From an older format, exports only the batch's episodes, so that a large dataset needs no extra disk space."""
     dataset = request.dataset
-    if is_v3(dataset):
+    if not request.needs_export:
         return BatchSource(dataset.root, rows)
     numbers = sorted({episode for episode, _ in rows})
     parts = exporter.choose(dataset, [dataset[number] for number in numbers], ())
@@ -34,7 +34,7 @@ def readable_batch(request: Request, rows: Rows, excerpt: Path) -> BatchSource:
 
 
 def _whole_stats(request: Request) -> dict[str, Stats]:
-    """Those that an export of all kept episodes would have, less its quantiles, which vary from run to run."""
+    """Returns the statistics of all kept episodes. Quantiles are left out, because they vary from run to run."""
     shapes = {key: request.dataset.features[key].shape for key in request.columns}
     moments = {key: Moments.of(np.empty((0, prod(shape)))) for key, shape in shapes.items()}
     for episode in request.dataset.kept:

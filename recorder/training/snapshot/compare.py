@@ -1,4 +1,4 @@
-"""What differs between two snapshots."""
+"""Compares two snapshots."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _SHOWN = 5
 
 @dataclass(frozen=True)
 class SnapshotComparison:
-    notes: list[str]  # settings and versions: they may explain a move, but are none themselves
+    notes: list[str]  # changed settings and versions; they may explain a moved result, but do not count as one
     moved: list[str]
 
 
@@ -26,7 +26,7 @@ def compare(old: Snapshot, new: Snapshot, tolerance: float) -> SnapshotCompariso
     notes = _differing("Settings", old.facts.settings, new.facts.settings)
     notes += _differing("Versions", old.facts.versions, new.facts.versions)
     was, now = old.facts.dataset, new.facts.dataset
-    changed = [f"{name} {_fate(name, was, now)}" for name in was | now if was.get(name) != now.get(name)]
+    changed = [f"{name} {_change_label(name, was, now)}" for name in was | now if was.get(name) != now.get(name)]
     moved = _listed("The dataset changed:", changed)
     for part in PARTS:
         before, after = old.results[part], new.results[part]
@@ -37,9 +37,9 @@ def compare(old: Snapshot, new: Snapshot, tolerance: float) -> SnapshotCompariso
 
 
 def _move(name: str, before: Mapping[str, Array], after: Mapping[str, Array]) -> tuple[float, str]:
-    """How far its furthest number went, and that in words."""
+    """Returns the largest relative change in one array, and a description of that change."""
     if name not in before or name not in after:
-        return np.inf, _fate(name, before, after)
+        return np.inf, _change_label(name, before, after)
     old, new = before[name].astype(np.float64), after[name].astype(np.float64)
     if old.shape != new.shape:
         return np.inf, f"had shape {list(old.shape)}, now {list(new.shape)}"
@@ -49,7 +49,7 @@ def _move(name: str, before: Mapping[str, Array], after: Mapping[str, Array]) ->
     return float(distances[at]), f"{place}was {old[at]:.9g}, now {new[at]:.9g}"
 
 
-def _fate(name: str, before: Mapping[str, Any], after: Mapping[str, Any]) -> str:
+def _change_label(name: str, before: Mapping[str, Any], after: Mapping[str, Any]) -> str:
     return "(new)" if name not in before else "(gone)" if name not in after else "(different)"
 
 

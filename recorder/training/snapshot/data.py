@@ -1,4 +1,4 @@
-"""What a snapshot takes from a dataset, and what it remembers of it. Needs no torch."""
+"""Chooses a snapshot's inputs from a dataset, and fingerprints the dataset. Needs no torch."""
 
 from __future__ import annotations
 
@@ -14,18 +14,20 @@ from recorder.dataset.check.findings import REPAIR
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.dataset.read.folder import is_pattern_to_lerobot
 from recorder.errors import DatasetError, InputError, suggest
+from recorder.meta.format.arrays import Array
 from recorder.meta.format.info import STATS
 from recorder.training.views import colour_cameras
 
 _STATE, _ENVIRONMENT = "observation.state", "observation.environment_state"
-VECTORS = (_STATE, _ENVIRONMENT)  # what both policies read, beside pictures
+VECTORS = (_STATE, _ENVIRONMENT)  # what both policies read, besides images
 
 Rows = list[tuple[int, int]]  # episode and frame
+Results = dict[str, dict[str, Array]]  # by file and name
 
 
 @dataclass
 class Request:
-    """Raises at once where LeRobot could not train on the dataset."""
+    """What to train on. Creating it raises if LeRobot could not train on the dataset."""
 
     dataset: Dataset
     policy: str = "act"
@@ -37,8 +39,6 @@ class Request:
 
     def __post_init__(self) -> None:
         dataset, root = self.dataset, self.dataset.root
-        if is_v3(dataset) and is_pattern_to_lerobot(root):
-            raise DatasetError(f"LeRobot takes [...] or :: in {root} for a pattern. Move it to a path without them.")
         if not dataset.kept:
             raise DatasetError(f"{root} has no kept episode. Record some, or `recorder restore` some.")
         numeric = [key for key, feature in dataset.features.items() if feature.is_numeric]
@@ -51,7 +51,7 @@ class Request:
         colour = colour_cameras(dataset)
         chosen = {dataset.camera_key(name) for name in self.cameras} or set(colour)
         if unfit := chosen - set(colour):
-            raise InputError(f"{min(unfit)} has no colour pictures, which {self.policy} needs. Name another camera.")
+            raise InputError(f"{min(unfit)} has no colour images, which {self.policy} needs. Name another camera.")
         self.cameras = [key for key in colour if key in chosen]
         if not self.cameras and _ENVIRONMENT not in numeric:
             raise DatasetError(
@@ -60,8 +60,9 @@ class Request:
         if self.policy == "diffusion" and len({dataset.features[key].size for key in self.cameras}) > 1:
             sizes = ", ".join("{} is {}x{}".format(key, *dataset.features[key].size) for key in self.cameras)
             raise InputError(f"Diffusion needs cameras of one size, but {sizes}. Choose some with --camera.")
-        if is_v3(dataset) and not dataset.file(STATS).exists():
-            raise DatasetError(f"{root} has no {STATS}, by which LeRobot scales its input. Run: {REPAIR}")
+        self.needs_export = dataset.info.codebase_version != "v3.0"  # LeRobot trains only on v3.0
+        if not self.needs_export:
+            _require_readable_in_place(dataset)
 
     @property
     def columns(self) -> list[str]:
@@ -69,11 +70,11 @@ class Request:
 
     @property
     def packages(self) -> list[str]:
-        """What only this policy needs."""
+        """The extra packages that this policy needs."""
         return ["diffusers"] if self.policy == "diffusion" else []
 
     def rows(self) -> Rows:
-        """The batch, drawn evenly from the kept episodes' frames."""
+        """Draws the batch uniformly from the kept episodes' frames."""
         kept = self.dataset.kept
         starts = np.cumsum([0, *map(len, kept)])
         if self.batch_size > starts[-1]:
@@ -83,13 +84,16 @@ class Request:
         return [(kept[place].index, int(row - starts[place])) for row, place in zip(drawn, places, strict=True)]
 
 
-def is_v3(dataset: Dataset) -> bool:
-    """The only format that LeRobot trains on."""
-    return dataset.info.codebase_version == "v3.0"
+def _require_readable_in_place(dataset: Dataset) -> None:
+    root = dataset.root
+    if is_pattern_to_lerobot(root):
+        raise DatasetError(f"LeRobot takes [...] or :: in {root} for a pattern. Move it to a path without them.")
+    if not dataset.file(STATS).exists():
+        raise DatasetError(f"{root} has no {STATS}, by which LeRobot scales its input. Run: {REPAIR}")
 
 
 def require_finite_columns(request: Request) -> None:
-    """One batch would hardly ever meet the value that ends a whole training run."""
+    """Checks all rows. One NaN ends a training run, and a single batch would almost never contain it."""
     for episode in request.dataset.kept:
         for name, values in episode.columns(request.columns).items():
             if len(bad := np.argwhere(~np.isfinite(values))):
@@ -99,10 +103,11 @@ def require_finite_columns(request: Request) -> None:
                 )
 
 
-def fingerprint(dataset: Dataset, progress: Callable[[int, int], None] = lambda *_: None) -> dict[str, str]:
-    """A digest of each part of the dataset, by a name that a person can read."""
+def fingerprint(request: Request, progress: Callable[[int, int], None] = lambda *_: None) -> dict[str, str]:
+    """Returns a digest of each part of the dataset, under a readable name."""
+    dataset = request.dataset
     digests = {"features and fps": digest_of([float(dataset.fps), dataset.info.model_dump(mode="json")["features"]])}
-    if is_v3(dataset):
+    if not request.needs_export:
         digests[str(STATS)] = hashlib.sha256(dataset.file(STATS).read_bytes()).hexdigest()
     cameras = [*colour_cameras(dataset), *(key for key in dataset.cameras if dataset.features[key].is_depth)]
     for done, episode in enumerate(dataset, 1):
@@ -115,7 +120,7 @@ def fingerprint(dataset: Dataset, progress: Callable[[int, int], None] = lambda 
 
 
 def _other_columns(episode: Episode) -> str:
-    """Those that `rows_digest` leaves out."""
+    """Returns the columns that `rows_digest` leaves out, as text."""
     columns = episode.dataset.info.columns
     names = [name for name, feature in columns.items() if name in NUMBERING or not feature.is_numeric]
     return repr(episode.table(names).to_pydict())

@@ -1,4 +1,4 @@
-"""A LeRobot policy's configuration, with what a person typed after --set."""
+"""Builds a LeRobot policy's configuration, with the overrides from --set."""
 
 from __future__ import annotations
 

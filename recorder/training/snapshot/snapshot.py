@@ -13,19 +13,16 @@ from typing import Any
 from pydantic import BaseModel
 
 from recorder.errors import InputError
-from recorder.meta.format.arrays import Array
 from recorder.meta.format.info import json_bytes
 from recorder.training.snapshot.batch import readable_batch
-from recorder.training.snapshot.data import Request, Rows, fingerprint, require_finite_columns
+from recorder.training.snapshot.data import Request, Results, Rows, fingerprint, require_finite_columns
 
 PARTS = ("output_dict", "grad_stats", "param_stats", "actions")
 FACTS = "snapshot.json"
 
-Results = dict[str, dict[str, Array]]
-
 
 class Facts(BaseModel):
-    """What the results came from."""
+    """The settings, versions and data that produced the results."""
 
     settings: dict[str, Any]
     versions: dict[str, str]
@@ -56,7 +53,7 @@ class Snapshot:
         return cls(results, facts)
 
     def save(self, folder: Path) -> None:
-        """It appears whole or not at all."""
+        """The folder appears complete or not at all."""
         from safetensors.numpy import save
 
         partial = folder.with_name(f".{folder.name}.{os.getpid()}.partial")
@@ -71,14 +68,14 @@ class Snapshot:
 
 
 def take_snapshot(request: Request, progress: Callable[[int, int], None]) -> Snapshot:
-    """Call it before anything imports huggingface_hub, which reads its offline switch only then."""
+    """Call this before anything imports huggingface_hub, which reads HF_HUB_OFFLINE only on import."""
     os.environ.update(HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
     from recorder.training.snapshot import step
     from recorder.training.snapshot.settings import policy_config
 
     config, rows = policy_config(request.policy, request.overrides), request.rows()
     require_finite_columns(request)
-    digests = fingerprint(request.dataset, progress)
+    digests = fingerprint(request, progress)
     with tempfile.TemporaryDirectory(prefix="recorder-snapshot-") as scratch:
         source = readable_batch(request, rows, Path(scratch, "excerpt"))
         results, settings = step.run(request, config, source, Path(scratch, "cache"))

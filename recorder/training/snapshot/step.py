@@ -26,9 +26,8 @@ from recorder.errors import DatasetError, RecorderError, explain
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.info import STATS
 from recorder.training.snapshot.batch import BatchSource
-from recorder.training.snapshot.data import VECTORS, Request, Rows
+from recorder.training.snapshot.data import VECTORS, Request, Results, Rows
 from recorder.training.snapshot.settings import settings_of
-from recorder.training.snapshot.snapshot import Results
 
 _REPO = "local/snapshot"
 _CHECK = "Look at the values given to --set, and run `recorder check DIR`."
@@ -40,8 +39,8 @@ def versions(request: Request) -> dict[str, str]:
 
 
 def run(request: Request, config: Any, source: BatchSource, cache: Path) -> tuple[Results, dict[str, Any]]:
-    """The results, and every setting that led to them."""
-    torch.set_num_threads(1)  # the order of a sum, and so its last digits, depend on the number
+    """Returns the results, and every setting that affects them."""
+    torch.set_num_threads(1)  # the thread count changes the order of sums, and so their last digits
     datasets.config.HF_DATASETS_CACHE = cache
     datasets.disable_progress_bars()
     logging.getLogger("lerobot.datasets.utils").setLevel(logging.ERROR)  # it warns of GR00T's fields in info.json
@@ -58,9 +57,9 @@ def run(request: Request, config: Any, source: BatchSource, cache: Path) -> tupl
         features = dataset_to_policy_features(rename_keys(meta.features, renames))
         config.input_features = {key: feature for key, feature in features.items() if key in inputs}
         policy = make_policy(config, ds_meta=meta, rename_map=renames)
-        pictures = [key for key, feature in config.input_features.items() if feature.type is FeatureType.VISUAL]
+        images = [key for key, feature in config.input_features.items() if feature.type is FeatureType.VISUAL]
         stats = rename_stats(meta.stats, renames)
-        for key in pictures:
+        for key in images:
             stats[key] = stats.get(key, {}) | {name: torch.tensor(value) for name, value in IMAGENET_STATS.items()}
         preprocess, postprocess = make_pre_post_processors(config, dataset_stats=stats)
     with _lerobot(f"train {request.policy}"):
@@ -90,7 +89,7 @@ def _read_batch(source: BatchSource, windows: dict[str, list[float]]) -> dict[st
 
 
 def _train(policy: Any, batch: dict[str, Any], remedy: str) -> Results:
-    """Without the scheduler, whose warm-up would make this first step one of zero length."""
+    """Takes one step without the scheduler, whose warm-up would give the first step a learning rate of zero."""
     preset = policy.config.get_optimizer_preset()
     optimizer = preset.build(policy.get_optim_params())
     policy.train()
@@ -111,7 +110,7 @@ def _train(policy: Any, batch: dict[str, Any], remedy: str) -> Results:
 
 
 def _moments(tensors: Iterable[tuple[str, torch.Tensor]]) -> dict[str, Array]:
-    """In float64, where they are finite exactly if every value is."""
+    """Returns each tensor's mean and deviation. In float64, these are finite if and only if every value is."""
     moments = {}
     for name, tensor in tensors:
         values = tensor.detach().to(torch.float64, copy=True).flatten()

@@ -17,12 +17,11 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from recorder.dataset.read.episode import Episode
+from recorder.dataset.read.dataset import Episode
 from recorder.errors import BusyError, InputError, RecorderError
 from recorder.meta.format.subtask_entries import subtasks_of
 from recorder.web.review import edits, images, listing, series
 from recorder.web.review.dataset_cache import DatasetCache, DatasetVersion, GoneError, stamp_of
-from recorder.web.review.pending import read_pending
 from recorder.web.review.quality import QualityScanner
 from recorder.web.server import STATIC, static_files
 
@@ -34,8 +33,8 @@ _EDIT: TypeAdapter[edits.Edit] = TypeAdapter(edits.Edit)
 
 
 class Review:
-    def __init__(self, library: DatasetCache) -> None:
-        self._library, self._inspector = library, QualityScanner(library)
+    def __init__(self, cache: DatasetCache) -> None:
+        self._cache, self._scanner = cache, QualityScanner(cache)
         self._cached_thumbnail = lru_cache(_THUMBNAILS)(self._make_thumbnail)
         views = {
             "/api/overview": self._overview,
@@ -50,41 +49,41 @@ class Review:
             Route("/", lambda _: FileResponse(STATIC / "review.html")),
             Route("/api/state", self._state),
             Route("/api/edit", self._edit, methods=["POST"]),
-            *(Route(path, self._viewing(view)) for path, view in views.items()),
+            *(Route(path, self._endpoint(view)) for path, view in views.items()),
             static_files(),
         ]
         self.app = Starlette(
-            routes=routes, exception_handlers=dict.fromkeys((RecorderError, OSError, ValidationError), _refusal)
+            routes=routes, exception_handlers=dict.fromkeys((RecorderError, OSError, ValidationError), _error_response)
         )
 
     def close(self) -> None:
-        self._inspector.close()
+        self._scanner.close()
 
-    def _viewing(self, view: Callable[[Request, DatasetVersion], Any]) -> Callable[[Request], Response]:
+    def _endpoint(self, view: Callable[[Request, DatasetVersion], Any]) -> Callable[[Request], Response]:
         def endpoint(request: Request) -> Response:
-            self._inspector.give_way()
-            answer = view(request, self._library.current())
+            self._scanner.pause_briefly()
+            answer = view(request, self._cache.current())
             return answer if isinstance(answer, Response) else _json(answer)
 
         return endpoint
 
     def _state(self, _: Request) -> Response:
-        """The page asks for this every second or so, and fetches the rest again when it changes."""
-        snapshot, findings = self._library.current(), self._inspector.findings
-        if not (final := findings.is_final(snapshot)):
-            self._inspector.catch_up()
+        """The page polls this about once a second, and fetches everything else again when the answer changes."""
+        version, quality = self._cache.current(), self._scanner.results
+        if not (final := quality.is_final(version)):
+            self._scanner.request_scan()
         pending = [
-            {"id": name, "number": snapshot[name].index, "aside": snapshot.is_aside(snapshot[name]), "reason": why}
-            for name, why in read_pending(snapshot).items()
+            {"id": name, "number": version[name].index, "aside": version.is_in_discarded(version[name]), "reason": why}
+            for name, why in version.pending().items()
         ]
         return _json(
             {
-                "name": self._library.root.name,
-                "stamp": snapshot.stamp,
-                "episodes": len(snapshot.episodes),
-                "inspected": len(findings.warnings),
+                "name": self._cache.root.name,
+                "stamp": version.stamp,
+                "episodes": len(version.episodes),
+                "inspected": len(quality.warnings),
                 "final": final,
-                "read_only": self._library.why_read_only(),
+                "read_only": self._cache.why_read_only(),
                 "pending": pending,
             }
         )
@@ -94,53 +93,53 @@ class Review:
         async for chunk in request.stream():
             if len(body := body + chunk) > _LARGEST_EDIT:
                 raise InputError("That edit is larger than 1 MB. Shorten it.")
-        undo = await run_in_threadpool(edits.make, self._library, _EDIT.validate_json(body))
+        undo = await run_in_threadpool(edits.make, self._cache, _EDIT.validate_json(body))
         return _json({"undo": undo.model_dump()})
 
-    def _overview(self, _: Request, snapshot: DatasetVersion) -> Any:
-        return listing.overview_of(snapshot, self._inspector.findings)
+    def _overview(self, _: Request, version: DatasetVersion) -> Any:
+        return listing.overview_of(version, self._scanner.results)
 
-    def _episodes(self, request: Request, snapshot: DatasetVersion) -> Any:
+    def _episodes(self, request: Request, version: DatasetVersion) -> Any:
         query = listing.Query.model_validate(dict(request.query_params))
-        page = listing.page_of(snapshot, self._inspector.findings, query)
-        self._inspector.on_screen = {row["id"] for row in page["rows"]}
+        page = listing.page_of(version, self._scanner.results, query)
+        self._scanner.on_screen = {row["id"] for row in page["rows"]}
         return page
 
-    def _episode(self, request: Request, snapshot: DatasetVersion) -> Any:
-        episode = _named(request, snapshot)
-        return listing.row_of(snapshot, episode, self._inspector.findings) | {
+    def _episode(self, request: Request, version: DatasetVersion) -> Any:
+        episode = _requested_episode(request, version)
+        return listing.row_of(version, episode, self._scanner.results) | {
             "frames": len(episode),
             "fps": episode.dataset.fps,
             "cameras": images.cameras_of(episode),
             "subtasks": [span.model_dump() for span in subtasks_of(episode.labels, episode.entry.extra, len(episode))],
         }
 
-    def _timeline(self, request: Request, snapshot: DatasetVersion) -> Any:
-        return series.timeline(snapshot, _named(request, snapshot))
+    def _timeline(self, request: Request, version: DatasetVersion) -> Any:
+        return series.timeline(version, _requested_episode(request, version))
 
-    def _thumbnail(self, request: Request, snapshot: DatasetVersion) -> Response:
-        episode = _named(request, snapshot)
+    def _thumbnail(self, request: Request, version: DatasetVersion) -> Response:
+        episode = _requested_episode(request, version)
         return Response(self._cached_thumbnail(episode.id, len(episode)), media_type="image/jpeg")
 
     def _make_thumbnail(self, name: str, _frames: int) -> bytes:
-        return images.thumbnail_jpeg(self._library.current()[name])
+        return images.thumbnail_jpeg(self._cache.current()[name])
 
-    def _frame(self, request: Request, snapshot: DatasetVersion) -> Response:
+    def _frame(self, request: Request, version: DatasetVersion) -> Response:
         camera, row = request.query_params.get("camera", ""), _ROW.validate_python(request.query_params.get("row"))
-        return Response(images.frame_jpeg(_named(request, snapshot), camera, row), media_type="image/jpeg")
+        return Response(images.frame_jpeg(_requested_episode(request, version), camera, row), media_type="image/jpeg")
 
-    def _video(self, request: Request, snapshot: DatasetVersion) -> Response:
-        """With `stamp`, a player never gets part of one file and part of the one that replaced it."""
-        path = images.video_file(_named(request, snapshot), request.query_params.get("camera", ""))
+    def _video(self, request: Request, version: DatasetVersion) -> Response:
+        """The `stamp` parameter keeps a player from mixing parts of a file with parts of its replacement."""
+        path = images.video_file(_requested_episode(request, version), request.query_params.get("camera", ""))
         if request.query_params.get("stamp") not in (None, stamp_of(path)):
             raise GoneError("That video has been replaced.")
-        return _Video(path, media_type="video/mp4", headers={"Cache-Control": "no-store"})
+        return _ChunkedVideo(path, media_type="video/mp4", headers={"Cache-Control": "no-store"})
 
 
-class _Video(FileResponse):
-    """Answers a range with no end by one chunk, and the browser asks again for more.
+class _ChunkedVideo(FileResponse):
+    """Answers an open-ended range request with one chunk. The browser then asks for more.
 
-    Otherwise each seek would send megabytes before it is cut off, and six cameras would hold all of its connections.
+    Otherwise each seek would send megabytes before it is cancelled, and six cameras would use up all connections.
     """
 
     chunk_size = 256 * 1024
@@ -152,15 +151,15 @@ class _Video(FileResponse):
         await super().__call__(scope, receive, send)
 
 
-def _named(request: Request, snapshot: DatasetVersion) -> Episode:
-    return snapshot[request.path_params["id"]]
+def _requested_episode(request: Request, version: DatasetVersion) -> Episode:
+    return version[request.path_params["id"]]
 
 
 def _json(content: object, status: int = 200) -> Response:
     return Response(json.dumps(content, separators=(",", ":")), status, media_type="application/json")
 
 
-def _refusal(_: Request, error: Exception) -> Response:
+def _error_response(_: Request, error: Exception) -> Response:
     message = str(error)
     if isinstance(error, ValidationError):
         first = error.errors()[0]

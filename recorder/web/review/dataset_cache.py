@@ -1,4 +1,4 @@
-"""The dataset as it is now, whoever changes it. Reading takes no lock and writes nothing."""
+"""Keeps the reviewed dataset open, and reopens it after any change. Reading takes no lock and writes nothing."""
 
 from __future__ import annotations
 
@@ -11,12 +11,13 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from recorder.dataset.read.dataset import Dataset
-from recorder.dataset.read.episode import Episode
+from recorder.dataset.read.dataset import Dataset, Episode
+from recorder.dataset.read.folder import stamp
 from recorder.dataset.read.scores import read_scores, stale_scores
 from recorder.errors import DatasetError, RecorderError
 from recorder.meta.format.info import DISCARDED, INFO, MODALITY
 from recorder.meta.format.score_files import OLD_SCORES, score_files
+from recorder.meta.ledger.pending import PENDING, Moves, read_moves
 from recorder.meta.ledger.records import LEDGER
 from recorder.writers.workspace.workspace import Workspace
 
@@ -26,18 +27,13 @@ class GoneError(RecorderError):
 
 
 def stamp_of(*paths: Path) -> str:
-    """Changes when any of the files does."""
-    facts = []
-    for path in paths:
-        with suppress(OSError):
-            found = path.stat()
-            facts.append((path, found.st_ino, found.st_size, found.st_mtime_ns))
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
+    """Returns a digest that changes when any of the files changes."""
+    return hashlib.sha256(ascii([(path, stamp(path)) for path in paths]).encode()).hexdigest()[:16]
 
 
 class DatasetVersion:
-    def __init__(self, root: Path, stamp: str) -> None:
-        self.stamp = stamp
+    def __init__(self, root: Path, digest: str) -> None:
+        self.stamp = digest
         self.dataset = Dataset(root)
         self.episodes = {episode.id: episode for episode in self.dataset.everything}
 
@@ -46,16 +42,25 @@ class DatasetVersion:
             raise GoneError(f"This dataset has no episode {name}. Choose one from the list.")
         return self.episodes[name]
 
-    def is_aside(self, episode: Episode) -> bool:
+    def is_in_discarded(self, episode: Episode) -> bool:
         return episode.dataset is not self.dataset
+
+    def unapplied(self, moves: Moves) -> Moves:
+        """Returns the discards and restores that would still change an episode."""
+        is_kept = {name: self.episodes[name].reason is None for name in moves if name in self.episodes}
+        return {name: why for name, why in moves.items() if name in is_kept and (why is None) != is_kept[name]}
+
+    def pending(self) -> Moves:
+        """Reads the page's discards and restores that wait to be applied together."""
+        return self.unapplied(read_moves(self.dataset.file(PENDING)))
 
     @cached_property
     def scores(self) -> list[dict[int, pa.Table]]:
-        """Of each file, by episode number. LeRobot's older file repeats the newer ones."""
+        """Each score file's rows, by episode number. LeRobot's old-format file is used only if there is no other."""
         names = sorted({*score_files(self.dataset.root)} - {*stale_scores(self.dataset)})
         found = []
         for name in [name for name in names if name != OLD_SCORES] or names:
-            with suppress(DatasetError):  # `recorder check` reports it, and the other lanes can do without
+            with suppress(DatasetError):  # the page works without this file, and `recorder check` reports it
                 found.append(read_scores(self.dataset, name)[1])
         return found
 
@@ -66,23 +71,23 @@ class DatasetCache:
         self.root = self.workspace.root
         self.editing = threading.Lock()  # held while this process changes the dataset
         self._opening = threading.Lock()
-        self._snapshot = DatasetVersion(self.root, self._stamp())
+        self._version = DatasetVersion(self.root, self._stamp())
 
     def current(self) -> DatasetVersion:
         with self._opening:
             retries = 3
-            while (stamp := self._stamp()) != self._snapshot.stamp:
+            while (digest := self._stamp()) != self._version.stamp:
                 try:
-                    self._snapshot = DatasetVersion(self.root, stamp)
+                    self._version = DatasetVersion(self.root, digest)
                     break
                 except DatasetError:
                     retries -= 1
-                    if not retries or stamp == self._stamp():  # otherwise it was read in the middle of a commit
+                    if not retries or digest == self._stamp():  # otherwise it was read in the middle of a commit
                         raise
-            return self._snapshot
+            return self._version
 
     def why_read_only(self) -> str | None:
-        if self._snapshot.dataset.holds_discards:
+        if self._version.dataset.holds_discards:
             return f"These are discarded episodes. To edit them, review {self.root.parent}."
         if not all(os.access(folder, os.W_OK) for folder in (self.root, self.root / INFO.parent)):
             return "You may not write to this folder."

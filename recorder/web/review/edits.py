@@ -1,4 +1,4 @@
-"""The page's edits. Each holds the dataset only while it runs, and returns the edit that undoes it."""
+"""The page's edits. Each edit locks the dataset only while it runs, and returns the edit that undoes it."""
 
 from __future__ import annotations
 
@@ -11,13 +11,12 @@ from pydantic import BaseModel, Field, StrictBool
 
 from recorder.dataset.edit.editor import Editor, editing
 from recorder.dataset.edit.subtask_columns import set_labels
-from recorder.dataset.read.episode import Episode
+from recorder.dataset.read.dataset import Episode
 from recorder.errors import BusyError, InputError
 from recorder.meta.format.subtask_entries import marks_of
 from recorder.meta.labels import Span
 from recorder.meta.ledger.pending import Moves
 from recorder.web.review.dataset_cache import DatasetCache
-from recorder.web.review.pending import read_pending, still_due
 
 
 class SetTask(BaseModel):
@@ -45,7 +44,7 @@ class SetSubtasks(BaseModel):
 
 
 class Queue(BaseModel):
-    """Changes the pending list."""
+    """Changes the list of pending discards and restores."""
 
     kind: Literal["queue"] = "queue"
     add: Moves = {}
@@ -53,7 +52,7 @@ class Queue(BaseModel):
 
 
 class Apply(BaseModel):
-    """Names its moves, so that only what the person saw is applied."""
+    """Applies pending moves. The page names them, so that only the moves that the user saw are applied."""
 
     kind: Literal["apply"] = "apply"
     moves: Moves
@@ -62,17 +61,17 @@ class Apply(BaseModel):
 Edit = Annotated[SetTask | SetSuccess | SetNote | SetSubtasks | Queue | Apply, Field(discriminator="kind")]
 
 
-def make(library: DatasetCache, edit: Edit) -> Edit:
-    """It is in the dataset's files when this returns."""
-    with _holding(library) as editor:
+def make(cache: DatasetCache, edit: Edit) -> Edit:
+    """Commits the edit, and returns the edit that undoes it."""
+    with _holding(cache) as editor:
         if isinstance(edit, Queue):
-            return _queue(library, editor, edit)
+            return _queue(cache, editor, edit)
         if isinstance(edit, Apply):
-            return _apply(library, editor, edit)
-        episode = library.current()[edit.id]
+            return _apply(cache, editor, edit)
+        episode = cache.current()[edit.id]
         if isinstance(edit, SetTask):
             if len(set(episode["task_index"].tolist())) > 1:
-                raise InputError("Its frames have several tasks. `recorder relabel` replaces them all, with no undo.")
+                raise InputError("This episode has several tasks. `recorder relabel` replaces them all, with no undo.")
             editor.apply(relabel={edit.id: edit.value})
             return SetTask(id=edit.id, value=episode.task)
         if isinstance(edit, SetSubtasks):
@@ -82,39 +81,39 @@ def make(library: DatasetCache, edit: Edit) -> Edit:
 
 
 @contextmanager
-def _holding(library: DatasetCache) -> Iterator[Editor]:
-    if why := library.why_read_only():
+def _holding(cache: DatasetCache) -> Iterator[Editor]:
+    if why := cache.why_read_only():
         raise BusyError(why)
-    with library.editing, editing(library.root) as editor:
+    with cache.editing, editing(cache.root) as editor:
         yield editor
 
 
-def _queue(library: DatasetCache, editor: Editor, edit: Queue) -> Queue:
-    snapshot = library.current()
-    before, named = read_pending(snapshot), [*(snapshot[name].id for name in edit.add), *edit.drop]
+def _queue(cache: DatasetCache, editor: Editor, edit: Queue) -> Queue:
+    version = cache.current()
+    before, named = version.pending(), [*(version[name].id for name in edit.add), *edit.drop]
     after = {name: why for name, why in before.items() if name not in edit.drop} | edit.add
-    editor.set_pending(still_due(snapshot, after))
+    editor.set_pending(version.unapplied(after))
     return Queue(add={name: before[name] for name in named if name in before}, drop=named)
 
 
-def _apply(library: DatasetCache, editor: Editor, edit: Apply) -> Apply:
-    snapshot = library.current()
-    moves = still_due(snapshot, edit.moves)
+def _apply(cache: DatasetCache, editor: Editor, edit: Apply) -> Apply:
+    version = cache.current()
+    moves = version.unapplied(edit.moves)
     if moves:
         discard = {name: why for name, why in moves.items() if why is not None}
         editor.apply(discard=discard, restore=[name for name in moves if name not in discard])
-    return Apply(moves={name: snapshot[name].reason for name in moves})
+    return Apply(moves={name: version[name].reason for name in moves})
 
 
 def _set_subtasks(editor: Editor, episode: Episode, spans: list[Span]) -> SetSubtasks:
-    """With none, those of `recorder annotate` are in force again."""
+    """With no spans, the subtasks from `recorder annotate` apply again."""
     _check_spans(spans, episode)
     labels = episode.labels
     marks = marks_of(labels, episode.entry.extra, len(episode))
     if not spans and not marks and labels.subtasks_in_force:
         raise InputError("The last automatic subtask cannot be removed. Rename it, or move its ends.")
     if not spans and marks and not labels.subtasks:
-        set_labels(editor, {episode.id: labels})  # another tool's marks must be ours before they can be removed
+        set_labels(editor, {episode.id: labels})  # another tool's subtasks must be adopted before they can be removed
     set_labels(editor, {episode.id: labels.model_copy(update={"subtasks": spans})})
     return SetSubtasks(id=episode.id, value=marks)
 

@@ -1,4 +1,4 @@
-"""An episode's cameras as a browser can show them: the stored video, or single frames as JPEG."""
+"""Serves an episode's cameras to the browser: the stored video, or single frames as JPEG."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ import cv2
 import numpy as np
 import simplejpeg
 
-from recorder.dataset.read.dataset import Dataset
-from recorder.dataset.read.episode import Episode
+from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import DatasetError
 from recorder.media.decode import open_video
 from recorder.media.depth_colours import coloured
@@ -24,12 +23,12 @@ _THUMBNAIL_WIDTH = 192
 
 
 def shown_cameras(dataset: Dataset) -> list[str]:
-    """With no video at all, every camera is shown as missing."""
+    """If the dataset has no video files at all, every camera is shown, as missing."""
     return dataset.stored_cameras or dataset.cameras
 
 
 def cameras_of(episode: Episode) -> list[dict[str, Any]]:
-    """A camera without `video` is shown frame by frame."""
+    """Describes each camera. If its `video` is None, the page shows it frame by frame."""
     cameras = []
     for key in shown_cameras(episode.dataset):
         feature, video = episode.dataset.features[key], None
@@ -53,7 +52,7 @@ def frame_jpeg(episode: Episode, key: str, row: int) -> bytes:
 
 
 def thumbnail_jpeg(episode: Episode) -> bytes:
-    """From the middle, where takes differ."""
+    """Uses the middle frame, because episodes look alike at the start."""
     cameras = sorted(shown_cameras(episode.dataset), key=lambda key: episode.dataset.features[key].is_depth)
     if not cameras:
         raise GoneError("This dataset has no cameras.")
@@ -65,8 +64,8 @@ def thumbnail_jpeg(episode: Episode) -> bytes:
 def _rgb(episode: Episode, key: str, row: int) -> Array:
     if not 0 <= row < len(episode):
         raise GoneError(f"Episode {episode.index} has no frame {row}.")
-    picture = episode.frame(key, row)
-    return picture if picture.dtype == np.uint8 else coloured(picture, METRES["mm"])
+    image = episode.frame(key, row)
+    return image if image.dtype == np.uint8 else coloured(image, METRES["mm"])
 
 
 def _jpeg(rgb: Array) -> bytes:

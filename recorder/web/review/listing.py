@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, NonNegativeInt
 
-from recorder.dataset.read.episode import Episode
+from recorder.dataset.read.dataset import Episode
 from recorder.dataset.read.overview import overview
 from recorder.web.review.dataset_cache import DatasetVersion
 from recorder.web.review.quality import UNREADABLE, QualityResults
@@ -25,32 +25,32 @@ class Query(BaseModel):
     page: NonNegativeInt = 0
 
 
-def row_of(snapshot: DatasetVersion, episode: Episode, findings: QualityResults) -> dict[str, Any]:
+def row_of(version: DatasetVersion, episode: Episode, quality: QualityResults) -> dict[str, Any]:
     return {
         "id": episode.id,
         "number": episode.index,
-        "aside": snapshot.is_aside(episode),
+        "aside": version.is_in_discarded(episode),
         "task": episode.task,
         "seconds": episode.seconds,
         "operator": episode.collection.operator,
         "reason": episode.reason,
         "success": episode.labels.success,
         "note": episode.labels.note,
-        "warnings": findings.warnings.get(episode.id),
+        "warnings": quality.warnings.get(episode.id),
         "filmed": bool(episode.dataset.cameras),
     }
 
 
-def page_of(snapshot: DatasetVersion, findings: QualityResults, query: Query) -> dict[str, Any]:
-    """Filters and sorts all episodes. `provisional` says that warnings still to be found may change the result."""
+def page_of(version: DatasetVersion, quality: QualityResults, query: Query) -> dict[str, Any]:
+    """Filters and sorts all episodes. `provisional` is true while the quality scan may still change the result."""
 
     def warnings(episode: Episode) -> list[str]:
-        return findings.warnings.get(episode.id, [])
+        return quality.warnings.get(episode.id, [])
 
     def has_words(episode: Episode) -> bool:
         said = [episode.id, *episode.tasks, episode.collection.operator, episode.reason, episode.labels.note]
         text = " ".join(filter(None, [*said, *warnings(episode)])).casefold()
-        whole = {str(episode.index), *text.split()}  # or a number would match the middle of an id
+        whole = {str(episode.index), *text.split()}  # a number must match a whole word, not the middle of an id
         return all(word in (whole if word.isdecimal() else text) for word in words)
 
     def badness(episode: Episode) -> tuple[float, ...]:
@@ -75,7 +75,7 @@ def page_of(snapshot: DatasetVersion, findings: QualityResults, query: Query) ->
         "task": lambda e: e.task.casefold(),
         "operator": lambda e: (e.collection.operator or "").casefold(),
     }
-    chosen, words = list(snapshot.episodes.values()), query.text.casefold().split()
+    chosen, words = list(version.episodes.values()), query.text.casefold().split()
     if query.show in shows:
         chosen = list(filter(shows[query.show], chosen))
     if words:
@@ -86,20 +86,20 @@ def page_of(snapshot: DatasetVersion, findings: QualityResults, query: Query) ->
     page = min(query.page, pages - 1)
     needs_warnings = query.sort == "worst" or query.show == "warnings" or bool(words)
     return {
-        "rows": [row_of(snapshot, episode, findings) for episode in chosen[page * PAGE :][:PAGE]],
+        "rows": [row_of(version, episode, quality) for episode in chosen[page * PAGE :][:PAGE]],
         "matches": len(chosen),
         "first": page * PAGE,
         "page": page,
         "pages": pages,
-        "provisional": needs_warnings and not findings.is_final(snapshot),
+        "provisional": needs_warnings and not quality.is_final(version),
     }
 
 
-def overview_of(snapshot: DatasetVersion, findings: QualityResults) -> dict[str, Any]:
-    facts, kept = overview(snapshot.dataset), snapshot.dataset.unflagged
+def overview_of(version: DatasetVersion, quality: QualityResults) -> dict[str, Any]:
+    facts, kept = overview(version.dataset), version.dataset.unflagged
     seconds = [episode.seconds for episode in kept]
     counts, edges = np.histogram(seconds, _BARS, (0, max(seconds, default=0) or 1))
-    warnings = Counter(warning for episode in kept for warning in findings.warnings.get(episode.id, ()))
+    warnings = Counter(warning for episode in kept for warning in quality.warnings.get(episode.id, ()))
     return facts | {
         **{name: list(facts[name].items()) for name in ("tasks", "operators", "discards")},  # JavaScript reorders keys
         "warnings": warnings.most_common(),

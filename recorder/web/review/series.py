@@ -1,4 +1,4 @@
-"""What the timeline draws, reduced to a size that does not grow with the episode."""
+"""The data for the page's timeline, reduced to a size that does not grow with the episode."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from recorder.dataset.export.label_columns import INTERVENTION
 from recorder.dataset.quality.groups import groups_of
-from recorder.dataset.read.episode import Episode
+from recorder.dataset.read.dataset import Episode
 from recorder.meta.format.arrays import Array, runs
 from recorder.meta.format.schema import stale_columns
 from recorder.web.review.dataset_cache import DatasetVersion
@@ -23,7 +23,7 @@ _LARGEST = 1e300
 
 
 def reduced(values: Array, buckets: int = BUCKETS) -> Array:
-    """Each bucket's lowest and highest value, in the direction that it runs. NaN where it has no finite one."""
+    """Returns each bucket's lowest and highest value, highest first if it falls. NaN if it has no finite value."""
     values = np.clip(np.where(np.isfinite(values), values, np.nan).astype(np.float64), -_LARGEST, _LARGEST)
     if len(values) <= 2 * buckets:
         return values
@@ -35,7 +35,7 @@ def reduced(values: Array, buckets: int = BUCKETS) -> Array:
 
 
 def stretches(flags: Array, buckets: int = BUCKETS) -> list[list[int]]:
-    """Start and end of each run of true rows. Runs less than a bucket apart are joined."""
+    """Returns the start and end of each run of true rows. Runs less than a bucket apart are joined."""
     edges = np.ravel(runs(flags.astype(bool)))
     apart = edges[2::2] - edges[1:-1:2] > len(flags) // buckets
     keep = np.concatenate([[True], np.repeat(apart, 2), [True]])[: len(edges)]
@@ -43,7 +43,7 @@ def stretches(flags: Array, buckets: int = BUCKETS) -> list[list[int]]:
     return spans
 
 
-def timeline(snapshot: DatasetVersion, episode: Episode) -> dict[str, Any]:
+def timeline(version: DatasetVersion, episode: Episode) -> dict[str, Any]:
     dataset = episode.dataset
     columns = {key: v.reshape(len(v), -1) for key, v in episode.columns().items() if v.dtype != object and v.size}
     parts: dict[str, list[tuple[str, list[str], Array]]] = defaultdict(list)
@@ -55,7 +55,7 @@ def timeline(snapshot: DatasetVersion, episode: Episode) -> dict[str, Any]:
             parts["" if part == section else part].append((section, labels, columns[key][:, shown]))
     if unnamed := parts.pop("", None):
         parts["other" if parts else "all"] = unnamed
-    progress = [("state", [name], values[:, None]) for name, values in _progress(snapshot, episode)]
+    progress = [("state", [name], values[:, None]) for name, values in _progress(version, episode)]
     helped = [[span.start, span.end] for span in episode.labels.interventions]
     return {
         "progress": _chart("progress", progress, (0, 1)) if progress else None,
@@ -69,8 +69,8 @@ def timeline(snapshot: DatasetVersion, episode: Episode) -> dict[str, Any]:
     }
 
 
-def _progress(snapshot: DatasetVersion, episode: Episode) -> Iterator[tuple[str, Array]]:
-    for by_episode in () if snapshot.is_aside(episode) else snapshot.scores:
+def _progress(version: DatasetVersion, episode: Episode) -> Iterator[tuple[str, Array]]:
+    for by_episode in () if version.is_in_discarded(episode) else version.scores:
         if (table := by_episode.get(episode.index)) is None:
             continue
         rows = table["frame_index"].to_numpy()
@@ -83,7 +83,7 @@ def _progress(snapshot: DatasetVersion, episode: Episode) -> Iterator[tuple[str,
 
 
 def _chart(name: str, sides: list[tuple[str, list[str], Array]], covering: tuple[float, ...] = ()) -> dict[str, Any]:
-    """State and action share a scale."""
+    """The state and action lines of one chart share a scale."""
     points = [reduced(values) for _, _, values in sides]
     known = np.concatenate([covering, *(each[~np.isnan(each)] for each in points)])
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)

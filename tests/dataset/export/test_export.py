@@ -7,15 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from recorder import Dataset, DatasetWriter, RecorderError
 from recorder.dataset.export import exporter
 from recorder.media import lossless
-from recorder.meta.format.picture_fit import fitted
 from recorder.meta.format.schema import scalar
-from recorder.meta.format.stats import Histogram
+from recorder.meta.format.stats import valid_rgb_stats
 from tests.support import depth, foreign
 from tests.support.editing import (
     B_FRAMES,
@@ -263,16 +260,27 @@ def test_image_columns_are_carried_exactly(root, out, version):
         assert np.array_equal(list(episode.frames("front")), pictures)
 
 
-@settings(max_examples=30)
-@given(st.integers(0, 200), st.integers(20, 55), st.floats(0.3, 5), st.floats(0.3, 5))
-def test_a_fitted_histogram_has_the_stored_statistics(low, span, a, b):
-    true = Histogram()
-    true.sample((low + span * np.random.default_rng(0).beta(a, b, (40, 40, 3))).round().astype(np.uint8))
-    stored = true.stats()
-    fit, *impossible = fitted([stored, None, stored | {"std": [9] * 3}, stored | {"max": [255] * 3}, {"min": "x"}])
-    found = Histogram.unpack(fit.pack(), 1).stats()
-    assert all(np.allclose(found[name], stored[name], atol=1e-6) for name in ("min", "max", "mean", "std"))
-    assert impossible == [None] * 4
+def test_another_tools_image_statistics_are_carried_along(real_data, root, out):
+    def stored(folder):
+        dataset = Dataset(folder)
+        return [each[dataset.cameras[0]] for each in dataset.layout.episode_stats(dataset.cameras).values()]
+
+    theirs = stored(foreign.writable_copy(real_data / "g1_real_v21", root))
+    command("export", root, "--output", out, "--format", "v3.0")
+    command("discard", out, 0)
+    for before, after in zip(theirs[1:], stored(out), strict=True):
+        assert all(after[name] == before[name] for name in ("min", "max", "mean", "std"))
+        assert np.all(np.diff([after[name] for name in ("min", "q01", "q50", "q99", "max")], axis=0) >= 0)
+    whole = read_json(out / "meta/stats.json")[Dataset(out).cameras[0]]
+    assert np.allclose(whole["mean"], np.mean([each["mean"] for each in theirs[1:]], axis=0), atol=0.02)
+
+
+def test_impossible_image_statistics_are_not_carried_along():
+    good = {"min": [0] * 3, "max": [1] * 3, "mean": [0.5] * 3, "std": [0.2] * 3}
+    assert valid_rgb_stats(good)["std"] == [[[0.2]]] * 3
+    for change in ({"std": [0.6] * 3}, {"std": [0] * 3}, {"max": [255] * 3}, {"min": "x"}, {"q50": [np.nan] * 3}):
+        assert valid_rgb_stats(good | change) is None
+    assert valid_rgb_stats(None) is None
 
 
 @pytest.fixture(scope="module", params=["ours", "g1_real_v21", "g1_real_v30", "gr1_sim_v20"])

@@ -1,24 +1,21 @@
-"""What a Dataset keeps open between calls, since episodes that share a file are usually read one after another."""
+"""Reads an episode's rows from a data file that several episodes may share."""
 
 from __future__ import annotations
 
 import os
 import threading
-from collections import OrderedDict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from recorder.media.decode import VideoFile
 from recorder.meta.format.columns import read_parquet
 from recorder.meta.format.layout import Entry
 
 
-class RowFile:
-    """Each of its columns is read once."""
+class _RowFile:
+    """Reads each column of a data file at most once."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -27,7 +24,6 @@ class RowFile:
         self._spans: dict[int, tuple[int, int]] | None = None
 
     def of_episode(self, entry: Entry, names: Sequence[str] | None) -> pa.Table:
-        """With at least those of the named columns that the file has."""
         table = self._read(names)
         if len(table) == entry.length or "episode_index" not in table.column_names:
             return table
@@ -48,7 +44,7 @@ class RowFile:
 
 
 def _spans(column: pa.ChunkedArray) -> dict[int, tuple[int, int]]:
-    """From each episode's first row to its last."""
+    """Returns the start and end row of each episode, by episode number."""
     numbers = column.to_numpy()
     if numbers.dtype.kind not in "iuf" or not len(numbers):
         return {}
@@ -59,26 +55,22 @@ def _spans(column: pa.ChunkedArray) -> dict[int, tuple[int, int]]:
     return spans
 
 
-class OpenFiles:
-    """Left behind by a fork or a pickle, since a child would share their positions with its parent."""
+class RowCache:
+    """Keeps the last data file, because episodes that share a file are usually read one after another.
+
+    Threads can share it. A pickled copy starts empty.
+    """
 
     def __init__(self) -> None:
-        self._pid = os.getpid()
-        self._lock = threading.Lock()
-        self.videos: OrderedDict[Path, VideoFile] = OrderedDict()
-        self._rows: RowFile | None = None
+        self._locks: dict[int, threading.Lock] = {}  # by process id, because a fork could inherit a held lock
+        self._file: _RowFile | None = None
 
-    def __reduce__(self) -> tuple[type[OpenFiles], tuple[()]]:
-        return OpenFiles, ()
+    def __reduce__(self) -> tuple[type[RowCache], tuple[()]]:
+        return RowCache, ()
 
-    def rows_in(self, path: Path) -> RowFile:
-        if self._rows is None or self._rows.path != path:
-            self._rows = RowFile(path)
-        return self._rows
-
-    @contextmanager
-    def for_this_process(self) -> Iterator[OpenFiles]:
-        if self._pid != os.getpid():
-            self._pid, self._lock, self.videos = os.getpid(), threading.Lock(), OrderedDict()
-        with self._lock:
-            yield self
+    def of_episode(self, path: Path, entry: Entry, names: Sequence[str] | None) -> pa.Table:
+        """Returns the episode's rows. The table may have more columns than `names`, or fewer if the file lacks some."""
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            if self._file is None or self._file.path != path:
+                self._file = _RowFile(path)
+            return self._file.of_episode(entry, names)

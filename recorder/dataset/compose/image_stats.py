@@ -1,0 +1,64 @@
+"""The image statistics of the episodes that are being composed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from recorder.dataset.compose.parts import EpisodeCopy
+from recorder.meta.format.info import Info
+from recorder.meta.format.stats import QUANTILES, Histogram
+from recorder.writers.appender import NumberedEpisode
+from recorder.writers.survey import countable, episode_histogram, joint_histogram, sampling_pool
+
+
+class ImageStats:
+    """An episode's statistics come from its record, else from another tool's entry, else from sampled frames.
+
+    Another tool's entries cannot be summed to the dataset's quantiles. So all episodes that have one share a
+    single sample of frames, which keeps a large merge fast.
+    """
+
+    def __init__(self, parts: Sequence[EpisodeCopy], info: Info) -> None:
+        self._parts, self._cameras, self._videos = parts, countable(info), sampling_pool(info)
+        self._joint: dict[str, Histogram] = {}
+
+    def fill(self, part: EpisodeCopy, rows: NumberedEpisode) -> None:
+        episode = part.episode
+        for key in self._cameras:
+            if key in part.stored_stats and not _is_replaced(part, key):
+                rows.histograms[key] = histogram = Histogram(self._joint_sample(key).counts, rows.length)
+                stored, sampled = part.stored_stats[key], histogram.stats()
+                quantiles = {name: np.clip(sampled[name], stored["min"], stored["max"]).tolist() for name in QUANTILES}
+                rows.stored_stats[key] = sampled | quantiles | stored
+            else:
+                if key not in part.record.pixels:
+                    _require_inside(part, key)
+                layout, entry = episode.dataset.layout, episode.entry
+                rows.histograms[key] = episode_histogram(self._videos, layout, entry, part.record, key, rows.length)
+
+    def close(self) -> None:
+        self._videos.close()
+
+    def _joint_sample(self, key: str) -> Histogram:
+        if key not in self._joint:
+            parts = [part for part in self._parts if key in part.stored_stats]
+            parts = [part for part in parts if part.record.reason is None] or parts
+            for part in parts:
+                _require_inside(part, key)
+            episodes = [(part.episode.dataset.layout, part.episode.entry) for part in parts]
+            self._joint[key] = joint_histogram(self._videos, episodes, key)
+        return self._joint[key]
+
+
+def _require_inside(part: EpisodeCopy, key: str) -> None:
+    """Raises if the file that would be sampled is a link that leads outside its dataset."""
+    entry = part.episode.entry
+    part.episode.dataset.file(entry.videos[key].path if key in entry.videos else entry.data)
+
+
+def _is_replaced(part: EpisodeCopy, key: str) -> bool:
+    """Returns whether the video has changed since the ledger last saw it, which makes stored statistics stale."""
+    before, now = part.episode.record.content, part.record.content
+    return bool(before and now and key in before.videos and before.videos[key] != now.videos.get(key))
