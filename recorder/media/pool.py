@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from recorder.media.decode import VideoFile
@@ -53,13 +53,11 @@ class VideoPool:
     def close(self) -> None:
         """Closes the videos that no thread is reading. The pool can be used again."""
         idle = self._idle.get(os.getpid(), [])
-        while True:
-            try:
+        with suppress(IndexError):  # another thread took the last entry
+            while idle:
                 files, decoders = idle.pop()
-            except IndexError:
-                return
-            for video in (*files.values(), *decoders.values()):
-                video.close()
+                for video in (*files.values(), *decoders.values()):
+                    video.close()
 
 
 def _recent(videos: _Recent, key: Hashable, open_video: Callable[[], VideoFile], limit: int) -> VideoFile:

@@ -14,8 +14,7 @@ from recorder.extras import require_extra
 from recorder.training.config import Given
 from recorder.training.mixture import Mixture
 from recorder.training.normaliser import Normaliser
-from recorder.training.sample_reader import Sample
-from recorder.training.samples import Draw, Samples, batch_edges
+from recorder.training.samples import Draw, Sample, Samples, batch_edges
 
 require_extra("training", "torch")
 

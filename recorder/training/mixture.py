@@ -12,8 +12,7 @@ from recorder.errors import InputError, suggest
 from recorder.training.config import Given, load_config
 from recorder.training.normaliser import Normaliser, Scale, Section
 from recorder.training.rows import RowStore
-from recorder.training.sample_reader import SampleReader
-from recorder.training.samples import Samples
+from recorder.training.samples import SampleReader, Samples
 from recorder.training.source import SECTIONS, MixtureSource, SourceEpisode
 from recorder.training.split import held_out
 from recorder.training.views import assign_slots, shared_view_map, short_name, views_of
@@ -42,8 +41,8 @@ class Mixture:
             raise InputError(f"rabc names {asked!r}, and no dataset has scores. Run `recorder annotate` first.")
         training, validation = self._split(by_source)
         self.normaliser = self._fit(training) if normaliser is None else self._adopt(normaliser)
-        dims = {"state_dim": self.state_dim, "action_dim": self.action_dim, "views": self.views}
-        self._reader = SampleReader(self.config, self.normaliser, self._episodes, **dims)
+        dims = self.state_dim, self.action_dim, self.views
+        self._reader = SampleReader(self.config, self.normaliser, self._episodes, *dims)
         self.train, self.validation = Samples(self._reader, training, training=True), Samples(self._reader, validation)
 
     def episode(self, number_or_id: int | str, dataset: str | None = None) -> Samples:
@@ -60,6 +59,7 @@ class Mixture:
     def _split(
         self, by_source: Mapping[MixtureSource, list[SourceEpisode]]
     ) -> tuple[list[SourceEpisode], list[SourceEpisode]]:
+        """Returns the episodes for training, and the episodes for validation."""
         named = [item.split_key for source, items in by_source.items() for item in source.named_for_validation(items)]
         at_random = [item.split_key for item in self._episodes if item.source.config.validation_episodes is None]
         drawn = [key for key in at_random if key.draw < self.config.validation_share]

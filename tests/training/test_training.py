@@ -16,7 +16,7 @@ from recorder import Dataset, RecorderError
 from recorder.dataset.edit.editor import editing
 from recorder.dataset.read.scores import write_scores
 from recorder.meta.labels import Labels, Span
-from recorder.training import Mixture, Normaliser, sample_reader
+from recorder.training import Mixture, Normaliser
 from recorder.training.config import KeepAspect
 from recorder.training.images import size_in_patches
 from recorder.training.normaliser import Scale
@@ -280,7 +280,7 @@ def test_images_can_keep_their_aspect(sets):
 
 
 def test_shared_decoders_give_the_right_frames_in_any_order(sets, root, monkeypatch):
-    monkeypatch.setattr(sample_reader, "OPEN_VIDEOS", 2)
+    monkeypatch.setattr("recorder.training.samples.OPEN_VIDEOS", 2)
     shared_files(root / "b-frames", "libx264")
     with_stills(root / "stills", "v3.0")
     group = {path.name: {"path": path, "view_map": {"image_1": "front"}} for path in (sets / "a", *root.iterdir())}

@@ -32,17 +32,6 @@ def _named(table: Floats, count: int, shape: tuple[int, ...]) -> Stats:
     return dict(zip(_NAMES, rows, strict=True), count=[count])
 
 
-def _flat(values: NDArray[Any], shape: tuple[int, ...]) -> Floats:
-    return values.reshape(-1, prod(shape)).astype(np.float64)
-
-
-def _finite_columns(flat: Floats) -> list[Floats]:
-    """Returns the finite values of each column, sorted."""
-    columns = np.array(flat.T, order="C")
-    columns.sort()
-    return list(columns) if np.isfinite(columns).all() else [column[np.isfinite(column)] for column in columns]
-
-
 def _exact(series: Floats) -> Floats:
     """Returns a row for each of _NAMES, and a column for each row of `series`. Sorts `series` in place."""
     if not series.shape[1]:
@@ -128,10 +117,13 @@ class RunningColumn:
 
     def add(self, values: NDArray[Any]) -> None:
         self.rows += len(values)
-        flat = _flat(values, self.shape)
+        flat = values.reshape(-1, prod(self.shape)).astype(np.float64)
         self.moments = self.moments.merged(Moments.of(flat))
-        for sketch, column in zip(self.sketches, _finite_columns(flat), strict=True):
-            sketch.update(column)  # several times quicker for values that come in order
+        columns = np.array(flat.T, order="C")
+        columns.sort()  # a sketch takes sorted values several times faster
+        is_finite = np.isfinite(columns).all()
+        for sketch, column in zip(self.sketches, columns, strict=True):
+            sketch.update(column if is_finite else column[np.isfinite(column)])
 
     def stats(self) -> Stats:
         quantiles = np.transpose([self._quantiles(sketch) for sketch in self.sketches])

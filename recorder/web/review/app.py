@@ -35,7 +35,8 @@ _EDIT: TypeAdapter[edits.Edit] = TypeAdapter(edits.Edit)
 class Review:
     def __init__(self, cache: DatasetCache) -> None:
         self._cache, self._scanner = cache, QualityScanner(cache)
-        self._cached_thumbnail = lru_cache(_THUMBNAILS)(self._make_thumbnail)
+        # The length is in the key because a trimmed episode keeps its id.
+        self._cached_thumbnail = lru_cache(_THUMBNAILS)(lambda name, _: images.thumbnail_jpeg(cache.current()[name]))
         views = {
             "/api/overview": self._overview,
             "/api/episodes": self._episodes,
@@ -120,9 +121,6 @@ class Review:
     def _thumbnail(self, request: Request, version: DatasetVersion) -> Response:
         episode = _requested_episode(request, version)
         return Response(self._cached_thumbnail(episode.id, len(episode)), media_type="image/jpeg")
-
-    def _make_thumbnail(self, name: str, _frames: int) -> bytes:
-        return images.thumbnail_jpeg(self._cache.current()[name])
 
     def _frame(self, request: Request, version: DatasetVersion) -> Response:
         camera, row = request.query_params.get("camera", ""), _ROW.validate_python(request.query_params.get("row"))

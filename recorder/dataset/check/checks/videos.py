@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
 
-import av
+import numpy as np
 import pyarrow as pa
 
 from recorder.dataset.check.checked_dataset import CheckedDataset
@@ -161,29 +160,25 @@ class VideoCheck:
 
     def _decode(self, entry: Entry, key: str, table: pa.Table, every_row: bool) -> Thumbnails:
         """Raises DatasetError if an image does not decode. A depth camera has no thumbnails."""
-        feature, fps = self._checked.features[key], self._checked.fps
+        checked, clip = self._checked, entry.videos.get(key)
+        depth = checked.features[key].depth_scale
 
-        def still(row: int) -> Array:
-            pixels = decode_still(table[key][row].as_py(), key, feature.depth_scale)
-            self.sizes[key][entry.index] = pixels.shape[1], pixels.shape[0]
-            return pixels
+        def read(row: int, convert: bool = True) -> Array:
+            if clip is None:
+                pixels = decode_still(table[key][row].as_py(), key, depth)
+                self.sizes[key][entry.index] = pixels.shape[1], pixels.shape[0]
+                return pixels
+            with self._videos.video(checked.root / clip.path, checked.fps) as video:
+                if (frame := video.frame_at(clip.start_s + row / checked.fps)).is_corrupt:
+                    raise DatasetError
+                return video.pixels(frame) if convert else np.empty(0)
 
-        def frame(row: int) -> av.VideoFrame:
-            if (found := video.frame_at(entry.videos[key].start_s + row / fps)).is_corrupt:
-                raise DatasetError
-            return found
-
-        def sample(decode: Callable[[int], object], rgb: Callable[[int], Array]) -> Thumbnails:
-            if not feature.is_depth:
-                return sample_thumbnails(EpisodeImages(len(table), rgb), decode if every_row else None)
-            for row in range(len(table)):
-                decode(row)
-            return {}
-
-        if key not in entry.videos:
-            return sample(still, still)
-        with self._videos.video(self._checked.root / entry.videos[key].path, fps) as video:
-            return sample(frame, lambda row: video.pixels(frame(row)))
+        decode = partial(read, convert=False)
+        if not checked.features[key].is_depth:
+            return sample_thumbnails(EpisodeImages(len(table), read), decode if every_row else None)
+        for row in range(len(table)):
+            decode(row)
+        return {}
 
     def _searched(self, key: str, path: Path) -> FrameTimes:
         self._searched_times[path] = self._frame_times(key, path)
