@@ -186,7 +186,7 @@ def test_chance_never_holds_out_a_whole_dataset_through_its_copies(root):
     def draw(name):
         return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], "big") / 2**64
 
-    low, other_low, *_, high, other_high = sorted((f"{n:02d}abcdef" for n in range(20)), key=draw)
+    low, other_low, *_, high, other_high = sorted((f"t{n:012x}" for n in range(20)), key=draw)
     for name, ids in {"a": (low, high), "b": (other_high, other_low)}.items():
         write(root / name, range(3), range(10, 13), features={"observation.state": JOINTS, "action": JOINTS})
         ledger = root / name / "meta/recorder/ledger.jsonl"
