@@ -48,10 +48,10 @@ def annotate(
     With --repo-id and no DIR, the dataset is first downloaded into a folder called NAME.
     """
     from recorder.annotate.run import AnnotationRun
-    from recorder.annotate.settings import Settings
+    from recorder.annotate.settings import AnnotationSettings
     from recorder.meta.text_checks import check_text
 
-    settings = Settings.model_validate(
+    settings = AnnotationSettings.model_validate(
         chosen | {"subtasks": [check_text(name, "A subtask") for name in chosen["subtasks"]]}
     )
     if settings.subtasks and settings.reward_model_path is not None:

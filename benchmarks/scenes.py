@@ -17,7 +17,7 @@ from benchmarks.peers.features import FPS, SIZE, played
 from benchmarks.processes import BenchmarkError, Event, Program
 from benchmarks.rig import Rig
 from recorder.media.encode import VideoSpec, VideoWriter
-from recorder.meta.format.depth import USUAL_SCALE
+from recorder.meta.format.depth import DEFAULT_SCALE
 from recorder.meta.format.schema import Encoder
 from recorder.sources.images import Jpeg
 
@@ -121,7 +121,7 @@ class Stage:
 
     def bare(self, seconds: float) -> Cost:
         """Only the decoding, conversion and encoding, with the recorder's settings."""
-        scene, scale = self.scene, USUAL_SCALE
+        scene, scale = self.scene, DEFAULT_SCALE
         spec = VideoSpec.of(scene.size, scene.fps, Encoder())
         sent, decode = self.pictures, lambda picture: picture
         if scene.kind == "jpeg":

@@ -20,7 +20,7 @@ from recorder.meta.profile.profile import Profile
 from recorder.sources.clocks import SteadyClock
 from recorder.teleop.controls.remote import remote_keys
 from recorder.teleop.controls.terminal import open_terminal
-from recorder.teleop.controls.zmq_keys import KeyChannel
+from recorder.teleop.controls.zmq_keys import ZmqKeys
 from recorder.teleop.display import open_display
 from recorder.teleop.log import RunLog
 from recorder.teleop.speech import Speech
@@ -28,7 +28,7 @@ from recorder.writers.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Displays:
+class DisplayGroup:
     each: Sequence[Display]
 
     def event(self, event: Event) -> None:
@@ -49,7 +49,7 @@ def reporting(
         speech = [held.enter_context(closing(Speech(voice)))] if speak else []
         display = held.enter_context(open_display(json=json, dashboard=dashboard))
         try:
-            yield Displays([display, *speech])
+            yield DisplayGroup([display, *speech])
         except (RecorderError, OSError) as error:
             if json:
                 display.event(Notice(event="error", message=for_a_person(error)))
@@ -73,9 +73,9 @@ def run_session(
             from recorder.web.live.page import live_page
 
             page = held.enter_context(live_page(*web, display))
-            display, more_keys = Displays([display, page.panel]), [*more_keys, page.panel]
+            display, more_keys = DisplayGroup([display, page.panel]), [*more_keys, page.panel]
         log = held.enter_context(closing(RunLog(workspace)))
-        display = Displays([display, log])
+        display = DisplayGroup([display, log])
         clock = SteadyClock()
         keys = [*more_keys, *_open_keys(held, workspace, profile, display)]
         early: list[Command] = []
@@ -90,7 +90,7 @@ def run_session(
             inputs = Inputs(profile, held.enter_context(open_transports(profile, sources)), keys, clock)
             loop = CaptureLoop(workspace, profile, schedule, inputs, clock, display)
             if page:
-                page.show(profile.cameras, loop.pictures)
+                page.show(profile.cameras, loop.images)
             gc.freeze()  # a full collection of all that has been imported would hold capture up for 20 ms
             return loop.run(signals, early)
         except (RecorderError, OSError) as error:
@@ -103,7 +103,7 @@ def _open_keys(held: ExitStack, workspace: Workspace, profile: Profile, display:
     if terminal := held.enter_context(open_terminal(keymap)):
         keys.append(terminal)
     if controls.zmq_keys:
-        keys.append(held.enter_context(closing(KeyChannel(controls.zmq_keys, keymap, controls.zmq_only))))
+        keys.append(held.enter_context(closing(ZmqKeys(controls.zmq_keys, keymap, controls.zmq_only))))
     try:
         keys.append(held.enter_context(remote_keys(workspace.root, keymap)))
     except (RecorderError, OSError) as error:

@@ -39,7 +39,7 @@ def rows_digest(episode: Episode) -> str:
     return digest_of([len(episode), float(dataset.fps), tasks, numbers])
 
 
-def footage_digest(episode: Episode, camera: str) -> str:
+def video_digest(episode: Episode, camera: str) -> str:
     """Digest of one camera's encoded frames in this episode only. Decodes nothing."""
     digest = hashlib.sha256()
     if (clip := episode.entry.videos.get(camera)) is None:

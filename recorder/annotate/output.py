@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from recorder.annotate.rank import automatic_labels
 from recorder.annotate.scorer import EpisodeScores, SignalDescriptors
-from recorder.annotate.settings import Settings
+from recorder.annotate.settings import AnnotationSettings
 from recorder.dataset.compose.features import Progress, Tell
 from recorder.dataset.edit.editor import Editor
 from recorder.dataset.edit.subtask_columns import stage_labels
@@ -34,7 +34,7 @@ def write_results(
     editor: Editor,
     scores_of: Callable[[Episode], EpisodeScores],
     signals: SignalDescriptors,
-    settings: Settings,
+    settings: AnnotationSettings,
     repo_id: str,
     tell: Tell,
     progress: Progress,
@@ -93,7 +93,9 @@ def _schema(signals: list[str], metadata: Mapping[str, str]) -> pa.Schema:
     return pa.schema([*((key, pa.int64()) for key in KEYS), *((name, pa.float32()) for name in signals)], metadata)
 
 
-def _metadata(dataset: Dataset, signals: SignalDescriptors, settings: Settings, repo_id: str) -> dict[str, str]:
+def _metadata(
+    dataset: Dataset, signals: SignalDescriptors, settings: AnnotationSettings, repo_id: str
+) -> dict[str, str]:
     totals = {"total_episodes": len(dataset), "total_frames": sum(map(len, dataset))}
     return {
         "lerobot.scores.format": "lerobot.scores",

@@ -12,7 +12,7 @@ from recorder.annotate.cluster.shards import ShardStore
 from recorder.annotate.output import default_repo_id, write_results
 from recorder.annotate.scorer import EpisodeScores
 from recorder.annotate.scorers import make_scorer
-from recorder.annotate.settings import Settings
+from recorder.annotate.settings import AnnotationSettings
 from recorder.annotate.summary import summary
 from recorder.dataset.compose.features import Progress, Tell
 from recorder.dataset.edit.editor import editing
@@ -23,7 +23,7 @@ from recorder.errors import InputError
 @dataclass(frozen=True)
 class AnnotationRun:
     folder: Path
-    settings: Settings
+    settings: AnnotationSettings
     distribution: Distribution
     tell: Tell
 

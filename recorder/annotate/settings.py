@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import BaseModel, PositiveInt
 
 
-class Settings(BaseModel):
+class AnnotationSettings(BaseModel):
     subtasks: list[str] = []
     reward_model_path: str | None = None
     head_mode: Literal["sparse", "dense", "both"] = "sparse"
@@ -23,7 +23,7 @@ class Settings(BaseModel):
     def score_file(self) -> Path:
         return Path("scores", f"{self.score_name}.parquet")
 
-    def with_absolute_paths(self) -> Settings:
+    def with_absolute_paths(self) -> AnnotationSettings:
         """For a worker, which has another working directory."""
         if self.reward_model_path and (model := Path(self.reward_model_path).expanduser()).exists():
             return self.model_copy(update={"reward_model_path": str(model.resolve())})

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 
 from recorder.annotate.motion.scorer import is_reference_episode
 from recorder.annotate.rank import worst_first
-from recorder.annotate.settings import Settings
-from recorder.dataset.compose.language import LANGUAGE, said_subtasks
+from recorder.annotate.settings import AnnotationSettings
+from recorder.dataset.compose.language import LANGUAGE, language_subtasks
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.meta.format.score_files import OLD_SCORES
 from recorder.text import counted
@@ -17,7 +17,7 @@ from recorder.text import counted
 _WORST, _SEQUENCES = 5, 3
 
 
-def summary(dataset: Dataset, settings: Settings, signals: Sequence[str], repo_id: str) -> Iterator[str]:
+def summary(dataset: Dataset, settings: AnnotationSettings, signals: Sequence[str], repo_id: str) -> Iterator[str]:
     tasks, frames = {episode.task for episode in dataset}, sum(map(len, dataset))
     yield f"Annotated {counted(len(dataset), 'episode')} of {counted(len(tasks), 'task')}, {counted(frames, 'frame')}."
     yield f"Progress: {settings.score_file}, and {OLD_SCORES} for LeRobot before 0.7."
@@ -54,11 +54,11 @@ def _labels(dataset: Dataset) -> Iterator[str]:
 
 
 def _has_outdated_language(episode: Episode) -> bool:
-    stored, in_force = said_subtasks(episode), episode.labels.subtasks_in_force
+    stored, in_force = language_subtasks(episode), episode.labels.subtasks_in_force
     return [(span.start, span.name) for span in stored] != [(span.start, span.name) for span in in_force]
 
 
-def _training(dataset: Dataset, settings: Settings, signals: Sequence[str], repo_id: str) -> Iterator[str]:
+def _training(dataset: Dataset, settings: AnnotationSettings, signals: Sequence[str], repo_id: str) -> Iterator[str]:
     root = dataset.root
     if dataset.info.codebase_version != "v3.0" or len(dataset.kept) < len(dataset):
         root = root.with_name(f"{root.name}-train")

@@ -18,7 +18,7 @@ from recorder.meta.format.schema import IMAGE_PREFIX, capture_columns
 from recorder.meta.ledger.records import StreamHealth
 from recorder.sources.clocks import SECOND
 from recorder.sources.fields import Fields
-from recorder.sources.image_transforms import Framed, FramedDepth, Shared
+from recorder.sources.image_transforms import SharedImage, TransformedDepth, TransformedImage
 from recorder.sources.images import DepthMap
 from recorder.sources.outages import OutageRule
 from recorder.sources.protocols.payloads import Payload
@@ -33,7 +33,7 @@ class DecodedMessage:
     def __init__(self, reader: SourceReader, frames: list[Payload]) -> None:
         self.reader = reader
         self._frames = frames
-        self._mosaics: dict[tuple[str, bool | None], Shared] = {}
+        self._mosaics: dict[tuple[str, bool | None], SharedImage] = {}
 
     @cached_property
     def fields(self) -> Fields:
@@ -45,15 +45,15 @@ class DecodedMessage:
 
     def image(self, name: str) -> FrameImage:
         camera = self.reader.cameras[name]
-        image = self.reader.picture(self.fields, name)[0]
+        image = self.reader.image(self.fields, name)[0]
         if camera.depth and isinstance(image, DepthMap):
-            return FramedDepth(image, camera, camera.depth.unit_m)
+            return TransformedDepth(image, camera, camera.depth.unit_m)
         if not (camera.crop or camera.rotate or camera.resize):
             return image
         origin = self.reader.origin(name)
         if sum(self.reader.origin(other) == origin for other in self.reader.cameras) == 1:
-            return Framed(image, camera)
-        return Framed(self._mosaics.setdefault(origin, Shared(image)), camera)
+            return TransformedImage(image, camera)
+        return TransformedImage(self._mosaics.setdefault(origin, SharedImage(image)), camera)
 
 
 def _as_json(value: Any) -> Any:

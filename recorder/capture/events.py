@@ -104,7 +104,7 @@ class Status:
     root: str
     task: str
     elapsed_s: float  # of the open take
-    spoiled: bool  # the open take had an outage, and will be set aside
+    had_outage: bool  # the open take had an outage, and will be set aside
     episodes: int
     streams: tuple[StreamStatus, ...]
     backlog_s: float  # recorded but not yet encoded

@@ -11,7 +11,7 @@ from recorder.capture.inputs import Arrival, Inputs
 from recorder.capture.journal_router import JournalRouter
 from recorder.capture.signals import StopSignals
 from recorder.capture.status import StatusMaker
-from recorder.capture.streams.monitor import StreamMonitor, Warnings
+from recorder.capture.streams.monitor import StreamMonitor, WarningLimiter
 from recorder.capture.streams.receiver import Receiver, StreamProblem
 from recorder.capture.supervisor import TAKES_LEFT, Supervisor
 from recorder.capture.takes.effect_runner import EffectRunner
@@ -47,9 +47,9 @@ class CaptureLoop:
     ) -> None:
         self._profile, self._inputs, self._clock, self._display = profile, inputs, clock, display
         self._now = self._clock.now()
-        self._warnings = Warnings(self._emit)
+        self._warnings = WarningLimiter(self._emit)
         self._receiver = Receiver(profile, self._note_problem)
-        self.pictures = self._receiver.pictures
+        self.images = self._receiver.images
         self._monitor = StreamMonitor(profile, self._receiver, self._emit, self._now)
         hook = profile.hook.name if profile.hook else None
         self._builder = Supervisor(workspace, self._emit, hook, schedule.shows_tasks)

@@ -31,7 +31,7 @@ class StatusMaker:
             root=self.root,
             task=takes.take_task if takes.state in ("recording", "asking") else takes.next_task,
             elapsed_s=takes.elapsed_ns(now_ns) / SECOND,
-            spoiled=takes.outage_stream is not None,
+            had_outage=takes.outage_stream is not None,
             episodes=tracker.episodes,
             streams=self.monitor.statuses(now_ns, tracker.stale_rows),
             backlog_s=left.backlog_s,

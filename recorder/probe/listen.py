@@ -26,7 +26,7 @@ _RETRY_MS = 500  # slow, in case the endpoint is a robot's command socket that r
 
 
 @dataclass
-class HeardEndpoint:
+class ProbedEndpoint:
     endpoint: str
     topics: dict[tuple[str, str], ProbedTopic] = field(default_factory=dict)
     description: Description | None = None
@@ -59,8 +59,8 @@ def endpoint_of(place: str) -> str:
         raise InputError(str(error)) from None
 
 
-def listen(endpoints: Sequence[str], seconds: float) -> list[HeardEndpoint]:
-    probed = [HeardEndpoint(endpoint) for endpoint in endpoints]
+def listen(endpoints: Sequence[str], seconds: float) -> list[ProbedEndpoint]:
+    probed = [ProbedEndpoint(endpoint) for endpoint in endpoints]
     with ExitStack() as held:
         poller = zmq.Poller()
         sockets = []

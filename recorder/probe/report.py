@@ -8,14 +8,14 @@ import numpy as np
 import zmq
 
 from recorder.probe import timing
-from recorder.probe.listen import HeardEndpoint
+from recorder.probe.listen import ProbedEndpoint
 from recorder.probe.topics import ProbedCamera, ProbedTopic
 from recorder.text import counted
 
 _BUILT_IN_FOR = {"g1_debug": "g1_sonic", "manager_state": "g1_sonic"}
 
 
-def report(probed: HeardEndpoint) -> Iterator[str]:
+def report(probed: ProbedEndpoint) -> Iterator[str]:
     yield probed.endpoint
     if probed.description:
         yield f"  protocol described: it names its own features and cameras, for {probed.description.fps} fps"
@@ -63,7 +63,7 @@ def _camera(camera: ProbedCamera) -> str:
     return f"{kind} {camera.size[0]}x{camera.size[1]}, {camera.encoding}, {_rate(camera.arrivals)}{repeats}{problem}"
 
 
-def _explain_silence(probed: HeardEndpoint) -> tuple[str, str]:
+def _explain_silence(probed: ProbedEndpoint) -> tuple[str, str]:
     events = probed.events
     if zmq.EVENT_HANDSHAKE_SUCCEEDED in events:
         return (

@@ -8,7 +8,7 @@ from itertools import chain, count
 from typing import Any
 
 from recorder.meta.format.schema import MAX_FPS, capture_columns
-from recorder.probe.listen import HeardEndpoint
+from recorder.probe.listen import ProbedEndpoint
 from recorder.probe.timing import rate_hz
 from recorder.probe.topics import ProbedCamera, ProbedTopic
 from recorder.sources.description import LAYOUT
@@ -41,7 +41,7 @@ class UniqueNames:
 
 
 class StarterProfile:
-    def __init__(self, probed: Sequence[HeardEndpoint]) -> None:
+    def __init__(self, probed: Sequence[ProbedEndpoint]) -> None:
         self.snapshots: dict[str, ProbedCamera] = {}
         self.notes: list[str] = []
         self._sources: dict[str, dict[str, Any]] = {}
@@ -73,7 +73,7 @@ class StarterProfile:
         usual = min(_USUAL_FPS, key=lambda fps: abs(fps - rate))
         return usual if abs(usual - rate) < 0.08 * usual else min(max(1, round(rate)), MAX_FPS)
 
-    def _add_described(self, probed: HeardEndpoint) -> bool:
+    def _add_described(self, probed: ProbedEndpoint) -> bool:
         if probed.description is None:
             return False
         topics = probed.description.topics

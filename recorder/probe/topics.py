@@ -14,7 +14,7 @@ from recorder.probe import timing
 from recorder.probe.contents import MAX_FIELDS, contents
 from recorder.probe.recognise import decoder
 from recorder.sources.fields import Fields, MalformedError
-from recorder.sources.images import DepthMap, WirePicture
+from recorder.sources.images import DepthMap, WireImage
 
 
 @dataclass
@@ -25,7 +25,7 @@ class ProbedCamera:
     size: tuple[int, int] = (0, 0)
     encoding: str = ""
     is_depth: bool = False
-    latest: WirePicture | None = None
+    latest: WireImage | None = None
     problem: str | None = None
 
     @property
@@ -60,7 +60,7 @@ class ProbedTopic:
 
     def _add_image(self, camera: ProbedCamera, fields: Fields, key: str, value: Any) -> None:
         try:
-            image, timestamp_ns = decoder(self.protocol).picture(fields, key, None)
+            image, timestamp_ns = decoder(self.protocol).image(fields, key, None)
             camera.size = image.measure()
         except MalformedError as error:
             camera.problem = str(error)

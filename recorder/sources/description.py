@@ -20,19 +20,19 @@ MAIN_TOPIC = "robot"
 TIME, COUNTER, LAYOUT = "$time", "$count", "$layout"  # fields of every message, under names that no feature can have
 
 
-class Values(UserInput):
+class FeatureDescription(UserInput):
     dtype: Dtype
     size: Width
     names: Names | None = None
 
 
-class Image(UserInput):
+class CameraDescription(UserInput):
     is_depth: bool = False
 
 
-class Topic(UserInput):
-    features: dict[Annotated[str, AfterValidator(check_feature_name)], Values] = {}
-    cameras: dict[Name, Image] = {}
+class TopicDescription(UserInput):
+    features: dict[Annotated[str, AfterValidator(check_feature_name)], FeatureDescription] = {}
+    cameras: dict[Name, CameraDescription] = {}
 
 
 class Description(UserInput):
@@ -40,7 +40,7 @@ class Description(UserInput):
 
     fps: int = Field(ge=1, le=MAX_FPS)
     robot_type: str | None = None
-    topics: dict[Name, Topic] = Field(min_length=1, max_length=64)
+    topics: dict[Name, TopicDescription] = Field(min_length=1, max_length=64)
 
     def layout(self) -> int:
         """A checksum that goes with each message. It shows when the publisher's joints or topics have changed."""

@@ -11,53 +11,53 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recorder.meta.profile.rig import Camera
-from recorder.sources.images import DepthMap, Pixels, WirePicture
+from recorder.sources.images import DepthMap, Pixels, WireImage
 
 _TURNS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
 
 
-class Shared:
+class SharedImage:
     """An image that several cameras are cropped from. The first camera's thread to need it decodes it."""
 
-    def __init__(self, picture: WirePicture) -> None:
-        width, height = picture.measure()
+    def __init__(self, image: WireImage) -> None:
+        width, height = image.measure()
         self.nbytes = 3 * width * height  # its decoded size, held until the last camera has used it
-        self._picture = picture
+        self._image = image
         self._pixels: Pixels | None = None
         self._lock = threading.Lock()
 
     def rgb(self) -> Pixels:
         with self._lock:
             if self._pixels is None:
-                self._pixels = self._picture.rgb()
+                self._pixels = self._image.rgb()
             return self._pixels
 
 
 @dataclass(frozen=True)
-class Framed:
-    picture: WirePicture | Shared
+class TransformedImage:
+    image: WireImage | SharedImage
     camera: Camera
 
     @property
     def nbytes(self) -> int:
-        return self.picture.nbytes
+        return self.image.nbytes
 
     def rgb(self) -> Pixels:
-        return _transformed(self.picture.rgb(), self.camera)
+        return _transformed(self.image.rgb(), self.camera)
 
 
 @dataclass(frozen=True)
-class FramedDepth:
-    picture: DepthMap
+class TransformedDepth:
+    image: DepthMap
     camera: Camera
     unit_m: float
 
     @property
     def nbytes(self) -> int:
-        return self.picture.nbytes
+        return self.image.nbytes
 
     def depths(self) -> tuple[NDArray[np.uint16], float]:
-        return _transformed(self.picture.values(), self.camera), self.unit_m
+        return _transformed(self.image.values(), self.camera), self.unit_m
 
 
 def _transformed(pixels: NDArray[Any], camera: Camera) -> NDArray[Any]:

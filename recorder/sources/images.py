@@ -41,7 +41,7 @@ class Jpeg:
         try:
             height, width, _, _ = simplejpeg.decode_jpeg_header(self.data, strict=False)
         except (ValueError, KeyError):
-            raise MalformedError("the picture is not a JPEG") from None
+            raise MalformedError("the image is not a JPEG") from None
         if self.data.rfind(b"\xff\xd9") < 0:
             raise MalformedError("the JPEG is cut short")
         return _within_limit(width, height)
@@ -62,7 +62,7 @@ class Jpeg:
         return rgb
 
 
-class Raw:
+class RawImage:
     """An array of RGB, BGR (`swapped`) or grey levels."""
 
     def __init__(self, array: NDArray[Any], swapped: bool) -> None:
@@ -70,12 +70,12 @@ class Raw:
         self.nbytes = array.nbytes
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Raw) and _same(self.array, other.array)
+        return isinstance(other, RawImage) and _same(self.array, other.array)
 
     def measure(self) -> tuple[int, int]:
         shape = self.array.shape
         if self.array.dtype != np.uint8 or len(shape) < 2 or shape[2:] not in ((), (1,), (3,)):
-            raise MalformedError(f"the picture is {self.array.dtype} {shape}, not uint8 (H, W, 3) or (H, W)")
+            raise MalformedError(f"the image is {self.array.dtype} {shape}, not uint8 (H, W, 3) or (H, W)")
         return _within_limit(shape[1], shape[0])
 
     def rgb(self) -> Pixels:
@@ -107,7 +107,7 @@ class DepthMap:
                 png.verify()  # the checksums, without inflating
                 return _within_limit(*png.size)
         if self.sent.ndim < 2 or self.sent.shape[2:] not in ((), (1,)):
-            raise MalformedError(f"the picture is uint16 {self.sent.shape}, not uint8, or depth of (H, W)")
+            raise MalformedError(f"the image is uint16 {self.sent.shape}, not uint8, or depth of (H, W)")
         return _within_limit(self.sent.shape[1], self.sent.shape[0])
 
     def values(self) -> NDArray[np.uint16]:
@@ -120,25 +120,25 @@ class DepthMap:
     def rgb(self) -> Pixels:
         """A preview: black at 0, and white at the largest distance."""
         values = self.values()
-        return Raw((values * (255 / max(1, int(values.max())))).astype(np.uint8), swapped=False).rgb()
+        return RawImage((values * (255 / max(1, int(values.max())))).astype(np.uint8), swapped=False).rgb()
 
 
-WirePicture = Jpeg | Raw | DepthMap
+WireImage = Jpeg | RawImage | DepthMap
 
 
-def wire_picture(value: Any, swapped: bool) -> WirePicture:
+def wire_image(value: Any, swapped: bool) -> WireImage:
     """Wraps a field's value: an array, or a JPEG or PNG as bytes or as base64 text."""
     if isinstance(value, np.ndarray):
-        return DepthMap(value) if (value.dtype.kind, value.itemsize) == ("u", 2) else Raw(value, swapped)
+        return DepthMap(value) if (value.dtype.kind, value.itemsize) == ("u", 2) else RawImage(value, swapped)
     if isinstance(value, bytes):
         return DepthMap(value) if value.startswith(PNG_START) else Jpeg(value, swapped)
     if not isinstance(value, str):
-        raise MalformedError("the picture is not bytes, base64 text or an array")
+        raise MalformedError("the image is not bytes, base64 text or an array")
     try:
         decoded = pybase64.b64decode(value)
     except ValueError:
-        raise MalformedError("the picture is not valid base64") from None
-    return wire_picture(decoded, swapped)
+        raise MalformedError("the image is not valid base64") from None
+    return wire_image(decoded, swapped)
 
 
 class _LimitedReads(io.BytesIO):
@@ -160,7 +160,7 @@ def _open_png(data: bytes) -> Iterator[ImageFile]:
     try:
         with PngImageFile(_LimitedReads(data)) as png:
             if png.mode != "I;16":
-                raise MalformedError("the picture is not a JPEG but a PNG, and not 16-bit grey, as depth would be")
+                raise MalformedError("the image is not a JPEG but a PNG, and not 16-bit grey, as depth would be")
             yield png
     except MalformedError:
         raise
@@ -175,5 +175,5 @@ def _same(one: NDArray[Any], other: NDArray[Any]) -> bool:
 
 def _within_limit(width: int, height: int) -> tuple[int, int]:
     if not (0 < width <= MAX_IMAGE_SIDE and 0 < height <= MAX_IMAGE_SIDE):
-        raise MalformedError(f"the picture is {width}x{height}, and the limit is {MAX_IMAGE_SIDE} a side")
+        raise MalformedError(f"the image is {width}x{height}, and the limit is {MAX_IMAGE_SIDE} a side")
     return width, height

@@ -1,4 +1,4 @@
-"""Sends state and pictures from your own code to `recorder record --profile publisher`. See docs/publishing.md."""
+"""Sends state and images from your own code to `recorder record --profile publisher`. See docs/publishing.md."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from recorder.errors import InputError, RecorderError
 from recorder.meta.format.arrays import Array, as_array
 from recorder.meta.format.schema import IMAGE_PREFIX
 from recorder.meta.user_input import explained
-from recorder.sources.description import COUNTER, LAYOUT, MAIN_TOPIC, TIME, TOPIC, Description, Topic
+from recorder.sources.description import COUNTER, LAYOUT, MAIN_TOPIC, TIME, TOPIC, Description, TopicDescription
 
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5590"
 _QUEUED_MESSAGES = 120  # for a recorder that is slow; beyond that ZeroMQ drops them, and the recorder counts the loss
@@ -39,14 +39,14 @@ class Publisher:
         jpeg_quality: int | None = None,
         topics: Sequence[str] = (),
     ) -> None:
-        """`fps` is the dataset's rate, `names` names each feature's values, and `jpeg_quality` compresses pictures.
+        """`fps` is the dataset's rate, `names` names each feature's values, and `jpeg_quality` compresses images.
 
         List the `topics` if one may start over a second late. A recorder then waits until each has been sent.
         """
         if jpeg_quality is not None and not 1 <= jpeg_quality <= 100:
             raise InputError(f"jpeg_quality is from 1 to 100, not {jpeg_quality}.")
         with explained("Publisher"):
-            self._description = Description(fps=fps, robot_type=robot_type, topics={MAIN_TOPIC: Topic()})
+            self._description = Description(fps=fps, robot_type=robot_type, topics={MAIN_TOPIC: TopicDescription()})
         self._description.topics.clear()
         self._names = {key: list(each) for key, each in (names or {}).items()}
         self._jpeg_quality = jpeg_quality
@@ -68,7 +68,7 @@ class Publisher:
         self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
 
     def send(self, values: Mapping[str, Any], *, captured_at: float | None = None, topic: str = MAIN_TOPIC) -> None:
-        """Publishes features, and pictures: uint8 RGB or grey, or uint16 depth. The caller may reuse its arrays.
+        """Publishes features, and images: uint8 RGB or grey, or uint16 depth. The caller may reuse its arrays.
 
         `captured_at` is in seconds, on one clock for all topics; by default it is now. Use one topic for each
         rate, and send the same names and shapes on it every time.
@@ -98,7 +98,7 @@ class Publisher:
         self.close()
 
     def _encode(self, array: Array) -> Any:
-        if not _is_picture(array):
+        if not _is_image(array):
             return array.ravel().tolist()
         array = np.ascontiguousarray(array)
         if self._jpeg_quality and array.dtype == np.uint8:
@@ -125,7 +125,7 @@ class Publisher:
             names = self._names.get(key)
             if any(key in shapes for shapes in self._shapes.values()):
                 raise InputError(f"{key!r} is already sent on another topic. Send it on one topic only.")
-            if _is_picture(array):
+            if _is_image(array):
                 content["cameras"][key] = {"is_depth": array.dtype != np.uint8}
             elif names and len(names) != array.size:
                 raise InputError(f"{key!r} has {array.size} values but {len(names)} names. Correct `names`.")
@@ -147,20 +147,20 @@ class Publisher:
 
 def _array(key: str, value: Any) -> Array:
     array = as_array(value, key)
-    looks_like_picture = key.startswith(IMAGE_PREFIX) or (array.ndim >= 2 and min(array.shape[:2]) > 16)
-    if (looks_like_picture or _is_picture(array)) and not (_is_picture(array) and array.shape[2:] in ((), (1,), (3,))):
+    looks_like_image = key.startswith(IMAGE_PREFIX) or (array.ndim >= 2 and min(array.shape[:2]) > 16)
+    if (looks_like_image or _is_image(array)) and not (_is_image(array) and array.shape[2:] in ((), (1,), (3,))):
         raise InputError(
-            f"{key!r} is {array.dtype} {array.shape}. A picture is uint8 (H, W, 3) or (H, W), or uint16 depth."
+            f"{key!r} is {array.dtype} {array.shape}. An image is uint8 (H, W, 3) or (H, W), or uint16 depth."
         )
     return array
 
 
-def _is_picture(array: Array) -> bool:
+def _is_image(array: Array) -> bool:
     return array.ndim >= 2 and array.dtype in (np.uint8, np.uint16)
 
 
 def _form(array: Array) -> str:
-    return f"{array.dtype} {array.shape}" if _is_picture(array) else str(array.shape)
+    return f"{array.dtype} {array.shape}" if _is_image(array) else str(array.shape)
 
 
 def _dtype(array: Array) -> str:

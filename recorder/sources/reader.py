@@ -10,7 +10,7 @@ from recorder.errors import cause_of
 from recorder.meta.profile.profile import Profile
 from recorder.plugins import PROTOCOLS
 from recorder.sources.fields import AbsentError, Fields, MalformedError, find, numbers
-from recorder.sources.images import DepthMap, WirePicture
+from recorder.sources.images import DepthMap, WireImage
 from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.protocols.payloads import Payload
 
@@ -56,14 +56,14 @@ class SourceReader:
         spec = self.cameras[camera]
         return self.protocol.ONLY_CAMERA or spec.key or camera, spec.swapped
 
-    def picture(self, fields: Fields, camera: str) -> tuple[WirePicture, int | None]:
-        picture, stamp = self.protocol.picture(fields, *self.origin(camera))
-        if self.cameras[camera].depth and not isinstance(picture, DepthMap):
-            raise MalformedError("the picture is not a uint16 array or a 16-bit PNG, though the profile says `depth`")
-        if isinstance(picture, DepthMap) and not self.cameras[camera].depth:
-            picture.measure()  # raises first if it is not valid depth either
-            raise MalformedError("the picture is 16-bit, not uint8. If it is depth, give its camera `depth: true`")
-        return picture, stamp
+    def image(self, fields: Fields, camera: str) -> tuple[WireImage, int | None]:
+        image, stamp = self.protocol.image(fields, *self.origin(camera))
+        if self.cameras[camera].depth and not isinstance(image, DepthMap):
+            raise MalformedError("the image is not a uint16 array or a 16-bit PNG, though the profile says `depth`")
+        if isinstance(image, DepthMap) and not self.cameras[camera].depth:
+            image.measure()  # raises first if it is not valid depth either
+            raise MalformedError("the image is 16-bit, not uint8. If it is depth, give its camera `depth: true`")
+        return image, stamp
 
     def parts(self, fields: Fields) -> dict[tuple[str, str], list[Any]]:
         """Values by feature and part."""

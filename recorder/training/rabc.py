@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from recorder.annotate.motion.scorer import SIGNAL, MotionScorer
-from recorder.annotate.settings import Settings
+from recorder.annotate.settings import AnnotationSettings
 from recorder.dataset.read.dataset import Dataset
-from recorder.dataset.read.scores import fit_of_scores, read_scores
+from recorder.dataset.read.scores import check_scores, read_scores
 from recorder.errors import DatasetError, InputError, suggest
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import read_parquet
@@ -26,11 +26,11 @@ _REMEDY = "Run `recorder annotate` again, or set `rabc: false`."
 
 
 def rabc_weights(dataset: Dataset, settings: Rabc, horizon: int) -> dict[int, Array]:
-    """By episode number, for the kept episodes. Empty if the dataset has no progress scores."""
+    """Returns the kept episodes' weights, by episode number. Empty if the dataset has no progress scores."""
     if (name := _chosen_file(dataset, settings)) is None:
         return {}
     path = dataset.root / name
-    if fault := fit_of_scores(dataset, name, [episode.entry for episode in dataset])[0]:
+    if fault := check_scores(dataset, name, [episode.entry for episode in dataset])[0]:
         raise DatasetError(f"{path} {fault}. {_REMEDY}")
     gains = {
         number: progress[np.minimum(np.arange(len(progress)) + horizon, len(progress) - 1)] - progress
@@ -50,7 +50,7 @@ def rabc_weights(dataset: Dataset, settings: Rabc, horizon: int) -> dict[int, Ar
 
 
 def _progress(dataset: Dataset, name: Path, settings: Rabc) -> dict[int, Array]:
-    """An episode without scores would get full weight throughout, its pauses and fumbles too."""
+    """Scores any episode that has no scores, or raises. Otherwise its pauses and mistakes would get full weight."""
     path, (schema, tables) = dataset.root / name, read_scores(dataset, name)
     signal, episodes = _chosen_signal(path, schema, settings), list(filter(len, dataset.kept))
     found = {episode.index: np.full(len(episode), np.nan) for episode in episodes}
@@ -64,14 +64,14 @@ def _progress(dataset: Dataset, name: Path, settings: Rabc) -> dict[int, Array]:
                 f"{path} has no scores for {counted(len(unscored), 'episode')}, such as {unscored[0].index}. "
                 "Score the dataset again in the same way, or set `rabc: false`."
             )
-        scorer = MotionScorer(dataset, Settings())
+        scorer = MotionScorer(dataset, AnnotationSettings())
         for episode in unscored:
             found[episode.index][:] = scorer.score(episode).signals[SIGNAL]
     return found
 
 
 def _is_by_motion(schema: pa.Schema) -> bool:
-    """Whether the default annotation wrote it, which is quick enough to catch up with here."""
+    """Returns whether the default scorer wrote the file. That scorer is fast enough to run while loading."""
     made = _info(schema).get("provenance")
     return isinstance(made, dict) and made.get("reward_model_path", "") is None
 

@@ -64,7 +64,7 @@ def needs_repair(root: Path, problem: str, remedy: str = "Another program caused
     return DatasetError(f"{problem}. {remedy}: recorder check {shlex.quote(str(root))} --repair")
 
 
-def identified(layout: Layout, found: Reconciled) -> list[Record]:
+def with_current_content(layout: Layout, found: Reconciled) -> list[Record]:
     """The records in `found`, each updated with the current content of its episode."""
     pairs = list(zip(found.entries, found.records, strict=True))
     contents = read_contents(layout, [entry for entry, record in pairs if record.content is None])
@@ -83,9 +83,9 @@ def with_current_videos(layout: Layout, entry: Entry, record: Record, known: Con
     return with_content(record, record.content.model_copy(update={"videos": videos}), known)
 
 
-def stage_ledger(plan: Plan, root: Path, records: Iterable[Record], afresh: bool = False) -> None:
+def stage_ledger(plan: Plan, root: Path, records: Iterable[Record], replace: bool = False) -> None:
     lines = b"".join(record.line() for record in records)
-    if afresh or not (root / LEDGER).exists():
+    if replace or not (root / LEDGER).exists():
         plan.write(root / LEDGER, HEADER + lines)
     elif lines:
         plan.append(root / LEDGER, lines)

@@ -18,19 +18,19 @@ from recorder.meta.format.columns import conform, read_parquet, to_arrow, write_
 from recorder.meta.format.info import INFO, MODALITY, STATS, Info, json_bytes
 from recorder.meta.format.layout import Entry, NewEpisode, Placement
 from recorder.meta.format.modality import Modality
-from recorder.meta.format.stats import Histogram, table_stats
-from recorder.meta.format.summary import SUMMARY, Summary, episode_marks, file_marks, read_summary
+from recorder.meta.format.stats import Histogram, Stats, table_stats
+from recorder.meta.format.summary import SUMMARY, Summary, episode_hashes, file_hashes, read_summary
 from recorder.meta.format.versions import layout_type
 from recorder.meta.ledger.content import checksum, clip_signature, content_of_rows, identifying_columns, signature
 from recorder.meta.ledger.reconcile import Reconciled, reconcile
 from recorder.meta.ledger.records import LEDGER, Record, read_ledger
 from recorder.writers.adoption import (
-    identified,
     inspect,
     require_appendable,
     set_outdated_aside,
     set_strays_aside,
     stage_ledger,
+    with_current_content,
 )
 from recorder.writers.episode import FinishedEpisode
 from recorder.writers.survey import summarise, survey
@@ -50,6 +50,7 @@ class NumberedEpisode:
     videos: dict[str, tuple[Path | None, Placement]] = field(default_factory=dict)  # staged, unless the file is shared
     histograms: dict[str, Histogram] = field(default_factory=dict)
     extra: dict[str, Any] = field(default_factory=dict)
+    stored_stats: dict[str, Stats] = field(default_factory=dict)  # for cameras whose histogram is not this episode's
 
 
 class Appender:
@@ -62,7 +63,7 @@ class Appender:
         self._all_discarded = all_discarded  # if so, the statistics cover the discarded episodes
         self._new_records: list[Record] = []
         self._new_entries: list[tuple[Entry, Record]] = []
-        self._ledger_afresh = False
+        self._replaces_ledger = False
         self._marks = b""  # sizes and modification times of the episodes' files, at the last flush
         self._strays: list[Path] = []
         self._surveyed = Reconciled()
@@ -72,11 +73,11 @@ class Appender:
         self.packed_summary = b""  # as last read or flushed
 
     @classmethod
-    def afresh(cls, root: Path, info: Info, all_discarded: bool) -> Appender:
+    def empty(cls, root: Path, info: Info, all_discarded: bool) -> Appender:
         """Starts a dataset that will replace whatever is at `root`."""
         appender = cls(root, info, all_discarded)
-        appender.layout.start_afresh()
-        appender._ledger_afresh = True
+        appender.layout.start_empty()
+        appender._replaces_ledger = True
         return appender
 
     @classmethod
@@ -85,7 +86,7 @@ class Appender:
         self = cls(root, info, all_discarded)
         layout = self.layout
         entries, _ = layout.episodes(), layout.tasks  # read now, to find damage before a take is recorded
-        self._marks, self.packed_summary = episode_marks(root, entries), read_summary(root)
+        self._marks, self.packed_summary = episode_hashes(root, entries), read_summary(root)
         summary = Summary.unpack(self.packed_summary, info, self._marks) if (root / LEDGER).exists() else None
         found = None if summary else reconcile(layout, entries, read_ledger(root), all_discarded)
         self._strays, self._tell = inspect(layout, entries, found), tell
@@ -96,7 +97,7 @@ class Appender:
             if entries:
                 tell(f"Reading the {len(entries)} episodes in {root} once, for their statistics.")
             summary, self._surveyed = survey(layout, found, all_discarded), found
-            self._new_records, self._ledger_afresh = list(self._surveyed.records), True
+            self._new_records, self._replaces_ledger = list(self._surveyed.records), True
             info.discarded_episode_indices = [record.episode_index for record in self._new_records if record.reason]
             for record in reversed(self._new_records):
                 self._fill_missing_info(record)
@@ -112,10 +113,10 @@ class Appender:
             return False
         self._schema = read_parquet(self.root / entries[-1].data, schema_only=True).schema
         self.info.discarded_episode_indices = [record.episode_index for record in records if record.reason is not None]
-        self._marks = episode_marks(self.root, entries)
+        self._marks = episode_hashes(self.root, entries)
         summary = next(filter(None, (Summary.unpack(packed, self.info, self._marks) for packed in summaries)), None)
         self._summary = summary or summarise(self.layout, entries, records, self._all_discarded)
-        self._new_records = identified(self.layout, Reconciled(entries, records))
+        self._new_records = with_current_content(self.layout, Reconciled(entries, records))
         return True
 
     def add(self, plan: Plan, contents: FinishedEpisode, record: Record) -> None:
@@ -139,7 +140,7 @@ class Appender:
         """Adds an episode, and sets the record's index, length, content and statistics."""
         features, numeric = self.info.features, rows.numeric
         stats = table_stats(numeric, {key: self.layout.stats_shape(features[key].shape) for key in numeric})
-        stats |= {key: histogram.stats() for key, histogram in rows.histograms.items()}
+        stats |= {key: rows.stored_stats.get(key) or histogram.stats() for key, histogram in rows.histograms.items()}
         placements = {key: placement for key, (_, placement) in rows.videos.items()}
         entry = self.layout.add(NewEpisode(rows.length, rows.tasks, stats, placements, rows.extra))
 
@@ -153,7 +154,8 @@ class Appender:
             plan.put(self.root / path, staged)
 
         record.episode_index, record.length = entry.index, entry.length
-        record.pixels = {key: record.pixels.get(key) or histogram.pack() for key, histogram in rows.histograms.items()}
+        own = [key for key in rows.histograms if key not in rows.stored_stats]
+        record.pixels = {key: record.pixels.get(key) or rows.histograms[key].pack() for key in own}
         finite = {key: np.isfinite(values) for key, values in numeric.items() if values.dtype.kind == "f"}
         bad_rows = {key: ~each.reshape(entry.length, -1).all(axis=1) for key, each in finite.items() if not each.all()}
         record.non_finite = {key: int(each.sum()) for key, each in bad_rows.items()}
@@ -186,7 +188,7 @@ class Appender:
             plan.write(root / MODALITY, json_bytes(modality.model_dump(mode="json", exclude_none=True)))
         if self._new_records:
             self._record_signatures(plan)
-            stage_ledger(plan, root, self._new_records, afresh=self._ledger_afresh)
+            stage_ledger(plan, root, self._new_records, replace=self._replaces_ledger)
             self.packed_summary = self._summary.pack(info, self._marks)
             plan.write(root / SUMMARY, self.packed_summary)
             if (stats := self.layout.whole_set_stats(self._summary.stats())) is None:
@@ -194,7 +196,7 @@ class Appender:
             else:
                 plan.write(root / STATS, to_json(stats, indent=4) + b"\n")
             plan.delete(root / DERIVED_BY_GROOT)
-            self._new_records, self._ledger_afresh = [], False
+            self._new_records, self._replaces_ledger = [], False
         plan.write(root / INFO, json_bytes(info.model_dump(mode="json")))
 
     def _record_signatures(self, plan: Plan) -> None:
@@ -207,7 +209,7 @@ class Appender:
             clips = zip(entry.videos.items(), videos, strict=True)
             record.content.videos = {key: clip_signature(file, clip, self.info.fps) for (key, clip), file in clips}
             files += [data, *videos]
-        self._marks, self._new_entries = self._marks + file_marks(files), []
+        self._marks, self._new_entries = self._marks + file_hashes(files), []
 
     def _fill_missing_info(self, record: Record) -> None:
         self.info.script_config = self.info.script_config or record.script_config

@@ -74,7 +74,7 @@ def _next_files(layout: Layout) -> Iterator[Path]:
     if info.total_episodes and (last := layout.last_episode()):
         yield from last.files
     for index in (info.total_episodes, info.total_episodes + info.chunks_size):
-        place = layout.own_place(index)
+        place = layout.path_values(index)
         try:
             yield inside(layout.root, (info.data_path or layout.DATA_PATH).format(**place))
             for key in info.videos:

@@ -11,7 +11,7 @@ from filelock import Timeout
 
 from recorder.meta.format.info import DISCARDED, INFO, STATS, read_info, read_modality
 from recorder.meta.format.schema import Schema
-from recorder.meta.format.summary import file_marks
+from recorder.meta.format.summary import file_hashes
 from recorder.meta.ledger.records import LEDGER, Committed, Record, read_ledger
 from recorder.writers.appender import Appender
 from recorder.writers.episode import EpisodeBuffer, FinishedEpisode
@@ -42,7 +42,7 @@ def open_store(workspace: Workspace, tell: Callable[[str], None]) -> Iterator[St
 
 
 def _metadata_marks(root: Path) -> bytes:
-    return file_marks(root / name for name in (INFO, STATS, LEDGER))
+    return file_hashes(root / name for name in (INFO, STATS, LEDGER))
 
 
 class Store:
@@ -113,11 +113,11 @@ class Store:
             plan.commit()
             self._marks |= {folder: _metadata_marks(folder) for folder in written}
         except BaseException:
-            self.forget()
+            self.drop_cache()
             raise
         return Committed.of(record)
 
-    def forget(self) -> None:
+    def drop_cache(self) -> None:
         """Drops the cached state. Call this after a failed commit, or after changing the dataset in another way."""
         self._appenders.clear()
         self.earlier_summaries = {}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from recorder.errors import DatasetError, InputError
 from recorder.media.encode import DEPTH_ENCODER, VideoSpec, codec_name, try_encoder
 from recorder.media.stills import STILLS
-from recorder.meta.format.depth import PIX_FMT, USUAL_SCALE, DepthScale
+from recorder.meta.format.depth import DEFAULT_SCALE, PIX_FMT, DepthScale
 from recorder.meta.format.info import Info
 from recorder.meta.format.modality import Modality
 from recorder.meta.format.schema import STANDARD, Encoder, Feature, Schema, even, scalar, video
@@ -70,7 +70,7 @@ def adopted_template(schema: Schema, info: Info, modality: Modality | None) -> T
         if depth := feature.depth_scale:
             videos[key] = _adopted_depth(key, feature, depth, info)
             asked = schema.features[key].depth_scale or depth
-            if _range(asked) not in (_range(depth), _range(USUAL_SCALE)):
+            if _range(asked) not in (_range(depth), _range(DEFAULT_SCALE)):
                 notes.append(f"The dataset's {key} spans {_range(depth)}, so new episodes do, and not {_range(asked)}.")
         if depth or not feature.is_video:
             continue

@@ -16,10 +16,10 @@ from hypothesis import strategies as st
 from recorder import Dataset
 from recorder.annotate.cluster.job import split_evenly
 from recorder.annotate.cluster.shards import ShardStore
-from recorder.annotate.digests import footage_digest, method_digest
+from recorder.annotate.digests import method_digest, video_digest
 from recorder.annotate.sarm.scorer import SarmScorer
 from recorder.annotate.scorer import EpisodeScores
-from recorder.annotate.settings import Settings
+from recorder.annotate.settings import AnnotationSettings
 from recorder.dataset.edit.editor import editing
 from recorder.errors import DatasetError, InputError
 from tests.support import writing
@@ -40,7 +40,7 @@ def copy(recorded, root):
 def shards_of(root, setting="a"):
     scorer = SimpleNamespace(
         describe=lambda: {"first": {}},
-        fingerprint=lambda episode: setting + footage_digest(episode, writing.CAMERA),
+        fingerprint=lambda episode: setting + video_digest(episode, writing.CAMERA),
         score=lambda episode: EpisodeScores({"first": episode["action"][:, 0]}, {"task": episode.task}),
     )
     return ShardStore(root.with_name("shards"), Dataset(root), scorer)
@@ -93,7 +93,7 @@ def test_a_rerun_does_only_what_changed_and_the_merge_names_each_bad_shard(copy,
 
 def test_video_has_one_digest_in_a_shared_file_and_in_its_own(real_data):
     own, shared = (Dataset(real_data / name) for name in ("g1_real_v21", "g1_real_v30"))
-    digests = [[footage_digest(each, own.cameras[0]) for each in dataset.episodes[:3]] for dataset in (own, shared)]
+    digests = [[video_digest(each, own.cameras[0]) for each in dataset.episodes[:3]] for dataset in (own, shared)]
     assert digests[0] == digests[1] and len(set(digests[0])) == 3
 
 
@@ -140,4 +140,4 @@ def test_a_checkpoint_that_does_not_fit_is_refused_without_torch(recorded, tmp_p
     for name in ("config.json", "policy_preprocessor.json", weights):
         (tmp_path / name).write_text(json.dumps(fitting | config))
     with pytest.raises(InputError, match=message):
-        SarmScorer(Dataset(recorded), Settings(reward_model_path=str(tmp_path), head_mode="dense"))
+        SarmScorer(Dataset(recorded), AnnotationSettings(reward_model_path=str(tmp_path), head_mode="dense"))

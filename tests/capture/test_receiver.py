@@ -57,7 +57,7 @@ def pictures(picture=PICTURE, stamp=12.5):
 
 def decoded(frames, **camera):
     reader = SourceReader(profile(camera), "cams")
-    return reader.picture(reader.unpack(frames), "front")[0].rgb()
+    return reader.image(reader.unpack(frames), "front")[0].rgb()
 
 
 @pytest.mark.parametrize("frames", [state(), [b"state", msgpack.packb(STATE)], state(q=[[1], [2.5]])])
@@ -204,7 +204,7 @@ def survives(source, frames):
         for (key, _), values in reader.parts(fields).items():
             assert np.asarray(values, "int32" if key == "finger" else "float64").shape == (len(values),)
         for camera in reader.cameras:
-            picture = reader.picture(fields, camera)[0]
+            picture = reader.image(fields, camera)[0]
             try:
                 assert picture.rgb().shape == (*picture.measure()[::-1], 3)
             except ValueError as error:

@@ -18,10 +18,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recorder import DatasetWriter, RecorderError
-from recorder.meta.format.depth import USUAL_SCALE
+from recorder.meta.format.depth import DEFAULT_SCALE
 from recorder.meta.profile.profile import Profile
 from recorder.sources.fields import MalformedError
-from recorder.sources.images import wire_picture
+from recorder.sources.images import wire_image
 from recorder.sources.reader import SourceReader
 from tests.support.command import Recording
 from tests.support.components import run_in
@@ -109,7 +109,7 @@ def test_v21_is_refused_before_the_first_take(root, robot, tmp_path):
 
 def test_every_millimetre_comes_back_within_the_stated_error():
     sent = np.arange(2**16).astype(np.uint16)
-    back = USUAL_SCALE.levels()[USUAL_SCALE.codes(sent, 0.001)].round()
+    back = DEFAULT_SCALE.levels()[DEFAULT_SCALE.codes(sent, 0.001)].round()
     assert back[0] == 0 and (np.abs(back - sent.clip(max=10_000)) <= stated_error(sent)).all()
 
 
@@ -175,7 +175,7 @@ def test_a_picture_of_the_wrong_kind_is_rejected(depth, sent, said):
     sources = {"rig": {"endpoint": "tcp://127.0.0.1:1", "protocol": "msgpack"}}
     profile = Profile(name="rig", fps=30, sources=sources, cameras={"range": {"source": "rig", "depth": depth}})
     with pytest.raises(MalformedError, match=said):
-        SourceReader(profile, "rig").picture({"range": sent}, "range")[0].measure()
+        SourceReader(profile, "rig").image({"range": sent}, "range")[0].measure()
 
 
 SMALL = depth_map(0)[:5, :6]
@@ -185,7 +185,7 @@ SMALL = depth_map(0)[:5, :6]
 @given(st.integers(8, len(png(SMALL)) - 1), st.integers(0, 9), st.binary(max_size=9))
 def test_a_damaged_png_is_rejected_or_unchanged(at, removed, put):
     with suppress(MalformedError):
-        picture = wire_picture(png(SMALL)[:at] + put + png(SMALL)[at + removed :], False)
+        picture = wire_image(png(SMALL)[:at] + put + png(SMALL)[at + removed :], False)
         picture.measure()
         assert np.array_equal(picture.values(), SMALL)
 
@@ -203,7 +203,7 @@ CHUNKS = st.builds(chunk, st.sampled_from([b"IDAT", b"IDAT", b"IHDR", b"tRNS", b
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(HEADERS, st.lists(CHUNKS, max_size=3))
 def test_a_png_that_passes_the_check_decodes_to_its_size_or_is_a_missing_sample(header, chunks):
-    picture = wire_picture(png(SMALL)[:8] + chunk(b"IHDR", header) + b"".join(chunks) + chunk(b"IEND", b""), False)
+    picture = wire_image(png(SMALL)[:8] + chunk(b"IHDR", header) + b"".join(chunks) + chunk(b"IEND", b""), False)
     with suppress(ValueError, MalformedError):
         size = picture.measure()
         assert (picture.values().shape, picture.values().dtype) == (size[::-1], np.uint16)

@@ -12,7 +12,7 @@ import zmq
 
 from recorder.meta.profile.profile import load_profile
 from recorder.probe.files import save_profile, save_snapshots
-from recorder.probe.listen import HeardEndpoint, listen
+from recorder.probe.listen import ProbedEndpoint, listen
 from recorder.probe.report import report
 from recorder.probe.starter_profile import StarterProfile
 from tests.sources.test_publisher import publishing
@@ -66,7 +66,7 @@ RIGS = {  # what is sent; its protocols; the cameras, and the lengths of the vec
 
 def heard_from(compose, clock_offset_s=0):
     """With no socket. Every other message is 4 ms late."""
-    heard = HeardEndpoint("ipc://rig")
+    heard = ProbedEndpoint("ipc://rig")
     for tick in range(41):
         for message in compose(tick, 1e9 + tick / 30 + clock_offset_s):
             heard.add(message if isinstance(message, list) else [message], 1e9 + tick / 30 + tick % 2 * 0.004)

@@ -24,7 +24,7 @@ from recorder.sim.simulator import Simulator
 from recorder.sim.world.motion import TARGET_LEAD_S, PickAndPlace
 from recorder.sim.world.scene import draw
 from recorder.sim.world.timeline import REST_S, Timeline
-from recorder.sources.image_transforms import Framed
+from recorder.sources.image_transforms import TransformedImage
 from recorder.sources.reader import SourceReader
 from tests.support.command import run
 from tests.support.reading import read_episodes
@@ -274,5 +274,5 @@ def test_ranges_of_fields_and_turned_cameras_are_served(protocol):
     fields = reader.unpack([plan_publications(profile)[0].message(tick)])
     assert (len(fields["motors"]), len(fields["hand"]), len(fields["feet"][1]["force"])) == (4, 3, 3)
     assert reader.parts(fields)["observation.state", "a"] == list(tick.world.joints[:3])
-    stored = Framed(reader.picture(fields, "front")[0], profile.cameras["front"]).rgb()
+    stored = TransformedImage(reader.image(fields, "front")[0], profile.cameras["front"]).rgb()
     assert np.abs(stored.astype(int) - draw(tick.world, "front", (320, 240), 5.0)).mean() < 4

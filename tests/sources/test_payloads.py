@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from recorder.probe.listen import HeardEndpoint
+from recorder.probe.listen import ProbedEndpoint
 from recorder.probe.recognise import decoder
 from recorder.probe.report import report
 from recorder.probe.starter_profile import StarterProfile
@@ -106,7 +106,7 @@ def test_any_path_gives_numbers_or_is_refused(tree, steps, size):
 
 
 def probed(messages):
-    heard = HeardEndpoint("ipc://rig")
+    heard = ProbedEndpoint("ipc://rig")
     for n, message in enumerate(messages):
         heard.add([message], n / 30)
     assert len(list(report(heard))) > 1
@@ -140,7 +140,7 @@ def test_damaged_bytes(protocol, message, edits, cut):
     probed([message])
     reader = decoder(protocol)
     try:
-        picture, _ = reader.picture(reader.unpack([message]), reader.ONLY_CAMERA or "head_camera", None)
+        picture, _ = reader.image(reader.unpack([message]), reader.ONLY_CAMERA or "head_camera", None)
         size = picture.measure()
     except MalformedError:
         assert edits

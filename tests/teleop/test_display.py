@@ -34,7 +34,7 @@ IDLE = Status(
     root="data/cups",
     task="Put the cup on the shelf",
     elapsed_s=0.0,
-    spoiled=False,
+    had_outage=False,
     episodes=42,
     streams=(stream("front"), stream("wrist"), stream("arm", port=5557)),
     backlog_s=0.4,
@@ -127,12 +127,12 @@ STATES = {
     "idle": (IDLE, ["IDLE", "30.0 Hz   12 ms     7", "kept: episode 41", "discarded: interrupted", "1:05 saving"]),
     "blocked": (replace(IDLE, streams=(stream("wrist", "frozen"),)), ["no take can start", "FROZEN", ":5555"]),
     "recording": (RECORDING, ["REC 1:23", "c start/save  x discard  r redo  q finish"]),
-    "spoiled": (
-        replace(RECORDING, spoiled=True, streams=(*TWELVE, stream("wrist", "silent"))),
+    "had_outage": (
+        replace(RECORDING, had_outage=True, streams=(*TWELVE, stream("wrist", "silent"))),
         ["outage: this take will be set aside", "1:23", "SILENT", "3.2 s", "+3 more"],
     ),
     "asking": (replace(RECORDING, state="asking"), ["SAVE?", "c save  x discard  q set aside"]),
-    "asking spoiled": (replace(RECORDING, state="asking", spoiled=True), ["will be set aside", "x discard"]),
+    "asking had_outage": (replace(RECORDING, state="asking", had_outage=True), ["will be set aside", "x discard"]),
     "finishing": (replace(IDLE, state="finishing"), ["FINISHING", "0.4 s left to encode"]),
     "waiting": (
         replace(IDLE, state="waiting", streams=(stream("front"), stream("arm", "waiting", 5557, "no field 'q'"))),

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from recorder.annotate.settings import Settings
+from recorder.annotate.settings import AnnotationSettings
 from recorder.dataset.read.dataset import Dataset
 from recorder.errors import InputError
 
@@ -23,11 +23,11 @@ class Distribution:
     logs_dir: Path | None
     sbatch: dict[str, object] | None  # sbatch options; None if the run does not use SLURM
 
-    def uses_shards(self, settings: Settings) -> bool:
+    def uses_shards(self, settings: AnnotationSettings) -> bool:
         """A reward model is slow, so its results are always cached as shards."""
         return any((settings.reward_model_path, self.workers > 1, self.stage, self.shard_dir, self.sbatch))
 
-    def shard_folder(self, dataset: Dataset, settings: Settings) -> Path:
+    def shard_folder(self, dataset: Dataset, settings: AnnotationSettings) -> Path:
         return _output_folder(self.shard_dir, dataset, f"shards/{settings.score_name}")
 
     def new_log_folder(self, dataset: Dataset) -> Path:

@@ -9,14 +9,14 @@ from pydantic import BaseModel
 
 from recorder.annotate.cluster.shards import ShardStore
 from recorder.annotate.scorers import make_scorer
-from recorder.annotate.settings import Settings
+from recorder.annotate.settings import AnnotationSettings
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import RecorderError
 
 
 class ScoringJob(BaseModel):
     root: Path
-    settings: Settings
+    settings: AnnotationSettings
     shard_dir: Path
     logs: Path  # a new folder for each run
     shares: list[list[str]]  # the episode ids for each rank

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from recorder.dataset.compose.features import real_features
+from recorder.dataset.compose.features import stored_features
 from recorder.dataset.quality.groups import groups_of, words
-from recorder.dataset.quality.measure import SPIKY, held_finite
+from recorder.dataset.quality.measure import SPIKY, fill_non_finite
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import DatasetError
 from recorder.meta.format.arrays import Array
@@ -31,7 +31,7 @@ class JointColumns:
     """Reads the joint values of the state and the action as one matrix."""
 
     def __init__(self, dataset: Dataset) -> None:
-        features = real_features(dataset, lambda _: None)
+        features = stored_features(dataset, lambda _: None)
         features = {key: feature for key, feature in features.items() if key in dataset.features}
         self.groups = groups_of(features, dataset.modality)
         found: dict[tuple[str, int], tuple[bool, str]] = {}
@@ -64,7 +64,7 @@ class JointColumns:
 
     def values(self, columns: dict[str, Array]) -> Array:
         chosen = [columns[key].reshape(len(columns[key]), -1)[:, indices] for key, indices in self._indices.items()]
-        return held_finite(np.hstack(chosen).astype(np.float64))
+        return fill_non_finite(np.hstack(chosen).astype(np.float64))
 
 
 def _is_grip(label: set[str]) -> bool:

@@ -14,7 +14,7 @@ from recorder.annotate.motion.stages import first_rows
 from recorder.annotate.motion.trajectory import Trajectory, active_rows
 from recorder.annotate.rank import FAULT, MotionFindings
 from recorder.annotate.scorer import EpisodeScores, SignalDescriptors
-from recorder.annotate.settings import Settings
+from recorder.annotate.settings import AnnotationSettings
 from recorder.dataset.quality.measure import measure
 from recorder.dataset.quality.rules import judge
 from recorder.dataset.read.dataset import Dataset, Episode
@@ -29,7 +29,7 @@ _SLOW = 1.5
 
 
 class MotionScorer:
-    def __init__(self, dataset: Dataset, settings: Settings) -> None:
+    def __init__(self, dataset: Dataset, settings: AnnotationSettings) -> None:
         self._joints, self._names = JointColumns(dataset), settings.subtasks
         self._candidates: dict[str, list[Episode]] = defaultdict(list)
         for episode in filter(is_reference_episode, dataset):

@@ -16,7 +16,7 @@ _FILES = (CONFIG, WEIGHTS, PREPROCESSOR, "policy_preprocessor*.safetensors")
 _HINT = "Give the folder that LeRobot saved, such as checkpoints/last/pretrained_model, or a Hub id."
 
 
-class _Config(BaseModel):
+class _SarmConfig(BaseModel):
     type: Literal["sarm"]
     annotation_mode: Literal["single_stage", "dense_only", "dual"] = "single_stage"
     image_key: str = "observation.images.top"
@@ -33,7 +33,7 @@ class Checkpoint:
             if not (self.folder / name).is_file():
                 raise InputError(f"{self.name} has no {name}. {_HINT}")
         try:
-            self.config = _Config.model_validate_json((self.folder / CONFIG).read_text("utf-8-sig", "replace"))
+            self.config = _SarmConfig.model_validate_json((self.folder / CONFIG).read_text("utf-8-sig", "replace"))
         except ValidationError as error:
             first = error.errors()[0]
             why = ": ".join([*map(str, first["loc"]), first["msg"]])

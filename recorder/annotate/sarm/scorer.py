@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from recorder.annotate.digests import digest_of, footage_digest
+from recorder.annotate.digests import digest_of, video_digest
 from recorder.annotate.sarm.checkpoint import Checkpoint
 from recorder.annotate.scorer import EpisodeScores, SignalDescriptors
-from recorder.annotate.settings import Settings
+from recorder.annotate.settings import AnnotationSettings
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import DatasetError, InputError, explain
 from recorder.meta.format.arrays import Array
@@ -27,7 +27,7 @@ _WINDOWS_PER_BATCH = 64
 class SarmScorer:
     """Loads torch and the model only in `score`, so submitting and merging need neither."""
 
-    def __init__(self, dataset: Dataset, settings: Settings) -> None:
+    def __init__(self, dataset: Dataset, settings: AnnotationSettings) -> None:
         self._settings = settings
         self._checkpoint = Checkpoint(settings.reward_model_path or "")
         self._heads = self._checkpoint.heads(settings.head_mode)
@@ -58,7 +58,7 @@ class SarmScorer:
         return signals
 
     def fingerprint(self, episode: Episode) -> str:
-        video = footage_digest(episode, self._camera)
+        video = video_digest(episode, self._camera)
         return digest_of(["sarm", self._checkpoint.digest, list(self._heads), self._settings.stride, video])
 
     def score(self, episode: Episode) -> EpisodeScores:

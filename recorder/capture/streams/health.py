@@ -13,7 +13,7 @@ _TOGETHER_NS = SECOND // 2000
 _GAPS = 64
 
 
-class Health:
+class StreamActivity:
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
         self.first_heard_ns: int | None = None

@@ -18,7 +18,7 @@ _REPEAT_AFTER_NS = 10 * SECOND
 _FIRST_WAIT_NOTICE_NS = 2 * SECOND
 
 
-class Warnings:
+class WarningLimiter:
     """Limits repeats. Each kind of warning is given at once, then after 10 s, 20 s and so on, up to 160 s."""
 
     def __init__(self, emit: Callable[[Notice], None]) -> None:
@@ -112,7 +112,7 @@ class StreamMonitor:
         health, state = self._receiver.health[name], self._states[name]
         where = self._profile.sources[health.stream.source].endpoint
         if state == "frozen":
-            return f"{name} is frozen: its picture has stopped changing. Check the camera at {where}."
+            return f"{name} is frozen: its image has stopped changing. Check the camera at {where}."
         what = f"Waiting for {name} at {where}" if state == "waiting" else f"{name} has gone silent at {where}"
         if health.problem:
             return f"{what}: messages come, but {health.problem}{'' if health.problem.endswith('?') else '.'}"

@@ -8,14 +8,14 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from recorder.capture.streams.buttons import Buttons
-from recorder.capture.streams.health import Health
+from recorder.capture.streams.health import StreamActivity
 from recorder.journal.records import RawMessage
 from recorder.meta.profile.controls import ActionName
 from recorder.meta.profile.profile import Profile
 from recorder.meta.profile.rig import SYNCED
 from recorder.sources.clocks import SECOND, SenderClock
 from recorder.sources.fields import AbsentError, Fields, MalformedError
-from recorder.sources.images import WirePicture
+from recorder.sources.images import WireImage
 from recorder.sources.protocols.payloads import Payload
 from recorder.sources.reader import SourceReader
 
@@ -33,7 +33,7 @@ class StreamProblem(NamedTuple):
 
 class Receiver:
     def __init__(self, profile: Profile, on_problem: Callable[[StreamProblem], None]) -> None:
-        self.health = {name: Health(stream) for name, stream in profile.streams().items()}
+        self.health = {name: StreamActivity(stream) for name, stream in profile.streams().items()}
         self.sizes = {name: camera.size for name, camera in profile.cameras.items() if camera.size}
         self.system_lead_ns = 0  # kept up to date by the caller, for senders that are synchronised with the system
         self.streams_of: dict[str, list[str]] = defaultdict(list)
@@ -44,7 +44,7 @@ class Receiver:
         self._clocks = {source: clocks[reader.source.clock_name] for source, reader in self._readers.items()}
         self._on_problem = on_problem
         self._stamps: dict[str, int | None] = {}
-        self.pictures: dict[str, WirePicture] = {}  # each camera's latest
+        self.images: dict[str, WireImage] = {}  # each camera's latest
         self._counters: dict[str, int] = {}
         self.pressed: list[ActionName] = []  # button presses; the caller empties this list
         self._buttons = {
@@ -105,17 +105,17 @@ class Receiver:
         """The sample's capture time. None for an image that is sent again, as some servers do for slow cameras."""
         health, changed = self.health[stream], True
         if health.stream.is_camera:
-            picture, stamp = reader.picture(fields, stream)
-            size = picture.measure()
+            image, stamp = reader.image(fields, stream)
+            size = image.measure()
             if not reader.cameras[stream].fits(size):
-                raise MalformedError("the picture is {}x{}, too small for the profile's `crop`".format(*size))
+                raise MalformedError("the image is {}x{}, too small for the profile's `crop`".format(*size))
             if size != self.sizes.setdefault(stream, size):
-                raise MalformedError("the picture is {}x{}, not {}x{}".format(*size, *self.sizes[stream]))
-            if stamp is not None and stamp == self._stamps.get(stream) and picture == self.pictures.get(stream):
+                raise MalformedError("the image is {}x{}, not {}x{}".format(*size, *self.sizes[stream]))
+            if stamp is not None and stamp == self._stamps.get(stream) and image == self.images.get(stream):
                 health.heard_ns, health.problem = received_ns, None
                 return None
-            changed = not reader.cameras[stream].detect_freeze or picture != self.pictures.get(stream)
-            self.pictures[stream] = picture
+            changed = not reader.cameras[stream].detect_freeze or image != self.images.get(stream)
+            self.images[stream] = image
         else:
             reader.check(fields)
             stamp = reader.protocol.stamp(fields)
@@ -156,7 +156,7 @@ class Receiver:
     def _reject(self, stream: str, error: MalformedError) -> None:
         health, problem = self.health[stream], str(error).strip().rstrip(".")
         if isinstance(error, AbsentError) and health.stream.is_camera:
-            # Some servers send only the cameras that have a new picture.
+            # Some servers send only the cameras that have a new image.
             health.problem = problem if health.first_heard_ns is None else health.problem
         else:
             health.problem = problem

@@ -71,10 +71,6 @@ class CheckedDataset(Dataset):
         dropped: dict[str, object] = {} if whole_records else {"measures": None, "pixels": {}, "script_config": {}}
         self.ledger = {record.episode_index: record.model_copy(update=dropped) for record in self._records()}
 
-    @property
-    def is_v3(self) -> bool:
-        return self.info.codebase_version == "v3.0"
-
     def has_format_for(self, trainer: str) -> bool:
         return self.info.codebase_version in FORMATS[trainer]
 
@@ -105,20 +101,22 @@ class CheckedDataset(Dataset):
         finding.file, finding.blocks = file.as_posix() if file else None, blocks
         self.findings.append(finding)
 
-    def lose(self, code: str, message: str, file: Path, episode: int, remedy: Remedy = Remedy.SET_ASIDE) -> None:
+    def mark_lost(self, code: str, message: str, file: Path, episode: int, remedy: Remedy = Remedy.SET_ASIDE) -> None:
         self.lost.add(episode)
         self.fault(code, message, file, episode, remedy=remedy)
 
-    def lose_file(self, file: Path, episode: int) -> None:
+    def mark_unreadable(self, file: Path, episode: int) -> None:
         """Marks the episode as lost because this file cannot be read, and reports why."""
         code, message, remedy = self.obstacle(file) or ("damaged", "is cut short or damaged", Remedy.SET_ASIDE)
         if code == "damaged" and not os.access(self.root / file, os.R_OK):
             message, remedy = "may not be read by this user", Remedy.PUT_BACK
         elif code == "damaged" and self._begins_with(file, _LFS_POINTER):
             message, remedy = "is only a Git LFS pointer (`git lfs pull` fetches the file)", Remedy.PUT_BACK
-        self.lose(code, message, file, episode, remedy)
+        self.mark_lost(code, message, file, episode, remedy)
 
-    def repoint(self, episode: int, key: str, clip: Clip, message: str, blocks: tuple[str, ...] = TRAINERS) -> None:
+    def correct_clip(
+        self, episode: int, key: str, clip: Clip, message: str, blocks: tuple[str, ...] = TRAINERS
+    ) -> None:
         """Reports that the list names the wrong video for an episode, and corrects the entry."""
         self.fault("place", message, self.layout.EPISODES, episode, blocks=blocks)
         self.set_clip(episode, key, clip)

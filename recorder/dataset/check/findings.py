@@ -8,8 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, computed_field
 
-from recorder.dataset.check.remedies import REPAIR as REPAIR
-from recorder.dataset.check.remedies import Remedy
+from recorder.dataset.check.remedies import REPAIR, Remedy
 
 LEROBOT, GROOT, GROOT_15, OPENPI, EVO = TRAINERS = ("LeRobot", "GR00T", "GR00T N1.5", "openpi", "Evo-1")
 GROOTS = (GROOT, GROOT_15)

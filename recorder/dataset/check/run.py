@@ -90,7 +90,7 @@ def _examine(checked: CheckedDataset, deep: bool, quality: bool, progress: Progr
     metadata.check_modality(checked)
     metadata.check_flags(checked)
     metadata.check_strays(checked, scan.places.unreadable)
-    metadata.check_scores(checked)
+    metadata.check_score_files(checked)
     _refuse_if_nothing_is_left(checked)
     return scan
 

@@ -15,7 +15,7 @@ from recorder.dataset.check.checks.takes import TakeCheck
 from recorder.dataset.check.checks.tasks import TaskCheck
 from recorder.dataset.check.checks.timing import TimingCheck
 from recorder.dataset.check.checks.videos import VideoCheck
-from recorder.dataset.check.locate.row_places import RowPlaces
+from recorder.dataset.check.locate.row_places import RowLocator
 from recorder.dataset.check.row_reader import RowRun, tables_of
 from recorder.dataset.compose.features import Progress
 from recorder.meta.format.list_damage import PARSE_ERRORS
@@ -24,7 +24,7 @@ from recorder.meta.format.list_damage import PARSE_ERRORS
 class Scan:
     def __init__(self, checked: CheckedDataset, *, deep: bool, quality: bool, progress: Progress) -> None:
         self.checked, self._quality, self._progress = checked, quality, progress
-        self.places, self.timing, self.tasks = RowPlaces(checked), TimingCheck(checked), TaskCheck(checked)
+        self.places, self.timing, self.tasks = RowLocator(checked), TimingCheck(checked), TaskCheck(checked)
         self.rows = RowCheck(checked, self.timing)
         self.videos = VideoCheck(checked, self.timing, deep, verify=deep or not quality)
         self.statistics, self.takes = StatisticsCheck(checked), TakeCheck(checked)
@@ -43,7 +43,7 @@ class Scan:
             self.rows.finish()
             self.timing.finish()
             self.tasks.finish()
-            checked.spoilt = self.videos.finish()
+            checked.damaged_files = self.videos.finish()
             checked.build_episodes()
             self.statistics.finish(places.has_unknown_rows())
 
@@ -54,7 +54,7 @@ class Scan:
                 table = next(tables)
             except (StopIteration, *PARSE_ERRORS):
                 for each in runs:  # a repair reads the file as a whole
-                    self.checked.lose_file(path, each.number)
+                    self.checked.mark_unreadable(path, each.number)
                 return
             self._check(run.number, table)
 

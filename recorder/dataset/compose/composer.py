@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from recorder.dataset.compose.episode_copy import EpisodeCopy
+from recorder.dataset.compose.image_stats import ImageStats
 from recorder.dataset.compose.scores import carried_scores
 from recorder.dataset.compose.target import NUMBERING, TargetFeatures
 from recorder.dataset.compose.tasks import renumber_tasks
@@ -27,7 +28,6 @@ from recorder.meta.format.schema import CAPTURE_PREFIX, Feature
 from recorder.meta.format.subtask_entries import proportion_files
 from recorder.writers.adoption import with_current_videos
 from recorder.writers.appender import Appender, NumberedEpisode
-from recorder.writers.survey import episode_histograms
 from recorder.writers.workspace.plan import Plan
 
 _VIDEOS_AHEAD = 24  # the most videos waiting to be copied or cut. More would make the progress bar run ahead
@@ -42,7 +42,7 @@ class Composer:
     ) -> None:
         """`info` comes from `target.empty_info`. The files that are at `root` now are ignored."""
         self._plan, self._root, self._target, self._info, self._link = plan, root, target, info, link
-        self._appender = Appender.afresh(root, info, all_discarded)
+        self._appender = Appender.empty(root, info, all_discarded)
         self._source_info = info.model_copy(update={"features": target.source_features})
         self._features = self._source_info.columns | self._source_info.stills
         self._kept = 0
@@ -81,11 +81,12 @@ class Composer:
                 key: threads.enter_context(closing(VideoCopier(origin, copies, layout, plan, self._link)))
                 for key, origin in zip(self._info.videos, self._source_info.videos, strict=True)
             }
+            image_stats = threads.enter_context(closing(ImageStats(copies, self._source_info)))
             for number, copy in enumerate(copies):
                 rows = self._rows(copy)
                 placements = {key: camera.placement(number) for key, camera in cameras.items()}
                 rows.videos = {key: (None, placement) for key, placement in placements.items()}
-                self._update_record(copy, rows)
+                self._update_record(copy, rows, image_stats)
                 entry = self._appender.add_rows(plan, rows, copy.record)
                 for key in (key for key in cameras if not placements[key].shares_last_file):
                     busy += filter(None, [cameras[key].stage(number, self._root / entry.videos[key].path)])
@@ -93,13 +94,12 @@ class Composer:
                     busy.popleft().result()
                 step()
 
-    def _update_record(self, copy: EpisodeCopy, rows: NumberedEpisode) -> None:
-        """Also gives `rows` the image histograms."""
+    def _update_record(self, copy: EpisodeCopy, rows: NumberedEpisode, image_stats: ImageStats) -> None:
+        """Also gives `rows` the image statistics."""
         dataset, entry, rekeyed = copy.episode.dataset, copy.episode.entry, self._target.rekeyed
-        record = with_current_videos(dataset.layout, entry, copy.record)
-        for key in self._source_info.videos.keys() - record.pixels.keys():
-            dataset.file(entry.videos[key].path)  # refuses a link out of the dataset, before frames are sampled
-        rows.histograms = rekeyed(episode_histograms(dataset.layout, entry, record, self._source_info, rows.length))
+        record = copy.record = with_current_videos(dataset.layout, entry, copy.record)
+        image_stats.fill(copy, rows)
+        rows.histograms, rows.stored_stats = rekeyed(rows.histograms), rekeyed(rows.stored_stats)
         record.pixels, record.checksums = rekeyed(record.pixels), rekeyed(record.checksums)
         if copy.task is not None or not copy.is_whole:  # the measures were for another task, or for other rows
             record.measures, record.warnings = None, []
@@ -136,7 +136,7 @@ class Composer:
             elif key in copy.columns:
                 numeric[key] = copy.columns[key].reshape(len(copy.rows), *feature.shape)
             elif key in stored and not feature.is_numeric:
-                others[key] = as_stills(table[key]) if feature.is_picture else table[key]
+                others[key] = as_stills(table[key]) if feature.is_camera else table[key]
             elif key in stored:
                 try:
                     numeric[key] = _widened(to_numpy(table[key], feature), feature)

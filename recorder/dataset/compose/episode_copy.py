@@ -9,10 +9,8 @@ from typing import Any
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import DatasetError
 from recorder.meta.format.arrays import Array
-from recorder.meta.format.picture_fit import fitted
+from recorder.meta.format.stats import Stats, valid_rgb_stats
 from recorder.meta.ledger.records import Record
-
-_FITTED_TOGETHER = 50  # episodes
 
 
 @dataclass
@@ -23,6 +21,7 @@ class EpisodeCopy:
     extra: dict[str, Any]  # other tools' keys in the list of episodes
     task: str | None = None  # replaces the episode's task
     columns: dict[str, Array] = field(default_factory=dict)  # new values for the kept rows, by source key
+    stored_stats: dict[str, Stats] = field(default_factory=dict)  # another tool's image statistics, by camera
 
     @classmethod
     def of(cls, episode: Episode, **record: object) -> EpisodeCopy:
@@ -43,18 +42,15 @@ class EpisodeCopy:
         return DatasetError(f"Episode {self.episode.index}, in {path}, {what}. `recorder check` tells what to do.")
 
 
-def carry_picture_stats(parts: Sequence[EpisodeCopy]) -> None:
-    """Takes over those that another tool stored. Where it stored none, composing decodes a few frames."""
+def carry_image_stats(copies: Sequence[EpisodeCopy]) -> None:
+    """Keeps the image statistics that another tool stored for these episodes, so that they need no decoding."""
     by_dataset: dict[Dataset, list[EpisodeCopy]] = {}
-    for part in parts:
-        by_dataset.setdefault(part.episode.dataset, []).append(part)
+    for copy in copies:
+        by_dataset.setdefault(copy.episode.dataset, []).append(copy)
     for dataset, its in by_dataset.items():
         colour = [key for key in dataset.cameras if not dataset.features[key].is_depth]
-        lacking = [(part, key) for part in its for key in colour if key not in part.record.pixels]
+        lacking = [(copy, key) for copy in its for key in colour if key not in copy.record.pixels]
         stored = dataset.layout.episode_stats(colour) if lacking else {}
-        for start in range(0, len(lacking), _FITTED_TOGETHER):
-            batch = lacking[start : start + _FITTED_TOGETHER]
-            histograms = fitted([stored.get(part.episode.index, {}).get(key) for part, key in batch])
-            for (part, key), histogram in zip(batch, histograms, strict=True):
-                if histogram is not None:
-                    part.record.pixels = part.record.pixels | {key: histogram.pack()}
+        for copy, key in lacking:
+            if stats := valid_rgb_stats(stored.get(copy.episode.index, {}).get(key)):
+                copy.stored_stats[key] = stats

@@ -22,7 +22,7 @@ _DEPTH_FLAGS = ("is_depth_map", "video.is_depth_map")
 _MUST_MATCH = ("video.codec", "video.pix_fmt")
 
 
-def real_features(dataset: Dataset, tell: Tell) -> dict[str, Feature]:
+def stored_features(dataset: Dataset, tell: Tell) -> dict[str, Feature]:
     """Leaves out features that are declared but not stored, and adds columns that are stored but not declared."""
     features = {key: feature.model_copy(deep=True) for key, feature in dataset.features.items()}
     for key, feature in features.items():
@@ -38,13 +38,13 @@ def real_features(dataset: Dataset, tell: Tell) -> dict[str, Feature]:
         undeclared = [n for n in stored.names if n not in features and n not in STANDARD and not n.startswith("__")]
         rows = dataset.episodes[0].table(undeclared) if undeclared else pa.table({})
         for name in rows.column_names:
-            if (found := stored_feature(rows[name])) is None:
+            if (found := infer_feature(rows[name])) is None:
                 raise DatasetError(f"{dataset.root} has a column {name!r} that {INFO} lacks. Declare it there.")
             features[name] = found
     return features | {key: feature.model_copy() for key, feature in STANDARD.items() if key not in features}
 
 
-def stored_feature(column: pa.ChunkedArray) -> Feature | None:
+def infer_feature(column: pa.ChunkedArray) -> Feature | None:
     """Infers a feature from the column's first row. None if LeRobot has no name for its type."""
     value, kind, shape = column[0].as_py(), getattr(column.type, "storage_type", column.type), list[int]()
     with suppress(DatasetError):
@@ -58,7 +58,7 @@ def stored_feature(column: pa.ChunkedArray) -> Feature | None:
 
 def common_features(datasets: Sequence[Dataset], tell: Tell, plain: bool = False) -> dict[str, Feature]:
     """Raises, naming each difference, if the datasets differ in more than their `capture.*` columns."""
-    each = [real_features(dataset, tell) for dataset in datasets]
+    each = [stored_features(dataset, tell) for dataset in datasets]
     capture = [key for features in each for key in features if key.startswith(CAPTURE_PREFIX)]
     dropped = {key for key in capture if plain or not all(key in features for features in each)}
     if dropped and not plain:
@@ -84,7 +84,7 @@ def _differences(a: Dataset, first: dict[str, Feature], b: Dataset, second: dict
     for key in (key for key in first if key in second and key not in STANDARD):
         one, two = first[key], second[key]
         pairs.append((f"the type of {key}", one.dtype, two.dtype))
-        if one.is_picture and two.is_picture:
+        if one.is_camera and two.is_camera:
             pairs.append((f"the size of {key}", "{}x{}".format(*one.size), "{}x{}".format(*two.size)))
             pairs.append((f"the depth scale of {key}", one.depth_scale, two.depth_scale))
             both = (name for name in _MUST_MATCH if name in one.video_info and name in two.video_info)
@@ -103,7 +103,7 @@ def in_format(features: dict[str, Feature], version: str, fps: float, tell: Tell
     for key, feature in list(features.items()):
         if feature.is_depth and not layout.HAS_DEPTH:
             raise DatasetError(f"{key} is depth, which {version} cannot hold. Keep the dataset in v3.0.")
-        if feature.is_picture:
+        if feature.is_camera:
             named = feature.model_copy(update={"names": feature.names if names_axes(feature) else _axes(feature)})
             features[key] = _video(named, fps, layout.DEPTH_FLAG) if feature.is_video else named
         elif feature.dtype == "language" and not layout.HAS_LANGUAGE:

@@ -37,7 +37,7 @@ def language_column(copy: EpisodeCopy, subtasks: Sequence[Span] = ()) -> pa.Arra
     return pa.array([messages], pa.list_(_MESSAGE)).take(np.zeros(len(copy.rows), int))
 
 
-def said_subtasks(episode: Episode) -> list[Span]:
+def language_subtasks(episode: Episode) -> list[Span]:
     """The subtasks in the language column. Each lasts until the next begins."""
     if LANGUAGE not in episode.dataset.features:
         return []

@@ -23,7 +23,7 @@ _DEFAULT, _SARM = Path("scores/progress.parquet"), Path("scores/sarm.parquet")
 def carried_scores(copies: Sequence[EpisodeCopy], root: Path) -> Iterator[tuple[Path, pa.Schema, list[pa.Table]]]:
     """The score files for the dataset at `root`, which will hold these copies."""
     sources = list(dict.fromkeys(copy.episode.dataset for copy in copies))
-    names = {each: sorted({*score_files(each.root)} - {*each.spoilt, *stale_scores(each)}) for each in sources}
+    names = {each: sorted({*score_files(each.root)} - {*each.damaged_files, *stale_scores(each)}) for each in sources}
     for name in dict.fromkeys(name for dataset in sources for name in names[dataset]):
         scores = {dataset: read_scores(dataset, name) for dataset in sources if name in names[dataset]}
         if name == OLD_SCORES:

@@ -25,7 +25,7 @@ _ZEROS = bytes(16)
 
 
 def require_whole_videos(episodes: Iterable[Episode], cameras: Iterable[str]) -> None:
-    """Raises unless each row has its frame. A video that also has frames of no listed episode is added to `spoilt`."""
+    """Raises unless each row has its frame. A video with frames of no listed episode goes in `damaged_files`."""
     users: dict[tuple[Dataset, str, Path], list[Episode]] = defaultdict(list)
     keys = list(cameras)
     for episode in dict.fromkeys(episodes):
@@ -40,7 +40,7 @@ def require_whole_videos(episodes: Iterable[Episode], cameras: Iterable[str]) ->
                 rows = f"the {len(episode)} rows of episode {episode.index}"
                 raise needs_repair(dataset.root, f"{dataset.root / name} has {found} frames for {rows}")
         if times is not None and len(times) > listed[dataset][name]:
-            dataset.spoilt = {*dataset.spoilt, name}
+            dataset.damaged_files = {*dataset.damaged_files, name}
 
 
 def videos_with_unlisted_frames(dataset: Dataset) -> list[Path]:
@@ -55,7 +55,7 @@ def videos_with_unlisted_frames(dataset: Dataset) -> list[Path]:
     return found
 
 
-def sound_packet_times(path: Path) -> Array:
+def valid_packet_times(path: Path) -> Array:
     """The sorted times of the complete packets, in seconds. Raises DatasetError if a packet is damaged."""
     with open_video(path, **_UNPROBED) as video:
         stream, ticks = video.streams.video[0], []
@@ -91,7 +91,7 @@ def _frame_times(dataset: Dataset, key: str, sharing: list[Episode]) -> Array | 
     try:
         if len(sharing) == 1 and not first.entry.videos[key].start_s and is_as_recorded(path, recorded):
             return None
-        times = sound_packet_times(path)
+        times = valid_packet_times(path)
     except DatasetError as error:
         problem = str(error).partition(". `")[0].rstrip(".")
         raise needs_repair(dataset.root, problem, "Put back a good copy, or run") from None

@@ -42,7 +42,7 @@ class VideoCopier:
         """Call it for each episode that begins a file. Commit the plan only after the future is done."""
         source, run, plan = self._source(self._parts[number]), self._places[number][0], self._plan
         if run.is_whole_file and source == target and source.exists() and not source.is_symlink():
-            plan.spare(target)
+            plan.cancel_delete(target)
             return None
         plan.put(target, staged := plan.new_file())
         if not run.is_whole_file:
@@ -64,7 +64,7 @@ class VideoCopier:
         for _, group in groupby(range(len(files)), lambda n: files[n] if users[files[n]] > 1 else n):
             numbers = list(group)
             copies, (dataset, path) = [self._parts[n] for n in numbers], files[numbers[0]]
-            if len(copies) == users[dataset, path] and path not in dataset.spoilt and self._fill_a_file(copies):
+            if len(copies) == users[dataset, path] and path not in dataset.damaged_files and self._fill_a_file(copies):
                 run = _FrameRun(0, is_whole_file=True)
                 yield run, Placement()
                 yield from ((run, Placement(self._start_s(copy), shares_last_file=True)) for copy in copies[1:])

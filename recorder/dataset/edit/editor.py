@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from recorder.dataset.compose.episode_copy import EpisodeCopy, carry_picture_stats
+from recorder.dataset.compose.episode_copy import EpisodeCopy, carry_image_stats
 from recorder.dataset.compose.features import Progress, Tell
 from recorder.dataset.compose.target import TargetFeatures
 from recorder.dataset.edit.rewrite import Rewrite, remove_empty_folders
@@ -20,7 +20,7 @@ from recorder.meta.format.info import DISCARDED, read_info
 from recorder.meta.ledger.pending import MOVES, PENDING, Moves, read_moves
 from recorder.meta.ledger.records import LEDGER, read_ledger
 from recorder.meta.text_checks import check_task
-from recorder.writers.adoption import identified, inspect, set_outdated_aside, stage_ledger
+from recorder.writers.adoption import inspect, set_outdated_aside, stage_ledger, with_current_content
 from recorder.writers.store import Store, open_store
 from recorder.writers.workspace.plan import Plan, finish_plan
 from recorder.writers.workspace.workspace import Workspace
@@ -108,7 +108,7 @@ class Editor:
         discarded = [copies[e.id] for e in dataset.discarded or () if e.id not in moving]
         discarded += [copies[name] for name in leaving]
         touched = {copies[name].episode.dataset is dataset for name in (*discard, *restore, *relabel)}
-        carry_picture_stats(list(copies.values()))
+        carry_image_stats(list(copies.values()))
         changed = main if moving or True in touched else None, discarded if moving or False in touched else None
         with self.plan() as plan:
             summaries = Rewrite(self._store, plan, dataset, self._tell, None).stage(*changed, progress)
@@ -137,11 +137,11 @@ class Editor:
             if dataset is None or not (dataset.reconciled.moved or any(episode.id in changes for episode in dataset)):
                 continue
             found, written = dataset.reconciled, read_ledger(dataset.root)
-            records = identified(dataset.layout, found)
+            records = with_current_content(dataset.layout, found)
             records = [record.amended(changes[record.id]) if record.id in changes else record for record in records]
             set_outdated_aside(plan, dataset.root, found, self._tell)
             if found.moved or found.unmatched:
-                stage_ledger(plan, dataset.root, records, afresh=True)
+                stage_ledger(plan, dataset.root, records, replace=True)
             else:
                 stage_ledger(plan, dataset.root, (r for r in records if r != written.get(r.episode_index)))
 
@@ -184,7 +184,7 @@ class Editor:
                 yield plan
                 plan.commit()
         finally:
-            self._store.forget()
+            self._store.drop_cache()
             if self._dataset is not None:
                 self._dataset.close()
             self._dataset = None

@@ -22,7 +22,7 @@ from recorder.errors import DatasetError
 from recorder.meta.format.info import DISCARDED, INFO, MODALITY, STATS, Info
 from recorder.meta.format.score_files import score_files
 from recorder.meta.format.subtask_entries import PROPORTIONS
-from recorder.meta.format.summary import SUMMARY, Summary, episode_marks, read_summary
+from recorder.meta.format.summary import SUMMARY, Summary, episode_hashes, read_summary
 from recorder.meta.ledger.discards import DISCARDS, discards_bytes, read_discards
 from recorder.meta.ledger.records import LEDGER
 from recorder.writers.adoption import (
@@ -88,7 +88,7 @@ class Rewrite:
         set_strays_aside(plan, root, [name for name in strays if not plan.touches(root / name)], tell)
         for name in (name for name in videos_with_unlisted_frames(old) if not plan.touches(root / name)):
             plan.keep_copy(old.file(name), place_for_stray(root, name))
-            old.spoilt = {*old.spoilt, name}
+            old.damaged_files = {*old.damaged_files, name}
             tell(f"{name} also holds frames of no listed episode. It is kept as it was in {root / STRAYS}.")
 
     def _tell_of_other_files(self, copies: Sequence[EpisodeCopy]) -> None:
@@ -116,7 +116,7 @@ class Rewrite:
         summary, kept = b"", 0
         if old is not None:
             summary = b"" if self._target else read_summary(root)
-            marks = episode_marks(root, [episode.entry for episode in old])
+            marks = episode_hashes(root, [episode.entry for episode in old])
             if Summary.unpack(summary, old.info, marks):  # so no other tool has written since we did
                 kept = _count_untouched(old, copies, info, tasks)
                 kept *= composer.keep(copies[:kept], (summary, self._store.earlier_summaries.get(root, b"")))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from recorder.dataset.compose.episode_copy import EpisodeCopy
-from recorder.dataset.compose.language import said_subtasks
+from recorder.dataset.compose.language import language_subtasks
 from recorder.dataset.edit.editor import Editor
 from recorder.dataset.read.dataset import Episode
 from recorder.meta.format.subtask_entries import (
@@ -22,7 +22,7 @@ from recorder.writers.workspace.plan import Plan
 def marks_in(episode: Episode) -> list[Span]:
     """The marked subtasks. A language column counts only before the first annotation: later, it may be our own."""
     marks = marks_of(episode.labels, episode.entry.extra, len(episode))
-    return marks if marks or episode.labels.auto else said_subtasks(episode)
+    return marks if marks or episode.labels.auto else language_subtasks(episode)
 
 
 def set_labels(editor: Editor, changes: Mapping[str, Labels]) -> None:

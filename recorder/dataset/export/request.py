@@ -10,11 +10,11 @@ from typing import NamedTuple
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.compose.features import Progress, Tell
 from recorder.dataset.export import exporter, trim
-from recorder.dataset.export.copies import apply_discards, group_duplicates, merge_duplicates
+from recorder.dataset.export.duplicates import apply_discards, group_duplicates, merge_duplicates
 from recorder.dataset.export.label_columns import add_label_columns
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.dataset.read.overview import waiting_notes
-from recorder.dataset.read.scores import fit_of_scores
+from recorder.dataset.read.scores import check_scores
 from recorder.meta.format.schema import Format
 from recorder.meta.format.score_files import score_files
 from recorder.text import counted
@@ -80,5 +80,5 @@ def _tell_of_duplicates(takes: list[list[Episode]], tell: Tell) -> None:
 def _tell_of_unscored(root: Path, tell: Tell) -> None:
     for name in score_files(root):
         with Dataset(root) as dataset:
-            if unscored := fit_of_scores(dataset, name, dataset.layout.episodes())[1]:
+            if unscored := check_scores(dataset, name, dataset.layout.episodes())[1]:
                 tell(f"{name} lacks {unscored} of the frames, which RA-BC gives full weight. Annotate {root} again.")

@@ -20,7 +20,7 @@ from recorder.meta.format.versions import layout_type
 from recorder.meta.ledger.content import Content, read_contents
 from recorder.meta.ledger.discards import DISCARDS, id_digest, later_discard, read_discards
 from recorder.meta.ledger.records import LEDGER, NEVER, Record, read_ledger, read_unmatched, readable_records
-from recorder.writers.adoption import identified
+from recorder.writers.adoption import with_current_content
 
 _LISTS = (LayoutV3.EPISODES, LayoutV2.EPISODES, LEDGER, DISCARDS, INFO)
 
@@ -106,7 +106,9 @@ class PushConflicts:
 
     @cached_property
     def _current(self) -> dict[str, Record]:
-        return {record.id: record for each in self._folders for record in identified(each.layout, each.reconciled)}
+        return {
+            record.id: record for each in self._folders for record in with_current_content(each.layout, each.reconciled)
+        }
 
     @cached_property
     def _by_row(self) -> dict[bytes, list[Record]]:

@@ -16,7 +16,7 @@ from recorder.dataset.hub.manifest import is_hidden
 from recorder.dataset.hub.remote import LOG_IN, HubError, Repository, same_content, talking_to_hub
 from recorder.errors import BusyError, DatasetError
 from recorder.meta.format.info import INFO, Info, inside, read_info
-from recorder.writers.workspace.workspace import LITTER, Workspace, sync
+from recorder.writers.workspace.workspace import IGNORED_NAMES, Workspace, sync
 
 _STAGE = ".pull"
 _NOTE = f"{_STAGE}/.source.json"
@@ -94,7 +94,7 @@ def _visible_files(repo: Repository, revision: str | None) -> tuple[str | None, 
 
 def _contents(folder: Path) -> set[str]:
     found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
-    return {name.as_posix() for name in found if name.parts[0] != _STAGE and name.name not in LITTER}
+    return {name.as_posix() for name in found if name.parts[0] != _STAGE and name.name not in IGNORED_NAMES}
 
 
 def _move(staged: Path, target: Path) -> None:

@@ -86,7 +86,7 @@ def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Manifest]:
             # The ledger and the scores use episode numbers, so export first if another tool moved or cut episodes.
             is_outdated = source.reconciled.moved or source.reconciled.unmatched or stale_scores(source)
             is_whole = keeps_its_numbers(source, episodes)
-            must_leave_out = flagged or unused or source.spoilt or (not is_whole and other_keys(source.info))
+            must_leave_out = flagged or unused or source.damaged_files or (not is_whole and other_keys(source.info))
             if must_leave_out or is_outdated or any(episode.id in episode.dataset.waiting for episode in episodes):
                 beside = os.access(source.root.parent, os.W_OK)  # there, videos can be linked instead of copied
                 folder = source.root.with_name(f".{source.root.name}.push") if beside else scratch / "export"

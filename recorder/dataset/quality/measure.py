@@ -36,7 +36,7 @@ def measure(
     """Set `from_video` if the images have been through a lossy codec."""
     numeric = {key: v.reshape(len(v), -1) for key, v in columns.items() if v.dtype.kind in "biuf" and v.size}
     groups = {name: group for name, group in groups.items() if group.column in numeric}
-    clean = {key: held_finite(numeric[key]) for key in dict.fromkeys(group.column for group in groups.values())}
+    clean = {key: fill_non_finite(numeric[key]) for key in dict.fromkeys(group.column for group in groups.values())}
     clean = {key: Angles([values]).unwrapped(values) for key, values in clean.items()}
     flags = [numeric[key] for key in stale_columns(numeric).values()]
     stale = np.hstack(flags).max(axis=1) > 0 if flags else None
@@ -52,7 +52,7 @@ def measure(
     )
 
 
-def held_finite(values: Array) -> Array:
+def fill_non_finite(values: Array) -> Array:
     """Replaces NaN and infinity with the value before, so that they count as neither motion nor a jump."""
     finite = np.isfinite(values)
     if not finite.all():

@@ -68,7 +68,7 @@ class DepthScale(BaseModel):
 
 
 # The range starts at 0, so that a pixel with no reading comes back as 0 and not as a surface 10 mm away.
-USUAL_SCALE = DepthScale(depth_min=0)
+DEFAULT_SCALE = DepthScale(depth_min=0)
 
 
 @lru_cache(64)

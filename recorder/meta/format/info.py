@@ -45,7 +45,7 @@ def _check_template(template: str) -> str:
 
 
 def _check_camera(feature: Feature) -> Feature:
-    if feature.is_picture and (len(feature.shape) != 3 or not isinstance(feature.video_info, dict)):
+    if feature.is_camera and (len(feature.shape) != 3 or not isinstance(feature.video_info, dict)):
         raise ValueError("a camera needs a shape of three numbers, and its info must be an object")
     return feature
 
@@ -84,12 +84,12 @@ class Info(BaseModel):
     @property
     def columns(self) -> dict[str, Feature]:
         """The features that are not cameras."""
-        return {key: feature for key, feature in self.features.items() if not feature.is_picture}
+        return {key: feature for key, feature in self.features.items() if not feature.is_camera}
 
 
 def has_lerobot_stats(key: str, feature: Feature) -> bool:
     """If a name contains `image`, LeRobot accepts only statistics in the shape of a camera's."""
-    return feature.is_picture or "image" not in key
+    return feature.is_camera or "image" not in key
 
 
 def json_bytes(content: Any) -> bytes:

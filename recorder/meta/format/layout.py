@@ -99,14 +99,14 @@ class Layout(ABC):
 
     def __init__(self, root: Path, info: Info, damage: ListDamage | None = None) -> None:
         self.root, self.info, self.damage = root, info, damage
-        self.is_afresh = self.has_fixed_splits = False
+        self.started_empty = self.has_fixed_splits = False
         self._video_files: dict[str, list[Path]] = {}
         self._new_tasks: dict[int, str] = {}
         self._task_numbers: dict[str, int] | None = None
 
-    def start_afresh(self) -> None:
+    def start_empty(self) -> None:
         """Ignores the existing lists: the episodes that are added will replace them."""
-        self.is_afresh, self.has_fixed_splits, self.tasks = True, bool(self.info.splits), {}
+        self.started_empty, self.has_fixed_splits, self.tasks = True, bool(self.info.splits), {}
 
     @cached_property
     def tasks(self) -> dict[int, str]:
@@ -125,7 +125,7 @@ class Layout(ABC):
         return {text: numbers[text] for text in wanted}
 
     def keep(self, entries: list[Entry]) -> bool:
-        """After `start_afresh`, copies the first entries of the existing list. False if they cannot be copied."""
+        """After `start_empty`, copies the first entries of the existing list. False if they cannot be copied."""
         if not self._keep(len(entries)):
             return False
         self._count(len(entries), sum(entry.length for entry in entries))
@@ -174,11 +174,11 @@ class Layout(ABC):
         return found
 
     @abstractmethod
-    def own_place(self, index: int) -> dict[str, int]:
+    def path_values(self, index: int) -> dict[str, int]:
         """The values for the path templates, if this episode shares no file with another."""
 
     def has_own_files(self, entry: Entry) -> bool:
-        place = self.own_place(entry.index)
+        place = self.path_values(entry.index)
         names = [(self.info.data_path or self.DATA_PATH).format(**place)]
         names += [(self.info.video_path or self.VIDEO_PATH).format(video_key=key, **place) for key in entry.videos]
         return names == list(map(str, entry.files)) and not any(clip.start_s for clip in entry.videos.values())
@@ -196,9 +196,9 @@ class Layout(ABC):
 
     def require_right_paths(self) -> None:
         """Raises if a path template is invalid, or matches no file while the usual template does."""
-        self._data_file(**self.own_place(0))
+        self._data_file(**self.path_values(0))
         for key in self.info.videos:
-            self._video_file(key, **self.own_place(0))
+            self._video_file(key, **self.path_values(0))
         for name, usual, keys in ("data_path", self.DATA_PATH, [""]), ("video_path", self.VIDEO_PATH, self.info.videos):
             given = getattr(self.info, name) or usual
             is_wrong = given != usual and not any(matching_files(self.root, given, key) for key in keys)

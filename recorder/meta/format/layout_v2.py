@@ -67,7 +67,7 @@ class LayoutV2(Layout):
         line = entry.extra | {"episode_index": index, "tasks": entry.tasks, "length": entry.length}
         return self._entry(line, entry.first_row)
 
-    def own_place(self, index: int) -> dict[str, int]:
+    def path_values(self, index: int) -> dict[str, int]:
         return {"episode_chunk": index // self.info.chunks_size, "episode_index": index}
 
     def with_subtask_entries(self, extras: Mapping[int, Mapping[str, Any]]) -> Iterator[Change]:
@@ -134,11 +134,11 @@ class LayoutV2(Layout):
         self._new_lines = {}
 
     def _appended(self, path: Path, lines: list[bytes]) -> Change:
-        return Change(path, b"\n".join([*lines, b""]), append=not self.is_afresh)
+        return Change(path, b"\n".join([*lines, b""]), append=not self.started_empty)
 
     def _entry(self, line: dict[str, Any], first_row: int) -> Entry:
         index = int(line["episode_index"])
-        place = self.own_place(index)
+        place = self.path_values(index)
         videos = {key: Clip(self._video_file(key, **place)) for key in self.info.videos}
         extra = {name: value for name, value in line.items() if name not in ("episode_index", "tasks", "length")}
         tasks = task_list(line.get("tasks"))

@@ -93,7 +93,7 @@ class LayoutV3(Layout):
     def renumbered(self, entry: Entry, index: int) -> Entry:
         return replace(entry, index=index)
 
-    def own_place(self, index: int) -> Place:
+    def path_values(self, index: int) -> Place:
         return dict(zip(("chunk_index", "file_index"), divmod(index, self.info.chunks_size), strict=True))
 
     def with_subtask_entries(self, extras: Mapping[int, Mapping[str, Any]]) -> Iterator[Change]:
@@ -159,19 +159,19 @@ class LayoutV3(Layout):
             setattr(self.info, name, getattr(self.info, name, default))
         if self._new_tasks:
             yield Change(TASKS, encode_tasks(self.tasks))
-        if not self._new_rows.last and not (self.is_afresh and self._tail):
+        if not self._new_rows.last and not (self.started_empty and self._tail):
             return
         place, table = self._tail or (self._after(None), None)
-        if table is not None and len(table) >= EPISODES_PER_FILE and not self.is_afresh:
+        if table is not None and len(table) >= EPISODES_PER_FILE and not self.started_empty:
             place, table = self._after(place), table.slice(0, 0)
-        table = self._new_rows.after(table, _prefixed("meta/episodes", place), widen=self.is_afresh)
+        table = self._new_rows.after(table, _prefixed("meta/episodes", place), widen=self.started_empty)
         self._tail, self._new_rows = (place, table), RowBuffer()
         yield Change(Path(_EPISODES_PATH.format(**place)), parquet_bytes(table))
 
     @cached_property
     def _tail(self) -> tuple[Place, pa.Table] | None:
         """The last episodes file."""
-        paths = [] if self.is_afresh else self._episode_files()
+        paths = [] if self.started_empty else self._episode_files()
         if not paths:
             return None
         chunk, file = map(int, re.findall(r"\d+", f"{paths[-1].parent.name} {paths[-1].stem}"))
@@ -204,11 +204,11 @@ class LayoutV3(Layout):
                 yield from batch.to_pylist()
 
     def _after(self, place: Place | None) -> Place:
-        return self.own_place(place["chunk_index"] * self.info.chunks_size + place["file_index"] + 1 if place else 0)
+        return self.path_values(place["chunk_index"] * self.info.chunks_size + place["file_index"] + 1 if place else 0)
 
     def _unused(self, key: str, place: Place) -> Place:
         """The first free video file from `place` on. After another tool's edit, later files may be in use."""
-        if not self.is_afresh and (self.root / self._video_file(key, **place)).exists():
+        if not self.started_empty and (self.root / self._video_file(key, **place)).exists():
             used = {entry.videos[key].path for entry in self.episodes()}
             while self._video_file(key, **place) in used:
                 place = self._after(place)

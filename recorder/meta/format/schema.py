@@ -49,7 +49,7 @@ class Feature(BaseModel):
         return self.dtype == "video"
 
     @property
-    def is_picture(self) -> bool:
+    def is_camera(self) -> bool:
         return self.dtype in ("video", "image")
 
     @property
@@ -70,7 +70,7 @@ class Feature(BaseModel):
     @property
     def is_depth(self) -> bool:
         """Depth has one channel. Some v2.1 datasets flag three-channel images too, but all readers see colour."""
-        if not self.is_picture or len(self.shape) != 3 or 1 not in self.shape[::2]:
+        if not self.is_camera or len(self.shape) != 3 or 1 not in self.shape[::2]:
             return False
         return bool(self.video_info.get("is_depth_map") or self.video_info.get("video.is_depth_map"))
 
@@ -176,7 +176,7 @@ class Schema(UserInput):
             )
 
     def _difference(self, old: Feature, new: Feature) -> str | None:
-        if old.is_picture and new.is_picture:
+        if old.is_camera and new.is_camera:
             if old.is_depth != new.is_depth:
                 return contrast("is", *("depth" if camera.is_depth else "colour" for camera in (old, new)))
             if old.size == new.size or (old.is_video and old.size == even(new.size)):

@@ -28,7 +28,7 @@ def _fingerprint(info: Info) -> list[object]:
     return [_VERSION, info.total_episodes, info.total_frames, info.discarded_episode_indices, list(info.features)]
 
 
-def file_marks(paths: Iterable[str | Path]) -> bytes:
+def file_hashes(paths: Iterable[str | Path]) -> bytes:
     """A four-byte hash of each file's size and modification time. Zeros for a missing file."""
     marks = []
     for path in paths:
@@ -40,8 +40,8 @@ def file_marks(paths: Iterable[str | Path]) -> bytes:
     return np.array(marks, "<u4").tobytes()
 
 
-def episode_marks(root: Path, entries: Sequence[Entry]) -> bytes:
-    return file_marks(f"{root}/{path}" for entry in entries for path in entry.files)
+def episode_hashes(root: Path, entries: Sequence[Entry]) -> bytes:
+    return file_hashes(f"{root}/{path}" for entry in entries for path in entry.files)
 
 
 class Summary:
@@ -67,7 +67,7 @@ class Summary:
         return columns | {key: camera.stats() for key, camera in self._cameras.items()}
 
     def pack(self, info: Info, marks: bytes) -> bytes:
-        """`marks` is the `episode_marks` of all episodes, in order."""
+        """`marks` is the `episode_hashes` of all episodes, in order."""
         self._flush()
         columns = {key: column.pack() for key, column in self._columns.items()}
         cameras = {key: [camera.pack(), camera.rows] for key, camera in self._cameras.items()}

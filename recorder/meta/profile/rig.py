@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from recorder.errors import suggest
-from recorder.meta.format.depth import METRES, USUAL_SCALE, DepthScale
+from recorder.meta.format.depth import DEFAULT_SCALE, METRES, DepthScale
 from recorder.meta.format.schema import MAX_IMAGE_SIDE
 from recorder.meta.user_input import UserInput
 from recorder.plugins import PROTOCOLS, TRANSPORTS
@@ -99,8 +99,8 @@ class Source(UserInput):
 
 class Depth(UserInput):
     unit_m: float = Field(default=METRES["mm"], gt=0, le=1)  # metres for a sent value of 1
-    min_m: float = Field(default=USUAL_SCALE.depth_min, ge=0)
-    max_m: float = Field(default=USUAL_SCALE.depth_max, le=65.535)  # LeRobot's reader stops at 65,535 mm
+    min_m: float = Field(default=DEFAULT_SCALE.depth_min, ge=0)
+    max_m: float = Field(default=DEFAULT_SCALE.depth_max, le=65.535)  # LeRobot's reader stops at 65,535 mm
 
     @model_validator(mode="after")
     def _check_range(self) -> Depth:

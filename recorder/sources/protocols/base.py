@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from recorder.meta.profile.rig import Source
 from recorder.sources.fields import Fields, find, numbers, stamp_ns
-from recorder.sources.images import WirePicture, wire_picture
+from recorder.sources.images import WireImage, wire_image
 from recorder.sources.protocols.payloads import Payload
 
 _TOPIC_CHARACTERS = frozenset(f"{string.ascii_letters}{string.digits}_-./".encode())
@@ -47,6 +47,6 @@ class WireProtocol(ABC):
         """The capture time, in nanoseconds on the sender's clock."""
         return stamp_ns(numbers(fields, self.source.time_field, 1)[0]) if self.source.time_field else None
 
-    def picture(self, fields: Fields, key: str, swapped: bool | None) -> tuple[WirePicture, int | None]:
+    def image(self, fields: Fields, key: str, swapped: bool | None) -> tuple[WireImage, int | None]:
         """One camera's image and its stamp. Raises AbsentError if this message does not carry that camera."""
-        return wire_picture(find(fields, key), bool(swapped)), self.stamp(fields)
+        return wire_image(find(fields, key), bool(swapped)), self.stamp(fields)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 
 from recorder.sources.fields import AbsentError, Fields, MalformedError, offer, stamp_ns
-from recorder.sources.images import JPEG_START, PNG_START, WirePicture, wire_picture
+from recorder.sources.images import JPEG_START, PNG_START, WireImage, wire_image
 from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.protocols.payloads import Payload, unpack_json, unpack_msgpack
 
@@ -22,20 +22,20 @@ class BareJpeg(WireProtocol):
             sent, count = self._TEST_MODE.unpack(payload[:start])
             return {"image": bytes(payload[start:]), "time": sent, "count": count}
         if payload[:2] not in (JPEG_START[:2], PNG_START[:2]):
-            raise MalformedError("the picture is not a JPEG")
+            raise MalformedError("the image is not a JPEG")
         return {"image": bytes(payload)}
 
 
 class CameraMaps(WireProtocol):
     """Each message has the maps `images` and `timestamps`, keyed by camera."""
 
-    def picture(self, fields: Fields, key: str, swapped: bool | None) -> tuple[WirePicture, int | None]:
+    def image(self, fields: Fields, key: str, swapped: bool | None) -> tuple[WireImage, int | None]:
         images, stamps = self.maps(fields)
         if key not in images:
             raise AbsentError(f"it has no camera {key!r}. {offer(key, images)}")
         # These servers give RGB to OpenCV before they encode base64, so those images have red and blue swapped.
         swapped = isinstance(images[key], str) if swapped is None else swapped
-        return wire_picture(images[key], swapped), stamp_ns(stamps.get(key, 0))
+        return wire_image(images[key], swapped), stamp_ns(stamps.get(key, 0))
 
     @staticmethod
     def maps(fields: Fields) -> tuple[Fields, Fields]:

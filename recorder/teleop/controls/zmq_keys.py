@@ -12,7 +12,7 @@ _LONGEST_BYTES = 16_384  # longer than any valid task, so no task is cut silentl
 _CONNECT_NS = 2 * SECOND  # stop waiting for a host that does not answer
 
 
-class KeyChannel:
+class ZmqKeys:
     """Each message is one key. Unlike on the terminal, quick repeats are not ignored."""
 
     can_ask = False

@@ -57,7 +57,7 @@ PALETTE = {
     "yellow": ("color(16)", "color(226)"),
 }
 
-SPOILED = "outage: this take will be set aside"
+_OUTAGE_NOTE = "outage: this take will be set aside"
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,8 @@ def banner_for(status: Status) -> Banner:
             return Banner(f"RESET {left}", "blue", f"{start} starts the next take now")
         case "idle":
             return Banner("IDLE", "green", f"press {start} to start a take")
-        case "recording" if status.spoiled:
-            return Banner("OUTAGE", "yellow", f"REC {elapsed}   {SPOILED}")
+        case "recording" if status.had_outage:
+            return Banner("OUTAGE", "yellow", f"REC {elapsed}   {_OUTAGE_NOTE}")
         case "recording":
             timed = status.countdown_s is not None
             remarks = [
@@ -95,8 +95,8 @@ def banner_for(status: Status) -> Banner:
             ]
             tone = "purple" if status.intervening else "red"
             return Banner(f"REC {left if timed else elapsed}", tone, "   ".join(filter(None, remarks)))
-        case "asking" if status.spoiled:
-            return Banner("SAVE?", "yellow", f"{elapsed}   {SPOILED}")
+        case "asking" if status.had_outage:
+            return Banner("SAVE?", "yellow", f"{elapsed}   {_OUTAGE_NOTE}")
         case "asking":
             return Banner("SAVE?", "blue", f"{elapsed}   a take is open")
         case "finishing":

@@ -17,7 +17,7 @@ from starlette.routing import Route
 from recorder.capture.commands import command_named
 from recorder.capture.events import Display, Serving
 from recorder.meta.profile.rig import Camera
-from recorder.sources.images import WirePicture
+from recorder.sources.images import WireImage
 from recorder.web.live.panel import OperatorPanel
 from recorder.web.live.previews import Previews
 from recorder.web.server import STATIC, Server, static_files
@@ -53,7 +53,7 @@ class LivePage:
             ]
         )
 
-    def show(self, cameras: Mapping[str, Camera], latest: Mapping[str, WirePicture]) -> None:
+    def show(self, cameras: Mapping[str, Camera], latest: Mapping[str, WireImage]) -> None:
         self._previews = Previews(cameras, latest)
 
     async def _page(self, request: Request) -> Response:

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from recorder.media.depth_colours import coloured
 from recorder.meta.profile.rig import Camera
-from recorder.sources.image_transforms import Framed, FramedDepth, Shared
-from recorder.sources.images import DepthMap, WirePicture
+from recorder.sources.image_transforms import SharedImage, TransformedDepth, TransformedImage
+from recorder.sources.images import DepthMap, WireImage
 
 LONGEST_SIDE = 640
 PERIOD_S = 0.1
@@ -23,10 +23,10 @@ CORE_SHARE = 0.15  # with many or large cameras, the preview rate drops to stay 
 
 
 class Previews:
-    def __init__(self, cameras: Mapping[str, Camera], latest: Mapping[str, WirePicture]) -> None:
+    def __init__(self, cameras: Mapping[str, Camera], latest: Mapping[str, WireImage]) -> None:
         """The capture loop owns `latest`. This class only reads it."""
         self.cameras, self._latest = cameras, latest
-        self._made: dict[str, tuple[WirePicture | None, bytes]] = dict.fromkeys(cameras, (None, b""))
+        self._made: dict[str, tuple[WireImage | None, bytes]] = dict.fromkeys(cameras, (None, b""))
         self._due = 0.0
         self._round: asyncio.Task[list[bytes]] | None = None
 
@@ -42,19 +42,19 @@ class Previews:
 
     def _make(self) -> list[bytes]:
         began, cpu_before = time.monotonic(), time.thread_time()
-        decoded: list[tuple[WirePicture, Shared]] = []  # several cameras may be crops of one mosaic
+        decoded: list[tuple[WireImage, SharedImage]] = []  # several cameras may be crops of one mosaic
         for name, camera in self.cameras.items():
             image, jpeg = self._latest.get(name), b""
             if image is None or image is self._made[name][0]:
                 continue
             with suppress(ValueError):  # a damaged image, which the builder reports
                 if isinstance(image, DepthMap) and camera.depth:
-                    depths, unit_m = FramedDepth(image, camera, camera.depth.unit_m).depths()
+                    depths, unit_m = TransformedDepth(image, camera, camera.depth.unit_m).depths()
                     rgb = coloured(_shrunk(depths, cv2.INTER_NEAREST), unit_m)
                 else:
-                    shared = next((pixels for other, pixels in decoded if other == image), None) or Shared(image)
+                    shared = next((pixels for other, pixels in decoded if other == image), None) or SharedImage(image)
                     decoded.append((image, shared))
-                    rgb = _shrunk(Framed(shared, camera).rgb(), cv2.INTER_LINEAR)
+                    rgb = _shrunk(TransformedImage(shared, camera).rgb(), cv2.INTER_LINEAR)
                 jpeg = simplejpeg.encode_jpeg(rgb, quality=75, colorsubsampling="420")
             self._made[name] = image, jpeg
         self._due = began + max(PERIOD_S, (time.thread_time() - cpu_before) / CORE_SHARE)

@@ -12,7 +12,7 @@ import numpy as np
 from recorder.errors import InputError, suggest
 from recorder.media.encode import Pixels
 from recorder.meta.format.arrays import Array, as_array, check_numbers
-from recorder.meta.format.depth import METRES, USUAL_SCALE
+from recorder.meta.format.depth import DEFAULT_SCALE, METRES
 from recorder.meta.format.schema import CAPTURE_PREFIX, MAX_IMAGE_SIDE, STANDARD, Feature, check_feature_name, check_key
 from recorder.meta.text_checks import as_json, check_text
 from recorder.meta.user_input import explained
@@ -51,7 +51,7 @@ def check_features(features: Mapping[str, Mapping[str, Any]]) -> dict[str, Featu
 
 
 def _check_feature(key: str, feature: Feature) -> Feature:
-    if feature.is_picture:
+    if feature.is_camera:
         check_key(key)
         if len(feature.shape) != 3 or sorted(feature.shape) != sorted((*feature.size, 1 if feature.is_depth else 3)):
             raise ValueError(
@@ -60,7 +60,7 @@ def _check_feature(key: str, feature: Feature) -> Feature:
             )
         if not all(0 < side <= MAX_IMAGE_SIDE for side in feature.size):
             raise ValueError(f"an image's sides are 1 to {MAX_IMAGE_SIDE} pixels, not {feature.shape}.")
-        info = USUAL_SCALE.info() | feature.video_info if feature.is_depth else feature.info
+        info = DEFAULT_SCALE.info() | feature.video_info if feature.is_depth else feature.info
         return feature.model_copy(update={"dtype": "video", "info": info})
     (check_key if key.startswith(CAPTURE_PREFIX) else check_feature_name)(key)
     if not feature.is_numeric and feature.dtype != "string":

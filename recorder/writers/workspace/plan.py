@@ -87,7 +87,7 @@ class Plan:
     def delete(self, target: Path) -> None:
         self._add(PlanStep(do="delete", target=self._relative(target)))
 
-    def spare(self, target: Path) -> None:
+    def cancel_delete(self, target: Path) -> None:
         """Cancels the planned deletion of `target`."""
         self._steps.pop(self._relative(target), None)
 

@@ -19,7 +19,7 @@ from recorder.meta.user_input import expanded
 from recorder.writers.workspace.claim import LOCK, OWNER, acquire_claim, holder
 from recorder.writers.workspace.journal_names import BACKLOG, FRAMES, MESSAGES
 
-LITTER = {".recorder", ".logs", ".DS_Store", "lost+found", "Thumbs.db", "desktop.ini"}
+IGNORED_NAMES = {".recorder", ".logs", ".DS_Store", "lost+found", "Thumbs.db", "desktop.ini"}
 
 
 def sync(path: Path) -> None:
@@ -178,7 +178,7 @@ class Workspace:
         if (self.root / INFO).exists():
             read_info(self.root)
         elif self.root.exists() and not unfinished:
-            others = sorted({path.name for path in self.root.iterdir()} - LITTER)
+            others = sorted({path.name for path in self.root.iterdir()} - IGNORED_NAMES)
             if others:
                 raise DatasetError(
                     f"{self.root} holds {others[0]!r} and is not a LeRobot dataset. "

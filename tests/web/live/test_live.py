@@ -18,7 +18,7 @@ from recorder.capture.events import Started, Status
 from recorder.journal.reports import Notice
 from recorder.meta.profile.controls import Action
 from recorder.meta.profile.rig import Camera
-from recorder.sources.images import DepthMap, Jpeg, Raw
+from recorder.sources.images import DepthMap, Jpeg, RawImage
 from recorder.teleop.dashboard.layout import render
 from recorder.web.live.panel import DOUBLE_TAP_S, OperatorPanel
 from recorder.web.live.previews import Previews
@@ -38,9 +38,9 @@ def test_previews_are_framed_small_in_true_colours_and_shared():
     sent = {
         "plain": (Jpeg(jpeg(rgb), False), {}),
         "swapped": (Jpeg(jpeg(rgb, swapped=True), True), {}),
-        "bgr": (Raw(rgb[..., ::-1], True), {}),
-        "large": (Raw(numbered(77, (1920, 1080)), False), {}),
-        "turned": (Raw(np.rot90(rgb), False), {"rotate": 90}),
+        "bgr": (RawImage(rgb[..., ::-1], True), {}),
+        "large": (RawImage(numbered(77, (1920, 1080)), False), {}),
+        "turned": (RawImage(np.rot90(rgb), False), {"rotate": 90}),
         "right": (Jpeg(mosaic, False), {"crop": (96, 0, 96, 64)}),
         "left": (Jpeg(mosaic, False), {"crop": (0, 0, 96, 64)}),
         "depth": (DepthMap(cv2.imencode(".png", depths)[1].tobytes()), {"depth": True}),

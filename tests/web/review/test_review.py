@@ -82,9 +82,9 @@ def test_the_link_has_an_address_that_a_phone_can_reach(monkeypatch):
     cards = {"lo": "127.0.0.1", "docker0": "172.17.0.1", "eno1": "192.0.2.1", "wlp2s0": "192.0.2.2"}
     cards = {name: [SimpleNamespace(family=socket.AF_INET, address=address)] for name, address in cards.items()}
     monkeypatch.setattr(psutil, "net_if_addrs", lambda: cards)
-    assert server._name_for("0.0.0.0") == "192.0.2.2"
+    assert server._link_host("0.0.0.0") == "192.0.2.2"
     del cards["wlp2s0"]
-    assert server._name_for("0.0.0.0") == "192.0.2.1"
+    assert server._link_host("0.0.0.0") == "192.0.2.1"
 
 
 def test_reading_just_as_an_edit_ends_is_no_error(root, monkeypatch):

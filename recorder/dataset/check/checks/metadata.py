@@ -14,7 +14,7 @@ from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.findings import EVO, GROOT_15, GROOTS, LEROBOT, LEROBOTS, OPENPI, TRAINERS
 from recorder.dataset.check.remedies import Remedy
 from recorder.dataset.compose.features import names_axes
-from recorder.dataset.read.scores import fit_of_scores
+from recorder.dataset.read.scores import check_scores
 from recorder.meta.format.info import INFO, MODALITY
 from recorder.meta.format.modality import Modality
 from recorder.meta.format.score_files import OLD_SCORES, score_files
@@ -141,13 +141,13 @@ def check_strays(checked: CheckedDataset, unreadable: set[Path]) -> None:
         checked.warn("stray", "holds images of an episode that LeRobot did not save", _LEFTOVERS)
 
 
-def check_scores(checked: CheckedDataset) -> None:
+def check_score_files(checked: CheckedDataset) -> None:
     paths = score_files(checked.root)
     ours = [_OUR_SCORES, OLD_SCORES] if _OUR_SCORES in paths and _SARM_SCORES not in paths else [_OUR_SCORES]
     for path in paths:
-        problem, unscored = fit_of_scores(checked, path, checked.listed)
+        problem, unscored = check_scores(checked, path, checked.listed)
         if problem:
-            checked.spoilt |= {path}
+            checked.damaged_files |= {path}
             checked.fault("scores", problem, path, remedy=Remedy.DROP_SCORES, blocks=(LEROBOT,))
         elif unscored and not checked.holds_discards:
             message = f"has no score for {unscored} frames, which RA-BC then gives full weight"

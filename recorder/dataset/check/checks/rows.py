@@ -13,7 +13,7 @@ from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.checks.timing import TimingCheck
 from recorder.dataset.check.findings import BY_TIME, EVO, GROOT_15, GROOTS, LEROBOT, LEROBOTS, OPENPI, TRAINERS
 from recorder.dataset.check.remedies import Remedy
-from recorder.dataset.compose.features import stored_feature
+from recorder.dataset.compose.features import infer_feature
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import to_numpy
 from recorder.meta.format.info import INFO
@@ -51,7 +51,7 @@ class RowCheck:
             self._undeclared[name].append(entry)
             self._note_form(name, table)
         for key, feature in self._expected.items():
-            self.has_unmarked_stills |= feature.is_picture and b'"Image"' not in marks
+            self.has_unmarked_stills |= feature.is_camera and b'"Image"' not in marks
             if key not in names:
                 self._lacking[key].append(entry)
             elif not feature.is_numeric:
@@ -94,7 +94,7 @@ class RowCheck:
         report("column", f"does not declare the column {key}", INFO)
 
     def _note_form(self, key: str, table: pa.Table) -> None:
-        form = stored_feature(table[key])
+        form = infer_feature(table[key])
         form = None if form and form.is_numeric and _numbers(table[key], form) is None else form
         if form not in self._stored[key]:
             self._stored[key].append(form)
@@ -141,7 +141,7 @@ class RowCheck:
             self._drop(key, [e for e in self._seen if e.index not in without], f"has a column {key} that most lack")
         else:
             for entry in lacking:
-                checked.lose("column", f"lacks the column {key}", entry.data, entry.index)
+                checked.mark_lost("column", f"lacks the column {key}", entry.data, entry.index)
 
     def _check_form(self, key: str) -> None:
         """Checks a column's type and shape. If all episodes agree with each other, `info.json` is wrong."""
@@ -158,7 +158,7 @@ class RowCheck:
             message = f"declares {key} as {wanted}, but the rows hold {stored.dtype} {list(stored.shape)}"
             checked.fault("shape", message, INFO, blocks=(LEROBOT,))
         for entry in self._misshapen[key] if types or not stored else ():
-            checked.lose("shape", f"does not hold {key} as {wanted}", entry.data, entry.index)
+            checked.mark_lost("shape", f"does not hold {key} as {wanted}", entry.data, entry.index)
 
     def _drop(self, key: str, entries: list[Entry], message: str) -> None:
         checked = self._checked

@@ -21,7 +21,7 @@ from recorder.meta.format.list_damage import PARSE_ERRORS
 from recorder.meta.format.modality import DEFAULT_COLUMN, section_of
 from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD
 from recorder.meta.format.stats import Moments
-from recorder.writers.survey import countable
+from recorder.writers.survey import cameras_with_stats
 
 _IN_MEMORY_BYTES = 8_000_000
 _COMPARED_STATS = ("min", "max", "mean", "std")
@@ -126,7 +126,7 @@ class StatisticsCheck:
                 why = "" if has_lerobot_stats(key, checked.features[key]) else ", as `image` is in its name"
                 message = f"has statistics of {key} in a shape that LeRobot 0.3 refuses{why}"
                 checked.fault("stats", message, path, blocks=LEROBOTS)
-            if bare := bare & set(countable(checked.info)):
+            if bare := bare & set(cameras_with_stats(checked.info)):
                 checked.warn("stats", f"lacks {min(bare)}, which LeRobot 0.3's own training asks for", path)
         elif stats_list and checked.listed:
             checked.damage.unreadable.add(stats_list)

@@ -11,7 +11,7 @@ import numpy as np
 from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.findings import TRAINERS
 from recorder.dataset.check.remedies import Remedy
-from recorder.dataset.export.copies import is_same_take
+from recorder.dataset.export.duplicates import is_same_take
 from recorder.dataset.quality.groups import groups_of
 from recorder.dataset.quality.measure import measure
 from recorder.dataset.quality.rules import judge_all
@@ -60,14 +60,14 @@ class TakeCheck:
         checked = self._checked
         takes = {episode.index: self._measures[episode.index] for episode in checked.kept}
         for index, warnings in judge_all(takes).items():
-            spoilt = {*takes[index].non_finite} & {*DEFAULT_COLUMN.values()}
+            non_finite = {*takes[index].non_finite} & {*DEFAULT_COLUMN.values()}
             for warning in warnings:
-                self._warn(warning, index, bool(spoilt) and warning.endswith("has NaN"))
+                self._warn(warning, index, bool(non_finite) and warning.endswith("has NaN"))
         for stream, shares in self._stale.items():
             is_usual = len(takes) > 1 and takes.keys() <= shares.keys()  # a slow sensor, if nothing depends on it
             for index in (index for index in shares if index in takes):
-                spoils = shares[index] >= _NEARLY_ALL and (stream in self._needed or not is_usual)
-                self._warn(f"{stream} is stale in {shares[index]:.0%} of the rows", index, spoils)
+                blocks_training = shares[index] >= _NEARLY_ALL and (stream in self._needed or not is_usual)
+                self._warn(f"{stream} is stale in {shares[index]:.0%} of the rows", index, blocks_training)
         self._find_copies()
         # Other inputs and outputs of a policy. The state and the action are reported for each take.
         for key in (key for key in checked.features if section_of(key) and key not in DEFAULT_COLUMN.values()):
@@ -86,5 +86,5 @@ class TakeCheck:
                     else:
                         originals.append(episode)
 
-    def _warn(self, message: str, index: int, spoils: bool) -> None:
-        self._checked.warn("take", message, None, index, remedy=Remedy.LOOK, blocks=TRAINERS if spoils else ())
+    def _warn(self, message: str, index: int, blocks_training: bool) -> None:
+        self._checked.warn("take", message, None, index, remedy=Remedy.LOOK, blocks=TRAINERS if blocks_training else ())

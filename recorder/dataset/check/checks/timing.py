@@ -88,7 +88,7 @@ class TimingCheck:
         for path, copy in copies.items():
             make_folder(checked.root / stage)
             copy_onto_grid(checked.file(path), checked.root / copy, checked.fps)
-        checked.spoilt |= {copy for path, copy in copies.items() if path in checked.spoilt}
+        checked.damaged_files |= {copy for path, copy in copies.items() if path in checked.damaged_files}
         for number, episode in enumerate(checked.episodes):
             moved = {
                 key: Clip(copies[clip.path], self._first_frames[episode.index, clip.path] / checked.fps)

@@ -29,7 +29,7 @@ class FrameRange(NamedTuple):
         return self.path == other.path and self.start < other.end and other.start < self.end
 
 
-class ClipPlaces:
+class ClipLocator:
     """Searches the videos of one camera. A "claim" is the range of frames that the list gives an episode."""
 
     def __init__(self, checked: CheckedDataset, key: str, times: Callable[[Path], FrameTimes]) -> None:
@@ -57,7 +57,7 @@ class ClipPlaces:
                 others = self._rivals(number) or [n for n, span in placed.items() if span.overlaps(claim)]
                 whose = f"episode {min(others)}" if others else "a distant episode, going by their order"
                 message = f"is listed for it with the frames of {whose}, and its own cannot be found"
-                self._checked.lose("shared", message, claim.path, number)
+                self._checked.mark_lost("shared", message, claim.path, number)
 
     def _is_as_written(self) -> bool:
         """Whether the clips follow each other without gaps. Opens only the files that episodes share."""
@@ -190,7 +190,7 @@ class ClipPlaces:
         is_there = listed.path == clip.path and abs(listed.start_s - clip.start_s) * checked.fps < 0.5
         if not is_there or times.number_at(listed.end_s) != span.end:
             message = f"puts its video in {listed}, but it is in {clip}"
-            checked.repoint(number, self._key, clip, message, blocks=() if is_there else TRAINERS)
+            checked.correct_clip(number, self._key, clip, message, blocks=() if is_there else TRAINERS)
 
 
 def _is_same_or_next(before: Path | None, path: Path | None) -> bool:

@@ -32,8 +32,8 @@ def follow_ledger(checked: CheckedDataset, key: str) -> bool:
         name, _, first = own.partition("@")
         if name in files and first.isdecimal():
             found = Clip(files[name], int(first) / fps, (int(first) + entry.length) / fps)
-            checked.repoint(index, key, found, f"puts its video in {clip.path}, but it is in {found}")
+            checked.correct_clip(index, key, found, f"puts its video in {clip.path}, but it is in {found}")
             has_moved = True
         elif now:
-            checked.lose("frames", f"has the video of episode {owners[now]}", clip.path, index)
+            checked.mark_lost("frames", f"has the video of episode {owners[now]}", clip.path, index)
     return has_moved

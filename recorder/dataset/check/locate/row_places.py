@@ -18,7 +18,7 @@ from recorder.meta.format.layout import Entry
 from recorder.meta.ledger.content import signature
 
 
-class RowPlaces:
+class RowLocator:
     """Corrects `checked.entries` and fills `checked.runs`, going by the rows' `episode_index`."""
 
     def __init__(self, checked: CheckedDataset) -> None:
@@ -97,7 +97,7 @@ class RowPlaces:
         is_copy = owner and owner.data != path and self._are_equal(owner.data, path)
         for entry in entries:
             if is_copy:
-                checked.lose("shared", f"is a copy of the rows of episode {first.number}", path, entry.index)
+                checked.mark_lost("shared", f"is a copy of the rows of episode {first.number}", path, entry.index)
             else:
                 checked.runs[entry.index] = first._replace(number=entry.index, start=start, length=entry.length)
             start += entry.length
@@ -117,15 +117,15 @@ class RowPlaces:
         found = here if len(here) > 1 else [run for run in whole if run in here] or whole or here or runs
         if len(found) != 1:
             if entry.data in self.unreadable:
-                checked.lose_file(entry.data, index)
+                checked.mark_unreadable(entry.data, index)
             else:
                 message = "has its rows in several places" if found else "has none of its rows"
-                checked.lose("rows", message, entry.data, index)
+                checked.mark_lost("rows", message, entry.data, index)
             return
         run = found[0]
         if run.path != entry.data and self._videos_are_in_doubt(entry, run):
             message = f"holds another episode's rows, and nothing tells which video goes with {run.path.name}"
-            checked.lose("shared", message, entry.data, index)
+            checked.mark_lost("shared", message, entry.data, index)
             return
         if run.path != entry.data:
             self.moved.add(index)
