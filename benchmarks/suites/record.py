@@ -31,7 +31,7 @@ class Result(NamedTuple):
 def size_and_quality(stage: Stage, root: Path, numbers: Numbers) -> tuple[float, float]:
     videos = [next((root / "videos" / key).rglob("*.mp4")) for key in video_keys()]
     scores = [
-        footage.psnr(video, (stage.clip.image(number, camera) for number in numbers[camera]))
+        footage.psnr(video, (stage.clip.picture(number, camera) for number in numbers[camera]))
         for camera, video in enumerate(videos)
     ]
     return sum(video.stat().st_size for video in videos) / 1e3 / sum(map(len, numbers)), mean(scores)

@@ -14,7 +14,7 @@ from benchmarks.processes import BenchmarkError, Program, Usage, peak
 from benchmarks.rig import Rig
 from benchmarks.rows import Check, Row, limit, ratio
 from benchmarks.suites import Options
-from recorder.meta.format.layout_v3 import EPISODES_PER_FILE
+from recorder.meta.format.layouts.v3 import EPISODES_PER_FILE
 
 FORMATS = ("v3.0", "v2.1")
 EPISODES = 2000

@@ -37,7 +37,6 @@ class Keys(Protocol):
 
     def is_settled(self, now_ns: int) -> bool:
         """Whether it is connected, or known to be absent."""
-        return True
 
     def read(self, now_ns: int) -> Iterable[Command]:
         """Never waits. Called when `pollable` is readable, and also ten times a second."""

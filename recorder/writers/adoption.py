@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from recorder.errors import DatasetError
 from recorder.meta.format.info import INFO
-from recorder.meta.format.layout import Entry, Layout
+from recorder.meta.format.layouts.base import Entry, Layout
 from recorder.meta.format.score_files import score_files
 from recorder.meta.ledger.content import read_contents, video_signatures
 from recorder.meta.ledger.reconcile import Reconciled, with_content

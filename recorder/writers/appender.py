@@ -16,11 +16,11 @@ from recorder.meta.collection import CollectionInfo
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import conform, read_parquet, to_arrow, write_parquet
 from recorder.meta.format.info import INFO, MODALITY, STATS, Info, json_bytes
-from recorder.meta.format.layout import Entry, NewEpisode, Placement
+from recorder.meta.format.layouts.base import Entry, NewEpisode, Placement
+from recorder.meta.format.layouts.versions import layout_type
 from recorder.meta.format.modality import Modality
 from recorder.meta.format.stats import Histogram, Stats, table_stats
 from recorder.meta.format.summary import SUMMARY, Summary, episode_hashes, file_hashes, read_summary
-from recorder.meta.format.versions import layout_type
 from recorder.meta.ledger.content import checksum, clip_signature, content_of_rows, identifying_columns, signature
 from recorder.meta.ledger.reconcile import Reconciled, reconcile
 from recorder.meta.ledger.records import LEDGER, Record, read_ledger

@@ -12,9 +12,9 @@ import pyarrow as pa
 from recorder.errors import DatasetError
 from recorder.meta.format.columns import conform, parquet_bytes, read_parquet, to_arrow
 from recorder.meta.format.info import DISCARDED, INFO, STATS, inside
-from recorder.meta.format.layout import Layout
+from recorder.meta.format.layouts.base import Layout
+from recorder.meta.format.layouts.versions import layout_type
 from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD, Feature, Schema
-from recorder.meta.format.versions import layout_type
 from recorder.meta.ledger.records import LEDGER
 from recorder.writers.adoption import STRAYS
 from recorder.writers.template import Template

@@ -20,7 +20,7 @@ from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import read_parquet, to_numpy
 from recorder.meta.format.depth import METRES
 from recorder.meta.format.info import Info
-from recorder.meta.format.layout import Entry, Layout
+from recorder.meta.format.layouts.base import Entry, Layout
 from recorder.meta.format.stats import Histogram
 from recorder.meta.format.summary import Summary
 from recorder.meta.ledger.reconcile import Reconciled

@@ -9,9 +9,9 @@ from recorder.media.encode import DEPTH_ENCODER, VideoSpec, codec_name, try_enco
 from recorder.media.stills import STILLS
 from recorder.meta.format.depth import DEFAULT_SCALE, PIX_FMT, DepthScale
 from recorder.meta.format.info import Info
+from recorder.meta.format.layouts.versions import layout_type
 from recorder.meta.format.modality import Modality
 from recorder.meta.format.schema import STANDARD, Encoder, Feature, Schema, even, scalar, video
-from recorder.meta.format.versions import layout_type
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from recorder.dataset.edit.editor import editing
 from recorder.dataset.edit.subtask_columns import set_labels
 from recorder.dataset.read.scores import read_scores
 from recorder.errors import InputError
-from recorder.meta.format import layout_v3
+from recorder.meta.format.layouts import v3
 from recorder.meta.labels import Span
 from tests.support import writing
 from tests.support.components import run_in
@@ -154,7 +154,7 @@ def test_progress_never_falls_and_subtasks_are_in_order_for_any_motion(poses, co
 
 
 def test_marks_win_and_trainers_stay_in_step_through_every_edit(root, tmp_path, takes, version, monkeypatch):
-    monkeypatch.setattr(layout_v3, "EPISODES_PER_FILE", 2)
+    monkeypatch.setattr(v3, "EPISODES_PER_FILE", 2)
     write_takes(root, takes[:4], version)
     marks = [("get", 0, takes[1].starts[1]), ("put", takes[1].starts[1], len(takes[1].state))]
     mark(root, 1, *marks)

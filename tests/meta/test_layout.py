@@ -4,8 +4,8 @@ import pytest
 
 from recorder.errors import DatasetError
 from recorder.meta.format.info import read_info
-from recorder.meta.format.list_damage import ListDamage
-from recorder.meta.format.versions import layout_type
+from recorder.meta.format.layouts.list_damage import ListDamage
+from recorder.meta.format.layouts.versions import layout_type
 from tests.support import faults, writing
 
 

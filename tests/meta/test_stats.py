@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from recorder.meta.format import layout_v3
+from recorder.meta.format.layouts import v3
 from recorder.meta.format.stats import QUANTILES, RunningColumn, column_stats
 from recorder.meta.format.summary import SUMMARY
 from tests.support.reading import ledger, read_episodes, read_json, read_lines
@@ -137,7 +137,7 @@ def test_a_lost_summary_is_rebuilt_to_the_same_statistics(tmp_path, damage):
 
 
 def test_files_roll_over_into_new_chunks(root, version, monkeypatch):
-    monkeypatch.setattr(layout_v3, "EPISODES_PER_FILE", 2)
+    monkeypatch.setattr(v3, "EPISODES_PER_FILE", 2)
     write(root, [0], format=version)
     info = root / "meta/info.json"
     info.write_text(json.dumps(read_json(info) | {"chunks_size": 2}))

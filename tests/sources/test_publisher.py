@@ -101,7 +101,7 @@ def test_a_task_that_is_set_before_the_description_comes_is_not_forgotten(root, 
     ("values", "said"),
     [
         ({"q": [1, 2, 3]}, r"'q' was \(2,\) and is now \(3,\)"),
-        ({"q": [1, 2], "front": np.zeros((48, 64, 3))}, "A picture is uint8"),
+        ({"q": [1, 2], "front": np.zeros((48, 64, 3))}, "An image is uint8"),
         ({"q": "open"}, "must hold numbers"),
     ],
 )

@@ -20,10 +20,10 @@ from recorder.errors import DatasetError
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import to_numpy
 from recorder.meta.format.info import MODALITY, read_modality
-from recorder.meta.format.layout import Clip, Entry, Layout
-from recorder.meta.format.list_damage import ListDamage
+from recorder.meta.format.layouts.base import Clip, Entry, Layout
+from recorder.meta.format.layouts.list_damage import ListDamage
+from recorder.meta.format.layouts.versions import layout_type
 from recorder.meta.format.schema import STANDARD
-from recorder.meta.format.versions import layout_type
 from recorder.meta.ledger.pending import PENDING, read_moves
 from recorder.meta.ledger.reconcile import reconcile
 from recorder.meta.ledger.records import LEDGER, Record, is_header, read_ledger, readable_records

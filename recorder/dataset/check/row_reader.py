@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import to_numpy
-from recorder.meta.format.list_damage import PARSE_ERRORS
+from recorder.meta.format.layouts.list_damage import PARSE_ERRORS
 from recorder.meta.format.schema import STANDARD
 
 _BATCH_ROWS = 250

@@ -12,8 +12,8 @@ from recorder.errors import DatasetError
 from recorder.media.stills import decode_still
 from recorder.meta.format.columns import read_parquet
 from recorder.meta.format.info import INFO
+from recorder.meta.format.layouts.versions import layout_type
 from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD, SUCCESS, Feature
-from recorder.meta.format.versions import layout_type
 
 Tell = Callable[[str], None]
 Progress = Callable[[int, int], None]  # called with the steps done and the total

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import DatasetError
-from recorder.meta.format import layout_v2, layout_v3
 from recorder.meta.format.info import INFO, MODALITY, STATS, Info
+from recorder.meta.format.layouts import v2, v3
 from recorder.meta.format.subtask_entries import PROPORTIONS
 from recorder.meta.ledger.discards import DISCARDS
 from recorder.meta.ledger.records import UNMATCHED
 from recorder.writers.appender import DERIVED_BY_GROOT
 
-LISTS = (layout_v2.EPISODES, layout_v2.EPISODE_STATS, layout_v2.TASKS, layout_v3.TASKS)  # a converter leaves both
+LISTS = (v2.EPISODES, v2.EPISODE_STATS, v2.TASKS, v3.TASKS)  # a converter leaves both
 _KNOWN = {INFO, MODALITY, STATS, DERIVED_BY_GROOT, *LISTS, *PROPORTIONS.values()}
 _RIG_WORD = re.compile(r"calib|intrinsic|extrinsic|camera_info|embodiment", re.IGNORECASE)
 _EPISODE_WORD = re.compile(r"episod|(?<![a-z])(eps?|takes?|demos?)(?![a-z])|\b[te][0-9a-f]{12}\b", re.IGNORECASE)

@@ -11,7 +11,7 @@ from typing import Any
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.read.dataset import Dataset
 from recorder.meta.format.info import INFO
-from recorder.meta.format.layout import is_all_train
+from recorder.meta.format.layouts.base import is_all_train
 
 _TRAIN = "train"
 _RANGE = re.compile(r"\s*(\d{0,15})\s*:\s*(\d{0,15})\s*")

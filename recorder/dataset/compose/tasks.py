@@ -9,7 +9,7 @@ import numpy as np
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.read.dataset import Dataset
 from recorder.meta.format.arrays import Array
-from recorder.meta.format.layout import Layout
+from recorder.meta.format.layouts.base import Layout
 
 
 def tasks_in_use(dataset: Dataset, copies: Sequence[EpisodeCopy]) -> list[str]:

@@ -14,7 +14,7 @@ from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import DatasetError
 from recorder.media.decode import open_video
 from recorder.meta.format.arrays import Array
-from recorder.meta.format.layout import Clip
+from recorder.meta.format.layouts.base import Clip
 from recorder.meta.ledger.content import checksum
 from recorder.writers.adoption import needs_repair
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.media.cut import Cutter, copy_file
-from recorder.meta.format.layout import Layout, Placement
+from recorder.meta.format.layouts.base import Layout, Placement
 from recorder.writers.workspace.plan import Plan
 
 _DRIFT = 0.25  # frames. A shared file's timestamps drift by one tick for each episode that was appended

@@ -9,9 +9,9 @@ from recorder.dataset.compose.language import LANGUAGE, language_column
 from recorder.dataset.compose.target import TargetFeatures
 from recorder.dataset.export.exporter import Export
 from recorder.dataset.read.dataset import Episode
+from recorder.meta.format.layouts.versions import layout_type
 from recorder.meta.format.schema import SUCCESS, scalar
 from recorder.meta.format.subtask_entries import subtasks_of
-from recorder.meta.format.versions import layout_type
 from recorder.meta.labels import spans_within
 from recorder.meta.ledger.records import LEDGER
 from recorder.text import counted

@@ -13,10 +13,10 @@ from huggingface_hub.hf_api import RepoFile
 from recorder.dataset.hub.remote import same_content
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.meta.format.info import INFO, inside, read_info
-from recorder.meta.format.layout import Entry
-from recorder.meta.format.layout_v2 import LayoutV2
-from recorder.meta.format.layout_v3 import LayoutV3
-from recorder.meta.format.versions import layout_type
+from recorder.meta.format.layouts.base import Entry
+from recorder.meta.format.layouts.v2 import LayoutV2
+from recorder.meta.format.layouts.v3 import LayoutV3
+from recorder.meta.format.layouts.versions import layout_type
 from recorder.meta.ledger.content import Content, read_contents
 from recorder.meta.ledger.discards import DISCARDS, id_digest, later_discard, read_discards
 from recorder.meta.ledger.records import LEDGER, NEVER, Record, read_ledger, read_unmatched, readable_records

@@ -16,7 +16,7 @@ from recorder.errors import BusyError, DatasetError, InputError
 from recorder.meta.collection import CollectionInfo
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.info import DISCARDED, INFO, read_modality
-from recorder.meta.format.layout import Entry
+from recorder.meta.format.layouts.base import Entry
 from recorder.meta.format.modality import Modality
 from recorder.meta.labels import Labels
 from recorder.meta.ledger.pending import PENDING, PendingVerdict, waiting_verdicts

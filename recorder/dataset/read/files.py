@@ -18,9 +18,9 @@ from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import to_numpy
 from recorder.meta.format.depth import METRES
 from recorder.meta.format.info import INFO, MODALITY, read_info
-from recorder.meta.format.layout import Entry, Layout
+from recorder.meta.format.layouts.base import Entry, Layout
+from recorder.meta.format.layouts.versions import layout_type
 from recorder.meta.format.schema import IMAGE_PREFIX
-from recorder.meta.format.versions import layout_type
 from recorder.meta.ledger.records import LEDGER
 from recorder.writers.workspace.workspace import Workspace
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from recorder.meta.format.columns import read_parquet
-from recorder.meta.format.layout import Entry
+from recorder.meta.format.layouts.base import Entry
 
 
 class _RowFile:

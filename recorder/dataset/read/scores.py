@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from recorder.dataset.read.dataset import Dataset
 from recorder.errors import DatasetError
 from recorder.meta.format.columns import read_parquet
-from recorder.meta.format.layout import Entry
+from recorder.meta.format.layouts.base import Entry
 from recorder.meta.format.score_files import score_files
 
 OLD_COLUMNS = {  # each column of the older file, and what the newer files call it

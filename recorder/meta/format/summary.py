@@ -15,9 +15,9 @@ import numpy as np
 
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.info import Info
-from recorder.meta.format.layout import Entry
+from recorder.meta.format.layouts.base import Entry
+from recorder.meta.format.layouts.versions import layout_type
 from recorder.meta.format.stats import Histogram, RunningColumn, Stats
-from recorder.meta.format.versions import layout_type
 
 SUMMARY = Path("meta/recorder/summary.msgpack")
 _VERSION = 2

@@ -19,7 +19,7 @@ from zlib_ng import zlib_ng
 from recorder.errors import DatasetError
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import read_parquet, to_numpy
-from recorder.meta.format.layout import Clip, Entry, Layout
+from recorder.meta.format.layouts.base import Clip, Entry, Layout
 from recorder.meta.format.modality import DEFAULT_COLUMN
 from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD, Feature
 

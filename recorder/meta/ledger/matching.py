@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recorder.meta.format.layout import Entry, Layout
+from recorder.meta.format.layouts.base import Entry, Layout
 from recorder.meta.format.schema import CAPTURE_PREFIX
 from recorder.meta.format.stats import Histogram
 from recorder.meta.ledger.content import Content, read_columns, read_contents, signature, video_signatures

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from recorder.meta.collection import CollectionInfo
 from recorder.meta.format.info import DISCARDED, INFO
-from recorder.meta.format.layout import Entry, Layout
+from recorder.meta.format.layouts.base import Entry, Layout
 from recorder.meta.format.subtask_entries import IS_SUBTASK_ENTRY, listed
 from recorder.meta.ledger.content import Content
 from recorder.meta.ledger.matching import Matching

@@ -17,7 +17,7 @@ from recorder.dataset.compose.features import infer_feature
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import to_numpy
 from recorder.meta.format.info import INFO
-from recorder.meta.format.layout import Entry
+from recorder.meta.format.layouts.base import Entry
 from recorder.meta.format.modality import DEFAULT_COLUMN
 from recorder.meta.format.schema import STANDARD, Feature, scalar
 

@@ -17,7 +17,7 @@ from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.findings import EVO, GROOT, GROOTS, LEROBOT, LEROBOTS
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.info import STATS, has_lerobot_stats
-from recorder.meta.format.list_damage import PARSE_ERRORS
+from recorder.meta.format.layouts.list_damage import PARSE_ERRORS
 from recorder.meta.format.modality import DEFAULT_COLUMN, section_of
 from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD
 from recorder.meta.format.stats import Moments

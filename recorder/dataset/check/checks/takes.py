@@ -19,7 +19,7 @@ from recorder.dataset.read.dataset import Episode
 from recorder.errors import DatasetError
 from recorder.media.thumbnails import Thumbnails
 from recorder.meta.format.arrays import Array
-from recorder.meta.format.layout import Entry
+from recorder.meta.format.layouts.base import Entry
 from recorder.meta.format.modality import DEFAULT_COLUMN, section_of
 from recorder.meta.format.schema import IMAGE_PREFIX, capture_columns, stale_columns
 from recorder.meta.ledger.content import content_of_rows, identifying_columns

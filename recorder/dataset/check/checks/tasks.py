@@ -11,7 +11,7 @@ from recorder.dataset.check.findings import LEROBOT
 from recorder.dataset.check.remedies import Remedy
 from recorder.dataset.check.row_reader import whole_numbers
 from recorder.meta.format.arrays import Array
-from recorder.meta.format.layout import Entry
+from recorder.meta.format.layouts.base import Entry
 
 
 class TaskCheck:

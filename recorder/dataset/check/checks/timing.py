@@ -17,7 +17,7 @@ from recorder.media.decode import TOLERANCE_S
 from recorder.media.frame_times import copy_onto_grid, rate_of
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.info import INFO
-from recorder.meta.format.layout import Clip
+from recorder.meta.format.layouts.base import Clip
 from recorder.meta.format.schema import MAX_FPS
 from recorder.writers.workspace.workspace import Workspace, make_folder
 

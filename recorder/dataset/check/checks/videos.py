@@ -29,7 +29,7 @@ from recorder.media.stills import decode_still
 from recorder.media.thumbnails import Thumbnails
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.info import INFO
-from recorder.meta.format.layout import Clip, Entry
+from recorder.meta.format.layouts.base import Clip, Entry
 
 
 class VideoCheck:

@@ -17,7 +17,7 @@ from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.findings import TRAINERS
 from recorder.dataset.compose.splits import runs
 from recorder.media.frame_times import FrameTimes
-from recorder.meta.format.layout import Clip
+from recorder.meta.format.layouts.base import Clip
 
 
 class FrameRange(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from recorder.dataset.check.checked_dataset import CheckedDataset
-from recorder.meta.format.layout import Clip
+from recorder.meta.format.layouts.base import Clip
 from recorder.meta.ledger.content import clip_signature, signature
 
 

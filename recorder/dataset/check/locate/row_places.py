@@ -14,7 +14,7 @@ from recorder.dataset.check.findings import EVO, LEROBOTS, TRAINERS
 from recorder.dataset.check.row_reader import RowRun, numbers_in
 from recorder.errors import DatasetError
 from recorder.meta.format.columns import read_parquet
-from recorder.meta.format.layout import Entry
+from recorder.meta.format.layouts.base import Entry
 from recorder.meta.ledger.content import signature
 
 

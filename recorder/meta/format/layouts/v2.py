@@ -10,8 +10,8 @@ from typing import Any
 
 from recorder.errors import DatasetError
 from recorder.meta.format.info import Info
-from recorder.meta.format.layout import Change, Clip, Entry, Layout, NewEpisode, StoredStats, task_list
-from recorder.meta.format.list_damage import ListDamage
+from recorder.meta.format.layouts.base import Change, Clip, Entry, Layout, NewEpisode, StoredStats, task_list
+from recorder.meta.format.layouts.list_damage import ListDamage
 from recorder.meta.format.stats import Stats
 from recorder.meta.format.subtask_entries import IS_SUBTASK_ENTRY
 

@@ -14,13 +14,13 @@ import pyarrow.parquet as pq
 
 from recorder.errors import DatasetError
 from recorder.meta.format.columns import is_whole, parquet_bytes, read_parquet
-from recorder.meta.format.episode_rows import Row, RowBuffer
 from recorder.meta.format.info import Info, has_lerobot_stats
-from recorder.meta.format.layout import Change, Clip, Entry, Layout, NewEpisode, StoredStats, task_list
-from recorder.meta.format.list_damage import UNKNOWN, ListDamage
+from recorder.meta.format.layouts.base import Change, Clip, Entry, Layout, NewEpisode, StoredStats, task_list
+from recorder.meta.format.layouts.episode_rows import Row, RowBuffer
+from recorder.meta.format.layouts.list_damage import UNKNOWN, ListDamage
+from recorder.meta.format.layouts.task_table import decode_tasks, encode_tasks, has_pandas_index
 from recorder.meta.format.stats import Stats
 from recorder.meta.format.subtask_entries import IS_SUBTASK_ENTRY, SARM_COLUMNS
-from recorder.meta.format.task_table import decode_tasks, encode_tasks, has_pandas_index
 
 TASKS = Path("meta/tasks.parquet")
 _EPISODES_PATH = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"

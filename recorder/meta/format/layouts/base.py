@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from recorder.errors import DatasetError
-from recorder.meta.format.file_search import matching_files
 from recorder.meta.format.info import INFO, Info, SettingError, has_lerobot_stats, inside
-from recorder.meta.format.list_damage import PARSE_ERRORS, UNKNOWN, ListDamage
+from recorder.meta.format.layouts.file_search import matching_files
+from recorder.meta.format.layouts.list_damage import PARSE_ERRORS, UNKNOWN, ListDamage
 from recorder.meta.format.stats import Stats
 
 _MOST = 2**53
