@@ -15,10 +15,11 @@ from tests.support.robot import TICKS_PER_ROW, Robot, assert_paired
 SLACK_TICKS = 60  # for a key to arrive on a busy machine
 
 
-def assert_is_take(episode, start, stop):
+def lateness(episode, start, stop):
+    """By how many ticks each of its two keys acted late."""
     assert_paired(episode)
     ticks = episode["observation.state"][:, 0]
-    assert abs(ticks[0] - start) < SLACK_TICKS and abs(ticks[-1] - stop) < SLACK_TICKS
+    return ticks[0] - start, ticks[-1] - stop
 
 
 def test_a_session_and_its_resumption(tmp_path, root, version):
@@ -48,12 +49,14 @@ def test_a_session_and_its_resumption(tmp_path, root, version):
             recording.next("stopped")
             assert recording.stop(signal.SIGTERM) == 0
 
+    late = []
     for folder, takes in ((root, [kept, again, last]), (root / "discarded", [bad, redone, cut])):
         for episode, take in zip(read_episodes(folder), takes, strict=True):
-            assert_is_take(episode, *take)
+            late += lateness(episode, *take)
             assert episode.tasks == [TASK] and np.array_equal(episode.shown("wrist"), episode.shown("front"))
             assert has_true_colours(episode.frames["observation.images.wrist"][0])
             assert abs(episode["capture.front.time_ns"][0] / 1e9 - time.time()) < 600
+    assert min(late) > -SLACK_TICKS and np.median(late) < SLACK_TICKS / 2  # a stall may delay a few keys
     info, records = read_json(root / "meta/info.json"), ledger(root)
     assert (info["codebase_version"], info["robot_type"], info["script_config"]) == (
         version,

@@ -36,6 +36,8 @@ def until(condition, what="the condition", timeout=60):
 class Recording:
     """`recorder record --json`, in a process group of its own that is killed on the way out."""
 
+    running = set()
+
     def __init__(self, root, profile, *flags, env=None, prefix=(), arguments=None):
         arguments = arguments or ["record", root, "--profile", profile, "--task", TASK, *flags]
         self.events = []
@@ -53,9 +55,11 @@ class Recording:
         self._reader.start()
 
     def __enter__(self):
+        self.running.add(self)
         return self
 
     def __exit__(self, *_):
+        self.running.discard(self)
         self.kill()
         self._errors.close()
 

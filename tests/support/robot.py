@@ -10,6 +10,7 @@ import msgpack
 import numpy as np
 import zmq
 
+from .command import Recording
 from .pictures import BITS, SIZE, jpeg, numbered
 
 FPS = 30
@@ -85,7 +86,14 @@ class Robot(Ticking):
         return self.tick()
 
     def take(self, seconds, ending="c"):
-        start = self.press("c")
+        """The seconds count from the recorder's answer, so that a stall of the machine leaves no take empty."""
+
+        def starts():
+            return sum(len(recording.all("started")) for recording in Recording.running)
+
+        before, start, give_up_at = starts(), self.press("c"), time.monotonic() + 2
+        while Recording.running and starts() == before and time.monotonic() < give_up_at:
+            time.sleep(0.005)
         time.sleep(seconds)
         return start, self.press(ending)
 
