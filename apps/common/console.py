@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import gc
+import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -17,11 +19,12 @@ from recorder.capture.takes.schedule import TaskSchedule
 from recorder.errors import RecorderError, for_a_person
 from recorder.journal.reports import Notice
 from recorder.meta.profile.profile import Profile
-from recorder.sources.clocks import SteadyClock
+from recorder.sources.clocks import Clock
+from recorder.teleop.background import BackgroundDisplay
 from recorder.teleop.controls.remote import remote_keys
 from recorder.teleop.controls.terminal import open_terminal
 from recorder.teleop.controls.zmq_keys import ZmqKeys
-from recorder.teleop.display import open_display
+from recorder.teleop.lines import LinePresenter, json_line, plain_line
 from recorder.teleop.log import RunLog
 from recorder.teleop.speech import Speech
 from recorder.writers.workspace.workspace import Workspace
@@ -47,13 +50,26 @@ def reporting(
     """Opens the display. With `json`, the error that ends the run is also sent as an event."""
     with ExitStack() as held:
         speech = [held.enter_context(closing(Speech(voice)))] if speak else []
-        display = held.enter_context(open_display(json=json, dashboard=dashboard))
+        display = held.enter_context(closing(_open_display(json, dashboard)))
         try:
             yield DisplayGroup([display, *speech])
         except (RecorderError, OSError) as error:
             if json:
                 display.event(Notice(event="error", message=for_a_person(error)))
             raise
+
+
+def _open_display(json: bool, dashboard: bool) -> BackgroundDisplay:
+    """JSON lines if asked for, else the dashboard where a terminal can show it, else plain lines."""
+    # If stdout was closed at start, descriptor 1 may now be one of our own files. Writes to -1 fail harmlessly.
+    descriptor, encoding = (1, sys.__stdout__.encoding) if sys.__stdout__ else (-1, "ascii")
+    if json:
+        return BackgroundDisplay(descriptor, LinePresenter(json_line, "ascii"))
+    if dashboard and os.isatty(descriptor) and os.environ.get("TERM") not in ("dumb", "unknown"):
+        from recorder.teleop.dashboard.screen import DashboardPresenter  # the only mode that pays for importing rich
+
+        return BackgroundDisplay(descriptor, DashboardPresenter(descriptor, encoding))
+    return BackgroundDisplay(descriptor, LinePresenter(plain_line, encoding))
 
 
 def run_session(
@@ -76,7 +92,7 @@ def run_session(
             display, more_keys = DisplayGroup([display, page.panel]), [*more_keys, page.panel]
         log = held.enter_context(closing(RunLog(workspace)))
         display = DisplayGroup([display, log])
-        clock = SteadyClock()
+        clock = Clock()
         keys = [*more_keys, *_open_keys(held, workspace, profile, display)]
         early: list[Command] = []
         try:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from datetime import datetime, timezone
 from typing import NamedTuple
 
 from recorder.builder import quality
-from recorder.builder.labels import labels_of
 from recorder.builder.rows import RowBuilder
 from recorder.journal.records import Mark, RawMessage, TakeHeader
 from recorder.journal.reports import Building, Notice, Report
 from recorder.meta.format.schema import IMAGE_PREFIX
+from recorder.meta.labels import Labels, Span
 from recorder.meta.ledger.records import Record
 from recorder.sources.outages import is_overruled_by_outage
 from recorder.writers.episode import EpisodeBuffer
@@ -98,4 +99,20 @@ def _record_of(header: TakeHeader, rows: RowBuilder) -> Record:
         script_config=rows.script_config,
         labels=labels_of(rows.marks, rows.times_ns),
         health=rows.health,
+    )
+
+
+def labels_of(marks: Sequence[Mark], row_times_ns: Sequence[int]) -> Labels:
+    """A span starts at the first row captured after its key press. A span without rows is left out."""
+    rows = len(row_times_ns)
+    subtasks = [mark for mark in marks if mark.kind == "subtask"]
+    starts = [bisect_left(row_times_ns, mark.at_ns) for mark in subtasks]
+    ends = [*starts[1:], rows]
+    named = [Span(start=a, end=b, name=mark.name) for mark, a, b in zip(subtasks, starts, ends, strict=False)]
+    edges = [bisect_left(row_times_ns, mark.at_ns) for mark in marks if mark.kind == "intervention"]
+    interventions = [Span(start=a, end=b) for a, b in zip(edges[::2], [*edges[1::2], rows], strict=False)]
+    return Labels(
+        success=next((mark.success for mark in marks if mark.kind == "verdict"), None),
+        subtasks=[span for span in named if span.start < span.end],
+        interventions=[span for span in interventions if span.start < span.end],
     )

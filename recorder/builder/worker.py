@@ -18,7 +18,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 from recorder.builder.from_journal import build_journal
 from recorder.builder.hooks import HookRunner
@@ -30,6 +29,7 @@ from recorder.journal.reports import (
     Counted,
     Empty,
     Failed,
+    Level,
     Notice,
     Prepared,
     Report,
@@ -70,9 +70,9 @@ class BuilderWorker:
     def run(self) -> None:
         with self._workspace.pinned():
             self._input_ended.wait(self._settings.pause_s)
-            self._work_while_there_is_room()
+            self._work_until_done()
 
-    def _work_while_there_is_room(self) -> None:
+    def _work_until_done(self) -> None:
         while True:
             self._workspace.require_in_place()
             # List these takes first: an interrupted plan, or an earlier run's builder, may be about to store some.
@@ -82,7 +82,7 @@ class BuilderWorker:
                     self._work(store)
                 return
             except OSError as error:
-                if not is_full(error) or not self._wait_for_room():
+                if not is_full(error) or not self._wait_for_space():
                     raise
 
     def _work(self, store: Store) -> None:
@@ -147,10 +147,10 @@ class BuilderWorker:
             if take in stored:
                 self.report(stored[take])
 
-    def _notify(self, level: Literal["info", "warning", "error"], message: str) -> None:
+    def _notify(self, level: Level, message: str) -> None:
         self.report(Notice(event=level, message=message))
 
-    def _wait_for_room(self) -> bool:
+    def _wait_for_space(self) -> bool:
         """Returns False if the recording ends before there is free space."""
         free, retry_at = shutil.disk_usage(self._workspace.root).free, time.monotonic() + _RETRY_FULL_DISK_S
         self._notify("error", "The disk is full. Free some space; takes wait in their journals.")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from typing import Protocol
 
 import zmq
 
@@ -24,20 +24,21 @@ _BUTTON_NS = SECOND // 25  # the longest that a button press in a fast source st
 _MOST_AT_ONCE = 5000  # messages of one source, so that a flood does not starve the others
 
 
-class Keys(Protocol):
+class Keys(ABC):
     """One source of the operator's commands."""
 
-    @property
-    def pollable(self) -> Pollable | None:
-        """None once it is closed, or if there is nothing to wait on."""
+    pollable: Pollable | None = None  # None once it is closed, or if there is nothing to wait on
 
     @property
     def can_ask(self) -> bool:
         """Whether a person is there to answer a question."""
+        return False
 
     def is_settled(self, now_ns: int) -> bool:
         """Whether it is connected, or known to be absent."""
+        return True
 
+    @abstractmethod
     def read(self, now_ns: int) -> Iterable[Command]:
         """Never waits. Called when `pollable` is readable, and also ten times a second."""
 

@@ -85,10 +85,8 @@ class JournalRouter:
 
     def start(self, header: TakeHeader) -> None:
         self._number += 1
-        older = sorted(
-            {id(message): message for message in self._before_recent.values()}.values(), key=lambda w: w.received_ns
-        )
-        lead_in = [*older, *self._recent]
+        older = {id(message): message for message in self._before_recent.values()}  # streams may share a message
+        lead_in = [*sorted(older.values(), key=lambda message: message.received_ns), *self._recent]
         path = self._folder / journal_name(self._number, header.take)
         self._journals.append(_Journal(path, [header, *lead_in], sum(message.size for message in lead_in)))
         self.flush(header.start_ns)
@@ -98,12 +96,9 @@ class JournalRouter:
         self._journals[-1].items.append(Mark(kind="stop", at_ns=at_ns))
 
     def mark(self, mark: Mark) -> None:
+        self._journals[-1].has_verdict |= mark.kind == "verdict"
         self._journals[-1].items.append(mark)
         self.flush(mark.at_ns)
-
-    def set_verdict(self, verdict: Mark) -> None:
-        self._journals[-1].has_verdict = True
-        self.mark(verdict)
 
     def amend(self, amendment: Amendment) -> None:
         self._number += 1

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterable
 
 from recorder.capture.commands import Command, Keymap, command_named
-from recorder.capture.disk import DiskGauge
-from recorder.capture.events import Display, Event, Ready
+from recorder.capture.events import Display, Event, Ready, Status, TaskStatus
 from recorder.capture.inputs import Arrival, Inputs
 from recorder.capture.journal_router import JournalRouter
 from recorder.capture.signals import StopSignals
-from recorder.capture.status import StatusMaker
 from recorder.capture.streams.monitor import StreamMonitor, WarningLimiter
 from recorder.capture.streams.receiver import Receiver, StreamProblem
 from recorder.capture.supervisor import TAKES_LEFT, Supervisor
@@ -24,7 +23,7 @@ from recorder.journal.writer import JournalWriter
 from recorder.meta.profile.profile import Profile
 from recorder.meta.profile.setup import RecordingSetup
 from recorder.sources.clocks import SECOND, Clock
-from recorder.writers.workspace import disk_budget
+from recorder.writers.workspace.disk_budget import CLOSE_S, START_S, WARN_S, DiskBudget, guess_stored_rate
 from recorder.writers.workspace.journal_names import take_of
 from recorder.writers.workspace.workspace import Workspace
 
@@ -46,6 +45,7 @@ class CaptureLoop:
         display: Display,
     ) -> None:
         self._profile, self._inputs, self._clock, self._display = profile, inputs, clock, display
+        self._root, self._schedule = str(workspace.root), schedule
         self._now = self._clock.now()
         self._warnings = WarningLimiter(self._emit)
         self._receiver = Receiver(profile, self._note_problem)
@@ -57,10 +57,9 @@ class CaptureLoop:
         latency_ns = round(max(source.latency_s for source in profile.sources.values()) * SECOND)
         self._router = JournalRouter(workspace.journals, self._writer, latency_ns)
         self._takes = TakeStateMachine(schedule, round(profile.max_take_s * SECOND))
-        tracker, hints = self._builder.tracker, Keymap(profile.controls.bindings).hints()
-        self._effect_runner = EffectRunner(self._router, tracker, self._receiver, self._emit)
-        self._disk = DiskGauge(profile, self._receiver.sizes, self._writer, tracker, self._now)
-        self._status = StatusMaker(str(workspace.root), schedule, self._takes, tracker, self._monitor, hints)
+        self._effect_runner = EffectRunner(self._router, self._builder.tracker, self._receiver, self._emit)
+        self._key_hints = Keymap(profile.controls.bindings).hints()
+        self._bytes_seen = deque([(self._now, 0)], maxlen=50)  # (time, total) at the latest ticks
         self._ready_ns = 0
         self._ready = self._closing = self._disk_failed = False
         self._next_tick = self._next_status = self._stalled_until = 0
@@ -88,10 +87,7 @@ class CaptureLoop:
         has_reports = self._builder.descriptor in self._inputs.readable
         is_tick = self._clock.now() >= self._next_tick
         keyed = self._inputs.commands(from_all=is_tick)
-        before, self._now = (
-            self._now,
-            self._clock.now(),
-        )  # read after the keys, so that a stall cannot date a key too early
+        before, self._now = self._now, self._clock.now()  # after the keys, so that a stall cannot date a key too early
         if self._now - before > SECOND // 2:  # this process stalled, and the messages of that time are still queued
             self._stalled_until = self._now + SECOND // 4
         if self._takes.state == "recording":  # a timed end goes before later messages, or rows would run past it
@@ -133,7 +129,7 @@ class CaptureLoop:
         self._check_streams()
         self._inputs.unhurried = self._receiver.unhurried()
         self._check_own_clock()
-        self._disk.note(self._now, self._router.bytes_seen)
+        self._bytes_seen.append((self._now, self._router.bytes_seen))
         if self._ready:
             self._check_disk()
         else:
@@ -169,11 +165,8 @@ class CaptureLoop:
             return obstacle
         if not self._ready:
             return "the recorder is still getting ready."
-        return (
-            f"{left.describe()} Free some space."
-            if (left := self._disk_budget()).seconds < disk_budget.START_S
-            else None
-        )
+        left = self._disk_budget()
+        return f"{left.describe()} Free some space." if left.seconds < START_S else None
 
     def _apply(self, effects: Iterable[Effect]) -> None:
         self._effect_runner.carry_out(effects, self._now)
@@ -189,22 +182,28 @@ class CaptureLoop:
         lead = self._clock.system_lead()
         step, self._receiver.system_lead_ns = lead - self._receiver.system_lead_ns, lead
         if abs(step) > SECOND // 4:
-            message = (
-                f"This computer's clock stepped by {step / SECOND:+.1f} s. Recorded times carry on without the step."
-            )
+            message = f"This computer's clock stepped by {step / SECOND:+.1f} s. Recorded times ignore the step."
             self._warnings.warn("own clock", message, self._now)
 
     def _check_disk(self) -> None:
         left = self._disk_budget()
-        if left.seconds < disk_budget.CLOSE_S and self._takes.state == "recording":
+        if left.seconds < CLOSE_S and self._takes.state == "recording":
             self._apply(self._takes.close(SetVerdict("disk_full"), self._now))
             message = f"{left.describe()} The take is set aside. Free some space."
             self._emit(Notice(event="error", message=message, spoken="The disk is full"))
-        elif left.seconds < disk_budget.WARN_S:
-            self._warnings.warn("room", f"{left.describe()} Free some space.", self._now, counted=False)
+        elif left.seconds < WARN_S:
+            self._warnings.warn("disk_low", f"{left.describe()} Free some space.", self._now, counted=False)
 
-    def _disk_budget(self) -> disk_budget.DiskBudget:
-        return self._disk.budget(self._takes.elapsed_ns(self._now))
+    def _disk_budget(self) -> DiskBudget:
+        profile, tracker = self._profile, self._builder.tracker
+        (began, first), (ended, last) = self._bytes_seen[0], self._bytes_seen[-1]
+        stored_sizes = (profile.cameras[name].stored_size(size) for name, size in self._receiver.sizes.items())
+        return DiskBudget(
+            free_bytes=self._writer.free_bytes - self._writer.backlog_bytes,
+            stored_rate=tracker.stored_rate or guess_stored_rate(stored_sizes, profile.fps),
+            journal_rate=(last - first) * SECOND / max(1, ended - began),
+            backlog_s=tracker.backlog_s(self._takes.elapsed_ns(self._now) / SECOND),
+        )
 
     def _report_disk_failures(self) -> None:
         while not self._writer.failures.empty():
@@ -232,4 +231,27 @@ class CaptureLoop:
 
     def _show_status(self) -> None:
         self._next_status = self._now + _STATUS_NS
-        self._display.status(self._status.status(self._now, self._ready, self._disk_budget()))
+        schedule, takes, tracker, disk = self._schedule, self._takes, self._builder.tracker, self._disk_budget()
+        countdown = takes.countdown_ns(self._now)
+        status = Status(
+            state="waiting" if takes.state == "idle" and not self._ready else takes.state,
+            root=self._root,
+            task=takes.take_task if takes.state in ("recording", "asking") else takes.next_task,
+            elapsed_s=takes.elapsed_ns(self._now) / SECOND,
+            had_outage=takes.outage_stream is not None,
+            episodes=tracker.episodes,
+            streams=self._monitor.statuses(self._now, tracker.stale_rows),
+            backlog_s=disk.backlog_s,
+            disk_minutes=disk.seconds / 60 if self._ready else None,
+            takes=tracker.latest(),
+            tasks=tuple(
+                TaskStatus(text, tracker.by_task[text], schedule.tasks.get(text), text == takes.next_task)
+                for text in (takes.tasks if schedule.shows_tasks else ())
+            ),
+            countdown_s=None if countdown is None else countdown / SECOND,
+            wanted=(takes.kept, schedule.num_episodes) if schedule.num_episodes else None,
+            subtask=takes.subtask,
+            intervening=takes.intervening,
+            keys=self._key_hints,
+        )
+        self._display.status(status)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import select
+import shlex
 import signal
 import subprocess
 import sys
@@ -12,18 +12,18 @@ from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
 
 import recorder
 from recorder.capture.events import Event
-from recorder.capture.report_handler import ReportHandler
 from recorder.capture.signals import STOP_SIGNALS
+from recorder.capture.takes.tracker import TakeTracker
 from recorder.errors import RecorderError
 from recorder.journal.reports import (
     REPORT,
     Building,
     Empty,
     Failed,
+    Level,
     Notice,
     Prepared,
     Report,
@@ -32,6 +32,7 @@ from recorder.journal.reports import (
 )
 from recorder.meta.ledger.records import Committed
 from recorder.meta.profile.setup import RecordingSetup
+from recorder.writers.workspace.journal_names import take_of
 from recorder.writers.workspace.workspace import Workspace
 
 TAKES_LEFT = 1
@@ -42,16 +43,14 @@ _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "syste
 
 
 class Supervisor:
-    """Call `poll` whenever `descriptor` is readable. Only `poke` may be called from another thread."""
+    """`poll` blocks unless `descriptor` is readable. Only `poke` may be called from another thread."""
 
-    _process: subprocess.Popen[bytes]
-    _unread: bytes
+    _unread: bytes  # the start of a report whose line has not ended yet
 
     def __init__(
         self, workspace: Workspace, emit: Callable[[Event], None], hook: str | None, count_tasks: bool = False
     ) -> None:
-        self._reports = ReportHandler(emit)
-        self.tracker = self._reports.tracker
+        self.tracker = TakeTracker(emit)
         self.prepared = False
         self.done = False
         self._workspace, self._emit, self._hook = workspace, emit, hook
@@ -83,12 +82,6 @@ class Supervisor:
         with self._input_lock:
             self._process.stdin.close()
 
-    def wait(self) -> None:
-        self.finish()
-        while not self.done:
-            select.select([self.descriptor], [], [])
-            self.poll()
-
     def poll(self) -> None:
         data = os.read(self.descriptor, 65536)
         *lines, self._unread = (self._unread + data).split(b"\n")
@@ -99,7 +92,22 @@ class Supervisor:
 
     def conclude(self, hours: float | None = None, problems: Mapping[str, Mapping[str, int]] = {}) -> int:
         """Reports the run's summary, and returns its exit status."""
-        if not self._reports.conclude(self._workspace, hours, problems):
+        root, journals = self._workspace.root, self._workspace.journals
+        if left := self._workspace.journal_files():
+            message = (
+                f"Takes that could not be stored: {len(left)}. They are safe in {journals}. "
+                f"Fix the cause, then run `recorder recover {shlex.quote(str(root))}`."
+            )
+            self._emit(Notice(event="error", message=message))
+        unbuilt = set(self.tracker.pending) - set(map(take_of, left))
+        if missing := sorted(unbuilt | _not_in(root, self.tracker.stored)):
+            message = (
+                f"Takes of this run that are not in {root}: {len(missing)} ({', '.join(missing[:5])}). "
+                "Their files were deleted or moved, or could not be written. Look for a copy, or record them again."
+            )
+            self._emit(Notice(event="error", message=message))
+        self._emit(self.tracker.summary(str(root), hours, problems))
+        if left or missing or self._workspace.lost_root or self.tracker.has_failures:
             return TAKES_LEFT
         return BUILDER_RESTARTED if self._restarted else 0
 
@@ -119,7 +127,7 @@ class Supervisor:
             hook=self._hook,
             count_tasks=self._count_tasks,
             skip=skip,
-            unreported=self.tracker.pending,
+            unreported=list(self.tracker.pending),
             pause_s=pause_s,
         )
         self._unread = b""
@@ -128,7 +136,7 @@ class Supervisor:
         package_home = Path(recorder.__file__).parents[1]
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)  # the builder inherits this
         try:
-            self._process = subprocess.Popen(
+            self._process: subprocess.Popen[bytes] = subprocess.Popen(
                 [sys.executable, "-m", "recorder.builder.worker", settings.model_dump_json()],
                 bufsize=0,
                 stdin=subprocess.PIPE,
@@ -166,7 +174,7 @@ class Supervisor:
                 self._building, self._crashes[None] = None, 0
             case Empty() | Unreadable():
                 self._building = None
-        self._reports.handle(report)
+        self.tracker.handle(report)
 
     def _ended(self, status: int) -> None:
         self._drain.join(1)
@@ -174,7 +182,7 @@ class Supervisor:
             printed = b"".join(self._printed)[-300:].decode(errors="replace").strip()
         self._workspace.follow()
         if self._workspace.moves != self._moves:
-            level: Literal["error", "warning"] = "error" if self._workspace.lost_root else "warning"
+            level: Level = "error" if self._workspace.lost_root else "warning"
             self._emit(Notice(event=level, message=self._workspace.describe_move()))
             self._start()
             return
@@ -185,27 +193,42 @@ class Supervisor:
         if self._failure and take is None and not self.prepared:
             raise RecorderError(self._failure)  # a refusal: nothing has been recorded yet
         cause = self._failure or (signal.strsignal(-status) if status < 0 else printed) or f"exit status {status}"
+        cause = cause.rstrip(".")
         self._restarted = True
         self._crashes[take] += 1
         if self._crashes[take] < _ATTEMPTS:
-            message = (
-                f"The builder stopped ({cause.rstrip('.')}). It is restarted; capture goes on and no take is lost."
-            )
+            message = f"The builder stopped ({cause}). It is restarted; capture goes on and no take is lost."
         elif take:
             self.tracker.settle(take, "failed")
-            message = f"Take {take} cannot be built ({cause.rstrip('.')}). Its journal is kept, and later takes go on."
+            message = f"Take {take} cannot be built ({cause}). Its journal is kept, and later takes go on."
         elif self._finishing or not self.prepared:
             raise RecorderError(f"The builder cannot run ({cause}). Takes are safe in {self._workspace.journals}.")
         else:
-            message = f"The builder keeps stopping ({cause.rstrip('.')}). Takes are safe, and wait in their journals."
+            message = f"The builder keeps stopping ({cause}). Takes are safe, and wait in their journals."
         if take or self._crashes[take] <= _ATTEMPTS or not self._failure:
             self._emit(Notice(event="error", message=message, take=take))
         self._start()
+
+
+def _not_in(root: Path, takes: set[str]) -> set[str]:
+    """The committed takes whose files have been removed since."""
+    if not takes:
+        return takes
+    from recorder.dataset.read.dataset import Dataset  # only now, so that capture loads neither Arrow nor FFmpeg
+
+    try:
+        with Dataset(root) as dataset:
+            ours = [episode for episode in dataset.everything if episode.id in takes]
+            return takes - {e.id for e in ours if all((e.dataset.root / name).is_file() for name in e.entry.files)}
+    except (RecorderError, OSError):
+        return takes
 
 
 def recover(workspace: Workspace, emit: Callable[[Event], None], hook: str | None = None) -> int:
     """Commits whatever a crash left, and returns the exit status."""
     with workspace.claim():
         supervisor = Supervisor(workspace, emit, hook)
-        supervisor.wait()
+        supervisor.finish()
+        while not supervisor.done:
+            supervisor.poll()
         return supervisor.conclude()

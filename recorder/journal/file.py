@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import io
+import shutil
 import time
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +14,6 @@ from typing import IO, TypeVar, cast
 import msgpack
 from mcap.writer import CompressionType, IndexType, Writer
 
-from recorder.files import contents
 from recorder.journal.records import HEADER_TOPIC, MARK_TOPIC, Item, RawMessage, TakeHeader
 from recorder.writers.workspace.disk_budget import is_full
 
@@ -44,7 +44,8 @@ class JournalFile:
         """Call this after the dataset has moved. If the file did not move with it, copies the file to `path`."""
         if not path.exists():
             with self._file as deleted:
-                self._create(path, partial(self._copy, deleted.fileno()))
+                deleted.seek(0)
+                self._create(path, lambda: shutil.copyfileobj(deleted, self))
 
     def add(self, items: list[Item]) -> None:
         for item in items:
@@ -79,10 +80,6 @@ class JournalFile:
         except OSError:
             self.close()  # otherwise the builder would wait for this journal for ever
             raise
-
-    def _copy(self, descriptor: int) -> None:
-        for piece in contents(descriptor):
-            self.write(piece)
 
     def _add_message(self, topic: str, time_ns: int, data: bytes) -> None:
         self._mcap.add_message(self._channels[topic], time_ns, data, publish_time=time_ns)

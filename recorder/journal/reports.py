@@ -8,6 +8,8 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from recorder.meta.ledger.records import Committed, Verdict
 
+Level = Literal["info", "warning", "error"]
+
 
 class WorkerSettings(BaseModel):
     """The builder's command-line argument. On the builder's standard input, a line with a RecordingSetup asks for
@@ -34,7 +36,7 @@ class Undone(BaseModel):
 
 
 class Notice(BaseModel):
-    event: Literal["info", "warning", "error"]
+    event: Level
     message: str
     stream: str | None = None
     take: str | None = None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from typing import Protocol
 
 SECOND = 10**9
 _WINDOW = 10 * SECOND
@@ -15,14 +14,7 @@ _STEP_FORWARD = SECOND // 10  # smaller ones look like jitter, and the least del
 _SETTLED_AFTER = 5  # messages; before that the least delay may still fall by a lot
 
 
-class Clock(Protocol):
-    def now(self) -> int: ...
-
-    def system_lead(self) -> int:
-        """How far the system's clock has been set ahead since the start."""
-
-
-class SteadyClock:
+class Clock:
     """Unix time that never steps: the system's time at the start, plus the time since."""
 
     def __init__(self) -> None:
@@ -32,6 +24,7 @@ class SteadyClock:
         return self._start + time.monotonic_ns()
 
     def system_lead(self) -> int:
+        """How far the system's clock has been set ahead since the start."""
         return time.time_ns() - self.now()
 
 
@@ -42,7 +35,7 @@ class _Delays:
         self.window: deque[tuple[int, int]] = deque()  # (delay, received), rising in both
         self.count = 0
         self.stamp, self.received = stamp, received
-        self.lag = 0  # before a clock step: its least delay, less that of the quickest stream on its clock
+        self.lag = 0  # before a clock step: its least delay, minus that of the quickest stream on its clock
         self.offset = 0
 
     @property

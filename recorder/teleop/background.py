@@ -6,8 +6,8 @@ import os
 import select
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections import deque
-from typing import Protocol
 
 from recorder.capture.events import Event, Status
 from recorder.journal.reports import Notice
@@ -17,14 +17,17 @@ BACKLOG = 10_000
 STALL_TIMEOUT_S = 2.0
 
 
-class Presenter(Protocol):
+class Presenter(ABC):
     """Formats events and statuses as bytes. Only the display's background thread calls it."""
 
+    @abstractmethod
     def event(self, event: Event, unix_time: float) -> bytes: ...
 
-    def status(self, status: Status) -> bytes: ...
+    def status(self, status: Status) -> bytes:
+        return b""
 
-    def closing(self) -> bytes: ...
+    def closing(self) -> bytes:
+        return b""
 
 
 class BackgroundDisplay:

@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from recorder.capture.events import Event, Finished, Ready, Serving, Started, Status, Stopped, TaskChosen
+from recorder.capture.events import Event, Finished, Ready, Serving, Started, Stopped, TaskChosen
 from recorder.journal.reports import Notice, Undone
 from recorder.meta.ledger.records import Committed
+from recorder.teleop.background import Presenter
 from recorder.text import counted, printable
 
 
@@ -63,15 +64,9 @@ def _summary(run: Finished) -> str:
 
 
 @dataclass(frozen=True)
-class LinePresenter:
+class LinePresenter(Presenter):
     line: Callable[[Event, float], str]
     encoding: str
 
     def event(self, event: Event, unix_time: float) -> bytes:
         return f"{self.line(event, unix_time)}\n".encode(self.encoding, "backslashreplace")
-
-    def status(self, status: Status) -> bytes:
-        return b""
-
-    def closing(self) -> bytes:
-        return b""

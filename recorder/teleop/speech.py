@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 import os
+import queue
 import shutil
 import subprocess
 import threading
 import time
-from collections import deque
 from contextlib import suppress
 
 from recorder.capture.events import Event, Finished, Ready, Started, Status, Stopped, TaskChosen
@@ -23,6 +23,7 @@ _PROGRAMS = {
     "say": ["-f", "-", "-v"],
 }
 _STALE_S = 6.0  # a phrase that waited this long is dropped
+_MOST_WAITING = 6  # phrases; the oldest are dropped
 _LONGEST_S = 15.0
 _CLOSE_TIMEOUT_S = 2.0
 _SET_ASIDE = {"operator": "Discarded", "redo": "Again", "failure": "Failure", "outage": "Not saved. Outage"}
@@ -56,47 +57,35 @@ class Speech:
             if program := shutil.which(name):
                 self._command = [program, *flags, *((voice_flag, voice) if voice else ())]
                 break
-        self._waiting: deque[tuple[float, str]] = deque(maxlen=6)
+        self._waiting: queue.SimpleQueue[tuple[float, str] | None] = queue.SimpleQueue()
         self._counted: int | None = None
         self._speaker: subprocess.Popen[bytes] | None = None
-        self._closing = False
-        self._wake = threading.Event()
+        self._closed = False
         self._thread = threading.Thread(target=self._run, name="speech", daemon=True)
         self._thread.start()
 
     def event(self, event: Event) -> None:
         if words := phrase_for(event):
-            self._say(words)
+            self._waiting.put((time.monotonic(), words))
 
     def status(self, status: Status) -> None:
         left = math.ceil(status.countdown_s) if status.state == "idle" and status.countdown_s else None
-        if left != self._counted and left in (1, 2, 3, 10) and not self._waiting:
-            self._say(str(left))
+        if left != self._counted and left in (1, 2, 3, 10) and self._waiting.empty():
+            self._waiting.put((time.monotonic(), str(left)))
         self._counted = left
 
     def close(self) -> None:
-        self._closing = True
-        self._wake.set()
+        self._waiting.put(None)
         self._thread.join(_CLOSE_TIMEOUT_S)
-        self._waiting.clear()
+        self._closed = True
         if self._speaker:
             self._speaker.kill()
 
-    def _say(self, words: str) -> None:
-        self._waiting.append((time.monotonic(), words))
-        self._wake.set()
-
     def _run(self) -> None:
-        last_round = False
-        while not last_round:
-            self._wake.wait()
-            self._wake.clear()
-            last_round = self._closing
-            with suppress(IndexError):
-                while True:
-                    asked, words = self._waiting.popleft()
-                    if time.monotonic() - asked < _STALE_S and not self._speak(words):
-                        _ring()
+        for asked, words in iter(self._waiting.get, None):
+            is_wanted = time.monotonic() - asked < _STALE_S and self._waiting.qsize() < _MOST_WAITING
+            if is_wanted and not self._closed and not self._speak(words):
+                _ring()
 
     def _speak(self, words: str) -> bool:
         if self._command is None:

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recorder.builder.labels import labels_of
+from recorder.builder.episode import labels_of
 from recorder.capture.commands import ChooseTask, NewTask
-from recorder.capture.takes.effects import Amend, Begin, End, Intervention, SetVerdict, Subtask
+from recorder.capture.takes.effects import Amend, Begin, End, SetVerdict
 from recorder.capture.takes.schedule import TaskSchedule, gather_tasks
 from recorder.capture.takes.state_machine import TakeStateMachine
 from recorder.errors import InputError
@@ -57,7 +57,8 @@ def test_a_take_at_its_limit_meets_the_next_exactly_and_hands_on_its_labels():
     for command in (Action.SUBTASK, Action.INTERVENTION, ChooseTask(2)):
         takes.act(command, 20)
     assert takes.tick(limit - 1) == []
-    expected = [End(limit), SetVerdict(None), Begin(limit, "a"), Subtask(limit, "grasp"), Intervention(limit)]
+    labels = [Mark(kind="subtask", at_ns=limit, name="grasp"), Mark(kind="intervention", at_ns=limit)]
+    expected = [End(limit), SetVerdict(None), Begin(limit, "a"), *labels]
     assert takes.tick(limit + 50)[:5] == expected
 
 

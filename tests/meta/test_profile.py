@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from recorder.errors import InputError
+from recorder.meta.profile.controls import Controls
 from recorder.meta.profile.profile import built_in_profiles, load_profile
 from recorder.meta.profile.setup import RecordingSetup
 
@@ -111,3 +112,7 @@ def test_built_in_and_documented_profiles_are_valid(tmp_path):
     assert all(load_profile(name).name == name for name in built_in_profiles())
     first_example = (Path(__file__).parents[2] / "docs/profiles.md").read_text().split("```yaml")[1].split("```")[0]
     assert load(tmp_path, first_example).cameras
+
+
+def test_accepted_keys_may_be_digits_or_capitals():
+    assert Controls(zmq_only=[1, " C", "Prompt:"]).zmq_only == ["1", "c", "prompt:"]

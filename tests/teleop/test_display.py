@@ -64,9 +64,10 @@ EVENTS = [
 CHILD = """
 import os, pickle, sys
 from recorder.capture.events import Status
-from recorder.teleop import background, display
+from recorder.apps.common.console import reporting
+from recorder.teleop import background
 options, items, background.STALL_TIMEOUT_S = pickle.load(sys.stdin.buffer)
-with display.open_display(**options) as shown:
+with reporting(**options) as shown:
     for item in items:
         (shown.status if isinstance(item, Status) else shown.event)(item)
 print("rich" in sys.modules, end="", file=sys.stderr)

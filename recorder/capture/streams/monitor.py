@@ -9,11 +9,11 @@ from recorder.capture.events import State, StreamStatus
 from recorder.capture.journal_router import LEAD_IN_NS
 from recorder.capture.streams.receiver import Receiver
 from recorder.errors import RecorderError
-from recorder.journal.reports import Notice
+from recorder.journal.reports import Level, Notice
 from recorder.meta.profile.profile import Profile
 from recorder.sources.clocks import SECOND
 
-_SPOKEN = {"room": "The disk is nearly full", "dropped": "The disk is too slow"}
+_SPOKEN = {"disk_low": "The disk is nearly full", "dropped": "The disk is too slow"}
 _REPEAT_AFTER_NS = 10 * SECOND
 _FIRST_WAIT_NOTICE_NS = 2 * SECOND
 
@@ -51,19 +51,15 @@ class StreamMonitor:
         for name, health in self._receiver.health.items():
             was, state = self._states[name], health.state(now_ns)
             self._states[name] = state
-            if (
-                state == "waiting"
-                and (health.stream.required or not health.stream.latched)
-                and now_ns - self._began_ns > _FIRST_WAIT_NOTICE_NS
-            ):
+            is_expected = health.stream.required or not health.stream.latched
+            if state == "waiting" and is_expected and now_ns - self._began_ns > _FIRST_WAIT_NOTICE_NS:
                 if self._told.get(name) not in (True, bool(health.problem)):
                     self._told[name] = bool(health.problem)
                     self._emit(Notice(event="info", message=self._describe(name), stream=name))
             elif state != was and state != "ok":
-                level = "error" if health.stream.required else "warning"
+                level: Level = "error" if health.stream.required else "warning"
                 self.problems[name]["outages"] += 1
-                alert = {"message": self._describe(name), "stream": name, "spoken": f"{name} is {state}"}
-                self._emit(Notice.model_validate({"event": level} | alert))
+                self._emit(Notice(event=level, message=self._describe(name), stream=name, spoken=f"{name} is {state}"))
             elif state != was and was != "waiting":
                 self._emit(Notice(event="info", message=f"{name} is back.", stream=name, spoken=f"{name} is back"))
 
@@ -88,10 +84,8 @@ class StreamMonitor:
 
     def all_past_ns(self, now_ns: int) -> int:
         """The capture time that every live stream has reached."""
-        flowing = (
-            h for name, h in self._receiver.health.items() if self._states[name] == "ok" and not h.stream.latched
-        )
-        return min((health.time_ns for health in flowing), default=now_ns)
+        live = (health for name, health in self._receiver.health.items() if self._states[name] == "ok")
+        return min((health.time_ns for health in live if not health.stream.latched), default=now_ns)
 
     def statuses(self, now_ns: int, stale_rows: Callable[[str], int]) -> tuple[StreamStatus, ...]:
         return tuple(

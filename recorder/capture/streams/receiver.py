@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from functools import partial
 from typing import Literal, NamedTuple
 
-from recorder.capture.streams.buttons import Buttons
 from recorder.capture.streams.health import StreamActivity
 from recorder.journal.records import RawMessage
-from recorder.meta.profile.controls import ActionName
+from recorder.meta.profile.controls import ActionName, Button
 from recorder.meta.profile.profile import Profile
 from recorder.meta.profile.rig import SYNCED
 from recorder.sources.clocks import SECOND, SenderClock
-from recorder.sources.fields import AbsentError, Fields, MalformedError
+from recorder.sources.fields import AbsentError, Fields, MalformedError, numbers
 from recorder.sources.images import WireImage
 from recorder.sources.protocols.payloads import Payload
 from recorder.sources.reader import SourceReader
@@ -47,11 +45,8 @@ class Receiver:
         self.images: dict[str, WireImage] = {}  # each camera's latest
         self._counters: dict[str, int] = {}
         self.pressed: list[ActionName] = []  # button presses; the caller empties this list
-        self._buttons = {
-            source: Buttons(buttons, partial(self._reject, source))
-            for source in self._readers
-            if (buttons := [button for button in profile.controls.buttons if button.source == source])
-        }
+        self._buttons = profile.controls.buttons
+        self._down: set[Button] = set()
         self._latest: dict[str, RawMessage] = {}  # each latched source's last message
         self._repeats: Counter[str] = Counter()
 
@@ -85,7 +80,7 @@ class Receiver:
             for stream in streams:
                 self._reject(stream, error)
             return None
-        action = self._buttons[source].press(fields) if source in self._buttons else None
+        action = self._press(source, fields)
         times = {}
         for stream in streams:
             try:
@@ -100,6 +95,22 @@ class Receiver:
         elif message and self.health[streams[0]].stream.latched:
             self._latest[source] = message
         return message
+
+    def _press(self, source: str, fields: Fields) -> ActionName | None:
+        """The action of a button that has just gone down. If several have, the first in the profile counts."""
+        pressed = None
+        for button in self._buttons:
+            if button.source != source:
+                continue
+            try:
+                is_down = numbers(fields, button.field, 1)[0] > 0.5
+            except MalformedError as error:
+                self._reject(source, error)
+                continue
+            if is_down and button not in self._down:
+                pressed = pressed or button.action
+            (self._down.add if is_down and not button.pulse else self._down.discard)(button)
+        return pressed
 
     def _sample(self, reader: SourceReader, stream: str, fields: Fields, received_ns: int) -> int | None:
         """The sample's capture time. None for an image that is sent again, as some servers do for slow cameras."""
@@ -147,9 +158,8 @@ class Receiver:
         self._counters[source] = counter
         for stream in self.streams_of[source] if skipped else ():
             if skipped > 0:
-                self._on_problem(
-                    StreamProblem(stream, "lost", skipped, f"{stream} lost {skipped} messages on the way here.")
-                )
+                message = f"{stream} lost {skipped} messages on the way here."
+                self._on_problem(StreamProblem(stream, "lost", skipped, message))
             elif skipped < -1:
                 self._on_problem(StreamProblem(stream, "restarted", 1, f"The publisher of {stream} has restarted."))
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from recorder.capture.events import Event, Started, Stopped
 from recorder.capture.journal_router import JournalRouter
 from recorder.capture.streams.receiver import Receiver
-from recorder.capture.takes.effects import Amend, Begin, Effect, End, Intervention, SetVerdict, Subtask
+from recorder.capture.takes.effects import Amend, Begin, Effect, End, SetVerdict
 from recorder.capture.takes.state_machine import TakeStateMachine
 from recorder.capture.takes.tracker import TakeTracker
 from recorder.journal.records import Mark, TakeHeader
@@ -33,10 +33,8 @@ class EffectRunner:
             match effect:
                 case Begin():
                     self._begin(effect)
-                case Subtask():
-                    self._router.mark(Mark(kind="subtask", at_ns=effect.at_ns, name=effect.name))
-                case Intervention():
-                    self._router.mark(Mark(kind="intervention", at_ns=effect.at_ns))
+                case Mark():
+                    self._router.mark(effect)
                 case End():
                     assert self.take
                     self._seconds = (effect.at_ns - self.take.start_ns) / SECOND
@@ -76,7 +74,7 @@ class EffectRunner:
         assert self.take
         take = self.last_finished = self.take.take
         self.awaited[take] = verdict.reason is None
-        self._router.set_verdict(Mark(kind="verdict", at_ns=now_ns, reason=verdict.reason, success=verdict.success))
+        self._router.mark(Mark(kind="verdict", at_ns=now_ns, reason=verdict.reason, success=verdict.success))
         self._tracker.stopped(take, self._seconds, verdict.reason)
         self._emit(Stopped(take=take, reason=verdict.reason, success=verdict.success, seconds=round(self._seconds, 3)))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from recorder.capture.events import TaskChosen
+from recorder.journal.records import Mark
 from recorder.journal.reports import Notice
 
 
@@ -12,19 +13,6 @@ from recorder.journal.reports import Notice
 class Begin:
     at_ns: int
     task: str
-
-
-@dataclass(frozen=True)
-class Subtask:
-    at_ns: int
-    name: str
-
-
-@dataclass(frozen=True)
-class Intervention:
-    """Starts an intervention, or ends the current one."""
-
-    at_ns: int
 
 
 @dataclass(frozen=True)
@@ -45,4 +33,4 @@ class Amend:
     verdict: SetVerdict
 
 
-Effect = Begin | Subtask | Intervention | End | SetVerdict | Amend | Notice | TaskChosen
+Effect = Begin | End | SetVerdict | Amend | Mark | Notice | TaskChosen

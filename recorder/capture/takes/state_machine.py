@@ -6,9 +6,10 @@ from typing import Literal
 
 from recorder.capture.commands import ChooseTask, Command, NewTask, chooses_task
 from recorder.capture.events import CANNOT_START, TaskChosen
-from recorder.capture.takes.effects import Amend, Begin, Effect, End, Intervention, SetVerdict, Subtask
+from recorder.capture.takes.effects import Amend, Begin, Effect, End, SetVerdict
 from recorder.capture.takes.schedule import TaskSchedule, tidy_task
 from recorder.errors import InputError
+from recorder.journal.records import Mark
 from recorder.journal.reports import Notice
 from recorder.meta.profile.controls import Action
 from recorder.sources.clocks import SECOND
@@ -59,10 +60,8 @@ class TakeStateMachine:
 
     @property
     def subtask(self) -> str | None:
-        names = self._schedule.subtasks
-        if self.state != "recording" or not (names or self._subtask):
-            return None
-        return self._subtask_name(self._subtask)
+        is_shown = self.state == "recording" and (self._schedule.subtasks or self._subtask)
+        return self._subtask_name(self._subtask) if is_shown else None
 
     def elapsed_ns(self, now_ns: int) -> int:
         return {"recording": now_ns, "asking": self._end_ns}.get(self.state, self._start_ns) - self._start_ns
@@ -172,11 +171,9 @@ class TakeStateMachine:
             return effects
         effects += self._begin(at_ns, None, task)
         self._subtask, self.intervening = subtask, intervening
-        effects += [Subtask(at_ns, self._subtask_name(subtask))] if subtask else []
-        effects += [Intervention(at_ns)] if intervening else []
-        message = (
-            f"The take reached {self._max_take_ns / SECOND:g} s, its limit. It has ended, and a new one has begun."
-        )
+        effects += [Mark(kind="subtask", at_ns=at_ns, name=self._subtask_name(subtask))] if subtask else []
+        effects += [Mark(kind="intervention", at_ns=at_ns)] if intervening else []
+        message = f"The take reached its limit of {self._max_take_ns / SECOND:g} s. A new one has begun."
         return [*effects, Notice(event="warning", message=message, spoken="Time limit. Still recording")]
 
     def _begin(self, at_ns: int, obstacle: str | None, task: str | None = None) -> list[Effect]:
@@ -223,10 +220,10 @@ class TakeStateMachine:
 
     def _mark_subtask(self, now_ns: int) -> list[Effect]:
         """The first mark also records the first subtask, which began with the take."""
-        first: list[Effect] = [] if self._subtask else [Subtask(self._start_ns, self._subtask_name(0))]
+        first = [] if self._subtask else [Mark(kind="subtask", at_ns=self._start_ns, name=self._subtask_name(0))]
         self._subtask += 1
         name = self._subtask_name(self._subtask)
-        return [*first, Subtask(now_ns, name), *_say(f"Subtask: {name}", name)]
+        return [*first, Mark(kind="subtask", at_ns=now_ns, name=name), *_say(f"Subtask: {name}", name)]
 
     def _subtask_name(self, position: int) -> str:
         names = self._schedule.subtasks
@@ -235,4 +232,4 @@ class TakeStateMachine:
     def _mark_intervention(self, now_ns: int) -> list[Effect]:
         self.intervening = not self.intervening
         words = "Intervening" if self.intervening else "Intervention over"
-        return [Intervention(now_ns), *_say(f"{words}.", words)]
+        return [Mark(kind="intervention", at_ns=now_ns), *_say(f"{words}.", words)]

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 
-from recorder.capture.events import Finished, TakeState, TakeStatus
-from recorder.journal.reports import Building, Counted, Undone
+from recorder.capture.events import Event, Finished, TakeState, TakeStatus
+from recorder.journal.reports import Building, Counted, Empty, Notice, Report, Undone, Unreadable
 from recorder.meta.ledger.records import Committed
 
 
@@ -24,51 +24,65 @@ class _Take:
 
 
 class TakeTracker:
-    def __init__(self) -> None:
+    """Passes on to `emit` those of the builder's reports that the operator should see."""
+
+    def __init__(self, emit: Callable[[Event], None]) -> None:
         self.episodes = 0  # in the dataset
         self.stored_rate: float | None = None
         self.by_task: Counter[str] = Counter()  # kept episodes in the dataset
-        self._pending: dict[str, _Take] = {}
+        self.pending: dict[str, _Take] = {}  # takes that the builder has not finished
+        self.stored: set[str] = set()
+        self._emit = emit
         self._settled: dict[str, _Take] = {}
-        self._stored: set[str] = set()
         self._stale: Counter[str] = Counter()
-
-    @property
-    def pending(self) -> list[str]:
-        return list(self._pending)
-
-    @property
-    def stored(self) -> set[str]:
-        return set(self._stored)
+        self._undo_failed = False
 
     def add(self, take: str) -> _Take:
-        return self._pending.setdefault(take, _Take(len(self._pending) + len(self._settled) + 1))
+        return self.pending.setdefault(take, _Take(len(self.pending) + len(self._settled) + 1))
 
     def stopped(self, take: str, seconds: float, reason: str | None) -> None:
-        if take in self._pending:
-            self._pending[take].seconds, self._pending[take].reason = seconds, reason
+        if take in self.pending:
+            self.pending[take].seconds, self.pending[take].reason = seconds, reason
 
-    def building(self, progress: Building) -> None:
-        take = self.add(progress.take)
-        take.built_s, take.stale = progress.seconds, progress.stale
-
-    def counted(self, counts: Counted) -> None:
-        self.episodes, self.stored_rate = counts.episodes, counts.stored_rate or self.stored_rate
-        self.by_task = self.by_task if counts.tasks is None else Counter(counts.tasks)
-        self.by_task.update([counts.added] if counts.added else [])
-
-    def undone(self, undone: Undone) -> None:
-        if take := self._settled.get(undone.take):
-            take.state, take.reason, take.episode_index = undone.verdict, undone.reason, undone.episode_index
+    def handle(self, report: Report) -> None:
+        match report:
+            case Building():
+                take = self.add(report.take)
+                take.built_s, take.stale = report.seconds, report.stale
+            case Counted():
+                self.episodes, self.stored_rate = report.episodes, report.stored_rate or self.stored_rate
+                self.by_task = self.by_task if report.tasks is None else Counter(report.tasks)
+                self.by_task.update([report.added] if report.added else [])
+            case Committed() if report.take not in self.stored:  # a restarted builder may report a take again
+                self.stored.add(report.take)
+                take = self.add(report.take)
+                take.reason, take.episode_index = report.reason, report.episode_index
+                self.settle(report.take, report.verdict)
+                self._emit(report)
+            case Undone():
+                if known := self._settled.get(report.take):
+                    known.state, known.reason, known.episode_index = report.verdict, report.reason, report.episode_index
+                self._emit(report)
+            case Empty():
+                self.settle(report.take, "empty")
+                message = "The take was empty, so nothing was stored."
+                self._emit(Notice(event="warning", message=message, spoken="Empty take", take=report.take))
+            case Unreadable():
+                self.settle(report.take, "failed")
+                message = f"The journal of take {report.take} is too damaged to store. It is kept at {report.kept_at}."
+                self._emit(Notice(event="error", message=message, take=report.take))
+            case Notice():
+                self._undo_failed |= report.event == "error" and report.take is not None
+                self._emit(report)
 
     def state(self, take: str) -> tuple[str, str | None]:
         """The take's state, and its discard reason."""
-        found = self._settled.get(take) or self._pending[take]
+        found = self._settled.get(take) or self.pending[take]
         return found.state, found.reason
 
     @property
     def has_failures(self) -> bool:
-        return any(take.state == "failed" for take in self._settled.values())
+        return self._undo_failed or any(take.state == "failed" for take in self._settled.values())
 
     def summary(self, root: str, hours: float | None, problems: Mapping[str, Mapping[str, int]]) -> Finished:
         kept = [take for take in self._settled.values() if take.state == "kept"]
@@ -85,32 +99,21 @@ class TakeTracker:
             problems={name: {**problems.get(name, {}), **stale.get(name, {})} for name in {**problems, **stale}},
         )
 
-    def committed(self, committed: Committed) -> bool:
-        """Returns False if this commit was reported before."""
-        if committed.take in self._stored:
-            return False
-        self._stored.add(committed.take)
-        take = self.add(committed.take)
-        take.reason, take.episode_index = committed.reason, committed.episode_index
-        return self.settle(committed.take, committed.verdict)
-
-    def settle(self, take_id: str, state: TakeState) -> bool:
-        take = self._pending.pop(take_id, None)
-        if take:
+    def settle(self, take_id: str, state: TakeState) -> None:
+        if take := self.pending.pop(take_id, None):
             take.state, take.seconds = state, take.seconds or take.built_s
             self._settled[take_id] = take
             self._stale.update(take.stale)
-        return take is not None
 
     def backlog_s(self, open_take_s: float) -> float:
-        return sum(max(0, (take.seconds or open_take_s) - take.built_s) for take in self._pending.values())
+        return sum(max(0, (take.seconds or open_take_s) - take.built_s) for take in self.pending.values())
 
     def stale_rows(self, stream: str) -> int:
-        return self._stale[stream] + sum(take.stale.get(stream, 0) for take in self._pending.values())
+        return self._stale[stream] + sum(take.stale.get(stream, 0) for take in self.pending.values())
 
     def latest(self, count: int = 8) -> tuple[TakeStatus, ...]:
         takes = sorted(
-            [*islice(reversed(self._settled.values()), count), *self._pending.values()], key=lambda take: take.number
+            [*islice(reversed(self._settled.values()), count), *self.pending.values()], key=lambda take: take.number
         )
         return tuple(
             TakeStatus(take.number, take.seconds, take.state, take.reason, take.episode_index)

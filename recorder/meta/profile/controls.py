@@ -6,7 +6,7 @@ import re
 from enum import Enum
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, StringConstraints
 
 from recorder.errors import suggest
 from recorder.meta.profile.rig import ZmqEndpoint
@@ -55,14 +55,9 @@ class Button(UserInput):
     pulse: bool = False  # the sender marks each press in one message, so every such message acts
 
 
-def _key_names(keys: Any) -> Any:
-    return [str(key).strip().lower() for key in keys] if isinstance(keys, list) else keys
-
-
 class Controls(UserInput):
     zmq_keys: ZmqEndpoint | None = None
-    zmq_only: Annotated[list[str] | None, BeforeValidator(_key_names)] = (
-        None  # the keys to accept, on a channel that other programs use too
-    )
+    # The keys to accept, on a channel that other programs use too.
+    zmq_only: list[Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]] | None = None
     bindings: dict[Annotated[str, BeforeValidator(_check_key)], ActionName] = {}
     buttons: list[Button] = []

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from recorder.capture.events import Display, Event, Ready, Status
+from recorder.capture.inputs import Keys
 from recorder.meta.profile.controls import Action
 from recorder.sim.simulator import Simulator
 from recorder.sources.clocks import SECOND
@@ -13,11 +14,8 @@ _FUMBLES = (False, True, False, False)
 _REST_S = 0.8
 
 
-class DemoOperator:
+class DemoOperator(Keys):
     """A source of keys. It also wraps the display, to learn when the recorder is ready."""
-
-    pollable = None
-    can_ask = False
 
     def __init__(self, simulator: Simulator, display: Display) -> None:
         self._display = display
@@ -31,9 +29,6 @@ class DemoOperator:
 
     def status(self, status: Status) -> None:
         self._display.status(status)
-
-    def is_settled(self, now_ns: int) -> bool:
-        return True
 
     def read(self, now_ns: int) -> list[Action]:
         if self._due_ns is None or now_ns < self._due_ns:

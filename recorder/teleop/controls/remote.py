@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from recorder.capture.commands import Command, Keymap
+from recorder.capture.inputs import Keys
 from recorder.errors import InputError, RecorderError
 
 _MAX_BYTES = 16_384
@@ -44,16 +45,11 @@ def _bound(suffix: str) -> Iterator[socket.socket]:
             path.unlink(missing_ok=True)
 
 
-class RemoteKeys:
-    can_ask = False
-
+class RemoteKeys(Keys):
     def __init__(self, endpoint: socket.socket, root: Path, keymap: Keymap) -> None:
         endpoint.setblocking(False)
         self.pollable = endpoint.fileno()
         self._endpoint, self._root, self._keymap = endpoint, root, keymap
-
-    def is_settled(self, now_ns: int) -> bool:
-        return True
 
     def read(self, now_ns: int) -> list[Command]:
         try:

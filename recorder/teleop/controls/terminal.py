@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from recorder.capture.commands import Command, Keymap, key_name
+from recorder.capture.inputs import Keys
 from recorder.sources.clocks import SECOND
 
 _HELD_NS = SECOND * 7 // 10  # longer than the key repeat delay: a terminal cannot tell a held key from a new press
@@ -27,7 +28,7 @@ _NAMES |= {f"\x1bO{letter}".encode(): f"f{n}" for n, letter in enumerate("PQRS",
 _NAMES |= {b"\x1b": "esc", b"\x7f": "backspace", b"\b": "backspace"}
 
 
-class TerminalKeys:
+class TerminalKeys(Keys):
     def __init__(self, descriptor: int, keymap: Keymap) -> None:
         self._keymap = keymap
         self.pollable: int | None = descriptor
@@ -38,9 +39,6 @@ class TerminalKeys:
     @property
     def can_ask(self) -> bool:
         return self.pollable is not None
-
-    def is_settled(self, now_ns: int) -> bool:
-        return True
 
     def read(self, now_ns: int) -> list[Command]:
         typed, last_read_ns, self._read_ns = self._typed(), self._read_ns, now_ns

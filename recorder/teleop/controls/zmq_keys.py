@@ -5,6 +5,7 @@ from __future__ import annotations
 import zmq
 
 from recorder.capture.commands import Command, Keymap, key_name
+from recorder.capture.inputs import Keys
 from recorder.sources.clocks import SECOND
 from recorder.sources.transports.zeromq import Socket, connect, subscriber, waiting
 
@@ -12,14 +13,12 @@ _LONGEST_BYTES = 16_384  # longer than any valid task, so no task is cut silentl
 _CONNECT_NS = 2 * SECOND  # stop waiting for a host that does not answer
 
 
-class ZmqKeys:
+class ZmqKeys(Keys):
     """Each message is one key. Unlike on the terminal, quick repeats are not ignored."""
-
-    can_ask = False
 
     def __init__(self, endpoint: str, keymap: Keymap, only: list[str] | None = None) -> None:
         self._keymap, self._only = keymap, only
-        self.pollable = subscriber()
+        self.pollable: Socket = subscriber()
         self._monitor: Socket | None = self.pollable.get_monitor_socket(
             zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_CONNECT_RETRIED
         )

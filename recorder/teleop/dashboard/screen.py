@@ -13,7 +13,7 @@ from rich.segment import Segment
 
 from recorder.capture.events import Event, Finished, Serving, Status
 from recorder.journal.reports import Notice
-from recorder.teleop.background import BACKLOG
+from recorder.teleop.background import BACKLOG, Presenter
 from recorder.teleop.dashboard.cells import BLOCK, ELLIPSIS, Row
 from recorder.teleop.dashboard.layout import render
 from recorder.teleop.dashboard.notices import RecentNotices
@@ -24,7 +24,7 @@ REPAINT_EVERY_S = 5.0  # repairs unchanged rows that stray output, such as anoth
 ERASE_TO_END = "\x1b[K"
 
 
-class DashboardPresenter:
+class DashboardPresenter(Presenter):
     def __init__(self, descriptor: int, encoding: str) -> None:
         self._descriptor = descriptor
         self._encoding = encoding

@@ -12,6 +12,7 @@ from typing import Any
 
 from recorder.capture.commands import Command
 from recorder.capture.events import Event, Finished, Started, Status, Stopped
+from recorder.capture.inputs import Keys
 from recorder.meta.profile.controls import Action
 from recorder.teleop.dashboard.banner import banner_for
 from recorder.teleop.dashboard.notices import SHOWN_FOR_S, RecentNotices
@@ -22,7 +23,7 @@ TIMEOUT_S = 5.0  # after this long, a viewer counts as gone, and a press based o
 _BUTTONS = {Action.START_OR_SAVE: "Start", Action.UNDO: "Undo"}
 
 
-class OperatorPanel:
+class OperatorPanel(Keys):
     """The server's thread calls `view` and `press`. The capture loop calls the rest, and never takes a lock."""
 
     def __init__(self) -> None:
@@ -58,9 +59,6 @@ class OperatorPanel:
     @property
     def can_ask(self) -> bool:
         return time.monotonic() - self._viewed_at < TIMEOUT_S
-
-    def is_settled(self, now_ns: int) -> bool:
-        return True
 
     def read(self, now_ns: int) -> list[Command]:
         """Returns one press at a time, because each press may make the next one out of date."""
