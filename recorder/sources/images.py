@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import struct
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pybase64
@@ -16,9 +15,6 @@ from numpy.typing import NDArray
 
 from recorder.meta.format.schema import MAX_IMAGE_SIDE
 from recorder.sources.fields import MalformedError
-
-if TYPE_CHECKING:
-    from PIL.ImageFile import ImageFile
 
 Pixels = NDArray[np.uint8]
 JPEG_START = b"\xff\xd8\xff"
@@ -103,19 +99,21 @@ class DepthMap:
 
     def measure(self) -> tuple[int, int]:
         if isinstance(self.sent, bytes):
-            with _open_png(self.sent) as png:
-                png.verify()  # the checksums, without inflating
-                return _within_limit(*png.size)
+            return _within_limit(*_png_size(self.sent))
         if self.sent.ndim < 2 or self.sent.shape[2:] not in ((), (1,)):
             raise MalformedError(f"the image is uint16 {self.sent.shape}, not uint8, or depth of (H, W)")
         return _within_limit(self.sent.shape[1], self.sent.shape[0])
 
     def values(self) -> NDArray[np.uint16]:
         """An array of shape (H, W). Raises ValueError if the PNG does not decode."""
-        if isinstance(self.sent, bytes):
-            with _open_png(self.sent) as png:
-                return np.asarray(png, np.uint16)
-        return np.asarray(self.sent.reshape(self.sent.shape[:2]), np.uint16)
+        from PIL.PngImagePlugin import PngImageFile
+
+        if not isinstance(self.sent, bytes):
+            return np.asarray(self.sent.reshape(self.sent.shape[:2]), np.uint16)
+        try:
+            return np.asarray(PngImageFile(io.BytesIO(self.sent)), np.uint16)
+        except Exception:  # Pillow raises many kinds
+            raise MalformedError("the PNG does not decode") from None
 
     def rgb(self) -> Pixels:
         """A preview: black at 0, and white at the largest distance."""
@@ -153,19 +151,20 @@ class _LimitedReads(io.BytesIO):
         return super().read(size)
 
 
-@contextmanager
-def _open_png(data: bytes) -> Iterator[ImageFile]:
-    from PIL.PngImagePlugin import PngImageFile  # here, since few rigs send PNGs
+def _png_size(data: bytes) -> tuple[int, int]:
+    """Checks the checksums only. Opening the PNG as an image would inflate its text chunks, and hold up capture."""
+    from PIL.PngImagePlugin import ChunkStream  # here, since few rigs send PNGs
 
     try:
-        with PngImageFile(_LimitedReads(data)) as png:
-            if png.mode != "I;16":
-                raise MalformedError("the image is not a JPEG but a PNG, and not 16-bit grey, as depth would be")
-            yield png
-    except MalformedError:
-        raise
-    except Exception:  # Pillow raises many kinds
+        chunks = ChunkStream(_LimitedReads(data[len(PNG_START) :])).verify()
+    except (OSError, SyntaxError):
         raise MalformedError("the PNG is damaged or cut short") from None
+    if chunks[:1] != [b"IHDR"] or b"IHDR" in chunks[1:] or b"IDAT" not in chunks:
+        raise MalformedError("the PNG does not have one header and then pixels")
+    width, height, bits, colour_type = struct.unpack_from(">IIBB", data, 16)
+    if (bits, colour_type) != (16, 0):
+        raise MalformedError("the image is not a JPEG but a PNG, and not 16-bit grey depth. Send colour as JPEG")
+    return width, height
 
 
 def _same(one: NDArray[Any], other: NDArray[Any]) -> bool:

@@ -194,6 +194,12 @@ def chunk(kind, body):
     return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
 
 
+def test_the_check_of_a_png_neither_inflates_nor_warns(monkeypatch, recwarn):
+    extras = chunk(b"zTXt", b"key\0\0" + zlib.compress(bytes(10**6))) + chunk(b"acTL", bytes(8))
+    monkeypatch.delattr(zlib, "decompressobj")
+    assert wire_image(png(SMALL)[:33] + extras + png(SMALL)[33:], False).measure() == (6, 5) and not recwarn
+
+
 SIDES, METHODS = st.sampled_from([2, 3, 0, 2**31]), st.integers(0, 1)
 HEADERS = st.builds(struct.Struct(">IIBBBBB").pack, SIDES, SIDES, st.just(16), st.just(0), METHODS, METHODS, METHODS)
 BODIES = st.binary(max_size=30) | st.builds(zlib.compress, st.builds(bytes, st.integers(0, 40))) | HEADERS
