@@ -21,7 +21,7 @@ from recorder.journal.reports import Notice
 from recorder.meta.profile.profile import Profile
 from recorder.sources.clocks import Clock
 from recorder.teleop.background import BackgroundDisplay
-from recorder.teleop.controls.remote import remote_keys
+from recorder.teleop.controls.remote import RemoteKeys, own_socket
 from recorder.teleop.controls.terminal import open_terminal
 from recorder.teleop.controls.zmq_keys import ZmqKeys
 from recorder.teleop.lines import LinePresenter, json_line, plain_line
@@ -121,7 +121,7 @@ def _open_keys(held: ExitStack, workspace: Workspace, profile: Profile, display:
     if controls.zmq_keys:
         keys.append(held.enter_context(closing(ZmqKeys(controls.zmq_keys, keymap, controls.zmq_only))))
     try:
-        keys.append(held.enter_context(remote_keys(workspace.root, keymap)))
+        keys.append(RemoteKeys(held.enter_context(own_socket("recorder")), workspace.root, keymap))
     except (RecorderError, OSError) as error:
         message = f"`recorder send` cannot reach this recorder: {for_a_person(error)}"
         display.event(Notice(event="warning", message=message))

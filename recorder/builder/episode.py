@@ -81,7 +81,7 @@ def build_episode(
 def _data_warnings(header: TakeHeader, episode: EpisodeBuffer) -> Iterator[Notice]:
     for camera in header.setup.profile.cameras:
         if undecoded := episode.tracks[IMAGE_PREFIX + camera].undecoded:
-            message = f"{len(undecoded)} images of {camera} would not decode. Their rows are stale."
+            message = f"{len(undecoded)} images of {camera} could not be decoded. Their rows are stale."
             yield Notice(event="warning", message=message, stream=camera, take=header.take)
     for key, count in episode.overflows.items():
         dtype = episode.template.columns[key].dtype

@@ -73,7 +73,7 @@ class Inputs:
     ) -> None:
         self.keys = keys
         # Waking costs more than handling a small message. These sources are read only when something else wakes us.
-        self.unhurried: set[str] = set()
+        self.deferred: set[str] = set()
         self.readable: dict[Pollable, int] = {}
         self._transports, self._clock, self._poll = transports, clock, poll
         self._with_buttons = {button.source for button in profile.controls.buttons}
@@ -82,11 +82,11 @@ class Inputs:
     def wait(self, due_ns: int, latest_ns: int, *descriptors: int) -> list[Arrival]:
         """Returns when a key, a button or a descriptor is ready; at a message after `due_ns`; or at `latest_ns`."""
         urgent = {*descriptors, *(keys.pollable for keys in self.keys if keys.pollable is not None)}
-        watched = (t.pollable for name, t in self._transports.items() if name not in self.unhurried - self._behind)
+        watched = (t.pollable for name, t in self._transports.items() if name not in self.deferred - self._behind)
         polled = [(pollable, _POLL_IN) for pollable in (*urgent, *watched)]
         arrivals: list[Arrival] = []
         now = self._clock.now()
-        if self._with_buttons & self.unhurried:
+        if self._with_buttons & self.deferred:
             latest_ns = min(latest_ns, now + _BUTTON_NS)
         while True:
             self.readable = dict(self._poll(polled, max(0, (latest_ns - now) // 10**6 + 1)))
@@ -104,7 +104,7 @@ class Inputs:
         """Adds the waiting messages. True if they may hold a button press, or are too many to hold back."""
         may_be_pressed = False
         for name, transport in self._transports.items():
-            if transport.pollable in self.readable or name in self.unhurried:
+            if transport.pollable in self.readable or name in self.deferred:
                 new = [(name, *message) for message in transport.receive(self._clock.now, _MOST_AT_ONCE)]
                 (self._behind.add if len(new) == _MOST_AT_ONCE else self._behind.discard)(name)
                 may_be_pressed |= bool(new) and name in self._with_buttons

@@ -127,7 +127,7 @@ class CaptureLoop:
         if self._takes.state == "finishing":
             return
         self._check_streams()
-        self._inputs.unhurried = self._receiver.unhurried()
+        self._inputs.deferred = self._receiver.deferrable()
         self._check_own_clock()
         self._bytes_seen.append((self._now, self._router.bytes_seen))
         if self._ready:

@@ -27,7 +27,7 @@ class JournalFile:
     def __init__(self, path: Path, can_wait: Callable[[], bool]) -> None:
         self._can_wait = can_wait
         self._channels: dict[str, int] = {}
-        self._packer = msgpack.Packer(autoreset=False)  # lends its buffer, which saves a copy of each image
+        self._packer = msgpack.Packer(autoreset=False)  # mcap reads its buffer directly, which saves a copy
         self._mcap = Writer(
             cast("IO[bytes]", self),
             chunk_size=_CHUNK_BYTES,

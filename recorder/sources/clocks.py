@@ -10,7 +10,7 @@ _WINDOW = 10 * SECOND
 _ONE_CLOCK_WITHIN = SECOND
 _SAME_STEP_WITHIN = SECOND * 6 // 100
 _STEP_BACK = SECOND // 50
-_STEP_FORWARD = SECOND // 10  # smaller ones look like jitter, and the least delay follows them at once
+_STEP_FORWARD = SECOND // 10  # smaller ones look like jitter, and the offset adapts to them at once
 _SETTLED_AFTER = 5  # messages; before that the least delay may still fall by a lot
 
 

@@ -19,7 +19,7 @@ class OutageRule:
         self._limit_ns = round(stream.outage_after_s * SECOND) if stream.outage_after_s else max(SECOND, 3 * period_ns)
 
     def in_arrivals(self, silent_ns: int, unchanged_ns: int, age_ns: int) -> Outage | None:
-        """From the time since the last message arrived, how long it had not changed, and the newest sample's age."""
+        """The arguments are the time since the last arrival, how long the content was unchanged, and its age."""
         if self._stream.latched:
             return None
         if self._period_ns and silent_ns > self._limit_ns:
@@ -29,10 +29,10 @@ class OutageRule:
         return "late" if self._period_ns and age_ns > self._limit_ns + SECOND else None
 
     def in_rows(self, stale: bytearray, fps: int) -> bool:
-        """From one stale flag a row. This finds gaps that capture cannot see, such as images that do not decode."""
+        """`stale` has a flag for each row. Finds gaps that capture cannot see, such as undecodable images."""
         return b"\1" * (self._limit_ns * fps // SECOND + 1) in stale
 
 
 def is_overruled_by_outage(reason: str | None) -> bool:
-    """Whether a take with this verdict must be set aside after an outage. These may be trained on."""
+    """Kept takes and failures may be used for training, so after an outage their reason becomes `outage`."""
     return reason in (None, "failure")

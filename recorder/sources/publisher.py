@@ -21,7 +21,7 @@ from recorder.sources.description import COUNTER, LAYOUT, MAIN_TOPIC, TIME, TOPI
 
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5590"
 _QUEUED_MESSAGES = 120  # for a recorder that is slow; beyond that ZeroMQ drops them, and the recorder counts the loss
-_FIRST_DESCRIPTION_S = 1.0  # by when every topic should have been sent once
+_FIRST_DESCRIPTION_S = 1.0  # the wait for every topic to be sent once
 _DESCRIPTION_EVERY_S = 0.25
 _LATEST_STAMP_S = 2**63 / 1e9
 
@@ -80,7 +80,7 @@ class Publisher:
         fields = {key: self._encode(array) for key, array in arrays.items()}
         with self._lock:
             if self._socket.closed:
-                raise RecorderError("This publisher is closed.")
+                raise RecorderError("This publisher is closed. Make a new Publisher.")
             self._check(topic, arrays)
             fields |= {TIME: stamp, COUNTER: self._counts[topic], LAYOUT: self._layout}
             self._counts[topic] += 1
@@ -103,12 +103,12 @@ class Publisher:
         array = np.ascontiguousarray(array)
         if self._jpeg_quality and array.dtype == np.uint8:
             array = np.atleast_3d(array)
-            space, halved = ("RGB", "420") if array.shape[2] == 3 else ("GRAY", "Gray")
-            return simplejpeg.encode_jpeg(array, self._jpeg_quality, space, halved)
+            space, subsampling = ("RGB", "420") if array.shape[2] == 3 else ("GRAY", "Gray")
+            return simplejpeg.encode_jpeg(array, self._jpeg_quality, space, subsampling)
         return {b"nd": True, b"type": array.dtype.str, b"kind": b"", b"shape": array.shape, b"data": array.data}
 
     def _check(self, topic: str, arrays: dict[str, Array]) -> None:
-        shapes = {key: _form(array) for key, array in arrays.items()}
+        shapes = {key: f"{a.dtype} {a.shape}" if _is_image(a) else str(a.shape) for key, a in arrays.items()}
         if topic not in self._shapes:
             self._learn(topic, arrays)
             self._shapes[topic] = shapes
@@ -130,7 +130,8 @@ class Publisher:
             elif names and len(names) != array.size:
                 raise InputError(f"{key!r} has {array.size} values but {len(names)} names. Correct `names`.")
             else:  # numbers are floats, since a first value of 0 does not show that later ones are whole
-                content["features"][key] = {"dtype": _dtype(array), "size": array.size, "names": names}
+                dtype = "bool" if array.dtype == bool else "float32"
+                content["features"][key] = {"dtype": dtype, "size": array.size, "names": names}
         with explained("Publisher.send"):
             topics = self._description.topics | {topic: content}
             self._description = Description.model_validate(dict(self._description) | {"topics": topics})
@@ -157,11 +158,3 @@ def _array(key: str, value: Any) -> Array:
 
 def _is_image(array: Array) -> bool:
     return array.ndim >= 2 and array.dtype in (np.uint8, np.uint16)
-
-
-def _form(array: Array) -> str:
-    return f"{array.dtype} {array.shape}" if _is_image(array) else str(array.shape)
-
-
-def _dtype(array: Array) -> str:
-    return "bool" if array.dtype == bool else "float32"

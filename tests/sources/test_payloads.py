@@ -59,9 +59,9 @@ def packed(shape, dtype="f64"):
 
 @pytest.mark.parametrize("shape", [[65536, 65536, 0], [0, *[65536] * 7]])
 def test_an_empty_array_of_a_vast_shape_is_refused(shape):
-    with pytest.raises(MalformedError, match="vast"):
+    with pytest.raises(MalformedError, match="shape is too large"):
         unpack_packed(packed(shape))
-    with pytest.raises(MalformedError, match="vast"):
+    with pytest.raises(MalformedError, match="shape is too large"):
         unpack_msgpack(packb({"a": numpy_map(np.zeros(0)) | {b"shape": shape}}))
 
 

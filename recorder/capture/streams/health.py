@@ -9,7 +9,7 @@ from recorder.meta.profile.rig import Stream
 from recorder.sources.clocks import SECOND
 from recorder.sources.outages import OutageRule
 
-_TOGETHER_NS = SECOND // 2000
+_BURST_GAP_NS = SECOND // 2000  # messages that are closer than this belong to one burst
 _GAPS = 64
 
 
@@ -45,7 +45,7 @@ class StreamActivity:
         """The mean gap between samples. Bursts are evened out, and long gaps are left out."""
         bursts: list[list[int]] = []  # messages that come together share the wait before them
         for gap in self._gaps:
-            if gap >= _TOGETHER_NS:
+            if gap >= _BURST_GAP_NS:
                 bursts.append([gap])
             elif bursts:
                 bursts[-1].append(gap)

@@ -65,9 +65,9 @@ class StreamMonitor:
 
     def give_up_if_due(self, now_ns: int) -> None:
         for name in self.outages():
-            patience = self._profile.sources[self._receiver.health[name].stream.source].give_up_after_s
-            if patience and self._states[name] == "waiting" and now_ns - self._began_ns > patience * SECOND:
-                raise RecorderError(f"Gave up after {patience:g} s. {self._describe(name)}")
+            limit_s = self._profile.sources[self._receiver.health[name].stream.source].give_up_after_s
+            if limit_s and self._states[name] == "waiting" and now_ns - self._began_ns > limit_s * SECOND:
+                raise RecorderError(f"Gave up after {limit_s:g} s. {self._describe(name)}")
 
     def outages(self) -> list[str]:
         health = self._receiver.health

@@ -18,7 +18,7 @@ from recorder.sources.protocols.payloads import Payload
 from recorder.sources.reader import SourceReader
 
 _FAST_PERIOD_NS = SECOND // 90
-_FLOOD = 100  # repeats between two calls of `unhurried`
+_FLOOD = 100  # repeats between two calls of `deferrable`
 _REPEAT_EVERY_NS = SECOND // 100  # how often a latched source that repeats itself is journaled
 
 
@@ -50,7 +50,7 @@ class Receiver:
         self._latest: dict[str, RawMessage] = {}  # each latched source's last message
         self._repeats: Counter[str] = Counter()
 
-    def unhurried(self) -> set[str]:
+    def deferrable(self) -> set[str]:
         """Sources that need not be read at once: fast ones that stamp their own messages, and floods of repeats."""
         fast = {
             source

@@ -42,7 +42,7 @@ def gather_tasks(typed: Sequence[str], file: Path | None, targets: Sequence[int]
     if not tasks:
         raise InputError(f"{file} lists no task." if file else "Say what the robot is to do, with --task or --tasks.")
     if len(targets) not in (0, 1, len(tasks)):
-        raise InputError(f"There are {len(targets)} targets for {len(tasks)} tasks. Give one in all, or one each.")
+        raise InputError(f"There are {len(targets)} targets for {len(tasks)} tasks. Give one for all, or one each.")
     wanted = [*targets] if len(targets) > 1 else [targets[0] if targets else None] * len(tasks)
     return {task: own or target for (task, own), target in zip(tasks.items(), wanted, strict=True)}
 
@@ -53,13 +53,13 @@ def read_tasks(path: Path) -> dict[str, int | None]:
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as that.") from None
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     tasks: dict[str, int | None] = {}
     for number, line in enumerate(map(str.strip, lines), 1):
         if not line or re.match(r"#(\s|$)", line):
             continue
         if "\0" in line:
-            raise InputError(f"{path} is not UTF-8 text. Save it as that.")
+            raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
         counted = re.fullmatch(r"(.*)\|\s*(\d{1,9})", line)
         try:
             tasks[tidy_task(counted[1] if counted else line)] = int(counted[2]) or None if counted else None

@@ -215,7 +215,7 @@ class TakeStateMachine:
         elif command.number <= len(self.tasks):
             self.next_task = self.tasks[command.number - 1]
         else:
-            return _say(f"There is no task {command.number}: they go up to {len(self.tasks)}.", "No such task")
+            return _say(f"There is no task {command.number}. Choose from 1 to {len(self.tasks)}.", "No such task")
         return [TaskChosen(task=self.next_task, number=self.tasks.index(self.next_task) + 1)]
 
     def _mark_subtask(self, now_ns: int) -> list[Effect]:

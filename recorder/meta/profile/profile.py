@@ -52,7 +52,7 @@ class Profile(UserInput):
             endpoints = {name: _moved(old, host) if old.startswith("tcp:") else old for name, old in endpoints.items()}
         keys = self.controls.zmq_keys
         for name, place in (places or {}).items():
-            if name in endpoints:  # its other topics come from the same socket
+            if name in endpoints:  # sources that share its endpoint move with it
                 sharing = [other for other, s in self.sources.items() if s.endpoint == self.sources[name].endpoint]
                 moving = [other for other in sharing if other == name or other not in (places or {})]
                 endpoints |= dict.fromkeys(moving, _moved(endpoints[name], place))
@@ -84,19 +84,19 @@ class Profile(UserInput):
                 latched=source.latched,
                 outage_after_s=camera.outage_after_s or source.outage_after_s,
             )
-        feeding, others = self._read_for_rows().values(), self._read_otherwise().values()
+        feeding, others = self._row_sources().values(), self._other_sources().values()
         for name in dict.fromkeys([*feeding, *others]):
             shared = self.sources[name].model_dump(include={"required", "latched", "outage_after_s"})
             shared["latched"] |= name not in feeding  # no row depends on it, so its silence is no outage
             streams[name] = Stream(source=name, is_camera=False, feeds_rows=name in feeding, **shared)
         return streams
 
-    def _read_for_rows(self) -> dict[str, str]:
+    def _row_sources(self) -> dict[str, str]:
         """The sources that feed rows, keyed by the profile field that names each."""
         users = {f"features.{key}.parts.{name}.source": part.source for key, name, part in self.parts()}
         return users | {f"hook.sources.{n}": source for n, source in enumerate(self.hook.sources if self.hook else ())}
 
-    def _read_otherwise(self) -> dict[str, str]:
+    def _other_sources(self) -> dict[str, str]:
         users = {f"controls.buttons.{n}.source": button.source for n, button in enumerate(self.controls.buttons)}
         return users | ({"script_config_from": self.script_config_from} if self.script_config_from else {})
 
@@ -106,23 +106,27 @@ class Profile(UserInput):
             return self  # checked once it is complete
         if not self.fps:
             raise ValueError("fps: is missing. Add the number of rows a second.")
-        read = self._read_for_rows() | self._read_otherwise()
+        read = self._row_sources() | self._other_sources()
         for where, source in ({f"cameras.{n}.source": c.source for n, c in self.cameras.items()} | read).items():
             if source not in self.sources:
                 raise ValueError(f"{where}: there is no source {source!r}. {suggest(source, self.sources)}")
         for key, vector in self.features.items():
             if not vector.parts and self.hook is None:
-                raise ValueError(f"features.{key}: nothing would make it. Add `parts`, or a `hook`.")
+                raise ValueError(f"features.{key}: it has no source. Add `parts`, or a `hook`.")
         names = [*self.cameras, *set(read.values())]
         columns = [capture_columns(name)[0].lower() for name in names]
         for name, column in zip(names, columns, strict=True):
             if columns.count(column) > 1:
                 raise ValueError(f"cameras: two streams would share the name {name!r}. Rename one.")
-        flowing = [name for name, stream in self.streams().items() if not stream.latched]
-        if not flowing:
-            raise ValueError("nothing would lead the rows. Add a camera, or a feature whose source is not latched.")
-        if self.align_to is not None and self.align_to not in flowing:
-            raise ValueError(f"align_to: {self.align_to!r} cannot lead the rows. {suggest(self.align_to, flowing)}")
+        periodic = [name for name, stream in self.streams().items() if not stream.latched]
+        if not periodic:
+            raise ValueError(
+                "no stream can be the reference for the rows. Add a camera, or a feature whose source is not latched."
+            )
+        if self.align_to is not None and self.align_to not in periodic:
+            raise ValueError(
+                f"align_to: {self.align_to!r} is no stream, or is latched. {suggest(self.align_to, periodic)}"
+            )
         return self
 
 

@@ -113,7 +113,7 @@ class Depth(UserInput):
         return DepthScale(depth_min=self.min_m, depth_max=self.max_m)
 
 
-def _switched(depth: Any) -> Any:
+def _depth_settings(depth: Any) -> Any:
     return {} if depth is True else None if depth is False else depth
 
 
@@ -121,7 +121,7 @@ class Camera(UserInput):
     source: str
     key: str | None = None
     colors: Literal["normal", "swapped", "rgb", "bgr"] | None = None
-    depth: Annotated[Depth | None, BeforeValidator(_switched)] = None
+    depth: Annotated[Depth | None, BeforeValidator(_depth_settings)] = None
     size: Size | None = None
     crop: tuple[NonNegativeInt, NonNegativeInt, Side, Side] | None = None  # left, top, width, height
     rotate: int = Field(default=0, multiple_of=90)  # degrees clockwise

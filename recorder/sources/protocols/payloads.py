@@ -14,7 +14,6 @@ import numpy as np
 from recorder.sources.fields import Fields, MalformedError
 
 Payload = bytes | memoryview
-LARGE_BYTES = 2**16  # from here on, passing a view of some bytes costs less than copying them
 MAX_VALUES = 65_536  # in one message, arrays aside; unpacking a hostile one could otherwise take gigabytes
 PACKED_HEADER_BYTES = 1280
 _NUMBER_TYPE = re.compile(r"[<>|=]?(b1|[iu][1248]|f[248])")
@@ -78,7 +77,7 @@ def _count(shape: Any) -> int:
     if not isinstance(shape, list) or len(shape) > 8 or not all(type(n) is int and 0 <= n < 2**24 for n in shape):
         raise MalformedError("it holds an array with no valid shape")
     if 0 in shape and prod(filter(None, shape)) > MAX_VALUES:
-        raise MalformedError("it holds an empty array of a vast shape")
+        raise MalformedError("it holds an empty array whose shape is too large")
     return prod(shape)
 
 

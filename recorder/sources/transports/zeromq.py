@@ -9,11 +9,12 @@ import zmq
 
 from recorder.errors import InputError
 from recorder.meta.profile.rig import Source
-from recorder.sources.protocols.payloads import LARGE_BYTES, Payload
+from recorder.sources.protocols.payloads import Payload
 from recorder.sources.transports.base import Transport
 
 Socket = zmq.Socket[bytes]
 _NO_WAIT = int(zmq.NOBLOCK)
+_LARGE_BYTES = 2**16  # from this size on, a view of a frame costs less than a copy
 
 
 class ZeroMQ(Transport):
@@ -62,7 +63,7 @@ def _waiting_uncopied(socket: Socket, at_most: int) -> Iterator[list[Payload]]:
     with suppress(zmq.Again):  # never between the frames of a message, which arrives whole
         while at_most:
             frame = socket.recv(_NO_WAIT, copy=False)  # twice as quick as recv_multipart
-            frames.append(frame.bytes if len(frame) < LARGE_BYTES else frame.buffer)
+            frames.append(frame.bytes if len(frame) < _LARGE_BYTES else frame.buffer)
             if not frame.more:
                 yield frames
                 frames, at_most = [], at_most - 1

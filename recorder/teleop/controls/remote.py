@@ -8,6 +8,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
 from recorder.capture.commands import Command, Keymap
 from recorder.capture.inputs import Keys
@@ -30,8 +31,8 @@ def _folder() -> Path:
 
 
 @contextmanager
-def _bound(suffix: str) -> Iterator[socket.socket]:
-    path = _folder() / f"{os.getpid()}.{suffix}"
+def own_socket(role: Literal["recorder", "sender"]) -> Iterator[socket.socket]:
+    path = _folder() / f"{os.getpid()}.{role}"
     path.unlink(missing_ok=True)
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as endpoint:
         try:
@@ -63,15 +64,9 @@ class RemoteKeys(Keys):
         return commands
 
 
-@contextmanager
-def remote_keys(root: Path, keymap: Keymap) -> Iterator[RemoteKeys]:
-    with _bound("recorder") as endpoint:
-        yield RemoteKeys(endpoint, root, keymap)
-
-
 def send(keys: list[str], root: Path | None) -> None:
     """Sends the keys to the recorder of the dataset `root`. Without `root`, exactly one recorder must be running."""
-    with _bound("sender") as endpoint:
+    with own_socket("sender") as endpoint:
         endpoint.settimeout(_TIMEOUT_S)
 
         def ask(address: Path, question: bytes) -> bytes:

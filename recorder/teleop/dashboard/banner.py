@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import groupby
 
 from recorder.capture.events import Status
@@ -76,7 +75,7 @@ def banner_for(status: Status) -> Banner:
             awaited = ", ".join(stream.name for stream in down)
             return Banner("WAITING", "amber", f"for {awaited}" if down else "getting the dataset ready")
         case "idle" if status.wanted and status.wanted[0] >= status.wanted[1]:
-            return Banner("DONE", "green", f"{status.keys.get(Action.UNDO, 'undo')} takes the last one back")
+            return Banner("DONE", "green", f"{status.keys.get(Action.UNDO, 'undo')} discards the last take")
         case "idle" if down:
             trouble = ", ".join(f"{stream.name} is {stream.state}" for stream in down)
             return Banner("IDLE", "amber", f"no take can start: {trouble}")
@@ -103,7 +102,6 @@ def banner_for(status: Status) -> Banner:
             return Banner("FINISHING", "grey", f"{status.backlog_s:.1f} s left to encode")
 
 
-@lru_cache(maxsize=1)
 def draw_banner(banner: Banner, width: int, scale: int) -> tuple[Row, ...]:
     """`scale` is the terminal rows per font pixel. With 0, or too little width, only the caption is drawn."""
     fg, bg = PALETTE[banner.tone]
