@@ -173,7 +173,7 @@ class TakeStateMachine:
         self._subtask, self.intervening = subtask, intervening
         effects += [Mark(kind="subtask", at_ns=at_ns, name=self._subtask_name(subtask))] if subtask else []
         effects += [Mark(kind="intervention", at_ns=at_ns)] if intervening else []
-        message = f"The take reached its limit of {self._max_take_ns / SECOND:g} s. A new one has begun."
+        message = f"The take reached its limit of {self._max_take_ns / SECOND:g} s, and a new one has begun."
         return [*effects, Notice(event="warning", message=message, spoken="Time limit. Still recording")]
 
     def _begin(self, at_ns: int, obstacle: str | None, task: str | None = None) -> list[Effect]:
