@@ -8,8 +8,10 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
 from recorder.capture.commands import Command, Keymap
+from recorder.capture.inputs import Keys
 from recorder.errors import InputError, RecorderError
 
 _MAX_BYTES = 16_384
@@ -29,8 +31,8 @@ def _folder() -> Path:
 
 
 @contextmanager
-def _bound(suffix: str) -> Iterator[socket.socket]:
-    path = _folder() / f"{os.getpid()}.{suffix}"
+def own_socket(role: Literal["recorder", "sender"]) -> Iterator[socket.socket]:
+    path = _folder() / f"{os.getpid()}.{role}"
     path.unlink(missing_ok=True)
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as endpoint:
         try:
@@ -44,16 +46,11 @@ def _bound(suffix: str) -> Iterator[socket.socket]:
             path.unlink(missing_ok=True)
 
 
-class RemoteKeys:
-    can_ask = False
-
+class RemoteKeys(Keys):
     def __init__(self, endpoint: socket.socket, root: Path, keymap: Keymap) -> None:
         endpoint.setblocking(False)
         self.pollable = endpoint.fileno()
         self._endpoint, self._root, self._keymap = endpoint, root, keymap
-
-    def is_settled(self, now_ns: int) -> bool:
-        return True
 
     def read(self, now_ns: int) -> list[Command]:
         try:
@@ -67,15 +64,9 @@ class RemoteKeys:
         return commands
 
 
-@contextmanager
-def remote_keys(root: Path, keymap: Keymap) -> Iterator[RemoteKeys]:
-    with _bound("recorder") as endpoint:
-        yield RemoteKeys(endpoint, root, keymap)
-
-
 def send(keys: list[str], root: Path | None) -> None:
     """Sends the keys to the recorder of the dataset `root`. Without `root`, exactly one recorder must be running."""
-    with _bound("sender") as endpoint:
+    with own_socket("sender") as endpoint:
         endpoint.settimeout(_TIMEOUT_S)
 
         def ask(address: Path, question: bytes) -> bytes:
