@@ -184,10 +184,10 @@ def test_a_list_that_lacks_an_episode_of_shared_files(real_data, root, number, f
     assert (report.findings, report.frames) == ([], frames)
 
 
-def test_a_wide_file_is_read_a_column_at_a_time(real_data, root, monkeypatch):
-    monkeypatch.setattr(row_reader, "_PAGE_BYTES", 1)
-    monkeypatch.setattr(row_reader, "_WINDOW_BYTES", 50_000)
+@pytest.mark.parametrize("group_rows", [1038, 400, 7])
+def test_a_shared_file_is_read_an_episode_at_a_time(real_data, root, group_rows):
     (path,) = writable_copy(real_data / "g1_real_v30", root).glob("data/*/*")
+    pq.write_table(pq.read_table(path), path, row_group_size=group_rows)
     runs = [
         row_reader.RowRun(n, path, start, rows, 1038) for n, (start, rows) in enumerate([(0, 9), (9, 700), (709, 329)])
     ]
@@ -196,6 +196,25 @@ def test_a_wide_file_is_read_a_column_at_a_time(real_data, root, monkeypatch):
         pq.read_table(path), check_metadata=True
     )
     assert check(root).sound
+
+
+def test_a_wide_row_group_is_decoded_once_and_never_held_whole(tmp_path, monkeypatch):
+    rows, path, decoded = 30_000, tmp_path / "wide.parquet", []
+    column = pa.FixedSizeListArray.from_arrays(np.random.default_rng(0).random(rows * 32, np.float32), 32)
+    table = pa.table({f"column{n}": column for n in range(16)})
+    pq.write_table(table, path, use_dictionary=False, data_page_size=1 << 16)
+    iter_batches = pq.ParquetFile.iter_batches
+
+    def counted_batches(*arguments, **options):
+        for batch in iter_batches(*arguments, **options):
+            decoded.append(batch.num_rows * batch.num_columns)
+            yield batch
+
+    monkeypatch.setattr(pq.ParquetFile, "iter_batches", counted_batches)
+    runs, before = [row_reader.RowRun(n, path, n * 300, 300, rows) for n in range(100)], pa.total_allocated_bytes()
+    held = [pa.total_allocated_bytes() - before for _ in row_reader.tables_of(path, runs)]
+    assert (len(held), sum(decoded)) == (100, rows * 16)
+    assert max(held) < table.nbytes / 3
 
 
 def test_info_tells_of_kept_and_discarded_episodes(root):
