@@ -20,9 +20,8 @@ from recorder.errors import DatasetError
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import to_numpy
 from recorder.meta.format.info import MODALITY, read_modality
-from recorder.meta.format.layouts.base import Clip, Entry, Layout
+from recorder.meta.format.layouts.base import Clip, Entry
 from recorder.meta.format.layouts.list_damage import ListDamage
-from recorder.meta.format.layouts.versions import layout_type
 from recorder.meta.format.schema import STANDARD
 from recorder.meta.ledger.pending import PENDING, read_moves
 from recorder.meta.ledger.reconcile import reconcile
@@ -46,7 +45,7 @@ class CheckedDataset(Dataset):
 
     def __init__(self, root: Path, whole_records: bool = False) -> None:
         """`whole_records` keeps the large fields of the ledger's records, which only a repair needs."""
-        self.damage = ListDamage()
+        self.damage: ListDamage = ListDamage()
         self._read_description(root)
         self.findings: list[Finding] = []
         self.lost: set[int] = set()  # episodes that cannot be read correctly
@@ -110,7 +109,7 @@ class CheckedDataset(Dataset):
         code, message, remedy = self.obstacle(file) or ("damaged", "is cut short or damaged", Remedy.SET_ASIDE)
         if code == "damaged" and not os.access(self.root / file, os.R_OK):
             message, remedy = "may not be read by this user", Remedy.PUT_BACK
-        elif code == "damaged" and self._begins_with(file, _LFS_POINTER):
+        elif code == "damaged" and self._is_lfs_pointer(file):
             message, remedy = "is only a Git LFS pointer (`git lfs pull` fetches the file)", Remedy.PUT_BACK
         self.mark_lost(code, message, file, episode, remedy)
 
@@ -160,9 +159,6 @@ class CheckedDataset(Dataset):
         self.episodes = [Episode(self, entry, record) for entry, record in pairs if entry.index not in self.lost]
         found.unmatched += [record for entry, record in pairs if entry.index in self.lost]
 
-    def _new_layout(self) -> Layout:
-        return layout_type(self.info.codebase_version)(self.root, self.info, self.damage)
-
     def _records(self) -> Iterable[Record]:
         try:
             return read_ledger(self.root).values()
@@ -173,9 +169,9 @@ class CheckedDataset(Dataset):
             self.fault("ledger", self._cause(error, LEDGER), LEDGER, remedy=remedy, blocks=())
             return readable_records(self.root)
 
-    def _begins_with(self, file: Path, start: bytes) -> bool:
+    def _is_lfs_pointer(self, file: Path) -> bool:
         with (self.root / file).open("rb") as content:
-            return content.read(len(start)) == start
+            return content.read(len(_LFS_POINTER)) == _LFS_POINTER
 
     def _cause(self, error: DatasetError, file: Path) -> str:
         """The error's message, without the file name at its start and the advice at its end."""

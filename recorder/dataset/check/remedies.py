@@ -15,7 +15,7 @@ _MOVE = "move it away: mv -n DIR/{file} DIR/{name}.old"
 class Remedy(Enum):
     """Listed in the order that the user should follow. EPISODE becomes the finding's episode."""
 
-    RECOVER = "recorder recover DIR, unless a recorder is at work on it now"
+    RECOVER = "recorder recover DIR, unless a recorder is writing to it now"
     PUT_BACK = "Put back a good copy of DIR/{file}"
     SET_VALUE = "In DIR/{file}, set {key} to {value}"
     COPY = "Use a copy without links: cp -rL DIR OUT"

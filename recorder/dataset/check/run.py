@@ -26,11 +26,7 @@ from recorder.writers.adoption import STRAYS
 from recorder.writers.workspace.workspace import Workspace
 
 
-def _quietly(_done: int, _total: int) -> None:
-    pass
-
-
-def check(root: str | os.PathLike[str], *, deep: bool = False, progress: Progress = _quietly) -> Report:
+def check(root: str | os.PathLike[str], *, deep: bool = False, progress: Progress = lambda *_: None) -> Report:
     """Writes nothing. Raises only if the folder is not a dataset, or its format is unknown."""
     workspace = Workspace(root)
     report = Report(root=str(workspace.root), findings=_unfinished(workspace))
@@ -43,7 +39,7 @@ def check(root: str | os.PathLike[str], *, deep: bool = False, progress: Progres
             raise
         report.findings.append(_unreadable(workspace.root, error))
         return report
-    scan = _examine(checked, deep, True, progress)
+    scan = _examine(checked, progress, deep=deep)
     scan.takes.judge()
     _check_discarded(checked)
     ids = {episode.index: episode.id for episode in checked}
@@ -57,13 +53,13 @@ def check(root: str | os.PathLike[str], *, deep: bool = False, progress: Progres
 
 
 def repair(
-    root: str | os.PathLike[str], tell: Tell, *, deep: bool = False, progress: Progress = _quietly
+    root: str | os.PathLike[str], tell: Tell, *, deep: bool = False, progress: Progress = lambda *_: None
 ) -> tuple[list[Finding], dict[str, str]]:
     """Rebuilds the dataset from its readable episodes. Returns the fixed findings, and where files were moved."""
     root = Workspace(root).root
     with editing(root.parent if holds_discards(root) else root, tell) as editor:
         checked = CheckedDataset(root, whole_records=True)
-        scan = _examine(checked, deep, False, progress)
+        scan = _examine(checked, progress, deep=deep, for_repair=True)
         for finding in (finding for finding in checked.findings if finding.kind in BEFORE_REPAIR):
             cause = "" if checked.episodes else "No episode can be read whole: "
             remedy = with_folder(finding.remedy, str(root))
@@ -81,8 +77,8 @@ def repair(
     return fixed, {path.as_posix(): place.as_posix() for path, place in aside.items()}
 
 
-def _examine(checked: CheckedDataset, deep: bool, quality: bool, progress: Progress) -> Scan:
-    scan = Scan(checked, deep=deep, quality=quality, progress=progress)
+def _examine(checked: CheckedDataset, progress: Progress, *, deep: bool = False, for_repair: bool = False) -> Scan:
+    scan = Scan(checked, deep=deep, for_repair=for_repair, progress=progress)
     scan.run()
     metadata.check_lists(checked, scan.statistics.readers())
     metadata.check_totals(checked, scan.tasks.listed)
@@ -128,7 +124,7 @@ def _check_discarded(checked: CheckedDataset) -> None:
     """No trainer reads `discarded/`, but `restore` and `export` do."""
     if (checked.root / DISCARDED / INFO).is_file():
         try:
-            findings = _examine(CheckedDataset(checked.root / DISCARDED), False, True, _quietly).checked.findings
+            findings = _examine(CheckedDataset(checked.root / DISCARDED), lambda *_: None).checked.findings
             is_sound = all(finding.level != "fault" for finding in findings)
         except DatasetError:
             is_sound = False

@@ -22,11 +22,11 @@ from recorder.meta.format.layouts.list_damage import PARSE_ERRORS
 
 
 class Scan:
-    def __init__(self, checked: CheckedDataset, *, deep: bool, quality: bool, progress: Progress) -> None:
-        self.checked, self._quality, self._progress = checked, quality, progress
+    def __init__(self, checked: CheckedDataset, *, deep: bool, for_repair: bool, progress: Progress) -> None:
+        self.checked, self._for_repair, self._progress = checked, for_repair, progress
         self.places, self.timing, self.tasks = RowLocator(checked), TimingCheck(checked), TaskCheck(checked)
         self.rows = RowCheck(checked, self.timing)
-        self.videos = VideoCheck(checked, self.timing, deep, verify=deep or not quality)
+        self.videos = VideoCheck(checked, self.timing, deep, verify=deep or for_repair)
         self.statistics, self.takes = StatisticsCheck(checked), TakeCheck(checked)
         self._done = 0
 
@@ -64,7 +64,7 @@ class Scan:
         thumbnails = self.videos.check(index, table)
         task = self.tasks.add(entry, columns.get("task_index"))
         self.statistics.add(index, columns)
-        if self._quality:
+        if not self._for_repair:
             self.takes.add(entry, task, columns, thumbnails)
         self._done += 1
         self._progress(self._done, len(self.checked.runs))

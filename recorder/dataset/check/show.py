@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
+from typing import TypeVar
 
 from rich.console import RenderableType
 from rich.table import Table
@@ -14,6 +15,8 @@ from recorder.dataset.check.findings import Finding, Report
 from recorder.dataset.check.remedies import DISCARD, SETTING_ASIDE, Remedy, with_folder
 from recorder.dataset.compose.splits import runs
 from recorder.text import counted, printable
+
+Item = TypeVar("Item")
 
 _SHOWN = 4  # lines for each kind of finding
 _SHOWN_RANGES = 8
@@ -31,19 +34,19 @@ def render(report: Report, folder: str) -> Iterator[RenderableType]:
     yield Text.assemble((printable(folder), "bold"), (facts if report.version else "", "dim"))
     if report.repaired:
         yield Text("\nRepaired", "bold")
-        for findings in _alike(report.repaired):
-            yield _block("repaired", list(_lines(findings)))
-    if lost := _episodes([finding.episode for finding in report.repaired if finding.kind in SETTING_ASIDE]):
+        yield from _blocks("repaired", report.repaired)
+    if lost := _episodes(finding for finding in report.repaired if finding.kind in SETTING_ASIDE):
         yield Text(f"  {lost} had to be set aside. The rest are renumbered, and keep their ids.", "yellow")
     if report.set_aside:
         place = PurePosixPath(*PurePosixPath(next(iter(report.set_aside.values()))).parts[:2])
-        yield Text(printable(f"  Kept {counted(len(report.set_aside), 'file')} as found, in {folder}/{place}."), "dim")
+        yield Text(printable(f"  Kept {counted(len(report.set_aside), 'file')} unchanged, in {folder}/{place}."), "dim")
     counts = {level: sum(finding.level == level for finding in report.findings) for level in ("fault", "warning")}
     renumbered = False  # by a remedy that is shown further up
     for level in (level for level, count in counts.items() if count):
         yield Text(f"\n{level.capitalize()}s", "bold")
-        for sharing in _by_remedy(finding for finding in report.findings if finding.level == level):
-            yield from (_block(level, list(_lines(findings))) for findings in _alike(sharing))
+        findings = (finding for finding in report.findings if finding.level == level)
+        for sharing in _grouped(findings, lambda f: (f.kind, *f.values.values())):  # the findings of one remedy
+            yield from _blocks(level, sharing)
             yield from map(command, _remedies(sharing, renumbered))
             renumbered |= sharing[0].repairable or DISCARD in sharing[0].kind.value or sharing[0].kind is Remedy.RECOVER
     if report.trainers:
@@ -54,23 +57,14 @@ def render(report: Report, folder: str) -> Iterator[RenderableType]:
     yield Text.assemble("\n", verdict, f": {found}." if found else ".")
 
 
-def ranges(numbers: Iterable[int]) -> str:
-    """Such as `0-3, 7`."""
-    found = runs(numbers)
-    shown = ", ".join(map(_range, found[:_SHOWN_RANGES]))
-    rest = sum(map(len, found[_SHOWN_RANGES:]))
-    return f"{shown} and {rest} more" if rest else shown
-
-
 def _range(run: range) -> str:
     return str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}"
 
 
-def _by_remedy(findings: Iterable[Finding]) -> list[list[Finding]]:
-    """Groups the findings whose remedies differ only in the episode or file."""
-    groups: dict[tuple[object, ...], list[Finding]] = defaultdict(list)
-    for finding in findings:
-        groups[finding.kind, tuple(finding.values.values())].append(finding)
+def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
     return list(groups.values())
 
 
@@ -86,46 +80,39 @@ def _remedies(findings: Sequence[Finding], renumbered: bool) -> list[str]:
 
 
 def _trainers(report: Report, command: Callable[[str], Text]) -> Iterator[RenderableType]:
-    alike: dict[tuple[str | None, tuple[str, ...]], list[str]] = defaultdict(list)
-    for name, state in sorted(report.trainers.items(), key=lambda pair: not pair[1].ready):
-        alike[state.why, tuple(state.steps)].append(name)
-    for (why, steps), names in alike.items():
+    states = report.trainers
+    ready_first = sorted(states, key=lambda name: not states[name].ready)
+    for names in _grouped(ready_first, lambda name: (states[name].why, *states[name].steps)):
+        why = states[names[0]].why
         mark = Text("  ✗", "red") if why else Text("  ✓", "green")
         yield _grid([(mark, Text.assemble((", ".join(names), "bold"), printable(f": {why or 'ready'}")))])
-        yield from map(command, steps)
+        yield from map(command, states[names[0]].steps)
 
 
-def _alike(findings: Iterable[Finding]) -> list[list[Finding]]:
-    kinds: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
-    for finding in findings:
-        kinds[finding.code, finding.kind.name, finding.message if finding.code == "take" else ""].append(finding)
-    return list(kinds.values())
+def _blocks(level: str, findings: Iterable[Finding]) -> Iterator[Table]:
+    mark, colour = _MARKS[level]
+    for alike in _grouped(findings, lambda f: (f.code, f.kind, f.message if f.code == "take" else "")):
+        yield _grid((Text("" if line.style else f"  {mark}", colour), line) for line in _lines(alike))
 
 
 def _lines(findings: Sequence[Finding]) -> Iterator[Text]:
-    same: dict[tuple[str | None, str], list[int | None]] = defaultdict(list)
-    for finding in findings:
-        same[finding.file, finding.message].append(finding.episode)
-    messages = list(same.items())
-    shown = len(messages) if len(messages) <= _SHOWN + 1 else _SHOWN
-    for (file, message), episodes in messages[:shown]:
-        where = _episodes(episodes)
-        yield Text.assemble(
-            (f"{where}: " if where else "", "bold"), printable(f"{file} {message}" if file else message)
-        )
-    if rest := [episode for _, episodes in messages[shown:] for episode in episodes]:
+    groups = _grouped(findings, lambda finding: (finding.file, finding.message))
+    shown = len(groups) if len(groups) <= _SHOWN + 1 else _SHOWN
+    for group in groups[:shown]:
+        where, text = _episodes(group), " ".join(filter(None, (group[0].file, group[0].message)))
+        yield Text.assemble((f"{where}: " if where else "", "bold"), printable(text))
+    if rest := [finding for group in groups[shown:] for finding in group]:
         where = _episodes(rest)
         yield Text(f"and {len(rest)} more like it{f', in {where.lower()}' if where else ''} (--json lists all)", "dim")
 
 
-def _episodes(episodes: Sequence[int | None]) -> str:
-    numbers = {number for number in episodes if number is not None}
-    return f"Episode{'s' * (len(numbers) > 1)} {ranges(numbers)}" if numbers else ""
-
-
-def _block(level: str, lines: Sequence[Text]) -> Table:
-    mark, colour = _MARKS[level]
-    return _grid((Text("" if line.style else f"  {mark}", colour), line) for line in lines)
+def _episodes(findings: Iterable[Finding]) -> str:
+    """Such as `Episodes 0-3, 7`."""
+    numbers = {finding.episode for finding in findings if finding.episode is not None}
+    found = runs(numbers)
+    shown, rest = ", ".join(map(_range, found[:_SHOWN_RANGES])), sum(map(len, found[_SHOWN_RANGES:]))
+    more = f" and {rest} more" if rest else ""
+    return f"Episode{'s' * (len(numbers) > 1)} {shown}{more}" if numbers else ""
 
 
 def _grid(rows: Iterable[tuple[Text, Text]]) -> Table:

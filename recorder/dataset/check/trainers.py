@@ -105,7 +105,7 @@ def _lerobot(scan: Scan) -> Iterator[Need]:
     yield from _not_vectors(checked)
     if _ACTION in features and features[_ACTION].shape == (1,):
         yield Need(
-            "reads an action of one value as a bare number, on which its policies fail",
+            "reads an action of one value as a scalar, on which its policies fail",
             instead=(_AS_VECTOR.format(_ACTION),),
         )
     texts = [key for key, feature in features.items() if key.startswith("observation") and feature.dtype == "string"]
@@ -117,12 +117,12 @@ def _lerobot(scan: Scan) -> Iterator[Need]:
         inputs = {key: {"type": kind, "shape": features[key].shape} for key, kind in kinds.items() if key in features}
         inputs |= {key: {"type": "VISUAL", "shape": (3, *features[key].size[::-1])} for key in colour}
         flag = f"--policy.input_features={shlex.quote(json.dumps(inputs, separators=(',', ':')))}"
-        kind = "every observation for numbers" if others[0] in texts else "every camera for RGB"
-        yield Need(f"its policies take {kind}, and {others[0]} is not", after=(f"Train with {flag}",))
+        kind = "every observation as numbers" if others[0] in texts else "every camera as RGB"
+        yield Need(f"its policies read {kind}, and {others[0]} is not", after=(f"Train with {flag}",))
 
 
 def _has_one_channel(camera: Feature) -> bool:
-    """A grey video is decoded to three."""
+    """A grey video does not count, because it is decoded to three channels."""
     return camera.is_depth or (not camera.is_video and 3 not in camera.shape[::2])
 
 

@@ -30,7 +30,7 @@ from recorder.writers.adoption import with_current_videos
 from recorder.writers.appender import Appender, NumberedEpisode
 from recorder.writers.workspace.plan import Plan
 
-_VIDEOS_AHEAD = 24  # the most videos waiting to be copied or cut. More would make the progress bar run ahead
+_VIDEOS_AHEAD = 24  # the most videos waiting to be copied or cut. With more, the progress bar would be too early
 _OPTIONAL_PREFIXES = (CAPTURE_PREFIX, "__")  # of columns that may be lost: ours, and the index that pandas adds
 
 
@@ -49,15 +49,15 @@ class Composer:
         self._types: dict[str, np.dtype[np.generic]] = {}  # the first episode fixes each column's type
         self.retimed = 0  # episodes whose timestamps moved by more than rounding
 
-    def keep(self, copies: Sequence[EpisodeCopy], summaries: Iterable[bytes]) -> bool:
-        """Reuses the files of these first episodes, which are at `root` already. False if they must be written anew."""
+    def keep(self, copies: Sequence[EpisodeCopy], summaries: Iterable[bytes]) -> int:
+        """Reuses the files of these first episodes, which are at `root` already. Returns how many it reuses."""
         entries, records = [copy.episode.entry for copy in copies], [copy.record for copy in copies]
         if copies and self._appender.keep(entries, records, summaries):
             self._kept = len(copies)
             first = read_parquet(self._root / entries[-1].data, schema_only=True)
             numeric = (key for key in first.column_names if key in self._features and self._features[key].is_numeric)
             self._types = {key: to_numpy(first[key], self._features[key]).dtype for key in numeric}
-        return bool(self._kept)
+        return self._kept
 
     def write(self, copies: Sequence[EpisodeCopy], tasks: Iterable[str], step: Callable[[], None]) -> None:
         """`tasks` are listed first, so that they keep their numbers. `step` is called after each episode."""
@@ -75,7 +75,7 @@ class Composer:
         self._appender.flush(self._plan, self._target.modality)
 
     def _add(self, copies: Sequence[EpisodeCopy], step: Callable[[], None]) -> None:
-        plan, layout, busy = self._plan, self._appender.layout, deque[Future[None]]()
+        plan, layout, copying = self._plan, self._appender.layout, deque[Future[None]]()
         with ExitStack() as threads:
             cameras = {
                 key: threads.enter_context(closing(VideoCopier(origin, copies, layout, plan, self._link)))
@@ -89,9 +89,9 @@ class Composer:
                 self._update_record(copy, rows, image_stats)
                 entry = self._appender.add_rows(plan, rows, copy.record)
                 for key in (key for key in cameras if not placements[key].shares_last_file):
-                    busy += filter(None, [cameras[key].stage(number, self._root / entry.videos[key].path)])
-                while len(busy) > (_VIDEOS_AHEAD if number + 1 < len(copies) else 0):
-                    busy.popleft().result()
+                    copying += filter(None, [cameras[key].stage(number, self._root / entry.videos[key].path)])
+                while len(copying) > (_VIDEOS_AHEAD if number + 1 < len(copies) else 0):
+                    copying.popleft().result()
                 step()
 
     def _update_record(self, copy: EpisodeCopy, rows: NumberedEpisode, image_stats: ImageStats) -> None:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from recorder.dataset.compose.episode_copy import EpisodeCopy
+from recorder.dataset.read.dataset import Episode
 from recorder.meta.format.info import Info
-from recorder.meta.format.stats import QUANTILES, Histogram
+from recorder.meta.format.stats import QUANTILES, Histogram, Stats, valid_rgb_stats
 from recorder.writers.appender import NumberedEpisode
 from recorder.writers.survey import cameras_with_stats, episode_histogram, joint_histogram, sampling_pool
 
@@ -22,14 +23,15 @@ class ImageStats:
 
     def __init__(self, copies: Sequence[EpisodeCopy], info: Info) -> None:
         self._copies, self._cameras, self._videos = copies, cameras_with_stats(info), sampling_pool(info)
+        self._stored = _stored_stats(copies, [key for key in self._cameras if not info.features[key].is_depth])
         self._joint: dict[str, Histogram] = {}
 
     def fill(self, copy: EpisodeCopy, rows: NumberedEpisode) -> None:
         episode = copy.episode
         for key in self._cameras:
-            if key in copy.stored_stats and not _is_replaced(copy, key):
+            if (stored := self._stored.get((episode, key))) and not _is_replaced(copy, key):
                 rows.histograms[key] = histogram = Histogram(self._joint_sample(key).counts, rows.length)
-                stored, sampled = copy.stored_stats[key], histogram.stats()
+                sampled = histogram.stats()
                 quantiles = {name: np.clip(sampled[name], stored["min"], stored["max"]).tolist() for name in QUANTILES}
                 rows.stored_stats[key] = sampled | quantiles | stored
             else:
@@ -43,13 +45,21 @@ class ImageStats:
 
     def _joint_sample(self, key: str) -> Histogram:
         if key not in self._joint:
-            copies = [copy for copy in self._copies if key in copy.stored_stats]
+            copies = [copy for copy in self._copies if self._stored.get((copy.episode, key))]
             copies = [copy for copy in copies if copy.record.reason is None] or copies
             for copy in copies:
                 _require_inside(copy, key)
             episodes = [(copy.episode.dataset.layout, copy.episode.entry) for copy in copies]
             self._joint[key] = joint_histogram(self._videos, episodes, key)
         return self._joint[key]
+
+
+def _stored_stats(copies: Sequence[EpisodeCopy], keys: list[str]) -> dict[tuple[Episode, str], Stats | None]:
+    """Another tool's statistics, by episode and camera. A repair does not trust the list that holds them."""
+    lacking = [(copy.episode, key) for copy in copies for key in keys if key not in copy.record.pixels]
+    lacking = [(episode, key) for episode, key in lacking if episode.dataset.damage is None]
+    listed = {dataset: dataset.layout.episode_stats(keys) for dataset in {episode.dataset for episode, _ in lacking}}
+    return {(e, key): valid_rgb_stats(listed[e.dataset].get(e.index, {}).get(key)) for e, key in lacking}
 
 
 def _require_inside(copy: EpisodeCopy, key: str) -> None:

@@ -31,7 +31,9 @@ def carried_scores(copies: Sequence[EpisodeCopy], root: Path) -> Iterator[tuple[
         schemas, tables, first_row = [schema for schema, _ in scores.values()], [], 0
         if any(_signals(schema) != _signals(schemas[0]) for schema in schemas):
             files = " and ".join(str(dataset.root / name) for dataset in scores)
-            raise DatasetError(f"{files} hold different signals. Rename one, or score them alike.")
+            raise DatasetError(
+                f"{files} hold different signals. Rename one, or score the datasets with the same scorer."
+            )
         for number, copy in enumerate(copies):
             if (table := _scores_of(copy, scores)) is not None:
                 tables.append(_renumbered(table, copy, number, first_row, schemas[0]))

@@ -34,7 +34,7 @@ def carried_splits(like: Dataset, copies: Sequence[EpisodeCopy], on_error: Calla
             splits[name] = like.info.splits[name]
         else:
             path = unreadable[0].root / INFO
-            on_error(f'The split {name!r} in {path} cannot follow its episodes. Write it as "START:END".')
+            on_error(f'The split {name!r} in {path} cannot be renumbered. Write it as "START:END".')
     return {} if is_all_train(splits, len(copies)) else splits
 
 

@@ -30,7 +30,7 @@ class VideoCopier:
     """Copies and cuts videos in a background thread."""
 
     def __init__(self, key: str, copies: Sequence[EpisodeCopy], layout: Layout, plan: Plan, link: bool) -> None:
-        self._key, self._parts, self._plan, self._link = key, copies, plan, link
+        self._key, self._copies, self._plan, self._link = key, copies, plan, link
         self._fps, self._may_share = layout.info.fps, layout.SHARES_FILES
         self._cutter, self._thread = Cutter(), ThreadPoolExecutor(1)
         self._places = list(self._place_all())
@@ -40,7 +40,7 @@ class VideoCopier:
 
     def stage(self, number: int, target: Path) -> Future[None] | None:
         """Call it for each episode that begins a file. Commit the plan only after the future is done."""
-        source, run, plan = self._source(self._parts[number]), self._places[number][0], self._plan
+        source, run, plan = self._source(self._copies[number]), self._places[number][0], self._plan
         if run.is_whole_file and source == target and source.exists() and not source.is_symlink():
             plan.cancel_delete(target)
             return None
@@ -58,20 +58,24 @@ class VideoCopier:
 
     def _place_all(self) -> Iterator[tuple[_FrameRun, Placement]]:
         key = self._key
-        datasets = dict.fromkeys(copy.episode.dataset for copy in self._parts)
+        datasets = dict.fromkeys(copy.episode.dataset for copy in self._copies)
         users = Counter((dataset, e.entry.videos[key].path) for dataset in datasets for e in dataset)
-        files = [(copy.episode.dataset, copy.episode.entry.videos[key].path) for copy in self._parts]
+        files = [(copy.episode.dataset, copy.episode.entry.videos[key].path) for copy in self._copies]
         for _, group in groupby(range(len(files)), lambda n: files[n] if users[files[n]] > 1 else n):
             numbers = list(group)
-            copies, (dataset, path) = [self._parts[n] for n in numbers], files[numbers[0]]
-            if len(copies) == users[dataset, path] and path not in dataset.damaged_files and self._fill_a_file(copies):
+            copies, (dataset, path) = [self._copies[n] for n in numbers], files[numbers[0]]
+            if (
+                len(copies) == users[dataset, path]
+                and path not in dataset.damaged_files
+                and self._are_the_whole_file(copies)
+            ):
                 run = _FrameRun(0, is_whole_file=True)
                 yield run, Placement()
                 yield from ((run, Placement(self._start_s(copy), shares_last_file=True)) for copy in copies[1:])
             else:
                 yield from self._cut(copies)
 
-    def _fill_a_file(self, copies: Sequence[EpisodeCopy]) -> bool:
+    def _are_the_whole_file(self, copies: Sequence[EpisodeCopy]) -> bool:
         ends = [0, *(self._start_s(copy) + copy.episode.seconds for copy in copies)]
         gaps = (abs(self._start_s(copy) - end) * self._fps for copy, end in zip(copies, ends, strict=False))
         return (self._may_share or len(copies) == 1) and all(copy.is_whole for copy in copies) and max(gaps) < 0.5

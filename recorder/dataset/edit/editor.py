@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from recorder.dataset.compose.episode_copy import EpisodeCopy, carry_image_stats
+from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.compose.features import Progress, Tell
 from recorder.dataset.compose.target import TargetFeatures
 from recorder.dataset.edit.rewrite import Rewrite, remove_empty_folders
@@ -78,7 +78,7 @@ class Editor:
         restore: Iterable[str] = (),
         relabel: Mapping[str, str] = {},
         in_place: bool = False,
-        progress: Progress | None = None,
+        progress: Progress = lambda *_: None,
     ) -> list[Move]:
         """Discards, restores and relabels in one change. Returns every episode whose number changed.
 
@@ -108,7 +108,6 @@ class Editor:
         discarded = [copies[e.id] for e in dataset.discarded or () if e.id not in moving]
         discarded += [copies[name] for name in leaving]
         touched = {copies[name].episode.dataset is dataset for name in (*discard, *restore, *relabel)}
-        carry_image_stats(list(copies.values()))
         changed = main if moving or True in touched else None, discarded if moving or False in touched else None
         with self.plan() as plan:
             summaries = Rewrite(self._store, plan, dataset, self._tell, None).stage(*changed, progress)
@@ -151,7 +150,7 @@ class Editor:
         copies: Sequence[EpisodeCopy],
         target: TargetFeatures,
         aside: Mapping[Path, Path],
-        progress: Progress | None = None,
+        progress: Progress = lambda *_: None,
     ) -> None:
         """Rewrites a damaged dataset from its `readable` episodes. `aside` maps old files to the paths they move to."""
         self._dataset = readable

@@ -44,15 +44,10 @@ class Rewrite:
         self._store, self._plan, self._dataset, self._tell, self._target = store, plan, dataset, tell, target
 
     def stage(
-        self, main: Sequence[EpisodeCopy] | None, discarded: Sequence[EpisodeCopy] | None, progress: Progress | None
+        self, main: Sequence[EpisodeCopy] | None, discarded: Sequence[EpisodeCopy] | None, progress: Progress
     ) -> dict[Path, bytes]:
         """None leaves that folder as it is. Returns the store's new `earlier_summaries`."""
         dataset, total, done = self._dataset, len(main or ()) + len(discarded or ()), count(1)
-
-        def step() -> None:
-            if progress:
-                progress(next(done), total)
-
         _require_masks_stay(dataset, main or ())
         self._tell_of_other_files(main or ())
         earlier = {}
@@ -65,7 +60,7 @@ class Rewrite:
             if old is not None:
                 self._set_aside(old)
             if copies or old is dataset:
-                earlier[root] = self._compose(root, old, copies, step)
+                earlier[root] = self._compose(root, old, copies, lambda: progress(next(done), total))
             elif old is not None:
                 for path in (*own_files(old), MODALITY, INFO):
                     self._plan.delete(root / path)
@@ -96,7 +91,7 @@ class Rewrite:
         if any(copy.episode is not episode for copy, episode in zip(copies, dataset, strict=False)):
             for name in (name for name in other_files(dataset) if may_name_episodes(dataset, name)):
                 self._tell(
-                    f"{name} is another tool's. If it names episodes by number, correct it: the numbers changed."
+                    f"{name} belongs to another tool. If it names episodes by number, correct it: the numbers changed."
                 )
 
     def _compose(
@@ -108,7 +103,7 @@ class Rewrite:
         target = self._target or TargetFeatures.for_edit(sources, self._tell)
         info = target.empty_info(like.info)
         info.splits = carried_splits(like, copies, _refuse)
-        # A task that was just relabelled away was a mistake, and should not linger in the list.
+        # A task that was just relabelled away was a mistake, and should not stay in the list.
         gone = {task for copy in copies if copy.task is not None for task in copy.episode.tasks[:1]}
         gone -= {task for copy in copies if copy.task is None for task in copy.episode.tasks}
         tasks = [text for _, text in sorted(like.tasks.items()) if text not in gone]
@@ -116,10 +111,10 @@ class Rewrite:
         summary, kept = b"", 0
         if old is not None:
             summary = b"" if self._target else read_summary(root)
-            marks = episode_hashes(root, [episode.entry for episode in old])
-            if Summary.unpack(summary, old.info, marks):  # so no other tool has written since we did
-                kept = _count_untouched(old, copies, info, tasks)
-                kept *= composer.keep(copies[:kept], (summary, self._store.earlier_summaries.get(root, b"")))
+            hashes = episode_hashes(root, [episode.entry for episode in old])
+            if Summary.unpack(summary, old.info, hashes):  # so no other tool has written since we did
+                untouched = copies[: _count_untouched(old, copies, info, tasks)]
+                kept = composer.keep(untouched, (summary, self._store.earlier_summaries.get(root, b"")))
             for path in own_files(old, kept):
                 self._plan.delete(root / path)
         composer.write(copies, tasks, step)
@@ -150,7 +145,7 @@ def _require_masks_stay(dataset: Dataset, copies: Sequence[EpisodeCopy]) -> None
     if moved and getattr(dataset.info, MASKS, None):
         raise DatasetError(
             f"{dataset.root} has GR00T's masks, which cannot be renumbered along with their episodes. "
-            f"Remove `{MASKS}` from {INFO} to do without them."
+            f"Remove `{MASKS}` from {INFO} to edit it without the masks."
         )
 
 

@@ -31,12 +31,11 @@ _LABELS_OF_ROWS = ("subtasks", "interventions", "auto")
 
 def group_duplicates(sources: Sequence[Dataset]) -> list[list[Episode]]:
     """Groups the episodes by take, in the order in which the takes first appear."""
-    every = [(source, episode) for source in sources for episode in source.everything]
-    contents = _contents(episode for _, episode in every) if len(sources) > 1 else {}
+    source_of = {episode: source for source in sources for episode in source.everything}
+    contents = _contents(source_of) if len(sources) > 1 else {}
     takes: list[list[Episode]] = []
-    source_of = {episode: source for source, episode in every}
     alike: dict[object, list[list[Episode]]] = defaultdict(list)
-    for source, episode in every:
+    for episode, source in source_of.items():
         content = contents.get(episode)
         keys = [episode.id, *([content.rows or str(content.videos), *content.row_hashes] if content else [])]
         # Skip rows that many takes share, such as a rest pose. Otherwise every take is compared with every other.

@@ -14,7 +14,7 @@ from filelock import BaseFileLock
 from pydantic import ValidationError
 
 from recorder.dataset.compose.composer import Composer
-from recorder.dataset.compose.episode_copy import EpisodeCopy, carry_image_stats
+from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.compose.features import MASKS, Progress, Tell
 from recorder.dataset.compose.other_files import keeps_its_numbers, other_files, other_keys, shareable_files
 from recorder.dataset.compose.splits import carried_splits
@@ -110,7 +110,6 @@ def write(
     cameras = [key for key, feature in target.source_features.items() if feature.is_video]
     require_whole_videos((copy.episode for copy in export.copies), cameras)
     _make_ids_unique(export.copies)
-    carry_image_stats(export.copies)
     carry_subtasks(export.copies, target.version)
     with _partial_folder(output) as workspace:
         with closing(Plan(workspace)) as plan:

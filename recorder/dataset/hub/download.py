@@ -70,12 +70,9 @@ def pull(
             (folder / name).unlink()
         (stage / ".note").write_text(_UnfinishedPull(repo_id=repo_id, names=set(files)).model_dump_json(), "utf-8")
         _move(stage / ".note", folder / _NOTE)
-        pool = ThreadPoolExecutor(8)
-        try:
+        with ThreadPoolExecutor(8) as pool:  # after an error, `map` cancels the downloads that have not begun
             for done, _ in enumerate(pool.map(place, [name for name in files if name != _INFO]), 1):
                 progress(done, len(files))
-        finally:
-            pool.shutdown(cancel_futures=True)
         for parent in {folder / parent for name in files for parent in Path(name).parents if name != _INFO}:
             sync(parent)
         _move(staged_info, folder / INFO)

@@ -119,8 +119,8 @@ def talking_to_hub(repo_id: str) -> Iterator[None]:
 
 
 def _explained(error: BaseException | None, repo_id: str) -> str:
-    again = "Run the command again: it goes on where it stopped."
-    said = " ".join(str(getattr(error, "server_message", None) or error).split()).rstrip(".")[:300]
+    again = "Run the command again: it continues where it stopped."
+    message = " ".join(str(getattr(error, "server_message", None) or error).split()).rstrip(".")[:300]
     if isinstance(error, errors.OfflineModeIsEnabled):
         return "HF_HUB_OFFLINE forbids reaching the Hub. Unset it."
     if isinstance(error, errors.RevisionNotFoundError):
@@ -130,10 +130,10 @@ def _explained(error: BaseException | None, repo_id: str) -> str:
         if status == 401:
             return f"The Hub does not accept the token. {LOG_IN}"
         if status == 403:
-            return f"The Hub denies access to {repo_id} ({said}). Check the owner's name, and the token's rights."
+            return f"The Hub denies access to {repo_id} ({message}). Check the owner's name, and the token's rights."
         if status == 400:
-            return f"The Hub rejects what was sent to {repo_id} ({said}). Correct that, and run the command again."
-        return f"The Hub answered {status} for {repo_id} ({said}). {again}"
+            return f"The Hub rejects what was sent to {repo_id} ({message}). Correct that, and run the command again."
+        return f"The Hub answered {status} for {repo_id} ({message}). {again}"
     if isinstance(error, httpx.HTTPError | ConnectionError):
-        return f"Cannot reach {constants.ENDPOINT} ({said}). Check the network. {again}"
-    return f"The transfer of {repo_id} failed ({said}). {again}"
+        return f"Cannot reach {constants.ENDPOINT} ({message}). Check the network. {again}"
+    return f"The transfer of {repo_id} failed ({message}). {again}"

@@ -19,7 +19,7 @@ from recorder.meta.ledger.measures import CameraMeasures, Measures, Motion
 _BLACK_LEVEL, _BLACK_AREA = 16, 0.99
 _BLOWN_LEVEL, _BLOWN_AREA = 247, 0.8
 _CODEC_NOISE = 2  # levels by which two thumbnails of the same image may differ after video encoding
-_FEWEST_STEPS = 10  # a value that changes less often is a switch, such as a gripper's command, and may jump
+_FEWEST_STEPS = 10  # a value that changes fewer times is a switch, such as a gripper's command, and may jump
 SPIKY = re.compile(r"vel|effort|torque|force|acc|gyro|current|tactile|token|quat|dq", re.IGNORECASE)
 _LARGEST = 1e30
 

@@ -18,19 +18,21 @@ from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import to_numpy
 from recorder.meta.format.depth import METRES
 from recorder.meta.format.info import INFO, MODALITY, read_info
-from recorder.meta.format.layouts.base import Entry, Layout
+from recorder.meta.format.layouts.base import Entry
+from recorder.meta.format.layouts.list_damage import ListDamage
 from recorder.meta.format.layouts.versions import layout_type
 from recorder.meta.format.schema import IMAGE_PREFIX
 from recorder.meta.ledger.records import LEDGER
 from recorder.writers.workspace.workspace import Workspace
 
 _OPEN_VIDEOS = 8
+_ADVICE = "`recorder check` tells what to do."
 
 
 class DatasetFiles:
     """The base of `Dataset`. A subclass calls `_read_description` first."""
 
-    layout: Layout
+    damage: ListDamage | None = None  # if set, faults in the lists are noted here, and do not raise
     _stamps: Mapping[Path, Stamp] = {}  # of the episodes' files, when the dataset was opened
 
     def camera_key(self, camera: str) -> str:
@@ -49,8 +51,7 @@ class DatasetFiles:
             table = self._rows.of_episode(path, entry, names)
         if len(table) != entry.length:
             raise DatasetError(
-                f"{path} has {len(table)} rows of episode {entry.index}, which is listed with {entry.length}. "
-                "`recorder check` tells what to do."
+                f"{path} has {len(table)} rows of episode {entry.index}, which is listed with {entry.length}. {_ADVICE}"
             )
         return table if names is None else table.select([name for name in names if name in table.column_names])
 
@@ -61,7 +62,7 @@ class DatasetFiles:
                 raise InputError(f"{self.root} has no column {name!r}. {suggest(name, declared)}")
         table = self.rows_of(entry, list(names or declared))
         if missing := [name for name in names or () if name not in table.column_names]:
-            raise DatasetError(f"{self.root / entry.data} lacks the column {missing[0]!r}.")
+            raise DatasetError(f"{self.root / entry.data} lacks the column {missing[0]!r}. {_ADVICE}")
         return {name: self._column(entry, table, name) for name in names or declared if name in table.column_names}
 
     def image_of(self, entry: Entry, key: str, row: int) -> Array:
@@ -112,15 +113,12 @@ class DatasetFiles:
         for name in (INFO, MODALITY, LEDGER):
             self.file(name)
         self.info = read_info(root)
-        self.layout = self._new_layout()
+        self.layout = layout_type(self.info.codebase_version)(root, self.info, self.damage)
         for name in self.layout.list_files():
             self.file(name)
         self.fps, self.features = self.info.fps, self.info.features
         self.cameras = [key for key, feature in self.features.items() if feature.is_camera]
         self._rows, self._videos = RowCache(), VideoPool(max(_OPEN_VIDEOS, len(self.cameras)))
-
-    def _new_layout(self) -> Layout:
-        return layout_type(self.info.codebase_version)(self.root, self.info)
 
     def _column(self, entry: Entry, table: pa.Table, name: str) -> Array:
         feature = self.info.features[name]
@@ -130,6 +128,7 @@ class DatasetFiles:
             values = to_numpy(table[name], feature)
         except ValueError:
             raise DatasetError(
-                f"{self.root / entry.data}: {name} is not {feature.dtype} of shape {list(feature.shape)}, as declared."
+                f"{self.root / entry.data}: {name} is not {feature.dtype} of shape {list(feature.shape)}, as declared. "
+                f"{_ADVICE}"
             ) from None
         return values.reshape(-1) if feature.shape == (1,) else values

@@ -71,7 +71,7 @@ def settle(workspace: Workspace) -> None:
                 return
             raise DatasetError(
                 f"A change to {workspace.root} was interrupted, and cannot be finished ({error.strerror}). "
-                "Run `recorder recover` on it, with the right to write."
+                "Run `recorder recover` on it, as a user who may write there."
             ) from None
     raise BusyError(f"{workspace.root} is being changed by another command. Try again when that has finished.")
 

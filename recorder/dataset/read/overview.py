@@ -57,7 +57,7 @@ def overview(dataset: Dataset, with_episodes: bool = False) -> dict[str, Any]:
 def waiting_notes(dataset: Dataset) -> Iterator[str]:
     """Yields notes on pending verdicts and unsaved takes, for commands that use the kept episodes."""
     if verdicts := _waiting(dataset):
-        yield f"Going by {counted(verdicts, 'verdict')} not applied yet, from the review page or an undo."
+        yield f"Using {counted(verdicts, 'verdict')} not applied yet, from the review page or an undo."
     if takes := len(Workspace(dataset.root).journal_files()):
         yield f"Leaving out {counted(takes, 'take')} not saved yet. After a crash, run `recorder recover` first."
 
@@ -135,9 +135,9 @@ def _camera(dataset: Dataset, key: str) -> dict[str, Any]:
 
 def _health(health: dict[str, dict[str, int]]) -> Iterator[str]:
     for stream, counts in health.items():
-        said = [f"{counts[name]:,} {name.replace('_', ' ')}" for name in StreamHealth.model_fields if counts[name]]
-        if said:
-            yield f"{stream}: {', '.join(said)}, in {counted(counts['episodes'], 'episode')}"
+        problems = [f"{counts[name]:,} {name.replace('_', ' ')}" for name in StreamHealth.model_fields if counts[name]]
+        if problems:
+            yield f"{stream}: {', '.join(problems)}, in {counted(counts['episodes'], 'episode')}"
 
 
 def _count(names: Iterable[str | None]) -> dict[str, int]:

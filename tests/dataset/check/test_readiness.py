@@ -183,7 +183,7 @@ def test_text_among_the_observations_needs_a_choice_of_inputs(root, key):
     if not state.ready:
         (step,) = state.steps
         inputs = json.loads(shlex.split(step)[-1].removeprefix("--policy.input_features="))
-        assert f"for numbers, and {key} is not" in state.why and inputs.keys() == {"observation.state", CAMERA}
+        assert f"as numbers, and {key} is not" in state.why and inputs.keys() == {"observation.state", CAMERA}
 
 
 @pytest.mark.parametrize(("shape", "notes"), [((64, 96, 3), 0), ((128, 192, 3), 1)])

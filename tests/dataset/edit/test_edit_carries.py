@@ -106,7 +106,7 @@ def test_a_split_in_an_unknown_form_is_not_lost(five, root, out):
     edit_json(shutil.copytree(five, root) / "meta/info.json", splits={"train": "0:4", "val": "20%"})
     command("relabel", root, 0, "--task", "other")
     before = fingerprint(root)
-    with pytest.raises(RecorderError, match=r"'val' .* cannot follow"):
+    with pytest.raises(RecorderError, match=r"'val' .* cannot be renumbered"):
         command("discard", root, 0)
     assert fingerprint(root) == before and splits_in(root) == {"train": "0:4", "val": "20%"}
     assert "left out" in command("export", root, "--output", out, "--episodes", 1)

@@ -275,6 +275,14 @@ def test_another_tools_image_statistics_are_carried_along(real_data, root, out):
     assert np.allclose(whole["mean"], np.mean([each["mean"] for each in theirs[1:]], axis=0), atol=0.02)
 
 
+def test_a_repair_samples_image_statistics_anew(real_data, root):
+    foreign.writable_copy(real_data / "g1_real_v21", root)
+    edit_json(root / "meta/info.json", total_frames=1)
+    command("check", root, "--repair")
+    dataset = Dataset(root)
+    assert [list(episode.record.pixels) for episode in dataset] == [dataset.cameras] * 4
+
+
 def test_impossible_image_statistics_are_not_carried_along():
     good = {"min": [0] * 3, "max": [1] * 3, "mean": [0.5] * 3, "std": [0.2] * 3}
     assert valid_rgb_stats(good)["std"] == [[[0.2]]] * 3

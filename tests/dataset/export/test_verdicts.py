@@ -229,7 +229,7 @@ def test_other_tools_notes_go_along_only_while_their_numbers_hold(a, out):
 
     assert carried("whole") == {*files, "remarks", "lab"}
     assert carried("some", "--episodes", "0-2") == {"calibration.json", "lab"}
-    assert "meta/notes.json is another tool's" in command("discard", a, 0)
+    assert "meta/notes.json belongs to another tool" in command("discard", a, 0)
     assert carried("discarded") == {"calibration.json", "lab"}
     command("restore", a, 0)
     assert carried("renumbered") == {"calibration.json", "lab"}

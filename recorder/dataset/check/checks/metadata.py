@@ -33,8 +33,8 @@ def check_lists(checked: CheckedDataset, stats_readers: tuple[str, ...]) -> None
     for column, (path, value) in damage.mistyped.items():
         groots = GROOTS if column == "episode_index" else (GROOT_15,)
         blocks = groots if checked.has_format_for(GROOT_15) else TRAINERS
-        due = "a time" if column.endswith("timestamp") else "an integer"
-        message = f"has {json.dumps(value, default=str)} for {column}, where trainers need {due}"
+        expected = "a time" if column.endswith("timestamp") else "an integer"
+        message = f"has {json.dumps(value, default=str)} for {column}, where trainers need {expected}"
         checked.fault("list", message, path, blocks=blocks)
     for path in sorted(damage.blank_lines):
         checked.fault(
@@ -63,7 +63,7 @@ def check_totals(checked: CheckedDataset, tasks: Mapping[int, str]) -> None:
         if (given := getattr(info, name, total)) != total:
             readers = {"total_episodes": LEROBOTS, "total_frames": (LEROBOT,), "total_tasks": (LEROBOT,) * (not given)}
             blocks = readers.get(name, ())
-            checked.fault("totals", f"gives {name} as {given}, but the lists make it {total}", INFO, blocks=blocks)
+            checked.fault("totals", f"gives {name} as {given}, but the lists give {total}", INFO, blocks=blocks)
     end = max(checked.entries, default=-1) + 1
     for name, split in info.splits.items() if listed else ():
         if isinstance(split, str) and any(int(bound) > end for bound in re.findall(r":\s*(\d{1,15})", split)):

@@ -36,8 +36,10 @@ class StatisticsCheck:
         self._episodes: set[int] = set()
         self._offsets: dict[str, dict[int, int]] = defaultdict(dict)  # in the spool, by feature and episode
         self._widths: dict[str, int] = {}
-        self._spool = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 - or memory grows with every episode
+        self._spool = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 - keeps memory use bounded
         self.stored: dict[str, Any] | None = None  # stats.json
+        self._is_optional = checked.info.codebase_version == "v2.1"  # there, LeRobot does not read stats.json
+        self._file_readers = (EVO,) if self._is_optional else (*LEROBOTS, EVO)
 
     def add(self, index: int, columns: Mapping[str, Array]) -> None:
         self._episodes.add(index)
@@ -49,12 +51,12 @@ class StatisticsCheck:
     def close(self) -> None:
         self._spool.close()
 
-    def finish(self, has_delisted: bool) -> None:
+    def finish(self, has_unlisted_rows: bool) -> None:
         if self._episodes:
             self._read_whole_set()
             if self._checked.layout.has_episode_stats:
                 self._check_episodes()
-            self._report_stale(has_delisted)
+            self._report_stale(has_unlisted_rows)
 
     def is_read_by(self, trainer: str) -> bool:
         """Whether this GR00T version uses the stored `stats.json`. Otherwise it computes a new one."""
@@ -67,14 +69,10 @@ class StatisticsCheck:
         """The trainers that need each episode's statistics."""
         return (*LEROBOTS, *(() if self.stored else (EVO,)))
 
-    def _whole_set_readers(self) -> tuple[str, ...]:
-        return (EVO,) if self._checked.info.codebase_version == "v2.1" else (*LEROBOTS, EVO)
-
     def _read_whole_set(self) -> None:
-        checked, version = self._checked, self._checked.info.codebase_version
-        blocks = self._whole_set_readers()
+        checked, blocks = self._checked, self._file_readers
         if not (checked.root / STATS).exists():
-            if version != "v2.1" and (checked.unflagged or checked.holds_discards):
+            if not self._is_optional and (checked.unflagged or checked.holds_discards):
                 checked.fault("stats", "is missing", STATS, blocks=blocks)
             return
         try:
@@ -87,7 +85,7 @@ class StatisticsCheck:
             message = f"has statistics of {refused[0]}, which LeRobot's merge refuses for its name or their shape"
             checked.warn("stats", message, STATS)
 
-    def _report_stale(self, has_delisted: bool) -> None:
+    def _report_stale(self, has_unlisted_rows: bool) -> None:
         checked = self._checked
         if self.stored is None or checked.lost:  # nothing to compare with, and a repair recomputes them
             return
@@ -97,8 +95,8 @@ class StatisticsCheck:
             stale = self._stale(self.stored, kept)
         if stale:
             # GR00T's own statistics cover the episodes that were taken off the list too.
-            is_as_groots = has_delisted and not any(finding.code == "stats" for finding in checked.findings)
-            blocks = (*self._whole_set_readers(), *(() if is_as_groots else filter(self.is_read_by, GROOTS)))
+            suits_groot = has_unlisted_rows and not any(finding.code == "stats" for finding in checked.findings)
+            blocks = (*self._file_readers, *(() if suits_groot else filter(self.is_read_by, GROOTS)))
             checked.fault("stats", f"is out of date for {', '.join(stale)}", STATS, blocks=blocks)
 
     def _check_episodes(self) -> None:
@@ -106,13 +104,13 @@ class StatisticsCheck:
         # LeRobot 0.3 pools a separate list into the whole set's statistics. From 0.4, only editing reads them.
         blocks = self.readers() if stats_list else ()
         keys = list(checked.features) if stats_list else [*self._offsets, *checked.info.videos] or ["index"]
-        path, bare, refused = None, set[str](), set[str]()
+        path, without_stats, refused = None, set[str](), set[str]()
         stale = defaultdict[tuple[Path, int], list[str]](list)
         for path, index, key, stats in checked.layout.stored_stats(keys, _COMPARED_STATS):
             if isinstance(index, int) and index in self._episodes:
                 seen.add(index)
                 if stats is None and key in checked.info.videos:
-                    bare.add(key)
+                    without_stats.add(key)
                 if stats_list and _is_refused(key, stats):
                     refused.add(key)
                 if index not in checked.lost and self._is_stale(key, stats, [index], self._needs_stats(key)):
@@ -126,8 +124,8 @@ class StatisticsCheck:
                 why = "" if has_lerobot_stats(key, checked.features[key]) else ", as `image` is in its name"
                 message = f"has statistics of {key} in a shape that LeRobot 0.3 refuses{why}"
                 checked.fault("stats", message, path, blocks=LEROBOTS)
-            if bare := bare & set(cameras_with_stats(checked.info)):
-                checked.warn("stats", f"lacks {min(bare)}, which LeRobot 0.3's own training asks for", path)
+            if without_stats := without_stats & set(cameras_with_stats(checked.info)):
+                checked.warn("stats", f"lacks {min(without_stats)}, which LeRobot 0.3's own training asks for", path)
         elif stats_list and checked.listed:
             checked.damage.unreadable.add(stats_list)
 
@@ -138,8 +136,7 @@ class StatisticsCheck:
 
     def _stale(self, stored: Mapping[str, Any], episodes: Sequence[int]) -> list[str]:
         """In v2.1, a trainer may have written `stats.json`, with only the columns that it reads."""
-        is_v21 = self._checked.info.codebase_version == "v2.1"
-        needed = DEFAULT_COLUMN.values() if is_v21 else list(filter(self._needs_stats, self._offsets))
+        needed = DEFAULT_COLUMN.values() if self._is_optional else list(filter(self._needs_stats, self._offsets))
         return [key for key in self._offsets if self._is_stale(key, stored.get(key), episodes, key in needed)]
 
     def _is_stale(self, key: str, stored: Any, episodes: Sequence[int], is_needed: bool) -> bool:

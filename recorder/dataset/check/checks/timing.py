@@ -1,4 +1,4 @@
-"""Rows and frames that are off the grid of `frame_index / fps`: are the timestamps wrong, or the fps?"""
+"""Finds times that are off the grid of `frame_index / fps`, and whether the timestamps or the fps are wrong."""
 
 from __future__ import annotations
 
@@ -37,7 +37,6 @@ class TimingCheck:
         self._problems: dict[int, list[_Problem]] = defaultdict(list)
         self._first_frames: dict[tuple[int, Path], int] = {}
         self._videos: set[Path] = set()  # to be put on the grid
-        self._off_grid: set[int] = set()  # episodes whose rows are off the grid
         self.other_rates: dict[int, float] = {}  # the true fps of episodes that run at another rate
         self.too_coarse_for: set[str] = set()  # trainers that the timestamps mislead even on the grid
 
@@ -48,7 +47,6 @@ class TimingCheck:
         misled = self._misled(times)
         self.too_coarse_for |= misled & self._misled(grid) if len(wrong) else misled
         if len(wrong):
-            self._off_grid.add(index)
             message = f"has time off the grid: {times[wrong[0]]:.4f} s in row {wrong[0]}, not {grid[wrong[0]]:.4f}"
             self._problems[index].append(_Problem(path, message, rate_of(times), (*LEROBOTS, *sorted(misled))))
 
@@ -106,10 +104,10 @@ class TimingCheck:
         return {trainer for trainer, rows in is_right.items() if not rows.all()}
 
     def _other_rate(self, index: int) -> float | None:
-        """The rate of the episode's rows and videos, if they agree and it is not the dataset's fps."""
+        """The rate of the episode's rows and videos, if all are off the grid and agree on a rate other than the fps."""
         rates, entry = [problem.rate for problem in self._problems[index]], self._checked.entries[index]
         videos = sum((index, clip.path) in self._first_frames for clip in entry.videos.values())
-        if index not in self._off_grid or len(rates) <= videos or not 1 <= min(rates) <= MAX_FPS:
+        if len(rates) <= videos or not 1 <= min(rates) <= MAX_FPS:
             return None
         agree, is_other = max(rates) / min(rates) - 1 < _SAME_RATE, abs(rates[0] / self._checked.fps - 1) > _SAME_RATE
         return rates[0] if agree and is_other and index not in self._checked.lost else None

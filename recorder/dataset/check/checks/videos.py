@@ -16,8 +16,7 @@ import pyarrow as pa
 from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.checks.timing import TimingCheck
 from recorder.dataset.check.findings import LEROBOTS
-from recorder.dataset.check.locate.clip_places import ClipLocator
-from recorder.dataset.check.locate.recorded_clips import follow_ledger
+from recorder.dataset.check.locate.clip_places import ClipLocator, follow_ledger
 from recorder.dataset.check.remedies import Remedy
 from recorder.dataset.compose.video_integrity import is_as_recorded, valid_packet_times
 from recorder.errors import DatasetError
@@ -38,9 +37,8 @@ class VideoCheck:
         self._checked, self._timing, self._deep, self._verify = checked, timing, deep, verify
         self._set_aside = Remedy.SET_ASIDE_DEEP if deep else Remedy.SET_ASIDE
         self._videos = VideoPool(max(1, len(checked.info.videos)))
-        self._is_whole: dict[Path, bool] = {}
-        self._last_times: dict[str, tuple[Path, FrameTimes]] = {}  # for the last file of each camera
-        self._searched_times: dict[Path, FrameTimes] = {}  # for the files that were searched for misplaced clips
+        self._is_intact: dict[Path, bool] = {}
+        self._searched: dict[Path, FrameTimes] = {}  # shared files, and files searched for misplaced clips
         self._unused: dict[Path, int] = {}  # how many frames of each file belong to no episode so far
         self.sizes: dict[str, dict[int, tuple[int, int]]] = defaultdict(dict)  # by camera and episode
         self.codecs: set[str] = set()
@@ -55,9 +53,8 @@ class VideoCheck:
         for key in self._keys:
             has_moved = follow_ledger(checked, key)
             if checked.layout.SHARES_FILES:
-                ClipLocator(checked, key, partial(self._searched, key)).find(
-                    rows_moved, may_search=checked.rows_are_in_order and not has_moved
-                )
+                may_search = checked.rows_are_in_order and not has_moved
+                ClipLocator(checked, key, self._cached_times).find(rows_moved, may_search)
         for index, key in product(checked.unlisted, checked.info.videos.keys() - {*self._keys}):
             checked.set_clip(index, key, Clip(Path("videos", key, "none.mp4")))
         for index in [index for index in checked.unlisted if not checked.entries[index].videos.keys() >= {*self._keys}]:
@@ -74,15 +71,14 @@ class VideoCheck:
         for key in [*videos, *stills]:
             entry = checked.entries[index]
             # If a shared file is damaged inside, only decoding shows which of its episodes are affected.
-            every_row = self._deep or (key in videos and not self._is_whole.get(entry.videos[key].path, True))
+            every_row = self._deep or (key in videos and not self._is_intact.get(entry.videos[key].path, True))
             try:
                 if every_row or not checked.features[key].is_depth:
                     thumbnails[key] = self._decode(entry, key, table, every_row)
             except DatasetError:
                 path = entry.data if key in stills else entry.videos[key].path
-                checked.mark_lost(
-                    "damaged", f"has an image of {key} that does not decode", path, index, self._set_aside
-                )
+                message = f"has an image of {key} that does not decode"
+                checked.mark_lost("damaged", message, path, index, self._set_aside)
         return thumbnails
 
     def finish(self) -> set[Path]:
@@ -101,10 +97,10 @@ class VideoCheck:
         """Returns whether each row has a frame, with a timestamp close enough to the row's to be found."""
         checked, entry = self._checked, self._checked.entries[index]
         clip = entry.videos[key]
-        times, frames = self._frames(key, clip)
+        times, frames = self._frames(clip)
         if len(frames) != entry.length and (other := self._misplaced(entry, key)):
             checked.correct_clip(index, key, Clip(other), f"puts its video in {clip.path}, but it is in {other}")
-            times, frames = self._frames(key, clip := Clip(other))
+            times, frames = self._frames(clip := Clip(other))
         if not len(times):
             checked.mark_unreadable(clip.path, index)
             return False
@@ -127,8 +123,8 @@ class VideoCheck:
         seconds = times.seconds[frames.start : frames.stop] - start_s + times.first_s
         return self._timing.add_frames(index, clip.path, frames.start, seconds) < 0.5 / checked.fps
 
-    def _frames(self, key: str, clip: Clip) -> tuple[FrameTimes, range]:
-        times = self._frame_times(key, clip.path)
+    def _frames(self, clip: Clip) -> tuple[FrameTimes, range]:
+        times = self._frame_times(clip.path)
         every = range(len(times))
         if self._checked.layout.SHARES_FILES and (self._users[clip.path] > 1 or clip.start_s or self._may_hold_others):
             return times, every[times.number_at(clip.start_s) : times.number_at(clip.end_s)]
@@ -141,17 +137,17 @@ class VideoCheck:
         files = [path for path in checked.layout.video_files(key) if self._users[path] < 2]
         if not is_unique:
             files = [path for path in files if path.name == own.name and not checked.layout.SHARES_FILES]
-        fitting = [path for path in files if len(self._searched(key, path)) == entry.length]
+        fitting = [path for path in files if len(self._cached_times(path)) == entry.length]
         return fitting[0] if len(fitting) == 1 else None
 
     def _verified(self, name: Path, index: int, key: str) -> bool:
-        if name not in self._is_whole:
+        if name not in self._is_intact:
             path, record = self._checked.root / name, self._checked.ledger.get(index)
-            self._is_whole[name] = False
+            self._is_intact[name] = False
             with suppress(DatasetError):
                 recorded = record.checksums.get(key) if record else None
-                self._is_whole[name] = is_as_recorded(path, recorded) or bool(len(valid_packet_times(path)))
-        return self._is_whole[name]
+                self._is_intact[name] = is_as_recorded(path, recorded) or bool(len(valid_packet_times(path)))
+        return self._is_intact[name]
 
     def _is_other_episodes_file(self, path: Path) -> bool:
         root = self._checked.root
@@ -181,17 +177,15 @@ class VideoCheck:
             decode(row)
         return {}
 
-    def _searched(self, key: str, path: Path) -> FrameTimes:
-        self._searched_times[path] = self._frame_times(key, path)
-        return self._searched_times[path]
+    def _cached_times(self, path: Path) -> FrameTimes:
+        self._searched[path] = self._frame_times(path)
+        return self._searched[path]
 
-    def _frame_times(self, key: str, path: Path) -> FrameTimes:
+    def _frame_times(self, path: Path) -> FrameTimes:
         checked = self._checked
-        if path in self._searched_times:
-            return self._searched_times[path]
-        if key not in self._last_times or self._last_times[key][0] != path:
-            self._last_times[key] = path, FrameTimes(checked.fps)
-            if not checked.obstacle(path):
-                with suppress(DatasetError), self._videos.video(checked.root / path, checked.fps) as video:
-                    self._last_times[key] = path, read_frame_times(video)
-        return self._last_times[key][1]
+        if path in self._searched:
+            return self._searched[path]
+        if not checked.obstacle(path):
+            with suppress(DatasetError), self._videos.video(checked.root / path, checked.fps) as video:
+                return read_frame_times(video)
+        return FrameTimes(checked.fps)

@@ -1,13 +1,14 @@
-"""Finds each episode's frames in video files that episodes share, even if the list is wrong.
+"""Finds each episode's frames, even if the list is wrong.
 
 A frame does not name its episode. But writers put each episode straight after the previous one, or at the start of
 the next file. So if the episodes' lengths fill the videos exactly and in order, that shows where each episode is.
+Only the ledger's signatures tell apart episodes of equal length.
 """
 
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -18,6 +19,37 @@ from recorder.dataset.check.findings import TRAINERS
 from recorder.dataset.compose.splits import runs
 from recorder.media.frame_times import FrameTimes
 from recorder.meta.format.layouts.base import Clip
+from recorder.meta.ledger.content import clip_signature, signature
+
+
+def follow_ledger(checked: CheckedDataset, key: str) -> bool:
+    """Points each episode with a missing or swapped video to the video in its record. True if any episode changed."""
+    root, fps = checked.root, checked.fps
+    stored = {
+        n: record.content for n, record in checked.ledger.items() if record.content and key in record.content.videos
+    }
+    owners = {content.videos[key]: number for number, content in stored.items()}
+    uses, files, has_moved = Counter(content.videos[key] for content in stored.values()), None, False
+    for index in sorted(stored.keys() & checked.runs.keys() - checked.unlisted):
+        entry, own = checked.entries[index], stored[index].videos[key]
+        clip = entry.videos[key]
+        now = clip_signature(f"{root}/{clip.path}", clip, fps)
+        if (
+            now == own
+            or uses[own] > 1
+            or (now and now not in owners)
+            or signature(root / entry.data) != stored[index].data
+        ):
+            continue
+        files = files or {signature(root / path): path for path in checked.layout.video_files(key)}
+        name, _, first = own.partition("@")
+        if name in files and first.isdecimal():
+            found = Clip(files[name], int(first) / fps, (int(first) + entry.length) / fps)
+            checked.correct_clip(index, key, found, f"puts its video in {clip.path}, but it is in {found}")
+            has_moved = True
+        elif now:
+            checked.mark_lost("frames", f"has the video of episode {owners[now]}", clip.path, index)
+    return has_moved
 
 
 class FrameRange(NamedTuple):
@@ -55,7 +87,7 @@ class ClipLocator:
                 self._correct(number, placed[number])
             elif (claim := self._claims.get(number)) and number in self._fitting[claim.path] and number not in lost:
                 others = self._rivals(number) or [n for n, span in placed.items() if span.overlaps(claim)]
-                whose = f"episode {min(others)}" if others else "a distant episode, going by their order"
+                whose = f"episode {min(others)}" if others else "an episode that is not its neighbour"
                 message = f"is listed for it with the frames of {whose}, and its own cannot be found"
                 self._checked.mark_lost("shared", message, claim.path, number)
 
@@ -89,15 +121,13 @@ class ClipLocator:
 
     def _placed(self, rows_moved: bool, may_search: bool) -> dict[int, FrameRange]:
         claims = {n: span for spans in self._fitting.values() for n, span in spans.items()}
-        starts = {span[:2] for span in self._claims.values()} | {
-            (path, self._frame_count(path)) for path in self._files
-        }
-        placed = {n: s for n, s in claims.items() if (s.path, s.end) in starts and not self._rivals(n)}
+        edges = {(span.path, span.start) for span in self._claims.values()}
+        edges |= {(path, self._frame_count(path)) for path in self._files}
+        placed = {n: s for n, s in claims.items() if (s.path, s.end) in edges and not self._rivals(n)}
         if may_search:
             # A list may order the episodes freely. But if it has an error anywhere, trust the usual order over it.
-            has_errors = rows_moved or any(
-                self._frame_count(s.path) for n, s in self._claims.items() if n not in placed
-            )
+            unplaced = (span for number, span in self._claims.items() if number not in placed)
+            has_errors = rows_moved or any(self._frame_count(span.path) for span in unplaced)
             covered = sum(span.end - span.start for span in placed.values()) == sum(map(self._frame_count, self._files))
             everything = range(len(self._lengths))
             whole = self._filled(everything, [*self._between(None, None)]) if max(self._lengths) in everything else {}
@@ -109,14 +139,14 @@ class ClipLocator:
             found = self._found_in_gap(run, placed.get(run[0] - 1), placed.get(run[-1] + 1))
             placed |= {n: span for n, span in found.items() if not any(map(span.overlaps, placed.values()))}
         for number in sorted(claims.keys() - placed.keys()):
-            is_likeliest = all(self._links(number) > self._links(rival) for rival in self._rivals(number))
+            is_likeliest = all(self._neighbours(number) > self._neighbours(rival) for rival in self._rivals(number))
             if is_likeliest and not any(map(claims[number].overlaps, placed.values())):
                 placed[number] = claims[number]
         return placed
 
     def _is_in_order(self, number: int) -> bool:
         """Whether the episode's claim touches a neighbour's, or lies between the neighbours and skips no frames."""
-        if self._links(number):
+        if self._neighbours(number):
             return True
         before, own = self._claims.get(number - 1), self._claims[number]
         skips = (before or not number) and any(gap.start < gap.end for gap in self._between(before, own))
@@ -171,7 +201,7 @@ class ClipLocator:
         files = {span.path for span in found.values()}
         return len(found) == len(numbers) and files == {gap.path for gap in self._between(before, after)}
 
-    def _links(self, number: int) -> int:
+    def _neighbours(self, number: int) -> int:
         """How many of the two neighbouring episodes' claims touch this episode's claim."""
         own, before, after = (self._claims.get(number + step) for step in (0, -1, 1))
         return sum(self._follows(a, b) for a, b in ((before, own), (own, after)) if b and (a or not number))

@@ -67,13 +67,13 @@ class RowLocator:
         files: dict[Path, list[Entry]] = defaultdict(list)
         for _, entry in sorted(self._checked.entries.items()):
             files[entry.data].append(entry)
-        while taken := [
+        while fitting := [
             path
             for path, entries in files.items()
             if path not in self._as_listed and not all(map(self._whole_runs, entries)) and self._fills(path, entries)
         ]:
-            for path in taken:
-                self._take_as_listed(path, files[path])
+            for path in fitting:
+                self._trust_list(path, files[path])
 
     def _whole_runs(self, entry: Entry) -> list[RowRun]:
         return [run for run in self._free_runs(entry.index) if run.length == entry.length]
@@ -90,7 +90,7 @@ class RowLocator:
         frames = numbers_in(self._checked.root / path, "frame_index")
         return frames is not None and np.flatnonzero(frames == 0).tolist() == starts
 
-    def _take_as_listed(self, path: Path, entries: list[Entry]) -> None:
+    def _trust_list(self, path: Path, entries: list[Entry]) -> None:
         checked, first, start = self._checked, self._in_file[path][0], 0
         self._as_listed.add(path)
         owner = checked.entries.get(first.number)
@@ -124,7 +124,7 @@ class RowLocator:
             return
         run = found[0]
         if run.path != entry.data and self._videos_are_in_doubt(entry, run):
-            message = f"holds another episode's rows, and nothing tells which video goes with {run.path.name}"
+            message = f"holds another episode's rows, and it is unknown which video belongs to {run.path.name}"
             checked.mark_lost("shared", message, entry.data, index)
             return
         if run.path != entry.data:
