@@ -15,7 +15,7 @@ import av
 from recorder.errors import DatasetError
 from recorder.files import link_or_copy
 from recorder.media.decode import VideoFile, reading
-from recorder.media.lossless import encode_again
+from recorder.media.lossless import encode_losslessly
 from recorder.media.pool import VideoPool
 
 _ONE_AT_A_TIME = threading.Lock()  # threads that copy packets at the same time would swap the GIL at every packet
@@ -51,7 +51,7 @@ class Cutter:
         try:
             with self._videos.video(source, fps) as video:
                 if not _copy_packets(video, target, start_s, frames):
-                    encode_again(video, target, start_s, frames)
+                    encode_losslessly(video, target, start_s, frames)
         except av.FFmpegError as error:
             raise DatasetError(f"An episode cannot be cut out of {source}: {error.strerror}.") from None
         _start_writing_out(target)

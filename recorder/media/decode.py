@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from recorder.meta.format.depth import PIX_FMT
 
 TOLERANCE_S = 1e-4  # the most that LeRobot allows between a row's timestamp and its frame
 _DECODE_AHEAD = 8  # frames; up to this distance, decoding forward is faster than seeking
-_FURTHEST_BACK = 128  # frames
+_FURTHEST_BACK = 128  # frames; how far before the wanted frame a seek may look for its keyframe
 _ADVICE = "`recorder check` tells what to do."
 
 
@@ -41,13 +40,6 @@ def open_video(path: Path, **options: str) -> av.container.InputContainer:
     return container
 
 
-@dataclass
-class _Decoder:
-    context: av.VideoCodecContext
-    converter: VideoReformatter  # kept, because a new converter is slow to start
-    borrower: VideoFile | None = None  # the other file whose frames the decoder holds
-
-
 class VideoFile:
     """Reads frames by time. Reading them in order needs no seek. For one thread at a time."""
 
@@ -59,23 +51,19 @@ class VideoFile:
         self.tick_s = float(self.stream.time_base or 0)
         codec = self.stream.codec_context
         self.encoding = codec.name, codec.extradata, codec.width, codec.height, codec.colorspace, codec.color_range
-        self._decoder = _Decoder(codec, VideoReformatter())
+        self._decoder, self.converter = codec, VideoReformatter()  # kept, because a new converter is slow to start
+        self._borrower: VideoFile | None = None  # the other file whose frames this file's decoder holds
         self._frames: Iterator[av.VideoFrame] = iter(())
         self._last: av.VideoFrame | None = None
         self._is_at_start = True
 
-    @property
-    def converter(self) -> VideoReformatter:
-        return self._decoder.converter
-
     def use_decoder_of(self, owner: VideoFile) -> None:
         """`owner` must be probed, have the same `encoding`, and not be read itself."""
-        decoder = owner._decoder
-        if decoder.borrower is not self:
-            if decoder.borrower:
-                decoder.borrower._forget_position()
+        if owner._borrower is not self:
+            if owner._borrower:
+                owner._borrower._forget_position()
             self._forget_position()
-            self._decoder, decoder.borrower = decoder, self
+            self._decoder, self.converter, owner._borrower = owner._decoder, owner.converter, self
 
     def ticks_at(self, seconds: float) -> float:
         """Converts a time since the first frame to the stream's time base."""
@@ -122,9 +110,9 @@ class VideoFile:
         self._container.close()
 
     def _seek(self, ticks: float) -> av.VideoFrame | None:
-        packets, context = self.packets(ticks), self._decoder.context
-        context.flush_buffers()
-        self._frames = (frame for packet in packets for frame in context.decode(packet))
+        packets, decoder = self.packets(ticks), self._decoder
+        decoder.flush_buffers()
+        self._frames = (frame for packet in packets for frame in decoder.decode(packet))
         return next(self._frames, None)
 
     def _forget_position(self) -> None:

@@ -133,7 +133,7 @@ class VideoWriter:
     def __init__(self, file: Path | IO[bytes], spec: VideoSpec, on_packet: OnPacket | None = None) -> None:
         os.environ.setdefault("SVT_LOG", "1")  # errors only
         cv2.setNumThreads(0)  # OpenCV's thread pool spins while idle, and costs more than it saves on one image
-        self._spec, self._on_packet, self._packets = spec, on_packet, 0
+        self._spec, self._on_packet = spec, on_packet
         self._container = av.open(str(file) if isinstance(file, Path) else file, "w", format="mp4")
         stream = self._container.add_stream(spec.encoder, spec.fps, dict(spec.options))
         self._stream = cast("av.VideoStream", stream)
@@ -153,7 +153,7 @@ class VideoWriter:
         return list(self._stream.codec_context.options)
 
     def write(self, pixels: NDArray[Any] | av.VideoFrame) -> None:
-        """Takes RGB, depth codes, or a frame from `VideoSpec.frame`."""
+        """Takes RGB, depth codes, or a frame that is already converted."""
         self._last = pixels if isinstance(pixels, av.VideoFrame) else self._spec.frame(pixels)
         self.repeat()
 
@@ -171,9 +171,8 @@ class VideoWriter:
         context = self._stream.codec_context
         for packet in self._stream.encode(frame):
             if self._on_packet and packet.pts is not None:
-                codec, extradata = context.codec.canonical_name, b"" if self._packets else context.extradata or b""
+                codec, extradata = context.codec.canonical_name, b"" if packet.pts else context.extradata or b""
                 self._on_packet(Packet(packet.pts, bytes(packet), packet.is_keyframe, codec, extradata))
-            self._packets += 1
             self._container.mux(packet)
 
 

@@ -29,7 +29,7 @@ _ENCODERS = {
 }
 
 
-def encode_again(reader: VideoFile, target: Path, start_s: float, frames: int) -> None:
+def encode_losslessly(reader: VideoFile, target: Path, start_s: float, frames: int) -> None:
     os.environ.setdefault("SVT_LOG", "1")
     context, rate = reader.stream.codec_context, Fraction(reader.fps).limit_denominator(1001)
     codec, colours = context.codec.canonical_name, (context.color_primaries, context.color_trc)
