@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import queue
 import threading
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, cast
 
@@ -16,7 +15,7 @@ from numpy.typing import NDArray
 from recorder.media.encode import OnPacket, Pixels, VideoSpec, VideoWriter
 from recorder.media.stills import STILLS, StillsWriter
 from recorder.media.thumbnails import Thumbnails, thumbnail
-from recorder.meta.format.depth import PIX_FMT
+from recorder.meta.format.depth import METRES, PIX_FMT
 from recorder.meta.format.stats import Histogram
 
 _BATCH_FRAMES = 15  # encoding several frames of one camera in a row keeps the encoder in the CPU's cache
@@ -41,15 +40,8 @@ class DepthInput(Protocol):
         """An (H, W) array, and its unit in metres. Raises ValueError if decoding fails."""
 
 
-@dataclass(frozen=True)
-class ConvertedImage:
-    """An image that is already in the encoder's pixel format."""
-
-    frame: av.VideoFrame
-    nbytes: int
-
-
-FrameImage = ColorInput | DepthInput | ConvertedImage | Pixels
+# An array holds RGB, or depths. As in LeRobot, float depths are metres and whole numbers are millimetres.
+FrameImage = ColorInput | DepthInput | av.VideoFrame | NDArray[Any]
 
 
 class CameraTrack:
@@ -72,20 +64,23 @@ class CameraTrack:
         self._thread = threading.Thread(target=self._run, name="encoder", daemon=True)
         self._thread.start()
 
-    def detach(self, rgb: Pixels) -> FrameImage:
+    def copy_of(self, pixels: NDArray[Any]) -> FrameImage:
         """Copies the next image, because the caller may overwrite its array.
 
-        Converting the image counts as the copy, unless the statistics or an `image` column need the RGB.
+        Converting RGB to YUV counts as the copy, unless the statistics or an `image` column need the RGB.
         """
-        if self._added % _SAMPLE_EVERY == 0 or self._spec.encoder == STILLS:
-            return rgb.copy()
-        return ConvertedImage(self._spec.frame(rgb), rgb.nbytes // 2)
+        if self._added % _SAMPLE_EVERY == 0 or self._spec.encoder == STILLS or self._spec.depth:
+            return pixels.copy()
+        return self._spec.frame(pixels)
 
     def add(self, image: FrameImage | None) -> None:
         """None repeats the last image."""
         self._added += 1
         self._batch.append(image)
-        self._batch_bytes += 0 if image is None else image.nbytes
+        if isinstance(image, av.VideoFrame):
+            self._batch_bytes += sum(plane.buffer_size for plane in image.planes)
+        elif image is not None:
+            self._batch_bytes += image.nbytes
 
     def send(self) -> None:
         """Queues the batch if it is full. This is not part of `add`, so an interrupted wait leaves no partial row."""
@@ -132,35 +127,34 @@ class CameraTrack:
                 pass
 
     def _encode(self, video: VideoWriter | StillsWriter, image: FrameImage | None) -> None:
-        row = self.histogram.rows
-        self.histogram.rows += 1
-        if isinstance(image, ConvertedImage):
-            if row >= self._next_sample:  # only during recovery: `detach` keeps sampled rows as RGB
-                self._sample(row, image.frame.to_ndarray(format=PIX_FMT if self._spec.depth else "rgb24"))
-            cast("VideoWriter", video).write(image.frame)
-            return
         try:
             pixels = None if image is None else self._decode(image)
         except ValueError:
             pixels = None
-            self.undecoded.append(row)
+            self.undecoded.append(self.histogram.rows)
+        self.histogram.rows += 1
         if pixels is not None:
             self._write(video, pixels)
         elif video.frames:
             video.repeat()
 
-    def _decode(self, image: FrameImage) -> NDArray[Any]:
-        if self._spec.depth:
-            return self._spec.depth.codes(*cast("DepthInput", image).depths())
-        return image if isinstance(image, np.ndarray) else cast("ColorInput", image).rgb()
+    def _decode(self, image: FrameImage) -> NDArray[Any] | av.VideoFrame:
+        depth = self._spec.depth
+        if isinstance(image, av.VideoFrame):
+            return image
+        if isinstance(image, np.ndarray):
+            return depth.codes(image, METRES["m" if image.dtype.kind == "f" else "mm"]) if depth else image
+        return depth.codes(*cast("DepthInput", image).depths()) if depth else cast("ColorInput", image).rgb()
 
-    def _sample(self, row: int, pixels: NDArray[Any]) -> None:
+    def _sample(self, row: int, pixels: NDArray[Any] | av.VideoFrame) -> None:
+        if isinstance(pixels, av.VideoFrame):  # only during recovery: `copy_of` keeps sampled rows as RGB
+            pixels = pixels.to_ndarray(format=PIX_FMT if self._spec.depth else "rgb24")
         self.histogram.sample(pixels)
         if not self._spec.depth:
             self.thumbnails[row] = thumbnail(pixels)
         self._next_sample = row + _SAMPLE_EVERY
 
-    def _write(self, video: VideoWriter | StillsWriter, pixels: NDArray[Any]) -> None:
+    def _write(self, video: VideoWriter | StillsWriter, pixels: Any) -> None:
         if video.frames >= self._next_sample:
             self._sample(video.frames, pixels)
         video.write(pixels)

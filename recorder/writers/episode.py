@@ -68,7 +68,7 @@ class EpisodeBuffer:
         """Like `add`, but does not wait for the encoders."""
         packed = [self._pack(key, row) for key in self._numbers]
         images = [
-            track.detach(row[key]) if isinstance(row[key], np.ndarray) else row[key]
+            track.copy_of(row[key]) if isinstance(row[key], np.ndarray) else row[key]
             for key, track in self.tracks.items()
         ]
         for buffer, values in zip(self._numbers.values(), packed, strict=True):

@@ -119,7 +119,7 @@ class Committer:
     def _finish_videos(self, draft: UncommittedEpisode) -> None:
         with suppress(Exception):  # the commit hits the same error, and reports it
             draft.episode.finish()
-            draft.journal.settle()
+            draft.journal.make_durable()
         self._release(draft)
 
     def _release(self, draft: UncommittedEpisode) -> None:
@@ -173,7 +173,7 @@ class Committer:
                 path.unlink(missing_ok=True)
             return None
         with suppress(FileNotFoundError):  # someone deleted the journal, but the commit does not need it
-            draft.journal.settle()
+            draft.journal.make_durable()
         rate = contents.stored_rate(self._schema.fps)
         self._workspace.require_in_place()
         committed = self._store.commit(episode, contents, record, used=dict.fromkeys(draft.journal.files))

@@ -68,24 +68,19 @@ class DatasetWriter:
             settings = {"fps": fps, "format": format, "robot_type": collection.robot_type, "encoder": encoder}
             schema = Schema.model_validate(settings | {"features": checked, "modality": sections})
             record = Record(id="", collection=collection, script_config=as_json(script_config or {}, "script_config"))
-        return cls(Workspace(root), schema, record, None if task is None else check_task(task), overwrite, tolerance_s)
-
-    def __init__(
-        self,
-        workspace: Workspace,
-        schema: Schema,
-        record: Record,
-        task: str | None,
-        overwrite: bool,
-        tolerance_s: float,
-    ) -> None:
-        self._workspace = workspace
-        self.task = task  # for frames without a task; may be changed at any time
-        self._fps, self._record, self._tolerance_s = schema.fps, record, tolerance_s
+        workspace, task = Workspace(root), None if task is None else check_task(task)
         if overwrite:
             new_template(schema)  # an encoder that does not work must leave the old dataset where it is
             if aside := workspace.move_aside():
                 log.warning("The old dataset is now at %s.", aside)
+        return cls(workspace, schema, record, task, tolerance_s)
+
+    def __init__(
+        self, workspace: Workspace, schema: Schema, record: Record, task: str | None, tolerance_s: float
+    ) -> None:
+        self._workspace = workspace
+        self.task = task  # for frames without a task; may be changed at any time
+        self._fps, self._record, self._tolerance_s = schema.fps, record, tolerance_s
         with _as_our_error(), ExitStack() as held:
             held.enter_context(workspace.claim())
             self._store = held.enter_context(open_store(workspace, log.info))

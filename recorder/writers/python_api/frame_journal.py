@@ -23,7 +23,6 @@ from recorder.writers.python_api.frame_records import (
     checksum_of,
     pack,
 )
-from recorder.writers.python_api.frames import CopiedDepth
 from recorder.writers.workspace.journal_names import BACKLOG, FRAMES, journal_name, last_number
 from recorder.writers.workspace.workspace import Workspace, make_folder, sync
 
@@ -57,7 +56,7 @@ class FrameJournal:
             self._journal, self._backlog = (opened.enter_context(path.open("x+b", 0)).fileno() for path in self.files)
             self._append(header)
             self._opened = opened.pop_all()
-        self._settled = threading.Event()
+        self._stop_syncing = threading.Event()
         self._syncer = threading.Thread(target=self._keep_synced, name="sync", daemon=True)
         self._syncer.start()
 
@@ -68,7 +67,7 @@ class FrameJournal:
 
     def add_row(self, number: int, row: Mapping[str, Any], task: str) -> None:
         """`row` comes from `check_frame`. It replaces any earlier row with the same number."""
-        images = {key: row[key].values if isinstance(row[key], CopiedDepth) else row[key] for key in self._cameras}
+        images = {key: row[key] for key in self._cameras}
         values = {
             key: value if isinstance(value, str) else (value.dtype.str, value.tobytes())
             for key, value in row.items()
@@ -91,7 +90,7 @@ class FrameJournal:
     def add_verdict(self, reason: str | None, rows: int) -> None:
         self._append(VerdictRecord(reason, rows), spare=b"")
 
-    def settle(self) -> None:
+    def make_durable(self) -> None:
         """Call this when the encoders have finished. The episode then also survives a power cut."""
         self._stop_syncer()
         sync_descriptor(self._journal)
@@ -115,7 +114,7 @@ class FrameJournal:
         with self._opened, suppress(OSError):
             if self.files[0].exists():
                 sync_descriptor(self._backlog)
-                self.settle()
+                self.make_durable()
 
     def _append(self, item: FrameRecord, spare: bytes = _SPARE) -> None:
         record = pack(item)
@@ -138,7 +137,7 @@ class FrameJournal:
 
     def _keep_synced(self) -> None:
         synced = 0
-        while not self._settled.wait(_SYNC_EVERY_S):
+        while not self._stop_syncing.wait(_SYNC_EVERY_S):
             if (end := self._end) != synced:
                 with suppress(OSError):  # the commit hits the same error, and reports it
                     sync_descriptor(self._journal)
@@ -147,7 +146,7 @@ class FrameJournal:
                     synced = end
 
     def _stop_syncer(self) -> None:
-        self._settled.set()
+        self._stop_syncing.set()
         self._syncer.join()
 
 

@@ -18,7 +18,6 @@ from recorder.media.encode import VideoSpec
 from recorder.media.stills import STILLS
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.schema import Feature
-from recorder.writers.camera_track import ConvertedImage
 from recorder.writers.python_api.frame_records import (
     EpisodeHeader,
     PacketRecord,
@@ -27,7 +26,6 @@ from recorder.writers.python_api.frame_records import (
     checksum_of,
     read_record,
 )
-from recorder.writers.python_api.frames import CopiedDepth
 from recorder.writers.template import Template
 
 _DECODERS = {"av1": "libdav1d"}  # FFmpeg's built-in AV1 decoder needs hardware support
@@ -66,7 +64,7 @@ class FrameReader:
             if number not in self._rows:
                 return
             row = cast("RowRecord", read_record(self._journal, self._rows[number])[0])
-            images = self._unencoded(row, template)
+            images = self._unencoded(row)
             for key, spec in template.videos.items():
                 if (frame := upcoming[key]) and frame.pts == number:
                     images.setdefault(key, _image(frame, spec))
@@ -76,7 +74,7 @@ class FrameReader:
             values = {key: _value(value, columns[key]) for key, value in row.values.items() if key in columns}
             yield values | images, row.task
 
-    def _unencoded(self, row: RowRecord, template: Template) -> dict[str, Any]:
+    def _unencoded(self, row: RowRecord) -> dict[str, Any]:
         """The row's raw images from the backlog. Empty if a later row has reused the slot."""
         images: dict[str, Any] = {}
         sizes = [np.dtype(dtype).itemsize * prod(shape) for dtype, shape in row.images.values()]
@@ -86,8 +84,7 @@ class FrameReader:
                 parts = [file.read(size) for size in sizes]
                 if checksum_of(parts) == row.checksum:
                     for (key, (dtype, shape)), part in zip(row.images.items(), parts, strict=True):
-                        array = np.frombuffer(part, dtype).reshape(shape)
-                        images[key] = CopiedDepth(array) if template.videos[key].depth else array
+                        images[key] = np.frombuffer(part, dtype).reshape(shape)
         return images
 
     def _decoded(self, camera: str, spec: VideoSpec) -> Iterator[av.VideoFrame]:
@@ -108,11 +105,11 @@ class FrameReader:
             yield from decoder.decode(None)
 
 
-def _image(frame: av.VideoFrame, spec: VideoSpec) -> ConvertedImage | Array:
+def _image(frame: av.VideoFrame, spec: VideoSpec) -> av.VideoFrame | Array:
     if spec.encoder == STILLS:
         return frame.to_ndarray(format="rgb24")
     frame.pict_type = av.video.frame.PictureType.NONE  # otherwise the encoder must reuse the frame type
-    return ConvertedImage(frame, sum(plane.buffer_size for plane in frame.planes))
+    return frame
 
 
 def _value(value: Any, feature: Feature) -> Any:

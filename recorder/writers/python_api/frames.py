@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from math import prod
 from typing import Any
 
@@ -12,25 +11,12 @@ import numpy as np
 from recorder.errors import InputError, suggest
 from recorder.media.encode import Pixels
 from recorder.meta.format.arrays import Array, as_array, check_numbers
-from recorder.meta.format.depth import DEFAULT_SCALE, METRES
+from recorder.meta.format.depth import DEFAULT_SCALE
 from recorder.meta.format.schema import CAPTURE_PREFIX, MAX_IMAGE_SIDE, STANDARD, Feature, check_feature_name, check_key
 from recorder.meta.text_checks import as_json, check_text
 from recorder.meta.user_input import explained
 
 MAX_VALUES = 4096  # per feature and frame; each value has a quantile sketch, which every commit rewrites
-
-
-@dataclass(frozen=True)
-class CopiedDepth:
-    values: Array
-
-    @property
-    def nbytes(self) -> int:
-        return self.values.nbytes
-
-    def depths(self) -> tuple[Array, float]:
-        """As in LeRobot, floats are metres and whole numbers are millimetres."""
-        return self.values, METRES["m" if self.values.dtype.kind == "f" else "mm"]
 
 
 def check_features(features: Mapping[str, Mapping[str, Any]]) -> dict[str, Feature]:
@@ -68,7 +54,7 @@ def _check_feature(key: str, feature: Feature) -> Feature:
     if not 1 <= len(feature.shape) <= 5 or 0 in feature.shape or (feature.dtype == "string" and feature.shape != (1,)):
         raise ValueError(f"shape {feature.shape} cannot be stored. A single value has shape (1,).")
     if prod(feature.shape) > MAX_VALUES:
-        raise ValueError(f"shape {feature.shape} has over {MAX_VALUES} values. Thin it out, or store it as video.")
+        raise ValueError(f"shape {feature.shape} has over {MAX_VALUES} values. Use fewer values, or store it as video.")
     return feature
 
 
@@ -96,13 +82,13 @@ def check_frame(frame: Mapping[str, Any], features: Mapping[str, Feature]) -> di
     return row
 
 
-def _depth(values: Array, key: str, feature: Feature) -> CopiedDepth:
+def _depth(values: Array, key: str, feature: Feature) -> Array:
     width, height = feature.size
     if values.shape not in ((height, width), (height, width, 1), (1, height, width)):
         raise InputError(f"Feature {key!r} has shape {values.shape}, but was declared as {(height, width, 1)}.")
     if values.itemsize == 1:
         raise InputError(f"Feature {key!r} is {values.dtype}. Depth is uint16 millimetres, or floats in metres.")
-    return CopiedDepth(np.array(values.reshape(height, width), order="C"))
+    return np.ascontiguousarray(values.reshape(height, width))
 
 
 def _image(values: Array, key: str, feature: Feature) -> Pixels:
