@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from recorder.errors import DatasetError
 from recorder.meta.format.columns import conform, parquet_bytes, read_parquet, to_arrow
-from recorder.meta.format.info import DISCARDED, INFO, STATS, inside
+from recorder.meta.format.info import DISCARDED, INFO, STATS
 from recorder.meta.format.layouts.base import Layout
 from recorder.meta.format.layouts.versions import layout_type
 from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD, Feature, Schema
@@ -74,20 +74,14 @@ def _next_files(layout: Layout) -> Iterator[Path]:
     if info.total_episodes and (last := layout.last_episode()):
         yield from last.files
     for index in (info.total_episodes, info.total_episodes + info.chunks_size):
-        place = layout.path_values(index)
-        try:
-            yield inside(layout.root, (info.data_path or layout.DATA_PATH).format(**place))
-            for key in info.videos:
-                yield inside(layout.root, (info.video_path or layout.VIDEO_PATH).format(video_key=key, **place))
-        except (KeyError, IndexError, ValueError):
-            raise DatasetError(f"{layout.root / INFO} has a wrong data_path or video_path. Correct it.") from None
+        yield from layout.own_files(index)
 
 
 def _require_same_columns(layout: Layout, template: Template) -> None:
     """`discarded/` must have the same columns as its dataset, because both receive the same rows."""
     here, wanted = layout.info, template.info
     for key in (here.columns.keys() - wanted.columns.keys() - STANDARD.keys()) | (here.stills.keys() ^ wanted.stills):
-        raise DatasetError(f"{layout.root} and its dataset differ in {key}. Move that folder away.")
+        raise DatasetError(f"{layout.root} and its dataset differ in {key}. Move that folder out of the dataset.")
     for key, feature in here.columns.items():
         if key.startswith(CAPTURE_PREFIX) and key.endswith((".stale", ".time_ns")) and not _is_number(feature):
             raise DatasetError(f"{layout.root} has {key}, but that column is not one number per row. {_NEW_FOLDER}")
@@ -116,8 +110,8 @@ def _stored_types(layout: Layout) -> dict[str, str]:
             if field.name in types and not holds(dtype, types[field.name]):
                 types[field.name] = dtype
     for key in types.keys() & STANDARD:
-        if not holds(types[key], "float32" if key == "timestamp" else "int32"):
-            raise DatasetError(f"{layout.root} stores {key} as {types[key]}, which is too narrow. {_NEW_FOLDER}")
+        if not holds(types[key], needed := "float32" if key == "timestamp" else "int32"):
+            raise DatasetError(f"{layout.root} stores {key} as {types[key]}, but new rows need {needed}. {_NEW_FOLDER}")
     return types
 
 

@@ -151,3 +151,11 @@ def test_a_discarded_folder_with_other_columns_is_refused(root):
     edit_json(path, features=features | {"capture.arm.stale": {"dtype": "int32", "shape": [1]}})
     with pytest.raises(RecorderError, match=r"differ in capture\.arm\.stale"):
         create(root)
+
+
+def test_an_invalid_path_template_is_refused_with_the_right_one(root):
+    with create(root) as writer:
+        add(writer, [1])  # goes to `discarded/`, so no listed episode uses the template
+    edit_json(root / "meta/info.json", video_path="videos/{camera}.mp4")
+    with pytest.raises(RecorderError, match=r'\{camera\}.*Set "video_path" to "videos/\{video_key\}/'):
+        create(root)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -13,11 +14,10 @@ from typing import Any, ClassVar
 
 from recorder.errors import DatasetError
 from recorder.meta.format.info import INFO, Info, SettingError, has_lerobot_stats, inside
-from recorder.meta.format.layouts.file_search import matching_files
 from recorder.meta.format.layouts.list_damage import PARSE_ERRORS, UNKNOWN, ListDamage
 from recorder.meta.format.stats import Stats
 
-_MOST = 2**53
+_MAX_NUMBER = 2**53  # a float64 holds every whole number below this
 StoredStats = tuple[Path, Any, str, Any]  # the file, the episode number, a feature, and its statistics or None
 
 
@@ -49,7 +49,7 @@ class Entry:
 
     def __post_init__(self) -> None:
         counts, starts = (self.index, self.length, self.first_row), [clip.start_s for clip in self.videos.values()]
-        if not all(0 <= number < _MOST for number in (*counts, *starts)):
+        if not all(0 <= number < _MAX_NUMBER for number in (*counts, *starts)):
             raise ValueError(f"episode {self.index} has a number out of range")
 
 
@@ -99,6 +99,7 @@ class Layout(ABC):
 
     def __init__(self, root: Path, info: Info, damage: ListDamage | None = None) -> None:
         self.root, self.info, self.damage = root, info, damage
+        self.has_episode_stats = info.codebase_version != "v2.0"
         self.started_empty = self.has_fixed_splits = False
         self._video_files: dict[str, list[Path]] = {}
         self._new_tasks: dict[int, str] = {}
@@ -138,20 +139,10 @@ class Layout(ABC):
         self._count(1, new.length)
         return entry
 
-    def changes(self) -> list[Change]:
-        """What to write for the additions since the last call. Also updates `info`, which the caller writes last."""
-        changes = list(self._changes())
-        self._new_tasks = {}
-        return changes
-
     @staticmethod
     def stats_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
         """The shape of each statistic of a column."""
         return shape
-
-    @property
-    def has_episode_stats(self) -> bool:
-        return True
 
     def extra_totals(self, episodes: int) -> dict[str, int]:
         """The totals that only this format has in `info.json`, for that many episodes."""
@@ -177,37 +168,40 @@ class Layout(ABC):
     def path_values(self, index: int) -> dict[str, int]:
         """The values for the path templates, if this episode shares no file with another."""
 
+    def own_files(self, index: int) -> list[Path]:
+        """The data file and the videos of this episode, if it shares no file with another."""
+        place = self.path_values(index)
+        return [self._data_file(**place), *(self._video_file(key, **place) for key in self.info.videos)]
+
     def has_own_files(self, entry: Entry) -> bool:
-        place = self.path_values(entry.index)
-        names = [(self.info.data_path or self.DATA_PATH).format(**place)]
-        names += [(self.info.video_path or self.VIDEO_PATH).format(video_key=key, **place) for key in entry.videos]
-        return names == list(map(str, entry.files)) and not any(clip.start_s for clip in entry.videos.values())
+        return entry.files == self.own_files(entry.index) and not any(clip.start_s for clip in entry.videos.values())
 
     def data_files(self) -> set[Path]:
         """The frame tables on disk, listed or not."""
-        templates = self.info.data_path or self.DATA_PATH, "data/chunk-*/[ef]*.parquet"
-        return {path for template in templates for path in matching_files(self.root, template)}
+        return {*self._matching(self.info.data_path or self.DATA_PATH), *self._matching("data/chunk-*/[ef]*.parquet")}
 
     def video_files(self, key: str) -> list[Path]:
         """A camera's videos on disk at the first call, listed or not."""
         if key not in self._video_files:
-            self._video_files[key] = matching_files(self.root, self.info.video_path or self.VIDEO_PATH, key)
+            self._video_files[key] = self._matching(self.info.video_path or self.VIDEO_PATH, key)
         return self._video_files[key]
 
     def require_right_paths(self) -> None:
         """Raises if a path template is invalid, or matches no file while the usual template does."""
-        self._data_file(**self.path_values(0))
-        for key in self.info.videos:
-            self._video_file(key, **self.path_values(0))
+        self.own_files(0)
         for name, usual, keys in ("data_path", self.DATA_PATH, [""]), ("video_path", self.VIDEO_PATH, self.info.videos):
             given = getattr(self.info, name) or usual
-            is_wrong = given != usual and not any(matching_files(self.root, given, key) for key in keys)
-            if is_wrong and any(matching_files(self.root, usual, key) for key in keys):
+            is_wrong = given != usual and not any(self._matching(given, key) for key in keys)
+            if is_wrong and any(self._matching(usual, key) for key in keys):
                 raise SettingError(self.root, f"has {given!r}, which matches no file", name, usual)
 
-    @abstractmethod
     def renumbered(self, entry: Entry, index: int) -> Entry:
         """The entry that the list would give if it had this episode number."""
+        return replace(entry, index=index)
+
+    @abstractmethod
+    def changes(self) -> Iterator[Change]:
+        """What to write for the additions since the last call. Also updates `info`, which the caller writes last."""
 
     @abstractmethod
     def with_subtask_entries(self, extras: Mapping[int, Mapping[str, Any]]) -> Iterator[Change]:
@@ -233,9 +227,6 @@ class Layout(ABC):
 
     @abstractmethod
     def _add(self, new: NewEpisode) -> Entry: ...
-
-    @abstractmethod
-    def _changes(self) -> Iterator[Change]: ...
 
     @contextmanager
     def _reading(self, name: Path) -> Iterator[None]:
@@ -272,6 +263,12 @@ class Layout(ABC):
             key, usual = ("video_path", self.VIDEO_PATH) if "video_key" in values else ("data_path", self.DATA_PATH)
             problem = f"has {template!r}, which is not a {self.info.codebase_version} path"
             raise SettingError(self.root, problem, key, usual) from None
+
+    def _matching(self, template: str, key: str = "") -> list[Path]:
+        """The files that a path template matches. A name with an extra suffix, like `file-000.old.mp4`, does not."""
+        pattern = re.sub(r"\{(\w+)[^}]*\}", lambda m: glob.escape(key) if m[1] == "video_key" else "[0-9]*", template)
+        dots = Path(template).name.count(".")
+        return sorted(path.relative_to(self.root) for path in self.root.glob(pattern) if path.name.count(".") <= dots)
 
     def _miscounted(self, listed: int) -> DatasetError:
         return DatasetError(

@@ -28,15 +28,15 @@ class RowBuffer:
         if len(self._rows) == _BATCH:
             self._convert()
 
-    def after(self, earlier: pa.Table | None, constants: Mapping[str, int], widen: bool) -> pa.Table:
+    def appended_to(self, earlier: pa.Table | None, constants: Mapping[str, int], widen: bool) -> pa.Table:
         """`earlier` plus the new rows, in its schema. With `widen`, that schema grows to fit the new rows."""
         self._convert()
         if not self._batches:
             return _with_constants(earlier, constants)
-        with _typed("a key"):
+        with _type_errors("a key"):
             table = pa.concat_tables(self._batches, promote_options="permissive")
             if earlier is not None:
-                wider = [f for f in table.schema if f.name not in earlier.column_names or not _is_ours(f.name)]
+                wider = [f for f in table.schema if f.name not in earlier.column_names or not _is_standard(f.name)]
                 schemas = [earlier.schema, pa.schema(wider if widen else [])]
                 schema = pa.unify_schemas(schemas, promote_options="permissive")
                 parts = (dict(zip(each.column_names, each.columns, strict=True)) for each in (earlier, table))
@@ -59,13 +59,13 @@ def _with_constants(table: pa.Table, constants: Mapping[str, int]) -> pa.Table:
 
 def _column(name: str, values: list[Any]) -> pa.Array:
     """Naming the type is much quicker than leaving Arrow to find it."""
-    kind = _plain_type(values[0]) if _is_ours(name) else None
-    with _typed(repr(name)):
+    kind = _plain_type(values[0]) if _is_standard(name) else None
+    with _type_errors(repr(name)):
         array = pa.array(values, kind)
     return pa.nulls(len(array)) if array.type == pa.struct([]) else array  # Parquet has no empty object
 
 
-def _is_ours(name: str) -> bool:
+def _is_standard(name: str) -> bool:
     return name.startswith(("stats/", "videos/", "data/"))
 
 
@@ -76,7 +76,7 @@ def _plain_type(value: object) -> pa.DataType:
 
 
 @contextmanager
-def _typed(what: str) -> Iterator[None]:
+def _type_errors(what: str) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OverflowError, UnicodeError) as error:

@@ -41,10 +41,6 @@ class LayoutV2(Layout):
         super().__init__(root, info, damage)
         self._new_lines: dict[Path, list[bytes]] = {}
 
-    @property
-    def has_episode_stats(self) -> bool:
-        return self.info.codebase_version != "v2.0"
-
     def extra_totals(self, episodes: int) -> dict[str, int]:
         return {"total_videos": episodes * len(self.info.videos), "total_chunks": -(-episodes // self.info.chunks_size)}
 
@@ -125,13 +121,13 @@ class LayoutV2(Layout):
             self._new_lines.setdefault(EPISODE_STATS, []).append(_encoded(number | {"stats": chosen}))
         return self._entry(line, self.info.total_frames)
 
-    def _changes(self) -> Iterator[Change]:
+    def changes(self) -> Iterator[Change]:
         for name, total in self.extra_totals(self.info.total_episodes).items():
             setattr(self.info, name, total)
         if self._new_tasks:
             yield self._appended(TASKS, [_encoded({"task_index": n, "task": t}) for n, t in self._new_tasks.items()])
         yield from (self._appended(path, lines) for path, lines in self._new_lines.items())
-        self._new_lines = {}
+        self._new_lines, self._new_tasks = {}, {}
 
     def _appended(self, path: Path, lines: list[bytes]) -> Change:
         return Change(path, b"\n".join([*lines, b""]), append=not self.started_empty)

@@ -24,8 +24,8 @@ from recorder.meta.format.subtask_entries import IS_SUBTASK_ENTRY, SARM_COLUMNS
 
 TASKS = Path("meta/tasks.parquet")
 _EPISODES_PATH = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
-# A commit rewrites the last episodes file, so it must stay small. But not tiny: LeRobot's merge of
-# a dataset with several of them leaves one that its own `delete_episodes` cannot edit.
+# A commit rewrites the last episodes file, so that file must stay small. But few files are better: if LeRobot
+# merges a dataset that has several, its own `delete_episodes` cannot edit the result.
 EPISODES_PER_FILE = 500
 _FILE_SIZES = {"data_files_size_in_mb": 100, "video_files_size_in_mb": 200}  # for LeRobot's own writers
 
@@ -90,9 +90,6 @@ class LayoutV3(Layout):
                 for row in self._rows(name, file, ["episode_index", *columns]):
                     yield name, row.get("episode_index"), key, {stat: row[c] for c, stat in columns.items()} or None
 
-    def renumbered(self, entry: Entry, index: int) -> Entry:
-        return replace(entry, index=index)
-
     def path_values(self, index: int) -> Place:
         return dict(zip(("chunk_index", "file_index"), divmod(index, self.info.chunks_size), strict=True))
 
@@ -154,17 +151,18 @@ class LayoutV3(Layout):
         self._new_rows.add(row)
         return entry
 
-    def _changes(self) -> Iterator[Change]:
+    def changes(self) -> Iterator[Change]:
         for name, default in _FILE_SIZES.items():
             setattr(self.info, name, getattr(self.info, name, default))
         if self._new_tasks:
             yield Change(TASKS, encode_tasks(self.tasks))
+            self._new_tasks = {}
         if not self._new_rows.last and not (self.started_empty and self._tail):
             return
         place, table = self._tail or (self._after(None), None)
         if table is not None and len(table) >= EPISODES_PER_FILE and not self.started_empty:
             place, table = self._after(place), table.slice(0, 0)
-        table = self._new_rows.after(table, _prefixed("meta/episodes", place), widen=self.started_empty)
+        table = self._new_rows.appended_to(table, _prefixed("meta/episodes", place), widen=self.started_empty)
         self._tail, self._new_rows = (place, table), RowBuffer()
         yield Change(Path(_EPISODES_PATH.format(**place)), parquet_bytes(table))
 
