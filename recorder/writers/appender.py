@@ -64,7 +64,7 @@ class Appender:
         self._new_records: list[Record] = []
         self._new_entries: list[tuple[Entry, Record]] = []
         self._replaces_ledger = False
-        self._marks = b""  # sizes and modification times of the episodes' files, at the last flush
+        self._hashes = b""  # of the episodes' files, at the last flush
         self._strays: list[Path] = []
         self._surveyed = Reconciled()
         self._tell: Callable[[str], None] = lambda _: None
@@ -86,8 +86,8 @@ class Appender:
         self = cls(root, info, all_discarded)
         layout = self.layout
         entries, _ = layout.episodes(), layout.tasks  # read now, to find damage before a take is recorded
-        self._marks, self.packed_summary = episode_hashes(root, entries), read_summary(root)
-        summary = Summary.unpack(self.packed_summary, info, self._marks) if (root / LEDGER).exists() else None
+        self._hashes, self.packed_summary = episode_hashes(root, entries), read_summary(root)
+        summary = Summary.unpack(self.packed_summary, info, self._hashes) if (root / LEDGER).exists() else None
         found = None if summary else reconcile(layout, entries, read_ledger(root), all_discarded)
         self._strays, self._tell = inspect(layout, entries, found), tell
         require_appendable(layout, entries)
@@ -113,8 +113,8 @@ class Appender:
             return False
         self._schema = read_parquet(self.root / entries[-1].data, schema_only=True).schema
         self.info.discarded_episode_indices = [record.episode_index for record in records if record.reason is not None]
-        self._marks = episode_hashes(self.root, entries)
-        summary = next(filter(None, (Summary.unpack(packed, self.info, self._marks) for packed in summaries)), None)
+        self._hashes = episode_hashes(self.root, entries)
+        summary = next(filter(None, (Summary.unpack(packed, self.info, self._hashes) for packed in summaries)), None)
         self._summary = summary or summarise(self.layout, entries, records, self._all_discarded)
         self._new_records = with_current_content(self.layout, Reconciled(entries, records))
         return True
@@ -189,7 +189,7 @@ class Appender:
         if self._new_records:
             self._record_signatures(plan)
             stage_ledger(plan, root, self._new_records, replace=self._replaces_ledger)
-            self.packed_summary = self._summary.pack(info, self._marks)
+            self.packed_summary = self._summary.pack(info, self._hashes)
             plan.write(root / SUMMARY, self.packed_summary)
             if (stats := self.layout.whole_set_stats(self._summary.stats())) is None:
                 plan.delete(root / STATS)
@@ -209,7 +209,7 @@ class Appender:
             clips = zip(entry.videos.items(), videos, strict=True)
             record.content.videos = {key: clip_signature(file, clip, self.info.fps) for (key, clip), file in clips}
             files += [data, *videos]
-        self._marks, self._new_entries = self._marks + file_hashes(files), []
+        self._hashes, self._new_entries = self._hashes + file_hashes(files), []
 
     def _fill_missing_info(self, record: Record) -> None:
         self.info.script_config = self.info.script_config or record.script_config

@@ -41,7 +41,7 @@ def open_store(workspace: Workspace, tell: Callable[[str], None]) -> Iterator[St
         lock.release()
 
 
-def _metadata_marks(root: Path) -> bytes:
+def _metadata_hashes(root: Path) -> bytes:
     return file_hashes(root / name for name in (INFO, STATS, LEDGER))
 
 
@@ -52,7 +52,7 @@ class Store:
         self._discarded = workspace.root / DISCARDED
         self._tell = tell
         self._appenders: dict[Path, Appender] = {}
-        self._marks: dict[Path, bytes] = {}  # the state of each folder's metadata files that its appender knows
+        self._hashes: dict[Path, bytes] = {}  # of each folder's metadata files, as its appender last saw them
         # Each folder's summary from before its last episode. An undo of that episode then needs to read no rows.
         self.earlier_summaries: dict[Path, bytes] = {}
 
@@ -111,7 +111,7 @@ class Store:
                 else:
                     plan.delete(path)
             plan.commit()
-            self._marks |= {folder: _metadata_marks(folder) for folder in written}
+            self._hashes |= {folder: _metadata_hashes(folder) for folder in written}
         except BaseException:
             self.drop_cache()
             raise
@@ -124,8 +124,8 @@ class Store:
 
     def _appender(self, root: Path, template: Template) -> Appender:
         """The folder's appender. It is replaced if another tool changed the folder between two takes."""
-        if (marks := _metadata_marks(root)) != self._marks.get(root) or root not in self._appenders:
-            self._marks[root] = marks
+        if (hashes := _metadata_hashes(root)) != self._hashes.get(root) or root not in self._appenders:
+            self._hashes[root] = hashes
             self._appenders.pop(root, None)
             info = read_info(root) if (root / INFO).exists() else template.info.model_copy(deep=True)
             self._appenders[root] = Appender.resume(root, info, root == self._discarded, self._tell)

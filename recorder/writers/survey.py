@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Sequence
 from contextlib import closing
 from functools import lru_cache, partial
-from itertools import groupby, product
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -36,13 +36,12 @@ def sampling_pool(info: Info) -> VideoPool:
 
 
 def survey(layout: Layout, reconciled: Reconciled, count_discarded: bool) -> Summary:
-    """Summarises the dataset, and fills in the ids and histograms that its records lack."""
+    """Summarises the dataset, and fills in the content and histograms that its records lack."""
     entries, reconciled.records = reconciled.entries, with_current_content(layout, reconciled)
     with closing(sampling_pool(layout.info)) as videos:
-        for (entry, record), key in product(
-            zip(entries, reconciled.records, strict=True), cameras_with_stats(layout.info)
-        ):
-            episode_histogram(videos, layout, entry, record, key, entry.length)
+        for entry, record in zip(entries, reconciled.records, strict=True):
+            for key in cameras_with_stats(layout.info):
+                episode_histogram(videos, layout, entry, record, key, entry.length)
     return summarise(layout, entries, reconciled.records, count_discarded)
 
 
@@ -62,7 +61,6 @@ def summarise(layout: Layout, entries: list[Entry], records: list[Record], count
 
 
 def cameras_with_stats(info: Info) -> list[str]:
-    """Returns the cameras that have statistics."""
     return [key for key, f in info.features.items() if f.is_camera and (f.is_depth or not f.is_video or 3 in f.shape)]
 
 

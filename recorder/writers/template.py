@@ -71,7 +71,7 @@ def adopted_template(schema: Schema, info: Info, modality: Modality | None) -> T
             videos[key] = _adopted_depth(key, feature, depth, info)
             asked = schema.features[key].depth_scale or depth
             if _range(asked) not in (_range(depth), _range(DEFAULT_SCALE)):
-                notes.append(f"The dataset's {key} spans {_range(depth)}, so new episodes do, and not {_range(asked)}.")
+                notes.append(f"The dataset's {key} spans {_range(depth)}. New episodes use that, not {_range(asked)}.")
         if depth or not feature.is_video:
             continue
         codec = feature.video_info.get("video.codec")

@@ -1,6 +1,6 @@
 """Converts columns between NumPy and Arrow, and reads and writes Parquet files."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -51,13 +51,9 @@ def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
     return array if array.type == kind else array.cast(kind, safe=False)
 
 
-def read_parquet(
-    path: Path, columns: Sequence[str] | Callable[[list[str]], list[str]] | None = None, *, schema_only: bool = False
-) -> pa.Table:
-    """`columns` are names, or a function that chooses among the file's column names."""
+def read_parquet(path: Path, columns: Sequence[str] | None = None, *, schema_only: bool = False) -> pa.Table:
     try:
         with pq.ParquetFile(str(path), pre_buffer=False) as file:
-            columns = columns(file.schema_arrow.names) if callable(columns) else columns
             return file.schema_arrow.empty_table() if schema_only else file.read(columns, use_threads=False)
     except (pa.ArrowException, OSError) as error:
         raise DatasetError(f"{path} is missing or damaged ({error}). Restore it, or use another folder.") from None

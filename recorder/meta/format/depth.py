@@ -49,7 +49,9 @@ class DepthScale(BaseModel):
         """Depths outside the range are clipped to it. NaN becomes `depth_min`."""
         if depths.dtype == np.uint16:
             return np.asarray(_table(self, unit_m).take(depths), np.uint16)
-        return self._quantised(depths.astype(np.float64) * unit_m)
+        low, high = self._warped(np.array([self.depth_min, self.depth_max]))
+        metres = np.fmin(np.fmax(depths.astype(np.float64) * unit_m, self.depth_min), self.depth_max)
+        return np.asarray(np.rint((self._warped(metres) - low) * (TOP_CODE / (high - low))), np.uint16)
 
     def levels(self) -> NDArray[np.float64]:
         """The distance that each code stands for, in `unit`."""
@@ -57,11 +59,6 @@ class DepthScale(BaseModel):
         even = np.linspace(low, high, TOP_CODE + 1)
         metres = np.exp(even) - self.shift if self.use_log else even
         return np.asarray(metres.clip(self.depth_min, self.depth_max).round(9) / METRES[self.unit])
-
-    def _quantised(self, metres: NDArray[np.float64]) -> Codes:
-        low, high = self._warped(np.array([self.depth_min, self.depth_max]))
-        inside = np.fmin(np.fmax(metres, self.depth_min), self.depth_max)
-        return np.asarray(np.rint((self._warped(inside) - low) * (TOP_CODE / (high - low))), np.uint16)
 
     def _warped(self, metres: NDArray[np.float64]) -> NDArray[np.float64]:
         return np.log(metres + self.shift) if self.use_log else metres

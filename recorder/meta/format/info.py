@@ -50,7 +50,7 @@ def _check_camera(feature: Feature) -> Feature:
     return feature
 
 
-Template = Annotated[str, AfterValidator(_check_template)]
+PathTemplate = Annotated[str, AfterValidator(_check_template)]
 
 
 class Info(BaseModel):
@@ -64,8 +64,8 @@ class Info(BaseModel):
     total_tasks: NonNegativeInt = 0
     chunks_size: PositiveInt = 1000
     splits: dict[str, Any] = {}
-    data_path: Template | None = None
-    video_path: Template | None = None
+    data_path: PathTemplate | None = None
+    video_path: PathTemplate | None = None
     features: dict[str, Annotated[Feature, AfterValidator(_check_camera)]]
     # GR00T's extras. LeRobot erases them when it rewrites this file; the ledger restores them.
     discarded_episode_indices: list[int] | None = None

@@ -25,7 +25,7 @@ SARM_COLUMNS = {f"{head}_subtask_{name}": pa.list_(kind) for head in PROPORTIONS
 IS_SUBTASK_ENTRY = re.compile(rf"{GROOT}|(sparse_|dense_)?subtask_({'|'.join(_KINDS)})").fullmatch
 
 
-def listed(extra: Extra, length: int, head: str = "sparse") -> list[Span]:
+def listed_subtasks(extra: Extra, length: int, head: str = "sparse") -> list[Span]:
     """The subtasks in an episode's list entry, in SARM's or GR00T's form. Unreadable ones are ignored."""
     for prefix in (f"{head}_", "sparse_", "", None, "dense_") if extra else ():
         with suppress(KeyError, TypeError, ValueError):
@@ -43,7 +43,7 @@ def marks_of(labels: Labels, extra: Extra, length: int) -> list[Span]:
     """Subtasks that another tool listed may be a person's work, so they count as marks."""
     if labels.subtasks:
         return spans_within(labels.subtasks, range(length))
-    spans = listed(extra, length)
+    spans = listed_subtasks(extra, length)
     return [] if spans == labels.subtasks_in_force else spans
 
 
@@ -56,12 +56,12 @@ def with_subtasks(
     extra: Extra, length: int, spans: Sequence[Span], rows: range, version: str, fps: float
 ) -> dict[str, Any]:
     """`extra` with these subtasks, for an episode that is cut to `rows`. `spans` count from `rows.start`."""
-    spans, dense = spans_within(spans, range(len(rows))), listed(extra, length, "dense")
+    spans, dense = spans_within(spans, range(len(rows))), listed_subtasks(extra, length, "dense")
     is_there = ("sparse_subtask_names" if version == "v3.0" else GROOT) in extra
-    if is_there and len(rows) == length and spans == listed(extra, length):
+    if is_there and len(rows) == length and spans == listed_subtasks(extra, length):
         return dict(extra)
     # We write both of SARM's heads alike, so a dense head that differs came from another tool.
-    heads = {"sparse": spans, "dense": spans if dense == listed(extra, length) else spans_within(dense, rows)}
+    heads = {"sparse": spans, "dense": spans if dense == listed_subtasks(extra, length) else spans_within(dense, rows)}
     entries = {name: value for name, value in extra.items() if not IS_SUBTASK_ENTRY(name)}
     if version != "v3.0":
         entries |= {GROOT: [{"start": s.start, "end": s.end, "text": s.name} for s in spans]} if spans else {}
@@ -80,7 +80,7 @@ def proportion_files(episodes: Sequence[tuple[Extra, int]]) -> Iterator[tuple[Pa
         positions = defaultdict(list)
         for extra, length in episodes:
             has_head = f"{head}_subtask_names" in extra or (head == "sparse" and "subtask_names" in extra)
-            spans = listed(extra, length, head) if has_head else []
+            spans = listed_subtasks(extra, length, head) if has_head else []
             covered = sum(span.end - span.start for span in spans)
             for position, span in enumerate(spans):
                 shares[span.name] += (span.end - span.start) / covered

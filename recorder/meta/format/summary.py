@@ -30,14 +30,14 @@ def _fingerprint(info: Info) -> list[object]:
 
 def file_hashes(paths: Iterable[str | Path]) -> bytes:
     """A four-byte hash of each file's size and modification time. Zeros for a missing file."""
-    marks = []
+    hashes = []
     for path in paths:
         try:
             status = os.stat(path)  # noqa: PTH116
-            marks.append(zlib.crc32(b"%d %d" % (status.st_size, status.st_mtime_ns)) or 1)
+            hashes.append(zlib.crc32(b"%d %d" % (status.st_size, status.st_mtime_ns)) or 1)
         except OSError:
-            marks.append(0)
-    return np.array(marks, "<u4").tobytes()
+            hashes.append(0)
+    return np.array(hashes, "<u4").tobytes()
 
 
 def episode_hashes(root: Path, entries: Sequence[Entry]) -> bytes:
@@ -66,21 +66,21 @@ class Summary:
         columns = {key: column.stats() for key, column in self._columns.items()}
         return columns | {key: camera.stats() for key, camera in self._cameras.items()}
 
-    def pack(self, info: Info, marks: bytes) -> bytes:
-        """`marks` is the `episode_hashes` of all episodes, in order."""
+    def pack(self, info: Info, hashes: bytes) -> bytes:
+        """`hashes` is the `episode_hashes` of all episodes, in order."""
         self._flush()
         columns = {key: column.pack() for key, column in self._columns.items()}
         cameras = {key: [camera.pack(), camera.rows] for key, camera in self._cameras.items()}
         body = msgpack.packb([columns, cameras])
-        return bytes(msgpack.packb([_fingerprint(info), marks, zlib.crc32(body), body]))
+        return bytes(msgpack.packb([_fingerprint(info), hashes, zlib.crc32(body), body]))
 
     @classmethod
-    def unpack(cls, content: bytes, info: Info, marks: bytes) -> Summary | None:
+    def unpack(cls, content: bytes, info: Info, hashes: bytes) -> Summary | None:
         """None if the summary is damaged or out of date. A missing episode file does not make it out of date."""
         summary = cls(info)
         try:
-            fingerprint, marks_then, checksum, body = msgpack.unpackb(content)
-            then, now = (np.frombuffer(each, "<u4") for each in (marks_then, marks))
+            fingerprint, hashes_then, checksum, body = msgpack.unpackb(content)
+            then, now = (np.frombuffer(each, "<u4") for each in (hashes_then, hashes))
             if fingerprint != _fingerprint(info) or checksum != zlib.crc32(body) or then.shape != now.shape:
                 return None
             if ((then != now) & (now != 0)).any():

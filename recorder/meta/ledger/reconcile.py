@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from recorder.meta.collection import CollectionInfo
 from recorder.meta.format.info import DISCARDED, INFO
 from recorder.meta.format.layouts.base import Entry, Layout
-from recorder.meta.format.subtask_entries import IS_SUBTASK_ENTRY, listed
+from recorder.meta.format.subtask_entries import IS_SUBTASK_ENTRY, listed_subtasks
 from recorder.meta.ledger.content import Content
 from recorder.meta.ledger.matching import Matching
 from recorder.meta.ledger.records import LEDGER, Record, readable_records
@@ -100,7 +100,8 @@ def _updated(layout: Layout, known: Record, entry: Entry, content: Content | Non
 
 
 def _without_our_subtasks(entry: Entry, known: Record) -> Entry:
-    if not known.labels.subtasks_in_force or listed(entry.extra, known.length) != known.labels.subtasks_in_force:
+    ours = known.labels.subtasks_in_force
+    if not ours or listed_subtasks(entry.extra, known.length) != ours:
         return entry
     return replace(entry, extra={name: value for name, value in entry.extra.items() if not IS_SUBTASK_ENTRY(name)})
 
