@@ -4,8 +4,7 @@ from pathlib import Path
 import click
 
 from .common import options
-from .common.printing import print_all, print_json, tell
-from .common.progress import progress
+from .common.printing import print_all, print_json, progress, tell
 
 
 @click.command()

@@ -6,10 +6,7 @@ from pathlib import Path
 
 import click
 
-from recorder.capture.signals import StopSignals
-
 from .common import options
-from .common.options import DEMO_TASK
 from .common.printing import say
 from .common.values import PATH
 
@@ -19,9 +16,9 @@ from .common.values import PATH
 @click.option("--manual", is_flag=True, help="Press the keys yourself.")
 @options.speak
 @options.live_page
-@options.stop_signals
-def demo(signals: StopSignals, folder: Path, manual: bool, speak: bool, web: tuple[str, int] | None) -> None:
+def demo(folder: Path, manual: bool, speak: bool, web: tuple[str, int] | None) -> None:
     """Record a few takes of a simulated arm into DIR (default: recordings/demo)."""
+    signals = options.catch_stop_signals()
     from recorder.capture.takes.schedule import TaskSchedule
     from recorder.meta.profile.profile import load_profile
     from recorder.sim.simulator import Simulator
@@ -36,7 +33,7 @@ def demo(signals: StopSignals, folder: Path, manual: bool, speak: bool, web: tup
     workspace = Workspace(folder)
     arm = Simulator(load_profile("demo"), seed=secrets.randbits(32), free_ports=True, looping=manual)
     with arm, reporting(json=False, speak=speak and manual) as display:
-        schedule = TaskSchedule({DEMO_TASK: None})
+        schedule = TaskSchedule({options.DEMO_TASK: None})
         if manual:
             status = run_session(workspace, arm.profile, schedule, display, signals, web=web)
         else:

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,27 +8,19 @@ from recorder.text import counted
 
 from .common import episodes as typed
 from .common import options
-from .common.printing import say, tell
-from .common.progress import progress
+from .common.printing import progress, say, tell
 from .common.values import FORMAT, PATH
 
 _FORMAT_HELP = "v3.0 for LeRobot; v2.1 for GR00T, openpi and Evo-1.  [default: the source's]"
-_OUTPUT_OPTIONS = (
-    click.option("--output", required=True, metavar="OUT", type=PATH, help="A new folder for the result."),
-    click.option("--format", "version", type=FORMAT, help=_FORMAT_HELP),
-    click.option("--include", multiple=True, metavar="REASON", help="Add episodes discarded for REASON, or `all`."),
-    click.option("--link", is_flag=True, help="Hard-link videos instead of copying them, where possible."),
-    click.option("--labels", is_flag=True, help="Write labels as columns: next.success, intervention, subtasks."),
-    click.option("--trim-idle", is_flag=True, help="Cut off the idle ends that `recorder annotate` found."),
-    click.option("--plain", is_flag=True, help="Leave out the capture.* columns."),
+OUTPUT_OPTIONS = (  # `merge` has them too
+    click.Option(["--output"], required=True, metavar="OUT", type=PATH, help="A new folder for the result."),
+    click.Option(["--format", "version"], type=FORMAT, help=_FORMAT_HELP),
+    click.Option(["--include"], multiple=True, metavar="REASON", help="Add episodes discarded for REASON, or `all`."),
+    click.Option(["--link"], is_flag=True, help="Hard-link videos instead of copying them, where possible."),
+    click.Option(["--labels"], is_flag=True, help="Write labels as columns: next.success, intervention, subtasks."),
+    click.Option(["--trim-idle"], is_flag=True, help="Cut off the idle ends that `recorder annotate` found."),
+    click.Option(["--plain"], is_flag=True, help="Leave out the capture.* columns."),
 )
-
-
-def output_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The options that `export` and `merge` share."""
-    for option in reversed(_OUTPUT_OPTIONS):
-        command = option(command)
-    return command
 
 
 def write_dataset(
@@ -48,9 +40,8 @@ def write_dataset(
     say(f"Wrote {counted(done.episodes, 'episode')}, {done.frames} frames, as {done.version} to {output}.{note}")
 
 
-@click.command()
+@click.command(params=[*OUTPUT_OPTIONS])
 @options.folder
-@output_options
 @click.option("--episodes", metavar="0-9,12", help="Only these numbers or ids, in this order.")
 def export(folder: Path, episodes: str | None, **how: Any) -> None:
     """Copy a dataset's kept episodes into a new dataset, as v3.0 or v2.1."""

@@ -4,12 +4,11 @@ from typing import Any
 import click
 
 from .common.values import PATH
-from .export import output_options, write_dataset
+from .export import OUTPUT_OPTIONS, write_dataset
 
 
-@click.command()
+@click.command(params=[*OUTPUT_OPTIONS])
 @click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=PATH)
-@output_options
 def merge(folders: tuple[Path, ...], **how: Any) -> None:
     """Join the kept episodes of several datasets into a new one."""
     write_dataset(folders, None, **how)

@@ -5,8 +5,7 @@ import click
 from recorder.text import counted
 
 from .common import options
-from .common.printing import say
-from .common.progress import progress
+from .common.printing import progress, say
 from .push import require_hub
 
 

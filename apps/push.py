@@ -10,8 +10,7 @@ from recorder.extras import require_extra
 from recorder.text import counted
 
 from .common import options
-from .common.printing import say, tell
-from .common.progress import progress
+from .common.printing import progress, say, tell
 
 if TYPE_CHECKING:
     from recorder.dataset.hub import Push

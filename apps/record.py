@@ -50,7 +50,6 @@ if TYPE_CHECKING:
 @click.option("--encoder-option", multiple=True, metavar="KEY=VALUE", callback=options.pairs, help="Such as crf=18.")
 @options.live_page
 @options.json_output
-@options.stop_signals
 def record(
     host: str | None,
     endpoints: dict[str, str],
@@ -76,6 +75,7 @@ def record(
     r  discard it and start again   u  undo last verdict    1-9  choose the task
     q  finish                       Right, Left and Esc work as in LeRobot
     """
+    signals = options.catch_stop_signals()
     from recorder.capture.takes.schedule import TaskSchedule, gather_tasks
     from recorder.meta.collection import CollectionInfo
     from recorder.meta.format.schema import Encoder
@@ -98,7 +98,7 @@ def record(
         names = [check_text(name, "A subtask") for name in subtasks]
         return TaskSchedule(gather_tasks(task, tasks, target), names, episode_time, reset_time, num_episodes)
 
-    record_into(apply_flags=apply_flags, make_schedule=make_schedule, **session)
+    record_into(apply_flags=apply_flags, make_schedule=make_schedule, signals=signals, **session)
 
 
 def record_into(

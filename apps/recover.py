@@ -10,12 +10,12 @@ from .common import options
 @options.folder
 @options.profile(help="Needed only for takes that were recorded with a hook.")
 @options.json_output
-@options.stop_signals
-def recover(folder: Path, profile: str | None, as_json: bool, **_: object) -> None:
+def recover(folder: Path, profile: str | None, as_json: bool) -> None:
     """Save the takes in DIR that a crash interrupted. No robot is needed.
 
     `recorder record` does the same when it starts.
     """
+    options.catch_stop_signals()
     from recorder.capture import supervisor
     from recorder.meta.format.info import read_info
     from recorder.meta.profile.profile import load_profile

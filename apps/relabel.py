@@ -4,8 +4,7 @@ import click
 
 from .common import episodes as typed
 from .common import options
-from .common.printing import say, tell
-from .common.progress import progress
+from .common.printing import say
 
 
 @click.command()
@@ -17,11 +16,5 @@ def relabel(folder: Path, episodes: tuple[str, ...], task: str) -> None:
 
     An EPISODE is a number, a range such as 3-7, or an id. An id may name a discarded episode.
     """
-    from recorder.dataset.edit.editor import editing
-
-    names = typed.resolve(folder, episodes)
-    with editing(folder, tell) as editor, progress("Rewriting") as report:
-        chosen = {editor.dataset.find(name).id: task for name in names}
-        moves = editor.apply(relabel=chosen, progress=report)
-    typed.print_moves(moves)
-    say(f"Relabelled {len(chosen)}.")
+    count = typed.edit(folder, episodes, lambda chosen: {"relabel": {episode.id: task for episode in chosen}})
+    say(f"Relabelled {count}.")

@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -6,8 +7,7 @@ from recorder.errors import InputError
 
 from .common import episodes as typed
 from .common import options
-from .common.printing import say, tell
-from .common.progress import progress
+from .common.printing import say
 
 
 @click.command()
@@ -18,13 +18,11 @@ def restore(folder: Path, episodes: tuple[str, ...]) -> None:
 
     An EPISODE is a number or a range in DIR/discarded, or an id. An episode that is flagged in place is unflagged.
     """
-    from recorder.dataset.edit.editor import editing
+    count = typed.edit(folder, episodes, _restoration, among_discarded=True)
+    say(f"Restored {count}.")
 
-    names = typed.resolve(folder, episodes, among_discarded=True)
-    with editing(folder, tell) as editor, progress("Rewriting") as report:
-        chosen = [editor.dataset.find(name, among_discarded=True) for name in names]
-        if kept := [episode for episode in chosen if episode.reason is None]:
-            raise InputError(f"Episode {kept[0].index} is not discarded. See `recorder info --episodes`.")
-        moves = editor.apply(restore=[episode.id for episode in chosen], progress=report)
-    typed.print_moves(moves)
-    say(f"Restored {len(set(chosen))}.")
+
+def _restoration(chosen: list[Any]) -> dict[str, list[str]]:
+    if kept := [episode for episode in chosen if episode.reason is None]:
+        raise InputError(f"Episode {kept[0].index} is not discarded. See `recorder info --episodes`.")
+    return {"restore": [episode.id for episode in chosen]}

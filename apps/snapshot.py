@@ -5,10 +5,10 @@ import click
 
 from recorder.errors import RecorderError
 from recorder.extras import require_extra
+from recorder.text import counted
 
 from .common import options
-from .common.printing import say, tell
-from .common.progress import progress
+from .common.printing import progress, say, tell
 from .common.values import PATH, FiniteFloat
 
 
@@ -27,7 +27,6 @@ def snapshot(folder: Path, output: Path | None, against: Path | None, tolerance:
     """Prove that a dataset trains, with one seeded step of a LeRobot policy."""
     from recorder.dataset.export.exporter import require_free
     from recorder.dataset.read.dataset import Dataset
-    from recorder.text import counted
     from recorder.training.snapshot.compare import compare
     from recorder.training.snapshot.data import Request
     from recorder.training.snapshot.snapshot import Snapshot, take_snapshot
@@ -52,9 +51,9 @@ def snapshot(folder: Path, output: Path | None, against: Path | None, tolerance:
         new.save(output)
         say(f"Wrote {output}.")
     if old is not None:
-        found = compare(old, new, tolerance)
-        say(*found.notes, *found.moved)
+        notes, moved = compare(old, new, tolerance)
+        say(*notes, *moved)
         within = f"a tolerance of {tolerance:g} * (1 + |old|)"
-        if found.moved:
+        if moved:
             raise RecorderError(f"This differs from {against}, at {within}. If you expect that, save a new snapshot.")
         say(f"Nothing moved from {against}, at {within}.")

@@ -11,7 +11,6 @@ from .common.values import user_path
 from .record import record_into
 
 if TYPE_CHECKING:
-    from recorder.capture.signals import StopSignals
     from recorder.meta.profile.profile import Profile
 
 PORT = click.IntRange(1, 65535)
@@ -38,9 +37,7 @@ WRIST_CAMERAS = ("left_wrist", "right_wrist")
 @options.endpoints
 @options.live_page
 @options.json_output
-@options.stop_signals
 def sonic(
-    signals: StopSignals,
     dataset_name: str | None,
     root_output_dir: str,
     task_prompt: str,
@@ -61,6 +58,7 @@ def sonic(
 
     Left grip + A, or c, starts a take or saves it. Left grip + B, or x, discards it.
     """
+    signals = options.catch_stop_signals()
     from recorder.capture.takes.schedule import TaskSchedule, tidy_task
 
     def apply_flags(rig: Profile) -> Profile:

@@ -1,19 +1,20 @@
-"""Parses EPISODE arguments, and prints how an edit renumbered the episodes."""
+"""Parses EPISODE arguments, and applies an edit to those episodes."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from .printing import say
+from .printing import progress, say, tell
 
 if TYPE_CHECKING:
     from recorder.dataset.edit.editor import Move
+    from recorder.dataset.read.dataset import Episode
 
 _LONGEST_RANGE = 1_000_000
 
@@ -33,18 +34,26 @@ def expand(typed: Iterable[str]) -> list[str]:
     return names
 
 
-def resolve(folder: Path, typed: Iterable[str], among_discarded: bool = False) -> list[str]:
-    """Like `expand`, but returns ids if another edit could run first, because that edit may renumber episodes."""
+def edit(
+    folder: Path, typed: Iterable[str], change: Callable[[list[Episode]], dict[str, Any]], among_discarded: bool = False
+) -> int:
+    """`change` turns the chosen episodes into the arguments of `Editor.apply`. Returns how many were chosen."""
+    from recorder.dataset.edit.editor import editing
     from recorder.dataset.read.dataset import Dataset
     from recorder.writers.workspace.workspace import Workspace
 
-    if not Workspace(folder).folder.exists():
-        return expand(typed)
-    dataset = Dataset(folder)
-    return [dataset.find(name, among_discarded).id for name in expand(typed)]
+    names = expand(typed)
+    if Workspace(folder).folder.exists():  # another edit may run first and renumber the episodes, so use their ids
+        before = Dataset(folder)
+        names = [before.find(name, among_discarded).id for name in names]
+    with editing(folder, tell) as editor, progress("Rewriting") as report:
+        chosen = [editor.dataset.find(name, among_discarded) for name in names]
+        moves = editor.apply(**change(chosen), progress=report)
+    _print_moves(moves)
+    return len(set(chosen))
 
 
-def print_moves(moves: list[Move]) -> None:
+def _print_moves(moves: list[Move]) -> None:
     def run_of(numbered: tuple[int, Move]) -> object:
         n, move = numbered
         if move.before.discarded != move.after.discarded:

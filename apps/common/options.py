@@ -34,15 +34,9 @@ def profile(**settings: Any) -> Callable[[Callable[..., None]], Callable[..., No
     )
 
 
-def stop_signals(command: Callable[..., None]) -> Callable[..., None]:
-    """Passes `signals` to the command. Stop signals are caught from before the command's slow imports."""
-
-    @wraps(command)
-    def guarded(**arguments: Any) -> None:
-        with StopSignals() as signals:
-            command(signals=signals, **arguments)
-
-    return guarded
+def catch_stop_signals() -> StopSignals:
+    """Catches stop signals until the command ends. Call it first, before the command's slow imports."""
+    return click.get_current_context().with_resource(StopSignals())
 
 
 def live_page(command: Callable[..., None]) -> Callable[..., None]:

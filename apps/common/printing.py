@@ -1,10 +1,12 @@
-"""`say` prints results to stdout. `tell` prints progress and warnings to stderr."""
+"""`say` prints results to stdout. `tell` and `progress` print to stderr."""
 
 from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 import click
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
 _PIPE_WIDTH = 1000  # wide, so that grep finds whole lines
+_QUIET_S = 1.0  # shorter jobs show no progress bar
+_LINE_EVERY_S = 10.0
 
 
 def say(*lines: str) -> None:
@@ -38,3 +42,28 @@ def print_all(parts: Iterable[RenderableType]) -> None:
         for part in parts:
             console.print(part, soft_wrap=getattr(part, "no_wrap", None))
     click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+@contextmanager
+def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function to call with (done, total). Without a terminal, it prints a line every 10 s."""
+    due, bar = time.monotonic() + _QUIET_S, None
+
+    def report(done: int, total: int) -> None:
+        nonlocal due, bar
+        if bar is None and time.monotonic() < due:
+            return
+        if not sys.stderr.isatty():
+            due = time.monotonic() + _LINE_EVERY_S
+            tell(f"{doing}: {done} of {total}")
+            return
+        if bar is None:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            bar = shown.enter_context(Progress(console=Console(stderr=True), transient=True, redirect_stdout=False))
+            bar.add_task(doing)
+        bar.update(bar.task_ids[0], completed=done, total=total)
+
+    with ExitStack() as shown:
+        yield report

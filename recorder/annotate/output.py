@@ -13,9 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recorder.annotate.rank import automatic_labels
-from recorder.annotate.scorer import EpisodeScores, SignalDescriptors
-from recorder.annotate.settings import AnnotationSettings
+from recorder.annotate.motion.scorer import automatic_labels
+from recorder.annotate.scorer import AnnotationSettings, EpisodeScores, SignalDescriptors
 from recorder.dataset.compose.features import Progress, Tell
 from recorder.dataset.edit.editor import Editor
 from recorder.dataset.edit.subtask_columns import stage_labels
@@ -80,7 +79,7 @@ def _stored_metadata(dataset: Dataset, name: Path) -> dict[bytes, bytes]:
 
 
 def _back_up_foreign_scores(dataset: Dataset, plan: Plan, tell: Tell) -> None:
-    """Backs up another tool's scores. The old format holds only one set, and that set may have taken hours."""
+    """Backs up another tool's scores, which may have taken hours to compute. The old format has only one file."""
     with suppress(DatasetError):  # missing or damaged
         if _TOOL_KEY.encode() not in _stored_metadata(dataset, OLD_SCORES):
             places = (dataset.root / f"{OLD_SCORES}.{number}.bak" for number in count(1))

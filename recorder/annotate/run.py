@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
+import tempfile
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
-from recorder.annotate.cluster.distribution import Distribution
-from recorder.annotate.cluster.job import ScoringJob, split_evenly
+from recorder.annotate.cluster.job import ScoringJob, make_scorer, split_evenly
 from recorder.annotate.cluster.shards import ShardStore
 from recorder.annotate.output import default_repo_id, write_results
-from recorder.annotate.scorer import EpisodeScores
-from recorder.annotate.scorers import make_scorer
-from recorder.annotate.settings import AnnotationSettings
+from recorder.annotate.scorer import AnnotationSettings, Scorer
 from recorder.annotate.summary import summary
 from recorder.dataset.compose.features import Progress, Tell
 from recorder.dataset.edit.editor import editing
@@ -24,17 +26,25 @@ from recorder.errors import InputError
 class AnnotationRun:
     folder: Path
     settings: AnnotationSettings
-    distribution: Distribution
     tell: Tell
+    workers: int
+    stage: Literal["compute", "aggregate"] | None
+    shard_dir: Path | None
+    logs_dir: Path | None
+
+    @property
+    def uses_shards(self) -> bool:
+        """A reward model is slow, so its results are always cached as shards."""
+        return any((self.settings.reward_model_path, self.workers > 1, self.stage, self.shard_dir))
 
     def compute(self, progress: Progress) -> None:
         """Computes the missing shards, if this run uses shards. Does not lock the dataset."""
-        if self.distribution.stage == "aggregate" or not self.distribution.uses_shards(self.settings):
+        if self.stage == "aggregate" or not self.uses_shards:
             return
         with _require_episodes(Dataset(self.folder)) as dataset:
             shards = self._shards(dataset)
             outdated = self._outdated(dataset, shards)
-            if outdated and self.distribution.workers > 1:
+            if outdated and self.workers > 1:
                 from recorder.annotate.cluster.executors import run_locally
 
                 run_locally(self._job(dataset, shards, outdated), progress)
@@ -48,9 +58,7 @@ class AnnotationRun:
         with editing(self.folder, self.tell) as editor:
             dataset, settings = _require_episodes(editor.dataset), self.settings
             repo_id, scorer = repo_id or default_repo_id(dataset), make_scorer(dataset, settings)
-            scores_of: Callable[[Episode], EpisodeScores] = scorer.score
-            if self.distribution.uses_shards(settings):
-                scores_of = ShardStore(self.distribution.shard_folder(dataset, settings), dataset, scorer).merged()
+            scores_of = self._shards(dataset, scorer).merged() if self.uses_shards else scorer.score
             signals = scorer.describe()
             write_results(editor, scores_of, signals, settings, repo_id, self.tell, progress)
             return list(summary(editor.dataset, settings, list(signals), repo_id))
@@ -61,21 +69,21 @@ class AnnotationRun:
 
         with _require_episodes(Dataset(self.folder)) as dataset:
             shards = self._shards(dataset)
-            outdated = [] if self.distribution.stage == "aggregate" else self._outdated(dataset, shards)
+            outdated = [] if self.stage == "aggregate" else self._outdated(dataset, shards)
             job = self._job(dataset, shards, outdated)
         array = None
         if job.shares:
             gpus = 1 if (self.settings.device or "").startswith("cuda") else None
             array = submit_array(job, sbatch | {"gpus": gpus})
             self.tell(f"Submitted job {array}, an array of {len(job.shares)}. Its logs are in {job.logs}")
-        if self.distribution.stage != "compute":
+        if self.stage != "compute":
             named, logs = sbatch | {"job-name": f"{sbatch['job-name']}-merge"}, job.logs / "merge"
             merge = submit_merge(merge_command(job), logs, named, array)
             self.tell(f"Submitted job {merge}, which merges. Its summary or error will be in {logs}")
 
-    def _shards(self, dataset: Dataset) -> ShardStore:
-        folder = self.distribution.shard_folder(dataset, self.settings)
-        return ShardStore(folder, dataset, make_scorer(dataset, self.settings))
+    def _shards(self, dataset: Dataset, scorer: Scorer | None = None) -> ShardStore:
+        folder = _output_folder(self.shard_dir, dataset, f"shards/{self.settings.score_name}")
+        return ShardStore(folder, dataset, scorer or make_scorer(dataset, self.settings))
 
     def _outdated(self, dataset: Dataset, shards: ShardStore) -> list[Episode]:
         outdated = shards.outdated()
@@ -83,12 +91,13 @@ class AnnotationRun:
         return outdated
 
     def _job(self, dataset: Dataset, shards: ShardStore, outdated: Sequence[Episode]) -> ScoringJob:
+        (logs := _output_folder(self.logs_dir, dataset, "logs")).mkdir(parents=True, exist_ok=True)
         return ScoringJob(
             root=dataset.root,
             settings=self.settings.with_absolute_paths(),
             shard_dir=shards.folder,
-            logs=self.distribution.new_log_folder(dataset),
-            shares=split_evenly(outdated, self.distribution.workers),
+            logs=Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=logs)),
+            shares=split_evenly(outdated, self.workers),
         )
 
 
@@ -96,3 +105,20 @@ def _require_episodes(dataset: Dataset) -> Dataset:
     if not len(dataset):
         raise InputError(f"{dataset.root} has no episodes to annotate. Record some first.")
     return dataset
+
+
+def _output_folder(chosen: Path | None, dataset: Dataset, default: str) -> Path:
+    folder = chosen.expanduser().resolve() if chosen else _work_folder(dataset) / default
+    if any(folder.is_relative_to(dataset.root / name) for name in ("data", "videos", "meta", ".recorder")):
+        raise InputError(f"The folder {folder} is among the dataset's own files. Choose a folder outside the dataset.")
+    return folder
+
+
+def _work_folder(dataset: Dataset) -> Path:
+    """A hidden folder beside the dataset: every node can reach it, and no scan or push of the dataset includes it."""
+    top = dataset.root.parent if dataset.holds_discards else dataset.root
+    beside = top.parent / f".{top.name}.annotate" / dataset.root.relative_to(top)
+    if beside.exists() or os.access(top.parent, os.W_OK):
+        return beside
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return cache / "teleop-recorder/annotate" / hashlib.sha256(bytes(dataset.root)).hexdigest()[:16]

@@ -7,8 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from recorder.annotate.motion.scorer import is_reference_episode
-from recorder.annotate.rank import worst_first
-from recorder.annotate.settings import AnnotationSettings
+from recorder.annotate.scorer import AnnotationSettings
 from recorder.dataset.compose.language import LANGUAGE, language_subtasks
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.meta.format.score_files import OLD_SCORES
@@ -43,7 +42,8 @@ def _labels(dataset: Dataset) -> Iterator[str]:
         yield f"Kept the subtasks that were marked in {counted(marked, 'episode')}; the others are automatic."
     if LANGUAGE in dataset.features and (outdated := sum(map(_has_outdated_language, dataset))):
         yield f"In {counted(outdated, 'episode')}, {LANGUAGE} has outdated subtasks. Use `recorder export --labels`."
-    ranked = worst_first(dataset.kept)
+    labelled = [(episode, episode.labels.auto) for episode in dataset.kept if episode.labels.auto]
+    ranked = sorted(labelled, key=lambda each: each[1].quality)
     idle = sum(span.end - span.start for _, auto in ranked for span in auto.idle) / dataset.fps
     yield f"Idle at the ends: {idle:.1f} s." + " `recorder export --trim-idle` cuts that off." * bool(idle)
     worst = [(episode, auto) for episode, auto in ranked[:_WORST] if auto.reasons]

@@ -142,7 +142,7 @@ def test_a_single_episode_goes_by_its_own_motion(root, takes):
     st.integers(1, 6),
 )
 def test_progress_never_falls_and_subtasks_are_in_order_for_any_motion(poses, count):
-    tracks = [Trajectory.of(each, np.array([False, False, True]), typical_speed(poses), 10) for each in poses]
+    tracks = [Trajectory(each, np.array([False, False, True]), typical_speed(poses), 10) for each in poses]
     if tracks := [track for track in tracks if track.length > 1]:
         reference = fit_reference_path(tracks, 10)
         cuts = find_cuts(reference, [np.array([2])], 10, count)
@@ -150,7 +150,7 @@ def test_progress_never_falls_and_subtasks_are_in_order_for_any_motion(poses, co
         for track in tracks:
             values = reference.follow(track).progress
             assert (np.diff([0, *values, 1]) >= 0).all()
-            assert (np.diff([0, *first_rows(cuts, values, track, 10), len(values)]) > 0).all()
+            assert (np.diff([0, *first_rows(cuts, values, track), len(values)]) > 0).all()
 
 
 def test_marks_win_and_trainers_stay_in_step_through_every_edit(root, tmp_path, takes, version, monkeypatch):

@@ -18,8 +18,7 @@ from recorder.annotate.cluster.job import split_evenly
 from recorder.annotate.cluster.shards import ShardStore
 from recorder.annotate.digests import method_digest, video_digest
 from recorder.annotate.sarm.scorer import SarmScorer
-from recorder.annotate.scorer import EpisodeScores
-from recorder.annotate.settings import AnnotationSettings
+from recorder.annotate.scorer import AnnotationSettings, EpisodeScores
 from recorder.dataset.edit.editor import editing
 from recorder.errors import DatasetError, InputError
 from tests.support import writing

@@ -8,8 +8,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from recorder.annotate.cluster.shards import ShardStore
-from recorder.annotate.scorers import make_scorer
-from recorder.annotate.settings import AnnotationSettings
+from recorder.annotate.motion.scorer import MotionScorer
+from recorder.annotate.sarm.scorer import SarmScorer
+from recorder.annotate.scorer import AnnotationSettings, Scorer
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import RecorderError
 
@@ -41,6 +42,10 @@ class ScoringJob(BaseModel):
         except (RecorderError, OSError) as error:
             self.file(rank, "error").write_text(str(error), "utf-8", "replace")
             raise SystemExit(f"Error: {error}") from None
+
+
+def make_scorer(dataset: Dataset, settings: AnnotationSettings) -> Scorer:
+    return (MotionScorer if settings.reward_model_path is None else SarmScorer)(dataset, settings)
 
 
 def split_evenly(episodes: Sequence[Episode], workers: int) -> list[list[str]]:

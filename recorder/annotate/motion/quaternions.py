@@ -18,7 +18,7 @@ class Quaternions:
         rows = np.concatenate(takes)
         fours = [slice(start, start + 4) for start in range(rows.shape[1] - 3)]
         errors = [np.abs(np.linalg.norm(rows[:, four], axis=1) - 1).max() for four in fours]
-        is_taken = (np.abs(rows) == 1).all(axis=0)  # a gripper that switches between -1 and 1 is no quaternion
+        is_taken = (np.abs(rows) == 1).all(axis=0)  # a gripper that switches between -1 and 1 is not a quaternion
         self._found = []
         for error, four in sorted(zip(errors, fours, strict=True)):
             if error < _ROUNDING and not is_taken[four].any():

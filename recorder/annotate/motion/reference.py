@@ -44,6 +44,10 @@ class ReferenceEpisodes:
                 digest.update(values.tobytes())
         return digest.hexdigest()
 
+    @cached_property
+    def reference(self) -> TaskReference:
+        return TaskReference(self)
+
 
 class TaskReference:
     def __init__(self, examples: ReferenceEpisodes) -> None:
@@ -69,7 +73,7 @@ class TaskReference:
 
     def track(self, values: Array) -> Trajectory:
         fps = self._joints.fps
-        return Trajectory.of(self.scale.pose(smoothed(values, fps)), self.scale.is_gripper, self._speed, fps)
+        return Trajectory(self.scale.pose(smoothed(values, fps)), self.scale.is_gripper, self._speed, fps)
 
     def _without_jumps(self, values: Array) -> Array:
         return self._quaternions.unflipped(self._angles.unwrapped(values))

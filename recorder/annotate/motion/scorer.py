@@ -3,29 +3,37 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 from itertools import pairwise
+from math import prod
 
 import numpy as np
+from pydantic import BaseModel, JsonValue
 
 from recorder.annotate.motion.joints import JointColumns, smoothed
-from recorder.annotate.motion.reference import ReferenceEpisodes, TaskReference
+from recorder.annotate.motion.reference import ReferenceEpisodes
 from recorder.annotate.motion.reference_path import PathProgress
 from recorder.annotate.motion.stages import first_rows
 from recorder.annotate.motion.trajectory import Trajectory, active_rows
-from recorder.annotate.rank import FAULT, MotionFindings
-from recorder.annotate.scorer import EpisodeScores, SignalDescriptors
-from recorder.annotate.settings import AnnotationSettings
+from recorder.annotate.scorer import AnnotationSettings, EpisodeScores, SignalDescriptors
 from recorder.dataset.quality.measure import measure
 from recorder.dataset.quality.rules import judge
 from recorder.dataset.read.dataset import Dataset, Episode
-from recorder.meta.labels import Span, spans_within
+from recorder.meta.labels import Automatic, Span, spans_within
 
 SIGNAL = "progress"
 
+_FAULT = 0.5  # the share of quality that one fault costs
 _SHORTEST_REPORTED_S = 0.5
 _FINISHED = 0.9
 _DEVIATES, _LEAST_DEVIATION = 1.6, 0.1  # a flaw starts at 1.6 * max(usual deviation, 0.1)
 _SLOW = 1.5
+
+
+class MotionFindings(BaseModel):
+    subtasks: list[Span]
+    idle: list[Span]
+    flaws: dict[str, float]  # the share of quality that each reason costs
 
 
 class MotionScorer:
@@ -35,7 +43,6 @@ class MotionScorer:
         for episode in filter(is_reference_episode, dataset):
             self._candidates[episode.task].append(episode)
         self._examples: dict[str, ReferenceEpisodes] = {}
-        self._references: dict[ReferenceEpisodes, TaskReference] = {}
 
     def describe(self) -> SignalDescriptors:
         description = "How far the robot has come along the usual motion of its task. Automatic."
@@ -48,39 +55,43 @@ class MotionScorer:
         if not len(episode):
             return EpisodeScores({SIGNAL: np.zeros(0, np.float32)})
         joints, rows, fps = self._joints, len(episode), self._joints.fps
-        reference, columns = self._reference_for(episode), joints.read(episode)
+        reference, columns = self._examples_for(episode).reference, joints.read(episode)
         values = reference.values(columns)
         track = reference.track(values)
         measures = measure(episode.task, episode.seconds, columns, joints.groups, {})
         peers = [peer for name, peer in reference.peers.items() if name != episode.id]
-        flaws = dict.fromkeys(judge(measures, peers), FAULT)
+        flaws = dict.fromkeys(judge(measures, peers), _FAULT)
         if reference.ref_path is not None and track.length > 1:
             followed = reference.ref_path.follow(track)
-            progress, starts = followed.progress, first_rows(reference.cuts, followed.progress, track, fps)
-            flaws |= _flaws(followed, track, reference, reference.ref_path.deviation, fps)
+            progress, starts = followed.progress, first_rows(reference.cuts, followed.progress, track)
+            flaws |= _flaws(followed, track, reference.moving_rows, reference.ref_path.deviation)
         else:
             progress, starts, flaws = np.zeros(rows), [], {"never moved": 1.0} | flaws
         edges = zip(reference.names, pairwise([0, *starts, rows]), strict=False)
         subtasks = [Span(start=start, end=end, name=name) for name, (start, end) in edges]
-        active = active_rows(track, smoothed(values, fps) / reference.scale.units, fps)
+        active = active_rows(track, smoothed(values, fps) / reference.scale.units)
         idle = spans_within([Span(start=0, end=active.start), Span(start=active.stop, end=rows)], range(rows))
         flaws = {reason: round(cost, 4) for reason, cost in flaws.items()}
         findings = MotionFindings(subtasks=subtasks, idle=idle, flaws=flaws)
         return EpisodeScores({SIGNAL: progress.astype(np.float32)}, findings.model_dump())
 
     def _examples_for(self, episode: Episode) -> ReferenceEpisodes:
-        if episode.task not in self._candidates:
-            return ReferenceEpisodes(self._joints, [episode], self._names)
-        if episode.task not in self._examples:
-            self._examples[episode.task] = ReferenceEpisodes(self._joints, self._candidates[episode.task], self._names)
-        return self._examples[episode.task]
+        candidates = self._candidates.get(episode.task, [episode])
+        examples = self._examples.get(episode.task) or ReferenceEpisodes(self._joints, candidates, self._names)
+        if len(candidates) > 1:  # otherwise a dataset with a task for each episode would fill the memory
+            self._examples[episode.task] = examples
+        return examples
 
-    def _reference_for(self, episode: Episode) -> TaskReference:
-        examples = self._examples_for(episode)
-        reference = self._references.get(examples) or TaskReference(examples)
-        if len(self._candidates.get(episode.task, ())) > 1:
-            self._references[examples] = reference
-        return reference
+
+def automatic_labels(episode: Episode, findings: Mapping[str, JsonValue]) -> Automatic:
+    """Adds the warnings from the recording, such as a frozen camera, to the scorer's findings."""
+    found = MotionFindings.model_validate(findings)
+    flaws = dict.fromkeys(episode.record.warnings, _FAULT) | found.flaws
+    if episode.labels.success is False:
+        flaws["marked as a failure"] = _FAULT
+    quality = round(prod(1 - cost for cost in flaws.values()), 3)
+    reasons = sorted(flaws, key=lambda reason: -flaws[reason])
+    return Automatic(subtasks=found.subtasks, idle=found.idle, quality=quality, reasons=reasons)
 
 
 def is_reference_episode(episode: Episode) -> bool:
@@ -88,21 +99,19 @@ def is_reference_episode(episode: Episode) -> bool:
     return episode.reason is None and episode.labels.success is not False and len(episode) > 0
 
 
-def _flaws(
-    followed: PathProgress, track: Trajectory, reference: TaskReference, usual_deviation: float, fps: float
-) -> dict[str, float]:
-    paused = sum(end - start for start, end in track.pauses)
+def _flaws(followed: PathProgress, track: Trajectory, usual_rows: float, usual_deviation: float) -> dict[str, float]:
+    fps, paused = track.fps, sum(end - start for start, end in track.pauses)
     deviates = followed.deviation / max(usual_deviation, _LEAST_DEVIATION)
-    slow = (track.length - followed.repeated) / reference.moving_rows
+    slow = (track.length - followed.repeated) / usual_rows
     flaws = {}
     if followed.progress[-1] < _FINISHED:
-        flaws[f"stopped at {followed.progress[-1]:.0%}"] = max(FAULT, 1 - followed.progress[-1])
+        flaws[f"stopped at {followed.progress[-1]:.0%}"] = max(_FAULT, 1 - followed.progress[-1])
     if followed.repeated >= _SHORTEST_REPORTED_S * fps:
-        flaws[f"went back for {followed.repeated / fps:.1f} s"] = min(FAULT, 1.5 * followed.repeated / track.length)
+        flaws[f"went back for {followed.repeated / fps:.1f} s"] = min(_FAULT, 1.5 * followed.repeated / track.length)
     if paused >= _SHORTEST_REPORTED_S * fps:
-        flaws[f"paused for {paused / fps:.1f} s"] = FAULT * paused / (paused + track.length)
+        flaws[f"paused for {paused / fps:.1f} s"] = _FAULT * paused / (paused + track.length)
     if deviates > _DEVIATES:
-        flaws["moved unlike the others"] = min(FAULT, 1 - 1 / deviates)
+        flaws["moved unlike the others"] = min(_FAULT, 1 - 1 / deviates)
     if slow > _SLOW:
-        flaws[f"took {slow:.1f} times as long as usual"] = FAULT * (1 - 1 / slow)
+        flaws[f"took {slow:.1f} times as long as usual"] = _FAULT * (1 - 1 / slow)
     return flaws

@@ -51,9 +51,9 @@ def find_cuts(ref_path: ReferencePath, hands: Sequence[Array], fps: float, count
     return sorted(cut / last for cut in cuts)
 
 
-def first_rows(cuts: Sequence[float], progress: Array, track: Trajectory, fps: float) -> list[int]:
+def first_rows(cuts: Sequence[float], progress: Array, track: Trajectory) -> list[int]:
     """The row at which the episode passes each cut. If the robot waits there, the row is the end of the wait."""
-    waiting, rows = track.waiting(fps), np.searchsorted(progress, cuts).tolist()
+    waiting, rows = track.waiting(), np.searchsorted(progress, cuts).tolist()
     clock = np.cumsum(~waiting)
     resumptions = np.array([end for start, end in runs(waiting) if start > 0 and end < len(waiting)], int)
     for number, row in enumerate(rows):
@@ -61,7 +61,7 @@ def first_rows(cuts: Sequence[float], progress: Array, track: Trajectory, fps: f
             away = np.abs(clock[resumptions] - clock[row])
             nearest = resumptions[away.argmin()]
             is_nearest_cut = np.abs(np.subtract(cuts, progress[nearest])).argmin() == number
-            rows[number] = int(nearest) if is_nearest_cut and away.min() <= _NEAR_PAUSE_S * fps else row
+            rows[number] = int(nearest) if is_nearest_cut and away.min() <= _NEAR_PAUSE_S * track.fps else row
     for number, row in enumerate(rows):
         rows[number] = max(row, rows[number - 1] + 1 if number else 1)
     return [row for row in rows if row < len(progress)]

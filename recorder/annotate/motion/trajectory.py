@@ -33,26 +33,19 @@ class PosePath:
         return PosePath(self.poses - offset, self.headings, self.is_gripper)
 
 
-@dataclass(frozen=True)
 class Trajectory:
-    poses: Array
-    velocities: Array
-    moving: Array
-    usual_speed: float
-    is_gripper: Array
-
-    @classmethod
-    def of(cls, poses: Array, is_gripper: Array, usual_speed: float, fps: float) -> Trajectory:
-        velocities, rows, reach = velocity(poses), np.arange(len(poses)), max(1, round(_CREEP_S * fps))
+    def __init__(self, poses: Array, is_gripper: Array, usual_speed: float, fps: float) -> None:
+        self.poses, self.is_gripper, self.usual_speed, self.fps = poses, is_gripper, usual_speed, fps
+        self.velocities = velocity(poses)
+        rows, reach = np.arange(len(poses)), max(1, round(_CREEP_S * fps))
         before, after = (poses[np.clip(rows + step, 0, len(rows) - 1)] - poses for step in (-reach, reach))
         creeps = np.minimum(np.linalg.norm(before, axis=1), np.linalg.norm(after, axis=1)) > _CREEP
-        moving = creeps | (np.linalg.norm(velocities, axis=1) > _STILL * usual_speed)
+        moving = creeps | (np.linalg.norm(self.velocities, axis=1) > _STILL * usual_speed)
         for start, end in runs(~moving):
             moving[start:end] = start > 0 and end < len(rows) and end - start < SHORTEST_PAUSE_S * fps
         for start, end in runs(moving):
             moving[start:end] = np.linalg.norm(np.ptp(poses[start:end], axis=0)) > _SMALLEST_MOVE
-        moving &= _has_left(poses, fps) & _has_left(poses[::-1], fps)[::-1]
-        return cls(poses, velocities, moving, usual_speed, is_gripper)
+        self.moving: Array = moving & _has_left(poses, fps) & _has_left(poses[::-1], fps)[::-1]
 
     @property
     def clock(self) -> Array:
@@ -67,11 +60,11 @@ class Trajectory:
     def pauses(self) -> list[tuple[int, int]]:
         return [(start, end) for start, end in runs(~self.moving) if start > 0 and end < len(self.moving)]
 
-    def waiting(self, fps: float) -> Array:
+    def waiting(self) -> Array:
         """True for rows in a pause, or in a short halt within the motion, such as while a binary gripper closes."""
         waiting: Array = ~self.moving
         for start, end in runs(np.linalg.norm(self.velocities, axis=1) < _HALTED * self.usual_speed):
-            waiting[start:end] |= end - start >= _SHORTEST_HALT_S * fps
+            waiting[start:end] |= end - start >= _SHORTEST_HALT_S * self.fps
         return waiting
 
     def ticks(self, step: float, most: int) -> Array:
@@ -96,11 +89,11 @@ def typical_speed(takes: Sequence[Array]) -> float:
     return float(np.median([(each**2).sum() / each.sum() for each in speeds if each.any()] or [1.0]))
 
 
-def active_rows(track: Trajectory, every_value: Array, fps: float) -> range:
+def active_rows(track: Trajectory, every_value: Array) -> range:
     """The rows from the first motion to the last. Values outside the pose count too, such as a base command."""
     from_first, from_last = ((np.abs(every_value - every_value[row]) > _IDLE_BAND).any(axis=1) for row in (0, -1))
     begun, unfinished = np.flatnonzero(track.moving | from_first), np.flatnonzero(track.moving | from_last)
     if not len(begun) or not len(unfinished):
         return range(0)
-    margin = int(np.ceil(_IDLE_MARGIN_S * fps))
+    margin = int(np.ceil(_IDLE_MARGIN_S * track.fps))
     return range(max(0, begun[0] - margin), min(len(every_value), unfinished[-1] + 1 + margin))

@@ -11,8 +11,7 @@ import numpy as np
 
 from recorder.annotate.digests import digest_of, video_digest
 from recorder.annotate.sarm.checkpoint import Checkpoint
-from recorder.annotate.scorer import EpisodeScores, SignalDescriptors
-from recorder.annotate.settings import AnnotationSettings
+from recorder.annotate.scorer import AnnotationSettings, EpisodeScores, SignalDescriptors
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import DatasetError, InputError, explain
 from recorder.meta.format.arrays import Array
