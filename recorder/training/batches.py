@@ -52,9 +52,9 @@ class Tensors:
 def _tensor(value: Any, dtype: str | None) -> Any:
     if isinstance(value, list):
         return [_tensor(each, dtype) for each in value]
-    return (
-        value if isinstance(value, str) else torch.as_tensor(np.asarray(value), dtype=dtype and getattr(torch, dtype))
-    )
+    if isinstance(value, str):
+        return value
+    return torch.as_tensor(np.asarray(value), dtype=dtype and getattr(torch, dtype))
 
 
 def collate(samples: Sequence[Sample]) -> Sample:
@@ -116,7 +116,7 @@ def make_loaders(
     """
     passed_on = {name: options.pop(name) for name in _LOADER_OPTIONS & options.keys()}
     if isinstance(config, Mixture) and (options or normaliser):
-        raise InputError(f"A Mixture has its settings already. Give {next(iter(options), 'normaliser')} to Mixture().")
+        raise InputError(f"A Mixture is already configured. Give {next(iter(options), 'normaliser')} to Mixture().")
     mixture = config if isinstance(config, Mixture) else Mixture(config, normaliser, **options)
     group = torch.distributed if torch.distributed.is_available() and torch.distributed.is_initialized() else None
     if rank is None:

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, TypeAd
 
 from recorder.errors import InputError
 from recorder.meta.format.schema import MAX_IMAGE_SIDE
+from recorder.meta.profile.rig import Side
 from recorder.meta.user_input import UserInput, expanded, explained, read_yaml
 
 Scaling = Literal["bounds", "bounds_q99", "normal", "none"]
@@ -18,7 +19,8 @@ MAX_VIEWS = 64
 DEFAULT_EMBODIMENT = "default"
 
 Names = Annotated[list[str], BeforeValidator(lambda typed: [typed] if isinstance(typed, str | int) else typed)]
-Side = Annotated[int, Field(ge=1, le=MAX_IMAGE_SIDE)]
+Sides = Annotated[dict[str, Side], BeforeValidator(lambda one: one if isinstance(one, dict) else {"default": one})]
+Shape = Annotated[tuple[Side, Side], BeforeValidator(lambda one: one if isinstance(one, list | tuple) else (one, one))]
 Width = Annotated[int, Field(ge=1, le=10_000)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -33,20 +35,15 @@ class Augment(UserInput):
 
 
 class KeepAspect(UserInput):
-    long_side: dict[str, Side] = {}  # by view or camera, or `default`
+    long_side: Sides = {}  # by view or camera, or `default`; one number applies to all
     patch: Side = 28
     min_pixels: PositiveInt = 4 * 28 * 28
     max_pixels: PositiveInt = 16384 * 28 * 28
 
-    @field_validator("long_side", mode="before")
-    @classmethod
-    def _accept_one_for_all(cls, typed: Any) -> Any:
-        return typed if isinstance(typed, dict) else {"default": typed}
-
     @model_validator(mode="after")
     def _check_bounds(self) -> KeepAspect:
         if not self.min_pixels <= min(self.max_pixels, MAX_IMAGE_SIDE**2) or self.max_pixels < self.patch**2:
-            raise ValueError("max_pixels must hold min_pixels and one patch. Raise max_pixels, or lower the other two.")
+            raise ValueError("max_pixels is less than min_pixels or one patch. Raise it, or lower min_pixels or patch.")
         return self
 
 
@@ -96,7 +93,7 @@ class Config(UserInput):
     normalization_type: Scaling = "bounds"
     dtype: Literal["float32", "bfloat16", "float16", "float64"] = "float32"
     image_dtype: Literal["float32", "bfloat16", "float16", "uint8"] = "float32"
-    image_size: tuple[Side, Side] = (448, 448)  # height, width
+    image_size: Shape = (448, 448)  # height, width; one number gives a square
     keep_aspect: KeepAspect | None = None
     augment: Augment | None = None
     rabc: Rabc | None = Rabc()
@@ -111,11 +108,6 @@ class Config(UserInput):
     def output_size(self) -> tuple[int, int]:
         """`image_size` as (width, height), the order that the rest of the code uses."""
         return self.image_size[1], self.image_size[0]
-
-    @field_validator("image_size", mode="before")
-    @classmethod
-    def _accept_a_square(cls, typed: Any) -> Any:
-        return typed if isinstance(typed, list | tuple) else (typed, typed)
 
     @field_validator("augment", "rabc", "keep_aspect", mode="before")
     @classmethod
@@ -146,9 +138,8 @@ def load_config(given: Given, **settings: Any) -> Config:
     elif not isinstance(given, str | os.PathLike):
         raise InputError(f"Give one dataset's folder, or a YAML file or dict with data_groups, not {given!r:.60}.")
     elif (path := expanded(given)).is_dir():
-        own = {
-            name: settings.pop(name) for name in {*settings} & {*DatasetConfig.model_fields} - {*Config.model_fields}
-        }
+        of_dataset = DatasetConfig.model_fields.keys() - Config.model_fields.keys()
+        own = {name: settings.pop(name) for name in settings.keys() & of_dataset}
         typed = {"data_groups": {DEFAULT_EMBODIMENT: {path.resolve().name: own | {"path": path}}}}
     elif path.is_file():
         origin, base, typed = str(path), path.absolute().parent, read_yaml(path)

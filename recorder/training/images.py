@@ -13,9 +13,9 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from recorder.meta.format.arrays import Array
+from recorder.meta.profile.rig import Size
 from recorder.training.config import Augment, KeepAspect
 
-Size = tuple[int, int]  # width, height
 _LUMA = np.array([0.299, 0.587, 0.114])
 _YIQ = np.array([_LUMA, [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]])
 _FROM_YIQ = np.linalg.inv(_YIQ)

@@ -15,7 +15,7 @@ from recorder.training.rows import RowStore
 from recorder.training.samples import SampleReader, Samples
 from recorder.training.source import SECTIONS, MixtureSource, SourceEpisode
 from recorder.training.split import held_out
-from recorder.training.views import assign_slots, shared_view_map, short_name, views_of
+from recorder.training.views import assign_slots, colour_cameras, short_name, views_of
 
 
 class Mixture:
@@ -80,7 +80,8 @@ class Mixture:
     def _assign_views(self) -> int:
         needs = []
         for group in self._groups.values():
-            shared = shared_view_map([source.dataset for source in group if source.config.view_map is None])
+            unmapped = [source.dataset for source in group if source.config.view_map is None]
+            shared = {short_name(key): key for dataset in unmapped for key in colour_cameras(dataset)}  # their view map
             typed = [source.config.view_map for source in group]
             for source, own, slots in zip(group, typed, assign_slots(typed, shared), strict=True):
                 view_map = shared if own is None else own
@@ -116,5 +117,5 @@ class Mixture:
 def _padded_size(setting: str, most: int | None, needs: Sequence[tuple[int, MixtureSource]]) -> int:
     need, source = max(needs, key=lambda pair: pair[0])
     if most is not None and need > most:
-        raise InputError(f"{source.dataset.root} needs {need}, and {setting} is {most}. Raise it, or choose fewer.")
+        raise InputError(f"{source.dataset.root} needs {need}, and {setting} is {most}. Set it to {need} or more.")
     return need if most is None else most

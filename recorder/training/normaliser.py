@@ -97,7 +97,7 @@ class Normaliser(BaseModel):
             return cls.model_validate_json(expanded(path).read_bytes())
         except (OSError, TypeError, ValidationError) as error:
             why = getattr(error, "strerror", "it holds something else")
-            raise InputError(f"{path} is no normaliser ({why}). Give a file that `Normaliser.save` wrote.") from None
+            raise InputError(f"{path} is not a normaliser ({why}). Give a file from `Normaliser.save`.") from None
 
     def _scale(self, section: Section, embodiment: str | int | None) -> tuple[Array, Array]:
         names = list(self.embodiments)

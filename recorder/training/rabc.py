@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from recorder.annotate.motion.scorer import SIGNAL, MotionScorer
-from recorder.annotate.settings import AnnotationSettings
+from recorder.annotate.scorer import AnnotationSettings
 from recorder.dataset.read.dataset import Dataset
 from recorder.dataset.read.scores import check_scores, read_scores
 from recorder.errors import DatasetError, InputError, suggest
@@ -59,7 +59,7 @@ def _progress(dataset: Dataset, name: Path, settings: Rabc) -> dict[int, Array]:
         if np.isinf(found[number]).any():
             raise DatasetError(f"{path} has an infinite {signal} in episode {number}. {_REMEDY}")
     if unscored := [episode for episode in episodes if episode.index not in tables]:
-        if signal != SIGNAL or not _is_by_motion(schema):
+        if signal != SIGNAL or not _is_from_motion_scorer(schema):
             raise DatasetError(
                 f"{path} has no scores for {counted(len(unscored), 'episode')}, such as {unscored[0].index}. "
                 "Score the dataset again in the same way, or set `rabc: false`."
@@ -70,7 +70,7 @@ def _progress(dataset: Dataset, name: Path, settings: Rabc) -> dict[int, Array]:
     return found
 
 
-def _is_by_motion(schema: pa.Schema) -> bool:
+def _is_from_motion_scorer(schema: pa.Schema) -> bool:
     """Returns whether the default scorer wrote the file. That scorer is fast enough to run while loading."""
     made = _info(schema).get("provenance")
     return isinstance(made, dict) and made.get("reward_model_path", "") is None

@@ -87,7 +87,7 @@ class SampleReader:
 
 
 class Draw(NamedTuple):
-    """A sample's number, with everything that seeds source_spans augmentation, so that workers need no state."""
+    """A sample's number, with everything that seeds its augmentation, so that workers need no state."""
 
     number: int
     epoch: int = 0
@@ -118,11 +118,9 @@ class Samples:
             return np.arange(len(self))
         random, parts = np.random.default_rng([self.config.seed, epoch]), [np.arange(0)]
         spans = zip(self.episodes, pairwise(self._starts), strict=True)
-        for source, source_spans in groupby(spans, lambda pair: pair[0].source):
+        for source, group in groupby(spans, lambda pair: pair[0].source):
             cap = source.config.max_samples_per_episode or self.config.max_samples_per_episode
-            numbers = np.concatenate(
-                [start + random.permutation(end - start)[:cap] for _, (start, end) in source_spans]
-            )
+            numbers = np.concatenate([start + random.permutation(end - start)[:cap] for _, (start, end) in group])
             count = max(round(source.config.weight * len(numbers)), source.config.weight > 0)
             parts.append(np.resize(random.permutation(numbers), count))
         return random.permutation(np.concatenate(parts))

@@ -1,4 +1,4 @@
-"""Chooses the validation episodes. Each episode has its own draw, so it stays on its side as others come and go."""
+"""Chooses the validation episodes. Each has its own random number, so adding or removing others does not move it."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def held_out(
 ) -> set[SplitKey]:
     """Returns the named and the drawn episodes, with all their copies in any dataset.
 
-    If that would be a whole dataset, the first of its episodes that only chance holds out trains, with its copies.
+    If that would hold out a whole dataset, its first episode that was not named stays in training, with its copies.
     """
     by_name = defaultdict[str, list[SplitKey]](list)
     for key in (key for keys in datasets for key in keys):

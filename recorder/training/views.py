@@ -12,8 +12,9 @@ from typing import NamedTuple
 from recorder.dataset.read.dataset import Dataset
 from recorder.errors import DatasetError, InputError, suggest
 from recorder.meta.format.schema import IMAGE_PREFIX
+from recorder.meta.profile.rig import Size
 from recorder.training.config import MAX_VIEWS, Config
-from recorder.training.images import Size, size_in_patches
+from recorder.training.images import size_in_patches
 
 ViewMap = Mapping[str, str | None]
 
@@ -34,20 +35,10 @@ def colour_cameras(dataset: Dataset) -> list[str]:
     if dataset.modality is None or any(episode.record.has_own_id for episode in dataset):
         return declared
     used = {video.original_key or IMAGE_PREFIX + name for name, video in dataset.modality.video.items()}
-    present = [
-        key
-        for key in declared
-        if key in used
-        or any(key not in e.entry.videos or dataset.file(e.entry.videos[key].path).exists() for e in dataset)
-    ]
+    present = [key for key in declared if key in used or key in dataset.stored_cameras]
     if declared and not present:
-        raise DatasetError(f"{dataset.root} has none of its videos. `recorder check` tells what to do.")
+        raise DatasetError(f"{dataset.root} has none of its videos. Run `recorder check` to see what to do.")
     return present
-
-
-def shared_view_map(datasets: Sequence[Dataset]) -> ViewMap:
-    """Returns the default view map for datasets of one embodiment: a slot for each camera that any of them has."""
-    return {short_name(key): key for dataset in datasets for key in colour_cameras(dataset)}
 
 
 def assign_slots(typed: Sequence[ViewMap | None], shared: ViewMap) -> list[dict[str, int]]:
@@ -70,10 +61,10 @@ def assign_slots(typed: Sequence[ViewMap | None], shared: ViewMap) -> list[dict[
 def _slots(view_map: ViewMap, known: Mapping[str, int], first: int) -> dict[str, int]:
     """Evo-1's `image_2` always gets the second slot. New names take the free slots in order."""
     numbers = {name: re.fullmatch(r"image_(\d{1,6})", name.strip().lower()) for name in view_map}
-    wishes = [(name, known[name]) for name in view_map if name in known]
-    wishes += [(name, max(0, int(number[1]) - first)) for name, number in numbers.items() if number]
+    preferred = [(name, known[name]) for name in view_map if name in known]
+    preferred += [(name, max(0, int(number[1]) - first)) for name, number in numbers.items() if number]
     slots = dict[str, int]()
-    for name, slot in chain(wishes, product(view_map, range(MAX_VIEWS + 1))):
+    for name, slot in chain(preferred, product(view_map, range(MAX_VIEWS + 1))):
         if name not in slots and slot not in slots.values():
             slots[name] = slot
     if (need := max(slots.values(), default=0) + 1) > MAX_VIEWS:
@@ -112,7 +103,5 @@ def _allow_missing(dataset: Dataset, camera: str, unused: list[str], others: boo
 def _size(dataset: Dataset, name: str, key: str, config: Config) -> Size:
     if (rule := config.keep_aspect) is None:
         return config.output_size
-    limit = next(
-        (rule.long_side[each] for each in (key, short_name(key), name, "default") if each in rule.long_side), None
-    )
-    return size_in_patches(dataset.features[key].size, limit, rule)
+    limits = (rule.long_side[each] for each in (key, short_name(key), name, "default") if each in rule.long_side)
+    return size_in_patches(dataset.features[key].size, next(limits, None), rule)

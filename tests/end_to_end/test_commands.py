@@ -63,7 +63,7 @@ def test_awkward_paths_work_in_every_command_and_in_those_that_it_prints(tmp_pat
     command(*pasted(command(*pasted(refusal, "annotate")), "export"))
     command("export", "--trim-idle", f"--output={trimmed}", "--", old)
     command("merge", "link", trimmed, f"./{old}-train", "--output=~/all/")
-    with pytest.raises(RecorderError, match=r"LeRobot takes .* for a pattern"):
+    with pytest.raises(RecorderError, match=r"LeRobot reads .* as a pattern"):
         command("snapshot", typed, "--output", "snapshot")
     with Hub(tmp_path / "hf") as hub:
         assert hub.run("push", home / "link", "lab/blocks").ok and hub.run("pull", "lab/blocks", "~/pulled").ok

@@ -8,9 +8,8 @@ import pytest
 
 from recorder import Dataset
 from recorder.errors import RecorderError
-from recorder.training.snapshot.batch import readable_batch
 from recorder.training.snapshot.compare import compare
-from recorder.training.snapshot.data import Request, fingerprint, require_finite_columns
+from recorder.training.snapshot.data import Request, fingerprint, readable_batch, require_finite_columns
 from recorder.training.snapshot.snapshot import PARTS, Facts, Snapshot
 from tests.support.components import run_in
 from tests.support.editing import command, edit_json
@@ -84,10 +83,10 @@ def test_the_batch_is_of_kept_frames_and_the_fingerprint_of_all(recorded, tmp_pa
 def test_of_a_v2_set_only_the_batchs_episodes_are_exported_with_the_statistics_of_all(recorded, tmp_path):
     write(tmp_path / "old", range(30, 33), *EPISODES, format="v2.1")
     old = Dataset(with_flags(tmp_path / "old", tmp_path / "flagged", [0]))
-    source = readable_batch(Request(old), [(3, 1), (3, 4)], tmp_path / "excerpt")
-    (episode,) = Dataset(source.root)
-    assert source.rows == [(0, 1), (0, 4)] and np.array_equal(episode["action"], old[3]["action"])
-    ours, whole = (json.loads((root / "meta/stats.json").read_text()) for root in (source.root, recorded))
+    excerpt, rows = readable_batch(Request(old), [(3, 1), (3, 4)], tmp_path / "excerpt")
+    (episode,) = Dataset(excerpt)
+    assert rows == [(0, 1), (0, 4)] and np.array_equal(episode["action"], old[3]["action"])
+    ours, whole = (json.loads((root / "meta/stats.json").read_text()) for root in (excerpt, recorded))
     for name in ("min", "max", "mean", "std"):
         assert ours["action"][name] == pytest.approx(whole["action"][name])
 
@@ -104,9 +103,9 @@ def test_a_comparison_names_the_furthest_first_and_notes_versions():
         return Snapshot(results, Facts(settings={"seed": 0}, versions={"torch": torch}, batch=[], dataset={}))
 
     old = snapshot("1", near=0, big=1000, far=[1, 2], lost=1, wide=[1])
-    found = compare(old, snapshot("2", near=9e-6, big=1000.009, far=[1, 2.0001], wide=[1, 1]), 1e-5)
-    assert found.notes == ["Versions differ:", '  torch was "1", now "2"']
-    assert found.moved == [
+    notes, moved = compare(old, snapshot("2", near=9e-6, big=1000.009, far=[1, 2.0001], wide=[1, 1]), 1e-5)
+    assert notes == ["Versions differ:", '  torch was "1", now "2"']
+    assert moved == [
         "grad_stats: 3 of 5 moved:",
         "  lost (gone)",
         "  wide had shape [1], now [2]",

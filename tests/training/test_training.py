@@ -149,7 +149,7 @@ def test_what_is_no_config_or_normaliser_is_refused(sets):
         Mixture([sets / "a", sets / "b"])
     with pytest.raises(RecorderError, match="There is no"):
         Mixture("~recordings/demo")
-    with pytest.raises(RecorderError, match="is no normaliser"):
+    with pytest.raises(RecorderError, match="is not a normaliser"):
         Normaliser.load({})
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,14 +14,11 @@ from recorder.training.snapshot.snapshot import PARTS, Snapshot
 _SHOWN = 5
 
 
-@dataclass(frozen=True)
-class SnapshotComparison:
-    notes: list[str]  # changed settings and versions; they may explain a moved result, but do not count as one
-    moved: list[str]
+def compare(old: Snapshot, new: Snapshot, tolerance: float) -> tuple[list[str], list[str]]:
+    """Returns notes on changed settings and versions, and the differences that fail the comparison.
 
-
-def compare(old: Snapshot, new: Snapshot, tolerance: float) -> SnapshotComparison:
-    """A number has moved if it is further from the old one than tolerance * (1 + |old|)."""
+    A number has moved if it is further from the old one than tolerance * (1 + |old|).
+    """
     notes = _differing("Settings", old.facts.settings, new.facts.settings)
     notes += _differing("Versions", old.facts.versions, new.facts.versions)
     was, now = old.facts.dataset, new.facts.dataset
@@ -33,7 +29,7 @@ def compare(old: Snapshot, new: Snapshot, tolerance: float) -> SnapshotCompariso
         moves = {name: _move(name, before, after) for name in before | after}
         worst = sorted((name for name in moves if moves[name][0] > tolerance), key=lambda name: (-moves[name][0], name))
         moved += _listed(f"{part}: {len(worst)} of {len(moves)} moved:", [f"{n} {moves[n][1]}" for n in worst])
-    return SnapshotComparison(notes, moved)
+    return notes, moved
 
 
 def _move(name: str, before: Mapping[str, Array], after: Mapping[str, Array]) -> tuple[float, str]:

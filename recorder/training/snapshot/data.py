@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import prod
+from pathlib import Path
 
 import numpy as np
 
 from recorder.annotate.digests import NUMBERING, digest_of, rows_digest, video_digest
 from recorder.dataset.check.remedies import REPAIR
+from recorder.dataset.export import exporter
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.dataset.read.folder import is_pattern_to_lerobot
 from recorder.errors import DatasetError, InputError, suggest
 from recorder.meta.format.arrays import Array
-from recorder.meta.format.info import STATS
+from recorder.meta.format.info import STATS, json_bytes
+from recorder.meta.format.stats import Moments, Stats
 from recorder.training.views import colour_cameras
 
 _STATE, _ENVIRONMENT = "observation.state", "observation.environment_state"
@@ -55,7 +60,7 @@ class Request:
         self.cameras = [key for key in colour if key in chosen]
         if not self.cameras and _ENVIRONMENT not in numeric:
             raise DatasetError(
-                f"{root} has no colour camera and no {_ENVIRONMENT}. Record one, as {self.policy} needs."
+                f"{self.policy} needs a colour camera or {_ENVIRONMENT}, but {root} has neither. Record one."
             )
         if self.policy == "diffusion" and len({dataset.features[key].size for key in self.cameras}) > 1:
             sizes = ", ".join("{} is {}x{}".format(key, *dataset.features[key].size) for key in self.cameras)
@@ -87,9 +92,9 @@ class Request:
 def _require_readable_in_place(dataset: Dataset) -> None:
     root = dataset.root
     if is_pattern_to_lerobot(root):
-        raise DatasetError(f"LeRobot takes [...] or :: in {root} for a pattern. Move it to a path without them.")
+        raise DatasetError(f"LeRobot reads [...] or :: in {root} as a pattern. Move it to a path without them.")
     if not dataset.file(STATS).exists():
-        raise DatasetError(f"{root} has no {STATS}, by which LeRobot scales its input. Run: {REPAIR}")
+        raise DatasetError(f"{root} has no {STATS}, which LeRobot needs to scale its input. Run: {REPAIR}")
 
 
 def require_finite_columns(request: Request) -> None:
@@ -124,3 +129,30 @@ def _other_columns(episode: Episode) -> str:
     columns = episode.dataset.info.columns
     names = [name for name, feature in columns.items() if name in NUMBERING or not feature.is_numeric]
     return repr(episode.table(names).to_pydict())
+
+
+def readable_batch(request: Request, rows: Rows, excerpt: Path) -> tuple[Path, Rows]:
+    """Returns a v3.0 dataset and the batch's rows in it. From v2, only the batch's episodes are exported."""
+    dataset = request.dataset
+    if not request.needs_export:
+        return dataset.root, rows
+    numbers = sorted({episode for episode, _ in rows})
+    copies = exporter.choose(dataset, [dataset[number] for number in numbers], ())
+    exporter.write(exporter.Export([dataset], copies, "v3.0"), excerpt, lambda _: None)
+    stats = json.loads((excerpt / STATS).read_bytes()) | _whole_stats(request)
+    (excerpt / STATS).write_bytes(json_bytes(stats))
+    return excerpt, [(numbers.index(episode), frame) for episode, frame in rows]
+
+
+def _whole_stats(request: Request) -> dict[str, Stats]:
+    """Returns the statistics of all kept episodes. Quantiles are left out, because they vary from run to run."""
+    shapes = {key: request.dataset.features[key].shape for key in request.columns}
+    moments = {key: Moments.of(np.empty((0, prod(shape)))) for key, shape in shapes.items()}
+    for episode in request.dataset.kept:
+        for key, values in episode.columns(request.columns).items():
+            moments[key] = moments[key].merged(Moments.of(values.reshape(-1, prod(shapes[key])).astype(np.float64)))
+    names = ("min", "max", "mean", "std")
+    return {
+        key: dict(zip(names, np.reshape(moments[key].summary(), (-1, *shape)).tolist(), strict=True))
+        for key, shape in shapes.items()
+    }

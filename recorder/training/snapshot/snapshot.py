@@ -14,8 +14,7 @@ from pydantic import BaseModel
 
 from recorder.errors import InputError
 from recorder.meta.format.info import json_bytes
-from recorder.training.snapshot.batch import readable_batch
-from recorder.training.snapshot.data import Request, Results, Rows, fingerprint, require_finite_columns
+from recorder.training.snapshot.data import Request, Results, Rows, fingerprint, readable_batch, require_finite_columns
 
 PARTS = ("output_dict", "grad_stats", "param_stats", "actions")
 FACTS = "snapshot.json"
@@ -77,7 +76,7 @@ def take_snapshot(request: Request, progress: Callable[[int, int], None]) -> Sna
     require_finite_columns(request)
     digests = fingerprint(request, progress)
     with tempfile.TemporaryDirectory(prefix="recorder-snapshot-") as scratch:
-        source = readable_batch(request, rows, Path(scratch, "excerpt"))
-        results, settings = step.run(request, config, source, Path(scratch, "cache"))
+        root, batch = readable_batch(request, rows, Path(scratch, "excerpt"))
+        results, settings = step.run(request, config, root, batch, Path(scratch, "cache"))
     request.dataset.require_unedited()
     return Snapshot(results, Facts(settings=settings, versions=step.versions(request), batch=rows, dataset=digests))

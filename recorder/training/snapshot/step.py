@@ -25,12 +25,11 @@ from recorder.dataset.check.remedies import REPAIR
 from recorder.errors import DatasetError, RecorderError, explain
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.info import STATS
-from recorder.training.snapshot.batch import BatchSource
 from recorder.training.snapshot.data import VECTORS, Request, Results, Rows
 from recorder.training.snapshot.settings import settings_of
 
 _REPO = "local/snapshot"
-_CHECK = "Look at the values given to --set, and run `recorder check DIR`."
+_CHECK = "Check the values given to --set, and run `recorder check DIR`."
 
 
 def versions(request: Request) -> dict[str, str]:
@@ -38,21 +37,21 @@ def versions(request: Request) -> dict[str, str]:
     return found | {"CPU instructions": torch.backends.cpu.get_cpu_capability()}
 
 
-def run(request: Request, config: Any, source: BatchSource, cache: Path) -> tuple[Results, dict[str, Any]]:
+def run(request: Request, config: Any, root: Path, rows: Rows, cache: Path) -> tuple[Results, dict[str, Any]]:
     """Returns the results, and every setting that affects them."""
     torch.set_num_threads(1)  # the thread count changes the order of sums, and so their last digits
     datasets.config.HF_DATASETS_CACHE = cache
     datasets.disable_progress_bars()
     logging.getLogger("lerobot.datasets.utils").setLevel(logging.ERROR)  # it warns of GR00T's fields in info.json
     renames = {} if request.action == ACTION else {request.action: ACTION, ACTION: "unused_action"}
-    with _lerobot("read the dataset"):
-        meta = LeRobotDatasetMetadata(_REPO, source.root)
+    with _explain_lerobot_failure("read the dataset"):
+        meta = LeRobotDatasetMetadata(_REPO, root)
         windows = resolve_delta_timestamps(config, meta, renames)
-        batch = rename_keys(_read_batch(source, windows), renames)
+        batch = rename_keys(_read_batch(root, rows, windows), renames)
     if lacking := [name for name in request.columns if name not in meta.stats]:
         raise DatasetError(f"{STATS} lacks {lacking[0]}, which LeRobot would then not scale. Run: {REPAIR}")
     torch.manual_seed(request.seed)
-    with _lerobot(f"build {request.policy}"):
+    with _explain_lerobot_failure(f"build {request.policy}"):
         inputs = [*VECTORS, *request.cameras]
         features = dataset_to_policy_features(rename_keys(meta.features, renames))
         config.input_features = {key: feature for key, feature in features.items() if key in inputs}
@@ -62,14 +61,15 @@ def run(request: Request, config: Any, source: BatchSource, cache: Path) -> tupl
         for key in images:
             stats[key] = stats.get(key, {}) | {name: torch.tensor(value) for name, value in IMAGENET_STATS.items()}
         preprocess, postprocess = make_pre_post_processors(config, dataset_stats=stats)
-    with _lerobot(f"train {request.policy}"):
+    with _explain_lerobot_failure(f"train {request.policy}"):
         # The first sample, without its window of earlier frames.
         now = {key: batch[key][:1, -1] if key in windows else batch[key][:1] for key in config.input_features}
         scaled = preprocess(batch)
         used = {key: scaled[key] for key in (*config.input_features, ACTION)}
         _require_finite("After scaling by the statistics, the input", used, f"Run: {REPAIR}")
-        results = _train(policy, scaled, _CHECK + f" The batch is {_describe(request.rows())}.")
-    with _lerobot("select actions"), torch.no_grad():
+        frames = ", ".join(f"episode {episode} frame {frame}" for episode, frame in request.rows())
+        results = _train(policy, scaled, f"{_CHECK} The batch is {frames}.")
+    with _explain_lerobot_failure("select actions"), torch.no_grad():
         policy.eval()
         policy.reset()
         chunk = [postprocess(policy.select_action(preprocess(dict(now)))) for _ in range(config.n_action_steps)]
@@ -79,11 +79,11 @@ def run(request: Request, config: Any, source: BatchSource, cache: Path) -> tupl
     return results, chosen | settings_of(config)
 
 
-def _read_batch(source: BatchSource, windows: dict[str, list[float]]) -> dict[str, Any]:
-    episodes = sorted({episode for episode, _ in source.rows})
-    dataset = LeRobotDataset(_REPO, source.root, episodes=episodes, delta_timestamps=windows, video_backend="pyav")
+def _read_batch(root: Path, rows: Rows, windows: dict[str, list[float]]) -> dict[str, Any]:
+    episodes = sorted({episode for episode, _ in rows})
+    dataset = LeRobotDataset(_REPO, root, episodes=episodes, delta_timestamps=windows, video_backend="pyav")
     owners = np.asarray(dataset.hf_dataset.data["episode_index"])
-    samples = [dataset[int(np.flatnonzero(owners == episode)[frame])] for episode, frame in source.rows]
+    samples = [dataset[int(np.flatnonzero(owners == episode)[frame])] for episode, frame in rows]
     batch: dict[str, Any] = torch.utils.data.default_collate(samples)
     return batch
 
@@ -131,12 +131,8 @@ def _require_finite(what: str, values: Mapping[str, Any], remedy: str) -> None:
         raise RecorderError(f"{what} {bad[0]} is not finite{others}. {remedy}")
 
 
-def _describe(rows: Rows) -> str:
-    return ", ".join(f"episode {episode} frame {frame}" for episode, frame in rows)
-
-
 @contextmanager
-def _lerobot(doing: str) -> Iterator[None]:
+def _explain_lerobot_failure(doing: str) -> Iterator[None]:
     try:
         yield
     except RecorderError:
