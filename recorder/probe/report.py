@@ -7,12 +7,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import zmq
 
-from recorder.probe import timing
 from recorder.probe.listen import ProbedEndpoint
-from recorder.probe.topics import ProbedCamera, ProbedTopic
+from recorder.probe.topics import ProbedCamera, ProbedTopic, rate_hz
 from recorder.text import counted
 
-_BUILT_IN_FOR = {"g1_debug": "g1_sonic", "manager_state": "g1_sonic"}
+_SONIC_TOPICS = ("g1_debug", "manager_state")
 
 
 def report(probed: ProbedEndpoint) -> Iterator[str]:
@@ -25,8 +24,8 @@ def report(probed: ProbedEndpoint) -> Iterator[str]:
         yield "  A source with no topic gets this socket's other messages too. Give each kind of message a topic."
     for reason, count in probed.unread.items():
         yield f"  {counted(count, 'message')} could not be read: {reason}."
-    for name in {_BUILT_IN_FOR[topic] for topic, _ in probed.topics if topic in _BUILT_IN_FOR}:
-        yield f"  This looks like the rig of a built-in profile. Use --profile {name}"
+    if any(topic in _SONIC_TOPICS for topic, _ in probed.topics):
+        yield "  This looks like the rig of a built-in profile. Use --profile g1_sonic"
     if not (probed.topics or probed.unread or probed.description):
         yield from (f"  {line}" for line in _explain_silence(probed))
 
@@ -49,7 +48,7 @@ def _topic(topic: ProbedTopic) -> Iterator[str]:
 
 
 def _rate(arrivals: Sequence[float]) -> str:
-    if not (rate := timing.rate_hz(arrivals)):
+    if not (rate := rate_hz(arrivals)):
         return f"only {counted(len(arrivals), 'message')}"
     return f"{rate:.1f} Hz, jitter {np.diff(arrivals).std() * 1e3:.1f} ms"
 

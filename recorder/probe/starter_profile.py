@@ -9,8 +9,7 @@ from typing import Any
 
 from recorder.meta.format.schema import MAX_FPS, capture_columns
 from recorder.probe.listen import ProbedEndpoint
-from recorder.probe.timing import rate_hz
-from recorder.probe.topics import ProbedCamera, ProbedTopic
+from recorder.probe.topics import ProbedCamera, ProbedTopic, rate_hz
 from recorder.sources.description import LAYOUT
 
 _ACTION = re.compile("action|target|cmd|command|goal", re.IGNORECASE)

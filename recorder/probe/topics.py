@@ -2,25 +2,57 @@
 
 from __future__ import annotations
 
+import re
 from array import array
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import isfinite
 from typing import Any
 
 import numpy as np
 
-from recorder.probe import timing
 from recorder.probe.contents import MAX_FIELDS, contents
 from recorder.probe.recognise import decoder
 from recorder.sources.fields import Fields, MalformedError
 from recorder.sources.images import DepthMap, WireImage
 
+_TIME_NAME = re.compile(r"time|stamp|clock|(^|[\W_])(t|ts)($|[\W_])", re.IGNORECASE)
+_COUNTER_NAME = re.compile(r"seq|count|index|tick|frame|step|(^|[\W_])(n|i|id|idx)$", re.IGNORECASE)
+
+
+def rate_hz(times: Sequence[float]) -> float:
+    """Returns 0 if there are too few times."""
+    return (len(times) - 1) / (times[-1] - times[0]) if len(times) > 1 and times[-1] > times[0] else 0.0
+
+
+class ScalarSeries:
+    """The values of a field whose name suggests a timestamp or a counter."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self.values, self.arrivals = path, array("d"), array("d")
+
+    def is_clock(self) -> bool:
+        """Whether the field is a timestamp, in any unit."""
+        return bool(_TIME_NAME.search(self.path)) and _mostly(np.diff(self.values) > 0)
+
+    def is_in_seconds(self) -> bool:
+        # The range is wide because messages may arrive in bursts. Other units differ by a factor of 1000 or more.
+        rate = rate_hz(self.arrivals)
+        return abs(self.values[-1]) < 9e9 and rate / 10 < rate_hz(self.values) < rate * 10
+
+    def is_counter(self) -> bool:
+        return bool(_COUNTER_NAME.search(self.path)) and self.values[0] % 1 == 0 and _mostly(np.diff(self.values) == 1)
+
+
+def _mostly(truths: np.typing.NDArray[np.bool_]) -> bool:
+    return truths.size > 0 and bool(truths.mean() > 0.8)
+
 
 @dataclass
 class ProbedCamera:
     arrivals: list[float] = field(default_factory=list)
-    offset_s: float | None = None
+    offsets_s: list[float] = field(default_factory=list)  # the stamp minus the arrival time
     repeats: int = 0
     size: tuple[int, int] = (0, 0)
     encoding: str = ""
@@ -40,8 +72,7 @@ class ProbedTopic:
         self.cameras: dict[str, ProbedCamera] = {}
         self.sizes: dict[str, Counter[int]] = {}  # how often each numeric field had each length
         self.others: dict[str, str] = {}
-        self._series: dict[str, array[float]] = defaultdict(lambda: array("d"))  # possible timestamps and counters
-        self._arrived_at: dict[str, array[float]] = defaultdict(lambda: array("d"))
+        self._series: dict[str, ScalarSeries] = {}
 
     def add(self, fields: Fields, arrival: float) -> None:
         self.arrivals.append(arrival)
@@ -49,9 +80,10 @@ class ProbedTopic:
         for path, values in found.numbers.items():
             if path in self.sizes or len(self.sizes) < MAX_FIELDS:
                 self.sizes.setdefault(path, Counter())[len(values)] += 1
-                if len(values) == 1 and isfinite(values[0]) and timing.may_be_clock_or_counter(path):
-                    self._series[path].append(values[0])
-                    self._arrived_at[path].append(arrival)
+                if len(values) == 1 and isfinite(values[0]) and (_TIME_NAME.search(path) or _COUNTER_NAME.search(path)):
+                    series = self._series.setdefault(path, ScalarSeries(path))
+                    series.values.append(values[0])
+                    series.arrivals.append(arrival)
         if len(self.others) < MAX_FIELDS:
             self.others |= found.others
         for key, value in found.images.items():
@@ -74,8 +106,7 @@ class ProbedTopic:
         camera.latest = image
         camera.arrivals.append(self.arrivals[-1])
         if timestamp_ns is not None:
-            offset = timing.clock_offset_s([self.arrivals[-1]], [timestamp_ns / 1e9])
-            camera.offset_s = offset if camera.offset_s is None else max(camera.offset_s, offset)
+            camera.offsets_s.append(timestamp_ns / 1e9 - self.arrivals[-1])
 
     def steady(self) -> dict[str, int]:
         """Returns {path: size} of the numeric fields that always arrive, at one size. Only those can be recorded."""
@@ -84,21 +115,19 @@ class ProbedTopic:
         return {path: size for path, (size, count) in usual.items() if size and count == most}
 
     def clocks(self) -> list[str]:
-        return [path for path, values in self._steady_series().items() if timing.is_clock(path, values)]
+        return [series.path for series in self._steady_series() if series.is_clock()]
 
     def time_field(self) -> str | None:
-        in_seconds = (
-            path for path in self.clocks() if timing.is_in_seconds(self._series[path], self._arrived_at[path])
-        )
-        return next(in_seconds, None)
+        return next((path for path in self.clocks() if self._series[path].is_in_seconds()), None)
 
     def counter_field(self) -> str | None:
-        return next((path for path, values in self._steady_series().items() if timing.is_counter(path, values)), None)
+        return next((series.path for series in self._steady_series() if series.is_counter()), None)
 
     def offset_s(self) -> float | None:
+        """How far the sender's clock is ahead of ours, minus the shortest transport delay."""
         if path := self.time_field():
-            return timing.clock_offset_s(self._arrived_at[path], self._series[path])
-        return max((each.offset_s for each in self.cameras.values() if each.offset_s is not None), default=None)
+            return float(np.subtract(self._series[path].values, self._series[path].arrivals).max())
+        return max((offset for camera in self.cameras.values() for offset in camera.offsets_s), default=None)
 
-    def _steady_series(self) -> dict[str, array[float]]:
-        return {path: self._series[path] for path in self.steady() if path in self._series and path.isprintable()}
+    def _steady_series(self) -> list[ScalarSeries]:
+        return [self._series[path] for path in self.steady() if path in self._series and path.isprintable()]

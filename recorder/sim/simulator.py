@@ -29,8 +29,7 @@ class Simulator:
         self._free_ports = free_ports
         self._epoch = time.time() - time.monotonic()
         self.timeline = Timeline(seed, self._now(), looping=looping)
-        self._sockets: dict[str, zmq.Socket[bytes]] = {}
-        self._publishers: dict[str, Publisher] = {}
+        self._senders: dict[str, Publisher | zmq.Socket[bytes]] = {}  # by bound endpoint
         self._stopped = Event()
         self._failure: Exception | None = None
 
@@ -76,14 +75,15 @@ class Simulator:
                 require_free(place)
                 fps, robot_type = self.profile.fps or USUAL_FPS, self.profile.robot_type or "sim_arm"
                 publisher = cleanup.enter_context(Publisher(place, fps=fps, names=NAMES, robot_type=robot_type))
-                self._publishers[publisher.endpoint] = publisher
-                sources[name] = source.model_copy(update={"endpoint": publisher.endpoint})
-                continue
-            if wanted not in bound:
+                endpoint = publisher.endpoint
+                self._senders[endpoint] = publisher
+            elif wanted in bound:
+                endpoint = bound[wanted]
+            else:
                 socket = context.socket(zmq.PUB)
-                bound[wanted] = bind(socket, place)
-                self._sockets[bound[wanted]] = socket
-            sources[name] = source.model_copy(update={"endpoint": bound[wanted]})
+                endpoint = bound[wanted] = bind(socket, place)
+                self._senders[endpoint] = socket
+            sources[name] = source.model_copy(update={"endpoint": endpoint})
         controls = self.profile.controls.model_copy(update={"zmq_keys": None} if self._free_ports else {})
         return self.profile.model_copy(update={"sources": sources, "controls": controls})
 
@@ -101,10 +101,10 @@ class Simulator:
             index = due.index(min(due))
             publication, now = self.publications[index], self._now()
             tick = Tick(self.timeline.at(now - publication.latency_s), now, sent[index])
-            if publication.endpoint in self._publishers:
-                self._publishers[publication.endpoint].send(publication.fields.at(tick), captured_at=tick.stamp)
+            if isinstance(sender := self._senders[publication.endpoint], Publisher):
+                sender.send(publication.fields.at(tick), captured_at=tick.stamp)
             else:
-                self._sockets[publication.endpoint].send(publication.message(tick))
+                sender.send(publication.message(tick))
             sent[index] += 1
             # Like a real sensor, skip the messages that are overdue instead of sending a burst.
             missed = max(0.0, now - due[index]) * publication.hz // 1

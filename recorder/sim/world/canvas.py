@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import cos, sin
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 RgbImage = NDArray[np.uint8]
 Points = NDArray[np.float64]
 Color = tuple[float, ...]
+Faces = Literal["all", "outer", "inner"]  # the last two are of a box with no lid
 
 NEAR = 0.01
 SUBPIXEL_BITS = 4
@@ -74,23 +76,15 @@ class Canvas:
             thickness = max(1, round(2 * width * pixel_radius))
             cv2.line(self.image, first, second, shade(color, brightness), thickness, cv2.LINE_AA, SUBPIXEL_BITS)
 
-    def box(
-        self,
-        centre: ArrayLike,
-        size: Sequence[float],
-        axes: Points,
-        color: Color,
-        *,
-        lid: bool = True,
-        inside: bool = False,
-    ) -> None:
-        """Draws the faces that point at the camera. With `inside`, draws the inner faces, seen through the top."""
+    def box(self, centre: ArrayLike, size: Sequence[float], axes: Points, color: Color, faces: Faces = "all") -> None:
+        """Draws those of the `faces` that point at the camera."""
+        inside = faces == "inner"
         corners = (np.asarray(centre) + CORNERS * size @ axes)[FACES]
         normals = NORMALS @ axes * (-1 if inside else 1)
         facing = ((self.eye - corners[:, 0]) * normals).sum(axis=1) > 0
         brightness = (0.5 if inside else 0.76) + 0.3 * normals @ LIGHT
         for face in np.flatnonzero(facing):
-            if lid or face != TOP:
+            if faces == "all" or face != TOP:
                 self.polygon(corners[face], shade(color, brightness[face]))
 
     def _to_camera(self, points: ArrayLike) -> Points:

@@ -7,12 +7,12 @@ from typing import Literal
 import cv2
 import numpy as np
 
+from recorder.meta.profile.rig import Size
 from recorder.sim.world.arm import HAND, SHOULDER_HEIGHT, WIDEST_GRIP, Skeleton, forward
 from recorder.sim.world.canvas import CORNERS, FACES, Canvas, Color, Points, RgbImage, shade, yaw_axes
 from recorder.sim.world.motion import CUBE_SIZE, WorldState
 
 View = Literal["front", "side", "above", "wrist"]
-Size = tuple[int, int]  # width, height
 
 DEFAULT_SIZE: Size = (640, 480)
 FIXED_VIEWS: dict[View, tuple[float, float]] = {"front": (-0.25, 0.4), "side": (-1.0, 0.42), "above": (0.0, 1.0)}
@@ -114,10 +114,10 @@ def _draw_shadows(canvas: Canvas, world: WorldState, skeleton: Skeleton) -> None
 
 def _draw_bin(canvas: Canvas, world: WorldState, with_cube: bool) -> None:
     centre = np.add(world.bin, (0, 0, BIN_SIZE[2] / 2))
-    canvas.box(centre, BIN_SIZE, yaw_axes(0), BIN, lid=False, inside=True)
+    canvas.box(centre, BIN_SIZE, yaw_axes(0), BIN, "inner")
     if with_cube:
         canvas.box(world.cube, [CUBE_SIZE] * 3, yaw_axes(world.cube_yaw), CUBE)
-    canvas.box(centre, BIN_SIZE, yaw_axes(0), BIN, lid=False)
+    canvas.box(centre, BIN_SIZE, yaw_axes(0), BIN, "outer")
 
 
 def _draw_upper_arm(canvas: Canvas, skeleton: Skeleton) -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import pairwise
 from typing import Annotated, Literal
 
@@ -16,11 +14,11 @@ from recorder.errors import BusyError, InputError
 from recorder.meta.format.subtask_entries import marks_of
 from recorder.meta.labels import Span
 from recorder.meta.ledger.pending import Moves
-from recorder.web.review.dataset_cache import DatasetCache
+from recorder.web.review.dataset_cache import DatasetCache, DatasetVersion
 
 
-class SetTask(BaseModel):
-    kind: Literal["task"] = "task"
+class SetText(BaseModel):
+    kind: Literal["task", "note"]
     id: str
     value: str
 
@@ -29,12 +27,6 @@ class SetSuccess(BaseModel):
     kind: Literal["success"] = "success"
     id: str
     value: StrictBool | None
-
-
-class SetNote(BaseModel):
-    kind: Literal["note"] = "note"
-    id: str
-    value: str
 
 
 class SetSubtasks(BaseModel):
@@ -58,46 +50,39 @@ class Apply(BaseModel):
     moves: Moves
 
 
-Edit = Annotated[SetTask | SetSuccess | SetNote | SetSubtasks | Queue | Apply, Field(discriminator="kind")]
+Edit = Annotated[SetText | SetSuccess | SetSubtasks | Queue | Apply, Field(discriminator="kind")]
 
 
 def make(cache: DatasetCache, edit: Edit) -> Edit:
     """Commits the edit, and returns the edit that undoes it."""
-    with _holding(cache) as editor:
+    if why := cache.why_read_only():
+        raise BusyError(why)
+    with cache.editing, editing(cache.root) as editor:
+        version = cache.current()
         if isinstance(edit, Queue):
-            return _queue(cache, editor, edit)
+            return _queue(version, editor, edit)
         if isinstance(edit, Apply):
-            return _apply(cache, editor, edit)
-        episode = cache.current()[edit.id]
-        if isinstance(edit, SetTask):
+            return _apply(version, editor, edit)
+        episode = version[edit.id]
+        if isinstance(edit, SetSubtasks):
+            return _set_subtasks(editor, episode, edit.value)
+        if edit.kind == "task":
             if len(set(episode["task_index"].tolist())) > 1:
                 raise InputError("This episode has several tasks. `recorder relabel` replaces them all, with no undo.")
             editor.apply(relabel={edit.id: edit.value})
-            return SetTask(id=edit.id, value=episode.task)
-        if isinstance(edit, SetSubtasks):
-            return _set_subtasks(editor, episode, edit.value)
+            return edit.model_copy(update={"value": episode.task})
         editor.amend({edit.id: {"labels": episode.labels.model_copy(update={edit.kind: edit.value})}})
         return edit.model_copy(update={"value": getattr(episode.labels, edit.kind)})
 
 
-@contextmanager
-def _holding(cache: DatasetCache) -> Iterator[Editor]:
-    if why := cache.why_read_only():
-        raise BusyError(why)
-    with cache.editing, editing(cache.root) as editor:
-        yield editor
-
-
-def _queue(cache: DatasetCache, editor: Editor, edit: Queue) -> Queue:
-    version = cache.current()
+def _queue(version: DatasetVersion, editor: Editor, edit: Queue) -> Queue:
     before, named = version.pending(), [*(version[name].id for name in edit.add), *edit.drop]
     after = {name: why for name, why in before.items() if name not in edit.drop} | edit.add
     editor.set_pending(version.unapplied(after))
     return Queue(add={name: before[name] for name in named if name in before}, drop=named)
 
 
-def _apply(cache: DatasetCache, editor: Editor, edit: Apply) -> Apply:
-    version = cache.current()
+def _apply(version: DatasetVersion, editor: Editor, edit: Apply) -> Apply:
     moves = version.unapplied(edit.moves)
     if moves:
         discard = {name: why for name, why in moves.items() if why is not None}
@@ -107,7 +92,10 @@ def _apply(cache: DatasetCache, editor: Editor, edit: Apply) -> Apply:
 
 def _set_subtasks(editor: Editor, episode: Episode, spans: list[Span]) -> SetSubtasks:
     """With no spans, the subtasks from `recorder annotate` apply again."""
-    _check_spans(spans, episode)
+    if any(not span.start < span.end <= len(episode) for span in spans):
+        raise InputError(f"A subtask must hold at least one frame, between 0 and {len(episode)}.")
+    if any(first.end > second.start for first, second in pairwise(spans)):
+        raise InputError("Subtasks must follow one another without overlapping.")
     labels = episode.labels
     marks = marks_of(labels, episode.entry.extra, len(episode))
     if not spans and not marks and labels.subtasks_in_force:
@@ -116,10 +104,3 @@ def _set_subtasks(editor: Editor, episode: Episode, spans: list[Span]) -> SetSub
         set_labels(editor, {episode.id: labels})  # another tool's subtasks must be adopted before they can be removed
     set_labels(editor, {episode.id: labels.model_copy(update={"subtasks": spans})})
     return SetSubtasks(id=episode.id, value=marks)
-
-
-def _check_spans(spans: list[Span], episode: Episode) -> None:
-    if any(not span.start < span.end <= len(episode) for span in spans):
-        raise InputError(f"A subtask must hold at least one frame, between 0 and {len(episode)}.")
-    if any(first.end > second.start for first, second in pairwise(spans)):
-        raise InputError("Subtasks must follow one another without overlapping.")

@@ -14,7 +14,6 @@ from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import DatasetError
 from recorder.media.decode import open_video
 from recorder.media.depth_colours import coloured
-from recorder.meta.format.arrays import Array
 from recorder.meta.format.depth import METRES
 from recorder.meta.format.schema import IMAGE_PREFIX
 from recorder.web.review.dataset_cache import GoneError, stamp_of
@@ -47,8 +46,15 @@ def video_file(episode: Episode, key: str) -> Path:
     return path
 
 
-def frame_jpeg(episode: Episode, key: str, row: int) -> bytes:
-    return _jpeg(_rgb(episode, key, row))
+def frame_jpeg(episode: Episode, key: str, row: int, width: int | None = None) -> bytes:
+    """Scales the image to `width`, if that is given."""
+    if not 0 <= row < len(episode):
+        raise GoneError(f"Episode {episode.index} has no frame {row}.")
+    image = episode.frame(key, row)
+    rgb = image if image.dtype == np.uint8 else coloured(image, METRES["mm"])
+    if width:
+        rgb = cv2.resize(rgb, (width, max(1, width * rgb.shape[0] // rgb.shape[1])), interpolation=cv2.INTER_AREA)
+    return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), quality=88, colorsubsampling="420"))
 
 
 def thumbnail_jpeg(episode: Episode) -> bytes:
@@ -56,17 +62,4 @@ def thumbnail_jpeg(episode: Episode) -> bytes:
     cameras = sorted(shown_cameras(episode.dataset), key=lambda key: episode.dataset.features[key].is_depth)
     if not cameras:
         raise GoneError("This dataset has no cameras.")
-    rgb = _rgb(episode, cameras[0], len(episode) // 2)
-    size = _THUMBNAIL_WIDTH, max(1, _THUMBNAIL_WIDTH * rgb.shape[0] // rgb.shape[1])
-    return _jpeg(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA))
-
-
-def _rgb(episode: Episode, key: str, row: int) -> Array:
-    if not 0 <= row < len(episode):
-        raise GoneError(f"Episode {episode.index} has no frame {row}.")
-    image = episode.frame(key, row)
-    return image if image.dtype == np.uint8 else coloured(image, METRES["mm"])
-
-
-def _jpeg(rgb: Array) -> bytes:
-    return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), quality=88, colorsubsampling="420"))
+    return frame_jpeg(episode, cameras[0], len(episode) // 2, _THUMBNAIL_WIDTH)
