@@ -33,7 +33,9 @@ class Registry:
         except Exception as error:
             raise InputError(f"{problem} ({cause_of(error)}). Fix or reinstall its package.") from error
         if not (isinstance(found, type) and issubclass(found, base)):
-            raise InputError(f"{problem}, which is not a subclass of recorder.{base.__name__}. Make it one.")
+            raise InputError(
+                f"{problem}, which is not a subclass of recorder.{base.__name__}. Name one as MODULE:CLASS."
+            )
         if missing := getattr(found, "__abstractmethods__", None):
             raise InputError(f"{problem}, which has no method `{min(missing)}`. Add it.")
         return found

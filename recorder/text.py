@@ -1,6 +1,10 @@
 """Text from users and sockets, made safe for a terminal."""
 
 import re
+from collections.abc import Callable
+
+Tell = Callable[[str], None]  # shows a remark to the user
+Progress = Callable[[int, int], None]  # called with the steps done and the total
 
 
 def printable(text: str) -> str:

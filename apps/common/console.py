@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from recorder.capture.commands import Command, Keymap
 from recorder.capture.describe import await_descriptions
 from recorder.capture.events import Display, Event, Status
-from recorder.capture.inputs import Inputs, Keys, open_transports
+from recorder.capture.inputs import Inputs, Keys, open_connections
 from recorder.capture.loop import CaptureLoop
 from recorder.capture.signals import StopSignals
 from recorder.capture.takes.schedule import TaskSchedule
@@ -103,7 +103,7 @@ def run_session(
                     return 0
                 profile, early = complete
             sources = dict.fromkeys(stream.source for stream in profile.streams().values())
-            inputs = Inputs(profile, held.enter_context(open_transports(profile, sources)), keys, clock)
+            inputs = Inputs(profile, held.enter_context(open_connections(profile, sources, display)), keys, clock)
             loop = CaptureLoop(workspace, profile, schedule, inputs, clock, display)
             if page:
                 page.show(profile.cameras, loop.images)

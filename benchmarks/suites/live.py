@@ -45,8 +45,8 @@ def viewers(port: int, keen: int, stalled: int) -> Iterator[Counter[str]]:
     with ExitStack() as held:
         for _ in range(stalled):
             connection = held.enter_context(socket.create_connection(("127.0.0.1", port)))
-            connection.sendall(b"GET /pictures HTTP/1.1\r\nHost: localhost\r\n\r\n" * 1000)
-        for asked in [("/state", 0.2), ("/pictures", 0)] * keen:
+            connection.sendall(b"GET /images HTTP/1.1\r\nHost: localhost\r\n\r\n" * 1000)
+        for asked in [("/state", 0.2), ("/images", 0)] * keen:
             thread = threading.Thread(target=follow, args=asked)
             thread.start()
             held.callback(thread.join)
@@ -72,10 +72,10 @@ def measure(name: str, rig: Rig, root: Path, seconds: float) -> Row:
         with viewers(port or 0, keen, stalled) as answered:
             rig.press("c")
             program.next("started")
-            before, answers = cpu_seconds(program.process.pid), answered["/pictures"]
+            before, answers = cpu_seconds(program.process.pid), answered["/images"]
             time.sleep(seconds)
             capture, others = (cpu_seconds(program.process.pid) - before) / seconds
-            rate = f"; {(answered['/pictures'] - answers) / keen / seconds:.1f} updates a second" if keen else ""
+            rate = f"; {(answered['/images'] - answers) / keen / seconds:.1f} updates a second" if keen else ""
             rig.press("c")
             program.next("committed")
     (episode,) = read_episodes(root)

@@ -10,17 +10,16 @@ from recorder import Transport
 class Udp(Transport):
     def __init__(self, source, has_images):
         address = urlsplit(source.endpoint)
-        self._socket = socket.socket(type=socket.SOCK_DGRAM)
-        self._socket.bind((address.hostname, address.port))
-        self._socket.setblocking(False)
-        self.pollable = self._socket.fileno()
+        self.pollable = socket.socket(type=socket.SOCK_DGRAM)
+        self.pollable.bind((address.hostname, address.port))
+        self.pollable.setblocking(False)
 
     def receive(self, now, at_most):
         messages = []
         with suppress(BlockingIOError):
             while len(messages) < at_most:
-                messages.append(([self._socket.recv(65536)], now()))
+                messages.append(([self.pollable.recv(65536)], now()))
         return messages
 
     def close(self):
-        self._socket.close()
+        self.pollable.close()

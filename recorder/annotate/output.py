@@ -15,7 +15,6 @@ import pyarrow.parquet as pq
 
 from recorder.annotate.motion.scorer import automatic_labels
 from recorder.annotate.scorer import AnnotationSettings, EpisodeScores, SignalDescriptors
-from recorder.dataset.compose.features import Progress, Tell
 from recorder.dataset.edit.editor import Editor
 from recorder.dataset.edit.subtask_columns import stage_labels
 from recorder.dataset.read.dataset import Dataset, Episode
@@ -24,6 +23,7 @@ from recorder.errors import DatasetError
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import read_parquet
 from recorder.meta.format.score_files import OLD_SCORES, score_files
+from recorder.text import Progress, Tell
 from recorder.writers.workspace.plan import Plan
 
 _TOOL_KEY = "teleop-recorder"

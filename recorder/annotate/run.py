@@ -16,10 +16,10 @@ from recorder.annotate.cluster.shards import ShardStore
 from recorder.annotate.output import default_repo_id, write_results
 from recorder.annotate.scorer import AnnotationSettings, Scorer
 from recorder.annotate.summary import summary
-from recorder.dataset.compose.features import Progress, Tell
 from recorder.dataset.edit.editor import editing
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import InputError
+from recorder.text import Progress, Tell
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from recorder.capture.commands import Command, chooses_task
 from recorder.capture.events import Display, Status, StreamStatus
-from recorder.capture.inputs import Inputs, Keys, open_transports
+from recorder.capture.inputs import Inputs, Keys, open_connections
 from recorder.capture.signals import StopSignals
 from recorder.errors import InputError
 from recorder.journal.reports import Notice
@@ -29,8 +29,8 @@ def await_descriptions(
     tell_at: int | None = clock.now() + 2 * SECOND
     sources = {name: profile.sources[name].model_copy(update={"topic": TOPIC}) for name in profile.described}
     endpoints = {name: source.endpoint for name, source in sources.items()}
-    with open_transports(profile.model_copy(update={"sources": sources}), sources) as transports:
-        inputs = Inputs(profile, transports, keys, clock)
+    with open_connections(profile.model_copy(update={"sources": sources}), sources, display) as connections:
+        inputs = Inputs(profile, connections, keys, clock)
         while missing := [name for name in sources if name not in received]:
             streams = (StreamStatus(name, endpoints[name], "waiting", True, None, None, 0, None) for name in missing)
             display.status(replace(idle, streams=tuple(streams)))

@@ -5,17 +5,18 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 import zmq
 
 from recorder.capture.commands import Command
-from recorder.errors import InputError, RecorderError, explain
+from recorder.capture.events import Display
+from recorder.journal.reports import Notice
 from recorder.meta.profile.profile import Profile
-from recorder.meta.profile.rig import Source
-from recorder.plugins import TRANSPORTS
 from recorder.sources.clocks import SECOND, Clock
 from recorder.sources.protocols.payloads import Payload
-from recorder.sources.transports.base import Pollable, Transport
+from recorder.sources.transports.base import Pollable
+from recorder.sources.transports.connection import Connection
 
 Arrival = tuple[str, list[Payload], int]  # a message's source, its frames, and when it was received
 Poll = Callable[[list[tuple[Pollable, int]], int], Iterable[tuple[Pollable, int]]]  # as `zmq.zmq_poll`
@@ -44,20 +45,14 @@ class Keys(ABC):
 
 
 @contextmanager
-def open_transports(profile: Profile, names: Iterable[str]) -> Iterator[dict[str, Transport]]:
-    with_images = {camera.source for camera in profile.cameras.values()}
+def open_connections(profile: Profile, names: Iterable[str], display: Display) -> Iterator[dict[str, Connection]]:
+    def connect(name: str) -> Connection:
+        has_images = any(camera.source == name for camera in profile.cameras.values())
+        notice = partial(Notice, event="warning", stream=name)
+        return Connection(profile.sources[name], has_images, lambda text: display.event(notice(message=text)))
+
     with ExitStack() as held:
-        yield {name: held.enter_context(closing(_open(profile.sources[name], name in with_images))) for name in names}
-
-
-def _open(source: Source, has_images: bool) -> Transport:
-    kind: type[Transport] = TRANSPORTS.load(source.transport, Transport)
-    try:
-        return kind(source, has_images)
-    except RecorderError:
-        raise
-    except Exception as error:  # a lab's own transport may raise anything
-        raise InputError(f"Cannot open {source.endpoint} ({explain(error)}). Check it in the profile.") from None
+        yield {name: held.enter_context(closing(connect(name))) for name in names}
 
 
 class Inputs:
@@ -66,7 +61,7 @@ class Inputs:
     def __init__(
         self,
         profile: Profile,
-        transports: Mapping[str, Transport],
+        connections: Mapping[str, Connection],
         keys: Sequence[Keys],
         clock: Clock,
         poll: Poll = zmq.zmq_poll,
@@ -75,15 +70,15 @@ class Inputs:
         # Waking costs more than handling a small message. These sources are read only when something else wakes us.
         self.deferred: set[str] = set()
         self.readable: dict[Pollable, int] = {}
-        self._transports, self._clock, self._poll = transports, clock, poll
+        self._connections, self._clock, self._poll = connections, clock, poll
         self._with_buttons = {button.source for button in profile.controls.buttons}
         self._behind: set[str] = set()
 
     def wait(self, due_ns: int, latest_ns: int, *descriptors: int) -> list[Arrival]:
         """Returns when a key, a button or a descriptor is ready; at a message after `due_ns`; or at `latest_ns`."""
         urgent = {*descriptors, *(keys.pollable for keys in self.keys if keys.pollable is not None)}
-        watched = (t.pollable for name, t in self._transports.items() if name not in self.deferred - self._behind)
-        polled = [(pollable, _POLL_IN) for pollable in (*urgent, *watched)]
+        watched = (c.pollable for name, c in self._connections.items() if name not in self.deferred - self._behind)
+        polled = [(pollable, _POLL_IN) for pollable in (*urgent, *watched) if pollable is not None]
         arrivals: list[Arrival] = []
         now = self._clock.now()
         if self._with_buttons & self.deferred:
@@ -101,12 +96,12 @@ class Inputs:
         return [command for keys in chosen for command in keys.read(now)]
 
     def _gather(self, arrivals: list[Arrival]) -> bool:
-        """Adds the waiting messages. True if they may hold a button press, or are too many to hold back."""
-        may_be_pressed = False
-        for name, transport in self._transports.items():
-            if transport.pollable in self.readable or name in self.deferred:
-                new = [(name, *message) for message in transport.receive(self._clock.now, _MOST_AT_ONCE)]
+        """Adds the waiting messages. True if the wait should end: they may hold a button press, or are too many."""
+        is_urgent = False
+        for name, connection in self._connections.items():
+            if (polled := connection.pollable) in self.readable or name in self.deferred or polled is None:
+                new = [(name, *message) for message in connection.receive(self._clock.now, _MOST_AT_ONCE)]
                 (self._behind.add if len(new) == _MOST_AT_ONCE else self._behind.discard)(name)
-                may_be_pressed |= bool(new) and name in self._with_buttons
+                is_urgent |= (bool(new) and name in self._with_buttons) or connection.pollable != polled
                 arrivals += new
-        return may_be_pressed or len(arrivals) >= _MOST_AT_ONCE
+        return is_urgent or len(arrivals) >= _MOST_AT_ONCE

@@ -16,7 +16,7 @@ from recorder.meta.profile.rig import MAX_PART_SIZE
 Fields = Mapping[Any, Any]
 _INTEGER_RANGE = {"bool": (0, 1), "int32": (-(2**31), 2**31 - 1), "int64": (-(2**63), 2**63 - 1)}
 _FLOAT = frozenset([float])
-_NESTED = (list, np.ndarray, np.generic)
+_NESTED = (list, tuple, np.ndarray, np.generic)
 _LATEST_STAMP_S = 9e9  # as nanoseconds it still fits 64 bits
 _INDEX = re.compile(r"\d{1,9}")
 _SEVERAL = re.compile(r"(\d{0,4}):(\d{0,4})|\d{1,9}(,\d{1,9})+")
@@ -49,7 +49,7 @@ def _follow(value: Any, steps: Sequence[str], path: str) -> Any:
                         raise
         if _INDEX.fullmatch(step) and int(step) in value:  # msgpack allows numbers as keys
             return _follow(value[int(step)], steps[1:], path)
-    elif isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim > 0):
+    elif type(value) in (list, tuple) or (isinstance(value, np.ndarray) and value.ndim > 0):
         if _INDEX.fullmatch(step) and int(step) < len(value):
             return _follow(value[int(step)], steps[1:], path)
         if (chosen := several(step, len(value))) is not None:
@@ -113,7 +113,7 @@ def flat_numbers(value: Any, path: str, at_most: int) -> list[Any]:
 def _elements(row: Any) -> list[Any]:
     if isinstance(row, np.ndarray | np.generic):
         return list(row.ravel().tolist())
-    return row if type(row) is list else [None]
+    return list(row) if type(row) in (list, tuple) else [None]
 
 
 def _wrong_size(path: str, found: int, size: int) -> MalformedError:

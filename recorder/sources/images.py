@@ -128,8 +128,9 @@ def wire_image(value: Any, swapped: bool) -> WireImage:
     """Wraps a field's value: an array, or a JPEG or PNG as bytes or as base64 text."""
     if isinstance(value, np.ndarray):
         return DepthMap(value) if (value.dtype.kind, value.itemsize) == ("u", 2) else RawImage(value, swapped)
-    if isinstance(value, bytes):
-        return DepthMap(value) if value.startswith(PNG_START) else Jpeg(value, swapped)
+    if isinstance(value, bytes | memoryview):
+        data = bytes(value)
+        return DepthMap(data) if data.startswith(PNG_START) else Jpeg(data, swapped)
     if not isinstance(value, str):
         raise MalformedError("the image is not bytes, base64 text or an array")
     try:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from recorder.errors import cause_of
 from recorder.meta.profile.profile import Profile
@@ -14,6 +14,7 @@ from recorder.sources.images import DepthMap, WireImage
 from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.protocols.payloads import Payload
 
+T = TypeVar("T")
 MAX_MESSAGE_BYTES = 64 * 2**20
 
 
@@ -33,12 +34,7 @@ class SourceReader:
     def unpack(self, frames: Sequence[Payload]) -> Fields | None:
         if sum(map(len, frames)) > MAX_MESSAGE_BYTES:
             raise MalformedError(f"it is over {MAX_MESSAGE_BYTES // 2**20} MiB")
-        try:
-            fields = self.protocol.unpack(frames)
-        except MalformedError:
-            raise
-        except Exception as error:  # a lab's own protocol may raise anything
-            raise MalformedError(f"protocol {self.source.protocol} cannot decode it ({cause_of(error):.200})") from None
+        fields = self._call(self.protocol.unpack, frames)
         if fields is None:
             return None
         if not isinstance(fields, dict):
@@ -57,7 +53,7 @@ class SourceReader:
         return self.protocol.ONLY_CAMERA or spec.key or camera, spec.swapped
 
     def image(self, fields: Fields, camera: str) -> tuple[WireImage, int | None]:
-        image, stamp = self.protocol.image(fields, *self.origin(camera))
+        image, stamp = self._call(self.protocol.image, fields, *self.origin(camera))
         if self.cameras[camera].depth and not isinstance(image, DepthMap):
             raise MalformedError("the image is not a uint16 array or a 16-bit PNG, though the profile says `depth`")
         if isinstance(image, DepthMap) and not self.cameras[camera].depth:
@@ -78,9 +74,20 @@ class SourceReader:
                 if type(sent := find(fields, path)) is not list or sent:
                     numbers(fields, path, size)
 
+    def stamp(self, fields: Fields) -> int | None:
+        return self._call(self.protocol.stamp, fields)
+
     def counter(self, fields: Fields) -> int | None:
         path = self.source.counter_field
         return int(numbers(fields, path, 1, "int64")[0]) if path else None
+
+    def _call(self, method: Callable[..., T], *arguments: object) -> T:
+        try:
+            return method(*arguments)
+        except MalformedError:
+            raise
+        except Exception as error:  # a lab's own protocol may raise anything
+            raise MalformedError(f"protocol {self.source.protocol} cannot decode it ({cause_of(error):.200})") from None
 
 
 def _holds(fields: Fields, name: str, value: int | str) -> bool:

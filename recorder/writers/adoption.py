@@ -6,7 +6,7 @@ import os
 import secrets
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -21,11 +21,10 @@ from recorder.meta.format.score_files import score_files
 from recorder.meta.ledger.content import read_contents, video_signatures
 from recorder.meta.ledger.reconcile import Reconciled, with_content
 from recorder.meta.ledger.records import HEADER, LEDGER, UNMATCHED, Record, read_unmatched
-from recorder.text import counted
+from recorder.text import Tell, counted
 from recorder.writers.workspace.plan import Plan
 
 STRAYS = Path(".strays")
-Tell = Callable[[str], None]
 
 
 def inspect(layout: Layout, entries: Sequence[Entry], reconciled: Reconciled | None) -> list[Path]:

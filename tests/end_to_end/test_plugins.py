@@ -2,6 +2,7 @@
 
 import re
 import socket
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -103,3 +104,44 @@ def test_a_missing_or_broken_plugin_is_named(root, tmp_path, monkeypatch, entry_
     with Sensor("tcp") as sensor:
         done = run("record", root, "--profile", sensor.profile(tmp_path), "--task", TASK)
     assert done.returncode == 1 and said in done.stderr and not root.exists()
+
+
+def with_faulty_transport(folder, receive):
+    """`receive` is the body of that method in a subclass of the UDP example."""
+    env = installed(folder, ENTRY_POINTS.replace("udp_transport:Udp", "faulty:Faulty"))
+    head = "import os, time\nfrom udp_transport import Udp\nclass Faulty(Udp):\n def receive(self, now, at_most):\n"
+    (folder / "site/faulty.py").write_text(head + textwrap.indent(receive, "  "))
+    return env
+
+
+def test_a_transport_that_raises_is_an_outage_and_is_opened_again(root, tmp_path):
+    flag = tmp_path / "unplugged"
+    receive = f"if os.path.exists({str(flag)!r}): raise OSError(5, 'gone')\nreturn super().receive(now, at_most)"
+    env = with_faulty_transport(tmp_path, receive)
+    with Sensor("udp") as sensor, Recording(root, sensor.profile(tmp_path), env=env) as recording:
+        recording.next("ready")
+        sensor.keys.send_string("c")
+        recording.next("started")
+        flag.touch()
+        recording.next("error", "silent", stream="sensor")
+        flag.unlink()
+        recording.next("info", "is back", stream="sensor")
+        sensor.keys.send_string("c")
+        assert recording.next("committed")["reason"] == "outage" and recording.stop() == 0
+    [warning] = [event["message"] for event in recording.all("warning") if "Cannot read" in event["message"]]
+    assert sensor.endpoint in warning and "gone" in warning
+
+
+@pytest.mark.parametrize(
+    ("receive", "said"),
+    [
+        ("super().receive(now, at_most)", "not iterable"),
+        ("return [(frames[0], at) for frames, at in super().receive(now, at_most)]", "a list of bytes"),
+        ("return super().receive(time.time, at_most)", "from `now()`"),
+    ],
+)
+def test_a_transport_that_returns_the_wrong_thing_is_named(root, tmp_path, receive, said):
+    env = with_faulty_transport(tmp_path, receive)
+    with Sensor("udp") as sensor, Recording(root, sensor.profile(tmp_path), env=env) as recording:
+        recording.next("warning", said, stream="sensor")
+        assert recording.stop() == 0 and not recording.all("ready")

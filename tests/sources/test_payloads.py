@@ -147,3 +147,9 @@ def test_damaged_bytes(protocol, message, edits, cut):
         return
     with suppress(ValueError):  # which the builder takes as a missing sample
         assert picture.rgb().shape == (size[1], size[0], 3)
+
+
+def test_a_tuple_holds_numbers_as_a_list_does():
+    fields = {"wrench": (1.5, 2, 3.0), "pairs": [(1, 2), (3, 4)]}
+    assert numbers(fields, "wrench", 3) == [1.5, 2, 3] and numbers(fields, "wrench.1:3", 2) == [2, 3]
+    assert numbers(fields, "pairs", 4) == [1, 2, 3, 4]

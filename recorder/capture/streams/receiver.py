@@ -129,7 +129,7 @@ class Receiver:
             self.images[stream] = image
         else:
             reader.check(fields)
-            stamp = reader.protocol.stamp(fields)
+            stamp = reader.stamp(fields)
 
         latency, previous, gap = round(reader.source.latency_s * SECOND), self._stamps.get(stream), None
         if stamp is None:

@@ -14,7 +14,6 @@ from recorder.dataset.check.remedies import BEFORE_REPAIR, SETTING_ASIDE, Remedy
 from recorder.dataset.check.scan import Scan
 from recorder.dataset.check.trainers import readiness
 from recorder.dataset.compose.episode_copy import EpisodeCopy
-from recorder.dataset.compose.features import Progress, Tell
 from recorder.dataset.compose.target import TargetFeatures
 from recorder.dataset.edit.editor import editing
 from recorder.dataset.read.folder import holds_discards
@@ -22,6 +21,7 @@ from recorder.errors import DatasetError
 from recorder.meta.format.info import DISCARDED, INFO, FormatError, SettingError
 from recorder.meta.format.score_files import score_files
 from recorder.meta.ledger.records import LEDGER
+from recorder.text import Progress, Tell
 from recorder.writers.adoption import STRAYS
 from recorder.writers.workspace.workspace import Workspace
 

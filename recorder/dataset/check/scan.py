@@ -17,8 +17,8 @@ from recorder.dataset.check.checks.timing import TimingCheck
 from recorder.dataset.check.checks.videos import VideoCheck
 from recorder.dataset.check.locate.row_places import RowLocator
 from recorder.dataset.check.row_reader import RowRun, tables_of
-from recorder.dataset.compose.features import Progress
 from recorder.meta.format.layouts.list_damage import PARSE_ERRORS
+from recorder.text import Progress
 
 
 class Scan:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import pyarrow as pa
@@ -14,9 +14,8 @@ from recorder.meta.format.columns import read_parquet
 from recorder.meta.format.info import INFO
 from recorder.meta.format.layouts.versions import layout_type
 from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD, SUCCESS, Feature
+from recorder.text import Tell
 
-Tell = Callable[[str], None]
-Progress = Callable[[int, int], None]  # called with the steps done and the total
 MASKS = "mask_path"  # in info.json: GR00T N1.7's mask files, which are named by episode number
 _DEPTH_FLAGS = ("is_depth_map", "video.is_depth_map")
 _MUST_MATCH = ("video.codec", "video.pix_fmt")

@@ -8,13 +8,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from recorder.dataset.compose.features import Tell, common_features, in_format
+from recorder.dataset.compose.features import common_features, in_format
 from recorder.dataset.read.dataset import Dataset
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.info import Info, Version
 from recorder.meta.format.layouts.versions import layout_type
 from recorder.meta.format.modality import DEFAULT_COLUMN, TASK_ANNOTATION, Modality, ModalityEntry, Slice, section_of
 from recorder.meta.format.schema import IMAGE_PREFIX, Feature, scalar
+from recorder.text import Tell
 
 NUMBERING = frozenset({"frame_index", "index", "episode_index"})
 _FORMAT_SPECIFIC = ("total_videos", "total_chunks", "data_files_size_in_mb", "video_files_size_in_mb")

@@ -10,7 +10,6 @@ from functools import cache
 from pathlib import Path
 
 from recorder.dataset.compose.episode_copy import EpisodeCopy
-from recorder.dataset.compose.features import Progress, Tell
 from recorder.dataset.compose.target import TargetFeatures
 from recorder.dataset.edit.rewrite import Rewrite, remove_empty_folders
 from recorder.dataset.read.dataset import Dataset
@@ -20,6 +19,7 @@ from recorder.meta.format.info import DISCARDED, read_info
 from recorder.meta.ledger.pending import MOVES, PENDING, Moves, read_moves
 from recorder.meta.ledger.records import LEDGER, read_ledger
 from recorder.meta.text_checks import check_task
+from recorder.text import Progress, Tell
 from recorder.writers.adoption import inspect, set_outdated_aside, stage_ledger, with_current_content
 from recorder.writers.store import Store, open_store
 from recorder.writers.workspace.plan import Plan, finish_plan

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from recorder.dataset.compose.composer import Composer
 from recorder.dataset.compose.episode_copy import EpisodeCopy
-from recorder.dataset.compose.features import MASKS, Progress, Tell
+from recorder.dataset.compose.features import MASKS
 from recorder.dataset.compose.other_files import may_name_episodes, other_files
 from recorder.dataset.compose.splits import carried_splits
 from recorder.dataset.compose.target import TargetFeatures
@@ -25,6 +25,7 @@ from recorder.meta.format.subtask_entries import PROPORTIONS
 from recorder.meta.format.summary import SUMMARY, Summary, episode_hashes, read_summary
 from recorder.meta.ledger.discards import DISCARDS, discards_bytes, read_discards
 from recorder.meta.ledger.records import LEDGER
+from recorder.text import Progress, Tell
 from recorder.writers.adoption import (
     STRAYS,
     place_for_stray,

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from recorder.dataset.compose.composer import Composer
 from recorder.dataset.compose.episode_copy import EpisodeCopy
-from recorder.dataset.compose.features import MASKS, Progress, Tell
+from recorder.dataset.compose.features import MASKS
 from recorder.dataset.compose.other_files import keeps_its_numbers, other_files, other_keys, shareable_files
 from recorder.dataset.compose.splits import carried_splits
 from recorder.dataset.compose.target import TargetFeatures
@@ -31,6 +31,7 @@ from recorder.meta.format.info import INFO, Info
 from recorder.meta.format.schema import Format
 from recorder.meta.ledger.discards import DISCARDS, discards_bytes, read_discards
 from recorder.meta.ledger.records import REASONS, Record
+from recorder.text import Progress, Tell
 from recorder.writers.adoption import inspect
 from recorder.writers.workspace.plan import Plan
 from recorder.writers.workspace.workspace import Workspace, sync

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from recorder.dataset.compose.features import Tell
 from recorder.dataset.compose.language import LANGUAGE, language_column
 from recorder.dataset.compose.target import TargetFeatures
 from recorder.dataset.export.exporter import Export
@@ -14,7 +13,7 @@ from recorder.meta.format.schema import SUCCESS, scalar
 from recorder.meta.format.subtask_entries import subtasks_of
 from recorder.meta.labels import spans_within
 from recorder.meta.ledger.records import LEDGER
-from recorder.text import counted
+from recorder.text import Tell, counted
 
 INTERVENTION = "intervention"
 

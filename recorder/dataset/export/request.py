@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from recorder.dataset.compose.episode_copy import EpisodeCopy
-from recorder.dataset.compose.features import Progress, Tell
 from recorder.dataset.export import exporter, trim
 from recorder.dataset.export.duplicates import apply_discards, group_duplicates, merge_duplicates
 from recorder.dataset.export.label_columns import add_label_columns
@@ -17,7 +16,7 @@ from recorder.dataset.read.overview import waiting_notes
 from recorder.dataset.read.scores import check_scores
 from recorder.meta.format.schema import Format
 from recorder.meta.format.score_files import score_files
-from recorder.text import counted
+from recorder.text import Progress, Tell, counted
 
 
 class Written(NamedTuple):

@@ -11,11 +11,11 @@ from filelock import FileLock, Timeout
 from huggingface_hub.hf_api import RepoFile
 from pydantic import BaseModel
 
-from recorder.dataset.compose.features import Progress
 from recorder.dataset.hub.manifest import is_hidden
 from recorder.dataset.hub.remote import LOG_IN, HubError, Repository, same_content, talking_to_hub
 from recorder.errors import BusyError, DatasetError
 from recorder.meta.format.info import INFO, Info, inside, read_info
+from recorder.text import Progress
 from recorder.writers.workspace.workspace import IGNORED_NAMES, Workspace, sync
 
 _STAGE = ".pull"

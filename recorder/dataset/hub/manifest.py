@@ -13,7 +13,6 @@ from tempfile import TemporaryDirectory
 from filelock import FileLock
 
 from recorder.dataset.compose.episode_copy import EpisodeCopy
-from recorder.dataset.compose.features import Tell
 from recorder.dataset.compose.other_files import LISTS, keeps_its_numbers, other_files, other_keys, shareable_files
 from recorder.dataset.compose.tasks import tasks_in_use
 from recorder.dataset.compose.video_integrity import require_whole_videos
@@ -28,7 +27,7 @@ from recorder.meta.format.info import DISCARDED, INFO, read_info
 from recorder.meta.format.score_files import score_files
 from recorder.meta.ledger.discards import DISCARDS
 from recorder.meta.ledger.records import HEADER, LEDGER, read_ledger
-from recorder.text import counted
+from recorder.text import Tell, counted
 from recorder.writers.appender import DERIVED_BY_GROOT
 from recorder.writers.workspace.workspace import Workspace
 

@@ -13,7 +13,6 @@ from tempfile import TemporaryDirectory
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, get_token
 from huggingface_hub.hf_api import RepoFile
 
-from recorder.dataset.compose.features import Progress, Tell
 from recorder.dataset.hub import card
 from recorder.dataset.hub.conflicts import PushConflicts
 from recorder.dataset.hub.manifest import CARD, Manifest, packed
@@ -32,7 +31,7 @@ from recorder.dataset.read.scores import rename_scored
 from recorder.errors import DatasetError
 from recorder.meta.format.info import DISCARDED, INFO
 from recorder.meta.format.score_files import OLD_SCORES
-from recorder.text import counted
+from recorder.text import Progress, Tell, counted
 
 FILES_PER_COMMIT = 96  # the Hub times out on large commits
 _FILES_AT_ONCE = 16

@@ -82,7 +82,8 @@ class Source(UserInput):
     def _check_protocol(cls, typed: str, info: ValidationInfo) -> str:
         name = typed.strip().lower()
         if not (info.context == STORED or name in PROTOCOLS):
-            raise ValueError(f"there is no protocol {name!r}. {suggest(name, PROTOCOLS.names())}")
+            plugin = "A plugin's protocol needs an entry point in the group `recorder.protocols`."
+            raise ValueError(f"there is no protocol {name!r}. {suggest(name, PROTOCOLS.names())} {plugin}")
         return name
 
     @property

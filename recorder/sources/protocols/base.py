@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import string
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -15,8 +14,8 @@ from recorder.sources.protocols.payloads import Payload
 _TOPIC_CHARACTERS = frozenset(f"{string.ascii_letters}{string.digits}_-./".encode())
 
 
-class WireProtocol(ABC):
-    """Most protocols implement only `decode`. A message for which it raises is counted as rejected.
+class WireProtocol:
+    """Most protocols implement only `decode`. A message for which any method raises is counted as rejected.
 
     Keep no state between messages: the builder decodes only those that a row picks, in another process.
     """
@@ -27,18 +26,18 @@ class WireProtocol(ABC):
         self.source = source
         self._topic = source.topic.encode()
 
-    @abstractmethod
     def decode(self, payload: Payload) -> Fields:
         """The fields in the bytes after the topic."""
+        raise NotImplementedError("give the protocol a method `decode` or `unpack`")
 
     def unpack(self, frames: Sequence[Payload]) -> Fields | None:
         """Removes the topic, and decodes the rest. Returns None for a message of another topic."""
         topic = self._topic
         if len(frames) > 1:
-            return self.decode(frames[1]) if frames[0] == topic or not topic else None
+            return self._decoded(frames[1]) if frames[0] == topic or not topic else None
         payload = memoryview(frames[0])[len(topic) :]
         if not (topic and payload and payload[0] in _TOPIC_CHARACTERS):
-            return self.decode(payload)
+            return self._decoded(payload)
         with suppress(Exception):  # a subscription to `state` also receives `state_debug`
             return self.decode(payload)
         return None
@@ -50,3 +49,8 @@ class WireProtocol(ABC):
     def image(self, fields: Fields, key: str, swapped: bool | None) -> tuple[WireImage, int | None]:
         """One camera's image and its stamp. Raises AbsentError if this message does not carry that camera."""
         return wire_image(find(fields, key), bool(swapped)), self.stamp(fields)
+
+    def _decoded(self, payload: Payload) -> Fields:
+        if (fields := self.decode(payload)) is None:
+            raise TypeError("`decode` returned None, not a dict")
+        return fields

@@ -1,9 +1,7 @@
 """The interface of a transport."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, TypeAlias
 
 from recorder.meta.profile.rig import Source
@@ -11,22 +9,24 @@ from recorder.sources.protocols.payloads import Payload
 
 if TYPE_CHECKING:
     import zmq
+    from _typeshed import HasFileno
 
-Pollable: TypeAlias = "zmq.Socket[bytes] | int"  # a ZeroMQ socket or a file descriptor
+Pollable: TypeAlias = "zmq.Socket[bytes] | int"
+Received = tuple[list[Payload], int]  # a message's frames, and its arrival time
 
 
 class Transport(ABC):
     """Receives the messages of one source. Capture calls it from its only thread, so no method may wait."""
 
-    pollable: Pollable  # readable while a message is waiting
+    pollable: "Pollable | HasFileno"  # readable while a message is waiting
 
     @abstractmethod
     def __init__(self, source: Source, has_images: bool) -> None:
-        """Starts listening at `source.endpoint`, whether or not the sender is running yet."""
+        """Opens `source.endpoint`. `has_images` tells that messages may be large."""
 
     @abstractmethod
-    def receive(self, now: Callable[[], int], at_most: int) -> list[tuple[list[Payload], int]]:
-        """The waiting messages, if any: the frames of each, and its arrival time on the clock `now`."""
+    def receive(self, now: Callable[[], int], at_most: int) -> Iterable[Received]:
+        """The waiting messages, if any. `now()` gives the arrival time, in nanoseconds. Raise if the link is lost."""
 
     @abstractmethod
     def close(self) -> None: ...

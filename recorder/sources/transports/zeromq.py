@@ -10,7 +10,7 @@ import zmq
 from recorder.errors import InputError
 from recorder.meta.profile.rig import Source
 from recorder.sources.protocols.payloads import Payload
-from recorder.sources.transports.base import Transport
+from recorder.sources.transports.base import Received, Transport
 
 Socket = zmq.Socket[bytes]
 _NO_WAIT = int(zmq.NOBLOCK)
@@ -23,7 +23,7 @@ class ZeroMQ(Transport):
     def __init__(self, source: Source, has_images: bool) -> None:
         self.pollable = connect(subscriber(source.topic, backlog=1000 if has_images else 100_000), source.endpoint)
 
-    def receive(self, now: Callable[[], int], at_most: int) -> list[tuple[list[Payload], int]]:
+    def receive(self, now: Callable[[], int], at_most: int) -> list[Received]:
         return [(frames, now()) for frames in _waiting_uncopied(self.pollable, at_most)]
 
     def close(self) -> None:

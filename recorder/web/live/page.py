@@ -47,7 +47,7 @@ class LivePage:
             routes=[
                 Route("/", self._page),
                 Route("/state", self._state),
-                Route("/pictures", self._images),
+                Route("/images", self._images),
                 Route("/press/{name}", self._press, methods=["POST"]),
                 static_files(),
             ]
@@ -71,7 +71,7 @@ class LivePage:
         """Sends all cameras in one response. A browser has only six connections, and a button press needs one."""
         await self._image_limit.wait()
         jpegs = await self._previews.next()
-        headers = _UNCACHED | {"Picture-Lengths": json.dumps([len(jpeg) for jpeg in jpegs])}
+        headers = _UNCACHED | {"Image-Lengths": json.dumps([len(jpeg) for jpeg in jpegs])}
         return Response(b"".join(jpegs), headers=headers, media_type="application/octet-stream")
 
     async def _press(self, request: Request) -> Response:

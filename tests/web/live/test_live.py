@@ -131,12 +131,12 @@ def test_a_take_beside_a_stalled_viewer_is_whole_and_the_token_is_not_logged(tmp
         link = recording.next("web")["link"]
         bare, token, _ = link.rsplit("/", 2)
         recording.next("ready")
-        assert [fetch(bare, path).status for path in ("/state", "/pictures", f"/{token}/")] == [403, 403, 200]
+        assert [fetch(bare, path).status for path in ("/state", "/images", f"/{token}/")] == [403, 403, 200]
         assert press(link, "start_or_save", "idle", Origin="http://elsewhere.example") == 403
         assert [press(link, name, "idle") for name in ("dance", "task_0", "task_x")] == [400] * 3
         with stalled_viewer(link):
             assert press(link, "start_or_save", "idle") == 204
-            assert has_true_colours(simplejpeg.decode_jpeg(fetch(link, "/pictures").body))
+            assert has_true_colours(simplejpeg.decode_jpeg(fetch(link, "/images").body))
             view_when(link, lambda view: view["elapsed_s"] > 0.5)
             assert press(link, "finish", "recording") == 204
             assert press(link, "success", "asking") == 204

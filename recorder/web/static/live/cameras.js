@@ -20,10 +20,10 @@ export function labelCameras(view) {
 
 export async function refreshImages(ask) {
   try {
-    const answer = await ask("pictures");
+    const answer = await ask("images");
     const all = await answer.blob();
     let end = 0;
-    const lengths = JSON.parse(answer.headers.get("Picture-Lengths"));
+    const lengths = JSON.parse(answer.headers.get("Image-Lengths"));
     const jpegs = lengths.map((length) => all.slice(end, (end += length), "image/jpeg"));
     shown = (await Promise.all(jpegs.map((jpeg) => jpeg.size && createImageBitmap(jpeg)))).map(draw); // all at once
   } catch (error) {
