@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from recorder import Dataset
-from recorder.dataset.edit.editor import editing
+from recorder.dataset.edit import editing
 from recorder.errors import BusyError
 from tests.support.command import RECORDER, run
 from tests.support.writing import create, write
@@ -15,7 +15,7 @@ from tests.support.writing import create, write
 TURNS = """
 import json, sys, time
 from pathlib import Path
-from recorder.dataset.edit.editor import editing
+from recorder.dataset.edit import editing
 root, counter = map(Path, sys.argv[1:])
 print(flush=True)
 sys.stdin.read()
