@@ -19,7 +19,9 @@ from recorder.meta.ledger.content import checksum
 from recorder.writers.adoption import needs_repair
 
 _UNPROBED = {"codec_whitelist": "none"}  # otherwise opening a video decodes a frame
-_SPLITTABLE = ("h264", "hevc", "av1", "vp9")  # FFmpeg can split these codecs' packets, and fails on a damaged one
+# FFmpeg filters that split a codec's packets into their units, and fail on a damaged packet.
+_SPLITTERS = {"h264": "h264_mp4toannexb", "hevc": "hevc_mp4toannexb"}
+_SPLITTERS |= dict.fromkeys(("av1", "vp9"), "filter_units=remove_types=999")
 _WITHOUT_ZERO_RUNS = ("h264", "hevc")  # these escape every run of zeros. In any codec, no frame starts with a run
 _ZEROS = bytes(16)
 
@@ -61,8 +63,8 @@ def valid_packet_times(path: Path) -> Array:
         stream, ticks = video.streams.video[0], []
         try:
             codec = stream.codec_context.codec.canonical_name
-            splits, searched = codec in _SPLITTABLE, None if codec in _WITHOUT_ZERO_RUNS else len(_ZEROS)
-            splitter = BitStreamFilterContext("filter_units=remove_types=999", stream) if splits else None
+            searched = None if codec in _WITHOUT_ZERO_RUNS else len(_ZEROS)
+            splitter = BitStreamFilterContext(_SPLITTERS[codec], stream) if codec in _SPLITTERS else None
             for packet in video.demux(stream):
                 if (pts := packet.pts) is None or packet.is_corrupt or packet.is_discard:
                     continue
