@@ -133,7 +133,7 @@ def _stored_type(field: pa.Field, declared: Feature | None, is_still: bool) -> s
         return "string" if "string" in str(kind) else None
     if not (pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
         return None
-    dtype = np.dtype(kind.to_pandas_dtype()).name
+    dtype = pa.array([], kind).to_numpy(zero_copy_only=False).dtype.name  # `to_pandas_dtype` may need pandas
     if dtype.startswith("float") and "int" in declared.dtype and not holds(dtype, declared.dtype):
         return f"{declared.dtype.rstrip('0123456789')}{kind.bit_width // 2}"  # integers that the float holds exactly
     is_narrower = dtype.rstrip("0123456789") == declared.dtype.rstrip("0123456789")
