@@ -58,7 +58,10 @@ class Simulator:
 
     def wait(self, seconds: float | None = None) -> None:
         """Returns early only if publishing fails. Leaving the `with` block then raises that error."""
-        self._stopped.wait(seconds)
+        end = time.monotonic() + (float("inf") if seconds is None else seconds)
+        # In short steps: Python handles a signal that comes just before a wait only when that wait ends.
+        while (left := end - time.monotonic()) > 0 and not self._stopped.wait(min(left, 0.2)):
+            pass
 
     def _now(self) -> float:
         """Unix time that never jumps."""
