@@ -96,7 +96,7 @@ def try_out(trial, programs):
     run(programs, "recorder", "demo")
     run(programs, "recorder", "check", DEMO)
     assert "g1_sonic" in run(programs, "recorder", "profiles")
-    static, fetch = trial.clone / "recorder/review/static", build_opener(ProxyHandler({})).open
+    static, fetch = trial.clone / "recorder/web/static", build_opener(ProxyHandler({})).open
     pages = {"review.html": ["review", DEMO], "live/index.html": ["demo", "live"]}
     for page, arguments in pages.items():
         with serving(programs, *arguments, "--web-port", "0") as link:
