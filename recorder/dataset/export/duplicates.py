@@ -100,6 +100,14 @@ def is_same_take(one: Episode, two: Episode) -> bool:
     return not _were_recorded_apart(one, two) and _look_alike(one, two)
 
 
+def are_alike(one: Array, two: Array) -> bool:
+    """Whether two images are the same, but for their size and the noise of another encoding."""
+    first, second = (
+        cv2.resize(each.astype(np.float32), _THUMBNAIL, interpolation=cv2.INTER_AREA) for each in (one, two)
+    )
+    return bool(np.abs(first - second).max() <= _CODEC_NOISE)
+
+
 def _provenance(episode: Episode) -> tuple[bool, bool]:
     """A sort key. A copy that we recorded, or that a ledger knows, has the better metadata."""
     return episode.record.has_own_id, episode.record.content is not None
@@ -163,15 +171,11 @@ def _rows(episode: Episode) -> list[bytes]:
 
 def _look_alike(one: Episode, two: Episode, places: Callable[[int], list[int]] = lambda row: [row]) -> bool:
     """Compares three images of each camera. `places` gives the rows of `two` that may match a row of `one`."""
-
-    def thumbnail(episode: Episode, key: str, row: int) -> Array:
-        return cv2.resize(episode.frame(key, row).astype(np.float32), _THUMBNAIL, interpolation=cv2.INTER_AREA)
-
     cameras = [key for key in one.dataset.stored_cameras if key in two.dataset.stored_cameras]
     colour = [key for key in cameras if not one.dataset.features[key].is_depth]
     return all(
-        any(np.abs(image - thumbnail(two, key, other)).max() <= _CODEC_NOISE for other in places(row))
+        any(are_alike(image, two.frame(key, other)) for other in places(row))
         for key in colour or cameras
         for row in sorted({0, len(one) // 2, len(one) - 1})
-        for image in [thumbnail(one, key, row)]
+        for image in [one.frame(key, row)]
     )

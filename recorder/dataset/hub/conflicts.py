@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 
 from huggingface_hub.hf_api import RepoFile
 
+from recorder.dataset.export.duplicates import are_alike
 from recorder.dataset.hub.remote import same_content
 from recorder.dataset.read.dataset import Dataset, Episode
+from recorder.media.decode import VideoFile
 from recorder.meta.format.info import INFO, inside, read_info
 from recorder.meta.format.layouts.base import Entry
 from recorder.meta.format.layouts.v2 import LayoutV2
@@ -41,6 +44,7 @@ class PushConflicts:
         self._past = [r for each in self._folders for r in (*readable_records(each.root), *read_unmatched(each.root))]
         self._discards = read_discards(local.root)
         self._discarded_rows = {discard.rows for discard in self._discards.values()}
+        self._episodes = {episode.id: episode for episode in local.everything}
         self._shared = {clip.path for entry in self._entries for clip in entry.videos.values() if clip.start_s}
 
     def never_held(self) -> list[Entry]:
@@ -78,7 +82,9 @@ class PushConflicts:
             if record and len({own.recorded_at, record.recorded_at} - {None}) == 2:
                 continue
             if own.content.rows == content.rows:
-                if (record and record.id == own.id) or self._video_sizes_match(entry, own.content):
+                if (record and record.id == own.id) or (
+                    self._video_sizes_match(entry, own.content) and self._shared_videos_match(entry, own.id)
+                ):
                     return True
             elif len(own.content.shared_rows(content) | content.shared_rows(own.content)) > 1:
                 return True
@@ -92,6 +98,22 @@ class PushConflicts:
             if key in content.videos and clip.path not in self._shared
             if (stored := self._files.get(clip.path.as_posix()))
         )
+
+    def _shared_videos_match(self, entry: Entry, take: str) -> bool:
+        """Downloads the episode's shared colour videos, and compares their middle image with the local take's."""
+        if (own := self._episodes.get(take)) is None:
+            return True  # only its ledger line is left
+        fps, row = self._layout.info.fps, min(entry.length, len(own)) // 2
+        for key in own.dataset.stored_cameras:
+            clip = entry.videos.get(key)
+            is_shared = clip and clip.path in self._shared and clip.path.as_posix() in self._files
+            if clip and is_shared and not own.dataset.features[key].is_depth:
+                if not (self._folder / clip.path).exists():
+                    self._fetch_all({clip.path.as_posix()})
+                with closing(VideoFile(self._folder / clip.path, fps)) as video:
+                    if not are_alike(video.pixels(video.frame_at(clip.start_s + row / fps)), own.frame(key, row)):
+                        return False
+        return True
 
     def _describes(self, record: Record, entry: Entry) -> bool:
         """Whether the record fits the entry. Another tool's upload replaces the episodes but leaves our ledger."""

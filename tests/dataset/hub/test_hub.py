@@ -15,6 +15,7 @@ from tests.support import other_tool, writing
 from tests.support.command import run
 from tests.support.components import run_in
 from tests.support.editing import command as editing_command
+from tests.support.editing import shared_files
 from tests.support.foreign import groot_export, writable_copy
 from tests.support.hub import Hub, RefusalError
 from tests.support.reading import read_json
@@ -369,6 +370,17 @@ def test_a_replay_of_the_same_rows_in_another_scene_was_never_held(hub, data, tm
     assert published(hub) == contents(replay)
     succeeds(hub, "push", data, ID, "--replace")
     assert published(hub) == contents(data)
+
+
+def test_a_replay_in_a_shared_video_is_told_by_its_images(hub, root, tmp_path):
+    ours, replay = (shared_files(folder, "libx264") for folder in (root, tmp_path / "replay"))
+    images = [writing.frame(100 + number)[writing.CAMERA] for number in range(24)]
+    next(replay.rglob("*.mp4")).write_bytes(other_tool.encoded(images))
+    succeeds(hub, "push", replay, ID)
+    assert "3 episodes that" in fails(hub, "push", ours, ID) and published(hub) == contents(replay)
+    succeeds(hub, "push", ours, ID, "--replace")
+    editing_command("export", ours, "--output", out := tmp_path / "out", "--episodes", "2,1,0")
+    succeeds(hub, "push", out, ID)
 
 
 def test_a_replay_that_we_recorded_was_never_held(hub, data, tmp_path):
