@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from recorder.meta.profile.rig import Source
-from recorder.sources.fields import Fields, find, numbers, stamp_ns
+from recorder.sources.fields import Fields, MalformedError, find, numbers, stamp_ns
 from recorder.sources.images import WireImage, wire_image
 from recorder.sources.protocols.payloads import Payload
 
@@ -28,7 +28,7 @@ class WireProtocol:
 
     def decode(self, payload: Payload) -> Fields:
         """The fields in the bytes after the topic."""
-        raise NotImplementedError("give the protocol a method `decode` or `unpack`")
+        raise MalformedError("its protocol has neither `decode` nor `unpack`. Add one of them")
 
     def unpack(self, frames: Sequence[Payload]) -> Fields | None:
         """Removes the topic, and decodes the rest. Returns None for a message of another topic."""
