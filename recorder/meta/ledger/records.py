@@ -10,6 +10,7 @@ from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Literal
+from urllib.parse import quote
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, JsonValue, ValidationError
 
@@ -21,6 +22,7 @@ from recorder.meta.ledger.measures import Measures
 
 LEDGER = Path("meta/recorder/ledger.jsonl")
 UNMATCHED = Path("meta/recorder/unmatched.jsonl")  # records whose episode another tool removed or shortened
+RAW = Path("raw")  # each take's messages, as they arrived
 VERSION = 1
 HEADER = json.dumps({"ledger": VERSION}).encode() + b"\n"
 
@@ -45,6 +47,13 @@ class StreamHealth(BaseModel):
     stale_rows: int = 0
 
 
+class RawLink(BaseModel):
+    """Ties `raw/<id>.mcap` to an episode's content. Once the rows are changed, the file no longer explains them."""
+
+    rows: str  # `Content.rows` when the link was made
+    first_row: int = 0  # of the rows that the file lists; over 0 if the episode's start was cut off
+
+
 class Record(BaseModel):
     model_config = ConfigDict(extra="allow")
 
@@ -58,6 +67,9 @@ class Record(BaseModel):
     script_config: dict[str, JsonValue] = {}
     labels: Labels = Labels()
     health: dict[str, StreamHealth] = {}
+    problems: list[str] = []  # what its data lacks for good, such as a slow camera's images. No edit removes them
+    latencies_s: dict[str, float] = {}  # the `latency_s` that each stream was dated with, unless it was 0
+    raw: RawLink | None = None
     non_finite: dict[str, int] = {}  # rows with NaN or infinity, by feature
     pixels: dict[str, str] = {}  # a packed histogram for each camera
     measures: Measures | None = None
@@ -74,6 +86,11 @@ class Record(BaseModel):
     def has_own_id(self) -> bool:
         """Whether we recorded the take. Other episodes have a derived id, which is unique only within one dataset."""
         return self.id.startswith("t")
+
+    @property
+    def raw_file(self) -> Path:
+        """Relative to the folder that holds the episode. An id in a foreign ledger may be any text."""
+        return RAW / f"{quote(self.id, safe='')}.mcap"
 
     def amended(self, changes: Mapping[str, object], at: datetime | None = None, also: str | None = None) -> Record:
         """A copy with these fields replaced. `edited` gets the time of each changed verdict or label, and of `also`."""

@@ -24,6 +24,7 @@ from recorder.meta.user_input import UserInput
 from recorder.plugins import PROTOCOLS, TRANSPORTS
 
 MAX_PART_SIZE = 4096
+MAX_LATENCY_S = 5
 SYNCED = "synced"
 STORED = "stored"  # pydantic's context for a journal's profile, which stays valid after a plugin is uninstalled
 
@@ -49,6 +50,7 @@ Side = Annotated[int, Field(ge=1, le=MAX_IMAGE_SIDE)]
 Size = tuple[Side, Side]  # width, height
 Width = Annotated[int, Field(ge=1, le=MAX_PART_SIZE)]
 Names = Annotated[list[str], Field(min_length=1, max_length=MAX_PART_SIZE)]
+Latency = Annotated[float, Field(ge=0, le=MAX_LATENCY_S)]
 Dtype = Literal["float32", "float64", "int32", "int64", "bool"]
 
 
@@ -63,7 +65,7 @@ class Source(UserInput):
     outage_after_s: PositiveFloat | None = None
     give_up_after_s: PositiveFloat | None = None
     clock: str | None = None
-    latency_s: float = Field(default=0, ge=0, le=1)
+    latency_s: Latency = 0
     expect: dict[str, Width] = {}  # fields that a hook needs, and how many numbers each holds
     expect_if_sent: dict[str, Width] = {}  # the same, for fields that may be absent or empty
     match: dict[str, int | str] = {}  # a message with other values is rejected
@@ -129,6 +131,7 @@ class Camera(UserInput):
     resize: Size | None = None
     required: bool | None = None
     outage_after_s: PositiveFloat | None = None
+    latency_s: Latency | None = None  # replaces the source's
     detect_freeze: bool = True
     # These two make the metadata match another tool's exactly.
     last_axis: Literal["channels", "channel"] = "channels"
