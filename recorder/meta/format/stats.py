@@ -6,16 +6,21 @@ NaN and infinity are left out, because one such value would break the normalisat
 from __future__ import annotations
 
 import base64
+import sys
 import zlib
 from collections.abc import Mapping
 from math import prod
 from typing import Any
 
 import numpy as np
-from datasketches import kll_doubles_sketch
 from numpy.typing import NDArray
 
 from recorder.meta.format.depth import TOP_CODE, DepthScale
+
+if sys.version_info >= (3, 14):
+    from recorder.meta.format.sketch import LevelSketch as Sketch
+else:
+    from datasketches import kll_doubles_sketch as Sketch  # noqa: N812
 
 Stats = dict[str, list[Any]]
 Floats = NDArray[np.float64]
@@ -113,7 +118,7 @@ class RunningColumn:
         width = prod(shape)
         self.rows = 0
         self.moments = Moments.of(np.empty((0, width)))
-        self.sketches = [kll_doubles_sketch(_SKETCH_SIZE) for _ in range(width)]
+        self.sketches = [Sketch(_SKETCH_SIZE) for _ in range(width)]
 
     def add(self, values: NDArray[Any]) -> None:
         self.rows += len(values)
@@ -149,7 +154,7 @@ class RunningColumn:
         column = cls((0,))
         column.shape, column.rows = tuple(shape), rows
         column.moments = Moments(np.frombuffer(moments).reshape(5, len(sketches)))
-        column.sketches = [kll_doubles_sketch.deserialize(sketch) for sketch in sketches]
+        column.sketches = [Sketch.deserialize(sketch) for sketch in sketches]
         return column
 
 
