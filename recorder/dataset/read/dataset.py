@@ -83,6 +83,20 @@ class Episode:
         waiting = self.dataset.waiting.get(self.id)
         return replace(self, record=waiting.record) if waiting else self
 
+    @property
+    def raw(self) -> Path | None:
+        """The MCAP file of the messages that the rows were made from. If None, `why_no_raw` gives the reason."""
+        return None if self.why_no_raw() else self.dataset.root / self.record.raw_file
+
+    def why_no_raw(self) -> str | None:
+        """A phrase that can follow "episode 3: ". None if the episode has its raw messages."""
+        record = self.record
+        if record.raw is None:
+            return "its raw messages were not kept"
+        if not self.dataset.has_file(record.raw_file):
+            return f"{record.raw_file} is missing"
+        return None if record.raw_link_fits else "another tool changed its rows after its raw messages were kept"
+
     def table(self, names: Sequence[str] | None = None) -> pa.Table:
         """Returns the episode's rows as they are stored."""
         return self.dataset.rows_of(self.entry, names)

@@ -45,6 +45,13 @@ class DatasetFiles:
         """Returns the full path of a file in the dataset. Raises if a link leads outside the dataset."""
         return self._folder.file(relative)
 
+    def has_file(self, relative: Path) -> bool:
+        """Returns whether that is a plain file, or a link to one that does not lead outside the dataset."""
+        try:
+            return self.file(relative).is_file()
+        except (DatasetError, OSError):
+            return False
+
     def rows_of(self, entry: Entry, names: Sequence[str] | None) -> pa.Table:
         path = self.file(entry.data)
         with self.reading(entry.data):

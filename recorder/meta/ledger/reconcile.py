@@ -94,6 +94,8 @@ def _updated(layout: Layout, known: Record, entry: Entry, content: Content | Non
     if known.length != entry.length:  # we do not know which rows remain, so labels on rows are dropped
         record.labels = known.labels.model_copy(update={"subtasks": [], "interventions": [], "auto": None})
         record.pixels, record.checksums, record.measures, record.warnings = {}, {}, None, []
+        if record.raw and record.raw_link_fits:  # rows that are all zero have no digest that would show the cut
+            record.raw = record.raw.model_copy(update={"rows": "cut"})
     if known.length != entry.length or (known.content and record.content and known.content.rows != record.content.rows):
         record.edited = record.edited | {"rows": _changed_at(layout, entry.data)}
     return record

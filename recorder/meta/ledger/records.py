@@ -92,6 +92,10 @@ class Record(BaseModel):
         """Relative to the folder that holds the episode. An id in a foreign ledger may be any text."""
         return RAW / f"{quote(self.id, safe='')}.mcap"
 
+    @property
+    def raw_link_fits(self) -> bool:
+        return bool(self.raw and self.content and self.raw.rows == self.content.rows)
+
     def amended(self, changes: Mapping[str, object], at: datetime | None = None, also: str | None = None) -> Record:
         """A copy with these fields replaced. `edited` gets the time of each changed verdict or label, and of `also`."""
         new = Record.model_validate(dict(self) | dict(changes))
