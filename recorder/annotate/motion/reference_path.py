@@ -87,7 +87,7 @@ def _at_usual_pace(steps: Array) -> Array:
     usual = np.median(spent / np.maximum(spent.mean(axis=1, keepdims=True), 1e-9), axis=0)
     times = np.concatenate([[0], (usual + 0.01).cumsum()])
     points = int(np.clip(np.median(steps[:, -1]) + 1, len(times) / 2 + 1, min(2 * len(times), _MOST_POINTS)))
-    return np.interp(np.linspace(0, times[-1], points), times, np.arange(len(times))).round().astype(int)
+    return np.asarray(np.interp(np.linspace(0, times[-1], points), times, np.arange(len(times))).round(), int)
 
 
 def _most_typical(tracks: Sequence[Trajectory]) -> Trajectory:
@@ -111,4 +111,5 @@ def _ends_early(model: PosePath, paths: Sequence[PosePath]) -> bool:
     """Whether most `paths` continue well past the end of `model`."""
     others = (path for path in paths if path is not model)
     reached = (np.maximum.accumulate(TimeWarp(path, model, _PROHIBITIVE_COST).match().points) for path in others)
-    return bool(np.median([(points >= _NEAR_END * len(model)).mean() for points in reached] or [0]) > _LONG_TAIL)
+    tails = [float((points >= _NEAR_END * len(model)).mean()) for points in reached]
+    return bool(np.median(tails or [0.0]) > _LONG_TAIL)

@@ -86,7 +86,7 @@ def _has_left(poses: Array, fps: float) -> Array:
 def typical_speed(takes: Sequence[Array]) -> float:
     """The mean speed weighted by distance, so that standing still hardly changes it."""
     speeds = [np.linalg.norm(velocity(poses), axis=1) for poses in takes]
-    return float(np.median([(each**2).sum() / each.sum() for each in speeds if each.any()] or [1.0]))
+    return float(np.median([float((each**2).sum() / each.sum()) for each in speeds if each.any()] or [1.0]))
 
 
 def active_rows(track: Trajectory, every_value: Array) -> range:
@@ -96,4 +96,4 @@ def active_rows(track: Trajectory, every_value: Array) -> range:
     if not len(begun) or not len(unfinished):
         return range(0)
     margin = int(np.ceil(_IDLE_MARGIN_S * track.fps))
-    return range(max(0, begun[0] - margin), min(len(every_value), unfinished[-1] + 1 + margin))
+    return range(max(0, int(begun[0]) - margin), min(len(every_value), int(unfinished[-1]) + 1 + margin))

@@ -157,7 +157,7 @@ def _is_refused(key: str, stats: Any) -> bool:
     for name, value in stats.items() if isinstance(stats, dict) else ():
         if not isinstance(value, list) or (name == "count" and len(value) != 1):
             return True
-        if name != "count" and "image" in key and np.array(value, object).shape not in ((3, 1, 1), (1, 1, 1)):
+        if name != "count" and "image" in key and [*np.array(value, object).shape] not in ([3, 1, 1], [1, 1, 1]):
             return True
     return False
 
