@@ -9,7 +9,9 @@ from recorder.meta.format.score_files import score_files
 from recorder.meta.ledger.records import UNMATCHED, read_ledger
 from tests.support.command import run
 from tests.support.editing import command
-from tests.support.foreign import writable_copy
+from tests.support.foreign import own_features, writable_copy
+from tests.support.stats import assert_describes_all_rows
+from tests.support.writing import write
 
 
 @pytest.fixture
@@ -33,3 +35,11 @@ def test_it_opens_recovers_and_is_edited_without_losing_anything(released):
     assert {name: each for name, each in facts(released).items() if name != recovered} == before
     assert len(score_files(released)) == 2 and not stale_scores(Dataset(released))
     assert check(released, deep=True).sound and not list(released.rglob(UNMATCHED.name))
+
+
+def test_it_resumes_with_the_statistics_of_old_and_new_rows(released):
+    assert run("recover", released).returncode == 0
+    write(released, range(50, 60), features=own_features(released))
+    assert len(Dataset(released)) == 3
+    for key in ("observation.state", "action"):
+        assert_describes_all_rows(released, key)

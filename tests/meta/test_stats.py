@@ -1,7 +1,10 @@
 """Statistics of each episode and of the whole set, and the numbering of files."""
 
 import json
+import sys
+import zlib
 
+import msgpack
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -10,20 +13,16 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from recorder.meta.format.layouts import v3
+from recorder.meta.format.sketch import LevelSketch
 from recorder.meta.format.stats import QUANTILES, RunningColumn, column_stats
 from recorder.meta.format.summary import SUMMARY
+from tests.support.components import run_in
 from tests.support.reading import ledger, read_episodes, read_json, read_lines
+from tests.support.stats import assert_describes, assert_describes_all_rows
 from tests.support.writing import CAMERA, FEATURES, add, create, write
 
 BASIC = {"min", "max", "mean", "std"}
 STATE = {"observation.state": FEATURES["observation.state"]}
-
-
-def assert_describes(stats, values, tolerance=1e-6):
-    for name in stats.keys() - {"count"}:
-        true = np.nanquantile(values, QUANTILES[name], 0) if name in QUANTILES else getattr(np, f"nan{name}")(values, 0)
-        assert np.shape(stats[name]) == true.shape
-        assert np.allclose(stats[name], true, atol=tolerance), name
 
 
 def episode_stats(root, version):
@@ -134,6 +133,37 @@ def test_a_lost_summary_is_rebuilt_to_the_same_statistics(tmp_path, damage):
     summary.unlink() if damage is None else summary.write_bytes(damage)
     write(tmp_path / "hurt", range(9, 12))
     assert read_json(tmp_path / "hurt/meta/stats.json") == read_json(tmp_path / "whole/meta/stats.json")
+
+
+def other_kind_of_sketch():
+    """As the Pythons on the other side of 3.14 store it, holding only the value 7."""
+    if sys.version_info >= (3, 14):
+        return bytes.fromhex("02020f04d00708000000000000001c40")
+    sketch = LevelSketch(2000)
+    sketch.update(np.array([7.0]))
+    return sketch.serialize()
+
+
+def test_a_summary_with_the_other_kind_of_sketch_is_made_afresh(root):
+    write(root, range(20), features=STATE)
+    *header, _, body = msgpack.unpackb((root / SUMMARY).read_bytes())
+    columns, cameras = msgpack.unpackb(body)
+    for *_, sketches in columns.values():
+        sketches[:] = [other_kind_of_sketch()] * len(sketches)
+    body = msgpack.packb([columns, cameras])
+    (root / SUMMARY).write_bytes(msgpack.packb([*header, zlib.crc32(body), body]))
+    write(root, range(30, 35), features=STATE)
+    assert_describes_all_rows(root, "observation.state")
+
+
+@pytest.mark.heavy
+def test_pythons_with_either_kind_of_sketch_take_turns_on_a_dataset(root):
+    for first in (0, 40):
+        write(root, range(first, first + 10), features=STATE)
+        assert_describes_all_rows(root, "observation.state")
+        assert run_in("lerobot-0.7.1", "append_episode.py", root, first + 20) == "kll_doubles_sketch"
+        assert_describes_all_rows(root, "observation.state")
+    assert len(read_episodes(root)) == 4
 
 
 def test_files_roll_over_into_new_chunks(root, version, monkeypatch):
