@@ -76,7 +76,7 @@ def annotate(
     _require_flag(settings.reward_model_path, "--reward-model-path", "head_mode", "device", "stride")
     if (model := settings.reward_model_path) is not None:
         scoring = () if stage == "aggregate" else ("lerobot", "transformers", "faker")
-        require_extra("sarm", *scoring, python="3.12")
+        require_extra("sarm", *scoring)
         if not Path(model).exists():
             require_extra("hub", "huggingface_hub")
     if push_to_hub:

@@ -13,7 +13,7 @@ def bridge(bind: str | None, jpeg: bool, jpeg_quality: int | None, flags: tuple[
 
     This moves the robot. FLAGS are those of lerobot-teleoperate, with --fps=30 by default. Ctrl-C disconnects.
     """
-    require_extra("lerobot", "lerobot", "datasets", python="3.12")
+    require_extra("lerobot", "lerobot", "datasets")
 
     from recorder.bridge.shutdown import ignore_output_errors
     from recorder.meta.profile.profile import load_profile

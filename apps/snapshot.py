@@ -37,7 +37,7 @@ def snapshot(folder: Path, output: Path | None, against: Path | None, tolerance:
     request = Request(dataset, **how)
     if output is not None:
         require_free(output := output.absolute(), [dataset])
-    require_extra("snapshot", "lerobot", "datasets", *request.packages, python="3.12")
+    require_extra("snapshot", "lerobot", "datasets", *request.packages)
     old = None if against is None else Snapshot.load(against)
     if flagged := len(dataset) - len(dataset.kept):
         tell(f"Leaving out {counted(flagged, 'flagged episode')}. LeRobot would use them: run `recorder export`.")

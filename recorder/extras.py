@@ -7,16 +7,26 @@ from pathlib import Path
 
 from recorder.errors import RecorderError
 
+# The minor versions of Python 3 for the extras that do not install on all. LeRobot needs 3.12. Its `av` 15 has no
+# wheels after 3.14, and `rustypot`, its motor driver, none after 3.13.
+MINOR_VERSIONS = {"lerobot": range(12, 14), "sarm": range(12, 15), "snapshot": range(12, 15)}
 
-def require_extra(extra: str, *modules: str, python: str = "3.10") -> None:
-    """Raises, with the install command, if a top-level module is missing. `python` is the extra's oldest Python."""
+
+def installs_on(extra: str, minor_version: int) -> bool:
+    return extra not in MINOR_VERSIONS or minor_version in MINOR_VERSIONS[extra]
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Raises, with the install command, if a top-level module is missing."""
     missing = next((module for module in modules if find_spec(module) is None), None)
     if missing is None:
         return
-    if sys.version_info < tuple(map(int, python.split("."))):
+    if not installs_on(extra, minor := sys.version_info.minor):
+        oldest, *_, newest = MINOR_VERSIONS[extra]
         raise RecorderError(
-            f"This needs {missing}, and so Python {python} or newer. Make an environment with that Python, "
-            f'and run this in a clone of the recorder:\n  pip install ".[{extra}]"'
+            f"This needs {missing}, of the extra [{extra}], which installs on Python 3.{oldest} to 3.{newest} and not "
+            f"on 3.{minor}. Make an environment with such a Python, and run this in a clone of the recorder:\n"
+            f'  pip install ".[{extra}]"'
         )
     raise RecorderError(
         f"This needs {missing}, of the extra [{extra}]. To install that, run:\n  {_install_line(extra)}"

@@ -16,9 +16,11 @@ from urllib.request import ProxyHandler, build_opener
 
 import click
 
+from recorder.extras import installs_on
 from tests.support.components import PROJECT, uv
 
 OLDEST = "3.10"
+WHEELS_ONLY = ("--only-binary", ":all:")
 DEMO = "recordings/demo"
 PACKAGED = {"recorder": "recorder", "apps": "recorder/apps", "hardware_configs": "recorder/hardware_configs"}
 NEEDS_EXTRA = {
@@ -59,10 +61,10 @@ class Trial:
         """Arguments that hold each direct dependency at its lower bound."""
         return "--constraints", self.resolve("--resolution", "lowest-direct", *(f"--extra={name}" for name in extras))
 
-    def resolve(self, *options):
-        """Returns a file of the core's versions for the oldest Python."""
+    def resolve(self, *options, python=OLDEST):
+        """Returns a file of the versions that are chosen."""
         pins = self.folder / "versions.txt"
-        uv("pip", "compile", self.clone / "pyproject.toml", "--python", OLDEST, "--output-file", pins, *options)
+        uv("pip", "compile", self.clone / "pyproject.toml", "--python", python, "--output-file", pins, *options)
         return pins
 
 
@@ -104,12 +106,19 @@ def try_out(trial, programs):
 
 
 def add_extras(programs):
-    """Every line that is printed must resolve. One is run as it stands, and its command must then work."""
+    """Every line that is printed must resolve from wheels, or be for another Python.
+
+    One is run as it stands, and its command must then work.
+    """
     lines = {extra: run(programs, *command, status=1).splitlines()[-1] for extra, command in NEEDS_EXTRA.items()}
-    for line in lines.values():
+    minor = int(run(programs, "python", "-c", "import sys; print(sys.version_info.minor)"))
+    for extra, line in lines.items():
+        if not installs_on(extra, minor):
+            assert line.strip() == f'pip install ".[{extra}]"', line
+            continue
         requirements = [word for word in shlex.split(line) if ">=" in word]
         assert requirements and "pip install" in line, line
-        uv("pip", "install", "--dry-run", "--python", programs / "python", *requirements)
+        uv("pip", "install", "--dry-run", "--python", programs / "python", *WHEELS_ONLY, *requirements)
     subprocess.run(lines["cluster"], shell=True, check=True, capture_output=True)
     run(programs, *NEEDS_EXTRA["cluster"])
 
@@ -128,12 +137,20 @@ def git(trial):
     add_extras(programs)
 
 
+def extras(trial):
+    for extra in NEEDS_EXTRA:
+        for minor in range(int(OLDEST[2:]), int(newest_python()[2:]) + 1):
+            if installs_on(extra, minor):
+                compiled = ("--no-binary", "lz4") if minor >= 15 else ()
+                trial.resolve("--upgrade", f"--extra={extra}", *WHEELS_ONLY, *compiled, python=f"3.{minor}")
+
+
 def aarch64(trial):
-    trial.resolve("--python-platform", "aarch64-manylinux_2_31", "--only-binary", ":all:")  # Ubuntu 20.04's glibc
+    trial.resolve("--python-platform", "aarch64-manylinux_2_31", *WHEELS_ONLY)  # Ubuntu 20.04's glibc
 
 
 def lerobot(trial):
-    programs = trial.install(">=3.12,<3.14", trial.wheel(), "lerobot[dataset]==0.7.1")
+    programs = trial.install(">=3.12,<3.15", trial.wheel(), "lerobot[dataset]==0.7.1")
     run(programs, "recorder", "demo")
     load = f"from lerobot.datasets.lerobot_dataset import LeRobotDataset as D; D('local/demo', {DEMO!r})[0]"
     run(programs, "python", "-c", f"import os; os.environ['HF_HUB_OFFLINE'] = '1'; {load}")
@@ -152,7 +169,7 @@ def quick_suite(trial, programs):
     subprocess.run([programs / "pytest", "-q", "-n", "4", "--dist", "worksteal"], cwd=trial.clone, check=True)
 
 
-STEPS = {step.__name__: step for step in (wheel, git, aarch64, lerobot, lowest, newest)}
+STEPS = {step.__name__: step for step in (wheel, git, extras, aarch64, lerobot, lowest, newest)}
 
 
 @click.command()

@@ -11,10 +11,11 @@ import time
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 from recorder.apps.main import COMMANDS
 
 from recorder import Dataset, RecorderError
-from recorder.extras import require_extra
+from recorder.extras import MINOR_VERSIONS, installs_on, require_extra
 from recorder.meta.profile.profile import load_profile
 from tests.support.command import RECORDER, TASK, Recording, run
 from tests.support.editing import command
@@ -142,8 +143,24 @@ def test_a_missing_extra_names_this_python_and_this_clone():
         require_extra("hub", "json", "not_a_module")
     words = shlex.split(str(missing.value).splitlines()[-1])
     assert sys.executable in words and words[-2:] == ["-e", f"{Path(__file__).parents[2]}[hub]"]
-    with pytest.raises(RecorderError, match=r"not_a_module, and so Python 3\.99 or newer"):
-        require_extra("hub", "not_a_module", python="3.99")
+
+
+@pytest.mark.parametrize("minors", [range(2, 5), range(97, 100)])
+def test_an_extra_that_does_not_install_on_this_python_names_those_that_suit(monkeypatch, minors):
+    monkeypatch.setitem(MINOR_VERSIONS, "hub", minors)
+    require_extra("hub", "json")
+    with pytest.raises(RecorderError, match=f"not_a_module, .* on Python 3.{minors[0]} to 3.{minors[-1]} and not on"):
+        require_extra("hub", "not_a_module")
+
+
+def test_an_extra_has_dependencies_on_just_the_pythons_that_it_is_said_to_install_on():
+    pyproject = (Path(__file__).parents[2] / "pyproject.toml").read_text()
+    extras = pytest.importorskip("tomllib").loads(pyproject)["project"]["optional-dependencies"]
+    for extra, lines in extras.items():
+        markers = [Requirement(line).marker for line in lines]
+        for minor in range(10, 17):
+            chosen = all(marker.evaluate({"python_version": f"3.{minor}"}) for marker in markers if marker)
+            assert chosen == installs_on(extra, minor), (extra, minor)
 
 
 def test_bash_completes_commands_profiles_and_paths():
