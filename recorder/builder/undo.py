@@ -11,7 +11,7 @@ from recorder.builder import quality
 from recorder.dataset.edit.editor import Editor
 from recorder.journal.reports import Notice, Report, Undone
 from recorder.meta.format.info import INFO
-from recorder.meta.ledger.pending import Amendment
+from recorder.meta.ledger.pending import Amendment, read_amendment
 from recorder.meta.ledger.records import Committed
 from recorder.writers.store import Store
 from recorder.writers.workspace.disk_budget import is_full
@@ -22,10 +22,11 @@ def apply_amendments(store: Store, report: Callable[[Report], None]) -> bool:
     """Applies the amendments of stored takes, and says if there were any. Repeating one after a crash is safe."""
     files = store.workspace.amendment_files()
     unbuilt = set(map(take_of, store.workspace.journal_files())) if files else set()
-    due = [path for path in files if take_of(path) not in unbuilt]
+    due = [path for path in files if unbuilt.isdisjoint(_takes_in(path))]
     for path in due:
         try:
-            _apply(path, store, report)
+            for part in Amendment.model_validate_json(path.read_bytes()).by_part():
+                _apply(part, store, report)
         except Exception as error:  # if the file stayed, every later builder would fail on it
             if is_full(error):
                 raise  # the builder waits for free space
@@ -36,8 +37,12 @@ def apply_amendments(store: Store, report: Callable[[Report], None]) -> bool:
     return bool(due)
 
 
-def _apply(path: Path, store: Store, report: Callable[[Report], None]) -> None:
-    wanted = Amendment.model_validate_json(path.read_bytes())
+def _takes_in(path: Path) -> list[str]:
+    amendment = read_amendment(path)
+    return [take_of(path), *(amendment.earlier_parts if amendment else ())]
+
+
+def _apply(wanted: Amendment, store: Store, report: Callable[[Report], None]) -> None:
     editor = Editor(store, lambda text: report(Notice(event="info", message=text)), recording=True)
     stored = editor.dataset.everything if (store.workspace.root / INFO).exists() else []
     episode = next((episode for episode in stored if episode.id == wanted.take), None)

@@ -58,7 +58,7 @@ def test_a_take_at_its_limit_meets_the_next_exactly_and_hands_on_its_labels():
         takes.act(command, 20)
     assert takes.tick(limit - 1) == []
     labels = [Mark(kind="subtask", at_ns=limit, name="grasp"), Mark(kind="intervention", at_ns=limit)]
-    expected = [End(limit), SetVerdict(None), Begin(limit, "a"), *labels]
+    expected = [End(limit), SetVerdict(None, goes_on=True), Begin(limit, "a"), *labels]
     assert takes.tick(limit + 50)[:5] == expected
 
 
@@ -149,10 +149,16 @@ def test_every_take_that_begins_ends_and_is_judged_once(timing, script):
     assert [type(step) for step in steps] == [Begin, End, SetVerdict] * (len(steps) // 3)
     times = [step.at_ns for step in steps if not isinstance(step, SetVerdict)]
     assert times == sorted(times)
+    whole_parts = 0
     for effect in effects:
-        if isinstance(effect, SetVerdict | Amend):
-            verdicts = [*verdicts, effect] if isinstance(effect, SetVerdict) else [*verdicts[:-1], effect.verdict]
-    assert takes.kept == sum(verdict.reason is None for verdict in verdicts)
+        if isinstance(effect, Amend):
+            verdicts[-1] = (effect.verdict, verdicts[-1][1])
+        elif isinstance(effect, SetVerdict) and effect.goes_on:
+            whole_parts += effect.reason is None
+        elif isinstance(effect, SetVerdict):
+            verdicts, whole_parts = [*verdicts, (effect, whole_parts)], 0
+    earlier = sum(n for last, n in verdicts if last.reason not in ("operator", "redo") and last.success is not False)
+    assert takes.kept == earlier + sum(last.reason is None for last, _ in verdicts)
 
 
 def test_marks_become_spans_of_rows():

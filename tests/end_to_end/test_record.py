@@ -118,7 +118,7 @@ def test_a_take_at_its_limit_goes_on_as_another_with_no_row_lost(tmp_path, root,
         recording.next("ready")
         robot.press("c")
         for _ in range(2):
-            recording.next("warning", "a new one has begun")
+            recording.next("warning", "goes on in a new episode")
         assert recording.stop() == 0
     first, second = read_episodes(root)[:2]
     assert abs(len(first) - 30) <= 1 and abs(len(second) - 30) <= 1

@@ -62,11 +62,11 @@ class VirtualRig:
         self._transports, self._commands = {"cams": _Queue(), "arm": _Queue()}, []
         self._script, self._resume_at = None, 0
 
-    def record(self, root, script, **schedule):
+    def record(self, root, script, profile=PROFILE, **schedule):
         """`script` is a generator that yields seconds to wait. It starts at `ready`, and its end stops the run."""
-        self._script, inputs = script, Inputs(PROFILE, self._transports, [self], self, self._poll)
+        self._script, inputs = script, Inputs(profile, self._transports, [self], self, self._poll)
         with (workspace := Workspace(root)).claim():
-            loop = CaptureLoop(workspace, PROFILE, TaskSchedule({"task": None}, **schedule), inputs, self, self)
+            loop = CaptureLoop(workspace, profile, TaskSchedule({"task": None}, **schedule), inputs, self, self)
             return loop.run(self.signals)
 
     def press(self, command):

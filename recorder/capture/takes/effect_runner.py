@@ -11,7 +11,7 @@ from recorder.capture.takes.effects import Amend, Begin, Effect, End, SetVerdict
 from recorder.capture.takes.state_machine import TakeStateMachine
 from recorder.capture.takes.tracker import TakeTracker
 from recorder.journal.records import Mark, TakeHeader
-from recorder.meta.ledger.pending import Amendment
+from recorder.meta.ledger.pending import Amendment, reason_for_earlier_parts
 from recorder.meta.ledger.records import new_id
 from recorder.meta.profile.setup import RecordingSetup
 from recorder.sources.clocks import SECOND
@@ -27,6 +27,9 @@ class EffectRunner:
         self.awaited: dict[str, bool] = {}  # takes that are not committed yet; True for those to be kept
         self._router, self._tracker, self._receiver, self._emit = router, tracker, receiver, emit
         self._seconds = 0.0
+        # The earlier parts of the open take and of the last finished one, but for those that had an outage.
+        self._open_parts: list[str] = []
+        self._last_parts: list[str] = []
 
     def carry_out(self, effects: Iterable[Effect], now_ns: int) -> None:
         for effect in effects:
@@ -42,7 +45,8 @@ class EffectRunner:
                 case SetVerdict():
                     self._set_verdict(effect, now_ns)
                 case Amend():
-                    self._amend(effect.verdict)
+                    assert self.last_finished
+                    self._amend(effect.verdict, [*self._last_parts, self.last_finished])
                 case _:
                     self._emit(effect)
 
@@ -54,6 +58,10 @@ class EffectRunner:
                 was_kept = self.awaited.pop(take)
                 if state == "empty" or reason == "outage":
                     takes.overruled(None if state == "empty" else reason, was_kept, take == self.last_finished)
+                    for parts in (self._open_parts, self._last_parts):
+                        if take in parts:
+                            parts.remove(take)
+                            takes.part_overruled(of_open_take=parts is self._open_parts)
 
     def _begin(self, begin: Begin) -> None:
         assert self.setup
@@ -72,17 +80,23 @@ class EffectRunner:
 
     def _set_verdict(self, verdict: SetVerdict, now_ns: int) -> None:
         assert self.take
-        take = self.last_finished = self.take.take
+        take = self.take.take
+        if verdict.goes_on:
+            self._open_parts += [take] if verdict.reason is None else []
+        else:
+            self.last_finished, self._last_parts, self._open_parts = take, self._open_parts, []
+            if self._last_parts and (reason := reason_for_earlier_parts(verdict.reason, verdict.success)):
+                self._amend(SetVerdict(reason, verdict.success), self._last_parts)  # first: a crash sets the rest aside
         self.awaited[take] = verdict.reason is None
         self._router.mark(Mark(kind="verdict", at_ns=now_ns, reason=verdict.reason, success=verdict.success))
         self._tracker.stopped(take, self._seconds, verdict.reason)
         self._emit(Stopped(take=take, reason=verdict.reason, success=verdict.success, seconds=round(self._seconds, 3)))
 
-    def _amend(self, verdict: SetVerdict) -> None:
-        assert self.last_finished and self.setup
-        if self.last_finished in self.awaited:
-            self.awaited[self.last_finished] = verdict.reason is None
+    def _amend(self, verdict: SetVerdict, parts: list[str]) -> None:
+        assert self.setup
         in_place = self.setup.profile.discards == "flag"
-        self._router.amend(
-            Amendment(take=self.last_finished, reason=verdict.reason, success=verdict.success, in_place=in_place)
+        amendment = Amendment(
+            take=parts[-1], earlier_parts=parts[:-1], reason=verdict.reason, success=verdict.success, in_place=in_place
         )
+        self.awaited |= {part.take: part.reason is None for part in amendment.by_part() if part.take in self.awaited}
+        self._router.amend(amendment)

@@ -24,6 +24,7 @@ class End:
 class SetVerdict:
     reason: str | None  # None keeps the take
     success: bool | None = None
+    goes_on: bool = False  # the take has reached its length limit, and this ends only one part of it
 
 
 @dataclass(frozen=True)

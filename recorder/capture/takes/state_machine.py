@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Literal
 
 from recorder.capture.commands import ChooseTask, Command, NewTask, chooses_task
@@ -11,6 +12,7 @@ from recorder.capture.takes.schedule import TaskSchedule, tidy_task
 from recorder.errors import InputError
 from recorder.journal.records import Mark
 from recorder.journal.reports import Notice
+from recorder.meta.ledger.pending import reason_for_earlier_parts
 from recorder.meta.profile.controls import Action
 from recorder.sources.clocks import SECOND
 from recorder.sources.outages import is_overruled_by_outage
@@ -52,6 +54,9 @@ class TakeStateMachine:
         self._verdict: SetVerdict | None = None  # of the last finished take
         self._undone: SetVerdict | None = None  # the verdict that a second undo restores
         self._had_outage = False  # in the last finished take
+        # How many earlier parts the open take and the last finished one have, but for those that had an outage.
+        self._open_parts = self._last_parts = 0
+        self._last_parts_kept = True
 
     @property
     def is_complete(self) -> bool:
@@ -106,21 +111,27 @@ class TakeStateMachine:
         """Ends the open take, if there is one."""
         if self.state not in ("recording", "asking"):
             return []
+        self._had_outage = self.outage_stream is not None
+        verdict, effects = self._end(verdict, now_ns)
+        self._verdict = self._undone = None
+        self._last_parts, self._last_parts_kept, self._open_parts = self._open_parts, True, 0
+        self._count(verdict)
+        return effects
+
+    def _end(self, verdict: SetVerdict, now_ns: int) -> tuple[SetVerdict, list[Effect]]:
+        """Also returns the verdict that applies, since an outage may overrule the given one."""
         effects: list[Effect] = [End(now_ns)] if self.state == "recording" else []
         self.state = "idle" if self.state == "recording" else "finishing"
         self._start_due_ns = None if self._reset_ns is None else now_ns + self._reset_ns
         self._finish_due_ns = now_ns + min(self._reset_ns or 0, _LAST_RESET_NS)
         stream, self.outage_stream, self.intervening = self.outage_stream, None, False
-        self._had_outage = stream is not None
         if is_overruled_by_outage(verdict.reason) and stream:
             message = f"Not saved: {stream} had an outage during this take, so it is set aside."
-            verdict = SetVerdict("outage", verdict.success)
+            verdict = replace(verdict, reason="outage")
             effects += [verdict, Notice(event="warning", message=message, stream=stream)]
         else:
             effects.append(verdict)
-        self._verdict = self._undone = None
-        self._count(verdict)
-        return effects
+        return verdict, effects
 
     def interrupt(self, now_ns: int) -> list[Effect]:
         effects = self.close(SetVerdict("interrupted"), now_ns)
@@ -136,6 +147,11 @@ class TakeStateMachine:
         self.kept -= was_kept
         if was_last:
             self._verdict, self._undone, self._had_outage = SetVerdict(reason) if reason else None, None, bool(reason)
+
+    def part_overruled(self, of_open_take: bool) -> None:
+        """That take was an earlier part of the open take or of the last one, and no longer shares its verdict."""
+        self._open_parts -= of_open_take
+        self._last_parts -= not of_open_take
 
     def is_due(self, now_ns: int) -> bool:
         """Whether `tick` has anything to do."""
@@ -164,16 +180,19 @@ class TakeStateMachine:
         return [] if was_held_up else self._begin(now_ns, obstacle)
 
     def _split(self, at_ns: int) -> list[Effect]:
-        """Ends a take at its length limit, and starts another with the same task and labels."""
+        """Stores a part of the take at its length limit, and goes on in another with the same task and labels."""
         task, subtask, intervening = self.take_task, self._subtask, self.intervening
-        effects = self.close(SetVerdict(None), at_ns)
-        if self.is_complete:
-            return effects
+        is_kept, wanted = self.outage_stream is None, self._schedule.num_episodes
+        if wanted and self.kept + is_kept >= wanted:
+            return self.close(SetVerdict(None), at_ns)
+        _, effects = self._end(SetVerdict(None, goes_on=True), at_ns)
+        self.kept += is_kept
+        self._open_parts += is_kept
         effects += self._begin(at_ns, None, task)
         self._subtask, self.intervening = subtask, intervening
         effects += [Mark(kind="subtask", at_ns=at_ns, name=self._subtask_name(subtask))] if subtask else []
         effects += [Mark(kind="intervention", at_ns=at_ns)] if intervening else []
-        message = f"The take reached its limit of {self._max_take_ns / SECOND:g} s, and a new one has begun."
+        message = f"The take reached its limit of {self._max_take_ns / SECOND:g} s, and goes on in a new episode."
         return [*effects, Notice(event="warning", message=message, spoken="Time limit. Still recording")]
 
     def _begin(self, at_ns: int, obstacle: str | None, task: str | None = None) -> list[Effect]:
@@ -201,7 +220,9 @@ class TakeStateMachine:
 
     def _count(self, verdict: SetVerdict) -> None:
         self.kept += (verdict.reason is None) - (self._verdict is not None and self._verdict.reason is None)
-        self._verdict = verdict
+        keeps_parts = reason_for_earlier_parts(verdict.reason, verdict.success) is None
+        self.kept += (keeps_parts - self._last_parts_kept) * self._last_parts
+        self._verdict, self._last_parts_kept = verdict, keeps_parts
 
     def _choose_task(self, command: Command) -> list[Effect]:
         if isinstance(command, NewTask):

@@ -16,12 +16,13 @@ from recorder.dataset.read.dataset import Dataset
 from recorder.dataset.read.folder import holds_discards
 from recorder.errors import DatasetError, InputError
 from recorder.meta.format.info import DISCARDED, read_info
-from recorder.meta.ledger.pending import MOVES, PENDING, Moves, read_moves
+from recorder.meta.ledger.pending import MOVES, PENDING, Moves, read_amendment, read_moves
 from recorder.meta.ledger.records import LEDGER, read_ledger
 from recorder.meta.text_checks import check_task
 from recorder.text import Progress, Tell
 from recorder.writers.adoption import inspect, set_outdated_aside, stage_ledger, with_current_content
 from recorder.writers.store import Store, open_store
+from recorder.writers.workspace.journal_names import take_of
 from recorder.writers.workspace.plan import Plan, finish_plan
 from recorder.writers.workspace.workspace import Workspace
 
@@ -168,7 +169,11 @@ class Editor:
         if judged and (pending := read_moves(self.dataset.file(PENDING))).keys() & judged:
             self._stage_pending(plan, {name: reason for name, reason in pending.items() if name not in judged})
         for path in () if self._recording else workspace.amendment_files():
-            if path.stem.rpartition("-")[2] in judged:
+            undo = read_amendment(path)
+            if undo and (left := undo.without(judged)):
+                if left != undo:
+                    plan.write(path, left.model_dump_json().encode())
+            elif undo or take_of(path) in judged:
                 plan.delete(path)
 
     def _stage_pending(self, plan: Plan, moves: Moves) -> None:
