@@ -96,6 +96,7 @@ class Hub:
             "HF_TOKEN_PATH": str(home / "token"),
             "HF_TOKEN": TOKEN,
             "HF_HUB_OFFLINE": "0",
+            "HF_HUB_ETAG_TIMEOUT": "60",
             "HF_HUB_DISABLE_XET": "1",
             "HF_HUB_DISABLE_TELEMETRY": "1",
             "HUGGING_FACE_HUB_TOKEN": "",

@@ -23,6 +23,7 @@ LOG_IN = "Run `hf auth login`, or set HF_TOKEN."
 VERSION_TAG = re.compile(r"v\d+\.\d+")
 _PAUSES_S = (0.5, 1, 2, 4, 8, 16)
 _LONGEST_PAUSE_S = 310  # the Hub counts requests in windows of five minutes
+_LONGEST_TIMEOUT_S = 86_400  # httpx overflows at 25 days, and mirrors' users set HF_HUB_ETAG_TIMEOUT to years
 
 Answer = TypeVar("Answer")
 
@@ -65,6 +66,7 @@ class Repository:
     def __init__(self, repo_id: str) -> None:
         check_id(repo_id)
         self.id, self.api = repo_id, HfApi()
+        constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_TIMEOUT_S)
 
     def call(self, method: Callable[..., Answer], *arguments: object, **options: object) -> Answer:
         """Calls a method of `api` on this repository."""

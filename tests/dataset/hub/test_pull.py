@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.foreign import writable_copy
-from tests.support.hub import RefusalError
+from tests.support.hub import Hub, RefusalError
 from tests.support.pushing import ID, INFO, contents, discard, fails, refuse, succeeds
 
 
@@ -29,6 +29,14 @@ def test_an_interrupted_pull_is_no_dataset_and_goes_on(hub, data, tmp_path):
     succeeds(hub, "pull", ID, copy)
     assert not [name for name in hub.served if name.startswith("data/")]
     assert contents(copy).keys() - {"README.md"} == contents(data).keys() - {gone}
+
+
+def test_a_timeout_of_years_is_accepted(data, tmp_path):
+    with Hub(tmp_path / "home") as hub:
+        hub.env["HF_HUB_ETAG_TIMEOUT"] = "1500000000"
+        succeeds(hub, "push", data, ID)
+        succeeds(hub, "pull", ID, tmp_path / "copy")
+    assert (tmp_path / "copy" / INFO).read_bytes() == (data / INFO).read_bytes()
 
 
 def test_pull_leaves_other_folders_alone(hub, data, tmp_path):
