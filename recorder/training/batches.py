@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -130,6 +132,18 @@ def make_loaders(
     return Loaders(train, validation, mixture)
 
 
+def _start_method() -> str | None:
+    """On Linux, `fork` replaces the default, which is `forkserver` from Python 3.14 on.
+
+    That would run the user's script again, refuse a local collator, and copy all rows for each worker.
+    """
+    default = multiprocessing.get_all_start_methods()[0]
+    is_default = multiprocessing.get_start_method(allow_none=True) in (None, default)
+    return "fork" if is_default and default == "forkserver" and sys.platform == "linux" else None
+
+
 def _loader(samples: Samples, batch_size: int, rank: int, world_size: int, **options: Any) -> DataLoader:
     tensors = Tensors(samples)
+    if options.get("num_workers") and options.get("multiprocessing_context") is None:
+        options["multiprocessing_context"] = _start_method()
     return DataLoader(tensors, batch_size=None, sampler=EvenSampler(tensors, batch_size, rank, world_size), **options)
