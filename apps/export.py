@@ -43,6 +43,7 @@ def write_dataset(
 @click.command(params=[*OUTPUT_OPTIONS])
 @options.folder
 @click.option("--episodes", metavar="0-9,12", help="Only these numbers or ids, in this order.")
+@click.option("--raw", is_flag=True, help="Also copy raw/, which may hold more than was chosen for the dataset.")
 def export(folder: Path, episodes: str | None, **how: Any) -> None:
     """Copy a dataset's kept episodes into a new dataset, as v3.0 or v2.1."""
     write_dataset([folder], episodes, **how)

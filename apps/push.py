@@ -23,7 +23,9 @@ def require_hub() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # the Hub library would add a bar per file
 
 
-def push_dataset(folder: Path, repo_id: str, *, public: bool, yes: bool, replace: bool = False) -> None:
+def push_dataset(
+    folder: Path, repo_id: str, *, public: bool, yes: bool, replace: bool = False, raw: bool = False
+) -> None:
     """Shows what would be published, asks for confirmation, and pushes."""
     require_hub()
     from recorder.dataset import hub
@@ -38,7 +40,9 @@ def push_dataset(folder: Path, repo_id: str, *, public: bool, yes: bool, replace
             raise InputError("There is no terminal to ask on. Add --yes to publish this.")
 
     with progress("Sending files") as report:
-        done = hub.push(folder, repo_id, public=public, replace=replace, confirm=confirm, tell=tell, progress=report)
+        done = hub.push(
+            folder, repo_id, public=public, replace=replace, raw=raw, confirm=confirm, tell=tell, progress=report
+        )
     who = "public" if public else "private"
     say(f"Pushed {counted(done.episodes, 'episode')} to {done.url} ({who}, tag {done.tag}).")
 
@@ -69,10 +73,11 @@ def _show(plan: "Push") -> None:
 @click.argument("repo_id")
 @click.option("--public", is_flag=True, help="Make the dataset public.  [default: private]")
 @click.option("--replace", is_flag=True, help="Push even if it removes others' episodes or newer labels.")
+@click.option("--raw", is_flag=True, help="Also upload raw/, which may hold more than was chosen for the dataset.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
-def push(folder: Path, repo_id: str, public: bool, replace: bool, yes: bool) -> None:
+def push(folder: Path, repo_id: str, public: bool, replace: bool, raw: bool, yes: bool) -> None:
     """Upload a dataset's kept episodes to the Hugging Face Hub.
 
     REPO_ID is OWNER/NAME. After an interruption or an edit, run the command again: it sends only what is missing.
     """
-    push_dataset(folder, repo_id, public=public, yes=yes, replace=replace)
+    push_dataset(folder, repo_id, public=public, yes=yes, replace=replace, raw=raw)

@@ -99,6 +99,8 @@ def set_outdated_aside(plan: Plan, root: Path, reconciled: Reconciled, tell: Tel
             f"The ledger no longer fits {counted(len(lines), 'episode')} (gone, damaged or cut by another tool). "
             f"The ids and labels from before are kept in {root / UNMATCHED}."
         )
+        if raw := [record.raw_file for record in reconciled.unmatched if os.path.lexists(root / record.raw_file)]:
+            tell(f"That leaves {counted(len(raw), 'raw file')} unused, such as {root / raw[0]}. None is deleted.")
     set_scores_aside(plan, root, score_files(root) if reconciled.moved else [], tell)
 
 

@@ -27,6 +27,7 @@ class Remedy(Enum):
     SET_ASIDE_DEEP = f"Put back a good copy; or {REPAIR} --deep sets the episode aside"
     DROP_COLUMN = f"{REPAIR} takes that column out, and keeps the old files in .strays"
     DROP_SCORES = f"{REPAIR} sets the file aside; then score the dataset again"
+    DROP_RAW = f"Only a rebuild needs it. Put back a good copy; or {REPAIR} keeps the episode without it"
     CLEAR_TASK = f"{REPAIR} keeps the episode with an empty task, for you to name"
     REBUILD = REPAIR
     CHECK_DISCARDED = "recorder check DIR/discarded"

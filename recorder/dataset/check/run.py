@@ -9,6 +9,7 @@ from pathlib import Path
 
 from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.checks import metadata
+from recorder.dataset.check.checks.raw import check_raw_files
 from recorder.dataset.check.findings import Finding, Report
 from recorder.dataset.check.remedies import BEFORE_REPAIR, SETTING_ASIDE, Remedy, with_folder
 from recorder.dataset.check.scan import Scan
@@ -71,6 +72,9 @@ def repair(
         copies, target = [EpisodeCopy.of(episode) for episode in checked], TargetFeatures.for_edit([checked], tell)
         for copy in (copy for copy in copies if copy.episode.index not in scan.timing.other_rates):
             copy.columns["timestamp"] = target.timestamps(len(copy.rows))
+        without_raw = {finding.episode for finding in fixed if finding.kind is Remedy.DROP_RAW}
+        for copy in (copy for copy in copies if copy.episode.index in without_raw):
+            copy.record.raw = None
         folder = STRAYS / secrets.token_hex(3)
         aside = {path: folder / f"{path}.aside" for path in _files_to_keep(checked, fixed)}
         editor.rebuild(checked, copies, target, aside, progress)
@@ -87,6 +91,7 @@ def _examine(checked: CheckedDataset, progress: Progress, *, deep: bool = False,
     metadata.check_flags(checked)
     metadata.check_strays(checked, scan.places.unreadable)
     metadata.check_score_files(checked)
+    check_raw_files(checked, deep)
     _refuse_if_nothing_is_left(checked)
     return scan
 
@@ -137,6 +142,8 @@ def _files_to_keep(checked: CheckedDataset, fixed: list[Finding]) -> list[Path]:
     paths = {Path(finding.file) for finding in fixed if finding.file}
     for entry in (checked.entries[index] for index in checked.lost):
         paths |= {entry.data, *(clip.path for clip in entry.videos.values())}
+    paths |= {record.raw_file for record in checked.reconciled.records if record.episode_index in checked.lost}
+    paths |= {LEDGER for finding in fixed if finding.kind is Remedy.DROP_RAW}
     if checked.lost:
         paths |= {INFO, LEDGER, *checked.layout.list_files(), *score_files(checked.root)}
     found = (file for path in paths for file in (checked.root / path, *(checked.root / path).rglob("*")))

@@ -26,6 +26,8 @@ from recorder.meta.format.columns import read_parquet, to_numpy
 from recorder.meta.format.info import INFO, Info
 from recorder.meta.format.schema import CAPTURE_PREFIX, Feature
 from recorder.meta.format.subtask_entries import proportion_files
+from recorder.meta.ledger.content import identifying_columns
+from recorder.meta.ledger.records import RawLink
 from recorder.writers.adoption import with_current_videos
 from recorder.writers.appender import Appender, NumberedEpisode
 from recorder.writers.workspace.plan import Plan
@@ -87,7 +89,9 @@ class Composer:
                 placements = {key: camera.placement(number) for key, camera in cameras.items()}
                 rows.videos = {key: (None, placement) for key, placement in placements.items()}
                 self._update_record(copy, rows, image_stats)
+                link = copy.record.raw if copy.record.raw_link_fits else None
                 entry = self._appender.add_rows(plan, rows, copy.record)
+                self._renew_raw_link(copy, link)
                 for key in (key for key in cameras if not placements[key].shares_last_file):
                     copying += filter(None, [cameras[key].stage(number, self._root / entry.videos[key].path)])
                 while len(copying) > (_VIDEOS_AHEAD if number + 1 < len(copies) else 0):
@@ -104,6 +108,13 @@ class Composer:
         if copy.task is not None or not copy.is_whole:  # the measures were for another task, or for other rows
             record.measures, record.warnings = None, []
         copy.record = record if copy.is_whole else record.amended({"checksums": {}}, also="rows")
+
+    def _renew_raw_link(self, copy: EpisodeCopy, link: RawLink | None) -> None:
+        """Only after a change of ours. If the digest differs for any other reason, another tool changed the rows."""
+        same_columns = identifying_columns(copy.episode.dataset.features) == identifying_columns(self._info.features)
+        if link and (content := copy.record.content) and not (copy.is_whole and same_columns):
+            first_row = link.first_row + copy.rows.start
+            copy.record.raw = link.model_copy(update={"rows": content.rows, "first_row": first_row})
 
     def _rows(self, copy: EpisodeCopy) -> NumberedEpisode:
         target, info, length = self._target, self._info, len(copy.rows)

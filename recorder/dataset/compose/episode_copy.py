@@ -17,12 +17,14 @@ class EpisodeCopy:
     record: Record  # a copy, which may be changed
     rows: range  # the rows to keep
     extra: dict[str, Any]  # other tools' keys in the list of episodes
+    raw_from: Episode  # holds the raw file. In a merge, it may be another copy of the same take
     task: str | None = None  # replaces the episode's task
     columns: dict[str, Array] = field(default_factory=dict)  # new values for the kept rows, by source key
 
     @classmethod
     def of(cls, episode: Episode, **record: object) -> EpisodeCopy:
-        return cls(episode, episode.record.model_copy(update=record), range(len(episode)), dict(episode.entry.extra))
+        changed, extra = episode.record.model_copy(update=record), dict(episode.entry.extra)
+        return cls(episode, changed, range(len(episode)), extra, raw_from=episode)
 
     @property
     def is_whole(self) -> bool:

@@ -13,6 +13,7 @@ from recorder.dataset.compose.composer import Composer
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.compose.features import MASKS
 from recorder.dataset.compose.other_files import may_name_episodes, other_files
+from recorder.dataset.compose.raw_files import move_raw_files, unowned_raw_files
 from recorder.dataset.compose.splits import carried_splits
 from recorder.dataset.compose.target import TargetFeatures
 from recorder.dataset.compose.video_integrity import videos_with_unlisted_frames
@@ -24,7 +25,7 @@ from recorder.meta.format.score_files import score_files
 from recorder.meta.format.subtask_entries import PROPORTIONS
 from recorder.meta.format.summary import SUMMARY, Summary, episode_hashes, read_summary
 from recorder.meta.ledger.discards import DISCARDS, discards_bytes, read_discards
-from recorder.meta.ledger.records import LEDGER
+from recorder.meta.ledger.records import LEDGER, RAW
 from recorder.text import Progress, Tell
 from recorder.writers.adoption import (
     STRAYS,
@@ -60,6 +61,7 @@ class Rewrite:
                 raise DatasetError(f"{root} is a file, where a folder is needed. Rename it.")
             if old is not None:
                 self._set_aside(old)
+            move_raw_files(self._plan, root, copies, self._tell)
             if copies or old is dataset:
                 earlier[root] = self._compose(root, old, copies, lambda: progress(next(done), total))
             elif old is not None:
@@ -81,6 +83,7 @@ class Rewrite:
         set_scores_aside(plan, root, stale_scores(old), tell)
         set_outdated_aside(plan, root, old.reconciled, tell)
         strays = unlisted_files(old.layout, [episode.entry for episode in old])
+        strays += unowned_raw_files(old, (episode.record for episode in old))
         set_strays_aside(plan, root, [name for name in strays if not plan.touches(root / name)], tell)
         for name in (name for name in videos_with_unlisted_frames(old) if not plan.touches(root / name)):
             plan.keep_copy(old.file(name), place_for_stray(root, name))
@@ -158,7 +161,7 @@ def own_files(dataset: Dataset, first: int = 0) -> list[Path]:
 
 
 def remove_empty_folders(root: Path) -> None:
-    for top in (root / name for name in (DISCARDED, "data", "videos", "scores", "meta/episodes")):
+    for top in (root / name for name in (DISCARDED, RAW, "data", "videos", "scores", "meta/episodes")):
         for folder, _, _ in () if top.is_symlink() else os.walk(top, topdown=False):
             with suppress(OSError):
                 Path(folder).rmdir()

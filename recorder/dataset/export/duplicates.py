@@ -72,12 +72,14 @@ def merge_duplicates(duplicates: Sequence[Episode]) -> EpisodeCopy:
     edited = {name: at for at, name in sorted((at, name) for e in duplicates for name, at in e.record.edited.items())}
     facts = {name: getattr(first, name) for name in ("id", "recorded_at", "profile", "collection", "health")}
     facts |= {"labels": base.labels.model_copy(update=labels), "reason": reason, "edited": edited}
-    record = base.record.model_copy(update=facts)
+    raw_from = next((e for e in (base, *duplicates) if e.raw and _has_same_files(e, base)), base)
+    record = base.record.model_copy(update=facts | {"raw": raw_from.record.raw})
     extra = base.entry.extra
     if not marks_of(base.labels.model_copy(update={"subtasks": []}), extra, len(base)) or base.labels.subtasks:
         extra = {name: value for name, value in extra.items() if not IS_SUBTASK_ENTRY(name)}  # we list them again
     copy = EpisodeCopy.of(replace(base, entry=replace(base.entry, extra=extra), record=record))
     copy.task = tasks[0] if tasks and tasks != base.tasks else None
+    copy.raw_from = raw_from
     return copy
 
 
@@ -106,6 +108,12 @@ def are_alike(one: Array, two: Array) -> bool:
         cv2.resize(each.astype(np.float32), _THUMBNAIL, interpolation=cv2.INTER_AREA) for each in (one, two)
     )
     return bool(np.abs(first - second).max() <= _CODEC_NOISE)
+
+
+def _has_same_files(one: Episode, two: Episode) -> bool:
+    """Whether the rows and videos are the same, so that one's raw file explains the other too."""
+    first, second = one.record.content, two.record.content
+    return bool(first and second and (len(one), first.rows, first.videos) == (len(two), second.rows, second.videos))
 
 
 def _provenance(episode: Episode) -> tuple[bool, bool]:

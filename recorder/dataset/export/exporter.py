@@ -17,6 +17,7 @@ from recorder.dataset.compose.composer import Composer
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.compose.features import MASKS
 from recorder.dataset.compose.other_files import keeps_its_numbers, other_files, other_keys, shareable_files
+from recorder.dataset.compose.raw_files import copy_raw_files
 from recorder.dataset.compose.splits import carried_splits
 from recorder.dataset.compose.target import TargetFeatures
 from recorder.dataset.compose.tasks import tasks_in_use
@@ -48,6 +49,7 @@ class Export:
     version: Format
     link: bool = False
     discarded: Sequence[Record] = ()  # the takes that are left out because they were discarded
+    raw: bool = False  # copies the raw files, which may hold more than the user chose to record
 
     @property
     def datasets(self) -> list[Dataset]:
@@ -116,6 +118,9 @@ def write(
         with closing(Plan(workspace)) as plan:
             _copy_licences(export.sources, plan, workspace.root)
             _copy_other_files(export, plan, workspace.root, tell)
+            for copy in () if export.raw else export.copies:
+                copy.record.raw = None
+            copy_raw_files(plan, workspace.root, export.copies, export.link, tell)
             earlier = (read_discards(source.root) for source in export.sources)
             if discards := discards_bytes(earlier, (*export.discarded, *(copy.record for copy in export.copies))):
                 plan.write(workspace.root / DISCARDS, discards)

@@ -36,12 +36,15 @@ class ExportRequest:
     labels: bool
     trim_idle: bool
     plain: bool
+    raw: bool = False
 
     def write(self, output: Path, tell: Tell, progress: Progress) -> Written:
         reasons = exporter.check_reasons(self.sources, self.include)
         if self.episodes is None:
             _tell_of_duplicates(groups := group_duplicates(self.sources), tell)
             takes = [merge_duplicates(group) for group in groups]
+            if self.raw:
+                _tell_of_unfitting_raw(groups, takes, tell)
             if gone := apply_discards(takes, self.sources):
                 tell(f"Another source has discarded {counted(gone, 'take')} since, and no longer holds a copy.")
         else:
@@ -52,11 +55,13 @@ class ExportRequest:
         copies = exporter.included(takes, reasons)
         version = self.version or exporter.nearest_format(self.sources[0])
         discarded = [take.record for take in takes if take.record.reason is not None]
-        export = exporter.Export(self.sources, copies, version, self.link, discarded)
+        export = exporter.Export(self.sources, copies, version, self.link, discarded, self.raw)
         exporter.require_free(output.expanduser().absolute(), self.sources)
         target = exporter.checked_target(export, tell, self.plain)
         if self.trim_idle:
             tell(f"Cutting off {counted(trim.trim_idle(copies), 'idle frame')}.")
+        if not self.raw and (with_raw := sum(copy.raw_from.raw is not None for copy in copies)):
+            tell(f"Leaving out the raw messages of {counted(with_raw, 'episode')}; --raw adds them.")
         if self.labels:
             target = add_label_columns(export, target, tell)
         exporter.write(export, output, tell, progress, target)
@@ -74,6 +79,12 @@ def _tell_of_duplicates(takes: list[list[Episode]], tell: Tell) -> None:
     if disputed := [group for group in doubled if len({episode.judged.verdict for episode in group}) > 1]:
         name = next(episode.id for episode in disputed[0] if episode.judged.reason)
         tell(f"Discarded in one copy and kept in another: {counted(len(disputed), 'take')}, such as {name}.")
+
+
+def _tell_of_unfitting_raw(groups: list[list[Episode]], takes: list[EpisodeCopy], tell: Tell) -> None:
+    lacking = [group for group, take in zip(groups, takes, strict=True) if len(group) > 1 and not take.raw_from.raw]
+    if files := [file for group in lacking for file in [e.raw for e in group if e.raw][:1]]:
+        tell(f"Leaving out {counted(len(files), 'raw file')}, such as {files[0]}: a changed copy of the take is used.")
 
 
 def _tell_of_unscored(root: Path, tell: Tell) -> None:

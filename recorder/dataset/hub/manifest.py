@@ -14,11 +14,12 @@ from filelock import FileLock
 
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.compose.other_files import LISTS, keeps_its_numbers, other_files, other_keys, shareable_files
+from recorder.dataset.compose.raw_files import tell_of_lost_raw
 from recorder.dataset.compose.tasks import tasks_in_use
 from recorder.dataset.compose.video_integrity import require_whole_videos
 from recorder.dataset.edit.rewrite import own_files
 from recorder.dataset.export import exporter
-from recorder.dataset.read.dataset import Dataset
+from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.dataset.read.folder import Stamp, stamp
 from recorder.dataset.read.overview import waiting_notes
 from recorder.dataset.read.scores import stale_scores
@@ -26,7 +27,7 @@ from recorder.errors import BusyError, DatasetError
 from recorder.meta.format.info import DISCARDED, INFO, read_info
 from recorder.meta.format.score_files import score_files
 from recorder.meta.ledger.discards import DISCARDS
-from recorder.meta.ledger.records import HEADER, LEDGER, read_ledger
+from recorder.meta.ledger.records import HEADER, LEDGER, RAW, read_ledger
 from recorder.text import Tell, counted
 from recorder.writers.appender import DERIVED_BY_GROOT
 from recorder.writers.workspace.workspace import Workspace
@@ -52,7 +53,7 @@ class Manifest:
 
 
 @contextmanager
-def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Manifest]:
+def packed(root: str | os.PathLike[str], tell: Tell, raw: bool = False) -> Iterator[Manifest]:
     """Refuses a dataset that is being recorded or edited. The dataset is locked only until the manifest is made."""
     workspace = Workspace(root)
     if not workspace.plan.exists():
@@ -72,11 +73,12 @@ def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Manifest]:
             cameras = _video_keys(source)
             for key in sorted(source.info.videos.keys() - cameras):
                 tell(f"{key} is declared and has no videos, here or on the Hub. `recorder check` tells what to do.")
-            files = _episode_files(source)
+            files = _episode_files(source, raw)
+            _tell_of_raw([copy.episode for copy in copies], raw, tell)
             described = _metadata_files(source)
             linked = {name for name in [CARD, *described] if not _may_publish(source, name)}
             for name in sorted(linked):
-                tell(f"Leaving out {name}: it leads outside the dataset, or to a hidden or discarded file.")
+                tell(f"Leaving out {name}: it leads outside the dataset, or to a hidden, raw or discarded file.")
             stamps = {path: stamp(path) for path in (*files.values(), *(source.root / n for n in described))} | stamps
             flagged, episodes = len(source) - len(source.kept), [copy.episode for copy in copies]
             require_whole_videos(episodes, cameras)
@@ -89,8 +91,8 @@ def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Manifest]:
             if must_leave_out or is_outdated or any(episode.id in episode.dataset.waiting for episode in episodes):
                 beside = os.access(source.root.parent, os.W_OK)  # there, videos can be linked instead of copied
                 folder = source.root.with_name(f".{source.root.name}.push") if beside else scratch / "export"
-                dataset = cleanup.enter_context(_exported(source, copies, folder, tell))
-                files = _episode_files(dataset)
+                dataset = cleanup.enter_context(_exported(source, copies, folder, tell, raw))
+                files = _episode_files(dataset, raw)
             shared = shareable_files(dataset, is_whole or dataset is not source, tell)
             withheld = {*other_files(dataset)} - {*shared}
             originals = {name: dataset.root / name for name in _metadata_files(dataset) if name not in withheld}
@@ -100,16 +102,29 @@ def packed(root: str | os.PathLike[str], tell: Tell) -> Iterator[Manifest]:
                 if name not in linked and path.is_file():
                     metadata[name.as_posix()] = shutil.copyfile(path, scratch / str(len(metadata)))
             if (ledger := metadata.get(LEDGER.as_posix())) is not None:  # replaced lines may hold deleted notes
-                ledger.write_bytes(HEADER + b"".join(record.line() for record in read_ledger(dataset.root).values()))
+                records = read_ledger(dataset.root).values()
+                for record in (record for record in records if record.raw_file.as_posix() not in files):
+                    record.raw = None
+                ledger.write_bytes(HEADER + b"".join(record.line() for record in records))
             manifest = Manifest(source, dataset, files, metadata, flagged, stamps)
             manifest.require_unchanged(stamps)
         yield manifest
 
 
-def _episode_files(dataset: Dataset) -> dict[str, Path]:
+def _tell_of_raw(episodes: list[Episode], is_wanted: bool, tell: Tell) -> None:
+    if count := sum(episode.raw is not None for episode in episodes):
+        found = f"the raw messages of {counted(count, 'episode')}"
+        unread = "They hold all that the sources sent, and the profile, and are not searched for names or paths."
+        tell(f"Including {found}. {unread}" if is_wanted else f"Leaving out {found}; `push --raw` adds them.")
+    if is_wanted:
+        tell_of_lost_raw([episode for episode in episodes if episode.record.raw and not episode.raw], tell)
+
+
+def _episode_files(dataset: Dataset, raw: bool) -> dict[str, Path]:
     files, cameras = {}, _video_keys(dataset)
     for episode in dataset:
-        for name in (episode.entry.data, *(episode.entry.videos[key].path for key in cameras)):
+        messages = [episode.record.raw_file] if raw and episode.raw else []
+        for name in (episode.entry.data, *(episode.entry.videos[key].path for key in cameras), *messages):
             path = files[name.as_posix()] = dataset.file(name)
             if not path.is_file():
                 raise DatasetError(f"{path} is missing. `recorder check` tells what to do.")
@@ -138,17 +153,21 @@ def _may_publish(dataset: Dataset, name: Path) -> bool:
     except DatasetError:
         return False
     names = [name, real.relative_to(dataset.root)] if real.is_relative_to(dataset.root) else [name]
-    return not any(is_hidden(each) or each.is_relative_to(DISCARDED) for each in names)
+    private = [DISCARDED] if name.is_relative_to(RAW) else [DISCARDED, RAW]
+    return not any(is_hidden(each) or any(map(each.is_relative_to, private)) for each in names)
 
 
 @contextmanager
-def _exported(source: Dataset, copies: list[EpisodeCopy], folder: Path, tell: Tell) -> Iterator[Dataset]:
+def _exported(source: Dataset, copies: list[EpisodeCopy], folder: Path, tell: Tell, raw: bool) -> Iterator[Dataset]:
     folder.mkdir(exist_ok=True)
     busy = BusyError("Another command is pushing this dataset. Wait for it.")
     with exporter.scratch_folder(folder, FileLock(folder / "lock"), busy):
         shutil.rmtree(output := folder / "kept", ignore_errors=True)  # a push that was killed may have left it
         discarded = [episode.judged.record for episode in source if episode.judged.reason]
-        export = exporter.Export([source], copies, exporter.nearest_format(source), link=True, discarded=discarded)
+        for copy in (copy for copy in copies if not copy.episode.raw):  # `packed` has told of these
+            copy.record.raw = None
+        version = exporter.nearest_format(source)
+        export = exporter.Export([source], copies, version, link=True, discarded=discarded, raw=raw)
         exporter.write(export, output, tell)
         yield Dataset(output)
 

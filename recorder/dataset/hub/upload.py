@@ -31,6 +31,7 @@ from recorder.dataset.read.scores import rename_scored
 from recorder.errors import DatasetError
 from recorder.meta.format.info import DISCARDED, INFO
 from recorder.meta.format.score_files import OLD_SCORES
+from recorder.meta.ledger.records import is_raw_file
 from recorder.text import Progress, Tell, counted
 
 FILES_PER_COMMIT = 96  # the Hub times out on large commits
@@ -63,17 +64,19 @@ def push(
     confirm: Callable[[Push], None],
     public: bool = False,
     replace: bool = False,
+    raw: bool = False,
     tell: Tell = lambda _: None,
     progress: Progress = lambda *_: None,
 ) -> Push:
     """Nothing is created or sent before `confirm` returns. Raise in `confirm` to stop the push.
 
     Without `replace`, a push refuses to remove episodes that this dataset never held, or to undo newer labels.
+    Without `raw`, it leaves out the raw files, and removes those of an earlier push.
     """
     repo = Repository(repo_id)
     if not get_token():
         raise HubError(f"Pushing needs a Hugging Face token that may write. {LOG_IN}")
-    with packed(root, tell) as manifest, TemporaryDirectory(prefix="recorder-card-") as scratch:
+    with packed(root, tell, raw) as manifest, TemporaryDirectory(prefix="recorder-card-") as scratch:
         for name, copy in manifest.metadata.items():
             if name.startswith("scores/"):
                 rename_scored(copy, repo_id)
@@ -108,9 +111,11 @@ def push(
             flagged=manifest.flagged,
             mentions=mentions,
             send=send,
-            remove=[name for name in remote if name not in files and name.partition("/")[0] in _MIRRORED],
+            remove=[name for name in remote if name not in files and _is_mirrored(name)],
             replaces_card=bool(theirs and CARD.name in send),
         )
+        if not raw and (earlier := sum(is_raw_file(Path(name)) for name in plan.remove)):
+            tell(f"Removing {counted(earlier, 'raw file')} of an earlier push, which stay in the Hub's history.")
         confirm(plan)
         with talking_to_hub(repo_id):
             if found is None:
@@ -124,6 +129,10 @@ def push(
             if plan.opens_history:
                 repo.call(repo.api.update_repo_settings, private=False)
         return plan
+
+
+def _is_mirrored(name: str) -> bool:
+    return name.partition("/")[0] in _MIRRORED or is_raw_file(Path(name))
 
 
 def _require_private(repo_id: str, private: bool | None, allowed_public: bool) -> None:

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.meta.format.info import DISCARDED
-from recorder.meta.ledger.records import StreamHealth
+from recorder.meta.ledger.records import RAW, StreamHealth
 from recorder.text import counted, minutes_seconds, printable
 from recorder.writers.workspace.workspace import Workspace
 
@@ -40,6 +40,7 @@ def overview(dataset: Dataset, with_episodes: bool = False) -> dict[str, Any]:
         "frames": sum(map(len, kept)),
         "hours": sum(episode.seconds for episode in kept) / 3600,
         "bytes": _bytes_on_disk(dataset.root),
+        "raw": _raw(dataset),
         "tasks": _count(episode.task for episode in kept),
         "operators": _count(episode.collection.operator for episode in kept),
         "cameras": {key: _camera(dataset, key) for key in dataset.cameras},
@@ -66,6 +67,21 @@ def _waiting(dataset: Dataset) -> int:
     return len(dataset.waiting) + len(dataset.discarded.waiting if dataset.discarded else ())
 
 
+def _raw(dataset: Dataset) -> dict[str, int]:
+    """Covers `discarded/` too. `lost` counts the episodes whose raw file is missing or no longer fits."""
+    linked = [episode for episode in dataset.everything if episode.record.raw]
+    usable = sum(episode.raw is not None for episode in linked)
+    size = sum(_bytes_on_disk(dataset.root / folder) for folder in (RAW, DISCARDED / RAW)) if linked else 0
+    return {"episodes": usable, "lost": len(linked) - usable, "bytes": size}
+
+
+def _raw_lines(raw: dict[str, int]) -> Iterator[str]:
+    if raw["episodes"] or raw["bytes"]:
+        yield f"{_format_bytes(raw['bytes'])}, for {counted(raw['episodes'], 'take')}"
+    if raw["lost"]:
+        yield f"missing or outdated for {counted(raw['lost'], 'take')}: see `recorder check`"
+
+
 def render(facts: dict[str, Any], folder: str) -> Iterator[RenderableType]:
     about = [facts["version"], f"{facts['fps']:g} fps", facts["robot_type"], _format_bytes(facts["bytes"])]
     yield Text.assemble((printable(folder), "bold"), (printable(f"  {', '.join(filter(None, about))}"), "dim"), "\n")
@@ -82,6 +98,7 @@ def render(facts: dict[str, Any], folder: str) -> Iterator[RenderableType]:
         "Tasks": _count_lines(facts["tasks"]),
         "Operators": _count_lines(facts["operators"]),
         "Cameras": ["{}  {width}x{height} {codec}".format(key, **camera) for key, camera in facts["cameras"].items()],
+        "Raw": list(_raw_lines(facts["raw"])),
         "Discards": _count_lines(facts["discards"]) or ["none"],
         "Warnings": _count_lines(facts["warnings"]),
         "Streams": list(_health(facts["health"])) or ["no problems"] * bool(facts["recorded"]),
@@ -108,6 +125,7 @@ def _episode(dataset: Dataset, episode: Episode) -> dict[str, Any]:
         "verdict": episode.verdict,
         "reason": episode.reason,
         "warnings": episode.record.warnings,
+        "raw": episode.raw is not None,
     }
 
 

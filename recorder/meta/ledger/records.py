@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -35,6 +36,11 @@ Verdict = Literal["kept", "discarded"]
 def new_id() -> str:
     """An id starts with a letter, so that it is never mistaken for an episode number."""
     return "t" + secrets.token_hex(6)
+
+
+def is_raw_file(name: Path) -> bool:
+    """Whether we named the file. Anything else in a folder called `raw` is the user's."""
+    return name.parent == RAW and re.fullmatch(r"[te][0-9a-f]{12}\.mcap", name.name) is not None
 
 
 class StreamHealth(BaseModel):

@@ -16,6 +16,7 @@ from tests.support import faults, writing
 from tests.support.faults import data, edit_features, edit_json, edit_table, edit_tables, video, with_column
 from tests.support.other_tool import foreign_copy, reorder
 from tests.support.pictures import number_on, numbered
+from tests.support.raw import plant_raw
 from tests.support.reading import fingerprint, read_episodes, read_json
 from tests.support.remedies import NEW_TASK, Person, command
 from tests.support.takes import wait_as_an_undo, wait_in_the_review_page
@@ -142,6 +143,8 @@ CASES = {  # how to plant it, a remedy that it must get, and the takes that must
         ALL,
     ),
     "stale scores": (lambda root: faults.score(root, [0, 1, 2], [9, 10, 14]), Remedy.DROP_SCORES, ALL),
+    "no raw files": (together(plant_raw, lambda root: shutil.rmtree(root / "raw")), Remedy.DROP_RAW, ALL),
+    "cut raw file": (lambda root: text(f"raw/{plant_raw(root)[1]}.mcap", "")(root), Remedy.DROP_RAW, ALL),
     "one of two tasks": (
         together(without("task_index"), lambda root: faults.edit_list(root, TWO_TASKS)),
         Remedy.CLEAR_TASK,
