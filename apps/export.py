@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -40,10 +41,26 @@ def write_dataset(
     say(f"Wrote {counted(done.episodes, 'episode')}, {done.frames} frames, as {done.version} to {output}.{note}")
 
 
+def _lags(_context: click.Context, _parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, float]:
+    lags = {}
+    for pair in given:
+        camera, _, number = (part.strip() for part in pair.rpartition("="))
+        if camera in lags:
+            raise click.BadParameter(f"{camera!r} is given two shifts.")
+        with suppress(ValueError):
+            lags[camera] = float(number)
+        if not camera or camera not in lags:
+            raise click.BadParameter(f"write {pair!r} as CAMERA=MS, such as wrist=70.")
+    return lags
+
+
 @click.command(params=[*OUTPUT_OPTIONS])
 @options.folder
 @click.option("--episodes", metavar="0-9,12", help="Only these numbers or ids, in this order.")
 @click.option("--raw", is_flag=True, help="Also copy raw/, which may hold more than was chosen for the dataset.")
+@click.option(
+    "--shift", multiple=True, metavar="CAMERA=MS", callback=_lags, help="Undo a lag that `check --sync` reports."
+)
 def export(folder: Path, episodes: str | None, **how: Any) -> None:
     """Copy a dataset's kept episodes into a new dataset, as v3.0 or v2.1."""
     write_dataset([folder], episodes, **how)

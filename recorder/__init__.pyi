@@ -1,3 +1,4 @@
+from .dataset.export.request import export_dataset as export_dataset
 from .dataset.read.dataset import Dataset as Dataset
 from .errors import RecorderError as RecorderError
 from .meta.collection import CollectionInfo as CollectionInfo

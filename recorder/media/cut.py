@@ -5,10 +5,8 @@ from __future__ import annotations
 import os
 import shutil
 import threading
-from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import av
 
@@ -17,6 +15,7 @@ from recorder.files import link_or_copy
 from recorder.media.decode import VideoFile, reading
 from recorder.media.lossless import encode_losslessly
 from recorder.media.pool import VideoPool
+from recorder.media.splice import splice
 
 _ONE_AT_A_TIME = threading.Lock()  # threads that copy packets at the same time would swap the GIL at every packet
 
@@ -47,10 +46,10 @@ class Cutter:
         self._videos = VideoPool(1)
 
     def cut(self, source: Path, target: Path, start_s: float, frames: int, fps: float) -> None:
-        """Copies the clip's packets if they decode by themselves. Otherwise encodes the frames again, losslessly."""
+        """Copies the packets if they decode by themselves. Otherwise encodes some or all frames again, losslessly."""
         try:
             with self._videos.video(source, fps) as video:
-                if not _copy_packets(video, target, start_s, frames):
+                if not _copy_packets(video, target, start_s, frames) and not splice(video, target, start_s, frames):
                     encode_losslessly(video, target, start_s, frames)
         except av.FFmpegError as error:
             raise DatasetError(f"An episode cannot be cut out of {source}: {error.strerror}.") from None
@@ -58,22 +57,12 @@ class Cutter:
 
     def is_keyframe(self, source: Path, seconds: float, fps: float) -> bool:
         with self._videos.video(source, fps) as video:
-            return next((not number and packet.is_keyframe for number, packet in _packets(video, seconds)), False)
+            return next(
+                (not number and packet.is_keyframe for number, packet in video.numbered_packets(seconds)), False
+            )
 
     def close(self) -> None:
         self._videos.close()
-
-
-def _packets(video: VideoFile, start_s: float) -> Iterator[tuple[int, av.Packet[Any]]]:
-    """Yields packets in decoding order, from the first that is not shown before `start_s`, which is frame 0."""
-    start, period, has_begun = video.ticks_at(start_s), 1 / video.fps / video.tick_s, False
-    with reading(video.path):
-        for packet in video.packets(start + period / 2):
-            if (pts := packet.pts) is None:
-                return
-            number = round((pts - start) / period)
-            if has_begun := has_begun or number >= 0:
-                yield number, packet
 
 
 def _copy_packets(video: VideoFile, target: Path, start_s: float, frames: int) -> bool:
@@ -83,7 +72,7 @@ def _copy_packets(video: VideoFile, target: Path, start_s: float, frames: int) -
     with _ONE_AT_A_TIME, av.open(str(target), "w", format="mp4") as output:
         copy = output.add_stream_from_template(stream, opaque=True)
         copy.time_base = stream.time_base
-        for written, (number, packet) in enumerate(islice(_packets(video, start_s), frames)):
+        for written, (number, packet) in enumerate(islice(video.numbered_packets(start_s), frames)):
             if not written:
                 if number or not packet.is_keyframe or packet.pts is None or packet.dts is None:
                     return False

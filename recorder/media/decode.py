@@ -77,6 +77,17 @@ class VideoFile:
             self._container.seek(max(0, round(ticks)), stream=self.stream)
         return self._container.demux(self.stream)
 
+    def numbered_packets(self, start_s: float) -> Iterator[tuple[int, av.Packet[Any]]]:
+        """Yields packets in decoding order, from the first that is not shown before `start_s`, which is frame 0."""
+        start, period, has_begun = self.ticks_at(start_s), 1 / self.fps / self.tick_s, False
+        with reading(self.path):
+            for packet in self.packets(start + period / 2):
+                if (pts := packet.pts) is None:
+                    return
+                number = round((pts - start) / period)
+                if has_begun := has_begun or number >= 0:
+                    yield number, packet
+
     def frame_at(self, seconds: float) -> av.VideoFrame:
         wanted, half = self.ticks_at(seconds), 0.5 / self.fps / self.tick_s
         frame, self._last = self._last, None  # after an error, the next call seeks

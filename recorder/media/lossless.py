@@ -67,11 +67,15 @@ def _is_exact(reader: VideoFile, times: list[float], target: Path) -> bool:
     same = 0
     with suppress(av.FFmpegError, IndexError), av.open(str(target), format="mp4") as video:
         for seconds, frame in zip(times, video.decode(video=0), strict=False):
-            same += all(map(np.array_equal, _samples(frame), _samples(reader.frame_at(seconds))))
+            same += is_same_frame(frame, reader.frame_at(seconds))
     return same == len(times)
 
 
-def _samples(frame: av.VideoFrame) -> list[Array]:
+def is_same_frame(one: av.VideoFrame, two: av.VideoFrame) -> bool:
+    return all(map(np.array_equal, samples_of(one), samples_of(two)))
+
+
+def samples_of(frame: av.VideoFrame) -> list[Array]:
     """Returns the bytes of each plane, without the padding at the end of each line."""
     width = (frame.format.components[0].bits + 7) // 8
     return [

@@ -135,7 +135,9 @@ class Composer:
         """Returns the numeric columns and the other columns."""
         if not copy.rows:
             raise copy.error("has no rows")
-        table = copy.episode.table() if copy.is_whole else copy.episode.table().slice(copy.rows.start, len(copy.rows))
+        table = copy.episode.table()
+        if not copy.is_whole:
+            table = pa.table({k: table[k].slice(copy.first_row_of(k), len(copy.rows)) for k in table.column_names})
         stored = set(table.column_names) - NUMBERING
         if unknown := [key for key in stored - self._target.known_columns if not key.startswith(_OPTIONAL_PREFIXES)]:
             raise copy.error(f"has a column {min(unknown)} that the first episode lacks")

@@ -20,11 +20,16 @@ class EpisodeCopy:
     raw_from: Episode  # holds the raw file. In a merge, it may be another copy of the same take
     task: str | None = None  # replaces the episode's task
     columns: dict[str, Array] = field(default_factory=dict)  # new values for the kept rows, by source key
+    shifts: dict[str, int] = field(default_factory=dict)  # by source key: how many rows later its values are taken
 
     @classmethod
     def of(cls, episode: Episode, **record: object) -> EpisodeCopy:
         changed, extra = episode.record.model_copy(update=record), dict(episode.entry.extra)
         return cls(episode, changed, range(len(episode)), extra, raw_from=episode)
+
+    def first_row_of(self, key: str) -> int:
+        """The source's row that gives the first value or image of this feature."""
+        return self.rows.start + self.shifts.get(key, 0)
 
     @property
     def is_whole(self) -> bool:

@@ -95,4 +95,4 @@ class VideoCopier:
         return copy.episode.dataset.file(copy.episode.entry.videos[self._key].path)
 
     def _start_s(self, copy: EpisodeCopy) -> float:
-        return copy.episode.entry.videos[self._key].start_s + copy.rows.start / self._fps
+        return copy.episode.entry.videos[self._key].start_s + copy.first_row_of(self._key) / self._fps

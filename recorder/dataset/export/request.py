@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import logging
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.export import exporter, trim
 from recorder.dataset.export.duplicates import apply_discards, group_duplicates, merge_duplicates
 from recorder.dataset.export.label_columns import add_label_columns
+from recorder.dataset.export.shift import shift_cameras, shifts_in_frames
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.dataset.read.overview import waiting_notes
 from recorder.dataset.read.scores import check_scores
+from recorder.errors import InputError
 from recorder.meta.format.schema import Format
 from recorder.meta.format.score_files import score_files
+from recorder.meta.user_input import expanded
 from recorder.text import Progress, Tell, counted
 
 
@@ -37,8 +42,15 @@ class ExportRequest:
     trim_idle: bool
     plain: bool
     raw: bool = False
+    shift: Mapping[str, float] = field(default_factory=dict)  # each camera's lag, in milliseconds
 
     def write(self, output: Path, tell: Tell, progress: Progress) -> Written:
+        if self.shift and self.raw:
+            raise InputError(
+                "--shift and --raw do not go together: the raw messages would no longer explain the rows. "
+                "Leave out --raw, or set the camera's `latency_s` and use `recorder rebuild`, which keeps them."
+            )
+        shifts = shifts_in_frames(self.sources[0], self.shift, tell)
         reasons = exporter.check_reasons(self.sources, self.include)
         if self.episodes is None:
             _tell_of_duplicates(groups := group_duplicates(self.sources), tell)
@@ -60,13 +72,39 @@ class ExportRequest:
         target = exporter.checked_target(export, tell, self.plain)
         if self.trim_idle:
             tell(f"Cutting off {counted(trim.trim_idle(copies), 'idle frame')}.")
-        if not self.raw and (with_raw := sum(copy.raw_from.raw is not None for copy in copies)):
+        if shifts:
+            shift_cameras(copies, shifts, tell)
+        elif not self.raw and (with_raw := sum(copy.raw_from.raw is not None for copy in copies)):
             tell(f"Leaving out the raw messages of {counted(with_raw, 'episode')}; --raw adds them.")
         if self.labels:
             target = add_label_columns(export, target, tell)
         exporter.write(export, output, tell, progress, target)
         _tell_of_unscored(output, tell)
         return Written(version, len(copies), sum(len(copy.rows) for copy in copies), len(takes) - len(copies))
+
+
+def export_dataset(
+    root: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    format: Format | None = None,  # noqa: A002
+    episodes: Iterable[int | str] | None = None,
+    include: Sequence[str] = (),
+    link: bool = False,
+    labels: bool = False,
+    trim_idle: bool = False,
+    plain: bool = False,
+    raw: bool = False,
+    shift: Mapping[str, float] = {},
+) -> Written:
+    """Does what `recorder export` does. Its remarks go to the `recorder` logger. See docs/python-api.md."""
+    if format not in (None, *get_args(Format)):
+        raise InputError(f"{format!r} is not a format. Use {' or '.join(get_args(Format))}.")
+    with Dataset(root) as source:
+        named = None if episodes is None else [source.find(str(name)) for name in episodes]
+        reasons = [include] if isinstance(include, str) else include
+        request = ExportRequest([source], named, format, reasons, link, labels, trim_idle, plain, raw, shift)
+        return request.write(expanded(output), logging.getLogger("recorder").warning, lambda *_: None)
 
 
 def _tell_of_duplicates(takes: list[list[Episode]], tell: Tell) -> None:

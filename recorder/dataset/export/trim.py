@@ -17,6 +17,7 @@ from recorder.media.decode import open_video, reading
 from recorder.meta.format.arrays import Array
 
 _OUTCOMES = ("next.done", "next.success", "next.reward", "is_last", "is_terminal")
+_START = "is_first"
 
 
 def trim_idle(copies: Sequence[EpisodeCopy]) -> int:
@@ -31,12 +32,19 @@ def trim_idle(copies: Sequence[EpisodeCopy]) -> int:
         end = min((s.start for s in auto.idle if s.end == len(episode)), default=len(episode)) if auto else 0
         if start < end and end - start < len(episode):
             cuts = _possible_cuts(episode, keyframes)
-            copy.rows = range(cuts[cuts <= start].max(), cuts[cuts >= end].min())
-            copy.record.labels = copy.record.labels.within(copy.rows)
-            _carry_outcomes(copy)
-        if LANGUAGE in episode.dataset.features:
+            keep_rows(copy, range(cuts[cuts <= start].max(), cuts[cuts >= end].min()))
+        elif LANGUAGE in episode.dataset.features:
             copy.columns[LANGUAGE] = language_column(copy)
     return sum(len(copy.episode) - len(copy.rows) for copy in copies)
+
+
+def keep_rows(copy: EpisodeCopy, rows: range) -> None:
+    """Cuts the copy down to these rows of its episode. Its labels, outcomes and timed messages follow."""
+    copy.record.labels = copy.record.labels.within(range(rows.start - copy.rows.start, rows.stop - copy.rows.start))
+    copy.rows = rows
+    _carry_outcomes(copy)
+    if LANGUAGE in copy.episode.dataset.features:
+        copy.columns[LANGUAGE] = language_column(copy)
 
 
 def _possible_cuts(episode: Episode, keyframes: Callable[[Path], Array]) -> Array:
@@ -57,8 +65,11 @@ def _keyframe_times(path: Path) -> Array:
 
 
 def _carry_outcomes(copy: EpisodeCopy) -> None:
-    """Moves a success or end flag from the rows that are cut off to the last row that stays."""
+    """Moves a success, end or start flag from the rows that are cut off to the nearest row that stays."""
     features, rows = copy.episode.dataset.features, copy.rows
     for key in (key for key in _OUTCOMES if key in features and features[key].is_numeric):
         values = copy.episode[key]
         copy.columns[key] = np.concatenate([values[rows.start : rows.stop - 1], [values[rows.stop - 1 :].max(axis=0)]])
+    if _START in features and features[_START].is_numeric:
+        values = copy.episode[_START]
+        copy.columns[_START] = np.concatenate([values[:1], values[rows.start + 1 : rows.stop]])
