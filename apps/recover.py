@@ -28,5 +28,5 @@ def recover(folder: Path, profile: str | None, as_json: bool) -> None:
         if not workspace.folder.is_dir():
             read_info(workspace.root)
         hook = load_profile(profile).hook if profile else None
-        status = supervisor.recover(workspace, display.event, hook.name if hook else None)
+        status = supervisor.recover(workspace, display.event, hook)
     sys.exit(status)

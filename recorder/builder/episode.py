@@ -15,6 +15,7 @@ from recorder.journal.reports import Building, Notice, Report
 from recorder.meta.format.schema import IMAGE_PREFIX
 from recorder.meta.labels import Labels, Span
 from recorder.meta.ledger.records import Record
+from recorder.meta.profile.rig import Hook
 from recorder.sources.outages import is_overruled_by_outage
 from recorder.writers.episode import EpisodeBuffer
 from recorder.writers.store import Store, UsedFiles
@@ -33,7 +34,7 @@ def build_episode(
     store: Store,
     report: Callable[[Report], None],
     *,
-    trusted_hook: str | None = None,
+    trusted_hook: Hook | None = None,
     used_files: Callable[[], UsedFiles] = dict,
 ) -> BuiltEpisode | None:
     """Commits the take to `store`. If the take has no rows, changes nothing and returns None.

@@ -12,12 +12,13 @@ from recorder.journal.reader import JournalReader
 from recorder.journal.records import TakeHeader
 from recorder.journal.reports import Counted, Empty, Notice, Report, Unreadable
 from recorder.meta.ledger.records import Committed
+from recorder.meta.profile.rig import Hook
 from recorder.writers.store import Store, UsedFiles
 from recorder.writers.workspace.journal_names import DAMAGED, take_of
 
 
 def build_journal(
-    journal: Path, store: Store, report: Callable[[Report], None], wait: Callable[[], None], trusted_hook: str | None
+    journal: Path, store: Store, report: Callable[[Report], None], wait: Callable[[], None], trusted_hook: Hook | None
 ) -> None:
     """Afterwards the journal is deleted, or renamed to `.damaged` if part of it could not be read."""
     take, aside, reader = take_of(journal), journal.with_suffix(DAMAGED), JournalReader(journal, wait)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -16,6 +18,7 @@ from recorder.errors import InputError, RecorderError
 from recorder.meta.format.arrays import as_array, check_numbers
 from recorder.meta.format.schema import Feature
 from recorder.meta.profile.profile import Profile
+from recorder.meta.profile.rig import Hook
 from recorder.sources.fields import Fields
 
 
@@ -44,6 +47,17 @@ def _load(name: str) -> Any:
     return getattr(module, attribute)
 
 
+@contextmanager
+def _working_in(folder: str | None) -> Iterator[None]:
+    with ExitStack() as back:
+        if folder:
+            before = os.open(".", getattr(os, "O_PATH", os.O_RDONLY))  # it may be renamed or deleted meanwhile
+            back.callback(os.close, before)
+            back.callback(os.fchdir, before)
+            os.chdir(folder)
+        yield
+
+
 def _describe(error: Exception) -> str:
     where = extract_tb(error.__traceback__)[-1]
     line = "" if where.filename.startswith("<") else f" ({Path(where.filename).name}, line {where.lineno})"
@@ -53,25 +67,31 @@ def _describe(error: Exception) -> str:
 class HookRunner:
     """Runs a profile's hook for one take, and checks what it returns."""
 
-    def __init__(self, profile: Profile, trusted: str | None) -> None:
+    def __init__(self, profile: Profile, trusted: Hook | None) -> None:
         """A downloaded dataset may contain a journal, so only a built-in hook or the `trusted` hook is run."""
         assert profile.hook
         self._name = profile.hook.name
-        if self._name != trusted and not profile.hook.is_built_in:
+        is_trusted = trusted is not None and trusted.name == self._name
+        if not is_trusted and not profile.hook.is_built_in:
             raise RecorderError(f"it was recorded with the hook {self._name}, so it needs `--profile` with that hook")
+        self._folder = trusted.folder if trusted and is_trusted else None  # never the journal's: it holds code
+        if self._folder and self._folder not in sys.path:
+            sys.path.append(self._folder)
         self._features = {  # float64, so that EpisodeBuffer sees and reports a float32 overflow
             key: Feature(dtype=vector.dtype.replace("float32", "float64"), shape=(vector.width,))
             for key, vector in profile.features.items()
             if not vector.parts
         }
         try:
-            self._hook = _load(self._name)(**profile.hook.options)
+            with _working_in(self._folder):
+                self._hook = _load(self._name)(**profile.hook.options)
         except Exception as error:
             raise InputError(f"The hook {self._name} cannot start: {_describe(error)}. Correct it.") from None
 
     def __call__(self, samples: Samples) -> dict[str, Any]:
         try:
-            derived = dict(self._hook(samples))
+            with _working_in(self._folder):
+                derived = dict(self._hook(samples))
         except Exception as error:
             raise RecorderError(f"the hook {self._name} raised {_describe(error)}") from None
         if wrong := derived.keys() ^ self._features.keys():

@@ -16,6 +16,7 @@ from recorder.builder.hooks import HookRunner, Sample
 from recorder.journal.records import Mark, RawMessage, TakeHeader
 from recorder.meta.format.schema import IMAGE_PREFIX, capture_columns
 from recorder.meta.ledger.records import StreamHealth
+from recorder.meta.profile.rig import Hook
 from recorder.sources.clocks import SECOND
 from recorder.sources.fields import Fields
 from recorder.sources.image_transforms import SharedImage, TransformedDepth, TransformedImage
@@ -61,7 +62,7 @@ def _as_json(value: Any) -> Any:
 
 
 class RowBuilder:
-    def __init__(self, header: TakeHeader, episode: EpisodeBuffer, trusted_hook: str | None) -> None:
+    def __init__(self, header: TakeHeader, episode: EpisodeBuffer, trusted_hook: Hook | None) -> None:
         profile = self._profile = header.setup.profile
         self._header, self._episode = header, episode
         self._streams = profile.streams()

@@ -63,6 +63,7 @@ class Finished(BaseModel):
     minutes: float = 0  # of the kept takes
     takes_per_hour: float | None = None  # kept takes, since the run was ready
     problems: dict[str, dict[str, int]] = {}  # by stream and kind
+    take_problems: dict[str, list[str]] = {}  # of the kept takes, by id
 
 
 Event = Ready | Serving | Started | Stopped | Committed | Undone | TaskChosen | Notice | Finished

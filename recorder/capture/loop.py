@@ -51,8 +51,7 @@ class CaptureLoop:
         self._receiver = Receiver(profile, self._note_problem)
         self.images = self._receiver.images
         self._monitor = StreamMonitor(profile, self._receiver, self._emit, self._now)
-        hook = profile.hook.name if profile.hook else None
-        self._builder = Supervisor(workspace, self._emit, hook, schedule.shows_tasks)
+        self._builder = Supervisor(workspace, self._emit, profile.hook, schedule.shows_tasks)
         self._writer = JournalWriter(workspace, self._builder.poke)
         latency_ns = round(max(source.latency_s for source in profile.sources.values()) * SECOND)
         self._router = JournalRouter(workspace.journals, self._writer, latency_ns)

@@ -31,6 +31,7 @@ from recorder.journal.reports import (
     WorkerSettings,
 )
 from recorder.meta.ledger.records import Committed
+from recorder.meta.profile.rig import Hook
 from recorder.meta.profile.setup import RecordingSetup
 from recorder.writers.workspace.journal_names import take_of
 from recorder.writers.workspace.workspace import Workspace
@@ -48,7 +49,7 @@ class Supervisor:
     _unread: bytes  # the start of a report whose line has not ended yet
 
     def __init__(
-        self, workspace: Workspace, emit: Callable[[Event], None], hook: str | None, count_tasks: bool = False
+        self, workspace: Workspace, emit: Callable[[Event], None], hook: Hook | None, count_tasks: bool = False
     ) -> None:
         self.tracker = TakeTracker(emit)
         self.prepared = False
@@ -224,7 +225,7 @@ def _not_in(root: Path, takes: set[str]) -> set[str]:
         return takes
 
 
-def recover(workspace: Workspace, emit: Callable[[Event], None], hook: str | None = None) -> int:
+def recover(workspace: Workspace, emit: Callable[[Event], None], hook: Hook | None = None) -> int:
     """Commits whatever a crash left, and returns the exit status."""
     with workspace.claim():
         supervisor = Supervisor(workspace, emit, hook)

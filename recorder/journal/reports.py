@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, TypeAdapter
 
 from recorder.meta.ledger.records import Committed, Verdict
+from recorder.meta.profile.rig import Hook
 
 Level = Literal["info", "warning", "error"]
 
@@ -17,7 +18,7 @@ class WorkerSettings(BaseModel):
     """
 
     root: str
-    hook: str | None = None  # the hook in the user's profile; no other custom hook may run
+    hook: Hook | None = None  # the hook in the user's profile; no other custom hook may run
     count_tasks: bool = False
     skip: list[str] = []  # takes that keep failing
     unreported: list[str] = []  # takes that an earlier builder may have committed just before it died

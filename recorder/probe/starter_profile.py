@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from itertools import chain, count
 from typing import Any
 
+import numpy as np
+
 from recorder.meta.format.schema import MAX_FPS, capture_columns
 from recorder.probe.listen import ProbedEndpoint
 from recorder.probe.topics import ProbedCamera, ProbedTopic, rate_hz
@@ -120,7 +122,8 @@ class StarterProfile:
             feature = "observation.settings" if latched and feature != "action" else feature
             while feature in self._described:
                 feature += "_extra"
-            parts = self._features.setdefault(feature, {"dtype": "float32", "parts": {}})["parts"]
+            vector = self._features.setdefault(feature, {"dtype": "bool", "parts": {}})
+            vector["dtype"], parts = np.result_type(vector["dtype"], *topic.dtypes[path]).name, vector["parts"]
             part = self._parts.new(re.sub(r"\b0:\d+", "", path), "value")
             parts[part] = {"source": source, "field": path, "size": size}
 

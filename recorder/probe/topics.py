@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from recorder.meta.format.arrays import dtype_for
 from recorder.probe.contents import MAX_FIELDS, contents
 from recorder.probe.recognise import decoder
-from recorder.sources.fields import Fields, MalformedError
+from recorder.sources.fields import Fields, MalformedError, find
 from recorder.sources.images import DepthMap, WireImage
 
 _TIME_NAME = re.compile(r"time|stamp|clock|(^|[\W_])(t|ts)($|[\W_])", re.IGNORECASE)
@@ -71,6 +72,7 @@ class ProbedTopic:
         self.arrivals = array("d")  # Unix time
         self.cameras: dict[str, ProbedCamera] = {}
         self.sizes: dict[str, Counter[int]] = {}  # how often each numeric field had each length
+        self.dtypes: dict[str, set[str]] = {}  # the column types that each numeric field's values called for
         self.others: dict[str, str] = {}
         self._series: dict[str, ScalarSeries] = {}
 
@@ -80,6 +82,9 @@ class ProbedTopic:
         for path, values in found.numbers.items():
             if path in self.sizes or len(self.sizes) < MAX_FIELDS:
                 self.sizes.setdefault(path, Counter())[len(values)] += 1
+                sent = find(fields, path)
+                numbers = np.asarray(sent if hasattr(sent, "dtype") else values)
+                self.dtypes.setdefault(path, set()).add(dtype_for(sent, numbers))
                 if len(values) == 1 and isfinite(values[0]) and (_TIME_NAME.search(path) or _COUNTER_NAME.search(path)):
                     series = self._series.setdefault(path, ScalarSeries(path))
                     series.values.append(values[0])

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import msgpack
 import numpy as np
@@ -14,8 +14,9 @@ import simplejpeg
 import zmq
 
 from recorder.errors import InputError, RecorderError
-from recorder.meta.format.arrays import Array, as_array
+from recorder.meta.format.arrays import Array, as_array, dtype_for, fits
 from recorder.meta.format.schema import IMAGE_PREFIX
+from recorder.meta.profile.rig import Dtype
 from recorder.meta.user_input import explained
 from recorder.sources.description import COUNTER, LAYOUT, MAIN_TOPIC, TIME, TOPIC, Description, TopicDescription
 
@@ -35,20 +36,26 @@ class Publisher:
         *,
         fps: int = 30,
         names: Mapping[str, Sequence[str]] | None = None,
+        dtypes: Mapping[str, str] | None = None,
         robot_type: str | None = None,
         jpeg_quality: int | None = None,
         topics: Sequence[str] = (),
     ) -> None:
         """`fps` is the dataset's rate, `names` names each feature's values, and `jpeg_quality` compresses images.
 
+        `dtypes` gives a feature's type in the dataset, where it is not to follow from the first value sent.
         List the `topics` if one may start over a second late. A recorder then waits until each has been sent.
         """
         if jpeg_quality is not None and not 1 <= jpeg_quality <= 100:
             raise InputError(f"jpeg_quality is from 1 to 100, not {jpeg_quality}.")
+        for key, dtype in (dtypes or {}).items():
+            if dtype not in get_args(Dtype):
+                raise InputError(f"dtypes: {key!r} is {dtype!r}. Choose from {', '.join(get_args(Dtype))}.")
         with explained("Publisher"):
             self._description = Description(fps=fps, robot_type=robot_type, topics={MAIN_TOPIC: TopicDescription()})
         self._description.topics.clear()
         self._names = {key: list(each) for key, each in (names or {}).items()}
+        self._dtypes = dict(dtypes or {})
         self._jpeg_quality = jpeg_quality
         self._awaited = {topics} if isinstance(topics, str) else set(topics)
         self._shapes: dict[str, dict[str, str]] = {}
@@ -81,6 +88,7 @@ class Publisher:
         with self._lock:
             if self._socket.closed:
                 raise RecorderError("This publisher is closed. Make a new Publisher.")
+            self._check_types(values, arrays)
             self._check(topic, arrays)
             fields |= {TIME: stamp, COUNTER: self._counts[topic], LAYOUT: self._layout}
             self._counts[topic] += 1
@@ -107,6 +115,16 @@ class Publisher:
             return simplejpeg.encode_jpeg(array, self._jpeg_quality, space, subsampling)
         return {b"nd": True, b"type": array.dtype.str, b"kind": b"", b"shape": array.shape, b"data": array.data}
 
+    def _check_types(self, values: Mapping[str, Any], arrays: dict[str, Array]) -> None:
+        for key, array in arrays.items():
+            if not _is_image(array):
+                dtype = self._dtypes.get(key) or self._dtypes.setdefault(key, dtype_for(values[key], array))
+                if not dtype.startswith("float") and not fits(array, dtype):
+                    raise InputError(
+                        f"{key!r} is recorded as {dtype}, which cannot hold {array.tolist()!r:.60}. "
+                        f"Give the Publisher its type, such as `dtypes={{{key!r}: 'float64'}}`."
+                    )
+
     def _check(self, topic: str, arrays: dict[str, Array]) -> None:
         shapes = {key: f"{a.dtype} {a.shape}" if _is_image(a) else str(a.shape) for key, a in arrays.items()}
         if topic not in self._shapes:
@@ -129,9 +147,8 @@ class Publisher:
                 content["cameras"][key] = {"is_depth": array.dtype != np.uint8}
             elif names and len(names) != array.size:
                 raise InputError(f"{key!r} has {array.size} values but {len(names)} names. Correct `names`.")
-            else:  # numbers are floats, since a first value of 0 does not show that later ones are whole
-                dtype = "bool" if array.dtype == bool else "float32"
-                content["features"][key] = {"dtype": dtype, "size": array.size, "names": names}
+            else:
+                content["features"][key] = {"dtype": self._dtypes[key], "size": array.size, "names": names}
         with explained("Publisher.send"):
             topics = self._description.topics | {topic: content}
             self._description = Description.model_validate(dict(self._description) | {"topics": topics})

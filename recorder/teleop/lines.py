@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from recorder.journal.reports import Notice, Undone
 from recorder.meta.ledger.records import Committed
 from recorder.teleop.background import Presenter
 from recorder.text import counted, printable
+
+_PROBLEMS_NAMED = 3
 
 
 def json_line(event: Event, unix_time: float) -> str:
@@ -60,6 +63,11 @@ def _summary(run: Finished) -> str:
         parts.append(f"{run.minutes:.1f} min recorded, {run.takes_per_hour:.0f} takes an hour.")
         problems = "; ".join(f"{stream}: {listed(counts)}" for stream, counts in run.problems.items())
         parts.append(f"Stream problems: {problems or 'none'}.")
+    if run.take_problems:
+        found = Counter(problem.rstrip(".") for problems in run.take_problems.values() for problem in problems)
+        named = [f"{problem} ({counted(n, 'take')})" for problem, n in found.most_common(_PROBLEMS_NAMED)]
+        named += ["`recorder check` lists the rest"] * (len(found) > _PROBLEMS_NAMED)
+        parts.append(f"Problems in {counted(len(run.take_problems), 'kept take')}: {'; '.join(named)}.")
     return " ".join([*parts, f"{run.root} has {counted(run.episodes, 'episode')}."])
 
 

@@ -55,6 +55,7 @@ class CameraTrack:
         self.histogram = Histogram(depth=spec.depth)
         self.thumbnails: Thumbnails = {}
         self.undecoded: list[int] = []  # rows whose image did not decode, and which repeat a nearby image
+        self.depth_pixels = self.clipped_pixels = 0
         self._spec, self._on_packet = spec, on_packet
         self._batch: list[FrameImage | None] = []
         self._batch_bytes = 0
@@ -140,11 +141,19 @@ class CameraTrack:
 
     def _decode(self, image: FrameImage) -> NDArray[Any] | av.VideoFrame:
         depth = self._spec.depth
-        if isinstance(image, av.VideoFrame):
+        if depth is None:
+            return image if isinstance(image, av.VideoFrame | np.ndarray) else cast("ColorInput", image).rgb()
+        if isinstance(image, av.VideoFrame):  # only during recovery, when the depths as sent are gone
+            self.depth_pixels += image.width * image.height
+            self.clipped_pixels += depth.count_at_limits(image.to_ndarray(format=PIX_FMT))
             return image
         if isinstance(image, np.ndarray):
-            return depth.codes(image, METRES["m" if image.dtype.kind == "f" else "mm"]) if depth else image
-        return depth.codes(*cast("DepthInput", image).depths()) if depth else cast("ColorInput", image).rgb()
+            depths, unit_m = image, METRES["m" if image.dtype.kind == "f" else "mm"]
+        else:
+            depths, unit_m = cast("DepthInput", image).depths()
+        self.depth_pixels += depths.size
+        self.clipped_pixels += depth.count_clipped(depths, unit_m)
+        return depth.codes(depths, unit_m)
 
     def _sample(self, row: int, pixels: NDArray[Any] | av.VideoFrame) -> None:
         if isinstance(pixels, av.VideoFrame):  # only during recovery: `copy_of` keeps sampled rows as RGB

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from recorder.media.encode import Packet
-from recorder.meta.format.arrays import Array, check_numbers
+from recorder.meta.format.arrays import Array, check_numbers, loses_whole_digits
+from recorder.meta.format.schema import IMAGE_PREFIX
 from recorder.meta.format.stats import Histogram
 from recorder.writers.camera_track import CameraTrack
 from recorder.writers.template import Template
@@ -47,6 +48,7 @@ class EpisodeBuffer:
         self._texts: dict[str, list[str]] = {key: [] for key in self._features if key not in self._numbers}
         self._tasks: list[str] = []
         self.overflows: Counter[str] = Counter()  # rows where a float was too large for its column, and became infinity
+        self._rounded: set[str] = set()  # float columns that have changed a value by 1 or more
 
     def __len__(self) -> int:
         return len(self._tasks)
@@ -92,6 +94,16 @@ class EpisodeBuffer:
         histograms = {key: track.histogram for key, track in self.tracks.items()}
         return FinishedEpisode(self._tasks, columns, videos, histograms)
 
+    def problems(self) -> Iterator[str]:
+        """What could not be stored as it was sent. Call this after `finish`."""
+        for key in sorted(self._rounded):
+            yield f"{key} has numbers too large for {self._features[key].dtype} to hold exactly, which were rounded"
+        for key, track in self.tracks.items():
+            if track.clipped_pixels and (depth := self.template.videos[key].depth):
+                share = track.clipped_pixels / track.depth_pixels
+                amount = f"{share:.0%}" if share >= 0.01 else "under 1%"
+                yield f"{key.removeprefix(IMAGE_PREFIX)} is clipped to {depth.span} in {amount} of its pixels"
+
     def close(self) -> None:
         """Stops the encoder threads, and deletes staged files that were not committed."""
         for track in self.tracks.values():
@@ -106,8 +118,11 @@ class EpisodeBuffer:
             check_numbers(row[key], key, feature)
         try:
             with np.errstate(over="raise"):
-                return np.asarray(row[key], feature.dtype).tobytes()
+                stored = np.asarray(row[key], feature.dtype)
         except FloatingPointError:
             self.overflows[key] += 1
             with np.errstate(over="ignore"):
-                return np.asarray(row[key], feature.dtype).tobytes()
+                stored = np.asarray(row[key], feature.dtype)
+        if stored is not row[key] and stored.dtype.kind == "f" and loses_whole_digits(row[key], stored):
+            self._rounded.add(key)
+        return stored.tobytes()

@@ -92,6 +92,7 @@ class Store:
         A discarded episode goes to `discarded/`. With `in_place`, it goes to the dataset and is flagged there.
         """
         plan, template = episode.plan, episode.template
+        record.problems = list(dict.fromkeys([*record.problems, *episode.problems()]))
         try:
             finish_plan(self.workspace)
             root = self._root if record.reason is None or in_place else self._discarded

@@ -70,8 +70,8 @@ def adopted_template(schema: Schema, info: Info, modality: Modality | None) -> T
         if depth := feature.depth_scale:
             videos[key] = _adopted_depth(key, feature, depth, info)
             asked = schema.features[key].depth_scale or depth
-            if _range(asked) not in (_range(depth), _range(DEFAULT_SCALE)):
-                notes.append(f"The dataset's {key} spans {_range(depth)}. New episodes use that, not {_range(asked)}.")
+            if asked.span not in (depth.span, DEFAULT_SCALE.span):
+                notes.append(f"The dataset's {key} spans {depth.span}. New episodes use that, not {asked.span}.")
         if depth or not feature.is_video:
             continue
         codec = feature.video_info.get("video.codec")
@@ -108,7 +108,3 @@ def _adopted_depth(key: str, feature: Feature, depth: DepthScale, info: Info) ->
     spec = VideoSpec.of_depth(feature.size, round(info.fps), depth)
     try_encoder(spec)
     return spec
-
-
-def _range(depth: DepthScale) -> str:
-    return f"{depth.depth_min:g} to {depth.depth_max:g} m"

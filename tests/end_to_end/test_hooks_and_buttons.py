@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 
 from tests.support.command import Recording, run, until
 from tests.support.reading import ledger, read_episodes, read_json
@@ -106,3 +107,35 @@ def test_endpoints_can_be_changed_from_the_command_line(tmp_path, root, robot):
         recording.next("ready")
         robot.press("c")
         recording.next("started")
+
+
+READS_FILES = """
+from pathlib import Path
+from units import FACTOR
+
+class Travel:
+    def __init__(self, scale):
+        self.scale = float(Path(scale).read_text())
+
+    def __call__(self, samples):
+        return {"observation.travel": FACTOR * self.scale + float(Path("offset.txt").read_text())}
+"""
+
+
+@pytest.mark.parametrize("name", ["code/travel.py:Travel", "travel:Travel"])
+def test_a_hooks_relative_paths_start_from_the_profile_also_in_recovery(tmp_path, root, robot, name):
+    (folder := tmp_path / "rig").joinpath("code").mkdir(parents=True)
+    files = {"code/travel.py": READS_FILES, "travel.py": READS_FILES, "units.py": "FACTOR = 10", "scale.txt": "4"}
+    for file, text in files.items():
+        (folder / file).write_text(text)
+    profile = robot.profile(hook={"name": name, "sources": ["arm"], "options": {"scale": "scale.txt"}})
+    profile["features"]["observation.travel"] = {"size": 1}
+    path = robot.write_profile(folder, profile)
+    with Recording(root, path) as recording:
+        recording.next("ready")
+        robot.take(0.3)
+        recording.next("error", "offset.txt")
+        assert recording.stop() == 1
+    (folder / "offset.txt").write_text("2")
+    assert run("recover", root, "--profile", path.relative_to(tmp_path), cwd=tmp_path).returncode == 0
+    assert set(read_episodes(root)[0]["observation.travel"].ravel()) == {42}

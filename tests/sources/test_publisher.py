@@ -16,14 +16,14 @@ ANY_PORT = "tcp://127.0.0.1:*"
 
 
 @contextmanager
-def publishing(endpoint=ANY_PORT, names=("tick", "zero"), **options):
+def publishing(endpoint=ANY_PORT, names=("tick", "zero"), extra=None, **options):
     """State at 60 Hz, and on a topic of its own, a picture with every second one."""
     stop = threading.Event()
 
     def loop():
         began, tick = time.monotonic(), 0
         while not stop.wait(max(0, began + tick / 60 - time.monotonic())):
-            publisher.send({"observation.state": [tick, 0], "action": -tick}, captured_at=5 + tick / 60)
+            publisher.send({"observation.state": [tick, 0], "action": -tick} | (extra or {}), captured_at=5 + tick / 60)
             if tick % 2 == 0:
                 pictures = {"front": numbered(tick // 2), "observation.images.grey": numbered(tick // 2)[..., 1]}
                 pictures["large"] = np.tile(pictures["front"], (3, 3, 1))  # raw, it is passed on without copies
@@ -124,3 +124,34 @@ def test_a_stamp_in_another_unit_a_feature_sent_twice_and_a_change_to_depth_are_
             publisher.send({"front": np.zeros((4, 4), np.uint8)}, topic="again")
         with pytest.raises(recorder.RecorderError, match="is now uint16"):
             publisher.send({"front": np.zeros((4, 4), np.uint16)})
+
+
+def test_integers_and_booleans_keep_their_kind_and_value(root, robot):
+    sent = {
+        "ticks": (np.array([123456789, -(2**62) - 1]), "int64"),
+        "mode": (np.uint8(200), "int32"),
+        "closed": ([True, False], "bool"),
+        "time_ns": (1_800_000_000_000_000_001, "int64"),
+        "seconds": (1_800_000_000.25, "float64"),
+        "step": (3, "int32"),
+        "action": ([0, 1], "float32"),
+    }
+    options = {"dtypes": {"step": "int32"}, "extra": {key: value for key, (value, _) in sent.items()}}
+    with publishing(**options) as publisher, recording_of(root, publisher.endpoint, robot) as recording:
+        recording.next("ready")
+        robot.take(0.3)
+        recording.next("committed", problems=[])
+    episode = recorder.Dataset(root)[0]
+    for key, (value, dtype) in sent.items():
+        assert (episode[key].dtype, episode[key][0].ravel().tolist()) == (dtype, np.ravel(value).tolist())
+
+
+@pytest.mark.parametrize(
+    ("first", "later"), [(np.int64(0), 0.5), (True, 2), (np.int32(0), 2**31), (np.uint64(0), 2**63)]
+)
+def test_a_value_that_its_feature_cannot_hold_is_refused(first, later):
+    with recorder.Publisher(ANY_PORT) as publisher:
+        publisher.send({"n": first, "plain": 0})
+        publisher.send({"n": 1.0, "plain": 0.5})
+        with pytest.raises(recorder.RecorderError, match=r"cannot hold .* `dtypes="):
+            publisher.send({"n": later, "plain": 0})

@@ -23,6 +23,7 @@ from recorder.meta.labels import Automatic, Span, spans_within
 
 SIGNAL = "progress"
 
+_PROBLEM = 0.2  # less than a fault, since it may concern a few pixels
 _FAULT = 0.5  # the share of quality that one fault costs
 _SHORTEST_REPORTED_S = 0.5
 _FINISHED = 0.9
@@ -84,9 +85,11 @@ class MotionScorer:
 
 
 def automatic_labels(episode: Episode, findings: Mapping[str, JsonValue]) -> Automatic:
-    """Adds the warnings from the recording, such as a frozen camera, to the scorer's findings."""
+    """Adds the problems and warnings from the recording, such as a frozen camera, to the scorer's findings."""
     found = MotionFindings.model_validate(findings)
-    flaws = dict.fromkeys(episode.record.warnings, _FAULT) | found.flaws
+    flaws = (
+        dict.fromkeys(episode.record.problems, _PROBLEM) | dict.fromkeys(episode.record.warnings, _FAULT) | found.flaws
+    )
     if episode.labels.success is False:
         flaws["marked as a failure"] = _FAULT
     quality = round(prod(1 - cost for cost in flaws.values()), 3)

@@ -9,7 +9,7 @@ from itertools import islice
 
 from recorder.capture.events import Event, Finished, TakeState, TakeStatus
 from recorder.journal.reports import Building, Counted, Empty, Notice, Report, Undone, Unreadable
-from recorder.meta.ledger.records import Committed
+from recorder.meta.ledger.records import Committed, problem_note
 
 
 @dataclass
@@ -21,6 +21,7 @@ class _Take:
     reason: str | None = None
     episode_index: int | None = None
     stale: dict[str, int] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
 
 
 class TakeTracker:
@@ -56,13 +57,15 @@ class TakeTracker:
             case Committed() if report.take not in self.stored:  # a restarted builder may report a take again
                 self.stored.add(report.take)
                 take = self.add(report.take)
-                take.reason, take.episode_index = report.reason, report.episode_index
+                take.reason, take.episode_index, take.problems = report.reason, report.episode_index, report.problems
                 self.settle(report.take, report.verdict)
                 self._emit(report)
+                self._warn_of(take.problems, report)
             case Undone():
-                if known := self._settled.get(report.take):
-                    known.state, known.reason, known.episode_index = report.verdict, report.reason, report.episode_index
                 self._emit(report)
+                if known := self._settled.get(report.take):
+                    self._warn_of([] if known.state == "kept" else known.problems, report)
+                    known.state, known.reason, known.episode_index = report.verdict, report.reason, report.episode_index
             case Empty():
                 self.settle(report.take, "empty")
                 message = "The take was empty, so nothing was stored."
@@ -74,6 +77,11 @@ class TakeTracker:
             case Notice():
                 self._undo_failed |= report.event == "error" and report.take is not None
                 self._emit(report)
+
+    def _warn_of(self, problems: list[str], stored: Committed | Undone) -> None:
+        for number, problem in enumerate(problems if stored.verdict == "kept" else ()):
+            message, spoken = problem_note(stored.episode_index, problem), None if number else "The take has a problem"
+            self._emit(Notice(event="warning", message=message, take=stored.take, spoken=spoken))
 
     def state(self, take: str) -> tuple[str, str | None]:
         """The take's state, and its discard reason."""
@@ -97,6 +105,7 @@ class TakeTracker:
             minutes=round(sum(take.seconds or 0 for take in kept) / 60, 2),
             takes_per_hour=round(len(kept) / hours, 1) if hours else None,
             problems={name: {**problems.get(name, {}), **stale.get(name, {})} for name in {**problems, **stale}},
+            take_problems={name: t.problems for name, t in self._settled.items() if t.state == "kept" and t.problems},
         )
 
     def settle(self, take_id: str, state: TakeState) -> None:

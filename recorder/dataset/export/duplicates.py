@@ -72,6 +72,7 @@ def merge_duplicates(duplicates: Sequence[Episode]) -> EpisodeCopy:
     edited = {name: at for at, name in sorted((at, name) for e in duplicates for name, at in e.record.edited.items())}
     facts = {name: getattr(first, name) for name in ("id", "recorded_at", "profile", "collection", "health")}
     facts |= {"labels": base.labels.model_copy(update=labels), "reason": reason, "edited": edited}
+    facts["problems"] = list(dict.fromkeys(problem for e in duplicates for problem in e.record.problems))
     raw_from = next((e for e in (base, *duplicates) if e.raw and _has_same_files(e, base)), base)
     record = base.record.model_copy(update=facts | {"raw": raw_from.record.raw})
     extra = base.entry.extra

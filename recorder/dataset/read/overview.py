@@ -46,7 +46,7 @@ def overview(dataset: Dataset, with_episodes: bool = False) -> dict[str, Any]:
         "cameras": {key: _camera(dataset, key) for key in dataset.cameras},
         "columns": {key: {"dtype": f.dtype, "shape": list(f.shape)} for key, f in dataset.info.columns.items()},
         "discards": _count(episode.reason for episode in everything),
-        "warnings": _count(warning for episode in kept for warning in episode.record.warnings),
+        "warnings": _count(warning for episode in kept for warning in episode.record.problems_and_warnings),
         "recorded": sum(episode.record.profile is not None for episode in everything),  # only these have stream health
         "health": {stream: {name: int(n) for name, n in counts.items()} for stream, counts in health.items()},
         "unrecovered": len(Workspace(dataset.root).journal_files()),
@@ -124,7 +124,7 @@ def _episode(dataset: Dataset, episode: Episode) -> dict[str, Any]:
         "task": episode.task,
         "verdict": episode.verdict,
         "reason": episode.reason,
-        "warnings": episode.record.warnings,
+        "warnings": episode.record.problems_and_warnings,
         "raw": episode.raw is not None,
     }
 

@@ -1,5 +1,6 @@
 """Validates the values that a program passes for a feature, and finds runs of true flags."""
 
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from recorder.errors import InputError
 from recorder.meta.format.schema import Feature
 
 Array = NDArray[Any]
+_FLOATS_EXACT_TO = {2: 2**11, 4: 2**24, 8: 2**53}  # by size in bytes: they hold every whole number up to this
 
 
 def as_array(value: Any, key: str) -> Array:
@@ -32,7 +34,7 @@ def check_numbers(values: Array, key: str, feature: Feature) -> Array:
 
 
 def fits(values: Array, dtype: str) -> bool:
-    """Whole numbers must stay exact. Floats may be rounded, but not to infinity."""
+    """An integer or bool type must hold the values exactly. A float type may round them, but not to infinity."""
     if values.dtype == dtype:
         return True
     with np.errstate(invalid="ignore", over="ignore"):
@@ -40,6 +42,31 @@ def fits(values: Array, dtype: str) -> bool:
     if stored.dtype.kind == "f":
         return bool(np.count_nonzero(np.isinf(stored)) == np.count_nonzero(np.isinf(values)))
     return bool(stored.tolist() == values.tolist())  # Python compares integers and floats exactly
+
+
+def loses_whole_digits(sent: Any, stored: Array) -> bool:
+    """Whether the floats in `stored` are off by 1 or more, as a large count or a Unix time is in float32."""
+    large = np.abs(stored) >= _FLOATS_EXACT_TO[stored.itemsize]
+    if not np.count_nonzero(large):
+        return False
+    pairs = zip(np.asarray(sent, object)[large], stored[large].tolist(), strict=True)
+    return any(isfinite(after) and abs(int(before) - int(after)) >= 1 for before, after in pairs)
+
+
+def dtype_for(value: Any, values: Array) -> str:
+    """The column type for a field whose first `value` is the array `values`.
+
+    Python's own integers count as floats while float32 holds them: a first 0 does not show that later ones are whole.
+    """
+    kind, is_typed = values.dtype.kind, hasattr(value, "dtype")
+    if kind == "b":
+        return "bool"
+    if kind in "iu" and is_typed:
+        return "int32" if np.can_cast(values.dtype, np.int32) else "int64"
+    floats = np.abs(values.astype(np.float64))
+    if not np.count_nonzero(np.isfinite(floats) & (floats > _FLOATS_EXACT_TO[4])):
+        return "float32"
+    return "int64" if kind in "iu" else "float32" if values.dtype == np.float32 else "float64"
 
 
 def runs(flags: Array) -> list[tuple[int, int]]:

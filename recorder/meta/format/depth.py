@@ -14,6 +14,8 @@ Codes = NDArray[np.uint16]
 TOP_CODE = 4095
 PIX_FMT = "gray12le"
 METRES = {"mm": 0.001, "m": 1.0}
+_LEROBOT_MIN_M = 0.01
+_ROUNDING = 1e-6  # so that a depth exactly at a limit is inside the range, in any unit
 _PARAMETERS = ("depth_min", "depth_max", "shift", "use_log")
 
 
@@ -22,7 +24,7 @@ class DepthScale(BaseModel):
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    depth_min: float = 0.01
+    depth_min: float = _LEROBOT_MIN_M
     depth_max: float = 10.0
     shift: float = 3.5
     use_log: bool = True
@@ -52,6 +54,25 @@ class DepthScale(BaseModel):
         low, high = self._warped(np.array([self.depth_min, self.depth_max]))
         metres = np.fmin(np.fmax(depths.astype(np.float64) * unit_m, self.depth_min), self.depth_max)
         return np.asarray(np.rint((self._warped(metres) - low) * (TOP_CODE / (high - low))), np.uint16)
+
+    def count_clipped(self, depths: NDArray[Any], unit_m: float) -> int:
+        """How many of these depths `codes` would change by clipping."""
+        low, high = self.depth_min / unit_m * (1 - _ROUNDING), self.depth_max / unit_m * (1 + _ROUNDING)
+        too_near = ~(depths >= low) if self._hides_missing else (depths < low) & (depths != 0)
+        return int(np.count_nonzero(too_near | (depths > high)))
+
+    def count_at_limits(self, codes: NDArray[Any]) -> int:
+        """How many of these codes may come from clipping."""
+        return int(np.count_nonzero((codes == TOP_CODE) | ((codes == 0) & self._hides_missing)))
+
+    @property
+    def span(self) -> str:
+        return f"{self.depth_min:g} to {self.depth_max:g} m"
+
+    @property
+    def _hides_missing(self) -> bool:
+        """Whether a pixel with no reading comes back as a distance that a camera could have measured."""
+        return self.depth_min > _LEROBOT_MIN_M
 
     def levels(self) -> NDArray[np.float64]:
         """The distance that each code stands for, in `unit`."""

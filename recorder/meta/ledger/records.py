@@ -89,6 +89,10 @@ class Record(BaseModel):
         return "kept" if self.reason is None else "discarded"
 
     @property
+    def problems_and_warnings(self) -> list[str]:
+        return [*self.problems, *self.warnings]
+
+    @property
     def has_own_id(self) -> bool:
         """Whether we recorded the take. Other episodes have a derived id, which is unique only within one dataset."""
         return self.id.startswith("t")
@@ -130,6 +134,7 @@ class Committed(BaseModel):
     reason: str | None
     episode_index: int  # in the dataset that holds it
     frames: int
+    problems: list[str] = []
 
     @classmethod
     def of(cls, record: Record) -> Committed:
@@ -139,7 +144,15 @@ class Committed(BaseModel):
             reason=record.reason,
             episode_index=record.episode_index,
             frames=record.length,
+            problems=record.problems,
         )
+
+    def problem_notes(self) -> list[str]:
+        return [problem_note(self.episode_index, problem) for problem in self.problems if self.verdict == "kept"]
+
+
+def problem_note(episode_index: int, problem: str) -> str:
+    return f"Episode {episode_index}: {problem.rstrip('.')}."
 
 
 def is_header(line: bytes) -> bool:

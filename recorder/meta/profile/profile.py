@@ -154,7 +154,8 @@ def load_profile(name_or_file: str | Path) -> Profile:
     path = find_profile(name_or_file)
     with explained(path):
         profile = Profile.model_validate(read_yaml(path))
-        if profile.hook and ".py:" in profile.hook.name:  # a file is found beside the profile
-            beside = str(path.resolve().parent / expanded(profile.hook.name))
-            return profile.changed(hook=dict(profile.hook) | {"name": beside})
+        if (hook := profile.hook) and not hook.is_built_in:
+            folder = path.resolve().parent / expanded(hook.folder or ".")
+            name = str(folder / expanded(hook.name)) if ".py:" in hook.name else hook.name
+            return profile.changed(hook=dict(hook) | {"name": name, "folder": str(folder)})
         return profile

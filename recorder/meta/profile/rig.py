@@ -197,6 +197,7 @@ class Hook(UserInput):
     name: str = Field(pattern=r".+:\w+$")  # `package.module:Class` or `file.py:Class`
     sources: list[str] = Field(min_length=1)
     options: dict[str, JsonValue] = {}
+    folder: str | None = None  # what its relative paths start from; `load_profile` fills it in
 
     @property
     def is_built_in(self) -> bool:

@@ -98,7 +98,8 @@ class QualityScanner:
         }
         kept = {name: take for name, take in takes.items() if seen[name].reason is None}
         warnings = (judge_all(takes) if len(kept) < len(takes) else {}) | judge_all(kept)
-        self.results = QualityResults(version.stamp, {name: warnings.get(name, [UNREADABLE]) for name in seen})
+        found = {name: [*e.record.problems, *warnings.get(name, [UNREADABLE])] for name, e in seen.items()}
+        self.results = QualityResults(version.stamp, found)
 
 
 def _measured(episode: Episode) -> Measures | None:

@@ -133,6 +133,8 @@ class Committer:
             try:
                 with closing(draft.journal), closing(draft.episode):
                     committed = self._commit_or_recover(draft)
+                for note in committed.problem_notes() if committed else ():
+                    log.warning(note)
             except Exception as error:
                 log.error("An episode could not be saved, and waits in its journal: %s", cause_of(error))
                 self._failures.append(error)

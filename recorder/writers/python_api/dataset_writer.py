@@ -236,6 +236,8 @@ def _recover_leftovers(store: Store) -> None:
         try:
             if stored := recover_episode(store, journal, log.warning):
                 log.warning("Stored take %s of an earlier run, as %s.", stored.take, stored.reason or "kept")
+                for note in stored.problem_notes():
+                    log.warning(note)
         except (OSError, DatasetError):
             raise  # new episodes would hit the same error
         except Exception as error:

@@ -63,6 +63,9 @@ class TakeCheck:
             non_finite = {*takes[index].non_finite} & {*DEFAULT_COLUMN.values()}
             for warning in warnings:
                 self._warn(warning, index, bool(non_finite) and warning.endswith("has NaN"))
+        for episode in checked.kept:
+            for problem in episode.record.problems:
+                self._warn(problem.rstrip("."), episode.index, blocks_training=False)
         for stream, shares in self._stale.items():
             is_usual = len(takes) > 1 and takes.keys() <= shares.keys()  # a slow sensor, if nothing depends on it
             for index in (index for index in shares if index in takes):
