@@ -11,9 +11,10 @@ from pathlib import Path
 
 PROJECT = Path(__file__).parents[2]
 COMPONENTS = {  # name: Python versions, requirements
+    # Below 3.14, so that tests meet the statistics of `datasketches` too.
     "lerobot-0.7.1": (">=3.12,<3.14", ["lerobot[dataset,sarm]==0.7.1", "-e", f"{PROJECT}[cluster]"]),
     # Apart, because diffusers needs huggingface_hub 1, and the others are tested with the newest.
-    "snapshot": (">=3.12,<3.14", ["lerobot==0.7.1", "-e", f"{PROJECT}[snapshot]"]),
+    "snapshot": ("3.14", ["lerobot==0.7.1", "-e", f"{PROJECT}[snapshot]"]),
     "lerobot-0.3.3": (">=3.10,<3.13", ["lerobot==0.3.3"]),
 }
 
@@ -46,11 +47,12 @@ def uv(*arguments):
 def set_up(name):
     versions, requirements = COMPONENTS[name]
     folder = PROJECT / ".envs" / name
-    stamp, wanted = folder / "installed.txt", f"{requirements}\n{(PROJECT / 'pyproject.toml').read_text()}"
-    if stamp.exists() and stamp.read_text() == wanted:
+    stamp, wanted = folder / "installed.txt", f"{versions}\n{requirements}\n{(PROJECT / 'pyproject.toml').read_text()}"
+    installed = stamp.read_text() if stamp.exists() else ""
+    if installed == wanted:
         return
     print(f"Setting up {name} in {folder}", flush=True)
-    if not (folder / "bin/python").exists():
+    if not (folder / "bin/python").exists() or not installed.startswith(f"{versions}\n"):
         uv("venv", "--clear", "--no-project", "--python", versions, folder)
     uv("pip", "install", "--compile-bytecode", "--python", python_of(name), *requirements)
     stamp.write_text(wanted)

@@ -10,6 +10,7 @@ from recorder import Dataset
 from recorder.training import Normaliser
 from tests.support.command import run
 from tests.support.components import PROJECT, python_of, run_in
+from tests.support.writing import write
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(600)]
 LEROBOT = "lerobot-0.7.1"
@@ -40,6 +41,11 @@ def test_samples_equal_lerobots_and_feed_a_models_collator(demo, others):
     assert batch["proprioception"] == batch["agent_pos_mask"] == [3, 1, joints]
     assert batch["action_chunk"] == batch["dof_mask"] == [3, 21, joints]
     assert (batch["frame_index"], batch["dataset_names"], batch["image_grid_thw"][1]) == ([3], ["demo"] * 3, 3)
+
+
+def test_a_script_without_a_main_guard_has_workers_on_the_newest_python(root):
+    write(root, range(20), range(30, 50))
+    assert run_in("snapshot", "loader_workers.py", root) == 40
 
 
 def test_the_example_trains_in_two_processes(demo):
