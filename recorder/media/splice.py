@@ -17,7 +17,7 @@ from recorder.media.h264_pcm import PcmEncoder, is_idr
 from recorder.media.lossless import encode_losslessly, is_same_frame
 
 _COMPARED = 18  # frames on the copied side of a joint: more than a decoder keeps for reference
-_MOST_UNCOMPRESSED = 0.25  # of a clip's frames. With more, a lossless encoding of the whole clip is smaller
+_MOST_UNCOMPRESSED = 0.25  # of a clip's frames. Each is five to seven times as large as a lossless frame
 
 
 def splice(video: VideoFile, target: Path, start_s: float, frames: int) -> bool:
