@@ -15,7 +15,7 @@ COMPONENTS = {  # name: Python versions, requirements
     "lerobot-0.7.1": (">=3.12,<3.14", ["lerobot[dataset,sarm]==0.7.1", "-e", f"{PROJECT}[cluster]"]),
     # Apart, because diffusers needs huggingface_hub 1, and the others are tested with the newest.
     "snapshot": ("3.14", ["lerobot==0.7.1", "-e", f"{PROJECT}[snapshot]"]),
-    "lerobot-0.3.3": (">=3.10,<3.13", ["lerobot==0.3.3"]),
+    "lerobot-0.3.3": (">=3.10,<3.13", ["lerobot==0.3.3", "av<16"]),  # its torchvision cannot open a video with av 19
 }
 
 
