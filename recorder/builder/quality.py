@@ -1,4 +1,4 @@
-"""Checks the quality of each new take against its peers: the earlier kept takes of the same task."""
+"""Checks each new take against its peers, the earlier kept takes of its task, and a run's cameras for lag."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 
+from recorder.dataset.check.sync.session import SessionSync
 from recorder.dataset.quality.groups import groups_of
 from recorder.dataset.quality.measure import measure
 from recorder.dataset.quality.rules import PEERS, judge
@@ -26,7 +27,22 @@ def assess(store: Store, episode: EpisodeBuffer, contents: FinishedEpisode, reco
     record.measures = measure(task, len(episode) / info.fps, contents.columns, groups, thumbnails)
     if record.reason is None:
         record.warnings = warnings_for(store, record)
+        if store.opening_s:
+            openings = {key: track.opening for key, track in episode.tracks.items() if track.opening}
+            _sync(store).add(episode.template, contents.columns, openings, record.latencies_s)
+            watch_sync(store)
     note_verdict(store, record)
+
+
+def watch_sync(store: Store) -> None:
+    """From now on, `assess` samples the store's kept takes for `sync_notices`."""
+    store.opening_s = _sync(store).wanted_s
+
+
+def sync_notices(store: Store) -> Iterator[Notice]:
+    """The warnings to show at the end of a run."""
+    for camera, message in _sync(store).warnings(store.workspace.root):
+        yield Notice(event="warning", stream=camera, message=message, spoken=f"{camera} is out of sync")
 
 
 def warnings_for(store: Store, record: Record) -> list[str]:
@@ -48,6 +64,11 @@ def notices(record: Record) -> Iterator[Notice]:
     for warning in record.warnings:  # a warning about NaN comes first, and the note replaces its text
         message, note = note or f"Episode {record.episode_index}: {warning}.", None
         yield Notice(event="warning", take=record.id, message=message, spoken=warning)
+
+
+@lru_cache(1)
+def _sync(store: Store) -> SessionSync:
+    return SessionSync()
 
 
 @lru_cache(1)

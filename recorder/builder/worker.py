@@ -19,6 +19,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from recorder.builder import quality
 from recorder.builder.from_journal import build_journal
 from recorder.builder.hooks import HookRunner
 from recorder.builder.undo import apply_amendments
@@ -87,6 +88,7 @@ class BuilderWorker:
 
     def _work(self, store: Store) -> None:
         self._count(store)
+        quality.watch_sync(store)
         if self._unreported:
             self._report_stored_takes(store)
         while True:
@@ -98,6 +100,8 @@ class BuilderWorker:
                 self.report(Building(take=take_of(journal)))
                 self._build(store, journal)
             elif ended:
+                for notice in quality.sync_notices(store):
+                    self.report(notice)
                 return
             elif not self._setups.empty():
                 self._prepare(store, RecordingSetup.model_validate_json(self._setups.get()))

@@ -50,10 +50,12 @@ class CameraTrack:
     The thread is a daemon and is started here, so that a track can still be finished while Python exits.
     """
 
-    def __init__(self, path: Path, spec: VideoSpec, on_packet: OnPacket | None = None) -> None:
+    def __init__(self, path: Path, spec: VideoSpec, on_packet: OnPacket | None = None, opening_rows: int = 0) -> None:
         self.path = path
         self.histogram = Histogram(depth=spec.depth)
         self.thumbnails: Thumbnails = {}
+        self.opening: list[NDArray[Any]] = []  # a thumbnail for each of the first `opening_rows`; none of depth
+        self._opening_rows = 0 if spec.depth else opening_rows
         self.undecoded: list[int] = []  # rows whose image did not decode, and which repeat a nearby image
         self.depth_pixels = self.clipped_pixels = 0
         self._spec, self._on_packet = spec, on_packet
@@ -134,10 +136,17 @@ class CameraTrack:
             pixels = None
             self.undecoded.append(self.histogram.rows)
         self.histogram.rows += 1
+        if len(self.opening) < self._opening_rows:
+            self.opening.append(self._opening_thumbnail(pixels))
         if pixels is not None:
             self._write(video, pixels)
         elif video.frames:
             video.repeat()
+
+    def _opening_thumbnail(self, pixels: NDArray[Any] | av.VideoFrame | None) -> NDArray[Any]:
+        if pixels is None:
+            return self.opening[-1] if self.opening else thumbnail(np.zeros((1, 1, 3), np.uint8))
+        return thumbnail(pixels.to_ndarray(format="rgb24") if isinstance(pixels, av.VideoFrame) else pixels)
 
     def _decode(self, image: FrameImage) -> NDArray[Any] | av.VideoFrame:
         depth = self._spec.depth

@@ -36,11 +36,18 @@ class FinishedEpisode:
 
 
 class EpisodeBuffer:
-    def __init__(self, template: Template, plan: Plan, on_packet: Callable[[str, Packet], None] | None = None) -> None:
+    def __init__(
+        self,
+        template: Template,
+        plan: Plan,
+        on_packet: Callable[[str, Packet], None] | None = None,
+        opening_s: float = 0,
+    ) -> None:
         self.template = template
         self.plan = plan
+        rows = round(opening_s * template.info.fps)
         self.tracks = {
-            key: CameraTrack(plan.new_file(), spec, partial(on_packet, key) if on_packet else None)
+            key: CameraTrack(plan.new_file(), spec, partial(on_packet, key) if on_packet else None, rows)
             for key, spec in template.videos.items()
         }
         self._features = template.columns

@@ -48,6 +48,7 @@ def _metadata_hashes(root: Path) -> bytes:
 class Store:
     def __init__(self, workspace: Workspace, tell: Callable[[str], None]) -> None:
         self.workspace = workspace
+        self.opening_s = 0.0  # a new episode keeps a thumbnail of every image for this long
         self._root = workspace.root
         self._discarded = workspace.root / DISCARDED
         self._tell = tell
@@ -76,7 +77,7 @@ class Store:
         return preflight(self.workspace, schema, template, [self._appender(root, template).layout for root in existing])
 
     def new_episode(self, template: Template) -> EpisodeBuffer:
-        return EpisodeBuffer(template, Plan(self.workspace))
+        return EpisodeBuffer(template, Plan(self.workspace), opening_s=self.opening_s)
 
     def commit(
         self,

@@ -13,6 +13,8 @@ from rich.text import Text
 
 from recorder.dataset.check.findings import Finding, Report
 from recorder.dataset.check.remedies import DISCARD, SETTING_ASIDE, Remedy, with_folder
+from recorder.dataset.check.sync.report import SyncReport
+from recorder.dataset.check.sync.show import render_sync
 from recorder.dataset.compose.splits import runs
 from recorder.text import counted, printable
 
@@ -23,7 +25,7 @@ _SHOWN_RANGES = 8
 _MARKS = {"fault": ("✗", "red"), "warning": ("!", "yellow"), "repaired": ("✓", "green")}
 
 
-def render(report: Report, folder: str) -> Iterator[RenderableType]:
+def render(report: Report, folder: str, sync: SyncReport | None = None) -> Iterator[RenderableType]:
     """`folder` is the dataset's path as the user typed it."""
 
     def command(text: str) -> Text:
@@ -52,7 +54,11 @@ def render(report: Report, folder: str) -> Iterator[RenderableType]:
     if report.trainers:
         yield Text("\nTrainers", "bold")
         yield from _trainers(report, command)
-    found = " and ".join(counted(count, level) for level, count in counts.items() if count)
+    if sync:
+        yield from render_sync(sync, command)
+    totals = [counted(count, level) for level, count in counts.items() if count]
+    totals += [f"{counted(len(sync.lagging), 'camera')} out of sync"] if sync and sync.lagging else []
+    found = " and ".join(totals)
     verdict = ("Sound", "bold green") if report.sound else ("Not sound", "bold red")
     yield Text.assemble("\n", verdict, f": {found}." if found else ".")
 
