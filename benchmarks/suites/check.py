@@ -11,6 +11,7 @@ from benchmarks.processes import run_to_end
 from benchmarks.rows import Row, limit, ratio
 from benchmarks.suites import MOST_GROWTH, Options
 from recorder import Dataset
+from recorder.dataset.check.sync.run import measure_sync
 from recorder.dataset.quality.groups import groups_of
 from recorder.dataset.quality.measure import measure
 from recorder.dataset.quality.rules import PEERS, judge
@@ -48,8 +49,21 @@ def verdict(pictures: list[footage.Picture], scratch: Path) -> Row:
     return Row("Judging a take: CPU", f"{ours:.1f} ms", share, beside=f"writing it {writing_ms:.0f} ms")
 
 
+def sync(take: Dataset, episodes: int, scratch: Path) -> Row:
+    """Both datasets are larger than the sample."""
+    seconds = []
+    for count in (episodes // 4, episodes):
+        dataset, began = Dataset(repeated(take, scratch / f"sync {count}", count)), time.process_time()
+        measure_sync(dataset)
+        seconds.append(time.process_time() - began)
+    few, many = seconds
+    label = f"What `--sync` adds on {episodes:,} episodes: CPU"
+    return Row(label, f"{many:.1f} s", ratio(many / few, "≤", 1.5), beside=f"on {episodes // 4} {few:.1f} s")
+
+
 def run(options: Options) -> Iterator[Row]:
     pictures = footage.load(options.video, ROWS)
     yield verdict(pictures, options.scratch)
     small = one_take(options.scratch / "small", pictures, ROWS, SMALL)
     yield from at_scale(small, 200 if options.quick else 2000, options.scratch)
+    yield sync(small, 200 if options.quick else 2000, options.scratch)

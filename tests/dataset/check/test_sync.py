@@ -123,10 +123,11 @@ def test_velocities_wrapped_angles_counts_and_nan_in_the_state_do_no_harm():
 
 def test_flickering_light_and_noise_do_no_harm():
     random = np.random.default_rng(0)
+    noise = random.normal(0, 5, (50, 120, 160, 1)).astype(np.float32)
 
     def shown(seconds):
-        image = late(seconds) * (0.9 + 0.03 * (round(seconds * 30) % 6 == 0))
-        return (image + random.normal(0, 5, image.shape)).clip(0, 255).astype(np.uint8)
+        image = late(seconds) * np.float32(0.9 + 0.03 * (round(seconds * 30) % 6 == 0))
+        return (image + noise[random.integers(50)]).clip(0, 255).astype(np.uint8)
 
     assert front_delay(scene.state_at, shown).lag_ms == pytest.approx(100, abs=10)
 
