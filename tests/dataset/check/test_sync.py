@@ -103,7 +103,8 @@ def late(seconds):
 @pytest.mark.parametrize("stream", ["front", "arm"])
 def test_stale_rows_do_not_count_as_lag(stream):
     stale = stream, lambda rows: (rows % 3 > 0) | ((rows > 60) & (rows < 80))
-    assert front_delay(scene.state_at, late, stale).lag_ms == pytest.approx(100, abs=10)
+    found = front_delay(scene.state_at, late, stale)  # taken as fresh, these rows would move it by 33 ms
+    assert abs(found.lag_ms - 100) <= found.error_ms < 15
 
 
 @pytest.mark.parametrize("fps", [15, 60])

@@ -19,7 +19,7 @@ Signal = Sequence[Array]
 
 FURTHEST_S = 1.5
 LEAST_S = 12
-_SHORTEST_RUN_S = 1.0
+_SHORTEST_RUN = 25  # times the smoothing
 _FOLDS = 24
 _SMOOTHING_S = 0.033  # at least a row, which also hides the zigzag of a camera that runs at half the rate
 _TREND = 2.1  # times the smoothing; slower changes say little about time, and depend on the robot's pose
@@ -72,8 +72,8 @@ class _Moments(NamedTuple):
 def estimate_delay(pairs: Sequence[tuple[Signal, Signal]], fps: float) -> Delay | Doubt:
     """How far the second signal of each pair lags the first. The pairs are different views of the same clips."""
     smoothing, reach, row_ms = max(1.0, _SMOOTHING_S * fps), round(FURTHEST_S * fps), 1000 / fps
-    runs = [_known_runs(leading, following, fps) for leading, following in pairs]
-    if min(sum(map(len, leading)) for leading, _ in runs) < LEAST_S * fps:
+    runs = [_known_runs(leading, following, _SHORTEST_RUN * smoothing) for leading, following in pairs]
+    if min(sum(map(len, leading)) for leading, _ in runs) < max(LEAST_S * fps, 4 * _FOLDS):
         return Doubt.SHORT
     if min(sum(np.count_nonzero(run.any(axis=1)) for run in leading) for leading, _ in runs) < LEAST_S * fps / 4:
         return Doubt.STILL
@@ -94,12 +94,12 @@ def estimate_delay(pairs: Sequence[tuple[Signal, Signal]], fps: float) -> Delay 
     return Doubt.CHANGING if abs(early.lag_ms - late.lag_ms) > smoothing * row_ms else whole
 
 
-def _known_runs(leading: Signal, following: Signal, fps: float) -> tuple[list[Array], list[Array]]:
+def _known_runs(leading: Signal, following: Signal, fewest_rows: float) -> tuple[list[Array], list[Array]]:
     xs, ys = [], []
     for x, y in zip(leading, following, strict=True):
         known = np.isfinite(x).all(axis=1) & np.isfinite(y).all(axis=1)
         for start, end in np.flatnonzero(np.diff(known, prepend=False, append=False)).reshape(-1, 2):
-            if end - start >= _SHORTEST_RUN_S * fps:
+            if end - start >= fewest_rows:
                 xs.append(x[start:end])
                 ys.append(y[start:end])
     return xs, ys
@@ -111,8 +111,9 @@ def _smoothed(run: Array, rows: float) -> Array:
 
 
 def _band(runs: Signal, smoothing: float) -> list[Array]:
-    """The filter is symmetric in time, so it delays nothing."""
-    return [_smoothed(run, smoothing) - _smoothed(run, _TREND * smoothing) for run in runs]
+    """The filter is symmetric in time, so it delays nothing. It is wrong near a run's ends, which are cut off."""
+    edge = round(2 * _TREND * smoothing)
+    return [(_smoothed(run, smoothing) - _smoothed(run, _TREND * smoothing))[edge:-edge] for run in runs]
 
 
 def _unitless(runs: Signal) -> list[Array]:

@@ -108,4 +108,4 @@ def _as_rgb(image: Array) -> Array:
     if image.dtype == np.uint8:
         return image
     levels = 48 * np.log(np.nan_to_num(image[::2, ::2]).clip(50, 10_000) / 50)
-    return np.repeat(levels.astype(np.uint8), 3, axis=2)
+    return np.repeat(np.asarray(levels, np.uint8), 3, axis=2)
