@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 
 from recorder.dataset.check.sync.session import SessionSync
@@ -29,7 +30,8 @@ def assess(store: Store, episode: EpisodeBuffer, contents: FinishedEpisode, reco
         record.warnings = warnings_for(store, record)
         if store.opening_s:
             openings = {key: track.opening for key, track in episode.tracks.items() if track.opening}
-            _sync(store).add(episode.template, contents.columns, openings, record.latencies_s)
+            with suppress(Exception):  # this is only advice, and must never keep a take from being stored
+                _sync(store).add(episode.template, contents.columns, openings, record.latencies_s)
             watch_sync(store)
     note_verdict(store, record)
 
@@ -41,8 +43,9 @@ def watch_sync(store: Store) -> None:
 
 def sync_notices(store: Store) -> Iterator[Notice]:
     """The warnings to show at the end of a run."""
-    for camera, message in _sync(store).warnings(store.workspace.root):
-        yield Notice(event="warning", stream=camera, message=message, spoken=f"{camera} is out of sync")
+    with suppress(Exception):
+        for camera, message in _sync(store).warnings(store.workspace.root):
+            yield Notice(event="warning", stream=camera, message=message, spoken=f"{camera} is out of sync")
 
 
 def warnings_for(store: Store, record: Record) -> list[str]:

@@ -1,15 +1,18 @@
 """`recorder check --sync`, on videos of the simulated arm and of real robots."""
 
 import json
+import shlex
 import shutil
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from recorder import Dataset, DatasetWriter
-from recorder.dataset.check.sync.clips import Comparer
+from recorder.dataset.check.sync.compare import Comparer
 from recorder.dataset.check.sync.estimate import Delay, Doubt
 from recorder.dataset.check.sync.remedy import remedy
 from recorder.dataset.check.sync.report import Batch
@@ -39,6 +42,15 @@ def test_hidden_lags_are_found_within_10_ms(lagging):
     assert [lag["lag_ms"] for lag in report["state_lag"].values()] == [pytest.approx(1000 * TARGET_LEAD_S, abs=3)]
     shifts = "".join(f" --shift {name}={report['sync'][name]['lag_ms']:.0f}" for name in LAGS_MS if LAGS_MS[name])
     assert report["sync_remedy"] == [f"recorder export DIR --output OUT{shifts}"]
+
+
+def test_the_printed_export_leaves_under_half_a_frame(root, tmp_path):
+    scene.write_lagging(root, {"front": 140, "wrist": -70}, 5)
+    (printed,) = (line for line in run("check", root, "--sync").stdout.splitlines() if "--shift" in line)
+    words = [tmp_path / "out" if word == "OUT" else word for word in shlex.split(printed)[2:]]
+    assert run(*words).returncode == 0
+    report = measure_sync(Dataset(tmp_path / "out"))
+    assert all(abs(lag.lag_ms) < 17 for lag in report.sync.values()) and not report.sync_remedy
 
 
 def test_takes_of_different_latencies_are_measured_apart_and_get_one_latency(root, tmp_path):
@@ -179,3 +191,29 @@ def test_a_real_robot_gives_a_planted_shift_and_halves_that_agree(real_data, roo
         column = pa.array(later.tolist(), field.type)
         pq.write_table(table.set_column(table.schema.get_field_index(field.name), field, column), path)
     assert lag(root) - whole == pytest.approx(50, abs=10)
+
+
+@settings(max_examples=40)
+@given(
+    st.sampled_from([1, 2, 5, 30, 50, 200]),
+    st.sampled_from([(1,), (3,), (2, 3), (80,)]),
+    st.sampled_from([0, 1e-40, 1, 1e38, np.nan, np.inf]),
+    st.sampled_from([0, 0.5, 1]),
+    st.lists(st.sampled_from([2, 3, 30, 450]), max_size=3),
+)
+def test_any_rows_give_a_finite_lag_or_a_reason(fps, shape, size, stale, lengths):
+    vector, random = Feature(dtype="float64", shape=shape), np.random.default_rng(0)
+    features = {FRONT: video(scene.SIZE), "observation.state": vector, "action": vector}
+    comparer, clips = Comparer(features | {"capture.front.stale": scalar("int32")}, None, fps), []
+    for length in lengths:
+        values = size * random.normal(size=(length * comparer.stride, *shape)).cumsum(axis=0)
+        values = values.reshape(-1) if shape == (1,) else values
+        columns = {
+            "observation.state": values,
+            "action": values,
+            "capture.front.stale": random.random(len(values)) < stale,
+        }
+        images = list(random.integers(0, 255, (length, 24, 32), np.uint8))
+        clips.append(comparer.clip(columns, {FRONT: images}, range(0, len(values), comparer.stride)))
+    for found in (comparer.camera_delays(clips, [FRONT]) | comparer.state_delays(clips)).values():
+        assert isinstance(found, Doubt) or np.isfinite(found).all()

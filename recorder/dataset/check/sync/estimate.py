@@ -60,7 +60,7 @@ class Delay(NamedTuple):
         return abs(self.lag_ms - other.lag_ms) <= self.error_ms + other.error_ms
 
 
-class _Moments(NamedTuple):
+class _RegressionSums(NamedTuple):
     """Sums for the regression of y on x, by fold and delay."""
 
     xx: Array
@@ -80,12 +80,14 @@ def estimate_delay(pairs: Sequence[tuple[Signal, Signal]], fps: float) -> Delay 
     if not all(any(run.any() for run in following) for _, following in runs):
         return Doubt.FROZEN
     views = [
-        _moments(_levelled(_unitless(_band(x, smoothing)), fps), _levelled(_band(y, smoothing), fps), reach)
+        _sums(_levelled(_unitless(_band(x, smoothing)), fps), _levelled(_band(y, smoothing), fps), reach)
         for x, y in runs
     ]
     whole = _best_delay(views, smoothing, row_ms, _CHANCE)
     halves = [
-        _best_delay([_Moments(*(sums[folds] for sums in view)) for view in views], smoothing, row_ms, _CHANCE_IN_HALF)
+        _best_delay(
+            [_RegressionSums(*(sums[folds] for sums in view)) for view in views], smoothing, row_ms, _CHANCE_IN_HALF
+        )
         for folds in (slice(_FOLDS // 2), slice(_FOLDS // 2, None))
     ]
     early, late = halves
@@ -130,7 +132,7 @@ def _levelled(runs: Signal, fps: float) -> list[Array]:
     return [run / np.sqrt(power + floor) for run, power in zip(runs, powers, strict=True)]
 
 
-def _moments(leading: Signal, following: Signal, reach: int) -> _Moments:
+def _sums(leading: Signal, following: Signal, reach: int) -> _RegressionSums:
     gap = np.zeros((reach, leading[0].shape[1]))  # keeps a delay from pairing rows of two runs
     x = np.concatenate([gap, *(part for run in leading for part in (run, gap))])
     is_row = np.concatenate([np.zeros(reach), *(np.arange(len(run) + reach) < len(run) for run in leading)])
@@ -140,15 +142,15 @@ def _moments(leading: Signal, following: Signal, reach: int) -> _Moments:
         paired = is_row[rows - delays[:, None]]
         xx, xy = zip(*((xs.T @ xs, xs.T @ ys) for xs in (x[rows - delay] for delay in delays)), strict=True)
         folds.append((xx, xy, paired @ np.square(ys).sum(axis=1), paired.sum(axis=1)))
-    return _Moments(*map(np.array, zip(*folds, strict=True)))
+    return _RegressionSums(*map(np.array, zip(*folds, strict=True)))
 
 
-def _ridge(view: _Moments) -> Array:
+def _ridge(view: _RegressionSums) -> Array:
     sizes = np.diag(view.xx[:, view.xx.shape[1] // 2].sum(axis=0))
     return np.diag(_RIDGE * (sizes + 0.1 * sizes.mean()) + 1e-9)
 
 
-def _agreement(view: _Moments) -> Array:
+def _agreement(view: _RegressionSums) -> Array:
     """By delay, fold and other fold: the share of y's variance that both explain in the same way."""
     folds, delays = view.yy.shape
     whitening = np.linalg.inv(np.linalg.cholesky(view.xx.sum(axis=0) + _ridge(view)))
@@ -157,7 +159,7 @@ def _agreement(view: _Moments) -> Array:
     return shares * (1 - np.eye(folds))
 
 
-def _fit_without_each_fold(view: _Moments, delays: slice) -> Array:
+def _fit_without_each_fold(view: _RegressionSums, delays: slice) -> Array:
     """The share of y's variance that x explains, by the fold that is left out and by delay."""
     xx, xy, yy = (sums[:, delays].sum(axis=0) - sums[:, delays] for sums in view[:3])
     shares: Array = (np.linalg.solve(xx + _ridge(view), xy) * xy).sum(axis=(2, 3)) / (yy + 1e-9)
@@ -171,7 +173,7 @@ def _chance(agreement: Array) -> float:
     return float(np.mean(drawn >= agreement.sum(axis=(1, 2)).max() - 1e-12))
 
 
-def _best_delay(views: Sequence[_Moments], smoothing: float, row_ms: float, chance: float) -> Delay | Doubt:
+def _best_delay(views: Sequence[_RegressionSums], smoothing: float, row_ms: float, chance: float) -> Delay | Doubt:
     overlap, width = views[0].rows.sum(axis=0), round(_PEAK_WIDTH * smoothing)
     tried = np.flatnonzero(overlap >= _LEAST_OVERLAP * overlap.max())
     agreement = np.mean([_agreement(view) for view in views], axis=0)[tried]

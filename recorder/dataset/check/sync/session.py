@@ -6,13 +6,13 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from recorder.dataset.check.sync.clips import Clip, Comparer
+from recorder.dataset.check.sync.compare import Comparer, Excerpt
 from recorder.dataset.check.sync.remedy import latency_settings
 from recorder.dataset.check.sync.report import Batch, Lag
 from recorder.meta.format.arrays import Array
 from recorder.writers.template import Template
 
-_SAMPLE_S = 180
+_SAMPLE_S = 120
 _TAKE_S = 30  # from the start of each take
 
 
@@ -20,7 +20,7 @@ class SessionSync:
     """Samples a run's first takes. Later takes cost nothing."""
 
     def __init__(self) -> None:
-        self._clips: list[Clip] = []
+        self._clips: list[Excerpt] = []
         self._seconds = 0.0
         self._latencies_s: dict[str, float] = {}
         self._comparer: Comparer | None = None

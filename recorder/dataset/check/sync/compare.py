@@ -25,7 +25,7 @@ _DERIVATIVE = 0.9  # the correlation of a velocity with its position's slope
 Places = list[tuple[str, int]]  # columns, and places in them
 
 
-class Clip(NamedTuple):
+class Excerpt(NamedTuple):
     """Consecutive rows of one episode, thinned by `Comparer.stride`."""
 
     columns: dict[str, Array]
@@ -52,7 +52,7 @@ class Comparer:
         compared = [self._joints, *(places for pair in self._parts.values() for places in pair)]
         self.columns = list(dict.fromkeys([*(key for places in compared for key, _ in places), *flags.values()]))
 
-    def clip(self, columns: Mapping[str, Array], thumbnails: Mapping[str, Sequence[Array]], rows: range) -> Clip:
+    def clip(self, columns: Mapping[str, Array], thumbnails: Mapping[str, Sequence[Array]], rows: range) -> Excerpt:
         """`columns` are a whole episode's. `thumbnails` has an image for each of `rows`, or lacks the camera."""
         kept = {key: columns[key][rows] for key in self.columns}
         motion = {}
@@ -61,13 +61,13 @@ class Comparer:
             if len(fresh := np.flatnonzero(stale == 0)) > 1:
                 found = image_motion(np.stack(images)[fresh])
                 motion[key] = ImageMotion(*(self._spread(steps, fresh, len(rows)) for steps in found))
-        return Clip(kept, motion)
+        return Excerpt(kept, motion)
 
-    def camera_delays(self, clips: Sequence[Clip], keys: Sequence[str]) -> dict[str, Delay | Doubt]:
+    def camera_delays(self, clips: Sequence[Excerpt], keys: Sequence[str]) -> dict[str, Delay | Doubt]:
         """How far each camera lags the state, by the camera's name."""
         return {_camera_name(key): self._camera_delay(clips, key) for key in keys}
 
-    def _camera_delay(self, clips: Sequence[Clip], key: str) -> Delay | Doubt:
+    def _camera_delay(self, clips: Sequence[Excerpt], key: str) -> Delay | Doubt:
         clips = [clip for clip in clips if key in clip.motion]
         if not self._joints or not clips:
             return Doubt.SHORT if self._joints else Doubt.NO_STATE
@@ -77,11 +77,11 @@ class Comparer:
         change, flow = zip(*(clip.motion[key] for clip in clips), strict=True)
         return estimate_delay([([np.abs(each) for each in steps], change), (steps, flow)], self._fps)
 
-    def state_delays(self, clips: Sequence[Clip]) -> dict[str, Delay | Doubt]:
+    def state_delays(self, clips: Sequence[Excerpt]) -> dict[str, Delay | Doubt]:
         """How far each part of the state lags its action. An arm and a hand often differ by far."""
         return {name: self._state_delay(clips, *pair) for name, pair in self._parts.items()}
 
-    def _state_delay(self, clips: Sequence[Clip], action: Places, state: Places) -> Delay | Doubt:
+    def _state_delay(self, clips: Sequence[Excerpt], action: Places, state: Places) -> Delay | Doubt:
         if not clips:
             return Doubt.SHORT
         sides = [[_values(clip, places) for clip in clips] for places in (action, state)]
@@ -95,7 +95,7 @@ class Comparer:
         found = estimate_delay([(leading, following)], self._fps)
         return Doubt.NO_TARGET if found is Doubt.UNRELATED else found
 
-    def _steps(self, clip: Clip, values: Array) -> Array:
+    def _steps(self, clip: Excerpt, values: Array) -> Array:
         finite, filled = np.isfinite(values), fill_non_finite(values)
         stale = ~finite[:, finite.any(axis=0)].all(axis=1)
         repeats = np.append(False, ~np.diff(filled, axis=0).any(axis=1))
@@ -139,14 +139,14 @@ def _parts(numeric: Mapping[str, Feature], modality: Modality | None) -> Iterato
     yield from parts.items()
 
 
-def _values(clip: Clip, places: Places) -> Array:
+def _values(clip: Excerpt, places: Places) -> Array:
     """Of a window of samples, takes the latest."""
     keys = {key for key, _ in places}
     latest = {key: clip.columns[key].reshape(len(clip.columns[key]), -1, _width(clip, key))[:, -1] for key in keys}
     return np.stack([latest[key][:, place] for key, place in places], axis=1).astype(np.float64)
 
 
-def _width(clip: Clip, key: str) -> int:
+def _width(clip: Excerpt, key: str) -> int:
     return int((1, *clip.columns[key].shape[1:])[-1])
 
 
