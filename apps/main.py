@@ -22,7 +22,7 @@ _SECTIONS = {
     },
     "Connect a rig": {
         "probe": "Show what publishers send, and write a starter profile.",
-        "profiles": "List the built-in profiles, or print one.",
+        "profiles": "List the built-in profiles, or print one or a dataset's.",
         "sim": "Publish what a profile expects, from a simulated arm.",
         "bridge": "Teleoperate a LeRobot robot, and publish it.",
     },
@@ -35,6 +35,7 @@ _SECTIONS = {
         "discard": "Move episodes to the discarded folder.",
         "restore": "Bring discarded episodes back.",
         "relabel": "Change the task of episodes.",
+        "rebuild": "Make the same takes again under another profile.",
         "export": "Copy the kept episodes, as v3.0 or v2.1.",
         "merge": "Join several datasets into a new one.",
     },

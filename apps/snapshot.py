@@ -25,7 +25,7 @@ from .common.values import PATH, FiniteFloat
 @click.option("--camera", "cameras", multiple=True, metavar="NAME", help="Cameras to use.  [default: all colour]")
 def snapshot(folder: Path, output: Path | None, against: Path | None, tolerance: float, **how: Any) -> None:
     """Prove that a dataset trains, with one seeded step of a LeRobot policy."""
-    from recorder.dataset.export.exporter import require_free
+    from recorder.dataset.export.new_folder import require_free
     from recorder.dataset.read.dataset import Dataset
     from recorder.training.snapshot.compare import compare
     from recorder.training.snapshot.data import Request

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from recorder.errors import InputError
+
 from .common import options
 from .common.values import user_path
 from .record import record_into
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from recorder.meta.profile.profile import Profile
 
 PORT = click.IntRange(1, 65535)
+SOURCES = {"cameras", "pose", "g1_debug", "robot_config"}  # those that the flags apply to
 WRIST_CAMERAS = ("left_wrist", "right_wrist")
 
 
@@ -34,6 +37,9 @@ WRIST_CAMERAS = ("left_wrist", "right_wrist")
 @click.option(
     "--text-to-speech/--no-text-to-speech", default=True, envvar="RECORDER_SPEAK", help="Say aloud what happens."
 )
+@click.option(
+    "--profile", default="g1_sonic", metavar="FILE", help="An edited copy of that profile. Flags override it."
+)
 @options.endpoints
 @options.live_page
 @options.json_output
@@ -51,6 +57,7 @@ def sonic(
     robot_config_timeout: float,
     record_wrist_cameras: bool,
     text_to_speech: bool,
+    profile: str,
     endpoints: dict[str, str],
     **session: Any,
 ) -> None:
@@ -62,6 +69,8 @@ def sonic(
     from recorder.capture.takes.schedule import TaskSchedule, tidy_task
 
     def apply_flags(rig: Profile) -> Profile:
+        if missing := SOURCES - rig.sources.keys():
+            raise InputError(f"{profile} has no source {min(missing)!r}. Start from: recorder profiles g1_sonic")
         places = {
             "cameras": f"tcp://{camera_host}:{camera_port}",
             "pose": f"tcp://{sonic_zmq_host}:{sonic_zmq_port}",
@@ -79,7 +88,7 @@ def sonic(
     if dataset_name in (None, "", "None"):  # tyro reads "None" as no value
         dataset_name = datetime.now().strftime("%Y-%m-%d-%H-%M-%S")
     folder = Path(user_path(f"{root_output_dir or '.'}/{dataset_name}"))
-    record_into(folder, "g1_sonic", apply_flags, make_schedule, signals, speak=text_to_speech, **session)
+    record_into(folder, profile, apply_flags, make_schedule, signals, speak=text_to_speech, **session)
 
 
 def with_wrist_cameras(rig: Profile) -> Profile:

@@ -29,6 +29,7 @@ sources:
     protocol: sonic-packed
     topic: pose
     latched: true
+    rate_hz: 50               # so that messages which arrive in a burst are spread out, as g1_debug's are
     required: false
     skip_if: {v: 4}           # motion tokens from a policy, with no body pose
     expect: {smpl_joints.0: 72}

@@ -102,7 +102,7 @@ def run_session(
                 if complete is None:
                     return 0
                 profile, early = complete
-            sources = dict.fromkeys(stream.source for stream in profile.streams().values())
+            sources = profile.heard_sources()
             inputs = Inputs(profile, held.enter_context(open_connections(profile, sources, display)), keys, clock)
             loop = CaptureLoop(workspace, profile, schedule, inputs, clock, display)
             if page:

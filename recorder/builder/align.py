@@ -16,6 +16,7 @@ from recorder.sources.clocks import SECOND
 T = TypeVar("T")
 _REACH = 0.75  # a sample is stale if it is more than this many periods away from its row
 _RATE_ERROR = 0.05  # relative error of a period that was measured from arrival times
+_READ_ORDER = 0.15  # periods: messages that waited together are read, and so dated, in any order
 _MAX_SILENCE = 2 * SECOND  # how long rows wait for a silent stream
 _MAX_WAIT = 12 * SECOND  # rows never wait longer than this, which bounds memory
 _LOOK_AHEAD = SECOND // 10  # rows wait this long for a latched value or a stop mark to arrive
@@ -45,8 +46,10 @@ def choose_lead(streams: Mapping[str, Stream], periods: Mapping[str, int], fps: 
 
 
 class _StreamSamples(Generic[T]):
-    def __init__(self, period: int, row_period: float, latched: bool) -> None:
-        self.period, self.latched = period, latched
+    def __init__(self, period: int, row_period: float, stream: Stream) -> None:
+        self.latched = stream.latched
+        self.period = round(SECOND / stream.rate_hz) if stream.latched and stream.rate_hz else period
+        self.grace = round(_READ_ORDER * self.period) if stream.latched and stream.rate_hz else 0
         self.reach = _REACH * max(period, row_period)
         self.times: list[int] = []
         self.values: list[T] = []
@@ -58,9 +61,9 @@ class _StreamSamples(Generic[T]):
         times = self.times
         if not times:
             return None
-        before = max(0, bisect_right(times, moment) - 1)
+        before = max(0, bisect_right(times, moment + self.grace) - 1)
         if self.latched:
-            return Pick(times[before], self.values[before], False) if times[before] <= moment else None
+            return Pick(times[before], self.values[before], False) if times[before] <= moment + self.grace else None
         after = min(before + 1, len(times) - 1)
         nearest = after if times[after] - moment < moment - times[before] else before
         if abs(times[nearest] - moment) <= self.reach:
@@ -105,7 +108,7 @@ class Aligner(Generic[T]):
     ) -> None:
         self.stop_ns = stop_ns
         self._fps, self._start, self._lead = fps, start_ns, lead
-        self._streams = {name: _StreamSamples[T](periods[name], SECOND / fps, s.latched) for name, s in streams.items()}
+        self._streams = {name: _StreamSamples[T](periods[name], SECOND / fps, s) for name, s in streams.items()}
         self._periodic = [samples for samples in self._streams.values() if not samples.latched]
         ratio = SECOND / fps / periods[lead] if periods[lead] else 0
         self._stride = round(ratio) if abs(ratio - round(ratio)) <= 0.11 else 0  # lead samples per row, or 0 if uneven
@@ -133,9 +136,9 @@ class Aligner(Generic[T]):
     def cut_short(self) -> None:
         """Call this when no more samples will come. The rows end where the first of the live streams ends."""
         lead = self._streams[self._lead]
-        ends = [s.times[-1] + (1 if s is lead else round(s.reach)) for s in self._periodic if s.times]
-        recent = [end for end in ends if end > self._newest - SECOND // 4]
-        self.stop_ns = min(self.stop_ns, self._newest + 1, *recent)
+        live = [s for s in self._periodic if s.times and self._awake - s.heard < SECOND // 4 + s.reach]
+        ends = [s.times[-1] + (1 if s is lead else round(s.reach)) for s in live]
+        self.stop_ns = min(self.stop_ns, self._newest + 1, *ends)
 
     def rows(self, final: bool = False) -> Iterator[AlignedRow[T]]:
         lead = self._streams[self._lead]

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from datetime import datetime, timezone
 from typing import NamedTuple
 
 from recorder.builder import quality
+from recorder.builder.decoded import DecodedMessage
 from recorder.builder.rows import RowBuilder
+from recorder.journal.archive.writer import ArchiveWriter
 from recorder.journal.records import Mark, RawMessage, TakeHeader
 from recorder.journal.reports import Building, Notice, Report
 from recorder.meta.format.schema import IMAGE_PREFIX
@@ -17,6 +20,7 @@ from recorder.meta.labels import Labels, Span
 from recorder.meta.ledger.records import Record
 from recorder.meta.profile.rig import Hook
 from recorder.sources.outages import is_overruled_by_outage
+from recorder.sources.reader import SourceReader
 from recorder.writers.episode import EpisodeBuffer
 from recorder.writers.store import Store, UsedFiles
 
@@ -44,8 +48,18 @@ def build_episode(
     last batch, and the commit deletes or moves those files in the same atomic step.
     """
     profile = header.setup.profile
-    with closing(store.new_episode(store.adopt(header.setup.dataset_schema()))) as episode:
-        rows = RowBuilder(header, episode, trusted_hook)
+    readers = {source: SourceReader(profile, source) for source in profile.heard_sources()}
+    with ExitStack() as held:
+        episode = held.enter_context(closing(store.new_episode(store.adopt(header.setup.dataset_schema()))))
+        rows, archive, numbers = RowBuilder(header, episode, trusted_hook), None, itertools.count()
+        if profile.raw != "none":
+            archive = held.enter_context(closing(ArchiveWriter(episode.plan.new_file(), header, readers)))
+
+        def add(message: RawMessage) -> None:
+            decoded = DecodedMessage(readers[message.source], message.frames, next(numbers))
+            if archive:
+                archive.add(message, decoded.number, lambda: decoded.fields)
+            rows.add_message(message, decoded)
 
         def report_progress() -> None:
             stale = {stream: flags.count(1) for stream, flags in rows.stale.items()}
@@ -54,8 +68,10 @@ def build_episode(
         reported = 0
         for batch in batches:
             for item in batch:
-                rows.add(item)
-            rows.make_rows()
+                if isinstance(item, RawMessage):
+                    add(item)
+                else:
+                    rows.add_mark(item)
             if len(episode) - reported >= profile.fps:
                 reported = len(episode)
                 report_progress()
@@ -63,7 +79,16 @@ def build_episode(
         if not len(episode):
             return None
 
-        contents = rows.finish()
+        contents = episode.finish()
+        for camera, shown in rows.shown.items():
+            undecoded = [shown[row] for row in episode.tracks[IMAGE_PREFIX + camera].undecoded]
+            rows.drop_undecoded(camera, undecoded, contents.columns)
+        if archive:
+            archive.finish(
+                [*rows.marks, Mark(kind="health", at_ns=header.start_ns, health=rows.counts)],
+                rows.stored({camera: episode.tracks[IMAGE_PREFIX + camera].clipping() for camera in profile.cameras}),
+            )
+            contents.raw = archive.path
         store.workspace.require_in_place()
         report_progress()
         for warning in _data_warnings(header, episode):
@@ -99,7 +124,9 @@ def _record_of(header: TakeHeader, rows: RowBuilder) -> Record:
         collection=header.setup.profile.collection,
         script_config=rows.script_config,
         labels=labels_of(rows.marks, rows.times_ns),
-        health=rows.health,
+        health=rows.health(),
+        problems=list(rows.problems()),
+        latencies_s=header.setup.profile.latencies_s(),
     )
 
 

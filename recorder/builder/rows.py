@@ -4,57 +4,31 @@ from __future__ import annotations
 
 import json
 from array import array
+from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from copy import deepcopy
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from recorder.builder.align import AlignedRow, Aligner, Pick, choose_lead
+from recorder.builder.align import AlignedRow, Aligner, choose_lead
+from recorder.builder.decoded import DecodedMessage
 from recorder.builder.hooks import HookRunner, Sample
+from recorder.journal.archive.records import NO_MESSAGE, StoredRows, StoredVideo
 from recorder.journal.records import Mark, RawMessage, TakeHeader
+from recorder.meta.format.arrays import Array
 from recorder.meta.format.schema import IMAGE_PREFIX, capture_columns
 from recorder.meta.ledger.records import StreamHealth
 from recorder.meta.profile.rig import Hook
 from recorder.sources.clocks import SECOND
-from recorder.sources.fields import Fields
-from recorder.sources.image_transforms import SharedImage, TransformedDepth, TransformedImage
-from recorder.sources.images import DepthMap
 from recorder.sources.outages import OutageRule
-from recorder.sources.protocols.payloads import Payload
-from recorder.sources.reader import SourceReader
-from recorder.writers.camera_track import FrameImage
-from recorder.writers.episode import EpisodeBuffer, FinishedEpisode
+from recorder.sources.rates import slowness
+from recorder.writers.episode import EpisodeBuffer
 
-
-class DecodedMessage:
-    """A message that is decoded on first use. Most messages of a fast stream are never used by a row."""
-
-    def __init__(self, reader: SourceReader, frames: list[Payload]) -> None:
-        self.reader = reader
-        self._frames = frames
-        self._mosaics: dict[tuple[str, bool | None], SharedImage] = {}
-
-    @cached_property
-    def fields(self) -> Fields:
-        return self.reader.unpack(self._frames) or {}
-
-    @cached_property
-    def parts(self) -> dict[tuple[str, str], list[Any]]:
-        return self.reader.parts(self.fields)
-
-    def image(self, name: str) -> FrameImage:
-        camera = self.reader.cameras[name]
-        image = self.reader.image(self.fields, name)[0]
-        if camera.depth and isinstance(image, DepthMap):
-            return TransformedDepth(image, camera, camera.depth.unit_m)
-        if not (camera.crop or camera.rotate or camera.resize):
-            return image
-        origin = self.reader.origin(name)
-        if sum(self.reader.origin(other) == origin for other in self.reader.cameras) == 1:
-            return TransformedImage(image, camera)
-        return TransformedImage(self._mosaics.setdefault(origin, SharedImage(image)), camera)
+_ROWS_EVERY_NS = SECOND // 10
+_NOTABLE_STALE_SHARE = 0.25
+_LEAST_FOR_A_RATE = 5  # samples
 
 
 def _as_json(value: Any) -> Any:
@@ -62,63 +36,89 @@ def _as_json(value: Any) -> Any:
 
 
 class RowBuilder:
+    """The same messages always give the same rows, whether they come live or all at once."""
+
     def __init__(self, header: TakeHeader, episode: EpisodeBuffer, trusted_hook: Hook | None) -> None:
+        """Only the cameras that `episode` has a track for get their images."""
         profile = self._profile = header.setup.profile
         self._header, self._episode = header, episode
         self._streams = profile.streams()
-        self._readers = {stream.source: SourceReader(profile, stream.source) for stream in self._streams.values()}
         lead = profile.align_to or choose_lead(self._streams, header.periods_ns, profile.fps)
         limit_ns = header.start_ns + round(profile.max_take_s * SECOND)
         self._aligner = Aligner[DecodedMessage](
             profile.fps, self._streams, header.periods_ns, lead, header.start_ns, limit_ns
         )
+        self._latencies = {name: stream.latency_ns for name, stream in self._streams.items()}
+        self._spread = {*header.by_arrival, *(n for n, s in self._streams.items() if s.latched and s.rate_hz)}
+        self._columns = {name: capture_columns(name) for name in self._streams}
+        self._due_ns = 0
+        self.sample_times_ns = {name: array("q") for name in self._streams}
         self.stale: dict[str, bytearray] = defaultdict(bytearray)  # one flag per row; the dataset may lack this column
         self.times_ns = array("q")  # the time of each row
+        self.shown = {camera: array("q") for camera in profile.cameras}  # each row's message, by its number
+        self.undecoded: dict[str, list[int]] = {}  # the messages whose image did not decode
         self.marks: list[Mark] = []
-        self.health: dict[str, StreamHealth] = {}  # from the latest `health` mark
+        self.counts: dict[str, StreamHealth] = {}  # from the latest `health` mark
         self.script_config = profile.script_config
-        self._shown: dict[str, DecodedMessage] = {}  # the message of each camera's latest image
         self._hook = HookRunner(profile, trusted_hook) if profile.hook else None
 
-    def add(self, item: RawMessage | Mark) -> None:
-        if isinstance(item, RawMessage):
-            self._add_message(item)
-        elif item.kind == "health":
-            self.health = item.health
-        else:
-            self.marks.append(item)
-            if item.kind == "stop":
-                self._aligner.stop_ns = item.at_ns
+    def add_message(self, message: RawMessage, decoded: DecodedMessage) -> None:
+        for stream, (stamp, _) in message.samples.items():
+            self.add_sample(stream, message.time_ns(stream), message.received_ns, bool(stamp), decoded)
 
-    def make_rows(self, final: bool = False) -> None:
-        """Adds to the episode the rows that no later message can change."""
-        for row in self._aligner.rows(final):
-            self.times_ns.append(row.time_ns)
-            self._episode.add(self._values(row), self._header.task)
+    def add_sample(self, stream: str, time_ns: int, received_ns: int, is_stamped: bool, of: DecodedMessage) -> None:
+        """Call this in order of arrival. `time_ns` is on our clock, and the stream's latency is still in it."""
+        if received_ns >= self._due_ns:
+            self._due_ns = received_ns + _ROWS_EVERY_NS
+            self._make_rows()
+        time_ns -= self._latencies[stream]
+        self.sample_times_ns[stream].append(time_ns)
+        self._aligner.add(stream, time_ns, received_ns, of)
+        if stream in self._spread and not is_stamped:
+            self._aligner.spread_burst(stream)
+        if stream == self._profile.script_config_from:
+            plain = json.loads(json.dumps(of.fields, skipkeys=True, default=_as_json), parse_constant=str)
+            self.script_config = plain | self._profile.script_config
+
+    def add_mark(self, mark: Mark) -> None:
+        if mark.kind == "health":
+            self.counts = mark.health
+        else:
+            self.marks.append(mark)
+            if mark.kind == "stop":
+                self._aligner.stop_ns = mark.at_ns
 
     def make_last_rows(self) -> None:
         """A take that lacks its `stop` or `end` mark was cut short, and ends where its samples end."""
         if not {"stop", "end"} <= {mark.kind for mark in self.marks}:
             self._aligner.cut_short()
-        self.make_rows(final=True)
+        self._make_rows(final=True)
 
-    def finish(self) -> FinishedEpisode:
-        """Finishes the videos, and adds stale rows to `health`. An image that did not decode is a missing sample."""
-        health = self.health = deepcopy(self.health)  # the caller's mark must not change
-        contents = self._episode.finish()
-        for camera in self._profile.cameras:
-            undecoded = self._episode.tracks[IMAGE_PREFIX + camera].undecoded
-            times, flags = (contents.columns.get(name) for name in capture_columns(camera))
-            for row in undecoded:
-                self.stale[camera][row] = 1
-                if times is not None and flags is not None:
-                    times[row], flags[row] = times[max(0, row - 1)], 1
-            if undecoded:
-                health.setdefault(camera, StreamHealth()).rejected += len(undecoded)
+    def drop_undecoded(self, camera: str, numbers: Collection[int], columns: Mapping[str, Array]) -> None:
+        """An image that did not decode is a missing sample, in every row that was to show it."""
+        shown, bad = self.shown[camera], set(numbers)
+        self.undecoded[camera] = sorted(bad)
+        times, flags = (columns.get(name) for name in capture_columns(camera))
+        for row in [row for row, number in enumerate(shown) if number in bad] if bad else ():
+            self.stale[camera][row], shown[row] = 1, shown[row - 1] if row else NO_MESSAGE
+            if times is not None and flags is not None:
+                times[row], flags[row] = times[max(0, row - 1)], 1
+
+    def keep(self, rows: slice) -> None:
+        """Forgets the other rows."""
+        self.times_ns = self.times_ns[rows]
+        self.shown = {camera: numbers[rows] for camera, numbers in self.shown.items()}
+        self.stale = {stream: flags[rows] for stream, flags in self.stale.items()}
+
+    def health(self) -> dict[str, StreamHealth]:
+        health = deepcopy(self.counts)
+        for camera, numbers in self.undecoded.items():
+            if numbers:
+                health.setdefault(camera, StreamHealth()).rejected += len(numbers)
         for stream, stale in self.stale.items():
             if any(stale):
                 health.setdefault(stream, StreamHealth()).stale_rows = sum(stale)
-        return contents
+        return health
 
     def outage(self) -> str | None:
         """The first required stream that had an outage, if any."""
@@ -128,24 +128,47 @@ class RowBuilder:
                 return name
         return None
 
-    def _add_message(self, message: RawMessage) -> None:
-        decoded = DecodedMessage(self._readers[message.source], message.frames)
-        for stream, time_ns in message.times.items():
-            self._aligner.add(stream, time_ns, message.received_ns, decoded)
-            if stream in self._header.by_arrival:
-                self._aligner.spread_burst(stream)
-        if message.source == self._profile.script_config_from:
-            plain = json.loads(json.dumps(decoded.fields, skipkeys=True, default=_as_json), parse_constant=str)
-            self.script_config = plain | self._profile.script_config
+    def problems(self) -> Iterator[str]:
+        yield from (mark.name for mark in self.marks if mark.kind == "problem")
+        for name, stream in self._streams.items():
+            times, usual_ns = self.sample_times_ns[name], self._header.usual_periods_ns.get(name, 0)
+            first, end = (bisect_left(times, self.times_ns[row]) for row in (0, -1))
+            period_ns: float = self._header.periods_ns[name] if end > first else 0
+            if end - first >= _LEAST_FOR_A_RATE:
+                period_ns = (times[end - 1] - times[first]) / (end - first - 1)
+            if slow := slowness(stream, period_ns, usual_ns, self._profile.fps):
+                yield f"{name} was slow: {slow}"
+            if (share := sum(self.stale[name]) / len(self.times_ns)) > _NOTABLE_STALE_SHARE:
+                yield f"{name} is stale in {share:.0%} of the rows"
+
+    def stored(self, clipping: Mapping[str, str | None]) -> StoredRows:
+        """`clipping` has what each camera's track says of its depth range."""
+        videos = {
+            camera: StoredVideo(
+                numbers=shown.tolist(), undecoded=self.undecoded.get(camera, []), clipping=clipping.get(camera)
+            )
+            for camera, shown in self.shown.items()
+        }
+        setup, problems = self._header.setup, [*self.problems(), *self._episode.problems()]
+        return StoredRows(setup=setup, times_ns=self.times_ns.tolist(), videos=videos, problems=problems)
+
+    def _make_rows(self, final: bool = False) -> None:
+        """Adds to the episode the rows that no later message can change."""
+        for row in self._aligner.rows(final):
+            self.times_ns.append(row.time_ns)
+            self._episode.add(self._values(row), self._header.task)
 
     def _values(self, row: AlignedRow[DecodedMessage]) -> dict[str, Any]:
         values: dict[str, Any] = {}
         for stream, pick in row.picks.items():
-            time_ns, stale = capture_columns(stream)
+            time_ns, stale = self._columns[stream]
             values[time_ns], values[stale] = (pick.time_ns, pick.stale) if pick else (0, True)
             self.stale[stream].append(values[stale] and not self._streams[stream].latched)
-        for camera in self._profile.cameras:
-            values[IMAGE_PREFIX + camera] = self._image(camera, row.picks[camera])
+        for camera, shown in self.shown.items():
+            pick, key = row.picks[camera], IMAGE_PREFIX + camera
+            is_new = pick and key in self._episode.tracks and not (shown and shown[-1] == pick.value.number)
+            values[key] = pick.value.image(camera) if pick and is_new else None
+            shown.append(pick.value.number if pick else NO_MESSAGE)
         for key, vector in self._profile.features.items():
             values[key] = []
             for name, part in vector.parts.items():
@@ -154,12 +177,6 @@ class RowBuilder:
         if self._hook and self._profile.hook:
             values |= self._hook({source: _sample(row, source) for source in self._profile.hook.sources})
         return values
-
-    def _image(self, camera: str, pick: Pick[DecodedMessage] | None) -> FrameImage | None:
-        if pick is None or pick.value is self._shown.get(camera):
-            return None
-        self._shown[camera] = pick.value
-        return pick.value.image(camera)
 
 
 def _sample(row: AlignedRow[DecodedMessage], source: str) -> Sample | None:

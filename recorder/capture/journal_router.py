@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +15,9 @@ from recorder.sources.clocks import SECOND
 from recorder.writers.workspace.journal_names import journal_name, last_number
 
 LEAD_IN_NS = SECOND // 4
-POST_ROLL_NS = SECOND // 2  # the longest wait for late messages after a take's stop
+_LONG_LEAD_IN_NS = SECOND  # for signals, which a rebuild with another latency pairs with the first images
+_LONG_LEAD_IN_BYTES = 8 * 2**20
+POST_ROLL_NS = SECOND // 2  # the longest wait for late messages after a take's stop, beyond their usual delay
 _STALL_COUNTS_NS = SECOND // 10  # a stall of capture counts this much, since its messages are still queued
 MAX_BACKLOG_BYTES = 256 * 2**20  # waiting for the disk; beyond it messages are dropped, and counted
 
@@ -30,16 +33,20 @@ class _Journal:
     listening: bool = True
     health: dict[str, StreamHealth] = field(default_factory=lambda: defaultdict(StreamHealth))
     health_changed: bool = False
+    noted: set[str] = field(default_factory=set)
 
 
 class JournalRouter:
     """Two journals are open at once when a take starts during the post-roll of the one before."""
 
-    def __init__(self, folder: Path, writer: JournalWriter, extra_post_roll_ns: int = 0) -> None:
+    def __init__(self, folder: Path, writer: JournalWriter, signals: Collection[str] = ()) -> None:
+        """`signals` are the sources that get the long lead-in."""
         self.bytes_seen = 0
         self._folder = folder
         self._writer = writer
-        self._post_roll_ns = POST_ROLL_NS + extra_post_roll_ns
+        self._signals = signals
+        self._older: deque[RawMessage] = deque()  # signals from before `_recent`
+        self._older_bytes = 0
         self._number = last_number(folder)
         self._recent: deque[RawMessage] = deque()
         self._before_recent: dict[str, RawMessage] = {}  # the latest older message of each stream
@@ -60,9 +67,7 @@ class JournalRouter:
         self.bytes_seen += size
         self._recent.append(message)
         while self._recent[0].received_ns < message.received_ns - LEAD_IN_NS:
-            old = self._recent.popleft()
-            for stream in old.times:
-                self._before_recent[stream] = old
+            self._retire(self._recent.popleft())
         for journal in self._journals:
             if not journal.listening:
                 continue
@@ -71,10 +76,30 @@ class JournalRouter:
                 journal.size += size
             else:
                 held = False
-                for stream in message.times:
+                for stream in message.samples:
                     journal.health[stream].dropped += 1
                 journal.health_changed = True
         return held
+
+    def _retire(self, old: RawMessage) -> None:
+        leaving = [old]
+        if old.source in self._signals:
+            self._older.append(leaving.pop())
+            self._older_bytes += old.size
+        oldest_ns = old.received_ns + LEAD_IN_NS - _LONG_LEAD_IN_NS
+        while self._older and (self._older[0].received_ns < oldest_ns or self._older_bytes > _LONG_LEAD_IN_BYTES):
+            leaving.append(self._older.popleft())
+            self._older_bytes -= leaving[-1].size
+        for message in leaving:
+            for stream in message.samples:
+                self._before_recent[stream] = message
+
+    def note(self, key: str, problem: str, now_ns: int) -> None:
+        """Stores a problem with the open take, once for each key."""
+        for journal in self._journals:
+            if journal.stop_ns is None and key not in journal.noted:
+                journal.noted.add(key)
+                journal.items.append(Mark(kind="problem", at_ns=now_ns, name=problem))
 
     def count(self, stream: str, kind: str, amount: int) -> None:
         """Adds to the open take's count of lost or rejected messages, or of clock steps."""
@@ -86,7 +111,7 @@ class JournalRouter:
     def start(self, header: TakeHeader) -> None:
         self._number += 1
         older = {id(message): message for message in self._before_recent.values()}  # streams may share a message
-        lead_in = [*sorted(older.values(), key=lambda message: message.received_ns), *self._recent]
+        lead_in = [*sorted([*older.values(), *self._older], key=lambda message: message.received_ns), *self._recent]
         path = self._folder / journal_name(self._number, header.take)
         self._journals.append(_Journal(path, [header, *lead_in], sum(message.size for message in lead_in)))
         self.flush(header.start_ns)
@@ -105,13 +130,13 @@ class JournalRouter:
         path = (self._folder / journal_name(self._number, amendment.take)).with_suffix(".json")
         self._writer.write_whole(path, amendment.model_dump_json().encode())
 
-    def finish_post_roll(self, now_ns: int, all_streams_past_ns: int) -> None:
+    def finish_post_roll(self, now_ns: int, all_streams_past_ns: int, delay_ns: int) -> None:
         """Ends each stopped journal once every stream has passed its stop, or the post-roll is over."""
         last_look_ns, self._looked_ns = self._looked_ns, now_ns
         for journal in list(self._journals):
             if (stop := journal.stop_ns) is not None:
                 journal.waited_ns += min(now_ns - max(stop, last_look_ns), _STALL_COUNTS_NS)
-                if all_streams_past_ns >= stop or journal.waited_ns > self._post_roll_ns:
+                if all_streams_past_ns >= stop or journal.waited_ns > POST_ROLL_NS + delay_ns:
                     journal.listening = False
             if journal.has_verdict and not journal.listening:
                 self._journals.remove(journal)

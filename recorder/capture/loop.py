@@ -53,15 +53,15 @@ class CaptureLoop:
         self._monitor = StreamMonitor(profile, self._receiver, self._emit, self._now)
         self._builder = Supervisor(workspace, self._emit, profile.hook, schedule.shows_tasks)
         self._writer = JournalWriter(workspace, self._builder.poke)
-        latency_ns = round(max(source.latency_s for source in profile.sources.values()) * SECOND)
-        self._router = JournalRouter(workspace.journals, self._writer, latency_ns)
+        signals = {name for name, stream in profile.streams().items() if not stream.is_camera and profile.raw != "none"}
+        self._router = JournalRouter(workspace.journals, self._writer, signals)
         self._takes = TakeStateMachine(schedule, round(profile.max_take_s * SECOND))
         self._effect_runner = EffectRunner(self._router, self._builder.tracker, self._receiver, self._emit)
         self._key_hints = Keymap(profile.controls.bindings).hints()
         self._bytes_seen = deque([(self._now, 0)], maxlen=50)  # (time, total) at the latest ticks
         self._ready_ns = 0
         self._ready = self._closing = self._disk_failed = False
-        self._next_tick = self._next_status = self._stalled_until = 0
+        self._next_tick = self._next_status = self._next_timing_check = self._stalled_until = 0
 
     def run(self, signals: StopSignals, early: Iterable[Command] = ()) -> int:
         """Returns the exit status. `early` holds the commands that came before this loop existed."""
@@ -116,7 +116,7 @@ class CaptureLoop:
             if raw and not self._router.add(raw):
                 message = "The disk is too far behind, so messages are being dropped. Their rows are marked stale."
                 self._warnings.warn("dropped", message, self._now)
-                for stream in raw.times:
+                for stream in raw.samples:
                     self._monitor.problems[stream]["dropped"] += 1
 
     def _tick(self) -> None:
@@ -131,23 +131,28 @@ class CaptureLoop:
         self._bytes_seen.append((self._now, self._router.bytes_seen))
         if self._ready:
             self._check_disk()
+            self._check_timing()
         else:
             self._get_ready()
 
     def _get_ready(self) -> None:
         self._monitor.give_up_if_due(self._now)
-        if self._monitor.obstacle() or not self._monitor.has_lead_in(self._now):
+        dating = self._receiver.dating
+        if refusal := dating.bad_stamps() or dating.ambiguity():
+            raise RecorderError(refusal)
+        if self._monitor.obstacle() or not self._monitor.has_lead_in(self._now) or not dating.is_settled():
             return
         if self._effect_runner.setup is None:
             self._effect_runner.setup = RecordingSetup(profile=self._profile, sizes=self._receiver.sizes)
             self._builder.prepare(self._effect_runner.setup)
         if self._builder.prepared and all(keys.is_settled(self._now) for keys in self._inputs.keys):
             self._ready, self._ready_ns = True, self._now
+            self._check_timing()
             self._takes.ready(self._now)
             self._emit(Ready(episodes=self._builder.tracker.episodes))
 
     def _wind_down(self) -> None:
-        self._router.finish_post_roll(self._now, self._monitor.all_past_ns(self._now))
+        self._router.finish_post_roll(self._now, *self._monitor.progress(self._now))
         if self._takes.state == "finishing" and self._router.is_idle:
             if not self._closing:
                 self._closing = True
@@ -177,9 +182,22 @@ class CaptureLoop:
         for stream in self._monitor.outages():
             self._takes.outage(stream)
 
+    def _check_timing(self) -> None:
+        if self._now < max(self._next_timing_check, self._stalled_until):
+            return
+        self._next_timing_check = self._now + _STATUS_NS
+        for stream, slow in self._monitor.slow_streams().items():  # the builder measures each take's rates itself
+            remedy = "Check its publisher. If that rate is right, give it as `rate_hz` in the profile."
+            self._warnings.warn("slow", f"{stream} is slow: {slow}. {remedy}", self._now, stream, counted=False)
+        for doubt in self._receiver.dating.doubts():
+            self._warnings.warn(doubt.kind, doubt.message, self._now, doubt.stream, counted=False)
+            if doubt.problem:
+                self._router.note(doubt.kind + doubt.stream, doubt.problem, self._now)
+
     def _check_own_clock(self) -> None:
-        lead = self._clock.system_lead()
-        step, self._receiver.system_lead_ns = lead - self._receiver.system_lead_ns, lead
+        lead, dating = self._clock.system_lead(), self._receiver.dating
+        step = lead - dating.system_lead_ns
+        dating.set_system_lead(lead)
         if abs(step) > SECOND // 4:
             message = f"This computer's clock stepped by {step / SECOND:+.1f} s. Recorded times ignore the step."
             self._warnings.warn("own clock", message, self._now)

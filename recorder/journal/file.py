@@ -51,7 +51,7 @@ class JournalFile:
         for item in items:
             if isinstance(item, RawMessage):
                 self._packer.reset()
-                self._packer.pack((item.times, item.frames))
+                self._packer.pack((item.samples, item.frames))
                 with self._packer.getbuffer() as packed:
                     self._add_message(item.source, item.received_ns, packed)
             elif isinstance(item, TakeHeader):

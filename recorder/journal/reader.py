@@ -22,7 +22,7 @@ from zlib_ng.zlib_ng import crc32  # faster than the zlib function that mcap use
 
 from recorder.files import has_data_from
 from recorder.journal.records import HEADER_TOPIC, MARK_TOPIC, Item, Mark, RawMessage, TakeHeader
-from recorder.meta.profile.rig import STORED
+from recorder.meta.profile.rig import STORED, Stream
 
 _MAX_RECORD_BYTES = 2**27
 _UNCACHE_EVERY_BYTES = 2**24
@@ -39,6 +39,7 @@ class JournalReader:
         self._path = path
         self._wait = wait  # called when the reader has caught up with the writer
         self._topics: dict[int, str] = {}
+        self._streams_of_version_1: dict[str, Stream] | None = None
         self._uncached = 0
         self.damaged = False  # some data could not be read; a torn last chunk does not count
 
@@ -132,8 +133,16 @@ class JournalReader:
                 self._topics[record.id] = record.topic
             elif isinstance(record, Message) and (topic := self._topics.get(record.channel_id)):
                 if topic == HEADER_TOPIC:
-                    yield TakeHeader.model_validate_json(bytes(record.data), context=STORED)
+                    header = TakeHeader.model_validate_json(bytes(record.data), context=STORED)
+                    self._streams_of_version_1 = header.setup.profile.streams() if header.version == 1 else None
+                    yield header
                 elif topic == MARK_TOPIC:
                     yield Mark.model_validate_json(bytes(record.data))
                 else:
-                    yield RawMessage(topic, record.log_time, *msgpack.unpackb(record.data))
+                    samples, frames = msgpack.unpackb(record.data, use_list=False)
+                    if streams := self._streams_of_version_1:  # it has only times, with the latency taken off
+                        offsets = {
+                            name: at + streams[name].latency_ns - record.log_time for name, at in samples.items()
+                        }
+                        samples = {name: (0, offset) for name, offset in offsets.items()}
+                    yield RawMessage(topic, record.log_time, samples, list(frames))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
@@ -47,8 +47,23 @@ class Labels(BaseModel):
 
     def within(self, rows: range) -> Labels:
         """The labels of the episode after it is cut down to these rows."""
-        cut = self.model_copy(deep=True)
-        cut.subtasks, cut.interventions = spans_within(cut.subtasks, rows), spans_within(cut.interventions, rows)
-        if cut.auto:
-            cut.auto.subtasks, cut.auto.idle = spans_within(cut.auto.subtasks, rows), spans_within(cut.auto.idle, rows)
-        return cut
+        return self._with_spans(lambda spans: spans_within(spans, rows))
+
+    def renumbered(self, starts: Sequence[int]) -> Labels:
+        """The labels after the rows are made again. `starts` has each old row's first new row, then the new length."""
+
+        def new_row(row: int) -> int:
+            return starts[min(row, len(starts) - 1)]
+
+        def moved(spans: list[Span]) -> list[Span]:
+            new = (Span(start=new_row(span.start), end=new_row(span.end), name=span.name) for span in spans)
+            return [span for span in new if span.start < span.end]
+
+        return self._with_spans(moved)
+
+    def _with_spans(self, change: Callable[[list[Span]], list[Span]]) -> Labels:
+        new = self.model_copy(deep=True)
+        new.subtasks, new.interventions = change(new.subtasks), change(new.interventions)
+        if new.auto:
+            new.auto.subtasks, new.auto.idle = change(new.auto.subtasks), change(new.auto.idle)
+        return new

@@ -11,14 +11,13 @@ import numpy as np
 
 from recorder.meta.profile.rig import MAX_PART_SIZE
 from recorder.sources.fields import Fields, MalformedError, find, flat_numbers
-from recorder.sources.images import JPEG_START, PNG_START
+from recorder.sources.images import is_encoded_image
 from recorder.sources.protocols.cameras import CameraMaps
+from recorder.sources.stamps import is_pair, stamp_ns
 
 MAX_FIELDS = 256
 _MAX_DEPTH = 8
 _SMALLEST_IMAGE = 16  # pixels per side; a smaller array is a table of numbers
-# The first bytes of a JPEG and a PNG, raw and in base64.
-_IMAGE_STARTS: dict[type, Any] = {bytes: (JPEG_START, PNG_START), str: ("/9j/", "iVBORw0KGg")}
 
 
 class MessageContents(NamedTuple):
@@ -47,7 +46,9 @@ def contents(protocol: str, fields: Fields) -> MessageContents:
 
 def _add_value(found: MessageContents, path: str, value: Any) -> None:
     try:
-        found.numbers[path] = flat_numbers(value, path, MAX_PART_SIZE)
+        found.numbers[path] = (
+            [(stamp_ns(value) or 0) / 1e9] if is_pair(value) else flat_numbers(value, path, MAX_PART_SIZE)
+        )
     except MalformedError:
         if isinstance(value, np.ndarray):
             found.others[path] = f"{value.dtype} {value.shape}, which is neither an image nor a short vector"
@@ -56,7 +57,7 @@ def _add_value(found: MessageContents, path: str, value: Any) -> None:
 
 
 def _paths(value: Any, steps: tuple[str, ...]) -> Iterator[str]:
-    if isinstance(value, dict) and len(steps) < _MAX_DEPTH:
+    if isinstance(value, dict) and len(steps) < _MAX_DEPTH and not is_pair(value):
         for key, child in value.items():
             if isinstance(key, str):
                 yield from _paths(child, (*steps, key))
@@ -72,5 +73,4 @@ def _is_image(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         is_pixel_type = value.dtype.kind == "u" and value.dtype.itemsize <= 2
         return is_pixel_type and value.ndim in (2, 3) and min(value.shape[:2]) >= _SMALLEST_IMAGE
-    starts = _IMAGE_STARTS.get(type(value))
-    return bool(starts and value.startswith(starts))
+    return is_encoded_image(value)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import count
@@ -10,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import cv2
-from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap
 
+from recorder.meta.profile.text import profile_text
 from recorder.probe.topics import ProbedCamera
 
 _HEADING = """\
@@ -40,20 +38,7 @@ def save_snapshots(cameras: Mapping[str, ProbedCamera], folder: Path) -> list[st
 
 
 def save_profile(profile: dict[str, Any], folder: Path) -> Path:
-    yaml, text = YAML(), io.StringIO()
-    yaml.width = 10**6
-    yaml.dump(_styled(profile), text)
-    return _create(folder, "rig", ".yaml", (_HEADING + text.getvalue()).encode())
-
-
-def _styled(value: Any) -> Any:
-    """Makes the YAML writer put each camera and each part on one line."""
-    if not isinstance(value, dict):
-        return value
-    entries = CommentedMap({key: _styled(child) for key, child in value.items()})
-    if isinstance(value.get("source"), str):
-        entries.fa.set_flow_style()
-    return entries
+    return _create(folder, "rig", ".yaml", (_HEADING + profile_text(profile)).encode())
 
 
 def _create(folder: Path, stem: str, suffix: str, content: bytes) -> Path:

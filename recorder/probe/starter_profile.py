@@ -96,7 +96,12 @@ class StarterProfile:
     def _add_topic(self, endpoint: str, topic: ProbedTopic) -> None:
         latched = not _is_continuous(topic) and (self._any_continuous or not rate_hz(topic.arrivals))
         cameras = self._name_cameras(endpoint, topic)
-        not_data = (*topic.clocks(), topic.counter_field(), "v" if topic.protocol == "sonic-packed" else LAYOUT)
+        not_data = (
+            *topic.clocks(),
+            *topic.pairs,
+            topic.counter_field(),
+            "v" if topic.protocol == "sonic-packed" else LAYOUT,
+        )
         fields = {path: size for path, size in topic.steady().items() if path not in not_data and path.isprintable()}
         if not (cameras or fields):
             return

@@ -17,6 +17,7 @@ from recorder.probe.contents import MAX_FIELDS, contents
 from recorder.probe.recognise import decoder
 from recorder.sources.fields import Fields, MalformedError, find
 from recorder.sources.images import DepthMap, WireImage
+from recorder.sources.stamps import PER_SECOND, is_pair
 
 _TIME_NAME = re.compile(r"time|stamp|clock|(^|[\W_])(t|ts)($|[\W_])", re.IGNORECASE)
 _COUNTER_NAME = re.compile(r"seq|count|index|tick|frame|step|(^|[\W_])(n|i|id|idx)$", re.IGNORECASE)
@@ -37,10 +38,11 @@ class ScalarSeries:
         """Whether the field is a timestamp, in any unit."""
         return bool(_TIME_NAME.search(self.path)) and _mostly(np.diff(self.values) > 0)
 
-    def is_in_seconds(self) -> bool:
-        # The range is wide because messages may arrive in bursts. Other units differ by a factor of 1000 or more.
-        rate = rate_hz(self.arrivals)
-        return abs(self.values[-1]) < 9e9 and rate / 10 < rate_hz(self.values) < rate * 10
+    def per_second(self) -> int | None:
+        """The timestamp's unit, if it has one."""
+        # The range is wide because messages may arrive in bursts. The units differ by a factor of 1000.
+        elapsed, advance = self.arrivals[-1] - self.arrivals[0], self.values[-1] - self.values[0]
+        return next((unit for unit in PER_SECOND.values() if elapsed / 3 < advance / unit < elapsed * 3), None)
 
     def is_counter(self) -> bool:
         return bool(_COUNTER_NAME.search(self.path)) and self.values[0] % 1 == 0 and _mostly(np.diff(self.values) == 1)
@@ -74,6 +76,7 @@ class ProbedTopic:
         self.sizes: dict[str, Counter[int]] = {}  # how often each numeric field had each length
         self.dtypes: dict[str, set[str]] = {}  # the column types that each numeric field's values called for
         self.others: dict[str, str] = {}
+        self.pairs: set[str] = set()  # fields such as {sec, nanosec}, which no part can hold
         self._series: dict[str, ScalarSeries] = {}
 
     def add(self, fields: Fields, arrival: float) -> None:
@@ -81,6 +84,8 @@ class ProbedTopic:
         found = contents(self.protocol, fields)
         for path, values in found.numbers.items():
             if path in self.sizes or len(self.sizes) < MAX_FIELDS:
+                if path not in self.sizes and is_pair(find(fields, path)):
+                    self.pairs.add(path)
                 self.sizes.setdefault(path, Counter())[len(values)] += 1
                 sent = find(fields, path)
                 numbers = np.asarray(sent if hasattr(sent, "dtype") else values)
@@ -123,7 +128,7 @@ class ProbedTopic:
         return [series.path for series in self._steady_series() if series.is_clock()]
 
     def time_field(self) -> str | None:
-        return next((path for path in self.clocks() if self._series[path].is_in_seconds()), None)
+        return next((path for path in self.clocks() if self._series[path].per_second()), None)
 
     def counter_field(self) -> str | None:
         return next((series.path for series in self._steady_series() if series.is_counter()), None)
@@ -131,7 +136,8 @@ class ProbedTopic:
     def offset_s(self) -> float | None:
         """How far the sender's clock is ahead of ours, minus the shortest transport delay."""
         if path := self.time_field():
-            return float(np.subtract(self._series[path].values, self._series[path].arrivals).max())
+            series = self._series[path]
+            return float((np.divide(series.values, series.per_second() or 1) - series.arrivals).max())
         return max((offset for camera in self.cameras.values() for offset in camera.offsets_s), default=None)
 
     def _steady_series(self) -> list[ScalarSeries]:

@@ -11,6 +11,7 @@ from recorder.sim.cameras import choose_views, image_signals
 from recorder.sim.fields import FieldValues, Signal, Tick, constant, field_signals, part_signals
 from recorder.sim.packers import PACKERS
 from recorder.sim.world.arm import ArmJoints
+from recorder.sources.stamps import PER_SECOND
 
 STATE_HZ = 100
 LATCHED_HZ = 2
@@ -27,7 +28,7 @@ class Publication:
     endpoint: str
     topic: str
     protocol: str
-    hz: int
+    hz: float
     latency_s: float
     fields: FieldValues
 
@@ -57,12 +58,21 @@ def _publication(profile: Profile, names: list[str], all_cameras: dict[str, Came
     fields, fps = _fields(profile, names, sonic_topic.fields if sonic_topic else {}), profile.fps or USUAL_FPS
     _add_images(fields, image_signals(cameras, choose_views(all_cameras), first.protocol), first.protocol)
     if sonic_topic:
-        hz = sonic_topic.hz
+        hz: float = sonic_topic.hz
+    elif rates := list(filter(None, [first.rate_hz, *(camera.rate_hz for camera in cameras.values())])):
+        hz = max(rates)
     elif all(profile.sources[name].latched for name in names) or names == [profile.script_config_from]:
         hz = LATCHED_HZ
     else:
         hz = fps if cameras or profile.align_to in names else max(STATE_HZ, fps)
-    return Publication(names, list(cameras), first.endpoint, first.topic, first.protocol, hz, first.latency_s, fields)
+    # One message has one capture time, so cameras that share it get the least of their latencies.
+    latency_s = min((first.latency_s if c.latency_s is None else c.latency_s for c in cameras.values()), default=None)
+    latency_s = first.latency_s if latency_s is None else latency_s
+    return Publication(names, list(cameras), first.endpoint, first.topic, first.protocol, hz, latency_s, fields)
+
+
+def _stamp_in(unit: str | None) -> Signal:
+    return lambda tick: tick.stamp * PER_SECOND[unit or "s"]
 
 
 def _add_images(fields: FieldValues, by_key: dict[str, Signal], protocol: str) -> None:
@@ -83,7 +93,7 @@ def _fields(profile: Profile, names: list[str], known: dict[str, Signal]) -> Fie
         return fields
     for source in sources:
         if source.time_field:
-            fields.add(source.time_field, lambda tick: tick.stamp)
+            fields.add(source.time_field, _stamp_in(source.time_unit))
         if source.counter_field:
             fields.add(source.counter_field, lambda tick: tick.number)
         for key, value in source.match.items():

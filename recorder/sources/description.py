@@ -12,12 +12,13 @@ from recorder.errors import InputError
 from recorder.meta.collection import CollectionInfo
 from recorder.meta.format.schema import MAX_FPS, check_feature_name
 from recorder.meta.profile.profile import Profile
-from recorder.meta.profile.rig import Dtype, Name, Names, Width
+from recorder.meta.profile.rig import PUBLISHER_TIME, Dtype, Name, Names, Width
 from recorder.meta.user_input import UserInput
 
 TOPIC = "$describe"
 MAIN_TOPIC = "robot"
-TIME, COUNTER, LAYOUT = "$time", "$count", "$layout"  # fields of every message, under names that no feature can have
+# Fields of every message, under names that no feature can have.
+TIME, COUNTER, LAYOUT = PUBLISHER_TIME, "$count", "$layout"
 
 
 class FeatureDescription(UserInput):

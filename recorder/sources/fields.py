@@ -17,7 +17,6 @@ Fields = Mapping[Any, Any]
 _INTEGER_RANGE = {"bool": (0, 1), "int32": (-(2**31), 2**31 - 1), "int64": (-(2**63), 2**63 - 1)}
 _FLOAT = frozenset([float])
 _NESTED = (list, tuple, np.ndarray, np.generic)
-_LATEST_STAMP_S = 9e9  # as nanoseconds it still fits 64 bits
 _INDEX = re.compile(r"\d{1,9}")
 _SEVERAL = re.compile(r"(\d{0,4}):(\d{0,4})|\d{1,9}(,\d{1,9})+")
 
@@ -118,10 +117,3 @@ def _elements(row: Any) -> list[Any]:
 
 def _wrong_size(path: str, found: int, size: int) -> MalformedError:
     return MalformedError(f"{path!r} has {found} values, and the profile says {size}")
-
-
-def stamp_ns(seconds: Any) -> int | None:
-    """Returns None for 0, which publishers send when they have no timestamp."""
-    if type(seconds) not in (int, float) or not abs(seconds) < _LATEST_STAMP_S:
-        raise MalformedError("its time is not a number of seconds")
-    return round(seconds * 1e9) or None

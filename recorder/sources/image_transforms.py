@@ -43,7 +43,7 @@ class TransformedImage:
         return self.image.nbytes
 
     def rgb(self) -> Pixels:
-        return _transformed(self.image.rgb(), self.camera)
+        return transformed(self.image.rgb(), self.camera)
 
 
 @dataclass(frozen=True)
@@ -57,10 +57,10 @@ class TransformedDepth:
         return self.image.nbytes
 
     def depths(self) -> tuple[NDArray[np.uint16], float]:
-        return _transformed(self.image.values(), self.camera), self.unit_m
+        return transformed(self.image.values(), self.camera), self.unit_m
 
 
-def _transformed(pixels: NDArray[Any], camera: Camera) -> NDArray[Any]:
+def transformed(pixels: NDArray[Any], camera: Camera) -> NDArray[Any]:
     if camera.crop:
         left, top, width, height = camera.crop
         pixels = pixels[top : top + height, left : left + width]

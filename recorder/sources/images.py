@@ -19,6 +19,7 @@ from recorder.sources.fields import MalformedError
 Pixels = NDArray[np.uint8]
 JPEG_START = b"\xff\xd8\xff"
 PNG_START = b"\x89PNG\r\n\x1a\n"
+_BASE64_STARTS = ("/9j/", "iVBORw0KGg")  # of a JPEG and a PNG
 _MAX_PNG_READS = 60_000  # three for each chunk. libpng writes a chunk for every 8 kB, and a message has at most 64 MiB
 _MAX_PADDING = 64  # bytes that a USB camera may leave between a JPEG's segments; more means damage
 
@@ -122,6 +123,12 @@ class DepthMap:
 
 
 WireImage = Jpeg | RawImage | DepthMap
+
+
+def is_encoded_image(value: Any) -> bool:
+    if isinstance(value, str):
+        return value.startswith(_BASE64_STARTS)
+    return isinstance(value, bytes | memoryview) and bytes(value[:8]).startswith((JPEG_START, PNG_START))
 
 
 def wire_image(value: Any, swapped: bool) -> WireImage:

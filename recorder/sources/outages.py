@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from recorder.meta.profile.rig import Stream
-from recorder.sources.clocks import SECOND
+from recorder.sources.clocks import SECOND, TWO_CLOCKS_BEYOND
 
 Outage = Literal["silent", "frozen", "late"]
 
@@ -26,7 +26,7 @@ class OutageRule:
             return "silent"
         if unchanged_ns > self._limit_ns:
             return "frozen"
-        return "late" if self._period_ns and age_ns > self._limit_ns + SECOND else None
+        return "late" if self._period_ns and age_ns > self._limit_ns + TWO_CLOCKS_BEYOND else None
 
     def in_rows(self, stale: bytearray, fps: int) -> bool:
         """`stale` has a flag for each row. Finds gaps that capture cannot see, such as undecodable images."""

@@ -29,23 +29,27 @@ class SourceReader:
             if part.source == name
         ]
         expected = [(path, size, "float64") for path, size in self.source.expect.items()]
-        self._required = dict.fromkeys([part[1:] for part in self._parts] + expected)
+        self.required = dict.fromkeys([part[1:] for part in self._parts] + expected)
+        self.used_fields = [*(path for path, _, _ in self.required), *self.source.expect_if_sent]
 
     def unpack(self, frames: Sequence[Payload]) -> Fields | None:
+        """None for a message of another topic."""
         if sum(map(len, frames)) > MAX_MESSAGE_BYTES:
             raise MalformedError(f"it is over {MAX_MESSAGE_BYTES // 2**20} MiB")
         fields = self._call(self.protocol.unpack, frames)
-        if fields is None:
-            return None
-        if not isinstance(fields, dict):
+        if fields is not None and not isinstance(fields, dict):
             raise MalformedError(f"protocol {self.source.protocol} returned {type(fields).__name__}, not a dict")
+        return fields
+
+    def is_for_us(self, fields: Fields) -> bool:
+        """Applies `skip_if` and `match`."""
         for name, value in self.source.skip_if.items():
             if _holds(fields, name, value):
-                return None
+                return False
         for name, value in self.source.match.items():
             if not _holds(fields, name, value):
                 raise MalformedError(f"its {name!r} is not {value!r}, so its publisher now sends something else")
-        return fields
+        return True
 
     def origin(self, camera: str) -> tuple[str, bool | None]:
         """The image's key and colour order. Cameras that are cropped from one image have the same origin."""
@@ -61,18 +65,23 @@ class SourceReader:
             raise MalformedError("the image is 16-bit, not uint8. If it is depth, give its camera `depth: true`")
         return image, stamp
 
+    def require_size(self, camera: str, size: tuple[int, int], usual: tuple[int, int]) -> None:
+        if not self.cameras[camera].fits(size):
+            raise MalformedError("the image is {}x{}, too small for the profile's `crop`".format(*size))
+        if size != usual:
+            raise MalformedError("the image is {}x{}, not {}x{}".format(*size, *usual))
+
     def parts(self, fields: Fields) -> dict[tuple[str, str], list[Any]]:
         """Values by feature and part."""
         return {name: numbers(fields, path, size, dtype) for name, path, size, dtype in self._parts}
 
-    def check(self, fields: Fields) -> None:
-        """Raises MalformedError unless the message has every value that a row needs."""
-        for path, size, dtype in self._required:
-            numbers(fields, path, size, dtype)
+    def check(self, fields: Fields) -> list[list[Any]]:
+        """Returns every value that a row needs, or raises MalformedError."""
         for path, size in self.source.expect_if_sent.items():
             with suppress(AbsentError):
                 if type(sent := find(fields, path)) is not list or sent:
                     numbers(fields, path, size)
+        return [numbers(fields, path, size, dtype) for path, size, dtype in self.required]
 
     def stamp(self, fields: Fields) -> int | None:
         return self._call(self.protocol.stamp, fields)

@@ -23,7 +23,7 @@ from recorder.meta.format.stats import Histogram, Stats, table_stats
 from recorder.meta.format.summary import SUMMARY, Summary, episode_hashes, file_hashes, read_summary
 from recorder.meta.ledger.content import checksum, clip_signature, content_of_rows, identifying_columns, signature
 from recorder.meta.ledger.reconcile import Reconciled, reconcile
-from recorder.meta.ledger.records import LEDGER, Record, read_ledger
+from recorder.meta.ledger.records import LEDGER, RawLink, Record, read_ledger
 from recorder.writers.adoption import (
     inspect,
     require_appendable,
@@ -135,6 +135,9 @@ class Appender:
         set_outdated_aside(plan, self.root, self._surveyed, self._tell)
         self._strays, self._surveyed = [], Reconciled()
         self.add_rows(plan, rows, record)
+        if contents.raw and record.content:
+            record.raw = RawLink(rows=record.content.rows)
+            plan.put(self.root / record.raw_file, contents.raw)
 
     def add_rows(self, plan: Plan, rows: NumberedEpisode, record: Record) -> Entry:
         """Adds an episode, and sets the record's index, length, content and statistics."""

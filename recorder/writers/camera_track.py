@@ -101,6 +101,14 @@ class CameraTrack:
         self.stop()
         self._raise_error()
 
+    def clipping(self) -> str | None:
+        """A phrase that can follow the camera's name. None if no depth was out of range."""
+        if not (self.clipped_pixels and self._spec.depth):
+            return None
+        share = self.clipped_pixels / self.depth_pixels
+        amount = f"{share:.0%}" if share >= 0.01 else "under 1%"
+        return f"is clipped to {self._spec.depth.span} in {amount} of its pixels"
+
     def stop(self) -> None:
         if self._thread.is_alive():
             self._queue.put(None)

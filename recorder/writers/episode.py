@@ -28,10 +28,12 @@ class FinishedEpisode:
     columns: dict[str, Array]
     videos: dict[str, Path]  # staged
     histograms: dict[str, Histogram]
+    raw: Path | None = None  # the staged file of the take's messages
 
     def stored_rate(self, fps: int) -> float | None:
         """Stored bytes per second of recording. None if the episode is shorter than a second."""
-        size = sum(path.stat().st_size for path in self.videos.values()) + sum(c.nbytes for c in self.columns.values())
+        files = [*self.videos.values(), *filter(None, [self.raw])]
+        size = sum(path.stat().st_size for path in files) + sum(c.nbytes for c in self.columns.values())
         return size * fps / len(self.tasks) if len(self.tasks) >= fps else None
 
 
@@ -106,10 +108,8 @@ class EpisodeBuffer:
         for key in sorted(self._rounded):
             yield f"{key} has numbers too large for {self._features[key].dtype} to hold exactly, which were rounded"
         for key, track in self.tracks.items():
-            if track.clipped_pixels and (depth := self.template.videos[key].depth):
-                share = track.clipped_pixels / track.depth_pixels
-                amount = f"{share:.0%}" if share >= 0.01 else "under 1%"
-                yield f"{key.removeprefix(IMAGE_PREFIX)} is clipped to {depth.span} in {amount} of its pixels"
+            if clipping := track.clipping():
+                yield f"{key.removeprefix(IMAGE_PREFIX)} {clipping}"
 
     def close(self) -> None:
         """Stops the encoder threads, and deletes staged files that were not committed."""

@@ -2,6 +2,8 @@
 
 import pytest
 
+from recorder import Dataset
+from recorder.errors import RecorderError
 from recorder.meta.profile.controls import Action
 from tests.support.reading import read_episodes
 from tests.support.robot import FPS, assert_paired
@@ -86,3 +88,40 @@ def test_a_second_of_silence_is_an_outage_even_between_two_checks(rig, root, sil
 
     assert rig.record(root, take(rig, 0.5, switch, silent_s, switch, 0.5)) == 0
     assert [event.reason for event in rig.named("committed")] == [reason]
+
+
+def test_a_camera_over_a_second_late_is_paired_and_its_last_images_are_awaited(rig, root):
+    rig.camera_late_ticks = 156
+
+    def script():
+        yield from take(rig, 1)
+        yield 2
+
+    assert rig.record(root, script()) == 0
+    assert len(only_episode(root)) == pytest.approx(FPS, abs=1) and not rig.named("warning", "error")
+
+
+def test_a_stream_that_slows_down_is_named_before_the_take_and_stored_with_it(rig, root):
+    def script():
+        yield 4
+        rig.arm_every_ticks = 12
+        yield 3.5
+        assert "arm is slow: 10 Hz, not its usual 120 Hz" in rig.named("warning")[0].message
+        yield from take(rig, 1)
+
+    assert rig.record(root, script()) == 0
+    assert Dataset(root)[0].record.problems[0] == "arm was slow: 10 Hz, not its usual 120 Hz"
+
+
+@pytest.mark.parametrize(
+    ("arm_stamp", "camera_stamp", "why"),
+    [
+        (lambda s: s % 10**6 + 5, lambda s: s % 10**6 + 5.7, "add `clock: arm` to sources.arm"),
+        (int, float, "arm cannot be paired: its stamps are too coarse"),
+    ],
+)
+def test_no_take_starts_on_stamps_that_cannot_be_read(rig, root, arm_stamp, camera_stamp, why):
+    rig.arm_stamp, rig.camera_stamp = arm_stamp, camera_stamp
+    with pytest.raises(RecorderError, match=why):
+        rig.record(root, take(rig, 1))
+    assert not rig.named("ready")

@@ -106,8 +106,8 @@ BAD = {
     "text": ("arm", state(q=["1", "2"]), "does not hold numbers"),
     "fraction": ("arm", state(hand={"fingers": [{"q": 0.5}]}), "not int32"),
     "missing": ("arm", state(hand={"finger": 1}), "Did you mean 'finger'?"),
-    "nanoseconds": ("arm", state(t=NOW), "not a number of seconds"),
-    "NaN stamp": ("arm", state(t=float("nan")), "not a number of seconds"),
+    "half a pair": ("arm", state(t={"sec": 5}), "neither a number nor a pair"),
+    "NaN stamp": ("arm", state(t=float("nan")), "neither a number nor a pair"),
     "no maps": ("cams", [msgpack.packb({"images": 7})], "no `images`"),
     "not a JPEG": ("cams", pictures(cv2.imencode(".png", numbered(1))[1].tobytes()), "not a JPEG"),
     "cut JPEG": ("cams", pictures(PICTURE[:-30]), "cut short"),
@@ -122,15 +122,16 @@ def test_a_bad_message_is_counted_and_skipped(name):
     source, frames, why = BAD[name]
     rig, troubles = receiver()
     good = state() if source == "arm" else pictures()
-    assert rig.receive(source, good, NOW)
-    assert rig.receive(source, frames, NOW + 1) is None
+    assert rig.receive(source, good, NOW).samples
+    kept = rig.receive(source, frames, NOW + 1)
+    assert kept is None if name == "oversized" else (kept.samples, kept.frames) == ({}, frames)
     assert [trouble.kind for trouble in troubles] == ["rejected"] and why in troubles[0].message
-    assert rig.receive(source, good if source == "arm" else pictures(stamp=12.51), NOW + 2)
+    assert rig.receive(source, good if source == "arm" else pictures(stamp=12.51), NOW + 2).samples
 
 
 def test_a_camera_missing_from_a_message_is_no_fault_but_explains_a_wait():
     rig, troubles = receiver(camera={"key": "frnt"})
-    assert rig.receive("cams", pictures(), NOW) is None and not troubles
+    assert not rig.receive("cams", pictures(), NOW).samples and not troubles
     assert "Did you mean 'front'?" in rig.health["front"].problem
 
 
@@ -141,33 +142,12 @@ def test_lost_messages_are_counted_exactly_and_a_restart_is_not_a_loss():
     assert [(trouble.kind, trouble.amount) for trouble in troubles] == [("lost", 3), ("lost", 1), ("restarted", 1)]
 
 
-def test_without_a_stamp_the_time_is_arrival_less_the_stated_latency():
-    rig, _ = receiver(arm={"time_field": None, "latency_s": 0.05})
-    assert rig.receive("arm", state(), NOW).times == {"arm": NOW - SECOND // 20}
-
-
-def test_a_synchronised_clock_is_trusted_unless_it_plainly_is_not():
-    rig, troubles = receiver(arm={"clock": "synced"})
-    assert rig.receive("arm", state(t=NOW / SECOND - 0.25), NOW).times["arm"] == pytest.approx(
-        NOW - SECOND // 4, abs=999
-    )
-    assert (
-        rig.receive("arm", state(t=NOW / SECOND + 60, n=2), NOW) is None and "+60.0 s from ours" in troubles[0].message
-    )
-
-
-@pytest.mark.parametrize(("clock", "lag_s"), [(None, 0.3), ("its own", 0)])
-def test_sources_on_a_host_share_a_clock_unless_one_is_named(clock, lag_s):
-    rig, _ = receiver(arm={"clock": clock})
-    rig.receive("cams", pictures(stamp=100), NOW)
-    assert NOW - rig.receive("arm", state(t=99.7), NOW).times["arm"] == pytest.approx(lag_s * SECOND, abs=999)
-
-
 def test_a_slow_camera_that_is_sent_again_with_faster_ones_keeps_its_own_period():
     rig, _ = receiver()
-    messages = [pictures(jpeg(numbered(min(n // 3, 5))), 12.5 + min(n // 3, 5) / 10) for n in range(90)]
+    messages = [pictures(jpeg(numbered(min(n // 3, 5))), NOW / SECOND + min(n // 3, 5) / 10) for n in range(90)]
     wires = [rig.receive("cams", message, NOW + n * SECOND // 30) for n, message in enumerate(messages)]
-    assert sum(map(bool, wires)) == 6 and rig.health["front"].period_ns() == pytest.approx(SECOND / 10)
+    assert sum(bool(wire.samples) for wire in wires) == 6
+    assert rig.health["front"].period_ns() == pytest.approx(SECOND / 10, abs=999)
     assert rig.health["front"].state(NOW + 3 * SECOND) == "frozen"
 
 
@@ -197,10 +177,11 @@ VALUES = st.recursive(
 def survives(source, frames):
     """Whatever capture accepts, the builder can turn into a row."""
     rig, _ = receiver()
-    if wire := rig.receive(source, frames, time.time_ns()):
+    if (wire := rig.receive(source, frames, time.time_ns())) and wire.samples:
         reader = SourceReader(profile(), source)
         fields = reader.unpack(frames)
-        assert all(0 < time_ns < 2**63 for time_ns in wire.times.values())
+        assert all(0 < wire.time_ns(stream) < 2**63 for stream in wire.samples)
+        assert all(abs(number) < 2**63 for dated in wire.samples.values() for number in dated)
         for (key, _), values in reader.parts(fields).items():
             assert np.asarray(values, "int32" if key == "finger" else "float64").shape == (len(values),)
         for camera in reader.cameras:

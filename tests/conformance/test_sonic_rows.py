@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from recorder.hardware_configs.g1_kinematics import wrist_poses
 
+from recorder.builder.decoded import DecodedMessage
 from recorder.builder.hooks import HookRunner, Sample
 from recorder.builder.rows import RowBuilder
 from recorder.capture.streams.receiver import Receiver
@@ -18,6 +19,7 @@ from recorder.meta.profile.profile import load_profile
 from recorder.meta.profile.setup import RecordingSetup
 from recorder.sources.fields import MalformedError
 from recorder.sources.protocols.payloads import unpack_packed
+from recorder.sources.reader import SourceReader
 from tests.support import sonic
 from tests.support.pictures import jpeg, numbered
 from tests.support.sonic import (
@@ -54,6 +56,7 @@ def take(headset=(), state=g1_debug, rows=15, delay=lambda _: 0, lead_in=5):
     sent += [(ms, message.partition(b"{")[0].decode(), message) for ms, message in headset]
     troubles, made, maker, early = [], [], None, []
     receiver = Receiver(profile(), troubles.append)
+    readers = {source: SourceReader(profile(), source) for source in profile().sources}
     for ms, source, message in sorted(sent, key=lambda each: each[0]):
         if ms >= 0 and not maker:
             header = TakeHeader(
@@ -64,13 +67,14 @@ def take(headset=(), state=g1_debug, rows=15, delay=lambda _: 0, lead_in=5):
                 periods_ns={name: health.period_ns() for name, health in receiver.health.items()},
                 by_arrival=list(filter(receiver.is_counted_but_unstamped, receiver.health)),
             )
-            maker = RowBuilder(header, SimpleNamespace(add=lambda row, _: made.append(row)), None)
-            maker.add(Mark(kind="stop", at_ns=START + (20 * rows - 10) * MS))
+            maker = RowBuilder(header, SimpleNamespace(add=lambda row, _: made.append(row), tracks={}), None)
+            for kind in ("stop", "end"):
+                maker.add_mark(Mark(kind=kind, at_ns=START + (20 * rows - 10) * MS))
         early += filter(None, [receiver.receive(source, [message], START + round(ms * MS))])
         while maker and early:
-            maker.add(early.pop(0))
-            maker.make_rows()
-    maker.make_rows(final=True)
+            raw = early.pop(0)
+            maker.add_message(raw, DecodedMessage(readers[raw.source], raw.frames, raw.received_ns))
+    maker.make_last_rows()
     columns = {key: np.array([row[key] for row in made]) for key in made[0] if "images" not in key}
     return columns | {"troubles": [trouble.message for trouble in troubles]}
 

@@ -74,7 +74,7 @@ def test_a_take_survives_a_crash_and_the_removal_of_its_plugin(root, tmp_path, s
             sensor.keys.send_string("c")
             take = recording.next("started")["take"]
             until(
-                lambda take=take: sum(path.stat().st_size for path in root.glob(f".recorder/journal/*{take}*")) > 15_000
+                lambda take=take: sum(path.stat().st_size for path in root.glob(f".recorder/journal/*{take}*")) > 35_000
             )
             if ending:
                 sensor.keys.send_string(ending)

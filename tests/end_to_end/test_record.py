@@ -74,7 +74,7 @@ def test_a_session_and_its_resumption(tmp_path, root, version):
         "video": {name: {"original_key": f"observation.images.{name}"} for name in ("front", "wrist")},
         "annotation": {"human.task_description": {"original_key": "task_index"}},
     }
-    assert sorted(path.name for path in root.iterdir()) == [".logs", "data", "discarded", "meta", "videos"]
+    assert sorted(path.name for path in root.iterdir()) == [".logs", "data", "discarded", "meta", "raw", "videos"]
 
 
 def test_discards_flagged_in_place_stay_out_of_the_statistics(tmp_path, root, robot):

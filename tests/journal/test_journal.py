@@ -10,11 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mcap.reader import make_reader
 
+from recorder import Dataset
 from recorder.journal.file import JournalFile
 from recorder.journal.reader import JournalReader
+from recorder.journal.records import RawMessage
 from tests.support.command import run
 from tests.support.damage import reasons, stored, zero
-from tests.support.journals import batches, build, write_journal
+from tests.support.journals import PERIOD_NS, START_NS, batches, build, write_journal
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +71,9 @@ def test_messages_of_any_size_come_back_and_mcap_itself_reads_them(tmp_path):
     assert read(path, path.read_bytes()) == ([header, messages[:-1], messages[-1:], *marks], False)
     with path.open("rb") as file:
         found = [record.data for *_, record in make_reader(file, validate_crcs=True).iter_messages("cams")]
-    assert list(map(msgpack.unpackb, found)) == [[message.times, message.frames] for message in messages]
+    assert list(map(msgpack.unpackb, found)) == [
+        [{name: list(dated) for name, dated in message.samples.items()}, message.frames] for message in messages
+    ]
 
 
 def test_a_zeroed_checksum_does_not_pass_for_no_checksum(sample):
@@ -124,3 +128,17 @@ def test_a_journal_that_could_not_be_begun_is_not_waited_for(tmp_path, monkeypat
     with pytest.raises(OSError, match="No space") as still_referenced:
         JournalFile(tmp_path / "1-ta.mcap", lambda: False)
     assert read(tmp_path / "1-ta.mcap", b"") == ([], False), still_referenced
+
+
+def test_a_journal_of_version_1_keeps_the_times_that_had_its_latency_taken_off(root):
+    (header,), *rest = batches("ta", 10)
+    sources = {name: dict(source) | {"latency_s": 0.5} for name, source in header.setup.profile.sources.items()}
+    header.version, header.setup.profile = 1, header.setup.profile.changed(sources=sources)
+
+    def as_version_1(item):
+        is_message = isinstance(item, RawMessage)
+        return item._replace(samples={name: item.time_ns(name) for name in item.samples}) if is_message else item
+
+    write_journal(root, "ta", [[header], *(list(map(as_version_1, batch)) for batch in rest)])
+    build(root)
+    assert list(Dataset(root)[0]["capture.arm.time_ns"]) == [START_NS + row * PERIOD_NS for row in range(10)]

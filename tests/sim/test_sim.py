@@ -220,7 +220,7 @@ def test_what_is_played_is_what_each_built_in_profile_expects(name):
     assert all(is_local(source.endpoint) for source in profile.sources.values())
     for publication in plan_publications(profile):
         for source in publication.sources:
-            assert set(receiver.receive(source, [publication.message(tick)], 10**18).times) == set(
+            assert set(receiver.receive(source, [publication.message(tick)], 10**18).samples) == set(
                 receiver.streams_of[source]
             )
     assert troubles == []

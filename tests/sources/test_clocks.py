@@ -4,22 +4,25 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recorder.sources.clocks import SenderClock
+from recorder.meta.profile.rig import Stream
+from recorder.sources.clocks import ClockMap
 
 SECOND = 10**9
 MS = 10**6
+START = 1_800_000_000
 
 
-def simulate(offsets, seconds=25, seed=0, camera_latency=80 * MS):
+def simulate(offsets, seconds=25, seed=0, camera_latency=80 * MS, host="robot"):
     """A quick arm and a slow camera on one host. Gives (true time, error, step) for each message of each."""
     rng, arrivals = random.Random(seed), []
     for name, hz, latency, jitter in (("arm", 100, 0, 4 * MS), ("cam", 30, camera_latency, 25 * MS)):
         for k in range(hz * seconds):
-            true = 1000 * SECOND + k * SECOND // hz
+            true = START * SECOND + k * SECOND // hz
             arrivals.append((true + latency + rng.randrange(jitter), name, true))
-    clock, seen = SenderClock(), {"arm": [], "cam": []}
+    stream = Stream(source="s", is_camera=False, required=True, latched=False, host=host)
+    clock, seen = ClockMap({"arm": stream, "cam": stream}), {"arm": [], "cam": []}
     for received, name, true in sorted(arrivals):
-        elapsed = true / SECOND - 1000
+        elapsed = (true - START * SECOND) / SECOND
         mapped, step = clock.map(name, true + round(offsets[name](elapsed) * SECOND), received)
         if elapsed > 1:
             seen[name].append((elapsed, mapped - true, step))
@@ -40,8 +43,8 @@ def test_a_slow_camera_is_not_taken_for_a_late_clock():
     assert not steps(seen["cam"]) and not steps(seen["arm"])
 
 
-def test_clocks_over_a_second_apart_are_two_clocks():
-    seen = simulate({"arm": lambda _: 42, "cam": lambda _: 40}, camera_latency=0)
+def test_clocks_over_five_seconds_apart_are_two_clocks():
+    seen = simulate({"arm": lambda _: 46, "cam": lambda _: 40}, camera_latency=0)
     assert worst(seen["cam"]) < 4 * MS and worst(seen["arm"]) < MS
 
 
@@ -61,8 +64,10 @@ def test_a_step_of_the_host_is_reported_and_changes_no_time(step, seed):
 
 @pytest.mark.parametrize("step", [-100, -0.5, 0.5, 100])
 @pytest.mark.parametrize("stepping", ["arm", "cam"])
-def test_a_step_of_one_stream_leaves_the_two_paired(step, stepping):
-    seen = simulate({"arm": lambda _: 0, "cam": lambda _: 0} | {stepping: lambda elapsed: step * (elapsed > 5)})
+@pytest.mark.parametrize("host", ["robot", "localhost"])
+def test_a_step_of_one_stream_leaves_the_two_paired(step, stepping, host):
+    offsets = {"arm": lambda _: 0, "cam": lambda _: 0} | {stepping: lambda elapsed: step * (elapsed > 5)}
+    seen = simulate(offsets, host=host)
     for samples in seen.values():
         assert worst(samples) < 26 * MS and worst(samples, after=7) < 4 * MS
 

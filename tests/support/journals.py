@@ -34,8 +34,8 @@ def batches(take, rows, reason=None, version="v3.0"):
         arm = {"t": at_ns / 1e9, "n": row, "q": [row, 0], "target": [-row, 0], "hand": {"grip": 0.25}}
         made.append(
             [
-                RawMessage("cams", at_ns, {"front": at_ns}, [msgpack.packb(camera)]),
-                RawMessage("arm", at_ns, {"arm": at_ns}, [b"state" + msgpack.packb(arm)]),
+                RawMessage("cams", at_ns, {"front": (at_ns, 0)}, [msgpack.packb(camera)]),
+                RawMessage("arm", at_ns, {"arm": (at_ns, 0)}, [b"state" + msgpack.packb(arm)]),
             ]
         )
     stop_ns = START_NS + rows * PERIOD_NS - PERIOD_NS // 2

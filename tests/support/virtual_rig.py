@@ -57,6 +57,7 @@ class VirtualRig:
     def __init__(self):
         self.events, self.signals = [], SimpleNamespace(came=False)
         self.camera_late_ticks, self.padding, self.arm_is_silent = 0, b"", False
+        self.arm_every_ticks, self.arm_stamp, self.camera_stamp = 1, float, float
         self.on_status = lambda status: None
         self._now, self._tick, self._held_until = _START_NS, 0, 0
         self._transports, self._commands = {"cams": _Queue(), "arm": _Queue()}, []
@@ -132,11 +133,16 @@ class VirtualRig:
         while self._held_until <= self._now >= _START_NS + self._tick * _TICK_NS:
             tick, shot = self._tick, self._tick - self.camera_late_ticks
             self._tick += 1
-            if not self.arm_is_silent:
-                self._send("arm", t=_seconds(tick), q=[tick, tick / 2], target=[-tick, -tick / 2])
+            if not self.arm_is_silent and tick % self.arm_every_ticks == 0:
+                self._send("arm", t=self.arm_stamp(_seconds(tick)), q=[tick, tick / 2], target=[-tick, -tick / 2])
             if shot >= 0 and shot % TICKS_PER_ROW == 0:
                 image = jpeg(numbered(shot // TICKS_PER_ROW))
-                self._send("cams", timestamps={"front": _seconds(shot)}, images={"front": image}, padding=self.padding)
+                self._send(
+                    "cams",
+                    timestamps={"front": self.camera_stamp(_seconds(shot))},
+                    images={"front": image},
+                    padding=self.padding,
+                )
 
     def _send(self, source, **fields):
         self._transports[source].waiting.append(msgpack.packb(fields))

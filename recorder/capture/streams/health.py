@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from statistics import median_high
 
 from recorder.capture.events import State
 from recorder.meta.profile.rig import Stream
@@ -18,21 +19,46 @@ class StreamActivity:
         self.stream = stream
         self.first_heard_ns: int | None = None
         self.heard_ns = 0
-        self.time_ns = 0  # the capture time of its latest sample, on our clock
+        self.time_ns = 0  # the capture time of its latest sample, on our clock, without its latency
         self.changed_ns = 0  # when its content last differed
+        self.has_stuck_stamps = False
         self.problem: str | None = None
+        self._sustained_ns = 0  # the shortest period that it has kept up for some seconds
+        self._is_stamped = False
+        self._counted = (0, 0)  # since which capture time, and how many samples
+        self._second_periods: deque[int] = deque(maxlen=5)  # the mean period in each of the last seconds
         self._gaps: deque[int] = deque(maxlen=_GAPS)
         self._period_ns = self._measure_at_ns = 0
 
     def heard(self, received_ns: int, time_ns: int, gap_ns: int | None, changed: bool) -> None:
         """`gap_ns` is the time since its previous sample, on the sender's clock if that is known."""
         if self.first_heard_ns is None:
-            self.first_heard_ns = received_ns
+            self.first_heard_ns, self._counted = received_ns, (time_ns, 0)
         else:
+            self._count(time_ns)
+            self._is_stamped |= gap_ns is not None
             self._gaps.append(time_ns - self.time_ns if gap_ns is None else gap_ns)
         if changed:
             self.changed_ns = received_ns
         self.heard_ns, self.time_ns, self.problem = received_ns, time_ns, None
+
+    def _count(self, time_ns: int) -> None:
+        since, count = self._counted[0], self._counted[1] + 1
+        self._counted = since, count
+        if time_ns - since >= SECOND:
+            self._counted = time_ns, 0
+            self._second_periods.append((time_ns - since) // count)
+            if len(self._second_periods) >= 3:
+                sustained = median_high(self._second_periods)
+                self._sustained_ns = min(self._sustained_ns or sustained, sustained)
+
+    def usual_period_ns(self) -> int:
+        """0 while unknown. The first arrivals say little, since they may have waited in a queue."""
+        return self._sustained_ns or (self.period_ns() if self._is_stamped else 0)
+
+    def recent_period_ns(self) -> int:
+        """Follows a slowdown within two seconds, which `period_ns` takes for gaps. One hiccup does not count."""
+        return min(list(self._second_periods)[-2:]) if len(self._second_periods) > 1 else self.period_ns()
 
     def period_ns(self) -> int:
         """0 while unknown. After the first 64 samples, it is measured only once a second."""

@@ -12,6 +12,7 @@ from recorder.errors import RecorderError
 from recorder.journal.reports import Level, Notice
 from recorder.meta.profile.profile import Profile
 from recorder.sources.clocks import SECOND
+from recorder.sources.rates import slowness
 
 _SPOKEN = {"disk_low": "The disk is nearly full", "dropped": "The disk is too slow"}
 _REPEAT_AFTER_NS = 10 * SECOND
@@ -76,18 +77,29 @@ class StreamMonitor:
     def obstacle(self) -> str | None:
         """Why no take may start now, or None. Even an optional camera's size must be known."""
         unknown = [camera for camera in self._profile.cameras if camera not in self._receiver.sizes]
-        return next(map(self._describe, self.outages() + unknown), None)
+        return next(map(self._describe, self.outages() + unknown), None) or self._receiver.dating.ambiguity()
 
     def has_lead_in(self, now_ns: int) -> bool:
         firsts = (health.first_heard_ns for health in self._receiver.health.values() if health.stream.required)
         return all(first is not None and now_ns - first >= LEAD_IN_NS for first in firsts)
 
-    def all_past_ns(self, now_ns: int) -> int:
-        """The capture time that every live stream has reached."""
+    def progress(self, now_ns: int) -> tuple[int, int]:
+        """The capture time that every live stream has reached, and how old the latest of them is on arrival."""
         live = (health for name, health in self._receiver.health.items() if self._states[name] == "ok")
-        return min((health.time_ns for health in live if not health.stream.latched), default=now_ns)
+        reached = [(h.time_ns - h.stream.latency_ns, h.heard_ns) for h in live if not h.stream.latched]
+        return min(reached, default=(now_ns,))[0], max((heard - time for time, heard in reached), default=0)
+
+    def slow_streams(self) -> dict[str, str]:
+        """Each live stream that is too slow, and how slow."""
+        found = (
+            (name, slowness(health.stream, health.recent_period_ns(), health.usual_period_ns(), self._profile.fps))
+            for name, health in self._receiver.health.items()
+            if self._states[name] == "ok"
+        )
+        return {name: text for name, text in found if text}
 
     def statuses(self, now_ns: int, stale_rows: Callable[[str], int]) -> tuple[StreamStatus, ...]:
+        slow = self.slow_streams()
         return tuple(
             StreamStatus(
                 name=name,
@@ -97,7 +109,7 @@ class StreamMonitor:
                 rate_hz=SECOND / period if (period := health.period_ns()) else None,
                 age_s=None if health.first_heard_ns is None else (now_ns - health.heard_ns) / SECOND,
                 stale=stale_rows(name),
-                problem=health.problem,
+                problem=health.problem or slow.get(name),
             )
             for name, health in self._receiver.health.items()
         )
@@ -105,6 +117,8 @@ class StreamMonitor:
     def _describe(self, name: str) -> str:
         health, state = self._receiver.health[name], self._states[name]
         where = self._profile.sources[health.stream.source].endpoint
+        if state == "frozen" and health.has_stuck_stamps:
+            return f"{name} is frozen: its stamps have stopped advancing. Check its publisher at {where}."
         if state == "frozen":
             return f"{name} is frozen: its image has stopped changing. Check the camera at {where}."
         what = f"Waiting for {name} at {where}" if state == "waiting" else f"{name} has gone silent at {where}"

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from recorder.capture.streams.health import StreamActivity
-from recorder.journal.records import RawMessage
+from recorder.journal.records import Dated, RawMessage
 from recorder.meta.profile.controls import ActionName, Button
 from recorder.meta.profile.profile import Profile
-from recorder.meta.profile.rig import SYNCED
-from recorder.sources.clocks import SECOND, SenderClock
+from recorder.sources.clocks import SECOND
+from recorder.sources.dating import Dating
 from recorder.sources.fields import AbsentError, Fields, MalformedError, numbers
 from recorder.sources.images import WireImage
 from recorder.sources.protocols.payloads import Payload
-from recorder.sources.reader import SourceReader
+from recorder.sources.reader import MAX_MESSAGE_BYTES, SourceReader
 
 _FAST_PERIOD_NS = SECOND // 90
 _FLOOD = 100  # repeats between two calls of `deferrable`
@@ -33,15 +33,15 @@ class Receiver:
     def __init__(self, profile: Profile, on_problem: Callable[[StreamProblem], None]) -> None:
         self.health = {name: StreamActivity(stream) for name, stream in profile.streams().items()}
         self.sizes = {name: camera.size for name, camera in profile.cameras.items() if camera.size}
-        self.system_lead_ns = 0  # kept up to date by the caller, for senders that are synchronised with the system
-        self.streams_of: dict[str, list[str]] = defaultdict(list)
+        self.dating = Dating(profile)
+        self.streams_of: dict[str, list[str]] = {source: [] for source in profile.heard_sources()}
         for name, health in self.health.items():
             self.streams_of[health.stream.source].append(name)
         self._readers = {source: SourceReader(profile, source) for source in self.streams_of}
-        clocks: dict[str, SenderClock] = defaultdict(SenderClock)
-        self._clocks = {source: clocks[reader.source.clock_name] for source, reader in self._readers.items()}
+        self._keeps_all = profile.raw != "none"
         self._on_problem = on_problem
-        self._stamps: dict[str, int | None] = {}
+        self._sent: dict[str, int | None] = {}  # each stream's latest stamp, as sent
+        self._stamps: dict[str, int] = {}  # the same in nanoseconds, or 0
         self.images: dict[str, WireImage] = {}  # each camera's latest
         self._counters: dict[str, int] = {}
         self.pressed: list[ActionName] = []  # button presses; the caller empties this list
@@ -55,46 +55,52 @@ class Receiver:
         fast = {
             source
             for source, streams in self.streams_of.items()
-            if all(map(self._stamps.get, streams)) and 0 < self.health[streams[0]].period_ns() < _FAST_PERIOD_NS
+            if streams
+            and all(map(self._stamps.get, streams))
+            and 0 < self.health[streams[0]].period_ns() < _FAST_PERIOD_NS
         }
         floods = {source for source, repeats in self._repeats.items() if repeats > _FLOOD}
         self._repeats.clear()
         return fast | floods
 
     def is_counted_but_unstamped(self, stream: str) -> bool:
-        return self.health[stream].stream.source in self._counters and not self._stamps.get(stream)
+        return self.health[stream].stream.source in self._counters and not self._sent.get(stream)
 
     def receive(self, source: str, frames: list[Payload], received_ns: int) -> RawMessage | None:
-        """Returns the message to journal, or None if it has no valid sample."""
+        """Returns the message to journal, if any. One without a valid sample is journaled only for `raw/`."""
         reader, streams = self._readers[source], self.streams_of[source]
         latest = self._latest.get(source)
         if latest and received_ns - latest.received_ns < _REPEAT_EVERY_NS and frames == latest.frames:
             self._repeats[source] += 1  # the same bytes hold no new value and no button press
             return None
+        message = RawMessage(source, received_ns, {}, frames)
+        unused = message if self._keeps_all else None
+        if not streams:
+            return message if message.size < MAX_MESSAGE_BYTES else None
         try:
             fields = reader.unpack(frames)
             if fields is None:
                 return None
+            if not reader.is_for_us(fields):
+                return unused
             self._count(source, reader.counter(fields))
         except MalformedError as error:
             for stream in streams:
                 self._reject(stream, error)
-            return None
+            return unused if message.size < MAX_MESSAGE_BYTES else None
         action = self._press(source, fields)
-        times = {}
         for stream in streams:
             try:
-                if (time_ns := self._sample(reader, stream, fields, received_ns)) is not None:
-                    times[stream] = time_ns
+                if dated := self._sample(reader, stream, fields, received_ns):
+                    message.samples[stream] = dated
             except MalformedError as error:
                 self._reject(stream, error)
-        message = RawMessage(source, received_ns, times, frames) if times else None
         if action:
             self.pressed += [] if action == "none" else [action]
             self._latest.pop(source, None)  # the same bytes again may be another pulse
-        elif message and self.health[streams[0]].stream.latched:
+        elif message.samples and self.health[streams[0]].stream.latched:
             self._latest[source] = message
-        return message
+        return message if message.samples else unused
 
     def _press(self, source: str, fields: Fields) -> ActionName | None:
         """The action of a button that has just gone down. If several have, the first in the profile counts."""
@@ -112,44 +118,32 @@ class Receiver:
             (self._down.add if is_down and not button.pulse else self._down.discard)(button)
         return pressed
 
-    def _sample(self, reader: SourceReader, stream: str, fields: Fields, received_ns: int) -> int | None:
-        """The sample's capture time. None for an image that is sent again, as some servers do for slow cameras."""
+    def _sample(self, reader: SourceReader, stream: str, fields: Fields, received_ns: int) -> Dated | None:
+        """None for an image that is sent again, as some servers do for slow cameras."""
         health, changed = self.health[stream], True
         if health.stream.is_camera:
-            image, stamp = reader.image(fields, stream)
-            size = image.measure()
-            if not reader.cameras[stream].fits(size):
-                raise MalformedError("the image is {}x{}, too small for the profile's `crop`".format(*size))
-            if size != self.sizes.setdefault(stream, size):
-                raise MalformedError("the image is {}x{}, not {}x{}".format(*size, *self.sizes[stream]))
-            if stamp is not None and stamp == self._stamps.get(stream) and image == self.images.get(stream):
+            image, sent = reader.image(fields, stream)
+            reader.require_size(stream, size := image.measure(), self.sizes.get(stream, size))
+            self.sizes[stream] = size
+            if sent is not None and sent == self._sent.get(stream) and image == self.images.get(stream):
                 health.heard_ns, health.problem = received_ns, None
                 return None
             changed = not reader.cameras[stream].detect_freeze or image != self.images.get(stream)
             self.images[stream] = image
+            content: object = image
         else:
-            reader.check(fields)
-            stamp = reader.stamp(fields)
+            content, sent = reader.check(fields), reader.stamp(fields)
 
-        latency, previous, gap = round(reader.source.latency_s * SECOND), self._stamps.get(stream), None
-        if stamp is None:
-            time_ns = received_ns - latency
-        elif reader.source.clock == SYNCED:
-            time_ns = stamp - self.system_lead_ns
-            if not -SECOND < received_ns - time_ns < 10 * SECOND:
-                off = (time_ns - received_ns) / SECOND
-                raise MalformedError(f"its clock is {off:+.1f} s from ours, though the profile says `clock: synced`")
-        else:
-            time_ns, step = self._clocks[health.stream.source].map(stream, stamp, received_ns - latency)
-            if step:
-                message = f"The clock of {stream} stepped by {step / SECOND:+.3f} s. Its rows stay paired."
-                self._on_problem(StreamProblem(stream, "clock_steps", 1, message))
-            elif previous is not None and stamp > previous:
-                gap = stamp - previous
-        self._stamps[stream] = stamp
-        time_ns = max(time_ns, health.time_ns + 1)
-        health.heard(received_ns, time_ns, gap, changed)
-        return time_ns
+        self._sent[stream] = sent
+        stamp, time_ns, step = self.dating.date(stream, sent, received_ns, content)
+        previous, self._stamps[stream] = self._stamps.get(stream), stamp
+        if step:
+            message = f"The clock of {stream} stepped by {step / SECOND:+.3f} s. Its rows stay paired."
+            self._on_problem(StreamProblem(stream, "clock_steps", 1, message))
+        gap = stamp - previous if stamp and previous and stamp > previous and not step else None
+        health.has_stuck_stamps = bool(stamp) and stamp == previous
+        health.heard(received_ns, time_ns, gap, changed and not health.has_stuck_stamps)
+        return stamp, time_ns - (stamp or received_ns)
 
     def _count(self, source: str, counter: int | None) -> None:
         if counter is None:

@@ -72,6 +72,8 @@ class EffectRunner:
             start_ns=begin.at_ns,
             setup=self.setup,
             periods_ns=periods,
+            usual_periods_ns={name: health.usual_period_ns() for name, health in self._receiver.health.items()},
+            system_lead_ns=self._receiver.dating.system_lead_ns,
             by_arrival=[name for name in periods if self._receiver.is_counted_but_unstamped(name)],
         )
         self._router.start(self.take)

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-import shutil
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from filelock import BaseFileLock
 from pydantic import ValidationError
 
 from recorder.dataset.compose.composer import Composer
@@ -23,6 +21,7 @@ from recorder.dataset.compose.target import TargetFeatures
 from recorder.dataset.compose.tasks import tasks_in_use
 from recorder.dataset.compose.video_integrity import require_whole_videos
 from recorder.dataset.edit.subtask_columns import carry_subtasks
+from recorder.dataset.export.new_folder import copy_licences, new_dataset, require_free
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.dataset.read.scores import stale_scores
 from recorder.errors import DatasetError, InputError, suggest
@@ -35,7 +34,6 @@ from recorder.meta.ledger.records import REASONS, Record
 from recorder.text import Progress, Tell
 from recorder.writers.adoption import inspect
 from recorder.writers.workspace.plan import Plan
-from recorder.writers.workspace.workspace import Workspace, sync
 
 ALL_REASONS = "all"
 
@@ -114,27 +112,21 @@ def write(
     require_whole_videos((copy.episode for copy in export.copies), cameras)
     _make_ids_unique(export.copies)
     carry_subtasks(export.copies, target.version)
-    with _partial_folder(output) as workspace:
-        with closing(Plan(workspace)) as plan:
-            _copy_licences(export.sources, plan, workspace.root)
-            _copy_other_files(export, plan, workspace.root, tell)
-            for copy in () if export.raw else export.copies:
-                copy.record.raw = None
-            copy_raw_files(plan, workspace.root, export.copies, export.link, tell)
-            earlier = (read_discards(source.root) for source in export.sources)
-            if discards := discards_bytes(earlier, (*export.discarded, *(copy.record for copy in export.copies))):
-                plan.write(workspace.root / DISCARDS, discards)
-            composer, done = Composer(plan, workspace.root, target, info, link=export.link), count(1)
-            composer.write(export.copies, tasks, lambda: progress(next(done), len(export.copies)))
-            for dataset in export.datasets:
-                dataset.require_unedited()
-            plan.commit()
-        if composer.retimed:
-            tell(f"Set the timestamps of {composer.retimed} episodes to frame_index / fps, as LeRobot needs.")
-        shutil.rmtree(workspace.folder)
-        require_free(output, export.sources)
-        workspace.root.rename(output)
-        sync(output.parent)
+    with new_dataset(output, export.sources) as (plan, root):
+        copy_licences(export.sources, plan, root)
+        _copy_other_files(export, plan, root, tell)
+        for copy in () if export.raw else export.copies:
+            copy.record.raw = None
+        copy_raw_files(plan, root, export.copies, export.link, tell)
+        earlier = (read_discards(source.root) for source in export.sources)
+        if discards := discards_bytes(earlier, (*export.discarded, *(copy.record for copy in export.copies))):
+            plan.write(root / DISCARDS, discards)
+        composer, done = Composer(plan, root, target, info, link=export.link), count(1)
+        composer.write(export.copies, tasks, lambda: progress(next(done), len(export.copies)))
+        for dataset in export.datasets:
+            dataset.require_unedited()
+    if composer.retimed:
+        tell(f"Set the timestamps of {composer.retimed} episodes to frame_index / fps, as LeRobot needs.")
 
 
 def require_consistent(dataset: Dataset, tell: Tell) -> None:
@@ -169,50 +161,6 @@ def _info(export: Export, target: TargetFeatures, tell: Tell) -> Info:
     return info
 
 
-@contextmanager
-def _partial_folder(output: Path) -> Iterator[Workspace]:
-    """An empty folder beside `output`. It is removed at the end, unless it has been renamed."""
-    partial = output.with_name(f".{output.name}.partial")
-    if partial.is_symlink():
-        raise DatasetError(f"{partial} is a link, and the export is made under that name. Remove it.")
-    workspace = Workspace(partial)
-    workspace.folder.mkdir(parents=True, exist_ok=True)
-    busy = DatasetError(f"Another command is writing {output}. Wait for it, or choose another folder.")
-    with scratch_folder(workspace.root, workspace.writer_lock(), busy):
-        _clear(workspace)  # an export that was killed may have left files
-        yield workspace
-
-
-@contextmanager
-def scratch_folder(folder: Path, lock: BaseFileLock, busy: Exception) -> Iterator[None]:
-    """Holds the lock, and removes the folder at the end. Raises `busy` if another process has the lock."""
-    try:
-        held = lock.acquire(timeout=0)
-    except TimeoutError:
-        raise busy from None
-    with held:
-        try:
-            yield
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-
-
-def require_free(output: Path, sources: Sequence[Dataset]) -> None:
-    if output.exists() or output.is_symlink():
-        raise DatasetError(f"{output} exists. Choose a new folder.")
-    for source in sources:
-        if output.resolve().is_relative_to(source.root):
-            raise DatasetError(f"{output} is inside the dataset {source.root}. Choose a folder outside it.")
-
-
-def _clear(workspace: Workspace) -> None:
-    for path in (*workspace.root.iterdir(), workspace.stage, workspace.plan):
-        if path.is_dir() and path != workspace.folder:
-            shutil.rmtree(path)
-        elif path != workspace.folder:
-            path.unlink(missing_ok=True)
-
-
 def _make_ids_unique(copies: Sequence[EpisodeCopy]) -> None:
     """Different takes from other tools can have the same id."""
     seen = set()
@@ -220,16 +168,6 @@ def _make_ids_unique(copies: Sequence[EpisodeCopy]) -> None:
         if copy.record.id in seen:
             copy.record.id = "e" + hashlib.sha256(f"{copy.record.id} {number}".encode()).hexdigest()[:12]
         seen.add(copy.record.id)
-
-
-def _copy_licences(sources: Sequence[Dataset], plan: Plan, root: Path) -> None:
-    """Copies each distinct licence once."""
-    licences = set()
-    for number, source in enumerate(sources, 1):
-        for name in sorted(Path(path.name) for path in source.root.glob("LICEN[CS]E*") if path.is_file()):
-            if (text := source.file(name).read_bytes()) not in licences:
-                licences.add(text)
-                plan.write(root / (f"{name}.{number}" if plan.touches(root / name) else name), text)
 
 
 def _copy_other_files(export: Export, plan: Plan, root: Path, tell: Tell) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, get_args
 
 from recorder.dataset.compose.episode_copy import EpisodeCopy
-from recorder.dataset.export import exporter, trim
+from recorder.dataset.export import exporter, new_folder, trim
 from recorder.dataset.export.duplicates import apply_discards, group_duplicates, merge_duplicates
 from recorder.dataset.export.label_columns import add_label_columns
 from recorder.dataset.export.shift import shift_cameras, shifts_in_frames
@@ -68,7 +68,7 @@ class ExportRequest:
         version = self.version or exporter.nearest_format(self.sources[0])
         discarded = [take.record for take in takes if take.record.reason is not None]
         export = exporter.Export(self.sources, copies, version, self.link, discarded, self.raw)
-        exporter.require_free(output.expanduser().absolute(), self.sources)
+        new_folder.require_free(output.expanduser().absolute(), self.sources)
         target = exporter.checked_target(export, tell, self.plain)
         if self.trim_idle:
             tell(f"Cutting off {counted(trim.trim_idle(copies), 'idle frame')}.")

@@ -18,7 +18,7 @@ from recorder.dataset.compose.raw_files import tell_of_lost_raw
 from recorder.dataset.compose.tasks import tasks_in_use
 from recorder.dataset.compose.video_integrity import require_whole_videos
 from recorder.dataset.edit.rewrite import own_files
-from recorder.dataset.export import exporter
+from recorder.dataset.export import exporter, new_folder
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.dataset.read.folder import Stamp, stamp
 from recorder.dataset.read.overview import waiting_notes
@@ -161,7 +161,7 @@ def _may_publish(dataset: Dataset, name: Path) -> bool:
 def _exported(source: Dataset, copies: list[EpisodeCopy], folder: Path, tell: Tell, raw: bool) -> Iterator[Dataset]:
     folder.mkdir(exist_ok=True)
     busy = BusyError("Another command is pushing this dataset. Wait for it.")
-    with exporter.scratch_folder(folder, FileLock(folder / "lock"), busy):
+    with new_folder.scratch_folder(folder, FileLock(folder / "lock"), busy):
         shutil.rmtree(output := folder / "kept", ignore_errors=True)  # a push that was killed may have left it
         discarded = [episode.judged.record for episode in source if episode.judged.reason]
         for copy in (copy for copy in copies if not copy.episode.raw):  # `packed` has told of these

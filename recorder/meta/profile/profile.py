@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
@@ -14,11 +14,12 @@ from recorder.meta.format.modality import Modality
 from recorder.meta.format.schema import MAX_EPISODE_S, MAX_FPS, Encoder, Format, capture_columns, check_feature_name
 from recorder.meta.profile.built_in import built_in_profiles
 from recorder.meta.profile.controls import Controls
-from recorder.meta.profile.rig import Camera, Hook, Name, Part, Source, Stream, Vector
+from recorder.meta.profile.rig import PUBLISHER_TIME, Camera, Hook, Name, Part, Source, Stream, Vector
 from recorder.meta.user_input import UserInput, expanded, explained, read_yaml
 from recorder.plugins import TRANSPORTS
 
 KEY_CHANNEL = "keys"  # its name among the endpoints
+_INHERITED = {"required", "latched", "outage_after_s", "clock", "time_unit", "latency_s", "rate_hz"}
 
 
 class Profile(UserInput):
@@ -28,6 +29,7 @@ class Profile(UserInput):
     format: Format | None = None
     align_to: str | None = None
     discards: Literal["move", "flag"] = "move"
+    raw: Literal["signals", "all", "none"] = "signals"
     max_take_s: float = Field(default=MAX_EPISODE_S, ge=1, le=MAX_EPISODE_S)
     encoder: Encoder | None = None
     sources: dict[Name, Source] = Field(min_length=1)
@@ -76,20 +78,29 @@ class Profile(UserInput):
         """Every camera, then every source whose fields are used."""
         streams = {}
         for name, camera in self.cameras.items():
-            source = self.sources[camera.source]
-            streams[name] = Stream(
-                source=camera.source,
-                is_camera=True,
-                required=source.required if camera.required is None else camera.required,
-                latched=source.latched,
-                outage_after_s=camera.outage_after_s or source.outage_after_s,
-            )
+            own = camera.model_dump(include=_INHERITED, exclude_none=True)
+            streams[name] = self._stream(camera.source, is_camera=True, **own)
         feeding, others = self._row_sources().values(), self._other_sources().values()
         for name in dict.fromkeys([*feeding, *others]):
-            shared = self.sources[name].model_dump(include={"required", "latched", "outage_after_s"})
-            shared["latched"] |= name not in feeding  # no row depends on it, so its silence is no outage
-            streams[name] = Stream(source=name, is_camera=False, feeds_rows=name in feeding, **shared)
+            # If no row depends on a source, its silence is no outage.
+            latched = self.sources[name].latched or name not in feeding
+            streams[name] = self._stream(name, is_camera=False, feeds_rows=name in feeding, latched=latched)
         return streams
+
+    def latencies_s(self) -> dict[str, float]:
+        return {name: stream.latency_ns / 1e9 for name, stream in self.streams().items() if stream.latency_ns}
+
+    def heard_sources(self) -> list[str]:
+        """The sources to subscribe to. Those that nothing uses are heard only for `raw/`."""
+        used = [stream.source for stream in self.streams().values()]
+        return list(dict.fromkeys([*used, *(self.sources if self.raw != "none" else ())]))
+
+    def _stream(self, name: str, **own: Any) -> Stream:
+        source = self.sources[name]
+        settings = source.model_dump(include=_INHERITED) | own
+        settings["latency_ns"] = round(settings.pop("latency_s") * 1e9)
+        publisher = source.endpoint if source.time_field == PUBLISHER_TIME else None
+        return Stream(source=name, host=source.host, publisher=publisher, **settings)
 
     def _row_sources(self) -> dict[str, str]:
         """The sources that feed rows, keyed by the profile field that names each."""

@@ -26,6 +26,8 @@ from recorder.plugins import PROTOCOLS, TRANSPORTS
 MAX_PART_SIZE = 4096
 MAX_LATENCY_S = 5
 SYNCED = "synced"
+THIS_HOST = "localhost"
+PUBLISHER_TIME = "$time"
 STORED = "stored"  # pydantic's context for a journal's profile, which stays valid after a plugin is uninstalled
 
 
@@ -51,6 +53,8 @@ Size = tuple[Side, Side]  # width, height
 Width = Annotated[int, Field(ge=1, le=MAX_PART_SIZE)]
 Names = Annotated[list[str], Field(min_length=1, max_length=MAX_PART_SIZE)]
 Latency = Annotated[float, Field(ge=0, le=MAX_LATENCY_S)]
+Rate = Annotated[float, Field(ge=0.01, le=100_000)]
+TimeUnit = Literal["s", "ms", "us", "ns"]
 Dtype = Literal["float32", "float64", "int32", "int64", "bool"]
 
 
@@ -59,7 +63,9 @@ class Source(UserInput):
     protocol: str
     topic: str = ""
     time_field: str | None = None
+    time_unit: TimeUnit | None = None
     counter_field: str | None = None
+    rate_hz: Rate | None = None
     latched: bool = False
     required: bool = True
     outage_after_s: PositiveFloat | None = None
@@ -93,11 +99,9 @@ class Source(UserInput):
         return self.endpoint.partition(":")[0].lower()
 
     @property
-    def clock_name(self) -> str:
-        """Sources with the same name share one mapping to our clock. By default the name is the sender's host."""
+    def host(self) -> str:
         address = re.fullmatch(r"(?!ipc)[^:]+://(.+):\d+", self.endpoint.lower())
-        host = address[1] if address else "localhost"
-        return self.clock or ("localhost" if host in ("127.0.0.1", "[::1]") else host)
+        return THIS_HOST if not address or address[1] in ("127.0.0.1", "[::1]") else address[1]
 
 
 class Depth(UserInput):
@@ -131,7 +135,10 @@ class Camera(UserInput):
     resize: Size | None = None
     required: bool | None = None
     outage_after_s: PositiveFloat | None = None
-    latency_s: Latency | None = None  # replaces the source's
+    # These three replace the source's.
+    latency_s: Latency | None = None
+    clock: str | None = None
+    rate_hz: Rate | None = None
     detect_freeze: bool = True
     # These two make the metadata match another tool's exactly.
     last_axis: Literal["channels", "channel"] = "channels"
@@ -213,3 +220,9 @@ class Stream(UserInput):
     latched: bool
     outage_after_s: float | None = None
     feeds_rows: bool = True  # False if it only has buttons or the script config
+    host: str = THIS_HOST
+    clock: str | None = None
+    publisher: str | None = None  # the endpoint of our own `Publisher`, which stamps all its topics on one clock
+    time_unit: TimeUnit | None = None
+    latency_ns: int = 0
+    rate_hz: float | None = None

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from recorder.meta.profile.rig import Source
-from recorder.sources.fields import Fields, MalformedError, find, numbers, stamp_ns
+from recorder.sources.fields import Fields, MalformedError, find
 from recorder.sources.images import WireImage, wire_image
 from recorder.sources.protocols.payloads import Payload
+from recorder.sources.stamps import stamp_ns
 
 _TOPIC_CHARACTERS = frozenset(f"{string.ascii_letters}{string.digits}_-./".encode())
 
@@ -43,8 +44,8 @@ class WireProtocol:
         return None
 
     def stamp(self, fields: Fields) -> int | None:
-        """The capture time, in nanoseconds on the sender's clock."""
-        return stamp_ns(numbers(fields, self.source.time_field, 1)[0]) if self.source.time_field else None
+        """The capture time, in nanoseconds on the sender's clock. The recorder corrects a wrong unit."""
+        return stamp_ns(find(fields, self.source.time_field)) if self.source.time_field else None
 
     def image(self, fields: Fields, key: str, swapped: bool | None) -> tuple[WireImage, int | None]:
         """One camera's image and its stamp. Raises AbsentError if this message does not carry that camera."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import struct
 
-from recorder.sources.fields import AbsentError, Fields, MalformedError, offer, stamp_ns
+from recorder.sources.fields import AbsentError, Fields, MalformedError, offer
 from recorder.sources.images import JPEG_START, PNG_START, WireImage, wire_image
 from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.protocols.payloads import Payload, unpack_json, unpack_msgpack
+from recorder.sources.stamps import stamp_ns
 
 
 class BareJpeg(WireProtocol):

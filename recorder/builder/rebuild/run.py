@@ -1,0 +1,169 @@
+"""Writes a new dataset of the same takes. The source is never changed."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from recorder.builder.hooks import HookRunner
+from recorder.builder.rebuild.origins import CannotRebuildError
+from recorder.builder.rebuild.take import RebuiltTake, TakeRebuild
+from recorder.dataset.compose.episode_copy import EpisodeCopy
+from recorder.dataset.compose.splits import carried_splits
+from recorder.dataset.compose.video_integrity import require_whole_videos
+from recorder.dataset.export.exporter import nearest_format, require_consistent
+from recorder.dataset.export.new_folder import copy_licences, new_dataset, require_free
+from recorder.dataset.quality.groups import groups_of
+from recorder.dataset.quality.measure import measure
+from recorder.dataset.quality.rules import PEERS, judge
+from recorder.dataset.read.dataset import Dataset, Episode
+from recorder.errors import InputError, RecorderError
+from recorder.media.encode import codec_name
+from recorder.meta.format.info import DISCARDED
+from recorder.meta.format.schema import STANDARD, Encoder, Schema
+from recorder.meta.format.score_files import score_files
+from recorder.meta.ledger.discards import DISCARDS, discards_bytes, read_discards
+from recorder.meta.ledger.measures import Measures
+from recorder.meta.profile.profile import Profile
+from recorder.text import Progress, Tell, counted
+from recorder.writers.appender import Appender
+from recorder.writers.template import Template, new_template
+
+_MOST_NAMED = 5
+
+
+@dataclass
+class Rebuilt:
+    episodes: int = 0
+    discarded: int = 0
+    frames: int = 0
+    rows_cut: int = 0
+    videos_reused: int = 0
+    videos_encoded: int = 0
+
+
+def rebuild(
+    dataset: Dataset,
+    profile: Profile,
+    output: Path,
+    episodes: Sequence[Episode] | None = None,
+    *,
+    link: bool = False,
+    tell: Tell = lambda _: None,
+    progress: Progress = lambda *_: None,
+) -> Rebuilt:
+    """`output` appears whole or not at all. By default every episode is rebuilt, also the discarded ones."""
+    output = output.expanduser().absolute()
+    require_free(output, [dataset])
+    chosen = [episode.judged for episode in dict.fromkeys(dataset.everything if episodes is None else episodes)]
+    template = _checked_template(dataset, chosen, profile, tell)
+    done, peers = Rebuilt(), defaultdict[str, list[Measures]](list)
+    is_apart = [episode.reason is not None and profile.discards == "move" for episode in chosen]
+    with new_dataset(output, [dataset]) as (plan, root):
+        main = Appender.empty(root, template.info.model_copy(deep=True), all_discarded=False)
+        apart = Appender.empty(root / DISCARDED, template.info.model_copy(deep=True), all_discarded=True)
+        for number, episode in enumerate(chosen):
+            with _naming(episode):
+                take = TakeRebuild(episode, profile).run(template, plan, link)
+            _assess(take, episode, template, peers)
+            (apart if is_apart[number] else main).add(plan, take.contents, take.record)
+            for problem in (problem for problem in take.record.problems if problem not in episode.record.problems):
+                tell(f"{_name(episode).capitalize()}: {problem}.")
+            done.frames += take.record.length
+            done.rows_cut += take.rows_cut
+            done.videos_reused += len(take.reused)
+            done.videos_encoded += len(take.thumbnails)
+            progress(number + 1, len(chosen))
+        done.episodes, done.discarded = len(chosen), sum(episode.reason is not None for episode in chosen)
+        in_main = [EpisodeCopy.of(episode) for episode, moved in zip(chosen, is_apart, strict=True) if not moved]
+        if splits := carried_splits(dataset, in_main, lambda why: tell(f"{why} It is left out.")):
+            main.info.splits = splits
+        if not in_main:
+            main.describe(chosen[-1].record)
+        main.flush(plan, template.modality)
+        if any(is_apart):
+            apart.flush(plan, template.modality)
+        copy_licences([dataset], plan, root)
+        if discards := discards_bytes([read_discards(dataset.root)], ()):
+            plan.write(root / DISCARDS, discards)
+        for source in {episode.dataset for episode in chosen}:
+            source.require_unedited()
+    return done
+
+
+def _checked_template(dataset: Dataset, episodes: list[Episode], profile: Profile, tell: Tell) -> Template:
+    """Refuses whatever can be seen to be impossible without pairing a take."""
+    if not episodes:
+        raise InputError(f"{dataset.root} has no episodes.")
+    if profile.described:
+        raise InputError(f"This profile waits for a publisher. Start from: recorder profiles {dataset.root} > rig.yaml")
+    if profile.hook:
+        HookRunner(profile, profile.hook)
+    refused: dict[str, list[str]] = defaultdict(list)
+    schemas: list[Schema] = []
+    had_images = False
+    made: set[str] = set(STANDARD)  # the features that came from the messages
+    for episode in episodes:
+        try:
+            take = TakeRebuild(episode, profile)
+            schema = take.checked_setup().dataset_schema()
+            had_images |= take.has_raw_images
+            made.update(take.built_setup.dataset_schema().features)
+            schemas = schemas or [schema]
+            if schema.features != schemas[0].features:
+                raise CannotRebuildError("its images have another size than those of the first episode. Add `resize`")
+        except CannotRebuildError as error:
+            refused[str(error)].append(_name(episode))
+    if refused:
+        raise InputError("\n".join(_refusal(names, why) for why, names in list(refused.items())[:_MOST_NAMED]))
+    for source in dict.fromkeys(episode.dataset for episode in episodes):
+        require_consistent(source, tell)
+        require_whole_videos((episode for episode in episodes if episode.dataset is source), source.info.videos)
+    if profile.raw == "signals" and had_images:
+        tell("The raw files are copied whole, so they still hold the images.")
+    if added := sorted(dataset.features.keys() - made):
+        tell(f"Leaving out {', '.join(added)}: no profile made that. Add it to the result again.")
+    if score_files(dataset.root):
+        tell("Leaving out the scores. Annotate the result again.")
+    encoder = profile.encoder or _stored_encoder(dataset)
+    return new_template(
+        schemas[0].model_copy(update={"format": profile.format or nearest_format(dataset), "encoder": encoder})
+    )
+
+
+def _stored_encoder(dataset: Dataset) -> Encoder | None:
+    """Videos can be reused only if the new dataset has their codec."""
+    codecs = [feature.video_info.get("video.codec") for feature in dataset.info.videos.values() if not feature.is_depth]
+    return Encoder(codec=codecs[0]) if codecs and codecs[0] not in (None, codec_name(Encoder())) else None
+
+
+def _assess(take: RebuiltTake, episode: Episode, template: Template, peers: dict[str, list[Measures]]) -> None:
+    record, contents, info, old = take.record, take.contents, template.info, episode.record.measures
+    groups, seconds = groups_of(info.columns, template.modality), len(contents.tasks) / info.fps
+    record.measures = measures = measure(contents.tasks[0], seconds, contents.columns, groups, take.thumbnails)
+    if old:
+        measures.cameras |= {key: old.cameras[was] for key, was in take.reused.items() if was in old.cameras}
+    record.warnings = judge(measures, peers[measures.task][-PEERS:]) if record.reason is None else []
+    peers[measures.task] += [measures] if record.reason is None else []
+
+
+def _name(episode: Episode) -> str:
+    return f"episode {f'{DISCARDED}/' if episode.dataset.holds_discards else ''}{episode.index}"
+
+
+def _refusal(names: list[str], why: str) -> str:
+    more = f" and {counted(len(names) - 1, 'other')}" if len(names) > 1 else ""
+    return f"Cannot rebuild {names[0]}{more}: {why}{'' if why.endswith('?') else '.'}"
+
+
+@contextmanager
+def _naming(episode: Episode) -> Iterator[None]:
+    try:
+        yield
+    except RecorderError as error:
+        if type(error) not in (CannotRebuildError, RecorderError):  # a hook raises the plain kind
+            raise
+        raise InputError(_refusal([_name(episode)], str(error))) from None
