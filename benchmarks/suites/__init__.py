@@ -3,7 +3,20 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-SUITES = ("record", "matrix", "scale", "live", "edit", "check", "review", "annotate", "sarm", "loader", "growth")
+SUITES = (
+    "record",
+    "matrix",
+    "scale",
+    "live",
+    "edit",
+    "rebuild",
+    "check",
+    "review",
+    "annotate",
+    "sarm",
+    "loader",
+    "growth",
+)
 MOST_GROWTH = 13  # for ten times the input, with 30% allowed for noise
 
 
