@@ -55,6 +55,8 @@ def _follow(value: Any, steps: Sequence[str], path: str) -> Any:
             try:
                 if isinstance(value, np.ndarray) and len(steps) == 1:
                     return value[chosen]
+                if len(steps) == 1:
+                    return [value[n] for n in chosen]
                 return [_follow(value[n], steps[1:], path) for n in chosen]
             except IndexError:
                 raise MalformedError(f"{path!r} reaches past the {len(value)} values that were sent") from None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -75,13 +75,13 @@ class SourceReader:
         """Values by feature and part."""
         return {name: numbers(fields, path, size, dtype) for name, path, size, dtype in self._parts}
 
-    def check(self, fields: Fields) -> list[list[Any]]:
-        """Returns every value that a row needs, or raises MalformedError."""
+    def check(self, fields: Fields, known: Container[object] = ()) -> list[list[Any]]:
+        """Returns every value that a row needs, or raises MalformedError. `known` entries of `required` are skipped."""
         for path, size in self.source.expect_if_sent.items():
             with suppress(AbsentError):
                 if type(sent := find(fields, path)) is not list or sent:
                     numbers(fields, path, size)
-        return [numbers(fields, path, size, dtype) for path, size, dtype in self.required]
+        return [numbers(fields, *field) for field in self.required if field not in known]
 
     def stamp(self, fields: Fields) -> int | None:
         return self._call(self.protocol.stamp, fields)

@@ -121,6 +121,8 @@ class EpisodeBuffer:
         feature = self._features[key]
         if key not in row:
             return np.zeros(feature.shape, feature.dtype).tobytes()
+        if _needs_no_checks(row[key], feature.dtype):
+            return np.asarray(row[key], feature.dtype).tobytes()
         if isinstance(row[key], np.ndarray) and "int" in feature.dtype:  # NumPy silently wraps an array that overflows
             check_numbers(row[key], key, feature)
         try:
@@ -133,3 +135,10 @@ class EpisodeBuffer:
         if stored is not row[key] and stored.dtype.kind == "f" and loses_whole_digits(row[key], stored):
             self._rounded.add(key)
         return stored.tobytes()
+
+
+def _needs_no_checks(value: Any, dtype: str) -> bool:
+    """The usual values of a recording. Checking them as arrays would take several times as long as storing them."""
+    if type(value) is list and dtype in ("float32", "float64"):
+        return bool(value) and type(value[0]) is float and max(map(abs, value)) < 2**24
+    return type(value) in (int, bool) and dtype in ("int32", "int64")  # NumPy raises if it does not fit

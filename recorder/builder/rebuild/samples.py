@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
 from recorder.builder.decoded import DecodedMessage
@@ -103,6 +103,10 @@ class TakeSamples:
         same = new.source.model_dump(include=_READING) == old.source.model_dump(include=_READING)
         return same and new.required.keys() == old.required.keys()
 
+    def _checked_by_capture(self, name: str) -> Container[object]:
+        old = self._recorded.reader_of(was) if (was := self.was[name]) else None
+        return old.required if old and old.source.protocol == self._new.reader_of(name).source.protocol else ()
+
     def _has_own_stamps(self, camera: str) -> bool:
         """Whether the camera's protocol finds its stamp without `time_field`."""
         return type(self._new.reader_of(camera).protocol).image is not WireProtocol.image
@@ -127,20 +131,22 @@ class TakeSamples:
     def _read(self, names: list[str]) -> Iterator[tuple[str, tuple[int, int], int | MalformedError]]:
         """For each message of these streams: the stream, the message's number and arrival, and its stamp or fault."""
         origins = self._new.of
-        cameras = {name: set(self._timing(name).numbers) for name in names if origins[name].image and self.was[name]}
+        accepted = {name: set(self._timing(name).numbers) for name in names}
+        cameras = {name for name in names if origins[name].image and self.was[name]}
+        checked = {name: self._checked_by_capture(name) for name in names}
         last_images: dict[str, object] = {}
         for message in self._archive.messages({origins[name].source for name in names}):
             for name in (name for name in names if origins[name].source == message.source):
                 reader, place = self._new.reader_of(name), (message.number, message.received_ns)
                 try:
-                    if name in cameras and message.number not in cameras[name]:
+                    if name in cameras and message.number not in accepted[name]:
                         continue
                     fields = DecodedMessage(reader, message.frames, message.number, message.is_stripped).fields
                     if not fields or not reader.is_for_us(fields):
                         continue
                     if origins[name].image is None or name in cameras:
                         if name not in cameras:
-                            reader.check(fields)
+                            reader.check(fields, checked[name] if message.number in accepted[name] else ())
                         yield name, place, reader.stamp(fields) or 0
                         continue
                     image, sent = reader.image(fields, name)
