@@ -335,5 +335,5 @@ def test_the_documented_example_runs(tmp_path):
     example = "".join(re.findall(r"```python\n(.*?)```", (PROJECT / "docs/python-api.md").read_text(), re.DOTALL))
     done = run_python(example, tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout == "episode 0: 60 frames\n0 open the gripper (60, 2) (240, 320, 3)\n"
+    assert done.stdout == "episode 0: 60 frames\n0 open the gripper (60, 2) (240, 320, 3)\n1 60\n"
     assert [len(episode) for episode in read_episodes(tmp_path / "my_dataset")] == [60]
