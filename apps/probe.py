@@ -9,7 +9,7 @@ from .common.values import FiniteFloat, UserPath
 
 
 @click.command(context_settings={"show_default": True})
-@click.argument("places", metavar="ENDPOINT...", nargs=-1, required=True)
+@click.argument("places", metavar="[ENDPOINT]...", nargs=-1)
 @click.option("--seconds", type=FiniteFloat(0, 600, min_open=True), default=3, metavar="SECONDS", help="Listen time.")
 @click.option(
     "--output",
@@ -22,18 +22,21 @@ from .common.values import FiniteFloat, UserPath
 def probe(places: tuple[str, ...], seconds: float, output: Path) -> None:
     """Show what publishers send, and write a starter profile. It only subscribes.
 
-    ENDPOINT is tcp://HOST:PORT, HOST:PORT, a PORT on this machine, or ipc://PATH.
+    ENDPOINT is tcp://HOST:PORT, HOST:PORT, a PORT on this machine, ipc://PATH, or any other endpoint
+    of a profile. With none, it looks for this machine's cameras and microphones.
 
     The exit status is 1 if an endpoint sent nothing that can be recorded.
     """
+    from recorder.probe.discover import discover
     from recorder.probe.files import save_profile, save_snapshots
-    from recorder.probe.listen import endpoint_of, listen
+    from recorder.probe.listen import listen
     from recorder.probe.report import report
     from recorder.probe.starter_profile import StarterProfile
 
-    endpoints = list(dict.fromkeys(map(endpoint_of, places)))
+    found = discover(places)
+    endpoints = [source.endpoint for source in found if not source.left_out]
     say(f"Listening for {seconds:g} s.")
-    probed = listen(endpoints, seconds)
+    probed = listen(found, seconds)
     for each in probed:
         say("", *report(each))
     starter = StarterProfile(probed)

@@ -21,6 +21,10 @@ class Registry:
     def names(self) -> list[str]:
         return list(self._built_in | self._installed)
 
+    def added(self) -> list[str]:
+        """The names that other packages provide."""
+        return [name for name in self._installed if name not in self._built_in]
+
     def load(self, name: str, base: type) -> Any:
         if name not in self:
             raise InputError(f"The {self._kind} {name!r} is not installed. Install the package that provides it.")

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recorder.meta.profile.rig import MAX_PART_SIZE
+from recorder.sources.discovery import Hints
 from recorder.sources.fields import Fields, MalformedError, find, flat_numbers
 from recorder.sources.images import is_encoded_image
-from recorder.sources.protocols.cameras import CameraMaps
 from recorder.sources.stamps import is_pair, stamp_ns
 
 MAX_FIELDS = 256
@@ -26,22 +26,27 @@ class MessageContents(NamedTuple):
     others: dict[str, str]  # a description of each other field
 
 
-def contents(protocol: str, fields: Fields) -> MessageContents:
+def contents(fields: Fields, hints: Hints) -> MessageContents:
     found = MessageContents({}, {}, {})
-    has_maps = protocol.endswith("-camera")
-    if has_maps:
-        images = islice(CameraMaps.maps(fields)[0].items(), MAX_FIELDS)
-        found.images.update((key, value) for key, value in images if isinstance(key, str))
+    found.images.update(dict.fromkeys(islice(hints.cameras or (), MAX_FIELDS)))
+    for path, names in hints.names.items():
+        with suppress(MalformedError):
+            sent = find(fields, path)
+            _add_value(found, path, [sent.get(name) for name in names] if isinstance(sent, dict) else sent)
     for path in islice(_paths(fields, ()), MAX_FIELDS):
-        if has_maps and {"images", "timestamps"} & {*path.split(".")[:2]}:
+        if any(is_under(path, above) for above in (*hints.skipped, *hints.names)):
             continue
         with suppress(MalformedError):  # a profile's path cannot select this field
             value = find(fields, path)
             if not _is_image(value):
                 _add_value(found, path, value)
-            elif not has_maps:  # with camera maps, an image outside them is a copy
+            elif hints.cameras is None:  # otherwise an image outside them is a copy
                 found.images[path] = value
     return found
+
+
+def is_under(path: str, above: str) -> bool:
+    return path == above or path.startswith(f"{above}.")
 
 
 def _add_value(found: MessageContents, path: str, value: Any) -> None:

@@ -1,84 +1,115 @@
-"""Subscribes to endpoints for a fixed time, and collects their messages and connection events."""
+"""Listens to sources for a fixed time, through any transport."""
 
 from __future__ import annotations
 
 import time
-from collections import Counter
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 
 import zmq
-from pydantic import ValidationError
 from zmq.utils.monitor import parse_monitor_message
 
-from recorder.errors import InputError
-from recorder.meta.profile.rig import check_endpoint
-from recorder.probe.recognise import recognise
-from recorder.probe.topics import ProbedTopic
-from recorder.sources.description import TOPIC, Description
-from recorder.sources.fields import MalformedError
+from recorder.errors import RecorderError
+from recorder.meta.profile.rig import Source
+from recorder.probe.endpoints import ProbedEndpoint
+from recorder.sources.clocks import SECOND, Clock
+from recorder.sources.discovery import FoundSource
+from recorder.sources.transports.base import Pollable, Received
+from recorder.sources.transports.connection import Connection
 from recorder.sources.transports.zeromq import connect, subscriber, waiting
 
-MAX_TOPICS = 64
-_MAX_PROBLEMS = 8
 _RETRY_MS = 500  # slow, in case the endpoint is a robot's command socket that rejects us
+_DRIVER_START_S = 10  # at most
+_BATCH = 20  # messages from one source at a time, so that a flood starves no other
 
 
-@dataclass
-class ProbedEndpoint:
-    endpoint: str
-    topics: dict[tuple[str, str], ProbedTopic] = field(default_factory=dict)
-    description: Description | None = None
-    unread: Counter[str] = field(default_factory=Counter)  # counts of unreadable messages, by reason
-    events: set[int] = field(default_factory=set)  # ZeroMQ socket monitor events
+class _Subscription:
+    """A ZeroMQ subscription whose connection events tell why it is silent."""
 
-    def add(self, frames: Sequence[bytes], arrival: float) -> None:
-        try:
-            topic, protocol, fields = recognise(frames)
-            if topic == TOPIC:
-                self.description = Description.model_validate(fields)
-                return
-            if (topic, protocol) not in self.topics:
-                if len(self.topics) == MAX_TOPICS:
-                    raise MalformedError(f"its topic came after {MAX_TOPICS} others")
-                self.topics[topic, protocol] = ProbedTopic(topic, protocol)
-            self.topics[topic, protocol].add(fields, arrival)
-        except (MalformedError, ValidationError) as error:
-            reason = str(error) if isinstance(error, MalformedError) else "it is an invalid description"
-            self.unread[reason if reason in self.unread or len(self.unread) < _MAX_PROBLEMS else "other faults"] += 1
+    def __init__(self, endpoint: str) -> None:
+        self._is_tcp = endpoint.startswith("tcp:")
+        self.pollable = subscriber(backlog=1000)
+        self.pollable.reconnect_ivl = _RETRY_MS
+        self._monitor = self.pollable.get_monitor_socket()
+        connect(self.pollable, endpoint)
+
+    def receive(self, now: Callable[[], int], at_most: int) -> list[Received]:
+        return [([*frames], now()) for frames in waiting(self.pollable, at_most)]
+
+    def close(self) -> None:
+        self.pollable.disable_monitor()
+        self._monitor.close()
+        self.pollable.close()
+
+    def explain_silence(self) -> tuple[str, str]:
+        events = {int(parse_monitor_message(frames)["event"]) for frames in waiting(self._monitor, 10_000)}
+        if zmq.EVENT_HANDSHAKE_SUCCEEDED in events:
+            return (
+                "Connected to a publisher, but it was silent.",
+                "Check that its cameras work and its control loop or policy is running, "
+                "or listen longer with --seconds.",
+            )
+        if zmq.EVENT_CONNECTED in events:
+            return (
+                "Something listens there, but it is not a PUB socket, or it wants a password or a key.",
+                "Check the port. PUSH and REP sockets (LeKiwi, GELLO) cannot be subscribed to: see docs/rigs.md.",
+            )
+        if zmq.EVENT_CONNECT_RETRIED not in events:
+            return "No answer from that host.", "Check its address, the cable or Wi-Fi, and any firewall."
+        if self._is_tcp and zmq.EVENT_CLOSED not in events:
+            return "That host's name is unknown.", "Check its spelling, or give its IP address."
+        binds = "this port, on an address that this machine can reach (tcp://*:PORT)" if self._is_tcp else "this path"
+        return "Nothing listens there.", f"Check that the publisher is running, and that it binds {binds}."
 
 
-def endpoint_of(place: str) -> str:
-    place = place.strip()
-    if place.removeprefix(":").isdecimal():
-        place = f"127.0.0.1:{place.removeprefix(':')}"
-    try:
-        return check_endpoint(place if "://" in place else f"tcp://{place}")
-    except ValueError as error:
-        raise InputError(str(error)) from None
+_Link = _Subscription | Connection
 
 
-def listen(endpoints: Sequence[str], seconds: float) -> list[ProbedEndpoint]:
-    probed = [ProbedEndpoint(endpoint) for endpoint in endpoints]
+def listen(found: Sequence[FoundSource], seconds: float) -> list[ProbedEndpoint]:
+    probed = [ProbedEndpoint(source) for source in found]
     with ExitStack() as held:
-        poller = zmq.Poller()
-        sockets = []
-        for each in probed:
-            socket = held.enter_context(subscriber(backlog=200))
-            socket.reconnect_ivl = _RETRY_MS
-            monitor = held.enter_context(socket.get_monitor_socket())
-            held.callback(socket.disable_monitor)
-            poller.register(connect(socket, each.endpoint), zmq.POLLIN)
-            poller.register(monitor, zmq.POLLIN)
-            sockets.append((each, socket, monitor))
-        epoch, end = time.time() - time.monotonic(), time.monotonic() + seconds
-        while (left := end - time.monotonic()) > 0:
-            ready = dict(poller.poll(int(left * 1000) + 1))
-            arrival = epoch + time.monotonic()
-            for each, socket, monitor in sockets:
-                for frames in waiting(socket, 1) if socket in ready else ():  # one each, so a flood starves no socket
-                    each.add(frames, arrival)
-                if monitor in ready:
-                    each.events.update(int(parse_monitor_message(frames)["event"]) for frames in waiting(monitor))
+        links: dict[ProbedEndpoint, _Link] = {}
+        for each in (each for each in probed if not each.found.left_out):
+            try:
+                links[each] = held.enter_context(closing(_open(each)))
+            except RecorderError as error:
+                each.faults.append(str(error))
+        _receive(links, seconds)
+        for each, link in links.items():
+            if isinstance(link, _Subscription):
+                each.silence = link.explain_silence()
+            elif not each.faults:
+                each.silence = ["It sent nothing. Check that it is running, or listen longer with --seconds."]
     return probed
+
+
+def _open(probed: ProbedEndpoint) -> _Link:
+    # A transport reads no protocol, so any will do until the messages show which it is.
+    settings = {"endpoint": probed.endpoint, "protocol": "msgpack", **probed.found.settings}
+    source = probed.source or Source.model_validate(settings)
+    if source.transport in ("tcp", "ipc"):
+        return _Subscription(source.endpoint)
+    return Connection(source, True, probed.faults.append)
+
+
+def _receive(links: dict[ProbedEndpoint, _Link], seconds: float) -> None:
+    """Drivers take time to start, so their `seconds` count from their first messages."""
+    clock, start = Clock(), time.monotonic()
+    starting = {each for each, link in links.items() if isinstance(link, Connection)}
+    drivers, end = len(starting), start + seconds
+    while links and (now := time.monotonic()) < start + seconds + _DRIVER_START_S:
+        is_waiting = len(starting) == drivers and not all(each.faults for each in starting)
+        if now >= end and not is_waiting:
+            return
+        pollables: list[Pollable] = [link.pollable for link in links.values() if link.pollable is not None]
+        ready = dict(zmq.zmq_poll([(pollable, zmq.POLLIN) for pollable in pollables], 50))
+        if not pollables:
+            time.sleep(0.05)
+        # All are read before any is decoded, which would delay the others' arrival times.
+        due = [(each, link) for each, link in links.items() if link.pollable in ready or each in starting or not ready]
+        for each, messages in [(each, link.receive(clock.now, _BATCH)) for each, link in due]:
+            for frames, arrival_ns in messages:
+                each.add(frames, arrival_ns / SECOND)
+            if messages and each in starting:
+                starting.remove(each)
+                end = time.monotonic() + seconds

@@ -5,15 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import islice, product
+from typing import NamedTuple
 
+from recorder.errors import RecorderError, cause_of
 from recorder.meta.profile.rig import Source
 from recorder.plugins import PROTOCOLS
 from recorder.sources.fields import Fields, MalformedError
 from recorder.sources.images import JPEG_START
 from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.protocols.cameras import CameraMaps
-from recorder.sources.protocols.payloads import PACKED_HEADER_BYTES
+from recorder.sources.protocols.payloads import PACKED_HEADER_BYTES, Payload
 from recorder.sources.reader import MAX_MESSAGE_BYTES
 
 MAX_TOPIC_BYTES = 200
@@ -23,15 +26,55 @@ _WITH_CAMERA_MAPS = {"msgpack": "gr00t-camera", "json": "lerobot-camera"}
 
 
 @lru_cache
-def decoder(protocol: str) -> WireProtocol:
+def decoder(protocol: str, topic: str = "") -> WireProtocol:
     kind: type[WireProtocol] = PROTOCOLS.load(protocol, WireProtocol)
-    return kind(Source.model_validate({"endpoint": "ipc://unused", "protocol": protocol}))
+    return kind(Source.model_validate({"endpoint": "ipc://unused", "protocol": protocol, "topic": topic}))
 
 
-def recognise(frames: Sequence[bytes]) -> tuple[str, str, Fields]:
-    """Returns (topic, protocol, fields). Otherwise raises MalformedError, saying what the message looks like."""
-    if sum(map(len, frames)) > MAX_MESSAGE_BYTES:
-        raise MalformedError(f"it is over {MAX_MESSAGE_BYTES // 2**20} MiB")
+class Recognised(NamedTuple):
+    topic: str
+    protocol: WireProtocol
+    fields: Fields
+
+
+class Recogniser:
+    """Reads the messages of one endpoint. `source` is given if its protocol is known."""
+
+    def __init__(self, source: Source | None) -> None:
+        self._source = source
+
+    @cached_property
+    def _known(self) -> WireProtocol | None:
+        return PROTOCOLS.load(self._source.protocol, WireProtocol)(self._source) if self._source else None
+
+    def read(self, frames: Sequence[Payload]) -> Recognised | None:
+        """Raises MalformedError, saying what the message looks like. None is a message that its protocol ignores."""
+        if sum(map(len, frames)) > MAX_MESSAGE_BYTES:
+            raise MalformedError(f"it is over {MAX_MESSAGE_BYTES // 2**20} MiB")
+        if self._known:
+            return _unpacked(self._known, frames)
+        try:
+            return _built_in([bytes(frame) for frame in frames])
+        except MalformedError:
+            topics = [*(topic for topic, _ in islice(_splits(frames), len(frames) > 1)), ""]
+            for name, topic in product(PROTOCOLS.added(), topics):
+                with suppress(MalformedError, RecorderError):
+                    if message := _unpacked(decoder(name, topic), frames):
+                        return message
+            raise
+
+
+def _unpacked(protocol: WireProtocol, frames: Sequence[Payload]) -> Recognised | None:
+    try:
+        fields = protocol.unpack(frames)
+    except MalformedError:
+        raise
+    except Exception as error:  # a lab's own protocol may raise anything
+        raise MalformedError(f"protocol {protocol.source.protocol} cannot decode it ({cause_of(error):.200})") from None
+    return Recognised(protocol.source.topic, protocol, fields) if isinstance(fields, dict) else None
+
+
+def _built_in(frames: Sequence[bytes]) -> Recognised:
     problem = None
     for topic, payload in _splits(frames):
         for protocol in _candidates(payload):
@@ -42,7 +85,7 @@ def recognise(frames: Sequence[bytes]) -> tuple[str, str, Fields]:
                 continue
             if protocol in _WITH_CAMERA_MAPS and _has_camera_maps(fields):
                 protocol = _WITH_CAMERA_MAPS[protocol]
-            return topic, protocol, fields
+            return Recognised(topic, decoder(protocol), fields)
     if _PICKLE.match(frames[-1][:MAX_TOPIC_BYTES]):
         problem = "it is a Python pickle, which is never loaded. Send it with recorder.Publisher instead"
     elif len(frames) == 1 and re.fullmatch(rb"[ -z]{1,40}\s*", frames[0]):
@@ -50,17 +93,17 @@ def recognise(frames: Sequence[bytes]) -> tuple[str, str, Fields]:
     raise MalformedError(problem or "the recorder does not know its protocol")
 
 
-def _splits(frames: Sequence[bytes]) -> Iterator[tuple[str, memoryview]]:
+def _splits(frames: Sequence[Payload]) -> Iterator[tuple[str, memoryview]]:
     """Yields each possible split of the message into a topic and a payload."""
     if len(frames) > 1:
         with suppress(UnicodeDecodeError):
             if len(frames[0]) <= MAX_TOPIC_BYTES:
-                yield frames[0].decode(), memoryview(frames[1])
+                yield bytes(frames[0]).decode(), memoryview(frames[1])
         return
     frame = frames[0]
     for start in _PAYLOAD_START.finditer(frame[: MAX_TOPIC_BYTES + 1]):
         with suppress(UnicodeDecodeError):
-            topic = frame[: start.start()].decode()
+            topic = bytes(frame[: start.start()]).decode()
             if topic.isprintable() and "{" not in topic:
                 yield topic, memoryview(frame)[start.start() :]
     yield "", memoryview(frame)  # xr_teleoperate puts a time and a counter before the JPEG

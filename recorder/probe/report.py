@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import zmq
 
-from recorder.probe.listen import ProbedEndpoint
+from recorder.probe.endpoints import ProbedEndpoint
 from recorder.probe.topics import ProbedCamera, ProbedTopic, rate_hz
 from recorder.text import counted
 
@@ -15,7 +14,10 @@ _SONIC_TOPICS = ("g1_debug", "manager_state")
 
 
 def report(probed: ProbedEndpoint) -> Iterator[str]:
-    yield probed.endpoint
+    yield "  ".join(filter(None, (probed.endpoint, probed.found.about)))
+    if probed.found.left_out:
+        yield f"  Left out: {probed.found.left_out.rstrip('.')}."
+    yield from (f"  {fault}" for fault in dict.fromkeys(probed.faults))
     if probed.description:
         yield f"  protocol described: it names its own features and cameras, for {probed.description.fps} fps"
     for topic in probed.topics.values():
@@ -26,8 +28,8 @@ def report(probed: ProbedEndpoint) -> Iterator[str]:
         yield f"  {counted(count, 'message')} could not be read: {reason}."
     if any(topic in _SONIC_TOPICS for topic, _ in probed.topics):
         yield "  This looks like the rig of a built-in profile. Use --profile g1_sonic"
-    if not (probed.topics or probed.unread or probed.description):
-        yield from (f"  {line}" for line in _explain_silence(probed))
+    if not probed.is_heard:
+        yield from (f"  {line}" for line in probed.silence)
 
 
 def _topic(topic: ProbedTopic) -> Iterator[str]:
@@ -60,24 +62,3 @@ def _camera(camera: ProbedCamera) -> str:
     repeats = f", {camera.repeats} of {len(camera.arrivals)} repeat the one before" if camera.repeats else ""
     problem = f"; in some, {camera.problem}" if camera.problem else ""
     return f"{kind} {camera.size[0]}x{camera.size[1]}, {camera.encoding}, {_rate(camera.arrivals)}{repeats}{problem}"
-
-
-def _explain_silence(probed: ProbedEndpoint) -> tuple[str, str]:
-    events = probed.events
-    if zmq.EVENT_HANDSHAKE_SUCCEEDED in events:
-        return (
-            "Connected to a publisher, but it was silent.",
-            "Check that its cameras work and its control loop or policy is running, or listen longer with --seconds.",
-        )
-    if zmq.EVENT_CONNECTED in events:
-        return (
-            "Something listens there, but it is not a PUB socket, or it wants a password or a key.",
-            "Check the port. PUSH and REP sockets (LeKiwi, GELLO) cannot be subscribed to: see docs/rigs.md.",
-        )
-    is_tcp = probed.endpoint.startswith("tcp:")
-    if zmq.EVENT_CONNECT_RETRIED not in events:
-        return "No answer from that host.", "Check its address, the cable or Wi-Fi, and any firewall."
-    if is_tcp and zmq.EVENT_CLOSED not in events:
-        return "That host's name is unknown.", "Check its spelling, or give its IP address."
-    binds = "this port, on an address that this machine can reach (tcp://*:PORT)" if is_tcp else "this path"
-    return "Nothing listens there.", f"Check that the publisher is running, and that it binds {binds}."

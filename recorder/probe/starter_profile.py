@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from recorder.meta.format.schema import MAX_FPS, capture_columns
-from recorder.probe.listen import ProbedEndpoint
+from recorder.probe.endpoints import ProbedEndpoint
 from recorder.probe.topics import ProbedCamera, ProbedTopic, rate_hz
 from recorder.sources.description import LAYOUT
 
@@ -52,7 +52,7 @@ class StarterProfile:
         self._described: set[str] = set()  # features and cameras that a publisher describes
         self._rates: dict[str, float] = {}  # of the cameras and sources that could be the reference stream
         plain = [each for each in probed if not self._add_described(each)]
-        topics = [(each.endpoint, topic) for each in plain for topic in each.topics.values()]
+        topics = [(each, topic) for each in plain for topic in each.topics.values()]
         self._any_continuous = bool(self._described) or any(map(_is_continuous, (topic for _, topic in topics)))
         for endpoint, topic in sorted(topics, key=lambda entry: (not entry[1].cameras, entry[1].topic)):
             self._add_topic(endpoint, topic)
@@ -93,7 +93,8 @@ class StarterProfile:
         self._sources[source] = {"endpoint": probed.endpoint, "protocol": "described"}
         return True
 
-    def _add_topic(self, endpoint: str, topic: ProbedTopic) -> None:
+    def _add_topic(self, probed: ProbedEndpoint, topic: ProbedTopic) -> None:
+        endpoint = probed.endpoint
         latched = not _is_continuous(topic) and (self._any_continuous or not rate_hz(topic.arrivals))
         cameras = self._name_cameras(endpoint, topic)
         not_data = (
@@ -105,15 +106,15 @@ class StarterProfile:
         fields = {path: size for path, size in topic.steady().items() if path not in not_data and path.isprintable()}
         if not (cameras or fields):
             return
-        source = self._streams.new(topic.topic, "cams" if cameras else "state")
+        source = self._streams.new(probed.found.name or topic.topic, "cams" if cameras else "state")
         settings = {
             "endpoint": endpoint,
-            "protocol": topic.protocol,
+            "protocol": None if probed.source else topic.protocol,
             "topic": topic.topic,
             "time_field": topic.time_field(),
             "counter_field": topic.counter_field(),
         }
-        self._sources[source] = {name: value for name, value in settings.items() if value}
+        self._sources[source] = {name: value for name, value in settings.items() if value} | dict(probed.found.settings)
         if latched:
             self._sources[source] |= {"latched": True, "required": False}
         for name, key in cameras.items():
@@ -130,7 +131,8 @@ class StarterProfile:
             vector = self._features.setdefault(feature, {"dtype": "bool", "parts": {}})
             vector["dtype"], parts = np.result_type(vector["dtype"], *topic.dtypes[path]).name, vector["parts"]
             part = self._parts.new(re.sub(r"\b0:\d+", "", path), "value")
-            parts[part] = {"source": source, "field": path, "size": size}
+            parts[part] = {"source": source, "field": path}
+            parts[part] |= {"names": list(topic.hints.names[path])} if path in topic.hints.names else {"size": size}
 
     def _name_cameras(self, endpoint: str, topic: ProbedTopic) -> dict[str, str]:
         """Returns {camera name: key} for the cameras that can be recorded."""

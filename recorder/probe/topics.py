@@ -14,9 +14,10 @@ import numpy as np
 
 from recorder.meta.format.arrays import dtype_for
 from recorder.probe.contents import MAX_FIELDS, contents
-from recorder.probe.recognise import decoder
+from recorder.sources.discovery import Hints
 from recorder.sources.fields import Fields, MalformedError, find
 from recorder.sources.images import DepthMap, WireImage
+from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.stamps import PER_SECOND, is_pair
 
 _TIME_NAME = re.compile(r"time|stamp|clock|(^|[\W_])(t|ts)($|[\W_])", re.IGNORECASE)
@@ -69,8 +70,9 @@ class ProbedCamera:
 
 
 class ProbedTopic:
-    def __init__(self, topic: str, protocol: str) -> None:
-        self.topic, self.protocol = topic, protocol
+    def __init__(self, topic: str, reader: WireProtocol) -> None:
+        self.topic, self.reader, self.protocol = topic, reader, reader.source.protocol
+        self.hints = Hints()
         self.arrivals = array("d")  # Unix time
         self.cameras: dict[str, ProbedCamera] = {}
         self.sizes: dict[str, Counter[int]] = {}  # how often each numeric field had each length
@@ -81,7 +83,8 @@ class ProbedTopic:
 
     def add(self, fields: Fields, arrival: float) -> None:
         self.arrivals.append(arrival)
-        found = contents(self.protocol, fields)
+        self.hints = self.reader.hints(fields)
+        found = contents(fields, self.hints)
         for path, values in found.numbers.items():
             if path in self.sizes or len(self.sizes) < MAX_FIELDS:
                 if path not in self.sizes and is_pair(find(fields, path)):
@@ -102,7 +105,7 @@ class ProbedTopic:
 
     def _add_image(self, camera: ProbedCamera, fields: Fields, key: str, value: Any) -> None:
         try:
-            image, timestamp_ns = decoder(self.protocol).image(fields, key, None)
+            image, timestamp_ns = self.reader.image(fields, key, None)
             camera.size = image.measure()
         except MalformedError as error:
             camera.problem = str(error)
@@ -111,7 +114,7 @@ class ProbedTopic:
         if isinstance(value, np.ndarray):
             camera.encoding = f"{value.dtype} array {value.shape}"
         else:
-            camera.encoding = ("base64 " if isinstance(value, str) else "") + ("PNG" if camera.is_depth else "JPEG")
+            camera.encoding = "PNG" if camera.is_depth else type(image).__name__.upper()
         camera.repeats += image == camera.latest
         camera.latest = image
         camera.arrivals.append(self.arrivals[-1])

@@ -11,10 +11,12 @@ import pytest
 import zmq
 
 from recorder.meta.profile.profile import load_profile
+from recorder.probe.endpoints import ProbedEndpoint
 from recorder.probe.files import save_profile, save_snapshots
-from recorder.probe.listen import ProbedEndpoint, listen
+from recorder.probe.listen import listen
 from recorder.probe.report import report
 from recorder.probe.starter_profile import StarterProfile
+from recorder.sources.discovery import FoundSource
 from tests.sources.test_publisher import publishing
 from tests.support import upstream
 from tests.support.command import run, until
@@ -66,7 +68,7 @@ RIGS = {  # what is sent; its protocols; the cameras, and the lengths of the vec
 
 def heard_from(compose, clock_offset_s=0):
     """With no socket. Every other message is 4 ms late."""
-    heard = ProbedEndpoint("ipc://rig")
+    heard = ProbedEndpoint(FoundSource("ipc://rig"))
     for tick in range(41):
         for message in compose(tick, 1e9 + tick / 30 + clock_offset_s):
             heard.add(message if isinstance(message, list) else [message], 1e9 + tick / 30 + tick % 2 * 0.004)
@@ -95,7 +97,7 @@ def test_the_report_has_the_figures(tmp_path):
     assert (sources["state"].time_field, sources["state"].counter_field) == ("header.stamp", "header.seq")
     assert sources["config"].latched
     text = "\n".join(report(heard_from(upstream.lerobot_image_server, clock_offset_s=3)))
-    assert "clock offset +3.000 s" in text and "head_camera  image 96x64, base64 JPEG, 30.0 Hz" in text
+    assert "clock offset +3.000 s" in text and "head_camera  image 96x64, JPEG, 30.0 Hz" in text
 
 
 def test_an_odd_message_does_not_hide_the_usual_ones(tmp_path):
@@ -193,7 +195,9 @@ def test_silence_is_explained_and_nothing_is_taken_or_sent(tmp_path):
         told = {}
 
         def explained():
-            told.update({heard.endpoint: list(report(heard))[1] for heard in listen(list(expected), 0.3)})
+            told.update(
+                {heard.endpoint: list(report(heard))[1] for heard in listen([*map(FoundSource, expected)], 0.3)}
+            )
             return all(expected[endpoint] in line for endpoint, line in told.items())
 
         until(explained, lambda: told, timeout=15)

@@ -1,10 +1,10 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
+from recorder.probe.endpoints import ProbedEndpoint
 from recorder.probe.starter_profile import StarterProfile
-from recorder.probe.topics import ProbedTopic
+from recorder.sources.discovery import FoundSource
+from tests.support.upstream import packb
 
 
 @pytest.mark.parametrize(
@@ -18,8 +18,7 @@ from recorder.probe.topics import ProbedTopic
     ],
 )
 def test_the_proposed_type_holds_what_was_sent(fields, dtype):
-    topic = ProbedTopic("", "msgpack")
+    probed = ProbedEndpoint(FoundSource("ipc://arm"))
     for tick in range(10):
-        topic.add(fields, tick / 30)
-    probed = SimpleNamespace(endpoint="ipc://arm", description=None, topics={"": topic})
+        probed.add([packb(fields)], tick / 30)
     assert StarterProfile([probed]).profile()["features"]["observation.state"]["dtype"] == dtype

@@ -9,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from recorder.probe.listen import ProbedEndpoint
+from recorder.probe.endpoints import ProbedEndpoint
 from recorder.probe.recognise import decoder
 from recorder.probe.report import report
 from recorder.probe.starter_profile import StarterProfile
+from recorder.sources.discovery import FoundSource
 from recorder.sources.fields import AbsentError, MalformedError, numbers
 from recorder.sources.protocols.payloads import MAX_VALUES, unpack_json, unpack_msgpack, unpack_packed
 from tests.support import sonic, upstream
@@ -106,7 +107,7 @@ def test_any_path_gives_numbers_or_is_refused(tree, steps, size):
 
 
 def probed(messages):
-    heard = ProbedEndpoint("ipc://rig")
+    heard = ProbedEndpoint(FoundSource("ipc://rig"))
     for n, message in enumerate(messages):
         heard.add([message], n / 30)
     assert len(list(report(heard))) > 1

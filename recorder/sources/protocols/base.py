@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from recorder.meta.profile.rig import Source
+from recorder.sources.discovery import Hints
 from recorder.sources.fields import Fields, MalformedError, find
 from recorder.sources.images import WireImage, wire_image
 from recorder.sources.protocols.payloads import Payload
@@ -50,6 +51,10 @@ class WireProtocol:
     def image(self, fields: Fields, key: str, swapped: bool | None) -> tuple[WireImage, int | None]:
         """One camera's image and its stamp. Raises AbsentError if this message does not carry that camera."""
         return wire_image(find(fields, key), bool(swapped)), self.stamp(fields)
+
+    def hints(self, fields: Fields) -> Hints:
+        """For `recorder probe`: what the fields alone do not show."""
+        return Hints()
 
     def _decoded(self, payload: Payload) -> Fields:
         if (fields := self.decode(payload)) is None:

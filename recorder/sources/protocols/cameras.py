@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 
+from recorder.sources.discovery import Hints
 from recorder.sources.fields import AbsentError, Fields, MalformedError, offer
 from recorder.sources.images import JPEG_START, PNG_START, WireImage, wire_image
 from recorder.sources.protocols.base import WireProtocol
@@ -37,6 +38,11 @@ class CameraMaps(WireProtocol):
         # These servers give RGB to OpenCV before they encode base64, so those images have red and blue swapped.
         swapped = isinstance(images[key], str) if swapped is None else swapped
         return wire_image(images[key], swapped), stamp_ns(stamps.get(key, 0))
+
+    def hints(self, fields: Fields) -> Hints:
+        mounts = ["", *(f"{key}." for key, mount in fields.items() if isinstance(mount, dict) and "images" in mount)]
+        skipped = [mount + name for mount in mounts for name in ("images", "timestamps")]
+        return Hints(cameras=[key for key in self.maps(fields)[0] if isinstance(key, str)], skipped=skipped)
 
     @staticmethod
     def maps(fields: Fields) -> tuple[Fields, Fields]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, TypeAlias
 
 from recorder.meta.profile.rig import Source
+from recorder.sources.discovery import FoundSource
 from recorder.sources.protocols.payloads import Payload
 
 if TYPE_CHECKING:
@@ -19,6 +20,12 @@ class Transport(ABC):
     """Receives the messages of one source. Capture calls it from its only thread, so no method may wait."""
 
     pollable: "Pollable | HasFileno"  # readable while a message is waiting
+    IS_DEVICE = False  # whether `recorder probe` with no arguments calls `discover("SCHEME:")`
+
+    @classmethod
+    def discover(cls, endpoint: str) -> list[FoundSource]:
+        """For `recorder probe`: the sources that this endpoint stands for. It may wait, or raise a RecorderError."""
+        return [FoundSource(endpoint)]
 
     @abstractmethod
     def __init__(self, source: Source, has_images: bool) -> None:

@@ -1,0 +1,46 @@
+"""Turns the command's arguments into the sources to listen to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from recorder.errors import InputError, RecorderError
+from recorder.meta.profile.rig import check_endpoint
+from recorder.plugins import TRANSPORTS
+from recorder.sources.discovery import FoundSource
+from recorder.sources.transports.base import Transport
+
+
+def discover(places: Sequence[str]) -> list[FoundSource]:
+    """With no places, this machine's devices."""
+    found = [source for place in places for source in _sources_at(endpoint_of(place))] if places else _devices()
+    return list({source.endpoint: source for source in found}.values())
+
+
+def endpoint_of(place: str) -> str:
+    place = place.strip()
+    scheme, colon, rest = place.partition(":")
+    # `camera:5555` is a host and a port, though `camera:0` is a device.
+    is_host = rest.isdecimal() and 1024 <= int(rest[:6]) < 65536
+    if colon and scheme.lower() not in ("tcp", "ipc") and scheme.lower() in TRANSPORTS and not is_host:
+        return f"{scheme.lower()}:{rest}"
+    if place.removeprefix(":").isdecimal():
+        place = f"127.0.0.1:{place.removeprefix(':')}"
+    try:
+        return check_endpoint(place if "://" in place else f"tcp://{place}")
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def _sources_at(endpoint: str) -> list[FoundSource]:
+    kind: type[Transport] = TRANSPORTS.load(endpoint.partition(":")[0], Transport)
+    return kind.discover(endpoint) or [FoundSource(endpoint, left_out="none was found")]
+
+
+def _devices() -> Iterator[FoundSource]:
+    for scheme in TRANSPORTS.names():
+        try:
+            if TRANSPORTS.load(scheme, Transport).IS_DEVICE:
+                yield from _sources_at(f"{scheme}:")
+        except RecorderError as error:  # one missing driver must not hide the other devices
+            yield FoundSource(f"{scheme}:", left_out=str(error))

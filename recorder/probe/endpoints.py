@@ -1,0 +1,56 @@
+"""What was heard from one endpoint, sorted by topic."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+from pydantic import ValidationError
+
+from recorder.meta.profile.rig import Source
+from recorder.probe.recognise import Recogniser
+from recorder.probe.topics import ProbedTopic
+from recorder.sources.description import TOPIC, Description
+from recorder.sources.discovery import FoundSource
+from recorder.sources.fields import MalformedError
+from recorder.sources.protocols.payloads import Payload
+
+MAX_TOPICS = 64
+_MAX_PROBLEMS = 8
+
+
+class ProbedEndpoint:
+    def __init__(self, found: FoundSource) -> None:
+        self.found, self.endpoint = found, found.endpoint
+        self.topics: dict[tuple[str, str], ProbedTopic] = {}
+        self.description: Description | None = None
+        self.unread: Counter[str] = Counter()  # counts of unreadable messages, by reason
+        self.faults: list[str] = []  # the transport's own
+        self.silence: Sequence[str] = ()  # why it may have sent nothing
+        self.source: Source | None = None  # if its protocol is known beforehand
+        with suppress(ValidationError):
+            self.source = Source.model_validate({"endpoint": found.endpoint, **found.settings})
+        self._recogniser = Recogniser(self.source)
+
+    @property
+    def is_heard(self) -> bool:
+        return bool(self.topics or self.unread or self.description)
+
+    def add(self, frames: Sequence[Payload], arrival: float) -> None:
+        try:
+            if not (message := self._recogniser.read(frames)):
+                return
+            topic, protocol, fields = message
+            if topic == TOPIC:
+                self.description = Description.model_validate(fields)
+                return
+            key = topic, protocol.source.protocol
+            if key not in self.topics:
+                if len(self.topics) == MAX_TOPICS:
+                    raise MalformedError(f"its topic came after {MAX_TOPICS} others")
+                self.topics[key] = ProbedTopic(topic, protocol)
+            self.topics[key].add(fields, arrival)
+        except (MalformedError, ValidationError) as error:
+            reason = str(error) if isinstance(error, MalformedError) else "it is an invalid description"
+            self.unread[reason if reason in self.unread or len(self.unread) < _MAX_PROBLEMS else "other faults"] += 1

@@ -1,0 +1,32 @@
+"""What transports and protocols can tell `recorder probe`, beyond the messages themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+# A `signal` is force, IMU or tactile data. An `extra` is a measurement that is not state, such as a temperature.
+Role = Literal["state", "action", "signal", "audio", "extra", "button", "setting", "calibration"]
+
+
+@dataclass(frozen=True)
+class FoundSource:
+    """One source that an endpoint stands for: a topic of a graph, or a device."""
+
+    endpoint: str
+    name: str = ""  # what to call it in the profile. Its words also tell a leader arm from a follower
+    about: str = ""  # for the report: a message type, or a device's model
+    settings: Mapping[str, Any] = field(default_factory=dict)  # more lines for the source in the profile
+    left_out: str = ""  # a reason to list it without listening to it
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a protocol knows about one message. A path also stands for the fields below it."""
+
+    message_type: str = ""
+    cameras: Sequence[str] | None = None  # the keys that `image` takes. With None, the fields are searched for images
+    names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by path: one part, with these `names`
+    roles: Mapping[str, Role] = field(default_factory=dict)  # by path; the probe guesses the others
+    skipped: Sequence[str] = ()  # paths that hold no data: pixels, headers, and whatever the protocol itself reads
