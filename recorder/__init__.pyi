@@ -5,4 +5,5 @@ from .meta.collection import CollectionInfo as CollectionInfo
 from .sources.protocols.base import WireProtocol as WireProtocol
 from .sources.publisher import Publisher as Publisher
 from .sources.transports.base import Transport as Transport
+from .sources.transports.driver import DriverTransport as DriverTransport
 from .writers.python_api.dataset_writer import DatasetWriter as DatasetWriter

@@ -67,4 +67,10 @@ PROTOCOLS = Registry(
     },
 )
 # By the scheme of a source's endpoint.
-TRANSPORTS = Registry("transport", dict.fromkeys(["tcp", "ipc"], "recorder.sources.transports.zeromq:ZeroMQ"))
+TRANSPORTS = Registry(
+    "transport",
+    {
+        "tcp": "recorder.sources.transports.zeromq:ZeroMQ",
+        "ipc": "recorder.sources.transports.zeromq:ZeroMQ",
+    },
+)

@@ -77,6 +77,23 @@ class Source(UserInput):
     match: dict[str, int | str] = {}  # a message with other values is rejected
     skip_if: dict[str, int | str] = {}  # a message with one of these is not meant for us
 
+    @model_validator(mode="before")
+    @classmethod
+    def _add_transport_defaults(cls, typed: Any, info: ValidationInfo) -> Any:
+        if not isinstance(typed, dict) or info.context == STORED:
+            return typed
+        given = {str(key).strip().lower(): value for key, value in typed.items() if value is not None}
+        scheme = str(given.get("endpoint")).strip().partition(":")[0].lower()
+        if given.keys() >= {"protocol", "time_field"} or scheme in ("tcp", "ipc") or scheme not in TRANSPORTS:
+            return typed
+        transport = TRANSPORTS.load(scheme, object)
+        protocol = getattr(transport, "PROTOCOL", None)
+        if not protocol or str(given.get("protocol", protocol)).strip().lower() != protocol:
+            return typed
+        defaults = {"protocol": protocol, "time_field": transport.TIME_FIELD}
+        kept = {key: value for key, value in typed.items() if value is not None}
+        return kept | {name: value for name, value in defaults.items() if name not in given}
+
     @field_validator("endpoint")
     @classmethod
     def _check_transport(cls, endpoint: str, info: ValidationInfo) -> str:

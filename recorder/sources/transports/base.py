@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, TypeAlias
 
+from recorder.errors import RecorderError
 from recorder.meta.profile.rig import Source
 from recorder.sources.discovery import FoundSource
 from recorder.sources.protocols.payloads import Payload
@@ -16,8 +17,16 @@ Pollable: TypeAlias = "zmq.Socket[bytes] | int"
 Received = tuple[list[Payload], int]  # a message's frames, and its arrival time
 
 
+class LinkDownError(RecorderError):
+    """The link is lost, and the transport is restoring it. The operator is warned, and the transport stays open."""
+
+
 class Transport(ABC):
     """Receives the messages of one source. Capture calls it from its only thread, so no method may wait."""
+
+    PROTOCOL: str | None = None  # for a source that names none
+    TIME_FIELD: str | None = None  # for a source that has that protocol, and names no `time_field`
+    RETRY_S = 0.5  # the wait before it is opened again, if it failed again before its first message
 
     pollable: "Pollable | HasFileno"  # readable while a message is waiting
     IS_DEVICE = False  # whether `recorder probe` with no arguments calls `discover("SCHEME:")`

@@ -9,7 +9,7 @@ from recorder.errors import InputError, RecorderError, explain
 from recorder.meta.profile.rig import Source
 from recorder.plugins import TRANSPORTS
 from recorder.sources.clocks import SECOND
-from recorder.sources.transports.base import Pollable, Received, Transport
+from recorder.sources.transports.base import LinkDownError, Pollable, Received, Transport
 
 _REOPEN_NS = SECOND // 2
 _OLDEST_NS = 3600 * SECOND  # an older arrival time is in another unit, or from another clock
@@ -43,10 +43,13 @@ class Connection:
                 _check(*messages[0], now())
                 self._is_checked, self._has_warned = True, False
         except Exception as error:
-            self.close()
+            if not isinstance(error, LinkDownError):
+                self.close()
             if not self._has_warned:
-                self._warn(f"Cannot read {self._source.endpoint} ({explain(error)}). Trying to open it again.")
-            self._has_warned, self._reopen_at = True, now() + _REOPEN_NS
+                cause = str(error).rstrip(".") if isinstance(error, RecorderError) else explain(error)
+                self._warn(f"Cannot read {self._source.endpoint}: {cause}. Trying to open it again.")
+            self._reopen_at = now() + (round(self._kind.RETRY_S * SECOND) if self._has_warned else _REOPEN_NS)
+            self._has_warned, self._is_checked = True, False
             return []
         return messages
 

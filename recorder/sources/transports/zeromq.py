@@ -24,7 +24,7 @@ class ZeroMQ(Transport):
         self.pollable = connect(subscriber(source.topic, backlog=1000 if has_images else 100_000), source.endpoint)
 
     def receive(self, now: Callable[[], int], at_most: int) -> list[Received]:
-        return [(frames, now()) for frames in _waiting_uncopied(self.pollable, at_most)]
+        return [(frames, now()) for frames in waiting_uncopied(self.pollable, at_most)]
 
     def close(self) -> None:
         self.pollable.close()
@@ -54,10 +54,10 @@ def connect(socket: Socket, endpoint: str) -> Socket:
 
 def waiting(socket: Socket, at_most: int = 1000) -> Iterator[list[bytes]]:
     """The messages that have arrived, each as its frames."""
-    return (list(map(bytes, frames)) for frames in _waiting_uncopied(socket, at_most))
+    return (list(map(bytes, frames)) for frames in waiting_uncopied(socket, at_most))
 
 
-def _waiting_uncopied(socket: Socket, at_most: int) -> Iterator[list[Payload]]:
+def waiting_uncopied(socket: Socket, at_most: int) -> Iterator[list[Payload]]:
     """Large frames stay in ZeroMQ's buffers. A small one is copied, or it would pin a buffer that it shares."""
     frames: list[Payload] = []
     with suppress(zmq.Again):  # never between the frames of a message, which arrives whole

@@ -1,0 +1,143 @@
+"""A transport whose driver runs in a process of its own, so that its hang or crash is only an outage."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+
+import zmq
+
+from recorder.errors import RecorderError
+from recorder.meta.profile.rig import Source
+from recorder.sources.transports.base import LinkDownError, Received, Transport
+from recorder.sources.transports.driver_process import FAILED, HEADER, MESSAGE, Outbox, backlog
+from recorder.sources.transports.zeromq import Socket, waiting_uncopied
+
+# Not `-m`, which would import from the user's folder, and that may hold anything.
+_MAIN = (
+    "import sys; sys.path[:] = sys.argv[5:]; "
+    "from recorder.sources.transports.driver_process import main; main(*sys.argv[1:5])"
+)
+_START_S = 30  # for Python and the driver's imports, on a small computer that is busy
+_STOP_S = 1
+_LONGEST_FOLDER = 70  # a socket's path has at most 103 bytes
+
+
+class DriverTransport(Transport):
+    """Subclasses write `drive`. The class must be importable by its module and name."""
+
+    pollable: Socket
+    RETRY_S = 3  # a new process costs much of a second of CPU
+    HUNG_AFTER_S = 5.0  # without a call of `outbox.send` or `outbox.alive`
+
+    @classmethod
+    @abstractmethod
+    def drive(cls, source: Source, outbox: Outbox) -> None:
+        """Runs in the driver's process: opens the device, and gives its messages to `outbox` for ever. It may wait.
+
+        If it raises, the operator is warned once, and it is called again twice a second. The text of a RecorderError
+        is shown as it is. Release the device in `finally` or `with`, which also run when the recorder ends.
+        """
+
+    def __init__(self, source: Source, has_images: bool) -> None:
+        temporary = tempfile.gettempdir()
+        self._folder = tempfile.mkdtemp(
+            prefix="recorder-", dir=temporary if len(temporary) < _LONGEST_FOLDER else "/tmp"
+        )
+        address, kind = f"ipc://{self._folder}/driver", type(self)
+        self.pollable = zmq.Context.instance().socket(zmq.PULL)
+        self.pollable.setsockopt(zmq.LINGER, 0)
+        self.pollable.setsockopt(zmq.RCVHWM, backlog(has_images))
+        arguments = [f"{kind.__module__}:{kind.__qualname__}", source.model_dump_json(), address, str(int(has_images))]
+        try:
+            self.pollable.bind(address)
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _MAIN, *arguments, *sys.path],
+                bufsize=0,
+                stdin=subprocess.PIPE,  # never written: the driver ends when this pipe closes
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                start_new_session=True,  # out of reach of the terminal's Ctrl-C
+            )
+        except BaseException:
+            self._close_socket()
+            raise
+        self._printed = b""
+        self._drain = threading.Thread(target=self._keep_last_output, daemon=True)
+        self._drain.start()
+        self._deadline = time.monotonic() + _START_S
+        self._is_connected = False
+        self._failure: str | None = None
+        self._monotonic_to_ours: int | None = None
+
+    def receive(self, now: Callable[[], int], at_most: int) -> list[Received]:
+        if self._monotonic_to_ours is None:  # a pause between the two readings makes their difference too small
+            self._monotonic_to_ours = max(now() - time.monotonic_ns() for _ in range(5))
+        messages: list[Received] = []
+        is_heard = False
+        for header, *frames in waiting_uncopied(self.pollable, at_most):
+            kind, arrived_ns = HEADER.unpack(header)
+            is_heard = True
+            if kind == MESSAGE:
+                messages.append((frames, arrived_ns + self._monotonic_to_ours))
+                self._failure = None
+            elif kind == FAILED:
+                self._failure = bytes(frames[0]).decode(errors="replace")
+        if is_heard:
+            self._note_heard()
+        else:
+            self._require_running()
+        if self._failure and not messages:
+            failure, self._failure = self._failure, None
+            raise LinkDownError(failure)
+        return messages
+
+    def close(self) -> None:
+        self._close_socket()
+        self._process.terminate()
+        threading.Thread(target=self._reap).start()  # Python waits for this thread before it exits
+
+    def _note_heard(self) -> None:
+        self._deadline = time.monotonic() + self.HUNG_AFTER_S
+        if not self._is_connected:  # removed now, since a killed recorder could not
+            self._is_connected = True
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _require_running(self) -> None:
+        if (status := self._process.poll()) is not None:
+            last_line = self._printed.decode(errors="replace").strip().rpartition("\n")[2]
+            how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            said = "".join(filter(str.isprintable, last_line)).rstrip(".")
+            raise RecorderError(f"its driver stopped: {how}" + (f", after printing: {said}" if said else ""))
+        if time.monotonic() > self._deadline:
+            self._process.kill()
+            raise RecorderError("its driver does not answer")
+
+    def _keep_last_output(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as output:
+            while chunk := output.read(65536):
+                self._printed = (self._printed + chunk)[-200:]
+
+    def _close_socket(self) -> None:
+        self.pollable.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _reap(self) -> None:
+        assert self._process.stdin
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_STOP_S)
+        self._process.kill()
+        self._process.stdin.close()
+        with suppress(subprocess.TimeoutExpired):  # a process that is stuck in the kernel cannot be killed
+            self._process.wait(_STOP_S)
