@@ -15,10 +15,11 @@ import numpy as np
 from recorder.builder.align import AlignedRow, Aligner, choose_lead
 from recorder.builder.decoded import DecodedMessage
 from recorder.builder.hooks import HookRunner, Sample
+from recorder.builder.windows import SampleWindow
 from recorder.journal.archive.records import NO_MESSAGE, StoredRows, StoredVideo
 from recorder.journal.records import Mark, RawMessage, TakeHeader
 from recorder.meta.format.arrays import Array
-from recorder.meta.format.schema import IMAGE_PREFIX, capture_columns
+from recorder.meta.format.schema import IMAGE_PREFIX, capture_columns, window_times_column
 from recorder.meta.ledger.records import StreamHealth
 from recorder.meta.profile.rig import Hook
 from recorder.sources.clocks import SECOND
@@ -51,6 +52,11 @@ class RowBuilder:
         self._latencies = {name: stream.latency_ns for name, stream in self._streams.items()}
         self._spread = {*header.by_arrival, *(n for n, s in self._streams.items() if s.latched and s.rate_hz)}
         self._columns = {name: capture_columns(name) for name in self._streams}
+        self._windows = {
+            key: SampleWindow(key, profile.features[key], header.periods_ns[part.source])
+            for key, _, part in profile.parts()
+            if part.window
+        }
         self._due_ns = 0
         self.sample_times_ns = {name: array("q") for name in self._streams}
         self.stale: dict[str, bytearray] = defaultdict(bytearray)  # one flag per row; the dataset may lack this column
@@ -76,6 +82,9 @@ class RowBuilder:
         self._aligner.add(stream, time_ns, received_ns, of)
         if stream in self._spread and not is_stamped:
             self._aligner.spread_burst(stream)
+        for window in self._windows.values():
+            if window.source == stream:
+                window.add(time_ns, is_stamped, of)
         if stream == self._profile.script_config_from:
             plain = json.loads(json.dumps(of.fields, skipkeys=True, default=_as_json), parse_constant=str)
             self.script_config = plain | self._profile.script_config
@@ -140,6 +149,9 @@ class RowBuilder:
                 yield f"{name} was slow: {slow}"
             if (share := sum(self.stale[name]) / len(self.times_ns)) > _NOTABLE_STALE_SHARE:
                 yield f"{name} is stale in {share:.0%} of the rows"
+        for key, window in self._windows.items():
+            if window.lost:
+                yield f"{key} lacks {window.lost} samples between its rows, which needed `window: {window.needed}`"
 
     def stored(self, clipping: Mapping[str, str | None]) -> StoredRows:
         """`clipping` has what each camera's track says of its depth range."""
@@ -170,10 +182,15 @@ class RowBuilder:
             values[key] = pick.value.image(camera) if pick and is_new else None
             shown.append(pick.value.number if pick else NO_MESSAGE)
         for key, vector in self._profile.features.items():
+            if window := self._windows.get(key):
+                values[key], values[window_times_column(key)] = window.at(row.time_ns)
+                continue
             values[key] = []
             for name, part in vector.parts.items():
                 pick = row.picks[part.source]
                 values[key] += pick.value.parts[key, name] if pick else [0] * part.width
+            if len(vector.shape) > 1:
+                values[key] = np.array(values[key], object).reshape(vector.shape).tolist()
         if self._hook and self._profile.hook:
             values |= self._hook({source: _sample(row, source) for source in self._profile.hook.sources})
         return values

@@ -14,7 +14,7 @@ from recorder.errors import suggest
 from recorder.meta.profile.rig import MAX_PART_SIZE
 
 Fields = Mapping[Any, Any]
-_INTEGER_RANGE = {"bool": (0, 1), "int32": (-(2**31), 2**31 - 1), "int64": (-(2**63), 2**63 - 1)}
+_INTEGER_RANGE = {"bool": (0, 1), "uint8": (0, 255)} | {f"int{n + 1}": (-(2**n), 2**n - 1) for n in (15, 31, 63)}
 _FLOAT = frozenset([float])
 _NESTED = (list, tuple, np.ndarray, np.generic)
 _INDEX = re.compile(r"\d{1,9}")
@@ -30,7 +30,7 @@ class AbsentError(MalformedError):
 
 
 def find(fields: Fields, path: str) -> Any:
-    """A key, or a dotted path through maps and lists: `imu.quat`, `motors.0.q`, `motors.0:29.q`, `hand.3,4,0`."""
+    """A key, or a dotted path through maps and lists: `imu.quat`, `motors.0.q`, `motors.0:29.q`, `position.x,y,z`."""
     return fields[path] if path in fields else _follow(fields, path.split("."), path)
 
 
@@ -48,6 +48,11 @@ def _follow(value: Any, steps: Sequence[str], path: str) -> Any:
                         raise
         if _INDEX.fullmatch(step) and int(step) in value:  # msgpack allows numbers as keys
             return _follow(value[int(step)], steps[1:], path)
+        if "," in step:
+            found = [_follow(value, [key.strip(), *steps[1:]], path) for key in step.split(",")]
+            if any(isinstance(each, _NESTED) for each in found):
+                return [each if isinstance(each, _NESTED) else [each] for each in found]
+            return found
     elif type(value) in (list, tuple) or (isinstance(value, np.ndarray) and value.ndim > 0):
         if _INDEX.fullmatch(step) and int(step) < len(value):
             return _follow(value[int(step)], steps[1:], path)

@@ -6,13 +6,17 @@ from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
+import numpy as np
+
 from recorder.errors import cause_of
+from recorder.meta.format.arrays import Array
 from recorder.meta.profile.profile import Profile
 from recorder.plugins import PROTOCOLS
 from recorder.sources.fields import AbsentError, Fields, MalformedError, find, numbers
 from recorder.sources.images import DepthMap, WireImage
 from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.protocols.payloads import Payload
+from recorder.sources.windows import samples
 
 T = TypeVar("T")
 MAX_MESSAGE_BYTES = 64 * 2**20
@@ -23,14 +27,16 @@ class SourceReader:
         self.source = profile.sources[name]
         self.protocol: WireProtocol = PROTOCOLS.load(self.source.protocol, WireProtocol)(self.source)
         self.cameras = {camera: spec for camera, spec in profile.cameras.items() if spec.source == name}
-        self._parts = [
-            ((key, part_name), part.field, part.width, profile.features[key].dtype)
-            for key, part_name, part in profile.parts()
-            if part.source == name
-        ]
+        own = {(key, n): (part, profile.features[key].dtype) for key, n, part in profile.parts() if part.source == name}
+        self._parts = {place: (part, dtype) for place, (part, dtype) in own.items() if not part.window}
+        self.shaped = {(p.field, p.sample_shape, dtype) for p, dtype in self._parts.values() if len(p.sample_shape) > 1}
+        self.windows: dict[str, list[tuple[str, tuple[int, ...], str]]] = {}  # each part's field, shape and type
+        for (key, _), (part, dtype) in own.items():
+            if part.window:
+                self.windows.setdefault(key, []).append((part.field, part.sample_shape, dtype))
         expected = [(path, size, "float64") for path, size in self.source.expect.items()]
-        self.required = dict.fromkeys([part[1:] for part in self._parts] + expected)
-        self.used_fields = [*(path for path, _, _ in self.required), *self.source.expect_if_sent]
+        self.required = dict.fromkeys([(p.field, p.width, dtype) for p, dtype in self._parts.values()] + expected)
+        self.used_fields = [*(p.field for p, _ in own.values()), *self.source.expect, *self.source.expect_if_sent]
 
     def unpack(self, frames: Sequence[Payload]) -> Fields | None:
         """None for a message of another topic."""
@@ -72,8 +78,21 @@ class SourceReader:
             raise MalformedError("the image is {}x{}, not {}x{}".format(*size, *usual))
 
     def parts(self, fields: Fields) -> dict[tuple[str, str], list[Any]]:
-        """Values by feature and part."""
-        return {name: numbers(fields, path, size, dtype) for name, path, size, dtype in self._parts}
+        """Values by feature and part, in the stored units. Parts with a window are left to `samples`."""
+        values = {}
+        for place, (part, dtype) in self._parts.items():
+            sent = numbers(fields, part.field, part.width, dtype)
+            values[place] = part.scaled(sent).tolist() if part.is_scaled else sent
+        return values
+
+    def samples(self, fields: Fields, key: str) -> Array:
+        """What the message holds for a feature with a window, as sent: (samples, values)."""
+        blocks = [samples(fields, *part) for part in self.windows[key]]
+        if len(blocks) == 1:
+            return blocks[0]
+        if len(set(map(len, blocks))) > 1:
+            raise MalformedError(f"the parts of {key} have different numbers of samples")
+        return np.hstack(blocks)
 
     def check(self, fields: Fields, known: Container[object] = ()) -> list[list[Any]]:
         """Returns every value that a row needs, or raises MalformedError. `known` entries of `required` are skipped."""
@@ -81,7 +100,10 @@ class SourceReader:
             with suppress(AbsentError):
                 if type(sent := find(fields, path)) is not list or sent:
                     numbers(fields, path, size)
-        return [numbers(fields, *field) for field in self.required if field not in known]
+        for shaped in self.shaped:
+            samples(fields, *shaped)
+        values = [numbers(fields, *field) for field in self.required if field not in known]
+        return values + [[self.samples(fields, key).tobytes()] for key in self.windows]
 
     def stamp(self, fields: Fields) -> int | None:
         return self._call(self.protocol.stamp, fields)

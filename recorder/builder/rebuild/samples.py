@@ -101,7 +101,7 @@ class TakeSamples:
         if self._new.streams[name].is_camera:
             return self._has_own_stamps(name) or new.source.time_field == old.source.time_field
         same = new.source.model_dump(include=_READING) == old.source.model_dump(include=_READING)
-        return same and new.required.keys() == old.required.keys()
+        return same and (new.required, new.shaped, new.windows) == (old.required, old.shaped, old.windows)
 
     def _checked_by_capture(self, name: str) -> Container[object]:
         old = self._recorded.reader_of(was) if (was := self.was[name]) else None

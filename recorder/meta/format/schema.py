@@ -57,6 +57,11 @@ class Feature(BaseModel):
         return re.fullmatch(r"bool|float(16|32|64)|u?int(8|16|32|64)", self.dtype) is not None
 
     @property
+    def is_window(self) -> bool:
+        """Whether its first axis holds a stream's latest samples, so that neighbouring rows overlap."""
+        return len(self.shape) > 1 and not self.is_camera and bool(self.info and self.info.get("is_window"))
+
+    @property
     def size(self) -> tuple[int, int]:
         """An image's (width, height), whether its shape has the channels first or last."""
         channels_first = self.shape[0] in (1, 3) and self.shape[2] not in (1, 3)
@@ -95,6 +100,10 @@ def scalar(dtype: str) -> Feature:
     return Feature(dtype=dtype, shape=(1,))
 
 
+def window(dtype: str, shape: tuple[int, ...], names: Any = None) -> Feature:
+    return Feature(dtype=dtype, shape=shape, names=names, info={"is_window": True})
+
+
 def video(
     size: tuple[int, int], axes: Sequence[str] = ("height", "width", "channels"), depth: DepthScale | None = None
 ) -> Feature:
@@ -120,6 +129,11 @@ def capture_columns(stream: str) -> tuple[str, str]:
     """The time and stale columns of a stream. LeRobot treats any name that contains `image` as a camera."""
     prefix = CAPTURE_PREFIX + stream.replace("image", "img")
     return f"{prefix}.time_ns", f"{prefix}.stale"
+
+
+def window_times_column(key: str) -> str:
+    """The column with the capture time of each sample in a feature's window."""
+    return f"{CAPTURE_PREFIX}{key}.window_ns"
 
 
 def stale_columns(keys: Iterable[str]) -> dict[str, str]:

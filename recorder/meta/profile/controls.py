@@ -6,7 +6,7 @@ import re
 from enum import Enum
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, StringConstraints
+from pydantic import BeforeValidator, StringConstraints, model_validator
 
 from recorder.errors import suggest
 from recorder.meta.profile.rig import ZmqEndpoint
@@ -53,6 +53,14 @@ class Button(UserInput):
     field: str
     action: ActionName
     pulse: bool = False  # the sender marks each press in one message, so every such message acts
+    level: bool = False  # rows are labelled for as long as it is down
+    equals: bool | int | str | None = None  # it is down at this value, rather than above 0.5
+
+    @model_validator(mode="after")
+    def _check_level(self) -> Button:
+        if self.level and (self.pulse or self.action != Action.INTERVENTION.value):
+            raise ValueError("`level` is only for `action: intervention`, without `pulse`. Remove one of them.")
+        return self
 
 
 class Controls(UserInput):

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+from math import prod
 from typing import Annotated, Any, Literal
 
+import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -18,12 +21,15 @@ from pydantic import (
 )
 
 from recorder.errors import suggest
+from recorder.meta.format.arrays import Array
 from recorder.meta.format.depth import DEFAULT_SCALE, METRES, DepthScale
 from recorder.meta.format.schema import MAX_IMAGE_SIDE
+from recorder.meta.profile.calibration import CalibrationSetting
 from recorder.meta.user_input import UserInput
 from recorder.plugins import PROTOCOLS, TRANSPORTS
 
 MAX_PART_SIZE = 4096
+MAX_WINDOW_VALUES = 2**18  # in one row
 MAX_LATENCY_S = 5
 SYNCED = "synced"
 THIS_HOST = "localhost"
@@ -55,7 +61,7 @@ Names = Annotated[list[str], Field(min_length=1, max_length=MAX_PART_SIZE)]
 Latency = Annotated[float, Field(ge=0, le=MAX_LATENCY_S)]
 Rate = Annotated[float, Field(ge=0.01, le=100_000)]
 TimeUnit = Literal["s", "ms", "us", "ns"]
-Dtype = Literal["float32", "float64", "int32", "int64", "bool"]
+Dtype = Literal["float32", "float64", "uint8", "int16", "int32", "int64", "bool"]
 
 
 class Source(UserInput):
@@ -150,6 +156,7 @@ class Camera(UserInput):
     crop: tuple[NonNegativeInt, NonNegativeInt, Side, Side] | None = None  # left, top, width, height
     rotate: int = Field(default=0, multiple_of=90)  # degrees clockwise
     resize: Size | None = None
+    calibration: CalibrationSetting | None = None
     required: bool | None = None
     outage_after_s: PositiveFloat | None = None
     # These three replace the source's.
@@ -181,18 +188,44 @@ class Part(UserInput):
     field: str
     names: Names | None = None
     size: Width | None = None
+    shape: Annotated[list[Width], Field(min_length=1, max_length=4)] | None = None  # of one sample
+    window: Annotated[int, Field(ge=1)] | None = None
+    scale: float | list[float] = 1.0  # the stored value is `sent * scale + offset`
+    offset: float | list[float] = 0.0
 
     @model_validator(mode="after")
     def _check_width(self) -> Part:
-        if self.names is None and self.size is None:
+        if self.names is None and self.size is None and self.shape is None:
             raise ValueError("its length is unknown. Add `names` or `size`.")
+        if self.shape and (self.size or (self.names and [len(self.names)] != self.shape)):
+            raise ValueError("its `shape` decides its size. Drop `size` and `names`.")
+        if self.width > MAX_PART_SIZE:
+            raise ValueError(f"it has {self.width} values, and the most is {MAX_PART_SIZE}. Record it as a camera.")
+        for name, given in (("scale", self.scale), ("offset", self.offset)):
+            if isinstance(given, list) and len(given) != self.width:
+                raise ValueError(f"its {name} has {len(given)} numbers. Give one, or {self.width}: one for each value.")
         if self.names and self.size and len(self.names) != self.size:
             raise ValueError(f"it has {len(self.names)} names but size {self.size}. Drop `size`, or correct the names.")
         return self
 
     @property
     def width(self) -> int:
-        return self.size or len(self.names or ())
+        """The number of values in one sample."""
+        return prod(self.shape) if self.shape else self.size or len(self.names or ())
+
+    @property
+    def sample_shape(self) -> tuple[int, ...]:
+        return tuple(self.shape or [self.width])
+
+    @property
+    def is_scaled(self) -> bool:
+        return self.scale != 1 or self.offset != 0
+
+    def scaled(self, sent: ArrayLike) -> Array:
+        """The last axis of `sent` holds one sample's values."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            scaled: Array = np.asarray(sent, np.float64) * self.scale + self.offset
+        return scaled
 
 
 class Vector(UserInput):
@@ -210,6 +243,35 @@ class Vector(UserInput):
         if not self.width:
             raise ValueError("it is empty. Add `parts`, or `size` if the hook makes it.")
         return self
+
+    @model_validator(mode="after")
+    def _check_joining(self) -> Vector:
+        first = next(iter(self.parts.values()), None)
+        for name, part in self.parts.items():
+            if part.is_scaled and not self.dtype.startswith("float"):
+                raise ValueError(f"{name} is scaled, which {self.dtype} cannot hold. Use `dtype: float32`.")
+            if len(part.sample_shape) > 1 and len(self.parts) > 1:
+                raise ValueError(f"{name} has a `shape`, so it cannot be joined. Give it a feature of its own.")
+            if first and (part.window != first.window or (part.window and part.source != first.source)):
+                odd = name if part.window else next(iter(self.parts))
+                raise ValueError(
+                    f"parts with a `window` can be joined only if they share it and their source. "
+                    f"Give {odd} a feature of its own."
+                )
+        if self.window and prod(self.shape) > MAX_WINDOW_VALUES:
+            raise ValueError(f"its window is too long. The most is {MAX_WINDOW_VALUES // self.width} samples.")
+        return self
+
+    @property
+    def window(self) -> int | None:
+        return next((part.window for part in self.parts.values()), None)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one row."""
+        shapes = [part.sample_shape for part in self.parts.values()]
+        sample = shapes[0] if len(shapes) == 1 else (self.width,)
+        return (self.window, *sample) if self.window else sample
 
     @property
     def width(self) -> int:

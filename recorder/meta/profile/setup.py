@@ -6,7 +6,17 @@ from pydantic import BaseModel
 
 from recorder.errors import InputError
 from recorder.meta.format.modality import DEFAULT_COLUMN, TASK_ANNOTATION, Modality, ModalityEntry, Slice, section_of
-from recorder.meta.format.schema import IMAGE_PREFIX, STANDARD, Feature, Schema, capture_columns, scalar, video
+from recorder.meta.format.schema import (
+    IMAGE_PREFIX,
+    STANDARD,
+    Feature,
+    Schema,
+    capture_columns,
+    scalar,
+    video,
+    window,
+    window_times_column,
+)
 from recorder.meta.profile.profile import Profile
 
 
@@ -24,11 +34,19 @@ class RecordingSetup(BaseModel):
                 generated = [name] if part.width == 1 else [f"{name}_{n}" for n in range(part.width)]
                 names += part.names or generated
                 invented.update(() if part.names else generated)
-            features[key] = Feature(dtype=vector.dtype, shape=(vector.width,), names=names or vector.names)
+            is_flat = vector.shape[-1] == vector.width and len(vector.shape) == 1 + bool(vector.window)
+            listed = (names or vector.names) if is_flat else None
+            if vector.window:
+                features[key] = window(vector.dtype, vector.shape, listed)
+            else:
+                features[key] = Feature(dtype=vector.dtype, shape=vector.shape, names=listed)
         features |= self._videos(last=True)
         for stream in (name for name, stream in profile.streams().items() if stream.feeds_rows):
             time_ns, stale = capture_columns(stream)
             features |= {time_ns: scalar("int64"), stale: scalar("int32")}
+        for key, vector in profile.features.items():
+            if vector.window:
+                features[window_times_column(key)] = window("int64", (vector.window, 1))
         if problems := profile.modality and profile.modality.problems(features | STANDARD):
             raise InputError(f"The profile's modality: {problems[0]}")
         return Schema(
@@ -57,7 +75,7 @@ class RecordingSetup(BaseModel):
         # The two usual columns go first, so that their parts keep plain names.
         for key in sorted(self.profile.features, key=lambda key: key not in DEFAULT_COLUMN.values()):
             section = section_of(key)
-            if section is None:
+            if section is None or len(self.profile.features[key].shape) > 1:  # GR00T slices only one axis
                 continue
             start, original_key = 0, None if key == DEFAULT_COLUMN[section] else key
             vector = self.profile.features[key]
