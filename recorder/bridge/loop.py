@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from lerobot.datasets import aggregate_pipeline_dataset_features, create_initial_features
 from lerobot.processor import make_default_processors
-from lerobot.robots import check_control_rate, make_robot_from_config
+from lerobot.robots import check_control_rate, episode_ended, make_robot_from_config, start_episode
 from lerobot.teleoperators import make_teleoperator_from_config
 from lerobot.utils import visualization_utils as viewer
 from lerobot.utils.cycle_timer import CycleTimer
@@ -89,6 +89,9 @@ class Bridge:
         while not stop.requested and time.monotonic() < ends_at:
             timer.tick()
             self._step()
+            if episode_ended(self.robot):  # a simulated robot ignores actions until it is reset
+                start_episode(self.robot)
+                timer.restart()
             timer.wait()
 
     def _step(self) -> None:

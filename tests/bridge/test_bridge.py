@@ -65,14 +65,10 @@ def environment(home):
 
 
 @contextmanager
-def running(folder, command, *flags):
+def running(folder, command, *flags, robot=()):
     notes = folder / "notes"
-    devices = [
-        "--robot.type=bench_arm",
-        f"--robot.port={notes}",
-        "--teleop.type=bench_leader",
-        f"--teleop.port={notes}",
-    ]
+    robot = robot or ["--robot.type=bench_arm", f"--robot.port={notes}"]
+    devices = [*robot, "--teleop.type=bench_leader", f"--teleop.port={notes}"]
     program, *subcommand = command.split()
     arguments = [python_of(LEROBOT).with_name(program), *subcommand, *devices, *flags]
     env = os.environ | environment(folder)
@@ -141,3 +137,14 @@ def test_it_records_what_lerobot_record_would_and_resumes_its_dataset(root, tmp_
         depths = read_depth(folder, number, "observation.images.front_depth")
         assert np.abs(depths - [depth_map(int(step)) for step in steps])[:, 1:].max() < 2.3
     assert run_in(LEROBOT, "lerobot_frames.py", root, theirs) == [len(ours), len(original) + len(added)]
+
+
+@pytest.mark.heavy
+def test_a_simulated_robot_is_reset_when_its_episode_ends(root, tmp_path):
+    endpoint, robot = f"ipc://{tmp_path}/bridge", ["--robot.type=sim", "--robot.env.type=bench"]
+    with running(tmp_path, "recorder bridge", f"--bind={endpoint}", robot=robot) as bridge:
+        assert any("Publishing on" in line for line in bridge.stdout)
+        with KeyedRecording(root, "lerobot", "--endpoint", f"robot={endpoint}") as recording:
+            assert recording.take(1)["verdict"] == "kept"
+    [episode] = read_episodes(root)
+    assert set(episode["observation.state"][:, 0]) == {0, 1, 2, 3, 4}

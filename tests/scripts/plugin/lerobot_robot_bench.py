@@ -4,7 +4,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import gymnasium
 import numpy as np
+from lerobot.envs import EnvConfig
 from lerobot.robots import Robot, RobotConfig
 from lerobot.teleoperators import Teleoperator, TeleoperatorConfig
 from lerobot.utils.decorators import check_if_not_connected
@@ -137,3 +139,36 @@ class BenchLeader(Device, Teleoperator):
     @check_if_not_connected
     def disconnect(self):
         self.bus.disconnect()
+
+
+class BenchEnv(gymnasium.Env):
+    """A simulator whose first joint counts the steps of its episode."""
+
+    metadata = {"render_modes": [], "render_fps": 30}
+    action_space = gymnasium.spaces.Box(-1e6, 1e6, (2,))
+    observation_space = gymnasium.spaces.Dict(
+        {"agent_pos": action_space, "pixels": gymnasium.spaces.Box(0, 255, numbered(0).shape, np.uint8)}
+    )
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.steps += 1
+        return self.observe(), 0.0, False, False, {}
+
+    def observe(self):
+        return {"agent_pos": np.float32([self.steps, 0]), "pixels": numbered(self.steps)}
+
+
+gymnasium.register("gym_bench/count", BenchEnv, max_episode_steps=5)
+
+
+@EnvConfig.register_subclass("bench")
+@dataclass
+class BenchEnvConfig(EnvConfig):
+    task: str = "count"
+
+    def sim_settings(self):
+        return super().sim_settings() | dict.fromkeys(["state_names", "action_names"], tuple(JOINTS))
