@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 
-import zmq
-
 from recorder.errors import RecorderError
 from recorder.meta.profile.rig import Source
-from recorder.sources.transports.base import LinkDownError, Received, Transport
-from recorder.sources.transports.driver_process import FAILED, HEADER, MESSAGE, Outbox, backlog
-from recorder.sources.transports.zeromq import Socket, waiting_uncopied
+from recorder.sources.transports.base import Received, Transport
+from recorder.sources.transports.driver_process import Outbox
+from recorder.sources.transports.inbox import Inbox
+from recorder.sources.transports.zeromq import Socket
 
 # Not `-m`, which would import from the user's folder, and that may hold anything.
 _MAIN = (
@@ -29,7 +26,6 @@ _MAIN = (
 )
 _START_S = 30  # for Python and the driver's imports, on a small computer that is busy
 _STOP_S = 1
-_LONGEST_FOLDER = 70  # a socket's path has at most 103 bytes
 
 
 class DriverTransport(Transport):
@@ -49,17 +45,11 @@ class DriverTransport(Transport):
         """
 
     def __init__(self, source: Source, has_images: bool) -> None:
-        temporary = tempfile.gettempdir()
-        self._folder = tempfile.mkdtemp(
-            prefix="recorder-", dir=temporary if len(temporary) < _LONGEST_FOLDER else "/tmp"
-        )
-        address, kind = f"ipc://{self._folder}/driver", type(self)
-        self.pollable = zmq.Context.instance().socket(zmq.PULL)
-        self.pollable.setsockopt(zmq.LINGER, 0)
-        self.pollable.setsockopt(zmq.RCVHWM, backlog(has_images))
-        arguments = [f"{kind.__module__}:{kind.__qualname__}", source.model_dump_json(), address, str(int(has_images))]
+        self._inbox, kind = Inbox(has_images), type(self)
+        self.pollable = self._inbox.socket
         try:
-            self.pollable.bind(address)
+            name, address = f"{kind.__module__}:{kind.__qualname__}", self._inbox.listen()
+            arguments = [name, source.model_dump_json(), address, str(int(has_images))]
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _MAIN, *arguments, *sys.path],
                 bufsize=0,
@@ -70,48 +60,27 @@ class DriverTransport(Transport):
                 start_new_session=True,  # out of reach of the terminal's Ctrl-C
             )
         except BaseException:
-            self._close_socket()
+            self._inbox.close()
             raise
         self._printed = b""
         self._drain = threading.Thread(target=self._keep_last_output, daemon=True)
         self._drain.start()
         self._deadline = time.monotonic() + _START_S
-        self._is_connected = False
-        self._failure: str | None = None
-        self._monotonic_to_ours: int | None = None
 
     def receive(self, now: Callable[[], int], at_most: int) -> list[Received]:
-        if self._monotonic_to_ours is None:  # a pause between the two readings makes their difference too small
-            self._monotonic_to_ours = max(now() - time.monotonic_ns() for _ in range(5))
-        messages: list[Received] = []
-        is_heard = False
-        for header, *frames in waiting_uncopied(self.pollable, at_most):
-            kind, arrived_ns = HEADER.unpack(header)
-            is_heard = True
-            if kind == MESSAGE:
-                messages.append((frames, arrived_ns + self._monotonic_to_ours))
-                self._failure = None
-            elif kind == FAILED:
-                self._failure = bytes(frames[0]).decode(errors="replace")
-        if is_heard:
-            self._note_heard()
+        messages = self._inbox.take(now, at_most)
+        if self._inbox.was_heard:
+            self._deadline = time.monotonic() + self.HUNG_AFTER_S
         else:
             self._require_running()
-        if self._failure and not messages:
-            failure, self._failure = self._failure, None
-            raise LinkDownError(failure)
+        if not messages:
+            self._inbox.raise_failure()
         return messages
 
     def close(self) -> None:
-        self._close_socket()
+        self._inbox.close()
         self._process.terminate()
         threading.Thread(target=self._reap).start()  # Python waits for this thread before it exits
-
-    def _note_heard(self) -> None:
-        self._deadline = time.monotonic() + self.HUNG_AFTER_S
-        if not self._is_connected:  # removed now, since a killed recorder could not
-            self._is_connected = True
-            shutil.rmtree(self._folder, ignore_errors=True)
 
     def _require_running(self) -> None:
         if (status := self._process.poll()) is not None:
@@ -128,10 +97,6 @@ class DriverTransport(Transport):
         with self._process.stdout as output:
             while chunk := output.read(65536):
                 self._printed = (self._printed + chunk)[-200:]
-
-    def _close_socket(self) -> None:
-        self.pollable.close()
-        shutil.rmtree(self._folder, ignore_errors=True)
 
     def _reap(self) -> None:
         assert self._process.stdin
