@@ -19,7 +19,7 @@ from .common.values import PATH
 def rebuild(folder: Path, profile: str, output: Path, episodes: str | None, link: bool) -> None:
     """Make the same takes again under another profile, into a new dataset.
 
-    To start from the profile that they were recorded with: recorder profiles DIR > rig.yaml
+    To start from the profile that they were recorded with: recorder profiles DIR > rebuild.yaml
     """
     from recorder.builder.rebuild import run
     from recorder.dataset.read.dataset import Dataset

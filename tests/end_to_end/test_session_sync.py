@@ -39,10 +39,10 @@ def test_a_lagging_camera_is_named_at_the_end_and_the_printed_remedy_mends_it(ro
     assert float(re.search(r"latency_s: (0\.\d+)", warning["message"])[1]) == pytest.approx(0.15, abs=0.012)
 
     remedy = run("check", root, "--sync").stdout
-    profile = re.search(r"recorder profiles (.*) > rig.yaml", remedy)[1]
+    profile = re.search(r"recorder profiles (.*) > rebuild.yaml", remedy)[1]
     line = re.search(r"camera front this line: (latency_s: [\d.]+)", remedy)[1]
     printed = run("profiles", *shlex.split(profile)).stdout
-    (tmp_path / "rig.yaml").write_text(printed.replace("front: {", f"front: {{{line}, "))
+    (tmp_path / "rebuild.yaml").write_text(printed.replace("front: {", f"front: {{{line}, "))
     command = shlex.split(re.search(r"recorder (rebuild .*)", remedy)[1])
     assert run(*command, cwd=tmp_path).returncode == 0
     skews_s = []

@@ -99,7 +99,9 @@ def _checked_template(dataset: Dataset, episodes: list[Episode], profile: Profil
     if not episodes:
         raise InputError(f"{dataset.root} has no episodes.")
     if profile.described:
-        raise InputError(f"This profile waits for a publisher. Start from: recorder profiles {dataset.root} > rig.yaml")
+        raise InputError(
+            f"This profile waits for a publisher. Start from: recorder profiles {dataset.root} > rebuild.yaml"
+        )
     if profile.hook:
         HookRunner(profile, profile.hook)
     refused: dict[str, list[str]] = defaultdict(list)

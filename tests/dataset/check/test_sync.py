@@ -19,7 +19,7 @@ from recorder.dataset.check.sync.report import Batch
 from recorder.dataset.check.sync.run import measure_sync
 from recorder.dataset.edit.editor import editing
 from recorder.media.thumbnails import thumbnail
-from recorder.meta.format.schema import Feature, scalar, video
+from recorder.meta.format.schema import Feature, capture_columns, scalar, video
 from recorder.sim.world.motion import TARGET_LEAD_S
 from tests.support import scene
 from tests.support.command import run
@@ -67,7 +67,7 @@ def test_takes_of_different_latencies_are_measured_apart_and_get_one_latency(roo
     plant_raw(root)
     printed = run("check", root, "--sync").stdout
     assert float(printed.split("camera front this line: latency_s: ")[1].split()[0]) == pytest.approx(0.2, abs=0.01)
-    assert f"recorder rebuild '{root}' --profile rig.yaml --output OUT" in printed
+    assert f"recorder rebuild '{root}' --profile rebuild.yaml --output OUT" in printed
     assert "1 camera out of sync" in printed
 
 
@@ -78,7 +78,7 @@ def steps_for(*batches, has_raw=True):
 
 def test_the_remedy_adds_to_the_latency_and_keeps_it_in_range():
     def settings(*batches):
-        return [step.removeprefix("In rig.yaml, give the ") for step in steps_for(*batches)[1:-1]]
+        return [step.removeprefix("In rebuild.yaml, give the ") for step in steps_for(*batches)[1:-1]]
 
     assert settings(({"a": 0.2}, {"a": -80, "b": 3})) == ["camera a this line: latency_s: 0.12"]
     assert settings(({"a": 0.1}, {"a": -103})) == ["camera a this line: latency_s: 0"]
@@ -217,3 +217,28 @@ def test_any_rows_give_a_finite_lag_or_a_reason(fps, shape, size, stale, lengths
         clips.append(comparer.clip(columns, {FRONT: images}, range(0, len(values), comparer.stride)))
     for found in (comparer.camera_delays(clips, [FRONT]) | comparer.state_delays(clips)).values():
         assert isinstance(found, Doubt) or np.isfinite(found).all()
+
+
+def test_a_cameras_phase_is_not_taken_for_a_latency():
+    """The camera is captured 14 ms before the arm, and its times say so. A mode is latched, and its time is old."""
+    streams = ("front", "mode", "arm")
+    features = {FRONT: video(scene.SIZE), "observation.state": Feature(dtype="float32", shape=(len(scene.JOINTS),))}
+    features |= {key: scalar("int64") for stream in streams for key in capture_columns(stream)}
+    comparer = Comparer(features, None, 30)
+
+    def settings(hidden_s):
+        clips = []
+        for take in range(10):
+            times = take * scene.TAKE_S + np.arange(144) / 30
+            columns = {"observation.state": np.array([scene.state_at(t) for t in times])}
+            for stream, seconds in zip(streams, (times - 0.014, 0 * times, times), strict=True):
+                stamps = (seconds[:, None] * 1e9).astype(np.int64)
+                columns |= zip(capture_columns(stream), (stamps, 0 * stamps), strict=True)
+            images = [thumbnail(scene.image_at(t - 0.014 - hidden_s)) for t in times]
+            clips.append(comparer.clip(columns, {FRONT: images}, range(144)))
+        delays = comparer.camera_delays(clips, [FRONT])
+        assert delays["front"].lag_ms == pytest.approx(14 + 1000 * hidden_s, abs=4)
+        return remedy([Batch([0], {}, delays)], ["arm"], 30, has_raw=True)
+
+    assert settings(0) == []
+    assert float(settings(0.1)[1].split()[-1]) == pytest.approx(0.1, abs=0.004)

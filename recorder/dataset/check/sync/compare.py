@@ -50,7 +50,9 @@ class Comparer:
         self._parts = dict(_parts(numeric, modality))
         self._joints = _joints(numeric)
         compared = [self._joints, *(places for pair in self._parts.values() for places in pair)]
-        self.columns = list(dict.fromkeys([*(key for places in compared for key, _ in places), *flags.values()]))
+        self._times = {stream: key for stream in flags if (key := capture_columns(stream)[0]) in numeric}
+        used = [*(key for places in compared for key, _ in places), *flags.values(), *self._times.values()]
+        self.columns = list(dict.fromkeys(used))
 
     def clip(self, columns: Mapping[str, Array], thumbnails: Mapping[str, Sequence[Array]], rows: range) -> Excerpt:
         """`columns` are a whole episode's. `thumbnails` has an image for each of `rows`, or lacks the camera."""
@@ -75,7 +77,23 @@ class Comparer:
         positions = ~_is_velocity([fill_non_finite(each) for each in values])
         steps = [self._steps(clip, each[:, positions]) for clip, each in zip(clips, values, strict=True)]
         change, flow = zip(*(clip.motion[key] for clip in clips), strict=True)
-        return estimate_delay([([np.abs(each) for each in steps], change), (steps, flow)], self._fps)
+        found = estimate_delay([([np.abs(each) for each in steps], change), (steps, flow)], self._fps)
+        return found if isinstance(found, Doubt) else found._replace(dated_ms=self._dated_ms(clips, key, values))
+
+    def _dated_ms(self, clips: Sequence[Excerpt], key: str, joints: Sequence[Array]) -> float:
+        """A camera's frames fall between the state's samples, at another phase in each run. That is no latency."""
+        sources = [stream for stream in self.sources if stream in self._times]
+        if not sources or (camera := capture_columns(_camera_name(key)))[0] not in self.columns:
+            return 0
+
+        def joined(column: str) -> Array:
+            return np.concatenate([clip.columns[column].reshape(-1) for clip in clips])
+
+        # The state's source has a new sample wherever the state changes. Of several such sources, take the first.
+        changes = np.diff(np.concatenate(joints), axis=0).any(axis=1)
+        source = max(sources, key=lambda stream: np.count_nonzero(np.diff(joined(self._times[stream]))[changes]))
+        fresh = (joined(camera[1]) == 0) & (joined(self.sources[source]) == 0)
+        return float((joined(self._times[source]) - joined(camera[0]))[fresh].mean() / 1e6) if fresh.any() else 0
 
     def state_delays(self, clips: Sequence[Excerpt]) -> dict[str, Delay | Doubt]:
         """How far each part of the state lags its action. An arm and a hand often differ by far."""

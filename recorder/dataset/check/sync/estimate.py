@@ -55,6 +55,11 @@ class Delay(NamedTuple):
 
     lag_ms: float
     error_ms: float
+    dated_ms: float = 0  # the part of a camera's lag that the capture times show
+
+    @property
+    def hidden_ms(self) -> float:
+        return self.lag_ms - self.dated_ms
 
     def agrees_with(self, other: Delay) -> bool:
         return abs(self.lag_ms - other.lag_ms) <= self.error_ms + other.error_ms

@@ -15,9 +15,9 @@ from recorder.meta.profile.rig import MAX_LATENCY_S
 def remedy(batches: Sequence[Batch], sources: Collection[str], fps: float, *, has_raw: bool) -> list[str]:
     if has_raw and (settings := latency_settings(batches, sources)):
         return [
-            "recorder profiles DIR > rig.yaml",
-            *(f"In rig.yaml, {setting}" for setting in settings),
-            "recorder rebuild DIR --profile rig.yaml --output OUT",
+            "recorder profiles DIR > rebuild.yaml",
+            *(f"In rebuild.yaml, {setting}" for setting in settings),
+            "recorder rebuild DIR --profile rebuild.yaml --output OUT",
         ]
     shifts = [_shifts(batch, fps) for batch in batches]
     if len(batches) == 1 or not any(shifts):
@@ -39,10 +39,10 @@ def latency_settings(batches: Sequence[Batch], sources: Collection[str]) -> list
     for camera in batches[0].delays:
         old = {batch.latencies_s.get(camera, 0) for batch in batches}
         measured = [(batch, delay) for batch in batches if isinstance(delay := batch.delays[camera], Delay)]
-        if len(old) == 1 and not any(Lag.of(delay).is_clear for _, delay in measured):
+        if len(old) == 1 and not any(Lag.of(delay).is_hidden for _, delay in measured):
             totals[camera] = old.pop()
             continue
-        total = agreed([Delay(d.lag_ms + 1000 * b.latencies_s.get(camera, 0), d.error_ms) for b, d in measured])
+        total = agreed([Delay(d.hidden_ms + 1000 * b.latencies_s.get(camera, 0), d.error_ms) for b, d in measured])
         if isinstance(total, Doubt) or not measured:
             return []
         totals[camera] = total.lag_ms / 1000 if total.lag_ms > 0 or Lag.of(total).is_clear else 0

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pydantic import BaseModel
+import numpy as np
+from pydantic import BaseModel, Field
 
 from recorder.dataset.check.sync.estimate import Delay, Doubt
 
@@ -26,16 +27,22 @@ class Lag(BaseModel):
     lag_ms: float | None = None
     error_ms: float | None = None
     why: str | None = None
+    dated_ms: float = Field(default=0, exclude=True)
 
     @classmethod
     def of(cls, found: Delay | Doubt) -> Lag:
         if isinstance(found, Doubt):
             return cls(why=found.value)
-        return cls(lag_ms=round(found.lag_ms, 1), error_ms=round(found.error_ms, 1))
+        return cls(lag_ms=round(found.lag_ms, 1), error_ms=round(found.error_ms, 1), dated_ms=found.dated_ms)
 
     @property
     def is_clear(self) -> bool:
         return abs(self.lag_ms or 0) > max(self.error_ms or 0, _NEGLIGIBLE_MS)
+
+    @property
+    def is_hidden(self) -> bool:
+        """Whether a clear lag is left beside what the capture times show."""
+        return self.is_clear and abs((self.lag_ms or 0) - self.dated_ms) > max(self.error_ms or 0, _NEGLIGIBLE_MS)
 
     @property
     def amount(self) -> str:
@@ -62,7 +69,7 @@ class SyncReport(BaseModel):
     @property
     def lagging(self) -> set[str]:
         measured = [self.sync, *(group.sync for group in self.sync_groups)]
-        return {name for lags in measured for name, lag in lags.items() if lag.is_clear}
+        return {name for lags in measured for name, lag in lags.items() if lag.is_hidden}
 
 
 def agreed(found: Sequence[Delay | Doubt]) -> Delay | Doubt:
@@ -73,5 +80,5 @@ def agreed(found: Sequence[Delay | Doubt]) -> Delay | Doubt:
     if len(delays) < len(found) or not all(a.agrees_with(b) for a in delays for b in delays):
         return Doubt.MIXED
     weights = [delay.error_ms**-2 for delay in delays]
-    lag = sum(weight * delay.lag_ms for weight, delay in zip(weights, delays, strict=True)) / sum(weights)
-    return Delay(lag, min(delay.error_ms for delay in delays))
+    lag, _, dated = np.average(delays, axis=0, weights=weights).tolist()
+    return Delay(lag, min(delay.error_ms for delay in delays), dated)

@@ -40,6 +40,8 @@ def _lines(cameras: Mapping[str, Lag], parts: Mapping[str, Lag]) -> Iterator[Tex
     for name, lag in cameras.items():
         if lag.why:
             yield _line(("?", "yellow"), name, f"cannot tell: {lag.why}")
+        elif lag.is_clear and not lag.is_hidden:
+            yield _line(("·", "dim"), name, f"the images are {lag.amount} {lag.direction} the state, as stamped")
         elif lag.is_clear:
             yield _line(("!", "yellow"), name, f"the images are {lag.amount} {lag.direction} the state")
         else:
