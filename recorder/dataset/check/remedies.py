@@ -37,6 +37,7 @@ class Remedy(Enum):
     ANNOTATE = "recorder annotate DIR"
     EXPORT_KEPT = EXPORT
     LEAVE_OUT = "Leave {column} out of the trainer's inputs"
+    CAMERA_RATE = "Before you record more, check the camera's frame rate and exposure, and its publisher"
 
 
 BEFORE_REPAIR = (Remedy.PUT_BACK, Remedy.SET_VALUE, Remedy.COPY, Remedy.UPGRADE)  # or a repair loses good episodes

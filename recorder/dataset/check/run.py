@@ -10,6 +10,7 @@ from pathlib import Path
 from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.checks import metadata
 from recorder.dataset.check.checks.raw import check_raw_files
+from recorder.dataset.check.checks.repeats import check_repeats
 from recorder.dataset.check.findings import Finding, Report
 from recorder.dataset.check.remedies import BEFORE_REPAIR, SETTING_ASIDE, Remedy, with_folder
 from recorder.dataset.check.scan import Scan
@@ -42,6 +43,7 @@ def check(root: str | os.PathLike[str], *, deep: bool = False, progress: Progres
         return report
     scan = _examine(checked, progress, deep=deep)
     scan.takes.judge()
+    check_repeats(checked)
     _check_discarded(checked)
     ids = {episode.index: episode.id for episode in checked}
     for finding in checked.findings:

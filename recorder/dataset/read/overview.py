@@ -101,7 +101,7 @@ def render(facts: dict[str, Any], folder: str) -> Iterator[RenderableType]:
         "Raw": list(_raw_lines(facts["raw"])),
         "Discards": _count_lines(facts["discards"]) or ["none"],
         "Warnings": _count_lines(facts["warnings"]),
-        "Streams": list(_health(facts["health"])) or ["no problems"] * bool(facts["recorded"]),
+        "Streams": list(_health(facts["health"])) or ["no lost messages or stale rows"] * bool(facts["recorded"]),
     }
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)

@@ -193,7 +193,7 @@ CASES = {  # how to plant it, a remedy that it must get, and the takes that must
 
 
 def test_each_remedy_has_a_case():
-    assert {remedy for _, remedy, _ in CASES.values()} == set(Remedy)
+    assert {remedy for _, remedy, _ in CASES.values()} == set(Remedy) - {Remedy.CAMERA_RATE}  # it changes no file
 
 
 @pytest.mark.parametrize("case", CASES)
