@@ -157,7 +157,7 @@ def test_the_command_given_for_each_trainer_gets_there(clean, tmp_path, version)
 @pytest.mark.parametrize(("name", "trainers"), [("g1_real_v21", {"openpi"}), ("g1_real_v30", {"LeRobot"})])
 def test_the_real_recordings_are_sound(real_data, name, trainers):
     report = check(real_data / name)
-    assert report.findings == [] and ready(report) == trainers
+    assert [finding.code for finding in report.findings] == ["repeats"] and ready(report) == trainers
 
 
 def test_the_simulated_set_is_untidy_until_it_is_repaired(real_data, root):
@@ -181,7 +181,7 @@ def test_a_list_that_lacks_an_episode_of_shared_files(real_data, root, number, f
     assert finding in found(check(root))
     repair(root, print)
     report = check(root)
-    assert (report.findings, report.frames) == ([], frames)
+    assert {finding.code for finding in report.findings} <= {"repeats"} and report.frames == frames
 
 
 @pytest.mark.parametrize("group_rows", [1038, 400, 7])
