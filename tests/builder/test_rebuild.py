@@ -253,3 +253,16 @@ def test_a_printed_profile_loads_as_it_was(tmp_path, name):
     profile = load_profile(name)
     (tmp_path / "rig.yaml").write_text(profile_text(profile.model_dump(mode="json", exclude_defaults=True)))
     assert load_profile(tmp_path / "rig.yaml") == profile
+
+
+def test_a_false_start_does_not_stop_the_rebuild(root, tmp_path):
+    rig, told = ScriptedRig({"front": camera(), "wrist": camera(), "arm": Sender(100)}), []
+    whole = rig.record(root)
+    rig.record(root, seconds=0.1, reason="operator")
+    dataset, profile = Dataset(root), changed(rig.profile, {"cameras.front.latency_s": 0.2})
+    done = rebuild(dataset, profile, tmp_path / "out", tell=told.append)
+    assert [episode.id for episode in Dataset(tmp_path / "out").everything] == [whole.id]
+    assert (done.episodes, done.discarded) == (1, 0) and "Leaving out episode discarded/0" in told[0]
+    for episodes, seconds in ((dataset.everything[1:], 0.2), (None, 4)):
+        with pytest.raises(InputError, match="no row is left"):
+            rebuild(dataset, changed(profile, {"cameras.front.latency_s": seconds}), tmp_path / "none", episodes)

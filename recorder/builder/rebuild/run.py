@@ -10,7 +10,7 @@ from pathlib import Path
 
 from recorder.builder.hooks import HookRunner
 from recorder.builder.rebuild.origins import CannotRebuildError
-from recorder.builder.rebuild.take import RebuiltTake, TakeRebuild
+from recorder.builder.rebuild.take import NoRowsError, RebuiltTake, TakeRebuild
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.compose.splits import carried_splits
 from recorder.dataset.compose.video_integrity import require_whole_videos
@@ -33,6 +33,7 @@ from recorder.writers.appender import Appender
 from recorder.writers.template import Template, new_template
 
 _MOST_NAMED = 5
+_FALSE_START_S = 1  # a longer take that loses all its rows points to a wrong latency
 
 
 @dataclass
@@ -61,15 +62,22 @@ def rebuild(
     chosen = [episode.judged for episode in dict.fromkeys(dataset.everything if episodes is None else episodes)]
     template = _checked_template(dataset, chosen, profile, tell)
     done, peers = Rebuilt(), defaultdict[str, list[Measures]](list)
-    is_apart = [episode.reason is not None and profile.discards == "move" for episode in chosen]
+    made: dict[Episode, bool] = {}  # whether it went to `discarded/`
     with new_dataset(output, [dataset]) as (plan, root):
         main = Appender.empty(root, template.info.model_copy(deep=True), all_discarded=False)
         apart = Appender.empty(root / DISCARDED, template.info.model_copy(deep=True), all_discarded=True)
         for number, episode in enumerate(chosen):
             with _naming(episode):
-                take = TakeRebuild(episode, profile).run(template, plan, link)
+                try:
+                    take = TakeRebuild(episode, profile).run(template, plan, link)
+                except NoRowsError:
+                    if episode.seconds > _FALSE_START_S or (episode is chosen[-1] and not made):
+                        raise
+                    tell(f"Leaving out {_name(episode)}: it is too short for the change of latency.")
+                    continue
+            made[episode] = episode.reason is not None and profile.discards == "move"
             _assess(take, episode, template, peers)
-            (apart if is_apart[number] else main).add(plan, take.contents, take.record)
+            (apart if made[episode] else main).add(plan, take.contents, take.record)
             for problem in (problem for problem in take.record.problems if problem not in episode.record.problems):
                 tell(f"{_name(episode).capitalize()}: {problem}.")
             done.frames += take.record.length
@@ -77,14 +85,14 @@ def rebuild(
             done.videos_reused += len(take.reused)
             done.videos_encoded += len(take.thumbnails)
             progress(number + 1, len(chosen))
-        done.episodes, done.discarded = len(chosen), sum(episode.reason is not None for episode in chosen)
-        in_main = [EpisodeCopy.of(episode) for episode, moved in zip(chosen, is_apart, strict=True) if not moved]
+        done.episodes, done.discarded = len(made), sum(episode.reason is not None for episode in made)
+        in_main = [EpisodeCopy.of(episode) for episode, moved in made.items() if not moved]
         if splits := carried_splits(dataset, in_main, lambda why: tell(f"{why} It is left out.")):
             main.info.splits = splits
         if not in_main:
             main.describe(chosen[-1].record)
         main.flush(plan, template.modality)
-        if any(is_apart):
+        if any(made.values()):
             apart.flush(plan, template.modality)
         copy_licences([dataset], plan, root)
         if discards := discards_bytes([read_discards(dataset.root)], ()):
@@ -166,6 +174,6 @@ def _naming(episode: Episode) -> Iterator[None]:
     try:
         yield
     except RecorderError as error:
-        if type(error) not in (CannotRebuildError, RecorderError):  # a hook raises the plain kind
+        if type(error) not in (CannotRebuildError, NoRowsError, RecorderError):  # a hook raises the plain kind
             raise
         raise InputError(_refusal([_name(episode)], str(error))) from None

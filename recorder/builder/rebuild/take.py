@@ -32,6 +32,10 @@ _SLACK_NS = SECOND // 1000
 _FASTER = 1.1  # a camera that is this much faster than the rows had images that were not stored
 
 
+class NoRowsError(CannotRebuildError):
+    pass
+
+
 @dataclass
 class RebuiltTake:
     contents: FinishedEpisode
@@ -199,7 +203,7 @@ class TakeRebuild:
         rows.make_last_rows()
         kept = slice(bisect_left(rows.times_ns, bounds[0]), bisect_right(rows.times_ns, bounds[1]))
         if kept.stop <= kept.start:
-            raise CannotRebuildError("no row is left for which every stream has data. Check each `latency_s`")
+            raise NoRowsError("no row is left for which every stream has data. Check each `latency_s`")
         return rows, buffer, kept
 
     def _header(self, streams: dict[str, StreamSamples], shift_ns: int, stored_only: Collection[str]) -> TakeHeader:
