@@ -22,9 +22,10 @@ def stamp_ns(sent: Any) -> int | None:
     if type(sent) is not float and type(sent) is not int:
         if isinstance(sent, dict):
             return _pair_ns(sent) or None
-        if len(values := flat_numbers(sent, "its time", 1)) != 1:
-            raise MalformedError(_NO_TIME)
-        sent = values[0]
+        try:
+            (sent,) = flat_numbers(sent, "its time", 1)
+        except (MalformedError, ValueError):
+            raise MalformedError(_NO_TIME) from None
     if not abs(sent) < 1e20:  # also NaN
         raise MalformedError(_NO_TIME)
     return round(sent * SECOND) or None

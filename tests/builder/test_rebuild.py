@@ -266,3 +266,29 @@ def test_a_false_start_does_not_stop_the_rebuild(root, tmp_path):
     for episodes, seconds in ((dataset.everything[1:], 0.2), (None, 4)):
         with pytest.raises(InputError, match="no row is left"):
             rebuild(dataset, changed(profile, {"cameras.front.latency_s": seconds}), tmp_path / "none", episodes)
+
+
+def test_messages_that_only_the_new_profile_rejects_are_named_with_the_cause(root):
+    rig = ScriptedRig({"front": camera(), "arm": Sender(100, edit=lambda t, m: m | {"grip": 1} if m["n"] % 10 else m)})
+    rig.record(root)
+    again, _ = rebuilt(root, rig, {"features.grip": {"parts": {"grip": {"source": "arm", "field": "grip", "size": 1}}}})
+    (problem,) = again[0].record.problems
+    assert problem.startswith("arm lost 20 messages to the new profile: it has no field 'grip'")
+    assert rebuilt(again.root, rig, name="back")[0][0].record.problems == []
+
+
+def test_slips_in_the_edited_profile_are_explained(root, tmp_path):
+    rig, told = ScriptedRig(), []
+    rig.record(root)
+    with pytest.raises(InputError, match=r"images of top were not recorded.*give it `key: image`"):
+        rebuilt(root, rig, {"cameras": {"top": {"source": "front_source"}}})
+    rebuild(Dataset(root), changed(rig.profile, {"collection.operator": "bob"}), tmp_path / "out", tell=told.append)
+    assert [text.startswith("Each take keeps the collection") for text in told] == [True]
+
+
+def test_an_optional_camera_that_was_silent_may_be_dated_otherwise(root):
+    senders = {"front": camera(), "side": camera(edit=lambda *_: None), "arm": Sender(100)}
+    rig = ScriptedRig(senders, {"cameras.side.required": False, "cameras.side.size": [96, 64]})
+    rig.record(root)
+    again, done = rebuilt(root, rig, {"sources.side_source.time_field": None})
+    assert done.videos_reused == 2 and again[0]["capture.side.stale"].all()

@@ -108,6 +108,7 @@ BAD = {
     "missing": ("arm", state(hand={"finger": 1}), "Did you mean 'finger'?"),
     "half a pair": ("arm", state(t={"sec": 5}), "neither a number nor a pair"),
     "NaN stamp": ("arm", state(t=float("nan")), "neither a number nor a pair"),
+    "list as a stamp": ("arm", state(t=[5, 100]), "neither a number nor a pair"),
     "no maps": ("cams", [msgpack.packb({"images": 7})], "no `images`"),
     "not a JPEG": ("cams", pictures(cv2.imencode(".png", numbered(1))[1].tobytes()), "not a JPEG"),
     "cut JPEG": ("cams", pictures(PICTURE[:-30]), "cut short"),

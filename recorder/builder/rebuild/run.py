@@ -22,6 +22,7 @@ from recorder.dataset.quality.rules import PEERS, judge
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import InputError, RecorderError
 from recorder.media.encode import codec_name
+from recorder.meta.collection import CollectionInfo
 from recorder.meta.format.info import DISCARDED
 from recorder.meta.format.schema import STANDARD, Encoder, Schema
 from recorder.meta.format.score_files import score_files
@@ -33,6 +34,7 @@ from recorder.writers.appender import Appender
 from recorder.writers.template import Template, new_template
 
 _MOST_NAMED = 5
+_CARRIED = ("collection", "script_config")
 _FALSE_START_S = 1  # a longer take that loses all its rows points to a wrong latency
 
 
@@ -114,13 +116,14 @@ def _checked_template(dataset: Dataset, episodes: list[Episode], profile: Profil
         HookRunner(profile, profile.hook)
     refused: dict[str, list[str]] = defaultdict(list)
     schemas: list[Schema] = []
-    had_images = False
+    had_images = has_old_details = False
     made: set[str] = set(STANDARD)  # the features that came from the messages
     for episode in episodes:
         try:
             take = TakeRebuild(episode, profile)
             schema = take.checked_setup().dataset_schema()
             had_images |= take.has_raw_images
+            has_old_details |= all(getattr(profile, key) == getattr(take.built_setup.profile, key) for key in _CARRIED)
             made.update(take.built_setup.dataset_schema().features)
             schemas = schemas or [schema]
             if schema.features != schemas[0].features:
@@ -134,6 +137,8 @@ def _checked_template(dataset: Dataset, episodes: list[Episode], profile: Profil
         require_whole_videos((episode for episode in episodes if episode.dataset is source), source.info.videos)
     if profile.raw == "signals" and had_images:
         tell("The raw files are copied whole, so they still hold the images.")
+    if not has_old_details and (profile.script_config or profile.collection != CollectionInfo()):
+        tell(f"Each take keeps the {' and '.join(_CARRIED)} that it was recorded with, whatever the profile says.")
     if added := sorted(dataset.features.keys() - made):
         tell(f"Leaving out {', '.join(added)}: no profile made that. Add it to the result again.")
     if score_files(dataset.root):

@@ -15,6 +15,7 @@ from recorder.sources.dating import Dating
 from recorder.sources.fields import AbsentError, MalformedError
 from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.stamps import PER_SECOND
+from recorder.text import counted
 
 _READING = {"protocol", "time_field", "expect", "expect_if_sent", "match", "skip_if"}  # settings that choose samples
 _WARM_UP_NS = 4 * SECOND
@@ -27,6 +28,7 @@ class StreamSamples:
     sent: list[int] = field(default_factory=list)  # stamps as `stamp_ns` reads them, or 0
     times_ns: list[int] = field(default_factory=list)  # on our clock; the latency is still in them
     rejected: int | None = None  # None if capture's count still holds
+    misfits: dict[int, str] = field(default_factory=dict)  # why each message was rejected, by its number
 
 
 class TakeSamples:
@@ -52,7 +54,7 @@ class TakeSamples:
             else:
                 if problem:
                     raise CannotRebuildError(f"no message of {name} fits the profile: {str(problem).rstrip('. ')}")
-                if self._new.streams[name].is_camera or (self._new.streams[name].required and not self.was[name]):
+                if not self.was[name] and (self._new.streams[name].is_camera or self._new.streams[name].required):
                     raise CannotRebuildError(f"{name} sent nothing. Remove it from the profile")
 
     def dated(self) -> dict[str, StreamSamples]:
@@ -63,6 +65,8 @@ class TakeSamples:
             if isinstance(found, MalformedError):
                 is_counted = received >= self._header.start_ns and not self._is_absent_image(name, found)
                 samples.rejected = (samples.rejected or 0) + is_counted
+                if is_counted:
+                    samples.misfits[number] = str(found)
             else:
                 samples.numbers.append(number)
                 samples.received_ns.append(received)
@@ -77,6 +81,13 @@ class TakeSamples:
             for name, times_ns in self._date_afresh(streams).items():
                 streams[name].times_ns = times_ns if name in undated else streams[name].times_ns
         return {name: streams[name] for name in self._new.streams}
+
+    def newly_rejected(self, streams: dict[str, StreamSamples]) -> Iterator[str]:
+        """Names the messages that the recording accepted and the new profile does not."""
+        for name, samples in streams.items():
+            if lost := sorted(samples.misfits.keys() & set(self._timing(name).numbers)):
+                why = samples.misfits[lost[0]].rstrip(". ")
+                yield f"{name} lost {counted(len(lost), 'message')} to the new profile: {why}"
 
     def moved_ns(self, name: str, samples: StreamSamples, number: int | None = None) -> int:
         """How much later than in the recording the stream is dated: at this message, or else at the take's start."""

@@ -115,7 +115,7 @@ class TakeRebuild:
         stored.problems += [
             f"{count} rows of {key} are too large for its type" for key, count in buffer.overflows.items()
         ]
-        stored.problems += self._new_outage(rows)
+        stored.problems += [*self._samples.newly_rejected(streams), *self._new_outage(rows)]
         if self._profile.raw != "none":
             contents.raw = plan.new_file()
             self._archive.copy(contents.raw, stored)

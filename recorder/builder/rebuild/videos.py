@@ -58,7 +58,10 @@ class CameraVideo:
         self._swaps = self._is_unchanged = False
         if not self.was:
             if not self.has_raw_images:
-                raise CannotRebuildError(f"the images of {name} were not recorded. {_KEEP_ALL}")
+                unused = (each for each in built.of.values() if each.image and not new.named(each))
+                keys = [f"`key: {each.image}`" for each in dict.fromkeys(unused) if each.source == new.of[name].source]
+                hint = f". If you renamed a camera, give it {' or '.join(keys)}" if keys else ""
+                raise CannotRebuildError(f"the images of {name} were not recorded. {_KEEP_ALL}{hint}")
             return
         assert episode.record.raw
         video, first = archive.rows.videos[self.was], episode.record.raw.first_row
