@@ -20,6 +20,7 @@ Pixels = NDArray[np.uint8]
 JPEG_START = b"\xff\xd8\xff"
 PNG_START = b"\x89PNG\r\n\x1a\n"
 _BASE64_STARTS = ("/9j/", "iVBORw0KGg")  # of a JPEG and a PNG
+_16_BIT_GREY = bytes([16, 0])  # a PNG header's bit depth and colour type
 _MAX_PNG_READS = 60_000  # three for each chunk. libpng writes a chunk for every 8 kB, and a message has at most 64 MiB
 _MAX_PADDING = 64  # bytes that a USB camera may leave between a JPEG's segments; more means damage
 
@@ -57,6 +58,24 @@ class Jpeg:
         order = "BGR" if self.swapped else "RGB"
         rgb: Pixels = simplejpeg.decode_jpeg(self.data, order, fastdct=False, fastupsample=True, strict=strict)
         return rgb
+
+
+@dataclass(frozen=True)
+class Png:
+    """Colour or grey. Transparency is dropped."""
+
+    data: bytes
+    swapped: bool
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.data)
+
+    def measure(self) -> tuple[int, int]:
+        return _within_limit(*_png_size(self.data))
+
+    def rgb(self) -> Pixels:
+        return RawImage(_png_pixels(self.data, "RGB"), self.swapped).rgb()
 
 
 class RawImage:
@@ -107,14 +126,9 @@ class DepthMap:
 
     def values(self) -> NDArray[np.uint16]:
         """An array of shape (H, W). Raises ValueError if the PNG does not decode."""
-        from PIL.PngImagePlugin import PngImageFile
-
         if not isinstance(self.sent, bytes):
             return np.asarray(self.sent.reshape(self.sent.shape[:2]), np.uint16)
-        try:
-            return np.asarray(PngImageFile(io.BytesIO(self.sent)), np.uint16)
-        except Exception:  # Pillow raises many kinds
-            raise MalformedError("the PNG does not decode") from None
+        return np.asarray(_png_pixels(self.sent), np.uint16)
 
     def rgb(self) -> Pixels:
         """A preview: black at 0, and white at the largest distance."""
@@ -122,7 +136,7 @@ class DepthMap:
         return RawImage((values * (255 / max(1, int(values.max())))).astype(np.uint8), swapped=False).rgb()
 
 
-WireImage = Jpeg | RawImage | DepthMap
+WireImage = Jpeg | Png | RawImage | DepthMap
 
 
 def is_encoded_image(value: Any) -> bool:
@@ -137,7 +151,9 @@ def wire_image(value: Any, swapped: bool) -> WireImage:
         return DepthMap(value) if (value.dtype.kind, value.itemsize) == ("u", 2) else RawImage(value, swapped)
     if isinstance(value, bytes | memoryview):
         data = bytes(value)
-        return DepthMap(data) if data.startswith(PNG_START) else Jpeg(data, swapped)
+        if data.startswith(PNG_START):
+            return DepthMap(data) if data[24:26] == _16_BIT_GREY else Png(data, swapped)
+        return Jpeg(data, swapped)
     if not isinstance(value, str):
         raise MalformedError("the image is not bytes, base64 text or an array")
     try:
@@ -169,10 +185,18 @@ def _png_size(data: bytes) -> tuple[int, int]:
         raise MalformedError("the PNG is damaged or cut short") from None
     if chunks[:1] != [b"IHDR"] or b"IHDR" in chunks[1:] or b"IDAT" not in chunks:
         raise MalformedError("the PNG does not have one header and then pixels")
-    width, height, bits, colour_type = struct.unpack_from(">IIBB", data, 16)
-    if (bits, colour_type) != (16, 0):
-        raise MalformedError("the image is not a JPEG but a PNG, and not 16-bit grey depth. Send colour as JPEG")
+    width, height = struct.unpack_from(">II", data, 16)
     return width, height
+
+
+def _png_pixels(data: bytes, mode: str | None = None) -> NDArray[Any]:
+    from PIL.PngImagePlugin import PngImageFile
+
+    try:
+        image = PngImageFile(io.BytesIO(data))
+        return np.asarray(image.convert(mode) if mode and image.mode != mode else image)
+    except Exception:  # Pillow raises many kinds
+        raise MalformedError("the PNG does not decode") from None
 
 
 def _same(one: NDArray[Any], other: NDArray[Any]) -> bool:

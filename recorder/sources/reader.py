@@ -16,6 +16,7 @@ from recorder.sources.fields import AbsentError, Fields, MalformedError, find, n
 from recorder.sources.images import DepthMap, WireImage
 from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.protocols.payloads import Payload
+from recorder.sources.protocols.pickles import pickle_remedy
 from recorder.sources.windows import samples
 
 T = TypeVar("T")
@@ -42,7 +43,10 @@ class SourceReader:
         """None for a message of another topic."""
         if sum(map(len, frames)) > MAX_MESSAGE_BYTES:
             raise MalformedError(f"it is over {MAX_MESSAGE_BYTES // 2**20} MiB")
-        fields = self._call(self.protocol.unpack, frames)
+        try:
+            fields = self._call(self.protocol.unpack, frames)
+        except MalformedError as error:
+            raise MalformedError(pickle_remedy(frames) or str(error)) from None
         if fields is not None and not isinstance(fields, dict):
             raise MalformedError(f"protocol {self.source.protocol} returned {type(fields).__name__}, not a dict")
         return fields

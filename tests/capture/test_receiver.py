@@ -110,7 +110,7 @@ BAD = {
     "NaN stamp": ("arm", state(t=float("nan")), "neither a number nor a pair"),
     "list as a stamp": ("arm", state(t=[5, 100]), "neither a number nor a pair"),
     "no maps": ("cams", [msgpack.packb({"images": 7})], "no `images`"),
-    "not a JPEG": ("cams", pictures(cv2.imencode(".png", numbered(1))[1].tobytes()), "not a JPEG"),
+    "not a JPEG": ("cams", pictures(cv2.imencode(".bmp", numbered(1))[1].tobytes()), "not a JPEG"),
     "cut JPEG": ("cams", pictures(PICTURE[:-30]), "cut short"),
     "other size": ("cams", pictures(jpeg(numbered(1, (48, 32)))), "48x32, not 96x64"),
     "huge JPEG": ("cams", pictures(huge_jpeg()), "limit is 8192"),

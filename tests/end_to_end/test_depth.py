@@ -164,7 +164,7 @@ def test_the_writer_names_what_is_wrong_with_depth(root, feature, values, said):
     ("depth", "sent", "said"),
     [
         (False, depth_map(0), "give its camera `depth: true`"),
-        (False, png(np.zeros((*SHAPE, 3), np.uint8)), "not 16-bit grey"),
+        (True, png(np.zeros((*SHAPE, 3), np.uint8)), "not a uint16 array or a 16-bit PNG"),
         (True, np.zeros(SHAPE, np.float32), "not a uint16 array"),
         (True, np.zeros((*SHAPE, 3), np.uint16), "depth of"),
         (True, png(depth_map(0))[:-20], "cut short"),

@@ -124,7 +124,7 @@ class CameraVideo:
                 try:
                     return bool(getattr(reader.protocol.image(fields, origin.image or "", None)[0], "swapped", False))
                 except MalformedError:  # it was an array
-                    break
+                    return reader.protocol.is_swapped(fields)
         return False
 
     def _reuse(self, numbers: list[int], template: Template, path: Path, link: bool) -> bool:

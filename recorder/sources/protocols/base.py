@@ -5,6 +5,7 @@ from __future__ import annotations
 import string
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from recorder.meta.profile.rig import Source
 from recorder.sources.discovery import Hints
@@ -50,7 +51,15 @@ class WireProtocol:
 
     def image(self, fields: Fields, key: str, swapped: bool | None) -> tuple[WireImage, int | None]:
         """One camera's image and its stamp. Raises AbsentError if this message does not carry that camera."""
-        return wire_image(find(fields, key), bool(swapped)), self.stamp(fields)
+        swapped = self.is_swapped(fields) if swapped is None else swapped
+        return wire_image(self.find_image(fields, key), swapped), self.stamp(fields)
+
+    def find_image(self, fields: Fields, key: str) -> Any:
+        return find(fields, key)
+
+    def is_swapped(self, fields: Fields) -> bool:
+        """Whether the message's images are BGR, unless the profile gives their `colors`."""
+        return False
 
     def hints(self, fields: Fields) -> Hints:
         """For `recorder probe`: what the fields alone do not show."""

@@ -67,7 +67,12 @@ def _numpy_array(entries: dict[Any, Any]) -> Any:
     is_plain = (kind := entries.get(b"kind")) is None or (isinstance(kind, bytes | str) and not kind)
     if not is_plain or not isinstance(dtype, str) or not _NUMBER_TYPE.fullmatch(dtype):
         raise MalformedError("it holds an array that is not of plain numbers")
-    if not isinstance(data, bytes) or len(data) != _count(shape) * np.dtype(dtype).itemsize:
+    return array_of(data, np.dtype(dtype), shape)
+
+
+def array_of(data: Any, dtype: np.dtype[Any], shape: Any) -> Any:
+    """A view of `data`, or a number if the shape is empty."""
+    if not isinstance(data, bytes | memoryview) or len(data) != _count(shape) * dtype.itemsize:
         raise MalformedError("it holds an array whose bytes do not match its shape")
     values = np.frombuffer(data, dtype).reshape(shape)
     return values if shape else values.item()
