@@ -8,8 +8,13 @@ from pathlib import Path
 from recorder.errors import RecorderError
 
 # The minor versions of Python 3 for the extras that do not install on all. LeRobot needs 3.12. Its `av` 15 has no
-# wheels after 3.14, and `rustypot`, its motor driver, none after 3.13.
-MINOR_VERSIONS = {"lerobot": range(12, 14), "sarm": range(12, 15), "snapshot": range(12, 15)}
+# wheels after 3.14, and `rustypot`, its motor driver, none after 3.13. `pyrealsense2` has none after 3.14.
+MINOR_VERSIONS = {
+    "realsense": range(10, 15),
+    "lerobot": range(12, 14),
+    "sarm": range(12, 15),
+    "snapshot": range(12, 15),
+}
 
 
 def installs_on(extra: str, minor_version: int) -> bool:

@@ -64,6 +64,7 @@ PROTOCOLS = Registry(
         "gr00t-camera": "recorder.sources.protocols.cameras:Gr00tCamera",
         "lerobot-camera": "recorder.sources.protocols.cameras:LerobotCamera",
         "sonic-packed": "recorder.sources.protocols.maps:SonicPacked",
+        "device": "recorder.sources.protocols.devices:DeviceMessages",
         "described": "recorder.sources.protocols.maps:Msgpack",  # after `capture/describe.py` has read the description
     },
 )
@@ -73,5 +74,8 @@ TRANSPORTS = Registry(
     {
         "tcp": "recorder.sources.transports.zeromq:ZeroMQ",
         "ipc": "recorder.sources.transports.zeromq:ZeroMQ",
+        "camera": "recorder.sources.devices.camera:V4l2Camera",
+        "realsense": "recorder.sources.devices.realsense:RealSense",
+        "audio": "recorder.sources.devices.audio:Microphone",
     },
 )

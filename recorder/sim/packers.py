@@ -8,19 +8,16 @@ from typing import Any
 import msgpack
 import numpy as np
 import pybase64
-from numpy.typing import NDArray
 
 from recorder.errors import InputError
+from recorder.sources.protocols.payloads import pack_array
 
 _HEADER_BYTES = 1280
 _PACKED_TYPES = {"float32": "f32", "float64": "f64", "int32": "i32", "int64": "i64", "uint8": "u8", "bool": "bool"}
 
 
 def _msgpack(message: dict[str, Any]) -> bytes:
-    def as_map(array: NDArray[Any]) -> dict[bytes, Any]:
-        return {b"nd": True, b"type": array.dtype.str, b"kind": b"", b"shape": array.shape, b"data": array.tobytes()}
-
-    return bytes(msgpack.packb(message, default=as_map))
+    return bytes(msgpack.packb(message, default=pack_array))
 
 
 def _json(message: dict[str, Any]) -> bytes:

@@ -36,14 +36,18 @@ class Publication:
         return self.topic.encode() + PACKERS[self.protocol](self.fields.at(tick))
 
 
-def plan_publications(profile: Profile) -> list[Publication]:
-    groups = defaultdict(list)
+def require_sendable(profile: Profile) -> None:
     for name, source in profile.sources.items():
         if source.protocol not in (*PACKERS, "described") or source.transport not in ("tcp", "ipc"):
             raise InputError(
                 f"The simulator cannot send {source.protocol} at {source.endpoint}, as source {name} needs. "
                 "It knows only the built-in protocols and ZeroMQ. Run that source's own publisher."
             )
+
+
+def plan_publications(profile: Profile) -> list[Publication]:
+    groups = defaultdict(list)
+    for name, source in profile.sources.items():
         groups[source.endpoint, source.topic, source.protocol].append(name)
     cameras = profile.cameras
     if profile.described and not any(camera.source in profile.described for camera in cameras.values()):

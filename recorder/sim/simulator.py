@@ -11,7 +11,7 @@ import zmq
 from recorder.meta.profile.profile import Profile
 from recorder.sim.fields import Tick
 from recorder.sim.loopback import ANY_FREE_PORT, bind, is_local, on_loopback, require_free
-from recorder.sim.publications import NAMES, USUAL_FPS, Publication, plan_publications
+from recorder.sim.publications import NAMES, USUAL_FPS, Publication, plan_publications, require_sendable
 from recorder.sim.world.timeline import Timeline
 from recorder.sources.publisher import Publisher
 
@@ -23,6 +23,7 @@ class Simulator:
     """
 
     def __init__(self, profile: Profile, *, seed: int = 0, free_ports: bool = False, looping: bool = True) -> None:
+        require_sendable(profile)
         self.profile = profile
         self.publications: list[Publication] = []
         self.remote_sources = [name for name, source in profile.sources.items() if not is_local(source.endpoint)]

@@ -57,7 +57,7 @@ class TransformedDepth:
         return self.image.nbytes
 
     def depths(self) -> tuple[NDArray[np.uint16], float]:
-        return transformed(self.image.values(), self.camera), self.unit_m
+        return transformed(self.image.values(), self.camera), self.image.unit_m or self.unit_m
 
 
 def transformed(pixels: NDArray[Any], camera: Camera) -> NDArray[Any]:

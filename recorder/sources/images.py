@@ -106,6 +106,8 @@ class RawImage:
 class DepthMap:
     """16-bit distances, in an array or a PNG."""
 
+    unit_m: float | None = None  # if its message says, which overrules the profile
+
     def __init__(self, sent: NDArray[Any] | bytes) -> None:
         self.sent = sent
         self.nbytes = len(sent) if isinstance(sent, bytes) else sent.nbytes

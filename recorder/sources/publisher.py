@@ -19,6 +19,7 @@ from recorder.meta.format.schema import IMAGE_PREFIX
 from recorder.meta.profile.rig import Dtype
 from recorder.meta.user_input import explained
 from recorder.sources.description import COUNTER, LAYOUT, MAIN_TOPIC, TIME, TOPIC, Description, TopicDescription
+from recorder.sources.protocols.payloads import pack_array
 
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5590"
 _QUEUED_MESSAGES = 120  # for a recorder that is slow; beyond that ZeroMQ drops them, and the recorder counts the loss
@@ -113,7 +114,7 @@ class Publisher:
             array = np.atleast_3d(array)
             space, subsampling = ("RGB", "420") if array.shape[2] == 3 else ("GRAY", "Gray")
             return simplejpeg.encode_jpeg(array, self._jpeg_quality, space, subsampling)
-        return {b"nd": True, b"type": array.dtype.str, b"kind": b"", b"shape": array.shape, b"data": array.data}
+        return pack_array(array)
 
     def _check_types(self, values: Mapping[str, Any], arrays: dict[str, Array]) -> None:
         for key, array in arrays.items():

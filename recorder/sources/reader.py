@@ -64,7 +64,7 @@ class SourceReader:
     def origin(self, camera: str) -> tuple[str, bool | None]:
         """The image's key and colour order. Cameras that are cropped from one image have the same origin."""
         spec = self.cameras[camera]
-        return self.protocol.ONLY_CAMERA or spec.key or camera, spec.swapped
+        return self.protocol.ONLY_CAMERA or spec.key or self.protocol.default_key(camera, spec), spec.swapped
 
     def image(self, fields: Fields, camera: str) -> tuple[WireImage, int | None]:
         image, stamp = self._call(self.protocol.image, fields, *self.origin(camera))

@@ -126,4 +126,5 @@ class StreamMonitor:
             return f"{what}: messages come, but {health.problem}{'' if health.problem.endswith('?') else '.'}"
         if not health.stream.required and health.stream.is_camera and name not in self._receiver.sizes:
             return f"{what}. Give it a `size` in the profile to start without it."
-        return f"{what}. Check that its publisher is running."
+        is_device = self._profile.sources[health.stream.source].protocol == "device"
+        return f"{what}. Check that {'it is plugged in' if is_device else 'its publisher is running'}."

@@ -27,7 +27,13 @@ from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.reader import SourceReader
 
 _LEAST_IMAGE_BYTES = 2000  # a smaller message is searched for images only if its source has a camera
-_ENCODINGS = {"msgpack": "msgpack", "gr00t-camera": "msgpack", "json": "json", "lerobot-camera": "json"}
+_ENCODINGS = {
+    "msgpack": "msgpack",
+    "gr00t-camera": "msgpack",
+    "device": "msgpack",
+    "json": "json",
+    "lerobot-camera": "json",
+}
 
 
 class _SourceChannels:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from recorder.meta.profile.rig import Source
+from recorder.meta.profile.rig import Camera, Source
 from recorder.sources.discovery import Hints
 from recorder.sources.fields import Fields, MalformedError, find
 from recorder.sources.images import WireImage, wire_image
@@ -60,6 +60,10 @@ class WireProtocol:
     def is_swapped(self, fields: Fields) -> bool:
         """Whether the message's images are BGR, unless the profile gives their `colors`."""
         return False
+
+    def default_key(self, name: str, camera: Camera) -> str:
+        """For a camera that has no `key` in the profile."""
+        return name
 
     def hints(self, fields: Fields) -> Hints:
         """For `recorder probe`: what the fields alone do not show."""

@@ -56,6 +56,12 @@ def _unpack_counting(payload: Payload) -> Any:
     )
 
 
+def pack_array(array: Any) -> dict[bytes, Any]:
+    """msgpack-numpy's form, for `default` in `msgpack.packb`."""
+    array = np.asarray(array, order="C")
+    return {b"nd": True, b"type": array.dtype.str, b"kind": b"", b"shape": array.shape, b"data": array.data}
+
+
 def _map_or_array(entries: dict[Any, Any]) -> Any:
     return _numpy_array(entries) if b"nd" in entries else entries
 

@@ -1,5 +1,6 @@
 """Keeps one source's transport open, so that an unplugged device or a faulty plugin is only an outage."""
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -12,6 +13,7 @@ from recorder.sources.clocks import SECOND
 from recorder.sources.transports.base import LinkDownError, Pollable, Received, Transport
 
 _REOPEN_NS = SECOND // 2
+_LASTING, _MOST_CAUSES = 4, 10
 _OLDEST_NS = 3600 * SECOND  # an older arrival time is in another unit, or from another clock
 
 
@@ -24,6 +26,7 @@ class Connection:
         self._source, self._has_images, self._warn = source, has_images, warn
         self._transport: Transport | None = None
         self._reopen_at = 0
+        self._causes: Counter[str] = Counter()  # since the last message
         self._has_warned = self._is_checked = False
         try:
             self._open()
@@ -45,9 +48,7 @@ class Connection:
         except Exception as error:
             if not isinstance(error, LinkDownError):
                 self.close()
-            if not self._has_warned:
-                cause = str(error).rstrip(".") if isinstance(error, RecorderError) else explain(error)
-                self._warn(f"Cannot read {self._source.endpoint}: {cause}. Trying to open it again.")
+            self._report(str(error).rstrip(".") if isinstance(error, RecorderError) else explain(error))
             self._reopen_at = now() + (round(self._kind.RETRY_S * SECOND) if self._has_warned else _REOPEN_NS)
             self._has_warned, self._is_checked = True, False
             return []
@@ -58,6 +59,15 @@ class Connection:
             with suppress(Exception):
                 self._transport.close()
         self._transport, self.pollable, self._is_checked = None, None, False
+
+    def _report(self, cause: str) -> None:
+        """A later cause is given only if it lasts, as when a device is back but is busy."""
+        self._causes = self._causes if self._has_warned else Counter({cause: _LASTING - 1})
+        self._causes[cause] += 1
+        if self._causes[cause] == _LASTING:
+            self._warn(f"Cannot read {self._source.endpoint}: {cause}. Trying to open it again.")
+        if len(self._causes) > _MOST_CAUSES:
+            del self._causes[cause]
 
     def _open(self) -> Transport:
         transport = self._transport = self._kind(self._source, self._has_images)
