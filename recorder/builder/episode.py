@@ -9,12 +9,15 @@ from contextlib import ExitStack, closing
 from datetime import datetime, timezone
 from typing import NamedTuple
 
+import numpy as np
+
 from recorder.builder import quality
 from recorder.builder.decoded import DecodedMessage
 from recorder.builder.rows import RowBuilder
 from recorder.journal.archive.writer import ArchiveWriter
 from recorder.journal.records import Mark, RawMessage, TakeHeader
 from recorder.journal.reports import Building, Notice, Report
+from recorder.meta.format.arrays import runs
 from recorder.meta.format.schema import IMAGE_PREFIX
 from recorder.meta.labels import Labels, Span
 from recorder.meta.ledger.records import Record
@@ -123,15 +126,19 @@ def _record_of(header: TakeHeader, rows: RowBuilder) -> Record:
         profile=header.setup.profile.name,
         collection=header.setup.profile.collection,
         script_config=rows.script_config,
-        labels=labels_of(rows.marks, rows.times_ns),
+        labels=labels_of(rows.marks, rows.times_ns, rows.intervening),
+        calibration=rows.calibrations.stored(),
         health=rows.health(),
         problems=list(rows.problems()),
         latencies_s=header.setup.profile.latencies_s(),
     )
 
 
-def labels_of(marks: Sequence[Mark], row_times_ns: Sequence[int]) -> Labels:
-    """A span starts at the first row captured after its key press. A span without rows is left out."""
+def labels_of(marks: Sequence[Mark], row_times_ns: Sequence[int], intervening: Sequence[int] = ()) -> Labels:
+    """A span starts at the first row captured after its key press. A span without rows is left out.
+
+    `intervening` has a flag for each row that is an intervention whatever the keys say.
+    """
     rows = len(row_times_ns)
     subtasks = [mark for mark in marks if mark.kind == "subtask"]
     starts = [bisect_left(row_times_ns, mark.at_ns) for mark in subtasks]
@@ -139,6 +146,11 @@ def labels_of(marks: Sequence[Mark], row_times_ns: Sequence[int]) -> Labels:
     named = [Span(start=a, end=b, name=mark.name) for mark, a, b in zip(subtasks, starts, ends, strict=False)]
     edges = [bisect_left(row_times_ns, mark.at_ns) for mark in marks if mark.kind == "intervention"]
     interventions = [Span(start=a, end=b) for a, b in zip(edges[::2], [*edges[1::2], rows], strict=False)]
+    if any(intervening):
+        flags = np.array(intervening, bool)
+        for span in interventions:
+            flags[span.start : span.end] = True
+        interventions = [Span(start=a, end=b) for a, b in runs(flags)]
     return Labels(
         success=next((mark.success for mark in marks if mark.kind == "verdict"), None),
         subtasks=[span for span in named if span.start < span.end],

@@ -7,12 +7,14 @@ from array import array
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
 from recorder.builder.align import AlignedRow, Aligner, choose_lead
+from recorder.builder.calibrations import TakeCalibrations
 from recorder.builder.decoded import DecodedMessage
 from recorder.builder.hooks import HookRunner, Sample
 from recorder.builder.windows import SampleWindow
@@ -23,8 +25,10 @@ from recorder.meta.format.schema import IMAGE_PREFIX, capture_columns, window_ti
 from recorder.meta.ledger.records import StreamHealth
 from recorder.meta.profile.rig import Hook
 from recorder.sources.clocks import SECOND
+from recorder.sources.fields import MalformedError
 from recorder.sources.outages import OutageRule
 from recorder.sources.rates import slowness
+from recorder.sources.reader import is_down
 from recorder.writers.episode import EpisodeBuffer
 
 _ROWS_EVERY_NS = SECOND // 10
@@ -57,6 +61,9 @@ class RowBuilder:
             for key, _, part in profile.parts()
             if part.window
         }
+        self._levels = dict.fromkeys(profile.controls.levels, False)
+        self.intervening = bytearray()  # one flag per row, from the buttons that act by their level
+        self.calibrations = TakeCalibrations(header)
         self._due_ns = 0
         self.sample_times_ns = {name: array("q") for name in self._streams}
         self.stale: dict[str, bytearray] = defaultdict(bytearray)  # one flag per row; the dataset may lack this column
@@ -69,6 +76,7 @@ class RowBuilder:
         self._hook = HookRunner(profile, trusted_hook) if profile.hook else None
 
     def add_message(self, message: RawMessage, decoded: DecodedMessage) -> None:
+        self.calibrations.add(message.source, message.received_ns, decoded)
         for stream, (stamp, _) in message.samples.items():
             self.add_sample(stream, message.time_ns(stream), message.received_ns, bool(stamp), decoded)
 
@@ -115,7 +123,7 @@ class RowBuilder:
 
     def keep(self, rows: slice) -> None:
         """Forgets the other rows."""
-        self.times_ns = self.times_ns[rows]
+        self.times_ns, self.intervening = self.times_ns[rows], self.intervening[rows]
         self.shown = {camera: numbers[rows] for camera, numbers in self.shown.items()}
         self.stale = {stream: flags[rows] for stream, flags in self.stale.items()}
 
@@ -145,13 +153,15 @@ class RowBuilder:
             period_ns: float = self._header.periods_ns[name] if end > first else 0
             if end - first >= _LEAST_FOR_A_RATE:
                 period_ns = (times[end - 1] - times[first]) / (end - first - 1)
-            if slow := slowness(stream, period_ns, usual_ns, self._profile.fps):
+            per_message = max([1, *(w.samples_per_message for w in self._windows.values() if w.source == name)])
+            if slow := slowness(stream, period_ns, usual_ns, self._profile.fps, per_message):
                 yield f"{name} was slow: {slow}"
             if (share := sum(self.stale[name]) / len(self.times_ns)) > _NOTABLE_STALE_SHARE:
                 yield f"{name} is stale in {share:.0%} of the rows"
         for key, window in self._windows.items():
             if window.lost:
                 yield f"{key} lacks {window.lost} samples between its rows, which needed `window: {window.needed}`"
+        yield from self.calibrations.problems()
 
     def stored(self, clipping: Mapping[str, str | None]) -> StoredRows:
         """`clipping` has what each camera's track says of its depth range."""
@@ -169,6 +179,11 @@ class RowBuilder:
         for row in self._aligner.rows(final):
             self.times_ns.append(row.time_ns)
             self._episode.add(self._values(row), self._header.task)
+            for button in self._levels:
+                if pick := row.picks[button.source]:
+                    with suppress(MalformedError):  # capture has reported it, and the level holds
+                        self._levels[button] = is_down(button, pick.value.fields)
+            self.intervening.append(any(self._levels.values()))
 
     def _values(self, row: AlignedRow[DecodedMessage]) -> dict[str, Any]:
         values: dict[str, Any] = {}

@@ -33,14 +33,20 @@ class SampleWindow:
         self._last_message: tuple[int, Array] | None = None
         self._spacings: deque[float] = deque(maxlen=9)
         self._has_rows = False
+        self._samples = self._messages = 0
         self.lost = 0  # samples that fell between two rows' windows
         self.needed = 0  # the most samples between two rows
+
+    @property
+    def samples_per_message(self) -> float:
+        return self._samples / max(1, self._messages)
 
     def add(self, time_ns: int, is_stamped: bool, message: DecodedMessage) -> None:
         values, last = message.reader.samples(message.fields, self._key), self._last_message
         if not len(values) or (is_stamped and last and last[0] == time_ns and np.array_equal(last[1], values)):
             return
         self._last_message = time_ns, values
+        self._samples, self._messages = self._samples + len(values), self._messages + 1
         if self._last_ns is not None:
             time_ns = max(time_ns, self._last_ns + len(values))
         if len(values) == 1:

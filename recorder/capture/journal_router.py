@@ -16,7 +16,7 @@ from recorder.writers.workspace.journal_names import journal_name, last_number
 
 LEAD_IN_NS = SECOND // 4
 _LONG_LEAD_IN_NS = SECOND  # for signals, which a rebuild with another latency pairs with the first images
-_LONG_LEAD_IN_BYTES = 8 * 2**20
+_LONG_LEAD_IN_BYTES = 8 * 2**20  # for each second of it
 POST_ROLL_NS = SECOND // 2  # the longest wait for late messages after a take's stop, beyond their usual delay
 _STALL_COUNTS_NS = SECOND // 10  # a stall of capture counts this much, since its messages are still queued
 MAX_BACKLOG_BYTES = 256 * 2**20  # waiting for the disk; beyond it messages are dropped, and counted
@@ -42,6 +42,7 @@ class JournalRouter:
     def __init__(self, folder: Path, writer: JournalWriter, signals: Collection[str] = ()) -> None:
         """`signals` are the sources that get the long lead-in."""
         self.bytes_seen = 0
+        self.window_ns = 0  # how far back the longest window reaches
         self._folder = folder
         self._writer = writer
         self._signals = signals
@@ -86,8 +87,9 @@ class JournalRouter:
         if old.source in self._signals:
             self._older.append(leaving.pop())
             self._older_bytes += old.size
-        oldest_ns = old.received_ns + LEAD_IN_NS - _LONG_LEAD_IN_NS
-        while self._older and (self._older[0].received_ns < oldest_ns or self._older_bytes > _LONG_LEAD_IN_BYTES):
+        long_ns = max(_LONG_LEAD_IN_NS, self.window_ns * 5 // 4 + LEAD_IN_NS)
+        oldest_ns, most_bytes = old.received_ns + LEAD_IN_NS - long_ns, _LONG_LEAD_IN_BYTES * long_ns // SECOND
+        while self._older and (self._older[0].received_ns < oldest_ns or self._older_bytes > most_bytes):
             leaving.append(self._older.popleft())
             self._older_bytes -= leaving[-1].size
         for message in leaving:

@@ -54,6 +54,7 @@ class CaptureLoop:
         self._builder = Supervisor(workspace, self._emit, profile.hook, schedule.shows_tasks)
         self._writer = JournalWriter(workspace, self._builder.poke)
         signals = {name for name, stream in profile.streams().items() if not stream.is_camera and profile.raw != "none"}
+        signals |= {part.source for _, _, part in profile.parts() if part.window}
         self._router = JournalRouter(workspace.journals, self._writer, signals)
         self._takes = TakeStateMachine(schedule, round(profile.max_take_s * SECOND))
         self._effect_runner = EffectRunner(self._router, self._builder.tracker, self._receiver, self._emit)
@@ -127,6 +128,7 @@ class CaptureLoop:
             return
         self._check_streams()
         self._inputs.deferred = self._receiver.deferrable()
+        self._router.window_ns = self._receiver.signals.lead_in_ns()
         self._check_own_clock()
         self._bytes_seen.append((self._now, self._router.bytes_seen))
         if self._ready:
@@ -189,6 +191,8 @@ class CaptureLoop:
         for stream, slow in self._monitor.slow_streams().items():  # the builder measures each take's rates itself
             remedy = "Check its publisher. If that rate is right, give it as `rate_hz` in the profile."
             self._warnings.warn("slow", f"{stream} is slow: {slow}. {remedy}", self._now, stream, counted=False)
+        for subject, stream, message in self._receiver.signals.warnings():  # the builder stores these as problems
+            self._warnings.warn(subject, message, self._now, stream, counted=False)
         for doubt in self._receiver.dating.doubts():
             self._warnings.warn(doubt.kind, doubt.message, self._now, doubt.stream, counted=False)
             if doubt.problem:
@@ -268,7 +272,7 @@ class CaptureLoop:
             countdown_s=None if countdown is None else countdown / SECOND,
             wanted=(takes.kept, schedule.num_episodes) if schedule.num_episodes else None,
             subtask=takes.subtask,
-            intervening=takes.intervening,
+            intervening=takes.intervening or (takes.state == "recording" and self._receiver.is_intervening),
             keys=self._key_hints,
         )
         self._display.status(status)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from recorder.errors import cause_of
 from recorder.meta.format.arrays import Array
+from recorder.meta.profile.controls import Button
 from recorder.meta.profile.profile import Profile
 from recorder.plugins import PROTOCOLS
 from recorder.sources.fields import AbsentError, Fields, MalformedError, find, numbers
@@ -21,6 +22,13 @@ from recorder.sources.windows import samples
 
 T = TypeVar("T")
 MAX_MESSAGE_BYTES = 64 * 2**20
+
+
+class CheckedValues(NamedTuple):
+    """Equal for two messages if rows would take the same values from both."""
+
+    values: list[Any]
+    samples: dict[str, int]  # how many it holds for each feature with a window
 
 
 class SourceReader:
@@ -98,7 +106,7 @@ class SourceReader:
             raise MalformedError(f"the parts of {key} have different numbers of samples")
         return np.hstack(blocks)
 
-    def check(self, fields: Fields, known: Container[object] = ()) -> list[list[Any]]:
+    def check(self, fields: Fields, known: Container[object] = ()) -> CheckedValues:
         """Returns every value that a row needs, or raises MalformedError. `known` entries of `required` are skipped."""
         for path, size in self.source.expect_if_sent.items():
             with suppress(AbsentError):
@@ -107,7 +115,11 @@ class SourceReader:
         for shaped in self.shaped:
             samples(fields, *shaped)
         values = [numbers(fields, *field) for field in self.required if field not in known]
-        return values + [[self.samples(fields, key).tobytes()] for key in self.windows]
+        if not self.windows:
+            return CheckedValues(values, {})
+        blocks = {key: self.samples(fields, key) for key in self.windows}
+        counts = {key: len(block) for key, block in blocks.items()}
+        return CheckedValues([*values, *(block.tobytes() for block in blocks.values())], counts)
 
     def stamp(self, fields: Fields) -> int | None:
         return self._call(self.protocol.stamp, fields)
@@ -123,6 +135,13 @@ class SourceReader:
             raise
         except Exception as error:  # a lab's own protocol may raise anything
             raise MalformedError(f"protocol {self.source.protocol} cannot decode it ({cause_of(error):.200})") from None
+
+
+def is_down(button: Button, fields: Fields) -> bool:
+    if isinstance(button.equals, str):
+        return isinstance(sent := find(fields, button.field), str) and sent == button.equals
+    value = numbers(fields, button.field, 1)[0]
+    return bool(value > 0.5 if button.equals is None else value == button.equals)
 
 
 def _holds(fields: Fields, name: str, value: int | str) -> bool:

@@ -20,7 +20,7 @@ from recorder.meta.format.layouts.base import Entry, NewEpisode, Placement
 from recorder.meta.format.layouts.versions import layout_type
 from recorder.meta.format.modality import Modality
 from recorder.meta.format.stats import Histogram, Stats, table_stats
-from recorder.meta.format.summary import SUMMARY, Summary, episode_hashes, file_hashes, read_summary
+from recorder.meta.format.summary import SUMMARY, Summary, episode_hashes, file_hashes, for_stats, read_summary
 from recorder.meta.ledger.content import checksum, clip_signature, content_of_rows, identifying_columns, signature
 from recorder.meta.ledger.reconcile import Reconciled, reconcile
 from recorder.meta.ledger.records import LEDGER, RawLink, Record, read_ledger
@@ -142,7 +142,8 @@ class Appender:
     def add_rows(self, plan: Plan, rows: NumberedEpisode, record: Record) -> Entry:
         """Adds an episode, and sets the record's index, length, content and statistics."""
         features, numeric = self.info.features, rows.numeric
-        stats = table_stats(numeric, {key: self.layout.stats_shape(features[key].shape) for key in numeric})
+        shapes = {key: self.layout.stats_shape(features[key].shape, features[key].is_window) for key in numeric}
+        stats = table_stats(for_stats(numeric, self.info), shapes)
         stats |= {key: rows.stored_stats.get(key) or histogram.stats() for key, histogram in rows.histograms.items()}
         placements = {key: placement for key, (_, placement) in rows.videos.items()}
         entry = self.layout.add(NewEpisode(rows.length, rows.tasks, stats, placements, rows.extra))

@@ -33,6 +33,7 @@ class JointColumns:
     def __init__(self, dataset: Dataset) -> None:
         features = stored_features(dataset, lambda _: None)
         features = {key: feature for key, feature in features.items() if key in dataset.features}
+        features = {key: f for key, f in features.items() if len(f.shape) == 1 or key in DEFAULT_COLUMN.values()}
         self.groups = groups_of(features, dataset.modality)
         found: dict[tuple[str, int], tuple[bool, str]] = {}
         for name, (column, indices) in self.groups.items():

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recorder.builder.decoded import DecodedMessage
+from recorder.builder.episode import labels_of
 from recorder.builder.rebuild.origins import CannotRebuildError, ProfileOrigins
 from recorder.builder.rebuild.samples import StreamSamples, TakeSamples
 from recorder.builder.rebuild.videos import CameraVideo
@@ -109,6 +110,7 @@ class TakeRebuild:
         old_rows = np.clip(np.searchsorted(old_times, np.add(rows.times_ns, slack)) - 1, 0, None)
         texts = self._episode.dataset.tasks
         contents.tasks = [texts[number] for number in self._episode["task_index"].ravel()[old_rows].tolist()]
+        self._read_calibrations(rows)
         stored = rows.stored(clipping)
         stored.moved_ns = moved
         stored.problems += [f"{name} {text}" for name, text in clipping.items() if text]
@@ -120,7 +122,15 @@ class TakeRebuild:
             contents.raw = plan.new_file()
             self._archive.copy(contents.raw, stored)
         labels = self._episode.labels.renumbered([0, *starts[1:], len(rows.times_ns)])
+        if self._profile.controls.levels not in ([], self._built.profile.controls.levels):
+            labels.interventions = labels_of(rows.marks, rows.times_ns, rows.intervening).interventions
         return RebuiltTake(contents, self._record(rows, labels, stored.problems), thumbnails, reused, rows_cut)
+
+    def _read_calibrations(self, rows: RowBuilder) -> None:
+        for source in dict.fromkeys(rows.calibrations.sources.values()):
+            for message in self._archive.messages({self._new.sources[source]}):
+                decoded = DecodedMessage(self._new.readers[source], message.frames, message.number, message.is_stripped)
+                rows.calibrations.add(source, message.received_ns, decoded)
 
     def _anchor(self) -> str:
         """The stream that the take's start and stop move with, so that its stored frames can be used again."""
@@ -247,6 +257,7 @@ class TakeRebuild:
             "health": rows.health(),
             "problems": list(dict.fromkeys(problems)),
             "latencies_s": self._profile.latencies_s(),
+            "calibration": rows.calibrations.stored(),
             "raw": None,
             "pixels": {},
         }

@@ -80,8 +80,11 @@ class StreamMonitor:
         return next(map(self._describe, self.outages() + unknown), None) or self._receiver.dating.ambiguity()
 
     def has_lead_in(self, now_ns: int) -> bool:
-        firsts = (health.first_heard_ns for health in self._receiver.health.values() if health.stream.required)
-        return all(first is not None and now_ns - first >= LEAD_IN_NS for first in firsts)
+        firsts = {name: h.first_heard_ns for name, h in self._receiver.health.items() if h.stream.required}
+        return all(
+            first is not None and now_ns - first >= max(LEAD_IN_NS, self._receiver.signals.lead_in_ns(name))
+            for name, first in firsts.items()
+        )
 
     def progress(self, now_ns: int) -> tuple[int, int]:
         """The capture time that every live stream has reached, and how old the latest of them is on arrival."""
@@ -91,8 +94,9 @@ class StreamMonitor:
 
     def slow_streams(self) -> dict[str, str]:
         """Each live stream that is too slow, and how slow."""
+        fps, per_message = self._profile.fps, self._receiver.signals.samples_per_message
         found = (
-            (name, slowness(health.stream, health.recent_period_ns(), health.usual_period_ns(), self._profile.fps))
+            (name, slowness(health.stream, health.recent_period_ns(), health.usual_period_ns(), fps, per_message(name)))
             for name, health in self._receiver.health.items()
             if self._states[name] == "ok"
         )

@@ -7,15 +7,16 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from recorder.capture.streams.health import StreamActivity
+from recorder.capture.streams.signal_watch import SignalWatch
 from recorder.journal.records import Dated, RawMessage
 from recorder.meta.profile.controls import ActionName, Button
 from recorder.meta.profile.profile import Profile
 from recorder.sources.clocks import SECOND
 from recorder.sources.dating import Dating
-from recorder.sources.fields import AbsentError, Fields, MalformedError, numbers
+from recorder.sources.fields import AbsentError, Fields, MalformedError
 from recorder.sources.images import WireImage
 from recorder.sources.protocols.payloads import Payload
-from recorder.sources.reader import MAX_MESSAGE_BYTES, SourceReader
+from recorder.sources.reader import MAX_MESSAGE_BYTES, SourceReader, is_down
 
 _FAST_PERIOD_NS = SECOND // 90
 _FLOOD = 100  # repeats between two calls of `deferrable`
@@ -34,6 +35,7 @@ class Receiver:
         self.health = {name: StreamActivity(stream) for name, stream in profile.streams().items()}
         self.sizes = {name: camera.size for name, camera in profile.cameras.items() if camera.size}
         self.dating = Dating(profile)
+        self.signals = SignalWatch(profile, self.health, self.sizes)
         self.streams_of: dict[str, list[str]] = {source: [] for source in profile.heard_sources()}
         for name, health in self.health.items():
             self.streams_of[health.stream.source].append(name)
@@ -62,6 +64,10 @@ class Receiver:
         floods = {source for source, repeats in self._repeats.items() if repeats > _FLOOD}
         self._repeats.clear()
         return fast | floods
+
+    @property
+    def is_intervening(self) -> bool:
+        return any(button.level for button in self._down)
 
     def is_counted_but_unstamped(self, stream: str) -> bool:
         return self.health[stream].stream.source in self._counters and not self._sent.get(stream)
@@ -95,6 +101,7 @@ class Receiver:
                     message.samples[stream] = dated
             except MalformedError as error:
                 self._reject(stream, error)
+        self.signals.heard(source, fields)
         if action:
             self.pressed += [] if action == "none" else [action]
             self._latest.pop(source, None)  # the same bytes again may be another pulse
@@ -109,13 +116,13 @@ class Receiver:
             if button.source != source:
                 continue
             try:
-                is_down = numbers(fields, button.field, 1)[0] > 0.5
+                down = is_down(button, fields)
             except MalformedError as error:
                 self._reject(source, error)
                 continue
-            if is_down and button not in self._down:
+            if down and button not in self._down and not button.level:  # the builder labels the rows for a level
                 pressed = pressed or button.action
-            (self._down.add if is_down and not button.pulse else self._down.discard)(button)
+            (self._down.add if down and not button.pulse else self._down.discard)(button)
         return pressed
 
     def _sample(self, reader: SourceReader, stream: str, fields: Fields, received_ns: int) -> Dated | None:
@@ -132,7 +139,8 @@ class Receiver:
             self.images[stream] = image
             content: object = image
         else:
-            content, sent = reader.check(fields), reader.stamp(fields)
+            content, sent = (checked := reader.check(fields)), reader.stamp(fields)
+            self.signals.count(checked.samples)
 
         self._sent[stream] = sent
         stamp, time_ns, step = self.dating.date(stream, sent, received_ns, content)

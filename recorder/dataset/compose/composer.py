@@ -105,6 +105,7 @@ class Composer:
         image_stats.fill(copy, rows)
         rows.histograms, rows.stored_stats = rekeyed(rows.histograms), rekeyed(rows.stored_stats)
         record.pixels, record.checksums = rekeyed(record.pixels), rekeyed(record.checksums)
+        record.calibration = rekeyed(record.calibration)
         if copy.task is not None or not copy.is_whole:  # the measures were for another task, or for other rows
             record.measures, record.warnings = None, []
         copy.record = record if copy.is_whole else record.amended({"checksums": {}}, also="rows")

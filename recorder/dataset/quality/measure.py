@@ -12,7 +12,7 @@ from recorder.dataset.quality.angles import Angles
 from recorder.dataset.quality.groups import Group
 from recorder.media.thumbnails import Thumbnails
 from recorder.meta.format.arrays import Array
-from recorder.meta.format.modality import section_of
+from recorder.meta.format.modality import DEFAULT_COLUMN, section_of
 from recorder.meta.format.schema import SUCCESS, stale_columns
 from recorder.meta.ledger.measures import CameraMeasures, Measures, Motion
 
@@ -36,7 +36,10 @@ def measure(
     """Set `from_video` if the images have been through a lossy codec."""
     numeric = {key: v.reshape(len(v), -1) for key, v in columns.items() if v.dtype.kind in "biuf" and v.size}
     groups = {name: group for name, group in groups.items() if group.column in numeric}
-    clean = {key: fill_non_finite(numeric[key]) for key in dict.fromkeys(group.column for group in groups.values())}
+    used = dict.fromkeys(group.column for group in groups.values())
+    # A window or a pad may be large, and it holds impacts, not a motion that could jump.
+    arrays = {key for key in used if columns[key].ndim > 2 and key not in DEFAULT_COLUMN.values()}
+    clean = {key: fill_non_finite(numeric[key]) for key in used if key not in arrays}
     clean = {key: Angles([values]).unwrapped(values) for key, values in clean.items()}
     flags = [numeric[key] for key in stale_columns(numeric).values()]
     stale = np.hstack(flags).max(axis=1) > 0 if flags else None
@@ -46,8 +49,13 @@ def measure(
         task=task,
         seconds=seconds,
         non_finite=[key for key, values in numeric.items() if key != SUCCESS and not np.isfinite(values).all()],
-        zero=[key for key in clean if not numeric[key].any()],
-        groups={name: _motion(name, key, clean[key][:, places], stale) for name, (key, places) in groups.items()},
+        zero=[key for key in used if not numeric[key].any()],
+        groups={
+            name: _span(key, numeric[key], places)
+            if key in arrays
+            else _motion(name, key, clean[key][:, places], stale)
+            for name, (key, places) in groups.items()
+        },
         cameras={key: _camera_measures(each, clean, seconds / rows, noise) for key, each in images.items() if each},
     )
 
@@ -59,6 +67,11 @@ def fill_non_finite(values: Array) -> Array:
         rows = np.where(finite, np.arange(len(values))[:, None], finite.argmax(axis=0))
         values = np.nan_to_num(np.take_along_axis(values, np.maximum.accumulate(rows), axis=0))
     return np.clip(values.astype(np.float64), -_LARGEST, _LARGEST)
+
+
+def _span(column: str, values: Array, places: list[int]) -> Motion:
+    ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])[:, places]
+    return Motion(column=column, span=_rounded(np.ptp(fill_non_finite(ends), axis=0).max()), jump=0)
 
 
 def _motion(name: str, column: str, values: Array, stale: Array | None) -> Motion:

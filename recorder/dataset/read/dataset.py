@@ -12,12 +12,14 @@ import pyarrow as pa
 
 from recorder.dataset.read.files import DatasetFiles
 from recorder.dataset.read.folder import Folder, settle, stamp
-from recorder.errors import BusyError, DatasetError, InputError
+from recorder.errors import BusyError, DatasetError, InputError, suggest
+from recorder.meta.calibration import Calibration
 from recorder.meta.collection import CollectionInfo
-from recorder.meta.format.arrays import Array
+from recorder.meta.format.arrays import Array, first_sightings
 from recorder.meta.format.info import DISCARDED, INFO, read_modality
 from recorder.meta.format.layouts.base import Entry
 from recorder.meta.format.modality import Modality
+from recorder.meta.format.schema import window_times_column
 from recorder.meta.labels import Labels
 from recorder.meta.ledger.pending import PENDING, PendingVerdict, waiting_verdicts
 from recorder.meta.ledger.reconcile import Reconciled, reconcile
@@ -107,6 +109,19 @@ class Episode:
 
     def __getitem__(self, name: str) -> Array:
         return self.columns([name])[name]
+
+    def samples(self, name: str) -> tuple[Array, Array]:
+        """Returns each sample in a feature's windows once: the times in Unix nanoseconds, and the values."""
+        windows = [key for key in self.dataset.features if window_times_column(key) in self.dataset.features]
+        if name not in windows:
+            hint = suggest(name, windows) if windows else "An export with --plain leaves the times out."
+            raise InputError(f"{self.dataset.root} has no window {name!r} with its samples' times. {hint}")
+        values, times = self.columns([name, window_times_column(name)]).values()
+        is_new = first_sightings(times)
+        return times[is_new].ravel(), values[is_new]
+
+    def calibration(self, camera: str) -> Calibration | None:
+        return self.record.calibration.get(self.dataset.camera_key(camera))
 
     def frame(self, camera: str, row: int) -> Array:
         """Returns a row's image: RGB uint8 (H, W, 3), or depth as float32 millimetres (H, W, 1)."""

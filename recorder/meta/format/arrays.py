@@ -69,6 +69,13 @@ def dtype_for(value: Any, values: Array) -> str:
     return "int64" if kind in "iu" else "float32" if values.dtype == np.float32 else "float64"
 
 
+def first_sightings(times: Array) -> Array:
+    """For the times of a window's samples, as (rows, samples): true where a sample appears for the first time."""
+    flat = times.ravel()
+    is_new: Array = flat > np.concatenate([[0], np.maximum.accumulate(flat)[:-1]])
+    return is_new.reshape(times.shape[:2])
+
+
 def runs(flags: Array) -> list[tuple[int, int]]:
     """(start, end) of each run of true flags. The end is exclusive."""
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()

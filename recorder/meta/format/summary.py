@@ -17,6 +17,7 @@ from recorder.meta.format.arrays import Array
 from recorder.meta.format.info import Info
 from recorder.meta.format.layouts.base import Entry
 from recorder.meta.format.layouts.versions import layout_type
+from recorder.meta.format.schema import CAPTURE_PREFIX
 from recorder.meta.format.stats import Histogram, RunningColumn, Stats
 
 SUMMARY = Path("meta/recorder/summary.msgpack")
@@ -44,8 +45,15 @@ def episode_hashes(root: Path, entries: Sequence[Entry]) -> bytes:
     return file_hashes(f"{root}/{path}" for entry in entries for path in entry.files)
 
 
+def for_stats(columns: Mapping[str, Array], info: Info) -> dict[str, Array]:
+    """The values to compute statistics from. Nothing is scaled by a window's times, so their two ends will do."""
+    times = {key for key, feature in info.features.items() if feature.is_window and key.startswith(CAPTURE_PREFIX)}
+    return {key: values[:, [0, -1]] if key in times else values for key, values in columns.items()}
+
+
 class Summary:
     def __init__(self, info: Info) -> None:
+        self._info = info
         self._stats_shape = layout_type(info.codebase_version).stats_shape
         self._columns: dict[str, RunningColumn] = {}
         self._cameras: dict[str, Histogram] = {}
@@ -53,7 +61,7 @@ class Summary:
         self._waiting_values = 0
 
     def add(self, columns: Mapping[str, Array], cameras: Mapping[str, Histogram]) -> None:
-        for key, values in columns.items():
+        for key, values in for_stats(columns, self._info).items():
             self._waiting.setdefault(key, []).append(values)
             self._waiting_values += values.size
         if self._waiting_values > _BATCH_VALUES:
@@ -95,7 +103,8 @@ class Summary:
     def _flush(self) -> None:
         for key, batch in self._waiting.items():
             if key not in self._columns:
-                self._columns[key] = RunningColumn(self._stats_shape(batch[0].shape[1:]))
+                is_window = key in self._info.features and self._info.features[key].is_window
+                self._columns[key] = RunningColumn(self._stats_shape(batch[0].shape[1:], is_window))
             self._columns[key].add(np.concatenate(batch))
         self._waiting, self._waiting_values = {}, 0
 

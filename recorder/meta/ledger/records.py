@@ -16,6 +16,7 @@ from urllib.parse import quote
 from pydantic import AwareDatetime, BaseModel, ConfigDict, JsonValue, ValidationError
 
 from recorder.errors import DatasetError
+from recorder.meta.calibration import Calibration
 from recorder.meta.collection import CollectionInfo
 from recorder.meta.labels import Labels
 from recorder.meta.ledger.content import Content
@@ -75,6 +76,7 @@ class Record(BaseModel):
     health: dict[str, StreamHealth] = {}
     problems: list[str] = []  # what its data lacks for good, such as a slow camera's images. No edit removes them
     latencies_s: dict[str, float] = {}  # the `latency_s` that each stream was dated with, unless it was 0
+    calibration: dict[str, Calibration] = {}  # by the camera's feature
     raw: RawLink | None = None
     non_finite: dict[str, int] = {}  # rows with NaN or infinity, by feature
     pixels: dict[str, str] = {}  # a packed histogram for each camera

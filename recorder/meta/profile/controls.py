@@ -69,3 +69,7 @@ class Controls(UserInput):
     zmq_only: list[Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]] | None = None
     bindings: dict[Annotated[str, BeforeValidator(_check_key)], ActionName] = {}
     buttons: list[Button] = []
+
+    @property
+    def levels(self) -> list[Button]:
+        return [button for button in self.buttons if button.level]

@@ -90,6 +90,14 @@ class Profile(UserInput):
     def latencies_s(self) -> dict[str, float]:
         return {name: stream.latency_ns / 1e9 for name, stream in self.streams().items() if stream.latency_ns}
 
+    def calibration_sources(self) -> dict[str, str]:
+        """By camera, where its calibration is sent rather than typed."""
+        return {
+            name: camera.calibration.source or camera.source
+            for name, camera in self.cameras.items()
+            if camera.calibration and camera.calibration.is_sent
+        }
+
     def heard_sources(self) -> list[str]:
         """The sources to subscribe to. Those that nothing uses are heard only for `raw/`."""
         used = [stream.source for stream in self.streams().values()]
@@ -109,6 +117,9 @@ class Profile(UserInput):
 
     def _other_sources(self) -> dict[str, str]:
         users = {f"controls.buttons.{n}.source": button.source for n, button in enumerate(self.controls.buttons)}
+        of_cameras = {camera.source for camera in self.cameras.values()}  # these are heard anyway
+        sent = self.calibration_sources().items()
+        users |= {f"cameras.{name}.calibration.source": source for name, source in sent if source not in of_cameras}
         return users | ({"script_config_from": self.script_config_from} if self.script_config_from else {})
 
     @model_validator(mode="after")

@@ -12,8 +12,8 @@ import pyarrow as pa
 from recorder.dataset.export.label_columns import INTERVENTION
 from recorder.dataset.quality.groups import groups_of
 from recorder.dataset.read.dataset import Episode
-from recorder.meta.format.arrays import Array, runs
-from recorder.meta.format.schema import stale_columns
+from recorder.meta.format.arrays import Array, first_sightings, runs
+from recorder.meta.format.schema import Feature, stale_columns, window_times_column
 from recorder.web.review.dataset_cache import DatasetVersion
 
 BUCKETS = 600
@@ -50,9 +50,8 @@ def timeline(version: DatasetVersion, episode: Episode) -> dict[str, Any]:
     for name, (key, places) in groups_of(dataset.info.columns, dataset.modality).items():
         if key in columns:
             section, _, part = name.partition(".")
-            names, shown = dataset.features[key].flat_names() or [], places[:_MOST_LINES]
-            labels = [names[place] if place < len(names) else str(place) for place in shown]
-            parts["" if part == section else part].append((section, labels, columns[key][:, shown]))
+            lines = _lines(dataset.features[key], columns[key], places, columns.get(window_times_column(key)))
+            parts["" if part == section else part].append((section, *lines))
     if unnamed := parts.pop("", None):
         parts["other" if parts else "all"] = unnamed
     progress = [("state", [name], values[:, None]) for name, values in _progress(version, episode)]
@@ -67,6 +66,29 @@ def timeline(version: DatasetVersion, episode: Episode) -> dict[str, Any]:
         },
         "interventions": helped or (stretches(columns[INTERVENTION][:, 0]) if INTERVENTION in columns else []),
     }
+
+
+def _lines(feature: Feature, values: Array, places: list[int], times: Array | None) -> tuple[list[str], Array]:
+    """The names and the points of a group's lines."""
+    if feature.is_window:
+        values = _extremes(values.reshape(len(values), feature.shape[0], -1), times)
+        feature, places = feature.model_copy(update={"shape": feature.shape[1:]}), list(range(values.shape[1]))
+    if len(feature.shape) > 1 and len(places) > _MOST_LINES:
+        values = values[:, places]
+        ends = [np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)]
+        return ["lowest", "highest"], np.column_stack(ends)
+    names, shown = feature.flat_names() or [], places[:_MOST_LINES]
+    return [names[place] if place < len(names) else str(place) for place in shown], values[:, shown]
+
+
+def _extremes(windows: Array, times: Array | None) -> Array:
+    """Two points for each row: the lowest and the highest of its new samples, so that no impact is hidden."""
+    is_shown = np.ones(windows.shape[:2], bool) if times is None else first_sightings(times)
+    is_shown[0], is_shown[:, -1] = False, True
+    new, starts = windows[is_shown], np.cumsum([0, *is_shown.sum(axis=1)[:-1]])
+    low, high = np.fmin.reduceat(new, starts), np.fmax.reduceat(new, starts)
+    falls = new[starts] > windows[:, -1]
+    return np.stack([np.where(falls, high, low), np.where(falls, low, high)], axis=1).reshape(-1, windows.shape[2])
 
 
 def _progress(version: DatasetVersion, episode: Episode) -> Iterator[tuple[str, Array]]:

@@ -45,6 +45,8 @@ class StatisticsCheck:
         self._episodes.add(index)
         for key, values in columns.items():
             if key not in STANDARD and not key.startswith(CAPTURE_PREFIX) and values.size:
+                if (feature := self._checked.features.get(key)) and feature.is_window:
+                    values = values.reshape(-1, prod(feature.shape[1:]))
                 self._offsets[key][index], self._widths[key] = self._spool.tell(), values[0].size
                 self._spool.write(Moments.of(values.reshape(len(values), -1).astype(np.float64)).table.tobytes())
 
@@ -162,11 +164,21 @@ def _is_refused(key: str, stats: Any) -> bool:
     return False
 
 
+def _pooled(given: Array) -> Array:
+    """Joins the statistics of each place in a window, which v2.1 lists one by one."""
+    pooled = [given[0].min(axis=0), given[1].max(axis=0)]
+    if len(given) > 2:
+        pooled += [given[2].mean(axis=0), np.sqrt(np.square(given[3]).mean(axis=0) + given[2].var(axis=0))]
+    return np.array(pooled)
+
+
 def _agrees(stored: Any, moments: Moments) -> bool:
     """Evo-1 writes a file with only `min` and `max`."""
     try:
         names = _COMPARED_STATS if "mean" in stored else _COMPARED_STATS[:2]
         given = np.array([np.ravel(stored[name]) for name in names], np.float64)
+        if given.shape[1] > moments.table.shape[1]:
+            given = _pooled(given.reshape(len(names), -1, moments.table.shape[1]))
         parts = moments.table.reshape(5, -1, prod(given.shape[1:]))  # v3.0 pools all axes but the last
     except PARSE_ERRORS:
         return False

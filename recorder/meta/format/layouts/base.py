@@ -140,9 +140,9 @@ class Layout(ABC):
         return entry
 
     @staticmethod
-    def stats_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
-        """The shape of each statistic of a column."""
-        return shape
+    def stats_shape(shape: tuple[int, ...], is_window: bool = False) -> tuple[int, ...]:
+        """The shape of each statistic of a column. The samples of a window are pooled."""
+        return shape[is_window:]
 
     def extra_totals(self, episodes: int) -> dict[str, int]:
         """The totals that only this format has in `info.json`, for that many episodes."""

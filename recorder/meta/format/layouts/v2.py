@@ -12,6 +12,7 @@ from recorder.errors import DatasetError
 from recorder.meta.format.info import Info
 from recorder.meta.format.layouts.base import Change, Clip, Entry, Layout, NewEpisode, StoredStats, task_list
 from recorder.meta.format.layouts.list_damage import ListDamage
+from recorder.meta.format.schema import CAPTURE_PREFIX
 from recorder.meta.format.stats import Stats
 from recorder.meta.format.subtask_entries import IS_SUBTASK_ENTRY
 
@@ -118,6 +119,12 @@ class LayoutV2(Layout):
         self._new_lines.setdefault(EPISODES, []).append(_encoded(line))
         if self.has_episode_stats:
             chosen = {key: {name: stat[name] for name in _EPISODE_STATS} for key, stat in new.stats.items()}
+            for key, feature in self.info.features.items():
+                if feature.is_window and key in chosen:
+                    # LeRobot 0.3 can append, and load a checkpoint, only if statistics have their feature's shape.
+                    chosen[key] |= {name: [chosen[key][name]] * feature.shape[0] for name in _EPISODE_STATS[:-1]}
+                    if key.startswith(CAPTURE_PREFIX):
+                        del chosen[key]
             self._new_lines.setdefault(EPISODE_STATS, []).append(_encoded(number | {"stats": chosen}))
         return self._entry(line, self.info.total_frames)
 

@@ -66,7 +66,7 @@ class LayoutV3(Layout):
         self._new_rows = RowBuffer()
 
     @staticmethod
-    def stats_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    def stats_shape(shape: tuple[int, ...], is_window: bool = False) -> tuple[int, ...]:
         return shape[-1:]  # LeRobot pools the other axes, and cannot append to statistics of another shape
 
     def episodes(self) -> list[Entry]:
