@@ -34,7 +34,9 @@ def part_signals(feature: str, vector: Vector, name: str, part: Part) -> Iterato
     offset = sum(other.width for other_name, other in others if not _is_gripper(other_name, other))
     for element in range(part.width):
         joint = GRIP + element if _is_gripper(name, part) else offset + element
-        yield _typed(_joint(joint, leads) if joint <= GRIP else _wave(f"{name}.{element}", leads), vector.dtype)
+        is_joint = joint <= GRIP and len(vector.shape) == 1
+        signal = _joint(joint, leads) if is_joint else _wave(f"{name}.{element}", leads)
+        yield _typed(_unscaled(signal, part, element), vector.dtype)
 
 
 def field_signals(path: str, size: int) -> list[Signal]:
@@ -67,9 +69,17 @@ def _wave(name: str, leads: bool) -> Callable[[Tick], float]:
     return lambda tick: 0.8 * sin(rate * (tick.stamp + lead) + seed)
 
 
+def _unscaled(signal: Callable[[Tick], float], part: Part, element: int) -> Callable[[Tick], float]:
+    """In the sender's units, so that the stored values are the signal's."""
+    scale, offset = (given[element] if isinstance(given, list) else given for given in (part.scale, part.offset))
+    return (lambda tick: (signal(tick) - offset) / scale) if part.is_scaled and scale else signal
+
+
 def _typed(signal: Callable[[Tick], float], dtype: str) -> Signal:
     if dtype == "bool":
         return lambda tick: signal(tick) > 0.6  # for the gripper: open wider than the cube
+    if dtype == "uint8":
+        return lambda tick: round(100 * signal(tick)) % 256
     if dtype.startswith("int"):
         return lambda tick: round(100 * signal(tick))
     return signal
@@ -98,7 +108,7 @@ class FieldValues:
     def add_vector(self, path: str, signals: list[Signal]) -> None:
         """A path such as `motors.0:29.q` selects several fields. The signals are divided among them."""
         steps = path.split(".")
-        picked = prod(len(several(step, 0) or [0]) for step in steps)
+        picked = prod(len(several(step, 0) or step.split(",")) for step in steps)
         open_end = max(1, len(signals) // picked)
         choices = [_indices(step, open_end) for step in steps]
         if len(signals) % (count := prod(map(len, choices))):
@@ -114,8 +124,8 @@ class FieldValues:
 
 def _indices(step: str, open_end: int) -> list[str]:
     """The indices that one path step selects. An open slice such as `2:` selects `open_end` indices."""
-    start = step.partition(":")[0]
-    return [str(n) for n in several(step, (int(start) if start.isdecimal() else 0) + open_end) or ()] or [step]
+    start, keys = step.partition(":")[0], [key.strip() for key in step.split(",")]
+    return [str(n) for n in several(step, (int(start) if start.isdecimal() else 0) + open_end) or ()] or keys
 
 
 def _filled(node: Any, tick: Tick) -> Any:

@@ -7,11 +7,14 @@ from recorder.errors import InputError
 from recorder.meta.profile.profile import Profile
 from recorder.meta.profile.rig import Camera
 from recorder.sim import sonic
+from recorder.sim.blocks import block_of, sample_rate
 from recorder.sim.cameras import choose_views, image_signals
 from recorder.sim.fields import FieldValues, Signal, Tick, constant, field_signals, part_signals
 from recorder.sim.packers import PACKERS
 from recorder.sim.world.arm import ArmJoints
+from recorder.sim.world.scene import DEFAULT_SIZE
 from recorder.sources.stamps import PER_SECOND
+from recorder.sources.windows import RATE_FIELD
 
 STATE_HZ = 100
 LATCHED_HZ = 2
@@ -63,6 +66,8 @@ def _publication(profile: Profile, names: list[str], all_cameras: dict[str, Came
     _add_images(fields, image_signals(cameras, choose_views(all_cameras), first.protocol), first.protocol)
     if sonic_topic:
         hz: float = sonic_topic.hz
+    elif not cameras and (rate := sample_rate(profile, names)):
+        hz = rate.hz / rate.block
     elif rates := list(filter(None, [first.rate_hz, *(camera.rate_hz for camera in cameras.values())])):
         hz = max(rates)
     elif all(profile.sources[name].latched for name in names) or names == [profile.script_config_from]:
@@ -88,6 +93,14 @@ def _add_images(fields: FieldValues, by_key: dict[str, Signal], protocol: str) -
         (fields.add_key if protocol == "described" else fields.add)(key, image)
 
 
+def _add_calibration(fields: FieldValues, camera: Camera) -> None:
+    """Made-up intrinsics, with no size, so that they count as those of the image as it is sent."""
+    place = camera.calibration.field if camera.calibration else None
+    width, height = camera.size or DEFAULT_SIZE
+    for name, value in {"fx": width, "fy": width, "cx": (width - 1) / 2, "cy": (height - 1) / 2}.items():
+        fields.add(f"{place}.{name}" if place else name, constant(float(value)))
+
+
 def _fields(profile: Profile, names: list[str], known: dict[str, Signal]) -> FieldValues:
     fields, sources = FieldValues(), [profile.sources[name] for name in names]
     if sources[0].protocol == "described":
@@ -106,14 +119,26 @@ def _fields(profile: Profile, names: list[str], known: dict[str, Signal]) -> Fie
         fields.add(key, signal)
     for button in profile.controls.buttons:
         if button.source in names:
-            fields.add(button.field, constant(False))
+            fields.add(
+                button.field,
+                constant("-" * (len(button.equals) + 1) if isinstance(button.equals, str) else button.equals == 0),
+            )
     if profile.script_config_from in names:
         fields.add("simulated", constant(True))
-    vectors = [
-        (part.field, list(part_signals(feature, profile.features[feature], name, part)))
-        for feature, name, part in profile.parts()
-        if part.source in names
-    ]
+    for name, its_source in profile.calibration_sources().items():
+        if its_source in names:
+            _add_calibration(fields, profile.cameras[name])
+    has_cameras = any(camera.source in names for camera in profile.cameras.values())
+    vectors, rate = [], None if has_cameras else sample_rate(profile, names)
+    for feature, name, part in (each for each in profile.parts() if each[2].source in names):
+        signals = list(part_signals(feature, profile.features[feature], name, part))
+        if part.window and rate and rate.block > 1:
+            fields.add(part.field, block_of(signals, rate))
+            fields.add_key(RATE_FIELD, constant(rate.hz))
+        elif len(part.sample_shape) > 1 and not {",", ":"} & {*part.field}:
+            vectors.append((part.field + "".join(f".0:{side}" for side in part.sample_shape), signals))
+        else:
+            vectors.append((part.field, signals))
     for source in sources:
         expected = source.expect | source.expect_if_sent
         vectors += [(path, field_signals(path, size)) for path, size in expected.items()]

@@ -11,12 +11,12 @@ from recorder.meta.profile.rig import MAX_WINDOW_VALUES
 from recorder.sources.fields import Fields, MalformedError, find, numbers
 
 RATE_FIELD = "rate_hz"
-_ROWS_COVERED = 2.1  # two rows are twice as far apart as usual when the lead skips a sample
+ROWS_COVERED = 2.1  # two rows are twice as far apart as usual when the lead skips a sample
 
 
 def window_for(rate_hz: float, fps: float) -> int:
     """A window that keeps every sample of a stream. `rate_hz` counts samples, not messages."""
-    return ceil(_ROWS_COVERED * rate_hz / fps)
+    return ceil(ROWS_COVERED * rate_hz / fps)
 
 
 def samples(fields: Fields, path: str, shape: tuple[int, ...], dtype: str) -> Array:

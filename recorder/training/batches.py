@@ -41,6 +41,7 @@ class Tensors:
     def __init__(self, samples: Samples) -> None:
         self.samples, config = samples, samples.config
         self._dtypes = {"images": config.image_dtype, "state": config.dtype, "action": config.dtype}
+        self._dtypes |= dict.fromkeys(config.arrays, config.dtype)
 
     def __len__(self) -> int:
         return len(self.samples)

@@ -89,6 +89,7 @@ class Config(UserInput):
     max_state_dim: Width | None = None  # these three default to the largest that any dataset needs
     max_action_dim: Width | None = None
     max_views: int | None = Field(None, ge=0, le=MAX_VIEWS)
+    arrays: Names = []  # features of several axes, which keep their shape
     action_horizon: Width = 50
     normalization_type: Scaling = "bounds"
     dtype: Literal["float32", "bfloat16", "float16", "float64"] = "float32"

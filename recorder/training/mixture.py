@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from recorder.errors import InputError, suggest
+from recorder.training.arrays import array_shapes
 from recorder.training.config import Given, load_config
 from recorder.training.normaliser import Normaliser, Scale, Section
 from recorder.training.rows import RowStore
@@ -34,6 +36,7 @@ class Mixture:
         self.state_dim = self._width("state", self.config.max_state_dim)
         self.action_dim = self._width("action", self.config.max_action_dim)
         self.views = self._assign_views()
+        self.arrays = array_shapes(self.config.arrays, [source.dataset for source in self._sources])
         by_source = {source: source.read_episodes(self.config) for source in self._sources}
         self._episodes = [item for episodes in by_source.values() for item in episodes]
         has_scores = any(source.is_scored for source in self._sources)
@@ -41,7 +44,7 @@ class Mixture:
             raise InputError(f"rabc names {asked!r}, and no dataset has scores. Run `recorder annotate` first.")
         training, validation = self._split(by_source)
         self.normaliser = self._fit(training) if normaliser is None else self._adopt(normaliser)
-        dims = self.state_dim, self.action_dim, self.views
+        dims = self.state_dim, self.action_dim, self.views, self.arrays
         self._reader = SampleReader(self.config, self.normaliser, self._episodes, *dims)
         self.train, self.validation = Samples(self._reader, training, training=True), Samples(self._reader, validation)
 
@@ -95,7 +98,7 @@ class Mixture:
         return _padded_size("max_views", self.config.max_views, needs)
 
     def _fit(self, training: Sequence[SourceEpisode]) -> Normaliser:
-        method, embodiments = self.config.normalization_type, dict[str, dict[Section, Scale]]()
+        method, embodiments = self.config.normalization_type, dict[str, dict[str, Scale]]()
         for name, group in self._groups.items():
             episodes = [item for item in training if item.source.embodiment == name and item.source.config.weight]
             if not (rows := sum(len(item.episode) for item in episodes)):
@@ -104,6 +107,11 @@ class Mixture:
                 section: Scale.fit((getattr(item.rows(), section) for item in episodes), rows, vector.width, method)
                 for section, vector in group[0].vectors.items()
             }
+            for key, (*axes, width) in self.arrays.items():  # one scale for each place on the last axis
+                having = [item for item in episodes if key in item.array_offsets]
+                count = max(1, prod(axes) * sum(len(item.episode) for item in having))
+                values = (item.array(key).reshape(-1, width) for item in having)
+                embodiments[name][key] = Scale.fit(values, count, width, method)
         return Normaliser(method=method, embodiments=embodiments)
 
     def _adopt(self, given: Normaliser | str | os.PathLike[str]) -> Normaliser:
@@ -111,6 +119,8 @@ class Mixture:
         for source in self._sources:
             for section in SECTIONS:  # a mismatch raises now, not at the first sample
                 normaliser.normalise(section, np.zeros(source.vectors[section].width), source.embodiment)
+            for key in self.arrays.keys() & source.dataset.features.keys():
+                normaliser.normalise(key, np.zeros(self.arrays[key][-1]), source.embodiment)
         return normaliser
 
 

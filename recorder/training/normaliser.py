@@ -58,9 +58,9 @@ class Normaliser(BaseModel):
     """`embodiment` is a name, an `embodiment_id` or a batch of equal ids. Leave it out if there is only one."""
 
     method: Scaling
-    embodiments: dict[str, dict[Section, Scale]]  # in the order of their ids
+    embodiments: dict[str, dict[str, Scale]]  # in the order of their ids; by section, or by an array's feature
 
-    def normalise(self, section: Section, values: Any, embodiment: str | int | None = None) -> Array:
+    def normalise(self, section: str, values: Any, embodiment: str | int | None = None) -> Array:
         """The last axis is the robot's vector. NaN and infinity become 0."""
         centre, spread = self._scale(section, embodiment)
         raw = as_array(values, section)
@@ -69,7 +69,7 @@ class Normaliser(BaseModel):
         scaled: Array = np.divide(raw - centre, spread, out=np.zeros(raw.shape), where=np.isfinite(raw) & (spread > 0))
         return scaled.clip(-1, 1) if self.method.startswith("bounds") else scaled
 
-    def invert(self, section: Section, values: Any, embodiment: str | int | None = None) -> Array:
+    def invert(self, section: str, values: Any, embodiment: str | int | None = None) -> Array:
         """Converts scaled values back to the robot's units, and removes the padding."""
         centre, spread = self._scale(section, embodiment)
         scaled = as_array(values, section)
@@ -99,7 +99,7 @@ class Normaliser(BaseModel):
             why = getattr(error, "strerror", "it holds something else")
             raise InputError(f"{path} is not a normaliser ({why}). Give a file from `Normaliser.save`.") from None
 
-    def _scale(self, section: Section, embodiment: str | int | None) -> tuple[Array, Array]:
+    def _scale(self, section: str, embodiment: str | int | None) -> tuple[Array, Array]:
         names = list(self.embodiments)
         if embodiment is None and len(names) > 1:
             raise InputError(f"Say which embodiment this is. Choose from: {', '.join(names)}.")

@@ -12,9 +12,10 @@ import numpy as np
 from recorder.errors import InputError
 from recorder.media.pool import VideoPool
 from recorder.meta.format.arrays import Array
+from recorder.training.arrays import ArrayShapes
 from recorder.training.config import Config
 from recorder.training.images import augmented, fill
-from recorder.training.normaliser import Normaliser, Section
+from recorder.training.normaliser import Normaliser
 from recorder.training.source import MixtureSource, SourceEpisode
 
 Sample = dict[str, Any]
@@ -31,6 +32,7 @@ class SampleReader:
     state_dim: int
     action_dim: int
     views: int
+    arrays: ArrayShapes
 
     def __post_init__(self) -> None:
         self._has_subtasks = any(item.episode.labels.subtasks_in_force for item in self.episodes)
@@ -54,6 +56,11 @@ class SampleReader:
             "episode_index": np.int64(item.episode.index),
             "frame_index": np.int64(row),
         }
+        for key, shape in self.arrays.items():
+            if key in item.array_offsets:
+                sample |= self._padded(key, item.array(key, row, 1)[0], shape[-1], source)
+            else:
+                sample |= {key: np.zeros(shape, source.store.dtype), f"{key}_mask": np.zeros(shape, bool)}
         if self._has_subtasks:
             spans = item.episode.labels.subtasks_in_force
             sample["subtask"] = next((span.name for span in spans if span.start <= row < span.end), "")
@@ -61,7 +68,7 @@ class SampleReader:
             sample["rabc_weight"] = np.float32(rows.weight[0])
         return sample
 
-    def _padded(self, section: Section, raw: Array, width: int, source: MixtureSource) -> Sample:
+    def _padded(self, section: str, raw: Array, width: int, source: MixtureSource) -> Sample:
         values, mask = (np.zeros((*raw.shape[:-1], width), dtype) for dtype in (raw.dtype, bool))
         values[..., : raw.shape[-1]] = self.normaliser.normalise(section, raw, source.embodiment)
         mask[..., : raw.shape[-1]] = np.isfinite(raw)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import NamedTuple
 
 import av
@@ -37,12 +38,18 @@ class SourceEpisode(NamedTuple):
     episode: Episode
     offset: int  # of its first value in the RowStore
     split_key: SplitKey
+    array_offsets: dict[str, int]
 
     def rows(self, first: int = 0, most: int | None = None) -> EpisodeVectors:
         state, action = (self.source.vectors[section].width for section in SECTIONS)
         width, left = state + action + 2, len(self.episode) - first
         table = self.source.store.read(self.offset + first * width, min(most or left, left), width)
         return EpisodeVectors(table[:, :state], table[:, state:-2], table[:, -2], table[:, -1])
+
+    def array(self, key: str, first: int = 0, most: int | None = None) -> Array:
+        shape, rows = self.source.dataset.features[key].shape, most or len(self.episode) - first
+        offset = self.array_offsets[key] + first * prod(shape)
+        return self.source.store.read(offset, rows, prod(shape)).reshape(rows, *shape)
 
 
 class MixtureSource:
@@ -69,7 +76,8 @@ class MixtureSource:
             weight = weights.get(episode.index, np.ones(rows))
             offset = self.store.add(np.column_stack([values, columns["task_index"], weight]))
             split_key = SplitKey.of(episode, [columns[key] for key in identifying])
-            episodes.append(SourceEpisode(self, episode, offset, split_key))
+            arrays = {key: self.store.add(episode[key]) for key in config.arrays if key in dataset.features}
+            episodes.append(SourceEpisode(self, episode, offset, split_key, arrays))
         return episodes
 
     def named_for_validation(self, episodes: Sequence[SourceEpisode]) -> list[SourceEpisode]:

@@ -1,13 +1,14 @@
 """Stalls and outages, on virtual time."""
 
+import numpy as np
 import pytest
 
 from recorder import Dataset
 from recorder.errors import RecorderError
 from recorder.meta.profile.controls import Action
 from tests.support.reading import read_episodes
-from tests.support.robot import FPS, assert_paired
-from tests.support.virtual_rig import VirtualRig
+from tests.support.robot import FPS, TICKS_PER_ROW, assert_paired
+from tests.support.virtual_rig import PROFILE, VirtualRig
 
 SAVE = Action.START_OR_SAVE
 
@@ -125,3 +126,21 @@ def test_no_take_starts_on_stamps_that_cannot_be_read(rig, root, arm_stamp, came
     with pytest.raises(RecorderError, match=why):
         rig.record(root, take(rig, 1))
     assert not rig.named("ready")
+
+
+def with_window(length):
+    part = {"source": "arm", "field": "q.0", "size": 1, "window": length}
+    return PROFILE.changed(raw="none", features=PROFILE.features | {"force": {"parts": {"force": part}}})
+
+
+def test_a_long_window_is_full_in_the_first_row_of_the_first_take(rig, root):
+    assert rig.record(root, take(rig, 0.5), with_window(3 * FPS * TICKS_PER_ROW)) == 0
+    assert (np.diff(Dataset(root)[0]["force"][0, :, 0]) == 1).all()
+    assert not rig.named("warning")
+
+
+def test_a_short_window_is_named_before_the_recorder_is_ready(rig, root):
+    assert rig.record(root, take(rig, 0.5), with_window(2)) == 0
+    first = rig.named("warning", "ready")[0]
+    assert first.stream == "arm" and f"sends {TICKS_PER_ROW} for each row, and its window is 2" in first.message
+    assert "force lacks" in Dataset(root)[0].record.problems[0]
