@@ -2,27 +2,38 @@
 
 import sys
 
+import numpy as np
 from lerobot.datasets.lerobot_dataset import CODEBASE_VERSION, LeRobotDataset
 
-from recorder import Dataset
-from recorder.meta.format.schema import STANDARD
+NUMBERING = {"timestamp", "frame_index", "episode_index", "index", "task_index"}
 
-root, is_v3 = sys.argv[1], CODEBASE_VERSION == "v3.0"
-with Dataset(root) as ours:
-    columns = {key: values for key, values in ours[0].columns().items() if key not in STANDARD}
-    frames = [
-        {key: values[row].reshape(ours.features[key].shape) for key, values in columns.items()}
-        | {key: ours[0].frame(key, row) for key in ours.cameras}
-        for row in range(5)
-    ]
-dataset = (LeRobotDataset.resume if is_v3 else LeRobotDataset)("local/test", root=root)
-for frame in frames:
-    dataset.add_frame(frame | {"task": "task"}) if is_v3 else dataset.add_frame(frame, "task")
-if is_v3:
+
+def load():
+    return LeRobotDataset("local/test", root=sys.argv[1], video_backend="pyav")
+
+
+def frame_of(row, features):
+    return {
+        key: row[key].permute(1, 2, 0).numpy()
+        if feature["dtype"] == "video"
+        else np.asarray(row[key]).astype(feature["dtype"]).reshape(feature["shape"])
+        for key, feature in features.items()
+    }
+
+
+dataset = load()
+features = {key: feature for key, feature in dataset.features.items() if key not in NUMBERING}
+frames = [frame_of(dataset[row], features) for row in range(5)]
+if CODEBASE_VERSION == "v3.0":
+    dataset = LeRobotDataset.resume("local/test", root=sys.argv[1])
+    for frame in frames:
+        dataset.add_frame(frame | {"task": "task"})
     dataset.save_episode(parallel_encoding=False)
     dataset.finalize()
 else:
-    for key in (key for key in columns if dataset.features[key]["shape"] == (1,)):
+    for frame in frames:
+        dataset.add_frame(frame, "task")
+    for key in (key for key, feature in features.items() if feature["shape"] == (1,)):
         dataset.episode_buffer[key] = [value[0] for value in dataset.episode_buffer[key]]  # for NumPy 2.4
     dataset.save_episode()
-print(LeRobotDataset("local/test", root=root).num_episodes)
+print(load().num_episodes)
