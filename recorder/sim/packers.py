@@ -44,6 +44,7 @@ def _sonic_packed(message: dict[str, Any]) -> bytes:
 
 PACKERS: dict[str, Callable[[dict[str, Any]], bytes]] = {
     "msgpack": _msgpack,
+    "device": _msgpack,
     "json": _json,
     "jpeg": _jpeg,
     "gr00t-camera": _msgpack,

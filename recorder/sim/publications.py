@@ -13,6 +13,7 @@ from recorder.sim.fields import FieldValues, Signal, Tick, constant, field_signa
 from recorder.sim.packers import PACKERS
 from recorder.sim.world.arm import ArmJoints
 from recorder.sim.world.scene import DEFAULT_SIZE
+from recorder.sources.protocols.devices import device_key
 from recorder.sources.stamps import PER_SECOND
 from recorder.sources.windows import RATE_FIELD
 
@@ -41,7 +42,8 @@ class Publication:
 
 def require_sendable(profile: Profile) -> None:
     for name, source in profile.sources.items():
-        if source.protocol not in (*PACKERS, "described") or source.transport not in ("tcp", "ipc"):
+        is_sendable = source.transport in ("tcp", "ipc") or source.protocol == "device"
+        if source.protocol not in (*PACKERS, "described") or not is_sendable:
             raise InputError(
                 f"The simulator cannot send {source.protocol} at {source.endpoint}, as source {name} needs. "
                 "It knows only the built-in protocols and ZeroMQ. Run that source's own publisher."
@@ -63,6 +65,10 @@ def _publication(profile: Profile, names: list[str], all_cameras: dict[str, Came
     cameras = {name: camera for name, camera in all_cameras.items() if camera.source in names}
     sonic_topic = sonic.TOPICS.get(first.topic) if first.protocol == "sonic-packed" else None
     fields, fps = _fields(profile, names, sonic_topic.fields if sonic_topic else {}), profile.fps or USUAL_FPS
+    if first.protocol == "device":
+        cameras = {name: each.model_copy(update={"key": device_key(each)}) for name, each in cameras.items()}
+        for depth in filter(None, (camera.depth for camera in cameras.values())):
+            fields.add_key("depth_unit_m", constant(depth.unit_m))
     _add_images(fields, image_signals(cameras, choose_views(all_cameras), first.protocol), first.protocol)
     if sonic_topic:
         hz: float = sonic_topic.hz

@@ -26,7 +26,8 @@ class Simulator:
         require_sendable(profile)
         self.profile = profile
         self.publications: list[Publication] = []
-        self.remote_sources = [name for name, source in profile.sources.items() if not is_local(source.endpoint)]
+        networked = {name: source for name, source in profile.sources.items() if source.transport == "tcp"}
+        self.remote_sources = [name for name, source in networked.items() if not is_local(source.endpoint)]
         self._free_ports = free_ports
         self._epoch = time.time() - time.monotonic()
         self.timeline = Timeline(seed, self._now(), looping=looping)
@@ -73,8 +74,9 @@ class Simulator:
         sources = {}
         for name, source in self.profile.sources.items():
             apart = self._free_ports and name in self.remote_sources  # two hosts may use one port number
-            wanted = source.endpoint if apart else on_loopback(source.endpoint)
-            place = ANY_FREE_PORT if self._free_ports else wanted
+            is_device = source.transport not in ("tcp", "ipc")  # its messages are sent over ZeroMQ instead
+            wanted = source.endpoint if apart or is_device else on_loopback(source.endpoint)
+            place = ANY_FREE_PORT if self._free_ports or is_device else wanted
             if source.protocol == "described":  # a Publisher owns its socket
                 require_free(place)
                 fps, robot_type = self.profile.fps or USUAL_FPS, self.profile.robot_type or "sim_arm"

@@ -4,15 +4,18 @@ import errno
 import json
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
 import zmq
 
+from recorder.meta.profile.profile import load_profile
+from recorder.sim.simulator import Simulator
 from tests.support.command import Recording, run
 from tests.support.depth import read_depth
 from tests.support.devices import AlsaDevice, SoftwareRealSense, V4l2Devices, grey_level
-from tests.support.reading import read_episodes
+from tests.support.reading import ledger, read_episodes
 from tests.support.robot import bound
 
 SOUND = {"observation.audio": {"dtype": "int16", "parts": {"mic": {"source": "mic", "field": "samples", "size": 1}}}}
@@ -71,7 +74,15 @@ def test_cameras_and_a_microphone_are_recorded_at_their_capture_times_and_rebuil
     assert run("rebuild", root, "--profile", printed, "--output", tmp_path / "again").returncode == 0
     [again] = read_episodes(tmp_path / "again")
     assert np.array_equal(again["observation.audio"], episode["observation.audio"])
-    assert "cannot send" in run("sim", "--profile", printed).stderr
+
+
+def test_the_manuals_profile_is_simulated(root, tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/devices.md").read_text()
+    (path := tmp_path / "desk.yaml").write_text(manual.partition("```yaml\n")[2].partition("```")[0])
+    with Simulator(load_profile(path)) as simulator:
+        moved = [f"--endpoint={name}={source.endpoint}" for name, source in simulator.profile.sources.items()]
+        with Recording(root, path, *moved, "--reset-time=0", "--episode-time=1", "--num-episodes=1") as recording:
+            assert recording.next("committed")["frames"] == 30 and recording.wait() == 0
 
 
 def test_an_unplugged_camera_is_an_outage_and_is_found_again_under_another_number(root, tmp_path):
@@ -115,9 +126,11 @@ def test_a_microphone_that_stops_is_an_outage(root, tmp_path):
 
 def test_a_realsense_gives_aligned_depth_in_its_own_unit_and_comes_back(root, tmp_path):
     camera = SoftwareRealSense(tmp_path)
-    cameras = {"wrist": {"source": "rs"}, "wrist_depth": {"source": "rs", "depth": True}}
-    features = {"observation.focus": {"parts": {"fx": {"source": "rs", "field": "intrinsics.fx", "size": 1}}}}
-    with recording_of(root, camera.env, {"rs": "realsense:123456"}, cameras=cameras, features=features) as (it, press):
+    cameras = {
+        "wrist": {"source": "rs", "calibration": {"field": "intrinsics"}},
+        "wrist_depth": {"source": "rs", "depth": True},
+    }
+    with recording_of(root, camera.env, {"rs": "realsense:123456"}, cameras=cameras) as (it, press):
         it.next("ready")
         camera.plug.unlink()
         it.next("warning", "it is not plugged in", stream="rs")
@@ -125,7 +138,8 @@ def test_a_realsense_gives_aligned_depth_in_its_own_unit_and_comes_back(root, tm
         it.next("info", "is back", stream="wrist_depth")
         assert take(it, press)["verdict"] == "kept" and it.stop() == 0
     [episode] = read_episodes(root, pictures=False)
-    assert (episode["observation.focus"] == 300).all()
+    [calibration] = ledger(root)[0]["calibration"].values()
+    assert calibration.items() >= {"fx": 300, "cx": 160, "cy": 120, "size": [320, 240]}.items()
     depth = np.squeeze(read_depth(root, key="observation.images.wrist_depth"))
     assert depth[:, 85, 125] == pytest.approx(200, abs=1) and depth[:, 75, 115] == pytest.approx(1000, abs=1)
     numbers = np.round(episode["capture.wrist_depth.time_ns"] / 1e9 * 30).astype(int) + 1

@@ -9,9 +9,13 @@ from recorder.sources.images import DepthMap, WireImage
 from recorder.sources.protocols.maps import Msgpack
 
 
+def device_key(camera: Camera) -> str:
+    return camera.key or ("depth" if camera.depth else "image")
+
+
 class DeviceMessages(Msgpack):
     def default_key(self, name: str, camera: Camera) -> str:
-        return "depth" if camera.depth else "image"
+        return device_key(camera)
 
     def image(self, fields: Fields, key: str, swapped: bool | None) -> tuple[WireImage, int | None]:
         image, stamp = super().image(fields, key, swapped)
