@@ -75,6 +75,11 @@ class HookRunner:
         if not is_trusted and not profile.hook.is_built_in:
             raise RecorderError(f"it was recorded with the hook {self._name}, so it needs `--profile` with that hook")
         self._folder = trusted.folder if trusted and is_trusted else None  # never the journal's: it holds code
+        if self._folder and not Path(self._folder).is_dir():
+            raise InputError(
+                f"The hook's folder {self._folder} does not exist. "
+                "Correct `folder:` in the profile, or remove it and put the hook beside the profile."
+            )
         if self._folder and self._folder not in sys.path:
             sys.path.append(self._folder)
         self._features = {  # float64, so that EpisodeBuffer sees and reports a float32 overflow

@@ -292,3 +292,34 @@ def test_an_optional_camera_that_was_silent_may_be_dated_otherwise(root):
     rig.record(root)
     again, done = rebuilt(root, rig, {"sources.side_source.time_field": None})
     assert done.videos_reused == 2 and again[0]["capture.side.stale"].all()
+
+
+def test_cameras_that_were_plugged_in_otherwise_in_some_takes_are_not_exchanged_unasked(root, tmp_path):
+    senders = {"front": camera(), "wrist": camera(), "arm": Sender(100)}
+    ports = {"sources.front_source.endpoint": "tcp://127.0.0.1:2", "sources.wrist_source.endpoint": "tcp://127.0.0.1:1"}
+    ScriptedRig(senders).record(root, seconds=0.5)
+    (later := ScriptedRig(senders, ports)).record(root, seconds=0.5)
+    dataset = Dataset(root)
+    with pytest.raises(InputError, match=r"episode 0: .* front and wrist came from.*--episodes"):
+        rebuild(dataset, later.profile, tmp_path / "out")
+    assert rebuild(dataset, later.profile, tmp_path / "out", [dataset[0]]).videos_reused == 2
+
+
+def test_a_hook_that_has_moved_is_found_by_changing_one_line(root, tmp_path):
+    (lab := tmp_path / "lab").mkdir()
+    (lab / "travel.py").write_text(HOOK + "SCALE = 1")
+    hook = {"name": f"{lab}/travel.py:Travel", "folder": str(lab), "sources": ["arm"]}
+    ScriptedRig(changes={"hook": hook, "features.travel": {"size": 1}}).record(root, seconds=0.5)
+    moved, printed = lab.rename(tmp_path / "moved"), run("profiles", root).stdout
+    (moved / "rig.yaml").write_text(printed)
+    with pytest.raises(InputError, match="Correct `folder:`"):
+        rebuild(Dataset(root), load_profile(moved / "rig.yaml"), tmp_path / "out")
+    (moved / "rig.yaml").write_text("\n".join(line for line in printed.splitlines() if "folder:" not in line))
+    rebuild(Dataset(root), load_profile(moved / "rig.yaml"), tmp_path / "out")
+    assert np.array_equal(Dataset(tmp_path / "out")[0]["travel"], Dataset(root)[0]["travel"])
+
+
+def test_a_dataset_without_raw_files_is_pointed_to_export(root):
+    (rig := ScriptedRig(changes={"raw": "none"})).record(root, seconds=0.5)
+    with pytest.raises(InputError, match=r"no raw messages.*export --shift"):
+        rebuilt(root, rig)

@@ -108,6 +108,8 @@ def _checked_template(dataset: Dataset, episodes: list[Episode], profile: Profil
     """Refuses whatever can be seen to be impossible without pairing a take."""
     if not episodes:
         raise InputError(f"{dataset.root} has no episodes.")
+    if not any(episode.record.raw for episode in dataset.everything):
+        raise InputError(f"{dataset.root} has no raw messages. To correct a lag without them: recorder export --shift")
     if profile.described:
         raise InputError(
             f"This profile waits for a publisher. Start from: recorder profiles {dataset.root} > rebuild.yaml"
@@ -115,6 +117,7 @@ def _checked_template(dataset: Dataset, episodes: list[Episode], profile: Profil
     if profile.hook:
         HookRunner(profile, profile.hook)
     refused: dict[str, list[str]] = defaultdict(list)
+    exchanged: dict[tuple[str, ...], list[str]] = defaultdict(list)
     schemas: list[Schema] = []
     had_images = has_old_details = False
     made: set[str] = set(STANDARD)  # the features that came from the messages
@@ -122,6 +125,7 @@ def _checked_template(dataset: Dataset, episodes: list[Episode], profile: Profil
         try:
             take = TakeRebuild(episode, profile)
             schema = take.checked_setup().dataset_schema()
+            exchanged[take.exchanged()].append(_name(episode))
             had_images |= take.has_raw_images
             has_old_details |= all(getattr(profile, key) == getattr(take.built_setup.profile, key) for key in _CARRIED)
             made.update(take.built_setup.dataset_schema().features)
@@ -132,6 +136,14 @@ def _checked_template(dataset: Dataset, episodes: list[Episode], profile: Profil
             refused[str(error)].append(_name(episode))
     if refused:
         raise InputError("\n".join(_refusal(names, why) for why, names in list(refused.items())[:_MOST_NAMED]))
+    if len(exchanged) > 1:  # the rig may have been plugged in otherwise, or only the profile corrected
+        streams = max(exchanged, key=len)
+        why = (
+            f"this profile would change what {' and '.join(streams)} came from, unlike in other episodes. "
+            "Rebuild each group with --episodes, and merge the results. "
+            "`recorder profiles DIR --episode N` prints an episode's own profile"
+        )
+        raise InputError(_refusal(exchanged[streams], why))
     for source in dict.fromkeys(episode.dataset for episode in episodes):
         require_consistent(source, tell)
         require_whole_videos((episode for episode in episodes if episode.dataset is source), source.info.videos)

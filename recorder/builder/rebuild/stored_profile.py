@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import DatasetError
 from recorder.journal.archive.reader import ArchiveReader
@@ -22,7 +24,10 @@ def stored_profile(dataset: Dataset, episode: Episode | None, tell: Tell) -> str
     others = (each for each, path in paths[1:] if _pairing(ArchiveReader(path).rows.setup.profile) != _pairing(profile))
     if ids := [each.id for each in others]:
         tell(f"This is the latest take's profile. {counted(len(ids), 'take')} had another: see --episode {ids[0]}")
-    return profile_text(profile.model_dump(mode="json", exclude_defaults=True))
+    settings = profile.model_dump(mode="json", exclude_defaults=True)
+    if profile.hook and profile.hook.folder:  # so that one line says where the hook is
+        settings["hook"]["name"] = profile.hook.name.removeprefix(profile.hook.folder + os.sep)
+    return profile_text(settings)
 
 
 def _pairing(profile: Profile) -> object:

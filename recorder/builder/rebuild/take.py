@@ -73,6 +73,10 @@ class TakeRebuild:
                 )
         self.built_setup, self.has_raw_images = archive.rows.setup, recorded.raw == "all"
 
+    def exchanged(self) -> tuple[str, ...]:
+        """The streams that keep their names, but are now made from another source or image."""
+        return tuple(name for name, origin in self._new.of.items() if self._built.of.get(name, origin) != origin)
+
     def checked_setup(self) -> RecordingSetup:
         """Also raises if a field that the profile names was not sent."""
         self._samples.require_fields()
