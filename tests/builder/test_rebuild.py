@@ -323,3 +323,11 @@ def test_a_dataset_without_raw_files_is_pointed_to_export(root):
     (rig := ScriptedRig(changes={"raw": "none"})).record(root, seconds=0.5)
     with pytest.raises(InputError, match=r"no raw messages.*export --shift"):
         rebuilt(root, rig)
+
+
+def test_rows_that_an_earlier_rebuild_cut_are_not_counted_again(root):
+    rig, lag = ScriptedRig({"front": camera(), "wrist": camera(), "arm": Sender(100)}), {"cameras.front.latency_s": 0.1}
+    rig.record(root)
+    once, done = rebuilt(root, rig, lag)
+    twice, again = rebuilt(once.root, rig, lag, name="twice")
+    assert (done.rows_cut, again.rows_cut) == (3, 0) and once[0].table().equals(twice[0].table())

@@ -93,7 +93,8 @@ class TakeRebuild:
         contents = buffer.finish()
         for name, video in self._videos.items():
             rows.drop_undecoded(name, video.undecoded, contents.columns)
-        rows_cut = len(buffer) - (kept.stop - kept.start)
+        expected = round(self._episode.seconds * self._profile.fps)  # fewer than were made, if it was cut before
+        rows_cut = max(0, min(len(buffer), expected) - (kept.stop - kept.start))
         rows.keep(kept)
         contents.columns = {key: values[kept] for key, values in contents.columns.items()}
 
