@@ -63,6 +63,7 @@ PROTOCOLS = Registry(
         "multipart": "recorder.sources.protocols.multipart:Multipart",
         "gr00t-camera": "recorder.sources.protocols.cameras:Gr00tCamera",
         "lerobot-camera": "recorder.sources.protocols.cameras:LerobotCamera",
+        "ros2": "recorder.sources.protocols.ros2.protocol:Ros2Messages",
         "sonic-packed": "recorder.sources.protocols.maps:SonicPacked",
         "device": "recorder.sources.protocols.devices:DeviceMessages",
         "described": "recorder.sources.protocols.maps:Msgpack",  # after `capture/describe.py` has read the description
@@ -77,5 +78,6 @@ TRANSPORTS = Registry(
         "camera": "recorder.sources.devices.camera:V4l2Camera",
         "realsense": "recorder.sources.devices.realsense:RealSense",
         "audio": "recorder.sources.devices.audio:Microphone",
+        "ros2": "recorder.sources.transports.ros2.transport:Ros2Topic",
     },
 )

@@ -14,7 +14,8 @@ from typing import IO, TypeVar, cast
 import msgpack
 from mcap.writer import CompressionType, IndexType, Writer
 
-from recorder.journal.records import HEADER_TOPIC, MARK_TOPIC, Item, RawMessage, TakeHeader
+from recorder.journal.records import HEADER_TOPIC, MARK_TOPIC, PAYLOAD_ENCODING, Item, RawMessage, TakeHeader
+from recorder.sources.schemas import schema_of
 from recorder.writers.workspace.disk_budget import is_full
 
 T = TypeVar("T")
@@ -26,7 +27,7 @@ class JournalFile:
 
     def __init__(self, path: Path, can_wait: Callable[[], bool]) -> None:
         self._can_wait = can_wait
-        self._channels: dict[str, int] = {}
+        self._channels: dict[object, int] = {}  # by topic, or by source and schema
         self._packer = msgpack.Packer(autoreset=False)  # mcap reads its buffer directly, which saves a copy
         self._mcap = Writer(
             cast("IO[bytes]", self),
@@ -51,13 +52,18 @@ class JournalFile:
         for item in items:
             if isinstance(item, RawMessage):
                 self._packer.reset()
-                self._packer.pack((item.samples, item.frames))
+                self._packer.pack(
+                    (item.samples, item.frames[1:] if schema_of(item.frames) is not None else item.frames)
+                )
                 with self._packer.getbuffer() as packed:
-                    self._add_message(item.source, item.received_ns, packed)
+                    self._add_message(self._channel_of(item), item.received_ns, packed)
             elif isinstance(item, TakeHeader):
                 for topic in (HEADER_TOPIC, MARK_TOPIC, *item.setup.profile.sources):
                     encoding = "json" if topic in (HEADER_TOPIC, MARK_TOPIC) else "msgpack"
                     self._channels[topic] = self._mcap.register_channel(topic, encoding, schema_id=0)
+                for message in items:  # so that a damaged chunk of the lead-in takes no schema with it
+                    if isinstance(message, RawMessage):
+                        self._channel_of(message)
                 self._add_message(HEADER_TOPIC, item.start_ns, item.model_dump_json().encode())
                 self._mcap.flush()  # ends the chunk, so that a torn first image does not destroy the header
             else:
@@ -81,7 +87,17 @@ class JournalFile:
             self.close()  # otherwise the builder would wait for this journal for ever
             raise
 
-    def _add_message(self, topic: str, time_ns: int, data: bytes) -> None:
+    def _channel_of(self, message: RawMessage) -> object:
+        """Its key in `_channels`."""
+        if (schema := schema_of(message.frames)) is None:
+            return message.source
+        if (key := (message.source, schema.key)) not in self._channels:
+            number = self._mcap.register_schema(schema.name, schema.encoding, schema)
+            about = {PAYLOAD_ENCODING: schema.message_encoding}
+            self._channels[key] = self._mcap.register_channel(message.source, "msgpack", number, about)
+        return key
+
+    def _add_message(self, topic: object, time_ns: int, data: bytes) -> None:
         self._mcap.add_message(self._channels[topic], time_ns, data, publish_time=time_ns)
 
     def _retry_while_full(self, attempt: Callable[[], T]) -> T:

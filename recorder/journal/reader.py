@@ -9,6 +9,7 @@ import re
 import struct
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, cast
 
@@ -16,13 +17,14 @@ import msgpack
 from mcap.data_stream import ReadDataStream
 from mcap.exceptions import EndOfFile, McapError
 from mcap.opcode import Opcode
-from mcap.records import Channel, Chunk, McapRecord, Message
+from mcap.records import Channel, Chunk, McapRecord, Message, Schema
 from mcap.stream_reader import MAGIC_SIZE, breakup_chunk
 from zlib_ng.zlib_ng import crc32  # faster than the zlib function that mcap uses
 
 from recorder.files import has_data_from
-from recorder.journal.records import HEADER_TOPIC, MARK_TOPIC, Item, Mark, RawMessage, TakeHeader
+from recorder.journal.records import HEADER_TOPIC, MARK_TOPIC, PAYLOAD_ENCODING, Item, Mark, RawMessage, TakeHeader
 from recorder.meta.profile.rig import STORED, Stream
+from recorder.sources.schemas import SchemaFrame, schema_frame
 
 _MAX_RECORD_BYTES = 2**27
 _UNCACHE_EVERY_BYTES = 2**24
@@ -39,6 +41,8 @@ class JournalReader:
         self._path = path
         self._wait = wait  # called when the reader has caught up with the writer
         self._topics: dict[int, str] = {}
+        self._schemas: dict[int, Schema] = {}
+        self._first_frames: dict[int, SchemaFrame] = {}  # by channel
         self._streams_of_version_1: dict[str, Stream] | None = None
         self._uncached = 0
         self.damaged = False  # some data could not be read; a torn last chunk does not count
@@ -129,8 +133,10 @@ class JournalReader:
 
     def _items(self, records: list[McapRecord]) -> Iterator[Item]:
         for record in records:
-            if isinstance(record, Channel):
-                self._topics[record.id] = record.topic
+            if isinstance(record, Schema):
+                self._schemas[record.id] = replace(record, data=bytes(record.data))
+            elif isinstance(record, Channel):
+                self._add_channel(record)
             elif isinstance(record, Message) and (topic := self._topics.get(record.channel_id)):
                 if topic == HEADER_TOPIC:
                     header = TakeHeader.model_validate_json(bytes(record.data), context=STORED)
@@ -145,4 +151,13 @@ class JournalReader:
                             name: at + streams[name].latency_ns - record.log_time for name, at in samples.items()
                         }
                         samples = {name: (0, offset) for name, offset in offsets.items()}
+                    if (schema := self._first_frames.get(record.channel_id)) is not None:
+                        frames = (schema, *frames)
                     yield RawMessage(topic, record.log_time, samples, list(frames))
+
+    def _add_channel(self, channel: Channel) -> None:
+        if schema := self._schemas.get(channel.schema_id):
+            encoding = channel.metadata[PAYLOAD_ENCODING]
+            self._first_frames[channel.id] = schema_frame(schema.name, schema.encoding, encoding, schema.data)
+        if schema or not channel.schema_id:  # its schema may have been in a damaged chunk
+            self._topics[channel.id] = channel.topic

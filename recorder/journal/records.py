@@ -12,6 +12,7 @@ from recorder.sources.protocols.payloads import Payload
 
 HEADER_TOPIC = "/header"
 MARK_TOPIC = "/mark"  # any other topic is a source's name, which has no slash
+PAYLOAD_ENCODING = "payload_encoding"  # in the metadata of a channel that has a schema
 
 
 # The sender's stamp in nanoseconds, or 0 to use the arrival time; and the offset that puts it on our clock.

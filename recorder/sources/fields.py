@@ -29,6 +29,10 @@ class AbsentError(MalformedError):
     """A field is not in this message."""
 
 
+class OtherSenderError(AbsentError):
+    """The message has none of the profile's joints, so it is most likely from another publisher of the topic."""
+
+
 def find(fields: Fields, path: str) -> Any:
     """A key, or a dotted path through maps and lists: `imu.quat`, `motors.0.q`, `motors.0:29.q`, `position.x,y,z`."""
     return fields[path] if path in fields else _follow(fields, path.split("."), path)

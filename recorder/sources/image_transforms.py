@@ -56,7 +56,7 @@ class TransformedDepth:
     def nbytes(self) -> int:
         return self.image.nbytes
 
-    def depths(self) -> tuple[NDArray[np.uint16], float]:
+    def depths(self) -> tuple[NDArray[Any], float]:
         return transformed(self.image.values(), self.camera), self.image.unit_m or self.unit_m
 
 

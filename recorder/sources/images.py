@@ -126,7 +126,7 @@ class DepthMap:
             raise MalformedError(f"the image is uint16 {self.sent.shape}, not uint8, or depth of (H, W)")
         return _within_limit(self.sent.shape[1], self.sent.shape[0])
 
-    def values(self) -> NDArray[np.uint16]:
+    def values(self) -> NDArray[Any]:
         """An array of shape (H, W). Raises ValueError if the PNG does not decode."""
         if not isinstance(self.sent, bytes):
             return np.asarray(self.sent.reshape(self.sent.shape[:2]), np.uint16)
@@ -135,7 +135,7 @@ class DepthMap:
     def rgb(self) -> Pixels:
         """A preview: black at 0, and white at the largest distance."""
         values = self.values()
-        return RawImage((values * (255 / max(1, int(values.max())))).astype(np.uint8), swapped=False).rgb()
+        return RawImage((values * (255 / (float(values.max()) or 1))).astype(np.uint8), swapped=False).rgb()
 
 
 WireImage = Jpeg | Png | RawImage | DepthMap

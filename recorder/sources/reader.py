@@ -15,6 +15,7 @@ from recorder.meta.profile.profile import Profile
 from recorder.plugins import PROTOCOLS
 from recorder.sources.fields import AbsentError, Fields, MalformedError, find, numbers
 from recorder.sources.images import DepthMap, WireImage
+from recorder.sources.named_values import NamedValues
 from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.protocols.payloads import Payload
 from recorder.sources.protocols.pickles import pickle_remedy
@@ -37,6 +38,9 @@ class SourceReader:
         self.protocol: WireProtocol = PROTOCOLS.load(self.source.protocol, WireProtocol)(self.source)
         self.cameras = {camera: spec for camera, spec in profile.cameras.items() if spec.source == name}
         own = {(key, n): (part, profile.features[key].dtype) for key, n, part in profile.parts() if part.source == name}
+        self.used_fields = [*(p.field for p, _ in own.values()), *self.source.expect, *self.source.expect_if_sent]
+        self._named = NamedValues(self.protocol)
+        own = {place: (self._named.redirected(part), dtype) for place, (part, dtype) in own.items()}
         self._parts = {place: (part, dtype) for place, (part, dtype) in own.items() if not part.window}
         self.shaped = {(p.field, p.sample_shape, dtype) for p, dtype in self._parts.values() if len(p.sample_shape) > 1}
         self.windows: dict[str, list[tuple[str, tuple[int, ...], str]]] = {}  # each part's field, shape and type
@@ -45,7 +49,6 @@ class SourceReader:
                 self.windows.setdefault(key, []).append((part.field, part.sample_shape, dtype))
         expected = [(path, size, "float64") for path, size in self.source.expect.items()]
         self.required = dict.fromkeys([(p.field, p.width, dtype) for p, dtype in self._parts.values()] + expected)
-        self.used_fields = [*(p.field for p, _ in own.values()), *self.source.expect, *self.source.expect_if_sent]
 
     def unpack(self, frames: Sequence[Payload]) -> Fields | None:
         """None for a message of another topic."""
@@ -80,7 +83,9 @@ class SourceReader:
             raise MalformedError("the image is not a uint16 array or a 16-bit PNG, though the profile says `depth`")
         if isinstance(image, DepthMap) and not self.cameras[camera].depth:
             image.measure()  # raises first if it is not valid depth either
-            raise MalformedError("the image is 16-bit, not uint8. If it is depth, give its camera `depth: true`")
+            raise MalformedError(
+                "the image is 16-bit or float, not uint8. If it is depth, give its camera `depth: true`"
+            )
         return image, stamp
 
     def require_size(self, camera: str, size: tuple[int, int], usual: tuple[int, int]) -> None:
@@ -91,7 +96,7 @@ class SourceReader:
 
     def parts(self, fields: Fields) -> dict[tuple[str, str], list[Any]]:
         """Values by feature and part, in the stored units. Parts with a window are left to `samples`."""
-        values = {}
+        values, fields = {}, self._named.added_to(fields)
         for place, (part, dtype) in self._parts.items():
             sent = numbers(fields, part.field, part.width, dtype)
             values[place] = part.scaled(sent).tolist() if part.is_scaled else sent
@@ -99,6 +104,7 @@ class SourceReader:
 
     def samples(self, fields: Fields, key: str) -> Array:
         """What the message holds for a feature with a window, as sent: (samples, values)."""
+        fields = self._named.added_to(fields)
         blocks = [samples(fields, *part) for part in self.windows[key]]
         if len(blocks) == 1:
             return blocks[0]
@@ -108,6 +114,8 @@ class SourceReader:
 
     def check(self, fields: Fields, known: Container[object] = ()) -> CheckedValues:
         """Returns every value that a row needs, or raises MalformedError. `known` entries of `required` are skipped."""
+        fields = self._named.added_to(fields)
+        self._named.require_same_order(fields)
         for path, size in self.source.expect_if_sent.items():
             with suppress(AbsentError):
                 if type(sent := find(fields, path)) is not list or sent:

@@ -102,7 +102,7 @@ class StampUnit:
         self._gaps = self._repeats = self._new_values = self._misfits = 0
 
     def _describe(self, rate: float, is_coarse: bool) -> str:
-        remedy = "Stamp each message at capture, or remove `time_field` to date messages by arrival"
+        remedy = "Stamp each message at capture, or remove `time_field` (in ROS 2, set it to none) to use arrival times"
         if is_coarse:
             return f"its stamps are too coarse: {self._repeats / self._gaps:.0%} repeat the one before. {remedy}"
         advance = f"its stamps advance by {rate:.4g} a second"

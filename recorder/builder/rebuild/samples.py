@@ -12,7 +12,7 @@ from recorder.journal.archive.reader import ArchiveReader
 from recorder.journal.archive.records import StreamTiming
 from recorder.sources.clocks import SECOND
 from recorder.sources.dating import Dating
-from recorder.sources.fields import AbsentError, MalformedError
+from recorder.sources.fields import AbsentError, MalformedError, OtherSenderError
 from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.stamps import PER_SECOND
 from recorder.text import counted
@@ -63,7 +63,7 @@ class TakeSamples:
         for name, (number, received), found in self._read(self._unread) if self._unread else ():
             samples = streams[name]
             if isinstance(found, MalformedError):
-                is_counted = received >= self._header.start_ns and not self._is_absent_image(name, found)
+                is_counted = received >= self._header.start_ns and not self._is_for_others(name, found)
                 samples.rejected = (samples.rejected or 0) + is_counted
                 if is_counted:
                     samples.misfits[number] = str(found)
@@ -120,15 +120,16 @@ class TakeSamples:
 
     def _has_own_stamps(self, camera: str) -> bool:
         """Whether the camera's protocol finds its stamp without `time_field`."""
-        return type(self._new.reader_of(camera).protocol).image is not WireProtocol.image
+        kind = type(self._new.reader_of(camera).protocol)
+        return kind.image is not WireProtocol.image and kind.stamp is WireProtocol.stamp
 
     def _is_dated_alike(self, name: str, was: str) -> bool:
         new, old = self._new.streams[name], self._recorded.streams[was]
         fields = self._new.reader_of(name).source.time_field, self._recorded.reader_of(was).source.time_field
         return new.clock == old.clock and (fields[0] == fields[1] or (new.is_camera and self._has_own_stamps(name)))
 
-    def _is_absent_image(self, name: str, error: MalformedError) -> bool:
-        return self._new.streams[name].is_camera and isinstance(error, AbsentError)
+    def _is_for_others(self, name: str, error: MalformedError) -> bool:
+        return isinstance(error, AbsentError if self._new.streams[name].is_camera else OtherSenderError)
 
     def _timing(self, name: str) -> StreamTiming:
         return self._archive.timing.get(self.was[name] or "") or StreamTiming()

@@ -13,7 +13,7 @@ from recorder.meta.profile.controls import ActionName, Button
 from recorder.meta.profile.profile import Profile
 from recorder.sources.clocks import SECOND
 from recorder.sources.dating import Dating
-from recorder.sources.fields import AbsentError, Fields, MalformedError
+from recorder.sources.fields import AbsentError, Fields, MalformedError, OtherSenderError
 from recorder.sources.images import WireImage
 from recorder.sources.protocols.payloads import Payload
 from recorder.sources.reader import MAX_MESSAGE_BYTES, SourceReader, is_down
@@ -167,7 +167,7 @@ class Receiver:
 
     def _reject(self, stream: str, error: MalformedError) -> None:
         health, problem = self.health[stream], str(error).strip().rstrip(".")
-        if isinstance(error, AbsentError) and health.stream.is_camera:
+        if isinstance(error, AbsentError if health.stream.is_camera else OtherSenderError):
             # Some servers send only the cameras that have a new image.
             health.problem = problem if health.first_heard_ns is None else health.problem
         else:

@@ -15,7 +15,7 @@ import msgpack
 from mcap.data_stream import ReadDataStream, RecordBuilder
 from mcap.exceptions import McapError
 from mcap.reader import SeekingReader
-from mcap.records import Attachment, Chunk, DataEnd, Footer, Message
+from mcap.records import Attachment, Channel, Chunk, DataEnd, Footer, Message
 from mcap.stream_reader import breakup_chunk
 from mcap.writer import MCAP0_MAGIC
 from pydantic import TypeAdapter
@@ -32,6 +32,7 @@ from recorder.journal.archive.records import (
     StreamTiming,
 )
 from recorder.meta.profile.rig import STORED
+from recorder.sources.schemas import schema_frame
 
 _RECORD_PREFIX = 9  # bytes of the opcode and the length
 _TIMING = TypeAdapter(dict[str, StreamTiming])
@@ -62,16 +63,16 @@ class ArchiveReader:
         """In order of arrival."""
         with self._reading():
             channels = {
-                number: (channel.topic, channel.metadata["form"], channel.metadata["topic"].encode())
+                number: (channel.topic, channel.metadata["form"], self._first_frame(channel))
                 for number, channel in self._summary.channels.items()
                 if channel.topic in sources
             }
             for record in self._records(sources):
-                source, form, topic = channels[record.channel_id]
+                source, form, first = channels[record.channel_id]
                 if form == "frames":
                     frames = msgpack.unpackb(record.data)
                 else:
-                    frames = [topic, record.data] if topic and form == "payload" else [record.data]
+                    frames = [first, record.data] if first is not None and form == "payload" else [record.data]
                 yield ArchivedMessage(record.sequence, source, record.log_time, frames, form == "stripped")
 
     def copy(self, target: Path, rows: StoredRows) -> None:
@@ -82,7 +83,8 @@ class ArchiveReader:
         index = replace(index, length=built.count, data_size=len(data))
         DataEnd(0).write(built)
         summary_start = index.offset + built.count
-        for record in (*summary.channels.values(), summary.statistics, *summary.chunk_indexes, index):
+        listed = (*summary.schemas.values(), *summary.channels.values())
+        for record in (*listed, summary.statistics, *summary.chunk_indexes, index):
             if record:
                 record.write(built)
         Footer(summary_start, 0, 0).write(built)
@@ -93,6 +95,12 @@ class ArchiveReader:
 
     def damaged(self) -> DatasetError:
         return DatasetError(f"{self.path} is damaged, or a newer recorder wrote it. Put back a good copy, or upgrade.")
+
+    def _first_frame(self, channel: Channel) -> bytes | None:
+        """What came before each payload: its schema, or its topic."""
+        if schema := self._summary.schemas.get(channel.schema_id):
+            return schema_frame(schema.name, schema.encoding, channel.message_encoding, schema.data)
+        return channel.metadata["topic"].encode() or None
 
     def _records(self, topics: Collection[str]) -> Iterator[Message]:
         """Not `iter_messages`, which sorts by time and takes twice as long."""

@@ -25,6 +25,7 @@ from recorder.journal.records import Mark, RawMessage, TakeHeader
 from recorder.sources.fields import Fields, MalformedError
 from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.reader import SourceReader
+from recorder.sources.schemas import schema_of
 
 _LEAST_IMAGE_BYTES = 2000  # a smaller message is searched for images only if its source has a camera
 _ENCODINGS = {
@@ -40,7 +41,7 @@ class _SourceChannels:
     """Chooses the form of each of one source's messages."""
 
     def __init__(self, reader: SourceReader, strips: bool) -> None:
-        self.source, self.ids = reader.source, dict[Form, int]()
+        self.source, self.ids = reader.source, dict[object, int]()  # by form and schema
         self._topic, self._has_cameras = reader.source.topic.encode(), bool(reader.cameras)
         self._has_payload = type(reader.protocol).unpack is WireProtocol.unpack
         keys = [reader.origin(camera)[0] for camera in reader.cameras]
@@ -56,6 +57,8 @@ class _SourceChannels:
             except MalformedError:
                 if self._has_cameras:  # it is most likely a broken image
                     return "stripped", msgpack.packb({})
+        if schema_of(frames) is not None:
+            return "payload", bytes(frames[1])
         if self._has_payload and len(frames) == 1 and frames[0][: len(topic)] == topic:
             return "payload", bytes(frames[0][len(topic) :])
         if self._has_payload and len(frames) == 2 and topic and frames[0] == topic:
@@ -77,15 +80,20 @@ class ArchiveWriter:
     def add(self, message: RawMessage, number: int, fields: Callable[[], Fields]) -> None:
         channels, received, published = self._sources[message.source], message.received_ns, 0
         form, data = channels.encode(message, fields)
-        if form not in channels.ids:
+        schema = schema_of(message.frames) if form == "payload" else None
+        if (key := form if schema is None else schema.key) not in channels.ids:
             source = channels.source
             encoding = _ENCODINGS.get(source.protocol, source.protocol) if form == "payload" else "msgpack"
             about = {"form": form, "endpoint": source.endpoint, "topic": source.topic, "protocol": source.protocol}
-            channels.ids[form] = self._mcap.register_channel(message.source, encoding, 0, about)
+            schema_id = 0
+            if schema is not None:
+                schema_id = self._mcap.register_schema(schema.name, schema.encoding, schema)
+                encoding = schema.message_encoding
+            channels.ids[key] = self._mcap.register_channel(message.source, encoding, schema_id, about)
         for stream, (stamp, offset) in message.samples.items():
             self._timing[stream].extend((number, received, stamp, offset))
             published = published or stamp
-        self._mcap.add_message(channels.ids[form], received, data, published if published > 0 else received, number)
+        self._mcap.add_message(channels.ids[key], received, data, published if published > 0 else received, number)
         self._last_ns = received
 
     def finish(self, marks: list[Mark], rows: StoredRows) -> None:

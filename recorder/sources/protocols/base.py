@@ -24,6 +24,7 @@ class WireProtocol:
     """
 
     ONLY_CAMERA = ""  # the image's field, if every message holds exactly one image
+    NAMES_VALUES = False  # whether `value_names` may give names
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -64,6 +65,10 @@ class WireProtocol:
     def default_key(self, name: str, camera: Camera) -> str:
         """For a camera that has no `key` in the profile."""
         return name
+
+    def value_names(self, fields: Fields, path: str) -> Sequence[str] | None:
+        """The names that the message gives to the values at `path`. A part's `names` then choose among them."""
+        return None
 
     def hints(self, fields: Fields) -> Hints:
         """For `recorder probe`: what the fields alone do not show."""

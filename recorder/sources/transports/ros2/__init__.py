@@ -1,0 +1,1 @@
+"""Subscribes to ROS 2 topics through the rclpy of the user."""
