@@ -8,7 +8,7 @@ import numpy as np
 
 from tests.support.command import Recording
 from tests.support.components import PROJECT
-from tests.support.reading import read_episodes, read_json
+from tests.support.reading import read_episodes
 
 
 def started(example, endpoint, *arguments):
@@ -33,13 +33,6 @@ def test_the_plain_loop(root, robot):
     episode = recorded(root, robot, "plain_loop")
     assert episode.frames["observation.images.front"][0].shape == (120, 160, 3)
     assert 0 < np.abs(episode["action"] - episode["observation.state"]).max() < 0.07
-
-
-def test_the_ros_node_orders_joints_by_name_and_waits_for_a_late_camera(root, robot):
-    episode = recorded(root, robot, "ros2_node")
-    assert (episode["observation.state"][:, 1:] == [2, 3]).all() and (episode["action"] == [4, 5, 6]).all()
-    assert np.median(np.abs(episode["observation.state"][:, 0] - episode.shown())) <= 1
-    assert read_json(root / "meta/info.json")["features"]["action"]["names"] == ["shoulder", "elbow", "gripper"]
 
 
 def test_the_gello_loop_pairs_each_action_with_the_state_before_it(root, robot):

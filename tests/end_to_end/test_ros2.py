@@ -124,6 +124,8 @@ def test_a_killed_publisher_or_node_is_an_outage_and_a_killed_recorder_recovers_
         recording.next("started")
         time.sleep(0.5)
         arm.kill()
+        recording.next("error", "arm has gone silent")
+        send(["c"], root)
         assert recording.next("committed")["reason"] == "outage"
         assert {event.get("stream") for event in recording.all("error")} == {"arm"}
         ros.publish("arm, best effort")  # while the graph still lists the dead, reliable one

@@ -253,10 +253,12 @@ def test_raw_files_are_standard_and_rebuild_without_ros(root, tmp_path):
     assert rig().record(root).health == {}
     [episode] = Dataset(root)
     assert np.abs(episode["observation.state"][:, 0] - np.divide(shown(episode), 30)).max() < 0.003
-    assert shown(episode, "side") == shown(episode) and episode.raw.stat().st_size < 40_000
+    assert shown(episode, "side") == shown(episode)
 
     with episode.raw.open("rb") as file:
-        schema, channel, message = next(make_reader(file).iter_messages(["arm"]))
+        reader = make_reader(file)
+        schema, channel, message = next(reader.iter_messages(["arm"]))
+        assert max(len(each.data) for *_, each in reader.iter_messages(["cam", "custom"])) < 500
     store = get_typestore(Stores.EMPTY)
     store.register(get_types_from_msg(schema.data.decode(), schema.name))
     assert (schema.encoding, channel.message_encoding) == ("ros2msg", "cdr")
