@@ -23,14 +23,15 @@ def probe(places: tuple[str, ...], seconds: float, output: Path) -> None:
     """Show what publishers send, and write a starter profile. It only subscribes.
 
     ENDPOINT is tcp://HOST:PORT, HOST:PORT, a PORT on this machine, ipc://PATH, or any other endpoint
-    of a profile. With none, it looks for this machine's cameras and microphones.
+    of a profile. With none, it looks for this machine's cameras and microphones. NAME=ENDPOINT says what is there,
+    as in left_leader=5556.
 
     The exit status is 1 if an endpoint sent nothing that can be recorded.
     """
     from recorder.probe.discover import discover
     from recorder.probe.files import save_profile, save_snapshots
     from recorder.probe.listen import listen
-    from recorder.probe.report import report
+    from recorder.probe.report import layout_report, report
     from recorder.probe.starter_profile import StarterProfile
 
     found = discover(places)
@@ -40,11 +41,10 @@ def probe(places: tuple[str, ...], seconds: float, output: Path) -> None:
     for each in probed:
         say("", *report(each))
     starter = StarterProfile(probed)
+    say(*layout_report(starter))
     if snapshots := save_snapshots(starter.snapshots, output):
         advice = "If red and blue are swapped in a snapshot, change that camera's `colors` in the profile."
         say("", f"Snapshots, in the colours that would be recorded. {advice}", *(f"  {line}" for line in snapshots))
-    if starter.notes:
-        say("", *starter.notes)
     if profile := starter.profile():
         path = save_profile(profile, output)
         command = shlex.join(["recorder", "record", "DIR", "--profile", str(path), "--task", "What the robot is to do"])

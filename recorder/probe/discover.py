@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from recorder.errors import InputError, RecorderError
 from recorder.meta.profile.rig import check_endpoint
@@ -13,7 +15,7 @@ from recorder.sources.transports.base import Transport
 
 def discover(places: Sequence[str]) -> list[FoundSource]:
     """With no places, this machine's devices."""
-    found = [source for place in places for source in _sources_at(endpoint_of(place))] if places else _devices()
+    found = [source for place in places for source in _named_sources(place)] if places else _devices()
     return list({source.endpoint: source for source in found}.values())
 
 
@@ -30,6 +32,14 @@ def endpoint_of(place: str) -> str:
         return check_endpoint(place if "://" in place else f"tcp://{place}")
     except ValueError as error:
         raise InputError(str(error)) from None
+
+
+def _named_sources(place: str) -> list[FoundSource]:
+    """`leader=5556` names what is there."""
+    if not (named := re.fullmatch(r"(\w[\w.-]*)=(.+)", place.strip())):
+        return _sources_at(endpoint_of(place))
+    found = _sources_at(endpoint_of(named[2]))
+    return [replace(each, name=f"{named[1]} {each.name}" if len(found) > 1 else named[1]) for each in found]
 
 
 def _sources_at(endpoint: str) -> list[FoundSource]:

@@ -9,21 +9,24 @@ from contextlib import suppress
 from pydantic import ValidationError
 
 from recorder.meta.profile.rig import Source
+from recorder.probe.contents import is_image
 from recorder.probe.recognise import Recogniser
 from recorder.probe.topics import ProbedTopic
 from recorder.sources.description import TOPIC, Description
 from recorder.sources.discovery import FoundSource
-from recorder.sources.fields import MalformedError
+from recorder.sources.fields import Fields, MalformedError
+from recorder.sources.protocols.multipart import PAYLOAD
 from recorder.sources.protocols.payloads import Payload
 
 MAX_TOPICS = 64
 _MAX_PROBLEMS = 8
+_TAGS = ("arm", "side", "hand", "role", "robot", "sensor", "device", "topic", "type", "name", "source")
 
 
 class ProbedEndpoint:
     def __init__(self, found: FoundSource) -> None:
         self.found, self.endpoint = found, found.endpoint
-        self.topics: dict[tuple[str, str], ProbedTopic] = {}
+        self.topics: dict[tuple[str, str, tuple[str, str] | None], ProbedTopic] = {}
         self.description: Description | None = None
         self.unread: Counter[str] = Counter()  # counts of unreadable messages, by reason
         self.faults: list[str] = []  # the transport's own
@@ -37,6 +40,11 @@ class ProbedEndpoint:
     def is_heard(self) -> bool:
         return bool(self.topics or self.unread or self.description)
 
+    def sharing(self, topic: ProbedTopic) -> list[ProbedTopic]:
+        """The other kinds of message on that topic, which only a tag tells from its own."""
+        others = (other for other in self.topics.values() if other is not topic and other.tag and topic.tag)
+        return [other for other in others if other.topic == topic.topic]
+
     def add(self, frames: Sequence[Payload], arrival: float) -> None:
         try:
             if not (message := self._recogniser.read(frames)):
@@ -45,12 +53,20 @@ class ProbedEndpoint:
             if topic == TOPIC:
                 self.description = Description.model_validate(fields)
                 return
-            key = topic, protocol.source.protocol
+            tag = None if self.source or self.description else _tag(fields)
+            key = topic, protocol.source.protocol, tag
             if key not in self.topics:
                 if len(self.topics) == MAX_TOPICS:
                     raise MalformedError(f"its topic came after {MAX_TOPICS} others")
-                self.topics[key] = ProbedTopic(topic, protocol)
+                self.topics[key] = ProbedTopic(self.found, topic, protocol, tag)
             self.topics[key].add(fields, arrival)
         except (MalformedError, ValidationError) as error:
             reason = str(error) if isinstance(error, MalformedError) else "it is an invalid description"
             self.unread[reason if reason in self.unread or len(self.unread) < _MAX_PROBLEMS else "other faults"] += 1
+
+
+def _tag(fields: Fields) -> tuple[str, str] | None:
+    """A field such as `arm: left`. Two arms may take turns on one topic, and their values must not be mixed."""
+    tags = ((key, text) for key in _TAGS if isinstance(text := fields.get(key), str) and len(text) <= 40)
+    tag = next(tags, None)
+    return tag if tag and not (PAYLOAD in fields and is_image(fields[PAYLOAD])) else None

@@ -11,13 +11,11 @@ from typing import Any
 import cv2
 
 from recorder.meta.profile.text import profile_text
-from recorder.probe.topics import ProbedCamera
+from recorder.probe.values import ProbedCamera
 
 _HEADING = """\
-# Written by `recorder probe`. It works without changes. Before you collect a dataset, check:
-# - each camera's `colors` (normal or swapped), against its snapshot;
-# - which parts are state and which are action (guessed from their names). Delete the parts that you do not need;
-# - `fps`. Also give each part `names` in place of `size`, if you know them.
+# Written by `recorder probe`. Before you collect a dataset, check the guesses that it marked with ?, above all
+# each camera's `colors` and which parts are the action. Delete what you do not need.
 # docs/profiles.md describes every field.
 """
 

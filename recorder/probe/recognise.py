@@ -16,12 +16,13 @@ from recorder.sources.fields import Fields, MalformedError
 from recorder.sources.images import JPEG_START
 from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.protocols.cameras import CameraMaps
+from recorder.sources.protocols.multipart import recognise_multipart
 from recorder.sources.protocols.payloads import PACKED_HEADER_BYTES, Payload
+from recorder.sources.protocols.pickles import pickle_remedy
 from recorder.sources.reader import MAX_MESSAGE_BYTES
 
 MAX_TOPIC_BYTES = 200
 _PAYLOAD_START = re.compile(rb"[{\x80-\x8f\xde\xdf\xff]")  # first byte of a JSON object, a msgpack map or a JPEG
-_PICKLE = re.compile(rb"[ -~]*\x80[\x02-\x05]")
 _WITH_CAMERA_MAPS = {"msgpack": "gr00t-camera", "json": "lerobot-camera"}
 
 
@@ -75,6 +76,8 @@ def _unpacked(protocol: WireProtocol, frames: Sequence[Payload]) -> Recognised |
 
 
 def _built_in(frames: Sequence[bytes]) -> Recognised:
+    if multipart := recognise_multipart(frames):
+        return Recognised(multipart[0], decoder("multipart"), multipart[1])
     problem = None
     for topic, payload in _splits(frames):
         for protocol in _candidates(payload):
@@ -86,8 +89,8 @@ def _built_in(frames: Sequence[bytes]) -> Recognised:
             if protocol in _WITH_CAMERA_MAPS and _has_camera_maps(fields):
                 protocol = _WITH_CAMERA_MAPS[protocol]
             return Recognised(topic, decoder(protocol), fields)
-    if _PICKLE.match(frames[-1][:MAX_TOPIC_BYTES]):
-        problem = "it is a Python pickle, which is never loaded. Send it with recorder.Publisher instead"
+    if remedy := pickle_remedy(frames):
+        problem = remedy
     elif len(frames) == 1 and re.fullmatch(rb"[ -z]{1,40}\s*", frames[0]):
         problem = "it is plain text. If these are keys, name this endpoint as `controls.zmq_keys`"
     raise MalformedError(problem or "the recorder does not know its protocol")

@@ -1,87 +1,91 @@
-"""Builds a profile that records everything that the probe received."""
+"""Builds a profile from what the probe heard, and keeps the reason for each choice."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
-from itertools import chain, count
 from typing import Any
 
-import numpy as np
-
-from recorder.meta.format.schema import MAX_FPS, capture_columns
+from recorder.meta.profile.profile import Profile
+from recorder.probe.cameras import (
+    NamedCamera,
+    camera_entry,
+    camera_stem,
+    choose_fps,
+    find_intrinsics,
+    is_slower,
+    usual_rate,
+)
+from recorder.probe.clocks import clock_questions
 from recorder.probe.endpoints import ProbedEndpoint
-from recorder.probe.topics import ProbedCamera, ProbedTopic, rate_hz
-from recorder.sources.description import LAYOUT
+from recorder.probe.features import lay_out
+from recorder.probe.parts import LeftOut, ProbedPart, parts_of
+from recorder.probe.roles import SIGNALS
+from recorder.probe.timing import Timeline
+from recorder.probe.topics import ProbedTopic
+from recorder.probe.values import ProbedCamera
+from recorder.probe.words import UniqueNames
+from recorder.sources.description import Description, completed
 
-_ACTION = re.compile("action|target|cmd|command|goal", re.IGNORECASE)
-_USUAL_FPS = (10, 15, 20, 25, 30, 50, 60, 90, 120)
-_FPS_WITHOUT_CAMERAS = 50  # at most
-_SLOWEST_CONTINUOUS_HZ = 4  # a slower topic is treated as latched: a mode or a configuration
-
-
-class UniqueNames:
-    """Turns untrusted text into names that are safe for files and columns, and unique even if case is ignored."""
-
-    def __init__(self) -> None:
-        self._taken: set[str] = set()
-
-    def new(self, text: str, fallback: str) -> str:
-        stem = "_".join(re.findall(r"[A-Za-z0-9]+", text))[-60:].strip("_") or fallback
-        names = chain([stem], (f"{stem}_{n}" for n in count(2)))
-        name = next(name for name in names if self._key(name) not in self._taken)
-        self.reserve(name)
-        return name
-
-    def reserve(self, name: str) -> None:
-        self._taken.add(self._key(name))
-
-    @staticmethod
-    def _key(name: str) -> str:
-        return capture_columns(name)[0].lower()
+_INCIDENTAL = {"buttons", "settings", "diagnostics"}
+_NO_CAMERA = "calibration that fits no camera. See `calibration` in docs/signals.md"
 
 
 class StarterProfile:
     def __init__(self, probed: Sequence[ProbedEndpoint]) -> None:
         self.snapshots: dict[str, ProbedCamera] = {}
         self.notes: list[str] = []
+        self.left_out: list[LeftOut] = []
+        self.described: dict[str, ProbedEndpoint] = {}  # by source
+        self.source_names: dict[ProbedTopic, str] = {}
+        self.source_guesses: dict[str, str] = {}
         self._sources: dict[str, dict[str, Any]] = {}
-        self._cameras: dict[str, dict[str, Any]] = {}
-        self._features: dict[str, dict[str, Any]] = {}
-        self._streams, self._parts = UniqueNames(), UniqueNames()
-        self._described: set[str] = set()  # features and cameras that a publisher describes
-        self._rates: dict[str, float] = {}  # of the cameras and sources that could be the reference stream
+        self._streams = UniqueNames()
+        self._taken: set[str] = set()  # features and cameras that a publisher describes
         plain = [each for each in probed if not self._add_described(each)]
-        topics = [(each, topic) for each in plain for topic in each.topics.values()]
-        self._any_continuous = bool(self._described) or any(map(_is_continuous, (topic for _, topic in topics)))
-        for endpoint, topic in sorted(topics, key=lambda entry: (not entry[1].cameras, entry[1].topic)):
-            self._add_topic(endpoint, topic)
+        topics = {topic: each for each in plain for topic in each.topics.values()}
+        self._any_continuous = bool(self.described) or any(topic.is_continuous for topic in topics)
+        self.cameras = [camera for topic in topics for camera in self._name_cameras(topic)]
+        parts = self._find_parts(topics)
+        self.fps, self.why_fps = self._choose_fps(parts)
+        # The first camera leads the rows.
+        self.cameras.sort(key=lambda c: (abs(usual_rate(c.timeline.rate_hz) / self.fps - 1) > 0.1, self._is_slow(c)))
+        self.features, notes = lay_out(parts, self.fps, self._taken)
+        for topic, endpoint in topics.items():
+            self._add_source(endpoint, topic, [part for part in parts if part.topic is topic])
+        self._cameras = {camera.name: self._camera(camera) for camera in self.cameras}
+        self.notes += notes
+        self.question: str | None = None  # the recorder will not start until the profile answers it
+        if profile := self.profile():
+            self._check_clocks(Profile.model_validate(profile))
 
     @property
     def endpoints(self) -> set[str]:
         return {source["endpoint"] for source in self._sources.values()}
 
     def profile(self) -> dict[str, Any] | None:
-        if not (self._described or self._rates):
+        feeding = [part.topic for feature in self.features.values() for part in feature.parts]
+        streams = [self.source_names[topic] for topic in (*feeding, *(camera.topic for camera in self.cameras))]
+        if not self.described and all(self._sources[name].get("latched") for name in streams):
             return None
-        sections = {"sources": self._sources, "cameras": self._cameras, "features": self._features}
-        fps = {} if self._described else {"fps": self._fps()}
+        features = {
+            key: {
+                "dtype": feature.dtype,
+                "parts": {part.name: feature.entry(part, self.source_names[part.topic]) for part in feature.parts},
+            }
+            for key, feature in self.features.items()
+        }
+        sections = {"sources": self._sources, "cameras": self._cameras, "features": features}
+        fps = {} if self.described else {"fps": self.fps}
         return {"name": "my_rig"} | fps | {name: section for name, section in sections.items() if section}
-
-    def _fps(self) -> int:
-        of_cameras = [rate for name, rate in self._rates.items() if name in self._cameras and rate]
-        rate = of_cameras[0] if of_cameras else min(max(self._rates.values()), _FPS_WITHOUT_CAMERAS)
-        usual = min(_USUAL_FPS, key=lambda fps: abs(fps - rate))
-        return usual if abs(usual - rate) < 0.08 * usual else min(max(1, round(rate)), MAX_FPS)
 
     def _add_described(self, probed: ProbedEndpoint) -> bool:
         if probed.description is None:
             return False
         topics = probed.description.topics
         names = {name for topic in topics.values() for name in (*topic.cameras, *topic.features)}
-        if not names or names & self._described:
+        if not names or names & self._taken:
             return False  # the caller then adds it as plain msgpack, under new names
-        self._described |= names
+        self._taken |= names
         for topic in probed.topics.values():
             for key, camera in topic.cameras.items():
                 self.snapshots[self._streams.new(key, "camera")] = camera
@@ -91,88 +95,137 @@ class StarterProfile:
         for name in topics:
             self._streams.reserve(f"{source}_{name}")
         self._sources[source] = {"endpoint": probed.endpoint, "protocol": "described"}
+        self.described[source] = probed
         return True
 
-    def _add_topic(self, probed: ProbedEndpoint, topic: ProbedTopic) -> None:
-        endpoint = probed.endpoint
-        latched = not _is_continuous(topic) and (self._any_continuous or not rate_hz(topic.arrivals))
-        cameras = self._name_cameras(endpoint, topic)
-        not_data = (
-            *topic.clocks(),
-            *topic.pairs,
-            topic.counter_field(),
-            "v" if topic.protocol == "sonic-packed" else LAYOUT,
-        )
-        fields = {path: size for path, size in topic.steady().items() if path not in not_data and path.isprintable()}
-        if not (cameras or fields):
-            return
-        source = self._streams.new(probed.found.name or topic.topic, "cams" if cameras else "state")
-        settings = {
-            "endpoint": endpoint,
-            "protocol": None if probed.source else topic.protocol,
-            "topic": topic.topic,
-            "time_field": topic.time_field(),
-            "counter_field": topic.counter_field(),
-        }
-        self._sources[source] = {name: value for name, value in settings.items() if value} | dict(probed.found.settings)
-        if latched:
-            self._sources[source] |= {"latched": True, "required": False}
-        for name, key in cameras.items():
-            self._cameras[name] = self._camera(name, source, key, topic, latched)
-            if not latched:
-                self._rates[name] = rate_hz(topic.cameras[key].arrivals)
-        if fields and not latched:
-            self._rates[source] = rate_hz(topic.arrivals)
-        for path, size in fields.items():
-            feature = "action" if _ACTION.search(f"{topic.topic} {path}") else "observation.state"
-            feature = "observation.settings" if latched and feature != "action" else feature
-            while feature in self._described:
-                feature += "_extra"
-            vector = self._features.setdefault(feature, {"dtype": "bool", "parts": {}})
-            vector["dtype"], parts = np.result_type(vector["dtype"], *topic.dtypes[path]).name, vector["parts"]
-            part = self._parts.new(re.sub(r"\b0:\d+", "", path), "value")
-            parts[part] = {"source": source, "field": path}
-            parts[part] |= {"names": list(topic.hints.names[path])} if path in topic.hints.names else {"size": size}
+    def _descriptions(self) -> dict[str, Description]:
+        return {name: each.description for name, each in self.described.items() if each.description}
 
-    def _name_cameras(self, endpoint: str, topic: ProbedTopic) -> dict[str, str]:
-        """Returns {camera name: key} for the cameras that can be recorded."""
-        keys = {}
+    def _name_cameras(self, topic: ProbedTopic) -> list[NamedCamera]:
+        cameras = []
         for key, camera in topic.cameras.items():
             if camera.latest is None:
+                self.left_out.append(LeftOut(topic, key, f"unreadable: {camera.problem}"))
                 continue
-            text = key
-            if topic.protocol == "jpeg":
-                text = topic.topic or f"camera {endpoint.rpartition(':')[2].rpartition('/')[2]}"
-            name = self._streams.new(re.sub(r"^(observation\.)?images\.", "", text), "camera")
+            name = self._streams.new(camera_stem(topic, key), "camera")
             self.snapshots[name] = camera
             if topic.protocol == "gr00t-camera" and key.endswith("_depth") and not camera.is_depth:
-                self.notes.append(f"{name} is left out: GR00T's server sends depth as an 8-bit JPEG, which ruins it.")
+                self.left_out.append(LeftOut(topic, key, "GR00T's server sends depth as an 8-bit JPEG, which ruins it"))
             elif key and key.isprintable():
-                keys[name] = key
+                cameras.append(NamedCamera(name, key, topic, camera, topic.timeline(camera)))
             else:
-                self.notes.append(f"{name} is left out: its key is not plain text. Rename it in the publisher.")
-        return keys
+                self.left_out.append(LeftOut(topic, key, "its name is not plain text"))
+        return cameras
 
-    def _camera(self, name: str, source: str, key: str, topic: ProbedTopic, latched: bool) -> dict[str, Any]:
-        probed = topic.cameras[key]
-        camera: dict[str, Any] = {"source": source}
-        if key != name and topic.protocol != "jpeg":
-            camera["key"] = key
-        if probed.is_depth:
-            camera["depth"] = True
-            self.notes.append(f"{name} is assumed to be depth in millimetres. If it is not, see docs/profiles.md.")
-        else:
-            camera["colors"] = "swapped" if getattr(probed.latest, "swapped", False) else "normal"
-        if latched:
-            camera["size"] = list(probed.size)
-        if probed.is_frozen:
-            camera["detect_freeze"] = False
+    def _find_parts(self, topics: dict[ProbedTopic, ProbedEndpoint]) -> list[ProbedPart]:
+        parts: list[ProbedPart] = []
+        for topic, endpoint in topics.items():
+            own, left_out = parts_of(topic)
+            self.left_out += left_out
+            if (shared := len(endpoint.sharing(topic))) > 1:
+                why = f"{shared + 1} kinds of message share its topic. Give each a topic of its own"
+                self.left_out += [LeftOut(topic, path, why) for part in own for path in part.paths]
+            else:
+                parts += own
+        calibration = [part for part in parts if part.role.kind == "calibration"]
+        used = find_intrinsics(self.cameras, calibration)
+        self.left_out += [LeftOut(part.topic, part.field, _NO_CAMERA) for part in calibration if part not in used]
+        read = [camera.intrinsics for camera in self.cameras if camera.intrinsics]
+        self.left_out = [entry for entry in self.left_out if not _is_read_with(entry, read)]
+        return [part for part in parts if part not in calibration]
+
+    def _choose_fps(self, parts: Sequence[ProbedPart]) -> tuple[int, str]:
+        if description := next(iter(self._descriptions().values()), None):
+            return description.fps, ""
+        topics = dict.fromkeys(part.topic for part in parts if not self._is_seldom(part.topic))
+        cameras = [camera.timeline.rate_hz for camera in self.cameras if not self._is_seldom(camera.topic)]
+        return choose_fps(cameras, [topic.timeline().rate_hz for topic in topics])
+
+    def _is_seldom(self, topic: ProbedTopic) -> bool:
+        return not topic.is_continuous and (self._any_continuous or not topic.timeline().rate_hz)
+
+    def _is_slow(self, camera: NamedCamera) -> bool:
+        return self._is_seldom(camera.topic) or is_slower(camera.timeline, self.fps)
+
+    def _add_source(self, probed: ProbedEndpoint, topic: ProbedTopic, parts: Sequence[ProbedPart]) -> None:
+        """A source that feeds nothing is still listed, so that its messages stay in raw/."""
+        has_cameras = any(camera.topic is topic for camera in self.cameras)
+        if not (has_cameras or topic.fields):
+            return
+        name = self._streams.new(
+            topic.label, "cams" if has_cameras and not parts else "state", "_source" if has_cameras else ""
+        )
+        self.source_names[topic] = name
+        is_known, others = probed.source is not None, probed.sharing(topic)
+        settings = {
+            "endpoint": probed.endpoint,
+            "protocol": not is_known and topic.protocol,
+            "topic": topic.topic,
+            "time_field": topic.time_field() != topic.reader.source.time_field and topic.time_field(),
+            "counter_field": not others and topic.counter_field(),
+            "skip_if": dict(other.tag for other in others[:1] if other.tag),
+        }
+        source = self._sources[name] = {key: value for key, value in settings.items() if value}
+        source |= probed.found.settings
+        source |= self._pace(name, topic, parts, has_cameras)
+        times = [field.path for field in topic.fields.values() if field.is_time]
+        is_stamped = topic.timeline().stamps or any(c.timeline.stamps for c in self.cameras if c.topic is topic)
+        if times and not is_stamped and not source.get("latched"):
             self.notes.append(
-                f"Every image of {name} was the same, so the profile has `detect_freeze: false`. "
+                f"{name} is dated by arrival: {times[0]} is too coarse for a stamp, or does not keep pace with time."
+            )
+
+    def _pace(self, name: str, topic: ProbedTopic, parts: Sequence[ProbedPart], has_cameras: bool) -> dict[str, Any]:
+        """The settings for a source that is slower than the rows, or that no take should wait for."""
+        timeline, kinds = topic.timeline(), {part.role.kind for part in parts}
+        is_slow = bool(parts) and not has_cameras and is_slower(timeline, self.fps)
+        may_rest = bool(parts) and not has_cameras and self._has_other_lead(topic)
+        if may_rest and kinds <= _INCIDENTAL:
+            self.source_guesses[name] = "latched, and not required: no take depends on it"
+            return {"latched": True, "required": False}
+        if self._is_seldom(topic) or (may_rest and is_slow and not timeline.is_steady and kinds.isdisjoint(SIGNALS)):
+            if parts or has_cameras:
+                self.source_guesses[name] = "latched: it is seldom sent, so rows take its latest value"
+            # The zeros of a source that has not been heard must not pass for a state or an action.
+            return {"latched": True} if kinds - _INCIDENTAL else {"latched": True, "required": False}
+        if is_slow:
+            self.source_guesses[name] = f"rate_hz: {usual_rate(timeline.rate_hz)}, slower than the rows"
+            return {"rate_hz": usual_rate(timeline.rate_hz)}
+        return {}
+
+    def _has_other_lead(self, topic: ProbedTopic) -> bool:
+        parts = (part for feature in self.features.values() for part in feature.parts)
+        others = [part.topic for part in parts if part.role.kind not in _INCIDENTAL]
+        steady = (
+            other.is_continuous and other.timeline().is_steady for other in dict.fromkeys(others) if other is not topic
+        )
+        return bool(self.described) or any(not self._is_seldom(c.topic) for c in self.cameras) or any(steady)
+
+    def _camera(self, camera: NamedCamera) -> dict[str, Any]:
+        is_latched = self._is_seldom(camera.topic)
+        if not is_latched and is_slower(camera.timeline, self.fps) and not camera.timeline.is_steady:
+            self.notes.append(f"{camera.name} is slower than the rows, and unsteady. Check its light, cable and link.")
+        if camera.probed.is_frozen:
+            self.notes.append(
+                f"Every image of {camera.name} was the same, so the profile has `detect_freeze: false`. "
                 "Unless it is simulated, that camera has stalled: restart it, and remove the setting."
             )
-        return camera
+        return camera_entry(camera, self.source_names, self.fps, is_latched)
+
+    def _check_clocks(self, profile: Profile) -> None:
+        timelines: dict[str, Timeline] = {name: topic.timeline() for topic, name in self.source_names.items()}
+        timelines |= {camera.name: camera.timeline for camera in self.cameras}
+        if self.described:
+            profile = completed(profile, self._descriptions())
+            heard = {(e.endpoint, t.topic): t.timeline() for e in self.described.values() for t in e.topics.values()}
+            for name, stream in profile.streams().items():
+                source = profile.sources[stream.source]
+                timelines.setdefault(name, heard.get((source.endpoint, source.topic), Timeline([])))
+        self.question, warnings = clock_questions(profile, timelines)
+        self.notes += warnings
 
 
-def _is_continuous(topic: ProbedTopic) -> bool:
-    return len(topic.arrivals) > 2 and rate_hz(topic.arrivals) >= _SLOWEST_CONTINUOUS_HZ
+def _is_read_with(entry: LeftOut, intrinsics: Sequence[tuple[ProbedTopic, str]]) -> bool:
+    """Whether a field that is in no feature, such as `width` or `model`, is part of a camera's calibration."""
+    parent, _, key = entry.path.rpartition(".")
+    return (entry.topic, parent) in intrinsics and key in ("width", "height", "model", "distortion_model")

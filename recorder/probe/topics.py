@@ -1,147 +1,142 @@
-"""Statistics of one probed topic: arrival times, field sizes, and the latest image of each camera."""
+"""Everything that one topic sent: its fields, its cameras and their times."""
 
 from __future__ import annotations
 
-import re
 from array import array
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from math import isfinite
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from recorder.meta.format.arrays import dtype_for
 from recorder.probe.contents import MAX_FIELDS, contents
-from recorder.sources.discovery import Hints
-from recorder.sources.fields import Fields, MalformedError, find
-from recorder.sources.images import DepthMap, WireImage
+from recorder.probe.timing import Series, Timeline, stamped
+from recorder.probe.values import ProbedCamera, ProbedField
+from recorder.probe.words import COUNTER, TIME, TIME_OF_SENDING, among, words_of
+from recorder.sources.clocks import SECOND
+from recorder.sources.discovery import FoundSource, Hints
+from recorder.sources.fields import Fields, MalformedError
+from recorder.sources.images import DepthMap
 from recorder.sources.protocols.base import WireProtocol
-from recorder.sources.stamps import PER_SECOND, is_pair
+from recorder.sources.protocols.multipart import PAYLOAD, Multipart, camera_name
 
-_TIME_NAME = re.compile(r"time|stamp|clock|(^|[\W_])(t|ts)($|[\W_])", re.IGNORECASE)
-_COUNTER_NAME = re.compile(r"seq|count|index|tick|frame|step|(^|[\W_])(n|i|id|idx)$", re.IGNORECASE)
-
-
-def rate_hz(times: Sequence[float]) -> float:
-    """Returns 0 if there are too few times."""
-    return (len(times) - 1) / (times[-1] - times[0]) if len(times) > 1 and times[-1] > times[0] else 0.0
-
-
-class ScalarSeries:
-    """The values of a field whose name suggests a timestamp or a counter."""
-
-    def __init__(self, path: str) -> None:
-        self.path, self.values, self.arrivals = path, array("d"), array("d")
-
-    def is_clock(self) -> bool:
-        """Whether the field is a timestamp, in any unit."""
-        return bool(_TIME_NAME.search(self.path)) and _mostly(np.diff(self.values) > 0)
-
-    def per_second(self) -> int | None:
-        """The timestamp's unit, if it has one."""
-        # The range is wide because messages may arrive in bursts. The units differ by a factor of 1000.
-        elapsed, advance = self.arrivals[-1] - self.arrivals[0], self.values[-1] - self.values[0]
-        return next((unit for unit in PER_SECOND.values() if elapsed / 3 < advance / unit < elapsed * 3), None)
-
-    def is_counter(self) -> bool:
-        return bool(_COUNTER_NAME.search(self.path)) and self.values[0] % 1 == 0 and _mostly(np.diff(self.values) == 1)
-
-
-def _mostly(truths: np.typing.NDArray[np.bool_]) -> bool:
-    return truths.size > 0 and bool(truths.mean() > 0.8)
-
-
-@dataclass
-class ProbedCamera:
-    arrivals: list[float] = field(default_factory=list)
-    offsets_s: list[float] = field(default_factory=list)  # the stamp minus the arrival time
-    repeats: int = 0
-    size: tuple[int, int] = (0, 0)
-    encoding: str = ""
-    is_depth: bool = False
-    latest: WireImage | None = None
-    problem: str | None = None
-
-    @property
-    def is_frozen(self) -> bool:
-        return 0 < self.repeats == len(self.arrivals) - 1
+_SLOWEST_CONTINUOUS_HZ = 4  # a slower topic is treated as latched: a mode or a configuration
+_MOST_NAMED_CAMERAS = 16
 
 
 class ProbedTopic:
-    def __init__(self, topic: str, reader: WireProtocol) -> None:
-        self.topic, self.reader, self.protocol = topic, reader, reader.source.protocol
+    """Add every message before asking it anything: it keeps its answers."""
+
+    def __init__(self, found: FoundSource, topic: str, reader: WireProtocol, tag: tuple[str, str] | None) -> None:
+        """`tag` is a field and its text, such as `arm: left`, that all of these messages have."""
+        self.found, self.topic, self.reader, self.tag = found, topic, reader, tag
+        self.protocol = reader.source.protocol
+        self.label = " ".join(dict.fromkeys(filter(None, (found.name, topic, tag and tag[1]))))
+        self.words = words_of(self.label)
         self.hints = Hints()
         self.arrivals = array("d")  # Unix time
-        self.cameras: dict[str, ProbedCamera] = {}
-        self.sizes: dict[str, Counter[int]] = {}  # how often each numeric field had each length
-        self.dtypes: dict[str, set[str]] = {}  # the column types that each numeric field's values called for
+        self.fields: dict[str, ProbedField] = {}
+        self.texts: dict[str, list[str] | None] = {}  # None if it changed
         self.others: dict[str, str] = {}
-        self.pairs: set[str] = set()  # fields such as {sec, nanosec}, which no part can hold
-        self._series: dict[str, ScalarSeries] = {}
+        self._cameras: dict[str, ProbedCamera] = {}
+        self._named_cameras: dict[str, ProbedCamera] = {}  # by the name in a multipart header
+        self._stamps = Series()  # those that the protocol reads itself
+        self._versions = array("q")  # for each message, how many so far had new values
 
     def add(self, fields: Fields, arrival: float) -> None:
-        self.arrivals.append(arrival)
         self.hints = self.reader.hints(fields)
-        found = contents(fields, self.hints)
-        for path, values in found.numbers.items():
-            if path in self.sizes or len(self.sizes) < MAX_FIELDS:
-                if path not in self.sizes and is_pair(find(fields, path)):
-                    self.pairs.add(path)
-                self.sizes.setdefault(path, Counter())[len(values)] += 1
-                sent = find(fields, path)
-                numbers = np.asarray(sent if hasattr(sent, "dtype") else values)
-                self.dtypes.setdefault(path, set()).add(dtype_for(sent, numbers))
-                if len(values) == 1 and isfinite(values[0]) and (_TIME_NAME.search(path) or _COUNTER_NAME.search(path)):
-                    series = self._series.setdefault(path, ScalarSeries(path))
-                    series.values.append(values[0])
-                    series.arrivals.append(arrival)
+        found, number, is_new = contents(fields, self.hints), len(self.arrivals), False
+        self.arrivals.append(arrival)
+        for path, (sent, values) in found.numbers.items():
+            if path not in self.fields and len(self.fields) < MAX_FIELDS:
+                self.fields[path] = ProbedField(path)
+            if (field := self.fields.get(path)) and field.add(sent, values, fields, number, arrival):
+                is_new = is_new or not among(field.words, _NOT_CONTENT)
+        self._versions.append((self._versions[-1] if number else 0) + is_new)
         if len(self.others) < MAX_FIELDS:
             self.others |= found.others
+            self.texts |= {path: new if self.texts.get(path, new) == new else None for path, new in found.texts.items()}
+        with suppress(MalformedError):
+            if stamp := self.reader.stamp(fields):
+                self._stamps.add(number, stamp / SECOND)
         for key, value in found.images.items():
-            if key in self.cameras or len(self.cameras) < MAX_FIELDS:
-                self._add_image(self.cameras.setdefault(key, ProbedCamera()), fields, key, value)
+            self._add_image(self._cameras, fields, key, value)
+            if key == PAYLOAD and isinstance(self.reader, Multipart) and (name := camera_name(fields)):
+                self._add_image(self._named_cameras, fields, name, value)
 
-    def _add_image(self, camera: ProbedCamera, fields: Fields, key: str, value: Any) -> None:
+    def _add_image(self, cameras: dict[str, ProbedCamera], fields: Fields, key: str, value: Any) -> None:
+        if key not in cameras and len(cameras) == MAX_FIELDS:
+            return
+        camera, number = cameras.setdefault(key, ProbedCamera()), len(self.arrivals) - 1
         try:
-            image, timestamp_ns = self.reader.image(fields, key, None)
+            image, stamp = self.reader.image(fields, key, None)
             camera.size = image.measure()
         except MalformedError as error:
             camera.problem = str(error)
             return
         camera.is_depth = isinstance(image, DepthMap)
-        if isinstance(value, np.ndarray):
-            camera.encoding = f"{value.dtype} array {value.shape}"
-        else:
-            camera.encoding = "PNG" if camera.is_depth else type(image).__name__.upper()
+        is_array = isinstance(value, np.ndarray)
+        camera.encoding = f"{value.dtype} array" if is_array else _ENCODINGS.get(type(image).__name__, "")
         camera.repeats += image == camera.latest
         camera.latest = image
-        camera.arrivals.append(self.arrivals[-1])
-        if timestamp_ns is not None:
-            camera.offsets_s.append(timestamp_ns / 1e9 - self.arrivals[-1])
+        camera.messages.append(number)
+        camera.versions.append(len(camera.messages) - camera.repeats)
+        if stamp is not None:
+            camera.stamps.add(number, stamp / SECOND)
 
-    def steady(self) -> dict[str, int]:
-        """Returns {path: size} of the numeric fields that always arrive, at one size. Only those can be recorded."""
-        usual = {path: sizes.most_common(1)[0] for path, sizes in self.sizes.items()}
-        most = max([len(self.arrivals) // 2 + 1, *(count for _, count in usual.values())])
-        return {path: size for path, (size, count) in usual.items() if size and count == most}
+    @property
+    def cameras(self) -> dict[str, ProbedCamera]:
+        """By `key`. A header whose name differs in each message does not name a camera."""
+        if not 0 < len(self._named_cameras) <= _MOST_NAMED_CAMERAS:
+            return self._cameras
+        return self._named_cameras | {key: camera for key, camera in self._cameras.items() if key != PAYLOAD}
 
-    def clocks(self) -> list[str]:
-        return [series.path for series in self._steady_series() if series.is_clock()]
+    @property
+    def is_continuous(self) -> bool:
+        return len(self.arrivals) > 2 and self.timeline().rate_hz >= _SLOWEST_CONTINUOUS_HZ
+
+    @cached_property
+    def usual_count(self) -> int:
+        """How many messages a field must be in. A recording skips each message that lacks one of its fields."""
+        return max([len(self.arrivals) // 2 + 1, *(field.shapes.total() for field in self.fields.values())])
 
     def time_field(self) -> str | None:
-        return next((path for path in self.clocks() if self._series[path].per_second()), None)
+        return self._time_field
 
     def counter_field(self) -> str | None:
-        return next((series.path for series in self._steady_series() if series.is_counter()), None)
+        return next((field.path for field in self._scalars() if field.counts_by_one and not field.is_time), None)
 
-    def offset_s(self) -> float | None:
-        """How far the sender's clock is ahead of ours, minus the shortest transport delay."""
-        if path := self.time_field():
-            series = self._series[path]
-            return float((np.divide(series.values, series.per_second() or 1) - series.arrivals).max())
-        return max((offset for camera in self.cameras.values() for offset in camera.offsets_s), default=None)
+    def timeline(self, camera: ProbedCamera | None = None) -> Timeline:
+        own = camera.stamps if camera and camera.stamps.values else self._stamps
+        series = self.fields[self._time_field].series if self._time_field and not own.values else own
+        arrivals = [self.arrivals[n] for n in camera.messages] if camera else self.arrivals
+        return self._stamped(series, camera) or Timeline(arrivals)
 
-    def _steady_series(self) -> list[ScalarSeries]:
-        return [self._series[path] for path in self.steady() if path in self._series and path.isprintable()]
+    @cached_property
+    def _time_field(self) -> str | None:
+        if self.reader.source.time_field or self._stamps.values:
+            return self.reader.source.time_field
+        times = [field for field in self._scalars() if field.is_time]
+        times.sort(key=lambda field: (bool(among(field.words, TIME_OF_SENDING)), not field.is_unix_time))
+        # Cameras that take turns on one topic may share their stamps, so each is judged alone.
+        streams = [camera for camera in self.cameras.values() if camera.messages and not camera.stamps.values]
+        usable = (f for f in times if all(self._stamped(f.series, each) for each in streams or [None]))
+        return next((field.path for field in usable), None)
+
+    def _stamped(self, series: Series, camera: ProbedCamera | None) -> Timeline | None:
+        versions = dict(zip(camera.messages, camera.versions, strict=True) if camera else enumerate(self._versions))
+        kept = [
+            (number, value) for number, value in zip(series.messages, series.values, strict=True) if number in versions
+        ]
+        numbers = [number for number, _ in kept]
+        return stamped(
+            [value for _, value in kept], [self.arrivals[n] for n in numbers], [versions[n] for n in numbers]
+        )
+
+    def _scalars(self) -> list[ProbedField]:
+        usual = (field for field in self.fields.values() if field.shapes[field.shape] == self.usual_count)
+        return [field for field in usual if field.size == 1 and field.path.isprintable()]
+
+
+_NOT_CONTENT = TIME | COUNTER
+_ENCODINGS = {"Jpeg": "JPEG", "Png": "PNG"}

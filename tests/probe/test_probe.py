@@ -14,7 +14,7 @@ from recorder.meta.profile.profile import load_profile
 from recorder.probe.endpoints import ProbedEndpoint
 from recorder.probe.files import save_profile, save_snapshots
 from recorder.probe.listen import listen
-from recorder.probe.report import report
+from recorder.probe.report import layout_report, report
 from recorder.probe.starter_profile import StarterProfile
 from recorder.sources.discovery import FoundSource
 from tests.sources.test_publisher import publishing
@@ -54,15 +54,26 @@ def depth(tick, stamp):
 RIGS = {  # what is sent; its protocols; the cameras, and the lengths of the vectors, that are recorded
     "gr00t": (upstream.gr00t_cameras, {"gr00t-camera"}, {"ego_view", "left_wrist"}, {}),
     "lerobot": (upstream.lerobot_image_server, {"lerobot-camera"}, {"head_camera"}, {}),
-    "g1": (upstream.lerobot_g1_state, {"json"}, set(), {"observation.state": 155}),
+    "g1": (
+        upstream.lerobot_g1_state,
+        {"json"},
+        set(),
+        {"observation.state": 35, "observation.velocity": 35, "observation.effort": 35, "observation.imu": 13}
+        | {"observation.settings": 1, "observation.diagnostics": 36},
+    ),
     "jpeg": (upstream.bare_jpeg, {"jpeg"}, {"camera_rig"}, {}),
     "xr": (upstream.xr_test_mode, {"jpeg"}, {"camera_rig"}, {}),
     "still": (lambda *_: upstream.bare_jpeg(0, 0), {"jpeg"}, {"camera_rig"}, {}),
     "raw": (upstream.raw_arrays, {"msgpack"}, {"front", "wrist", "grey"}, {"observation.state": 6, "action": 6}),
     "depth": (depth, {"msgpack"}, {"near", "far"}, {}),
-    "prefixed": (prefixed_topics, {"msgpack"}, set(), {"observation.state": 4, "action": 2, "observation.settings": 1}),
+    "prefixed": (
+        prefixed_topics,
+        {"msgpack"},
+        set(),
+        {"observation.state": 3, "action": 2, "observation.effort": 1, "observation.settings": 1},
+    ),
     "framed": (framed_topics, {"json", "jpeg"}, {"eye"}, {"observation.state": 1}),
-    "sonic": (sonic, {"sonic-packed"}, set(), {"observation.state": 316}),
+    "sonic": (sonic, {"sonic-packed"}, set(), {"observation.pose_smpl": 315, "observation.settings": 1}),
 }
 
 
@@ -92,7 +103,8 @@ def test_the_report_has_the_figures(tmp_path):
     heard = heard_from(prefixed_topics, clock_offset_s=-7200)
     text = "\n".join(report(heard))
     assert "topic 'state': protocol msgpack, 30.0 Hz, jitter 4.0 ms, clock offset -7200.000 s" in text
-    assert re.search(r"q_target +2 numbers\n", text) and re.search(r"rare +1 number, in 20 of 41", text)
+    layout = "\n".join(layout_report(StarterProfile([heard])))
+    assert re.search(r"2 +state q_target", layout) and "Only 20 of 41 messages have it: rare (state)" in layout
     sources = starter_of(tmp_path, heard).sources
     assert (sources["state"].time_field, sources["state"].counter_field) == ("header.stamp", "header.seq")
     assert sources["config"].latched
@@ -164,7 +176,7 @@ def test_names_from_the_wire_stay_text_and_no_file_is_overwritten(tmp_path):
 
 def test_gr00ts_ruined_depth_is_shown_but_not_recorded(tmp_path):
     starter = StarterProfile([heard_from(lambda *now: [packb(upstream.camera_maps(*now, ["head", "head_depth"]))])])
-    assert list(starter.profile()["cameras"]) == ["head"] and "head_depth is left out" in starter.notes[0]
+    assert list(starter.profile()["cameras"]) == ["head"] and "ruins it: head_depth" in " ".join(layout_report(starter))
     assert len(save_snapshots(starter.snapshots, tmp_path)) == 2
 
 

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+from recorder.meta.profile.rig import Part
 from recorder.probe.endpoints import ProbedEndpoint
 from recorder.probe.recognise import decoder
 from recorder.probe.report import report
@@ -16,6 +17,7 @@ from recorder.probe.starter_profile import StarterProfile
 from recorder.sources.discovery import FoundSource
 from recorder.sources.fields import AbsentError, MalformedError, numbers
 from recorder.sources.protocols.payloads import MAX_VALUES, unpack_json, unpack_msgpack, unpack_packed
+from recorder.sources.windows import samples
 from tests.support import sonic, upstream
 from tests.support.upstream import numpy_map, packb
 
@@ -120,7 +122,11 @@ def test_every_field_that_the_probe_offers_can_be_read(message):
     for feature in profile.get("features", {}).values():
         for part in feature["parts"].values():
             fields = decoder(profile["sources"][part["source"]]["protocol"]).unpack([message])
-            assert len(numbers(fields, part["field"], part["size"])) == part["size"]
+            sample = Part(**part)
+            if sample.window:
+                assert samples(fields, sample.field, sample.sample_shape, feature["dtype"]).shape[1] == sample.width
+            else:
+                assert len(numbers(fields, sample.field, sample.width, feature["dtype"])) == sample.width
 
 
 @pytest.mark.parametrize(

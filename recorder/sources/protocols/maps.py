@@ -1,5 +1,7 @@
 """Protocols whose message is one map of fields."""
 
+from recorder.sources.discovery import Hints
+from recorder.sources.fields import Fields
 from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.protocols.payloads import unpack_json, unpack_msgpack, unpack_packed
 
@@ -14,3 +16,6 @@ class Json(WireProtocol):
 
 class SonicPacked(WireProtocol):
     decode = staticmethod(unpack_packed)
+
+    def hints(self, fields: Fields) -> Hints:
+        return Hints(skipped=["v"])
