@@ -54,7 +54,7 @@ class ProbedPart:
     @property
     def selects_by_name(self) -> bool:
         """Then `names` must stay as the protocol gave them."""
-        return self.field in self.topic.hints.names
+        return self.field in self.topic.hints.names and "," not in self.field
 
     @property
     def sample_rate_hz(self) -> float:
@@ -122,7 +122,7 @@ class ProbedPart:
         if len(self.fields) > 1:
             self.fields = [self.fields[n] for n in order]
             self.field = _joined_path(self.fields)
-        elif not self.selects_by_name:
+        elif self.field not in self.topic.hints.names:
             chosen, whole = ",".join(map(str, order)), f".0:{self.size}."
             self.field = self.field.replace(whole, f".{chosen}.") if whole in self.field else f"{self.field}.{chosen}"
 

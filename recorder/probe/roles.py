@@ -38,7 +38,8 @@ def role_of(topic: ProbedTopic, field: ProbedField) -> FieldRole:
     if hint == "signal":
         words = [*words_of(topic.hints.message_type), *field.words, *topic.words]
         return FieldRole(signal.kind if (signal := _signal_named(words)) else "signal")
-    if hint == "state" or (hint == "extra" and among(field.words, known.VELOCITY | known.EFFORT)):
+    is_motion = among(field.words, known.VELOCITY | known.EFFORT | known.ACCELERATION | {"axes"})
+    if hint == "state" or (hint == "extra" and is_motion):
         return _arm(topic, field)
     if hint == "extra":
         return FieldRole("diagnostics")

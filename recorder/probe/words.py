@@ -26,7 +26,7 @@ HEADER = _set(
 )
 HEADER |= _set("sample samplerate image img frame jpeg camera cam id is num depth scale")
 
-COMMAND = _set("action target cmd command commanded goal desired des setpoint reference ref request")
+COMMAND = _set("action target cmd command commanded goal desired des setpoint reference ref request trajectory")
 JOYSTICK = _set("joy joystick gamepad spacemouse")
 LEADER = JOYSTICK | _set("leader lead master gello teleop operator vr xr quest oculus pico vive glove exo exoskeleton")
 FOLLOWER = _set("follower puppet slave actual measured feedback obs observation")
