@@ -60,6 +60,7 @@ PROTOCOLS = Registry(
         "msgpack": "recorder.sources.protocols.maps:Msgpack",
         "json": "recorder.sources.protocols.maps:Json",
         "jpeg": "recorder.sources.protocols.cameras:BareJpeg",
+        "video": "recorder.sources.protocols.cameras:BareJpeg",
         "multipart": "recorder.sources.protocols.multipart:Multipart",
         "gr00t-camera": "recorder.sources.protocols.cameras:Gr00tCamera",
         "lerobot-camera": "recorder.sources.protocols.cameras:LerobotCamera",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
+from recorder.media.coded_frames import CodedFrame
 from recorder.sources.fields import Fields
 from recorder.sources.image_transforms import SharedImage, TransformedDepth, TransformedImage
 from recorder.sources.images import DepthMap
@@ -21,6 +22,7 @@ class DecodedMessage:
         self.reader, self.number = reader, number
         self._frames, self._is_stripped = frames, is_stripped
         self._mosaics: dict[tuple[str, bool | None], SharedImage] = {}
+        self.video_frames: dict[str, CodedFrame] = {}  # by camera; `VideoCamera` fills this in
 
     @cached_property
     def fields(self) -> Fields:
@@ -32,12 +34,12 @@ class DecodedMessage:
 
     def image(self, name: str) -> FrameImage:
         camera = self.reader.cameras[name]
-        image = self.reader.image(self.fields, name)[0]
+        image = self.video_frames.get(name) or self.reader.image(self.fields, name)[0]
         if camera.depth and isinstance(image, DepthMap):
             return TransformedDepth(image, camera, camera.depth.unit_m)
         if not (camera.crop or camera.rotate or camera.resize):
             return image
         origin = self.reader.origin(name)
-        if sum(self.reader.origin(other) == origin for other in self.reader.cameras) == 1:
+        if name in self.video_frames or sum(self.reader.origin(other) == origin for other in self.reader.cameras) == 1:
             return TransformedImage(image, camera)
         return TransformedImage(self._mosaics.setdefault(origin, SharedImage(image)), camera)

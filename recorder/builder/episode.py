@@ -14,6 +14,7 @@ import numpy as np
 from recorder.builder import quality
 from recorder.builder.decoded import DecodedMessage
 from recorder.builder.rows import RowBuilder
+from recorder.builder.video_cameras import VideoCamera, transcoding_notices
 from recorder.journal.archive.writer import ArchiveWriter
 from recorder.journal.records import Mark, RawMessage, TakeHeader
 from recorder.journal.reports import Building, Notice, Report
@@ -57,9 +58,16 @@ def build_episode(
         rows, archive, numbers = RowBuilder(header, episode, trusted_hook), None, itertools.count()
         if profile.raw != "none":
             archive = held.enter_context(closing(ArchiveWriter(episode.plan.new_file(), header, readers)))
+        videos = {
+            name: VideoCamera(name, profile, header.periods_ns[name], episode.template.videos[IMAGE_PREFIX + name])
+            for name in profile.cameras
+        }
 
         def add(message: RawMessage) -> None:
             decoded = DecodedMessage(readers[message.source], message.frames, next(numbers))
+            for camera in decoded.reader.cameras:
+                if not videos[camera].add(decoded, message.received_ns):  # the journal lacks a frame that capture had
+                    message = message._replace(samples={s: t for s, t in message.samples.items() if s != camera})
             if archive:
                 archive.add(message, decoded.number, lambda: decoded.fields)
             rows.add_message(message, decoded)
@@ -94,7 +102,7 @@ def build_episode(
             contents.raw = archive.path
         store.workspace.require_in_place()
         report_progress()
-        for warning in _data_warnings(header, episode):
+        for warning in (*_data_warnings(header, episode), *transcoding_notices(store, videos, episode)):
             report(warning)
         record = _record_of(header, rows)
         if is_overruled_by_outage(record.reason) and (stream := rows.outage()):

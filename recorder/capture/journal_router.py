@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -110,10 +110,14 @@ class JournalRouter:
                 setattr(journal.health[stream], kind, getattr(journal.health[stream], kind) + amount)
                 journal.health_changed = True
 
-    def start(self, header: TakeHeader) -> None:
+    def start(self, header: TakeHeader, needed: Iterable[RawMessage] = ()) -> None:
+        """`needed` are earlier messages that the lead-in must have, whatever their age."""
         self._number += 1
-        older = {id(message): message for message in self._before_recent.values()}  # streams may share a message
-        lead_in = [*sorted([*older.values(), *self._older], key=lambda message: message.received_ns), *self._recent]
+        earlier = (*needed, *self._before_recent.values(), *self._older)
+        older = {id(message): message for message in earlier}  # streams may share a message
+        for message in self._recent:
+            older.pop(id(message), None)
+        lead_in = [*sorted(older.values(), key=lambda message: message.received_ns), *self._recent]
         path = self._folder / journal_name(self._number, header.take)
         self._journals.append(_Journal(path, [header, *lead_in], sum(message.size for message in lead_in)))
         self.flush(header.start_ns)

@@ -21,7 +21,6 @@ from recorder.errors import RecorderError
 from recorder.journal.reports import Notice
 from recorder.journal.writer import JournalWriter
 from recorder.meta.profile.profile import Profile
-from recorder.meta.profile.setup import RecordingSetup
 from recorder.sources.clocks import SECOND, Clock
 from recorder.writers.workspace.disk_budget import CLOSE_S, START_S, WARN_S, DiskBudget, guess_stored_rate
 from recorder.writers.workspace.journal_names import take_of
@@ -145,7 +144,7 @@ class CaptureLoop:
         if self._monitor.obstacle() or not self._monitor.has_lead_in(self._now) or not dating.is_settled():
             return
         if self._effect_runner.setup is None:
-            self._effect_runner.setup = RecordingSetup(profile=self._profile, sizes=self._receiver.sizes)
+            self._effect_runner.setup = self._receiver.setup()
             self._builder.prepare(self._effect_runner.setup)
         if self._builder.prepared and all(keys.is_settled(self._now) for keys in self._inputs.keys):
             self._ready, self._ready_ns = True, self._now

@@ -47,7 +47,7 @@ _LOSSLESS = (
 )
 _RATE_OPTIONS = {"qp", "crf", "cq", "b", "q", "global_quality"}
 _BITS_PER_PIXEL = 0.4  # for other encoders, whose own default is far too low
-_BT601, _LIMITED_RANGE = 6, 1  # FFmpeg's numbers for what OpenCV's conversion produces
+BT601, LIMITED_RANGE = 6, 1  # FFmpeg's numbers for what OpenCV's conversion produces
 
 
 class Packet(NamedTuple):
@@ -141,7 +141,7 @@ class VideoWriter:
         context.width, context.height = spec.size
         context.pix_fmt = spec.pix_fmt
         if not spec.depth:
-            context.colorspace, context.color_range = _BT601, _LIMITED_RANGE
+            context.colorspace, context.color_range = BT601, LIMITED_RANGE
         context.thread_count = 1  # cameras are encoded side by side instead
         self._last: av.VideoFrame | None = None
         self.frames = 0

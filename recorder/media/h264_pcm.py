@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import av
 import numpy as np
 
+from recorder.media.bitstream.units import BitReader
 from recorder.media.lossless import samples_of
 
 _IDR, _NAL_TYPE = 5, 0x1F
@@ -24,6 +25,7 @@ _ALL_I_SLICES, _I_PCM = 7, 25
 class PcmEncoder:
     """The fields of a stream's sequence parameter set that a slice depends on."""
 
+    unit: bytes  # the whole set, with its length
     sequence_set: int
     number_bits: int  # of frame_num
     order_bits: int  # of pic_order_cnt_lsb
@@ -35,8 +37,15 @@ class PcmEncoder:
         """`header` is an `avcC` record. None unless the stream is plain 8-bit 4:2:0, without interlacing."""
         if len(header) < 12 or header[0] != 1 or header[4] & 3 != 3 or header[5] & 0x1F != 1:
             return None
-        unit = header[9:].replace(b"\0\0\3", b"\0\0")
-        bits = _BitReader(unit[3:])
+        try:
+            return cls._reading(header)
+        except ValueError:
+            return None
+
+    @classmethod
+    def _reading(cls, header: bytes) -> PcmEncoder | None:
+        unit = header[9:]
+        bits = BitReader(unit[3:])
         sequence_set = bits.number()
         # Chroma format, two bit depths, lossless mode and scaling matrices.
         form = (bits.number(), bits.number(), bits.number(), bits.flag(), bits.flag()) if unit[0] == _HIGH else None
@@ -45,10 +54,12 @@ class PcmEncoder:
         number_bits, order_type = bits.number() + 4, bits.number()
         order_bits = bits.number() + 4 if order_type == 0 else 0
         _references, _gaps, columns, rows = bits.number(), bits.flag(), bits.number() + 1, bits.number() + 1
-        return cls(sequence_set, number_bits, order_bits, columns, rows) if order_type != 1 and bits.flag() else None
+        whole = b"\0\0" + header[6 : 8 + int.from_bytes(header[6:8], "big")]
+        fields = sequence_set, number_bits, order_bits, columns, rows
+        return cls(whole, *fields) if order_type != 1 and bits.flag() else None
 
     def encode(self, frame: av.VideoFrame, row: int) -> bytes:
-        """One mp4 sample, which brings its own picture parameter set."""
+        """One mp4 sample, which brings its own parameter sets: the stream may have replaced those in its header."""
         # CAVLC, one slice group, no weights or offsets, and a deblocking filter that the slice can turn off.
         picture_set = _bytes(f"{_code(_PICTURE_SET)}{_code(self.sequence_set)}001110001111001")
         start = f"{_code(0)}{_code(_ALL_I_SLICES)}{_code(_PICTURE_SET)}{'0' * self.number_bits}"
@@ -59,7 +70,7 @@ class PcmEncoder:
             grid = np.pad(plane, margins, "edge").reshape(self.rows, size, self.columns, size)
             blocks.append(grid.swapaxes(1, 2).reshape(-1, size * size))
         samples = _bytes(_code(_I_PCM)).join(block.tobytes() for block in np.hstack(blocks))
-        return _unit(0x68, picture_set) + _unit(0x65, _bytes(start + _code(_I_PCM)) + samples + b"\x80")
+        return self.unit + _unit(0x68, picture_set) + _unit(0x65, _bytes(start + _code(_I_PCM)) + samples + b"\x80")
 
 
 def is_idr(packet: bytes) -> bool:
@@ -70,21 +81,6 @@ def is_idr(packet: bytes) -> bool:
             return True
         position += 4 + int.from_bytes(packet[position : position + 4], "big")
     return False
-
-
-class _BitReader:
-    def __init__(self, data: bytes) -> None:
-        self._bits = "".join(f"{byte:08b}" for byte in data)
-
-    def flag(self) -> bool:
-        bit, self._bits = self._bits[:1], self._bits[1:]
-        return bit == "1"
-
-    def number(self) -> int:
-        """Reads an Exp-Golomb code."""
-        length = 2 * max(0, self._bits.find("1")) + 1
-        code, self._bits = self._bits[:length], self._bits[length:]
-        return int(code or "1", 2) - 1
 
 
 def _code(number: int) -> str:

@@ -13,6 +13,8 @@ import pybase64
 import simplejpeg
 from numpy.typing import NDArray
 
+from recorder.media.bitstream.units import is_annex_b
+from recorder.media.coded_frames import CodedFrame
 from recorder.meta.format.schema import MAX_IMAGE_SIDE
 from recorder.sources.fields import MalformedError
 
@@ -20,6 +22,7 @@ Pixels = NDArray[np.uint8]
 JPEG_START = b"\xff\xd8\xff"
 PNG_START = b"\x89PNG\r\n\x1a\n"
 _BASE64_STARTS = ("/9j/", "iVBORw0KGg")  # of a JPEG and a PNG
+_BASE64_VIDEO = re.compile("AAA[AB][A-Za-z0-9+/]{4}")
 _16_BIT_GREY = bytes([16, 0])  # a PNG header's bit depth and colour type
 _MAX_PNG_READS = 60_000  # three for each chunk. libpng writes a chunk for every 8 kB, and a message has at most 64 MiB
 _MAX_PADDING = 64  # bytes that a USB camera may leave between a JPEG's segments; more means damage
@@ -42,7 +45,7 @@ class Jpeg:
             raise MalformedError("the image is not a JPEG") from None
         if self.data.rfind(b"\xff\xd9") < 0:
             raise MalformedError("the JPEG is cut short")
-        return _within_limit(width, height)
+        return within_limit(width, height)
 
     def rgb(self) -> Pixels:
         try:
@@ -72,7 +75,7 @@ class Png:
         return len(self.data)
 
     def measure(self) -> tuple[int, int]:
-        return _within_limit(*_png_size(self.data))
+        return within_limit(*_png_size(self.data))
 
     def rgb(self) -> Pixels:
         return RawImage(_png_pixels(self.data, "RGB"), self.swapped).rgb()
@@ -92,7 +95,7 @@ class RawImage:
         shape = self.array.shape
         if self.array.dtype != np.uint8 or len(shape) < 2 or shape[2:] not in ((), (1,), (3,)):
             raise MalformedError(f"the image is {self.array.dtype} {shape}, not uint8 (H, W, 3) or (H, W)")
-        return _within_limit(shape[1], shape[0])
+        return within_limit(shape[1], shape[0])
 
     def rgb(self) -> Pixels:
         import cv2  # here, since capture never decodes
@@ -121,10 +124,10 @@ class DepthMap:
 
     def measure(self) -> tuple[int, int]:
         if isinstance(self.sent, bytes):
-            return _within_limit(*_png_size(self.sent))
+            return within_limit(*_png_size(self.sent))
         if self.sent.ndim < 2 or self.sent.shape[2:] not in ((), (1,)):
             raise MalformedError(f"the image is uint16 {self.sent.shape}, not uint8, or depth of (H, W)")
-        return _within_limit(self.sent.shape[1], self.sent.shape[0])
+        return within_limit(self.sent.shape[1], self.sent.shape[0])
 
     def values(self) -> NDArray[Any]:
         """An array of shape (H, W). Raises ValueError if the PNG does not decode."""
@@ -138,24 +141,44 @@ class DepthMap:
         return RawImage((values * (255 / (float(values.max()) or 1))).astype(np.uint8), swapped=False).rgb()
 
 
-WireImage = Jpeg | Png | RawImage | DepthMap
+@dataclass(frozen=True)
+class AccessUnit:
+    """One frame of H.264 or HEVC. It means nothing alone: `VideoStream` turns it into a CodedFrame."""
+
+    data: bytes
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.data)
+
+    def measure(self) -> tuple[int, int]:
+        raise MalformedError("the image is a frame of video, among still images")
+
+    def rgb(self) -> Pixels:
+        raise MalformedError("the image is a frame of video, among still images")
+
+
+WireImage = Jpeg | Png | RawImage | DepthMap | AccessUnit | CodedFrame
 
 
 def is_encoded_image(value: Any) -> bool:
     if isinstance(value, str):
-        return value.startswith(_BASE64_STARTS)
-    return isinstance(value, bytes | memoryview) and bytes(value[:8]).startswith((JPEG_START, PNG_START))
+        is_video = _BASE64_VIDEO.match(value) and is_annex_b(pybase64.b64decode(value[:8]))
+        return bool(is_video) or value.startswith(_BASE64_STARTS)
+    if not isinstance(value, bytes | memoryview):
+        return False
+    return bytes(value[:8]).startswith((JPEG_START, PNG_START)) or is_annex_b(value)
 
 
 def wire_image(value: Any, swapped: bool) -> WireImage:
-    """Wraps a field's value: an array, or a JPEG or PNG as bytes or as base64 text."""
+    """Wraps a field's value: an array, or a JPEG, a PNG or a frame of video as bytes or as base64 text."""
     if isinstance(value, np.ndarray):
         return DepthMap(value) if (value.dtype.kind, value.itemsize) == ("u", 2) else RawImage(value, swapped)
     if isinstance(value, bytes | memoryview):
         data = bytes(value)
         if data.startswith(PNG_START):
             return DepthMap(data) if data[24:26] == _16_BIT_GREY else Png(data, swapped)
-        return Jpeg(data, swapped)
+        return AccessUnit(data) if is_annex_b(data) else Jpeg(data, swapped)
     if not isinstance(value, str):
         raise MalformedError("the image is not bytes, base64 text or an array")
     try:
@@ -206,7 +229,7 @@ def _same(one: NDArray[Any], other: NDArray[Any]) -> bool:
     return np.array_equal(one[middle], other[middle]) and np.array_equal(one, other)
 
 
-def _within_limit(width: int, height: int) -> tuple[int, int]:
+def within_limit(width: int, height: int) -> tuple[int, int]:
     if not (0 < width <= MAX_IMAGE_SIDE and 0 < height <= MAX_IMAGE_SIDE):
         raise MalformedError(f"the image is {width}x{height}, and the limit is {MAX_IMAGE_SIDE} a side")
     return width, height

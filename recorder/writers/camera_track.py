@@ -12,7 +12,9 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
+from recorder.media.coded_frames import CodedFrame
 from recorder.media.encode import OnPacket, Pixels, VideoSpec, VideoWriter
+from recorder.media.passthrough import PassthroughWriter, encoder_input
 from recorder.media.stills import STILLS, StillsWriter
 from recorder.media.thumbnails import Thumbnails, thumbnail
 from recorder.meta.format.depth import METRES, PIX_FMT
@@ -42,6 +44,7 @@ class DepthInput(Protocol):
 
 # An array holds RGB, or depths. As in LeRobot, float depths are metres and whole numbers are millimetres.
 FrameImage = ColorInput | DepthInput | av.VideoFrame | NDArray[Any]
+_Writer = VideoWriter | StillsWriter | PassthroughWriter
 
 
 class CameraTrack:
@@ -59,6 +62,7 @@ class CameraTrack:
         self.undecoded: list[int] = []  # rows whose image did not decode, and which repeat a nearby image
         self.depth_pixels = self.clipped_pixels = 0
         self._spec, self._on_packet = spec, on_packet
+        self._video: _Writer | None = None  # the first image decides which kind
         self._batch: list[FrameImage | None] = []
         self._batch_bytes = 0
         self._added = self._next_sample = 0
@@ -101,6 +105,11 @@ class CameraTrack:
         self.stop()
         self._raise_error()
 
+    @property
+    def copied(self) -> int | None:
+        """How many of the camera's own packets were stored. None if none could be."""
+        return self._video.copied if isinstance(self._video, PassthroughWriter) else None
+
     def clipping(self) -> str | None:
         """A phrase that can follow the camera's name. None if no depth was out of range."""
         if not (self.clipped_pixels and self._spec.depth):
@@ -121,43 +130,53 @@ class CameraTrack:
     def _run(self) -> None:
         batches = iter(self._queue.get, None)
         try:
-            kind = StillsWriter if self._spec.encoder == STILLS else VideoWriter
-            video = kind(self.path, self._spec, self._on_packet)
             try:
                 for batch in batches:
                     with _CORES:
                         for image in batch:
-                            self._encode(video, image)
-                if self.histogram.rows and not video.frames:
-                    self._write(video, self._spec.blank())
+                            self._encode(image)
+                if not self._writer(None).frames and self.histogram.rows:
+                    self._write(self._spec.blank())
             finally:
-                video.close()
+                if self._video:
+                    self._video.close()
         except BaseException as error:
             self._error = error
             for _ in batches:  # keep emptying the queue, so that the caller never blocks
                 pass
 
-    def _encode(self, video: VideoWriter | StillsWriter, image: FrameImage | None) -> None:
+    def _writer(self, first: object) -> _Writer:
+        if self._video is None and isinstance(first, CodedFrame):
+            self._video = PassthroughWriter(self.path, self._spec, first)
+            self.opening, self._opening_rows = [], 0  # every frame would have to be decoded for them
+        elif self._video is None:
+            kind = StillsWriter if self._spec.encoder == STILLS else VideoWriter
+            self._video = kind(self.path, self._spec, self._on_packet)
+        return self._video
+
+    def _encode(self, image: FrameImage | None) -> None:
         try:
             pixels = None if image is None else self._decode(image)
         except ValueError:
             pixels = None
             self.undecoded.append(self.histogram.rows)
         self.histogram.rows += 1
-        if len(self.opening) < self._opening_rows:
+        if len(self.opening) < self._opening_rows and not isinstance(pixels, CodedFrame):
             self.opening.append(self._opening_thumbnail(pixels))
         if pixels is not None:
-            self._write(video, pixels)
-        elif video.frames:
-            video.repeat()
+            self._write(pixels)
+        elif self._video:
+            self._video.repeat()
 
     def _opening_thumbnail(self, pixels: NDArray[Any] | av.VideoFrame | None) -> NDArray[Any]:
         if pixels is None:
             return self.opening[-1] if self.opening else thumbnail(np.zeros((1, 1, 3), np.uint8))
         return thumbnail(pixels.to_ndarray(format="rgb24") if isinstance(pixels, av.VideoFrame) else pixels)
 
-    def _decode(self, image: FrameImage) -> NDArray[Any] | av.VideoFrame:
+    def _decode(self, image: FrameImage) -> NDArray[Any] | av.VideoFrame | CodedFrame:
         depth = self._spec.depth
+        if isinstance(image, CodedFrame):
+            return self._decode_if_needed(image)
         if depth is None:
             return image if isinstance(image, av.VideoFrame | np.ndarray) else cast("ColorInput", image).rgb()
         if isinstance(image, av.VideoFrame):  # only during recovery, when the depths as sent are gone
@@ -172,15 +191,30 @@ class CameraTrack:
         self.clipped_pixels += depth.count_clipped(depths, unit_m)
         return depth.codes(depths, unit_m)
 
-    def _sample(self, row: int, pixels: NDArray[Any] | av.VideoFrame) -> None:
-        if isinstance(pixels, av.VideoFrame):  # only during recovery: `copy_of` keeps sampled rows as RGB
+    def _decode_if_needed(self, image: CodedFrame) -> NDArray[Any] | av.VideoFrame | CodedFrame:
+        """Of the packets that are stored as they are, only keyframes are decoded, for the statistics."""
+        video = self._video
+        if not (isinstance(video, PassthroughWriter) or (video is None and image.may_copy)):
+            return image.rgb() if self._spec.encoder == STILLS else encoder_input(image, self._spec)
+        is_sampled = image.picture.header.is_keyframe and self.histogram.rows >= self._next_sample
+        if is_sampled or not (video and video.can_copy(image)):
+            image.decoded()
+        return image
+
+    def _sample(self, row: int, pixels: NDArray[Any] | av.VideoFrame | CodedFrame) -> None:
+        if isinstance(pixels, CodedFrame):
+            if not pixels.is_decoded:
+                return
+            pixels = pixels.rgb()
+        elif isinstance(pixels, av.VideoFrame):
             pixels = pixels.to_ndarray(format=PIX_FMT if self._spec.depth else "rgb24")
         self.histogram.sample(pixels)
         if not self._spec.depth:
             self.thumbnails[row] = thumbnail(pixels)
         self._next_sample = row + _SAMPLE_EVERY
 
-    def _write(self, video: VideoWriter | StillsWriter, pixels: Any) -> None:
+    def _write(self, pixels: Any) -> None:
+        video = self._writer(pixels)
         if video.frames >= self._next_sample:
             self._sample(video.frames, pixels)
         video.write(pixels)

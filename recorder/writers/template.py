@@ -30,12 +30,13 @@ class Template:
 
 
 def new_template(schema: Schema) -> Template:
-    version, encoder = schema.format or "v3.0", schema.encoder or Encoder()
+    version = schema.format or "v3.0"
     layout = layout_type(version)
     features, videos = dict(schema.features), {}
     for key, feature in schema.features.items():
         if feature.is_video:
             size, depth = even(feature.size), feature.depth_scale
+            encoder = Encoder(codec=schema.codecs[key]) if key in schema.codecs else schema.encoder or Encoder()
             if depth:
                 _require_depth_format(key, version)
             spec = VideoSpec.of_depth(size, schema.fps, depth) if depth else VideoSpec.of(size, schema.fps, encoder)

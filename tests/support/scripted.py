@@ -12,7 +12,6 @@ from recorder.capture.streams.receiver import Receiver
 from recorder.journal.records import Mark, TakeHeader
 from recorder.meta.ledger.records import new_id
 from recorder.meta.profile.profile import Profile
-from recorder.meta.profile.setup import RecordingSetup
 from recorder.sources.clocks import SECOND
 from recorder.writers.store import open_store
 from recorder.writers.workspace.workspace import Workspace
@@ -74,6 +73,7 @@ class ScriptedRig:
     senders: dict = field(default_factory=lambda: {"front": camera(), "arm": Sender(100)})
     changes: dict = field(default_factory=dict)
     seed: int = 0
+    reports: list = field(default_factory=list)  # the builder's
 
     @property
     def profile(self):
@@ -112,20 +112,23 @@ class ScriptedRig:
             take=new_id(),
             task=task,
             start_ns=ns(WARM_UP_S),
-            setup=RecordingSetup(profile=self.profile, sizes=before.sizes),
+            setup=before.setup(),
             periods_ns={name: health.period_ns() for name, health in before.health.items()},
             usual_periods_ns={name: health.usual_period_ns() for name, health in before.health.items()},
             by_arrival=[name for name in before.health if before.is_counted_but_unstamped(name)],
         )
         heard = self.listen(stop_s + post_roll_s).heard
-        timed = [(m.received_ns, m) for m in heard if m and m.received_ns > ns(WARM_UP_S - 1)]
+        needed = {m.received_ns for m in before.video_lead_in()}
+        timed = [
+            (m.received_ns, m) for m in heard if m and (m.received_ns > ns(WARM_UP_S - 1) or m.received_ns in needed)
+        ]
         keys = [Mark(kind=kind, at_ns=ns(WARM_UP_S + at), name=name) for at, kind, name in marks]
         keys += [Mark(kind="stop", at_ns=ns(stop_s)), Mark(kind="verdict", at_ns=ns(stop_s), reason=reason)]
         items = [item for _, item in sorted([*timed, *((key.at_ns, key) for key in keys)], key=lambda pair: pair[0])]
         workspace, hook = Workspace(root), self.profile.hook
         with workspace.claim(), open_store(workspace, print) as store:
             batches = [items, [Mark(kind="end", at_ns=ns(stop_s))]]
-            return build_episode(header, batches, store, lambda _: None, trusted_hook=hook).record
+            return build_episode(header, batches, store, self.reports.append, trusted_hook=hook).record
 
     def _source(self, name):
         return f"{name}_source" if self.senders[name].is_camera else name

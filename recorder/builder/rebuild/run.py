@@ -21,7 +21,6 @@ from recorder.dataset.quality.measure import measure
 from recorder.dataset.quality.rules import PEERS, judge
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import InputError, RecorderError
-from recorder.media.encode import codec_name
 from recorder.meta.collection import CollectionInfo
 from recorder.meta.format.info import DISCARDED
 from recorder.meta.format.schema import STANDARD, Encoder, Schema
@@ -155,16 +154,16 @@ def _checked_template(dataset: Dataset, episodes: list[Episode], profile: Profil
         tell(f"Leaving out {', '.join(added)}: no profile made that. Add it to the result again.")
     if score_files(dataset.root):
         tell("Leaving out the scores. Annotate the result again.")
-    encoder = profile.encoder or _stored_encoder(dataset)
-    return new_template(
-        schemas[0].model_copy(update={"format": profile.format or nearest_format(dataset), "encoder": encoder})
-    )
+    codecs = {} if profile.encoder else _stored_codecs(dataset)
+    encoder = profile.encoder or next((Encoder(codec=codec) for codec in codecs.values()), None)
+    changes = {"format": profile.format or nearest_format(dataset), "encoder": encoder, "codecs": codecs}
+    return new_template(schemas[0].model_copy(update=changes))
 
 
-def _stored_encoder(dataset: Dataset) -> Encoder | None:
+def _stored_codecs(dataset: Dataset) -> dict[str, str]:
     """Videos can be reused only if the new dataset has their codec."""
-    codecs = [feature.video_info.get("video.codec") for feature in dataset.info.videos.values() if not feature.is_depth]
-    return Encoder(codec=codecs[0]) if codecs and codecs[0] not in (None, codec_name(Encoder())) else None
+    colour = ((key, feature) for key, feature in dataset.info.videos.items() if not feature.is_depth)
+    return {key: codec for key, feature in colour if (codec := feature.video_info.get("video.codec"))}
 
 
 def _assess(take: RebuiltTake, episode: Episode, template: Template, peers: dict[str, list[Measures]]) -> None:

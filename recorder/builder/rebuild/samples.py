@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from recorder.builder.decoded import DecodedMessage
 from recorder.builder.rebuild.origins import CannotRebuildError, ProfileOrigins
+from recorder.builder.video_cameras import VideoCamera
 from recorder.journal.archive.reader import ArchiveReader
 from recorder.journal.archive.records import StreamTiming
 from recorder.sources.clocks import SECOND
@@ -46,6 +47,8 @@ class TakeSamples:
     def require_fields(self) -> None:
         """Reads only as far as each changed stream's first valid message."""
         for name in self._unread:
+            if self.was[name] in self._header.setup.reordered:
+                raise CannotRebuildError(f"the video of {name} has B-frames, so its `time_field` cannot be changed")
             problem = None
             for _, _, found in self._read([name]):
                 if not isinstance(found, MalformedError):
@@ -147,13 +150,15 @@ class TakeSamples:
         cameras = {name for name in names if origins[name].image and self.was[name]}
         checked = {name: self._checked_by_capture(name) for name in names}
         last_images: dict[str, object] = {}
+        videos = {name: VideoCamera(name, self._new.profile) for name in names if origins[name].image}
         for message in self._archive.messages({origins[name].source for name in names}):
             for name in (name for name in names if origins[name].source == message.source):
                 reader, place = self._new.reader_of(name), (message.number, message.received_ns)
                 try:
                     if name in cameras and message.number not in accepted[name]:
                         continue
-                    fields = DecodedMessage(reader, message.frames, message.number, message.is_stripped).fields
+                    decoded = DecodedMessage(reader, message.frames, message.number, message.is_stripped)
+                    fields = decoded.fields
                     if not fields or not reader.is_for_us(fields):
                         continue
                     if origins[name].image is None or name in cameras:
@@ -162,6 +167,10 @@ class TakeSamples:
                         yield name, place, reader.stamp(fields) or 0
                         continue
                     image, sent = reader.image(fields, name)
+                    if not videos[name].add(decoded, message.received_ns):
+                        continue
+                    if name in decoded.video_frames:
+                        image, sent = decoded.video_frames[name], videos[name].stamp
                     reader.require_size(name, size := image.measure(), self.sizes.get(name, size))
                     self.sizes[name] = size
                     if not sent or (sent, image) != last_images.get(name):  # else it was only sent again

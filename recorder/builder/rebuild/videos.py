@@ -11,10 +11,12 @@ import numpy as np
 
 from recorder.builder.decoded import DecodedMessage
 from recorder.builder.rebuild.origins import CannotRebuildError, ProfileOrigins
+from recorder.builder.video_cameras import VideoCamera
 from recorder.dataset.read.dataset import Episode
 from recorder.journal.archive.reader import ArchiveReader
 from recorder.journal.archive.records import NO_MESSAGE
 from recorder.media.cut import Cutter, copy_file
+from recorder.media.encode import VideoSpec
 from recorder.media.thumbnails import Thumbnails
 from recorder.meta.format.depth import METRES
 from recorder.meta.format.schema import IMAGE_PREFIX, even
@@ -81,8 +83,9 @@ class CameraVideo:
                 histogram = episode_histogram(videos, layout, entry, episode.record, key, len(numbers))
                 return NewVideo(path, histogram, self._clipping)
         wanted = list(dict.fromkeys(number for number in numbers if number != NO_MESSAGE))
-        images = self._raw_images(wanted) if self.has_raw_images else self._stored_images(wanted)
-        track, last = CameraTrack(path, template.videos[IMAGE_PREFIX + self._name]), NO_MESSAGE
+        spec = template.videos[IMAGE_PREFIX + self._name]
+        images = self._raw_images(wanted, spec) if self.has_raw_images else self._stored_images(wanted)
+        track, last = CameraTrack(path, spec), NO_MESSAGE
         try:
             for number in numbers:
                 track.send()
@@ -157,11 +160,14 @@ class CameraVideo:
                 pixels = np.ascontiguousarray(pixels[..., ::-1])
             yield transformed(pixels, self._change) if self._change else pixels
 
-    def _raw_images(self, numbers: list[int]) -> Iterator[FrameImage]:
+    def _raw_images(self, numbers: list[int], spec: VideoSpec) -> Iterator[FrameImage]:
         reader, wanted = self._new.reader_of(self._name), set(numbers)
+        video = VideoCamera(self._name, self._new.profile, self._archive.take.header.periods_ns.get(self.was, 0), spec)
         for message in self._archive.messages([self._new.of[self._name].source]):
+            decoded = DecodedMessage(reader, message.frames, message.number)
+            video.add(decoded, message.received_ns)
             if message.number in wanted:
                 try:
-                    yield DecodedMessage(reader, message.frames, message.number).image(self._name)
+                    yield decoded.image(self._name)
                 except MalformedError as error:
                     raise CannotRebuildError(f"{self._name} does not fit the profile: {error}") from None

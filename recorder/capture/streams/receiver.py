@@ -8,15 +8,19 @@ from typing import Literal, NamedTuple
 
 from recorder.capture.streams.health import StreamActivity
 from recorder.capture.streams.signal_watch import SignalWatch
+from recorder.capture.streams.video_lead_in import VideoLeadIn
 from recorder.journal.records import Dated, RawMessage
+from recorder.media.coded_frames import CodedFrame
 from recorder.meta.profile.controls import ActionName, Button
 from recorder.meta.profile.profile import Profile
+from recorder.meta.profile.setup import RecordingSetup
 from recorder.sources.clocks import SECOND
 from recorder.sources.dating import Dating
 from recorder.sources.fields import AbsentError, Fields, MalformedError, OtherSenderError
-from recorder.sources.images import WireImage
+from recorder.sources.images import AccessUnit, WireImage
 from recorder.sources.protocols.payloads import Payload
 from recorder.sources.reader import MAX_MESSAGE_BYTES, SourceReader, is_down
+from recorder.sources.video import VideoStream, why_transcoded
 
 _FAST_PERIOD_NS = SECOND // 90
 _FLOOD = 100  # repeats between two calls of `deferrable`
@@ -51,6 +55,22 @@ class Receiver:
         self._down: set[Button] = set()
         self._latest: dict[str, RawMessage] = {}  # each latched source's last message
         self._repeats: Counter[str] = Counter()
+        self._profile = profile
+        self._videos: dict[str, tuple[VideoStream, VideoLeadIn]] = {}  # cameras that send H.264 or HEVC
+
+    def setup(self) -> RecordingSetup:
+        """Call this once every camera's size is known."""
+        frames = {name: image for name, image in self.images.items() if isinstance(image, CodedFrame)}
+        codecs = {
+            name: frame.codec
+            for name, frame in frames.items()
+            if not why_transcoded(frame, self._profile, name, self.health[name].period_ns())
+        }
+        reordered = [name for name, frame in frames.items() if frame.reorder]
+        return RecordingSetup(profile=self._profile, sizes=self.sizes, codecs=codecs, reordered=reordered)
+
+    def video_lead_in(self) -> list[RawMessage]:
+        return [message for _, lead_in in self._videos.values() for message in lead_in.messages()]
 
     def deferrable(self) -> set[str]:
         """Sources that need not be read at once: fast ones that stamp their own messages, and floods of repeats."""
@@ -97,7 +117,7 @@ class Receiver:
         action = self._press(source, fields)
         for stream in streams:
             try:
-                if dated := self._sample(reader, stream, fields, received_ns):
+                if dated := self._sample(reader, stream, fields, message):
                     message.samples[stream] = dated
             except MalformedError as error:
                 self._reject(stream, error)
@@ -107,7 +127,8 @@ class Receiver:
             self._latest.pop(source, None)  # the same bytes again may be another pulse
         elif message.samples and self.health[streams[0]].stream.latched:
             self._latest[source] = message
-        return message if message.samples else unused
+        is_needed = message.samples or not self._videos.keys().isdisjoint(streams)  # later frames may build on it
+        return message if is_needed else unused
 
     def _press(self, source: str, fields: Fields) -> ActionName | None:
         """The action of a button that has just gone down. If several have, the first in the profile counts."""
@@ -125,17 +146,24 @@ class Receiver:
             (self._down.add if down and not button.pulse else self._down.discard)(button)
         return pressed
 
-    def _sample(self, reader: SourceReader, stream: str, fields: Fields, received_ns: int) -> Dated | None:
+    def _sample(self, reader: SourceReader, stream: str, fields: Fields, message: RawMessage) -> Dated | None:
         """None for an image that is sent again, as some servers do for slow cameras."""
-        health, changed = self.health[stream], True
+        health, changed, received_ns = self.health[stream], True, message.received_ns
         if health.stream.is_camera:
             image, sent = reader.image(fields, stream)
+            if isinstance(image, AccessUnit):
+                if not (due := self._video_frame(stream, image, sent, message)):
+                    return None
+                image, sent = due
             reader.require_size(stream, size := image.measure(), self.sizes.get(stream, size))
             self.sizes[stream] = size
             if sent is not None and sent == self._sent.get(stream) and image == self.images.get(stream):
                 health.heard_ns, health.problem = received_ns, None
                 return None
-            changed = not reader.cameras[stream].detect_freeze or image != self.images.get(stream)
+            is_video = isinstance(image, CodedFrame)
+            changed = not reader.cameras[stream].detect_freeze or not (
+                self._videos[stream][0].is_frozen if is_video else image == self.images.get(stream)
+            )
             self.images[stream] = image
             content: object = image
         else:
@@ -152,6 +180,22 @@ class Receiver:
         health.has_stuck_stamps = bool(stamp) and stamp == previous
         health.heard(received_ns, time_ns, gap, changed and not health.has_stuck_stamps)
         return stamp, time_ns - (stamp or received_ns)
+
+    def _video_frame(
+        self, stream: str, unit: AccessUnit, sent: int | None, message: RawMessage
+    ) -> tuple[CodedFrame, int | None] | None:
+        if stream not in self._videos:
+            self._videos[stream] = VideoStream(bool(self._profile.cameras[stream].swapped)), VideoLeadIn()
+        (video, lead_in), counter = self._videos[stream], self._counters.get(message.source)
+        try:
+            due = video.add(unit.data, sent, counter, message.received_ns)
+        finally:
+            lead_in.add(message, video)
+        if video.lost:
+            text = f"{stream} lost part of its video. Its rows are stale until its next keyframe."
+            self._on_problem(StreamProblem(stream, "lost", video.lost if counter is None else 0, text))
+        self.health[stream].problem = video.problem or self.health[stream].problem
+        return due
 
     def _count(self, source: str, counter: int | None) -> None:
         if counter is None:

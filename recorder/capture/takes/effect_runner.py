@@ -76,7 +76,7 @@ class EffectRunner:
             system_lead_ns=self._receiver.dating.system_lead_ns,
             by_arrival=[name for name in periods if self._receiver.is_counted_but_unstamped(name)],
         )
-        self._router.start(self.take)
+        self._router.start(self.take, self._receiver.video_lead_in())
         self._tracker.add(self.take.take)
         self._emit(Started(take=self.take.take, task=begin.task))
 

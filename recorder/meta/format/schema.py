@@ -167,6 +167,7 @@ class Schema(UserInput):
     robot_type: str | None = None
     modality: Modality | None = None
     encoder: Encoder | None = None
+    codecs: dict[str, str] = {}  # videos that get another codec than the encoder's, in a new dataset
     invented_names: set[str] = set()  # generated value names, where the profile gave only a size
 
     def require_fit(self, where: object, fps: float, features: dict[str, Feature], modality: Modality | None) -> None:

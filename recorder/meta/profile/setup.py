@@ -23,6 +23,8 @@ from recorder.meta.profile.profile import Profile
 class RecordingSetup(BaseModel):
     profile: Profile  # with the command line's choices in it
     sizes: dict[str, tuple[int, int]]  # each camera's (width, height), as received
+    codecs: dict[str, str] = {}  # of the cameras whose own video can be stored as it is
+    reordered: list[str] = []  # the cameras whose video has B-frames
 
     def dataset_schema(self) -> Schema:
         profile = self.profile
@@ -56,6 +58,7 @@ class RecordingSetup(BaseModel):
             robot_type=profile.robot_type,
             modality=profile.modality or self._modality(),
             encoder=profile.encoder,
+            codecs={IMAGE_PREFIX + name: codec for name, codec in self.codecs.items()},
             invented_names=invented,
         )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 
+from recorder.media.bitstream.units import is_annex_b
 from recorder.sources.discovery import Hints
 from recorder.sources.fields import AbsentError, Fields, MalformedError, offer
 from recorder.sources.images import JPEG_START, PNG_START, WireImage, wire_image
@@ -23,7 +24,7 @@ class BareJpeg(WireProtocol):
         if payload[:3] != JPEG_START and payload[start : start + 3] == JPEG_START:
             sent, count = self._TEST_MODE.unpack(payload[:start])
             return {"image": bytes(payload[start:]), "time": sent, "count": count}
-        if payload[:2] not in (JPEG_START[:2], PNG_START[:2]):
+        if payload[:2] not in (JPEG_START[:2], PNG_START[:2]) and not is_annex_b(payload):
             raise MalformedError("the image is not a JPEG")
         return {"image": bytes(payload)}
 
