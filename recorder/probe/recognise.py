@@ -10,6 +10,7 @@ from itertools import islice, product
 from typing import NamedTuple
 
 from recorder.errors import RecorderError, cause_of
+from recorder.media.bitstream.units import is_annex_b
 from recorder.meta.profile.rig import Source
 from recorder.plugins import PROTOCOLS
 from recorder.sources.fields import Fields, MalformedError
@@ -22,7 +23,7 @@ from recorder.sources.protocols.pickles import pickle_remedy
 from recorder.sources.reader import MAX_MESSAGE_BYTES
 
 MAX_TOPIC_BYTES = 200
-_PAYLOAD_START = re.compile(rb"[{\x80-\x8f\xde\xdf\xff]")  # first byte of a JSON object, a msgpack map or a JPEG
+_PAYLOAD_START = re.compile(rb"[{\x80-\x8f\xde\xdf\xff\0]")  # first byte of JSON, a msgpack map, a JPEG or video
 _WITH_CAMERA_MAPS = {"msgpack": "gr00t-camera", "json": "lerobot-camera"}
 
 
@@ -114,11 +115,13 @@ def _splits(frames: Sequence[Payload]) -> Iterator[tuple[str, memoryview]]:
 
 def _candidates(payload: memoryview) -> list[str]:
     head = bytes(payload[:16])
+    if is_annex_b(head):
+        return ["video"]
     found = ["jpeg"] if JPEG_START in (head[:3], head[12:15]) else []
     if head.lstrip().startswith(b"{"):
         header = bytes(payload[:PACKED_HEADER_BYTES])
         return ["sonic-packed", "json"] if len(header) == PACKED_HEADER_BYTES and b'"fields"' in header else ["json"]
-    return ["msgpack", *found] if head[:1] != b"\xff" and _PAYLOAD_START.match(head) else found
+    return ["msgpack", *found] if head[:1] not in b"\xff\0" and _PAYLOAD_START.match(head) else found
 
 
 def _has_camera_maps(fields: Fields) -> bool:

@@ -16,7 +16,7 @@ from recorder.probe.words import COUNTER, TIME, TIME_OF_SENDING, among, words_of
 from recorder.sources.clocks import SECOND
 from recorder.sources.discovery import FoundSource, Hints
 from recorder.sources.fields import Fields, MalformedError
-from recorder.sources.images import DepthMap
+from recorder.sources.images import AccessUnit, DepthMap
 from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.protocols.multipart import PAYLOAD, Multipart, camera_name
 
@@ -70,13 +70,21 @@ class ProbedTopic:
         camera, number = cameras.setdefault(key, ProbedCamera()), len(self.arrivals) - 1
         try:
             image, stamp = self.reader.image(fields, key, None)
+            if isinstance(image, AccessUnit):
+                due = camera.video.add(image.data, stamp, None, round(self.arrivals[-1] * SECOND))
+                camera.problem = camera.video.problem
+                if not due:
+                    return
+                image, stamp = due
             camera.size = image.measure()
         except MalformedError as error:
             camera.problem = str(error)
             return
         camera.is_depth = isinstance(image, DepthMap)
         is_array = isinstance(value, np.ndarray)
-        camera.encoding = f"{value.dtype} array" if is_array else _ENCODINGS.get(type(image).__name__, "")
+        camera.encoding = (
+            f"{value.dtype} array" if is_array else _ENCODINGS.get(getattr(image, "codec", type(image).__name__), "")
+        )
         camera.repeats += image == camera.latest
         camera.latest = image
         camera.messages.append(number)
@@ -139,4 +147,4 @@ class ProbedTopic:
 
 
 _NOT_CONTENT = TIME | COUNTER
-_ENCODINGS = {"Jpeg": "JPEG", "Png": "PNG"}
+_ENCODINGS = {"Jpeg": "JPEG", "Png": "PNG", "h264": "H.264", "hevc": "HEVC"}

@@ -14,6 +14,7 @@ from recorder.probe.words import COUNTER, POSITION, TIME, among, words_of
 from recorder.sources.fields import Fields
 from recorder.sources.images import WireImage
 from recorder.sources.stamps import PER_SECOND
+from recorder.sources.video import VideoStream
 
 _YEAR_S = 365 * 86_400
 
@@ -88,6 +89,7 @@ class ProbedCamera:
     is_depth: bool = False
     latest: WireImage | None = None
     problem: str | None = None
+    video: VideoStream = field(default_factory=VideoStream)  # if it sends H.264 or HEVC
 
     @property
     def is_frozen(self) -> bool:

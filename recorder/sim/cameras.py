@@ -58,9 +58,9 @@ def _painter(cameras: dict[str, Camera], views: dict[str, View]) -> Painter:
 def _encoded(key: str, cameras: dict[str, Camera], paint: Painter, protocol: str) -> Signal:
     """A profile does not say if a camera sends arrays. `colors: rgb` or `bgr`, or a name with "grey", implies it."""
     camera = next(iter(cameras.values()))
-    as_text = protocol in ("json", "lerobot-camera")
     swapped = protocol == "lerobot-camera" if camera.swapped is None else camera.swapped
     if camera.depth:
+        as_png = protocol in ("json", "lerobot-camera", "multipart")
         units = 1 / camera.depth.unit_m
         near, far = (camera.depth.min_m + share * (camera.depth.max_m - camera.depth.min_m) for share in (0.05, 0.2))
         levels = np.linspace(far * units, near * units, 256).clip(1, 65535).astype(np.uint16)  # bright is near
@@ -68,7 +68,7 @@ def _encoded(key: str, cameras: dict[str, Camera], paint: Painter, protocol: str
         def depth(tick: Tick) -> NDArray[np.uint16]:
             return np.asarray(levels[np.asarray(cv2.cvtColor(paint(tick), cv2.COLOR_RGB2GRAY), np.uint8)], np.uint16)
 
-        return (lambda tick: cv2.imencode(".png", depth(tick))[1].tobytes()) if as_text else depth
+        return (lambda tick: cv2.imencode(".png", depth(tick))[1].tobytes()) if as_png else depth
     if protocol in ("msgpack", "gr00t-camera", "described"):
         if re.search("gr[ae]y|mono", key.lower()):
             return lambda tick: cv2.cvtColor(paint(tick), cv2.COLOR_RGB2GRAY)

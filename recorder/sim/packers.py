@@ -1,6 +1,7 @@
 """Encoders for each protocol. They share no code with the decoders, so that each side tests the other."""
 
 import json
+import re
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -40,6 +41,25 @@ def _sonic_packed(message: dict[str, Any]) -> bytes:
     if len(header) > _HEADER_BYTES:
         raise InputError(f"The header of a `sonic-packed` message cannot list {len(fields)} fields. Use fewer.")
     return b"".join([header.encode().ljust(_HEADER_BYTES, b"\0"), *(array.tobytes() for array in arrays.values())])
+
+
+def multipart(message: dict[str, Any]) -> list[list[bytes]]:
+    """The frames after the topic. Each camera that the profile names by its `key` gets a message of its own."""
+    named = {key: value for key, value in message.items() if isinstance(value, bytes) and not key.startswith("payload")}
+    header = {key: value for key, value in message.items() if key not in named and not key.startswith("payload")}
+    count = max((int(key[8:]) for key in message if re.fullmatch(r"payload_\d", key)), default=1)
+    later = [message.get(f"payload_{number}", b"") for number in range(2, count + 1)]
+    if not all(isinstance(frame, bytes) for frame in later):
+        raise InputError("Only the first payload of a `multipart` message can hold numbers.")
+    if named:
+        return [[_msgpack(header | {"camera": key}), image, *later] for key, image in named.items()]
+    payload = message.get("payload", b"")
+    if isinstance(payload, dict):
+        payload = _msgpack(payload)
+    elif not isinstance(payload, bytes):
+        array = np.asarray(payload)
+        header, payload = header | {"dtype": str(array.dtype), "shape": array.shape}, array.tobytes()
+    return [[_msgpack(header), payload, *later]]
 
 
 PACKERS: dict[str, Callable[[dict[str, Any]], bytes]] = {

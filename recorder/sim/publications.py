@@ -10,7 +10,7 @@ from recorder.sim import sonic
 from recorder.sim.blocks import block_of, sample_rate
 from recorder.sim.cameras import choose_views, image_signals
 from recorder.sim.fields import FieldValues, Signal, Tick, constant, field_signals, part_signals
-from recorder.sim.packers import PACKERS
+from recorder.sim.packers import PACKERS, multipart
 from recorder.sim.world.arm import ArmJoints
 from recorder.sim.world.scene import DEFAULT_SIZE
 from recorder.sources.protocols.devices import device_key
@@ -39,14 +39,21 @@ class Publication:
     def message(self, tick: Tick) -> bytes:
         return self.topic.encode() + PACKERS[self.protocol](self.fields.at(tick))
 
+    def messages(self, tick: Tick) -> list[list[bytes]]:
+        """Each as its frames."""
+        if self.protocol != "multipart":
+            return [[self.message(tick)]]
+        topic = [self.topic.encode()] if self.topic else []
+        return [topic + frames for frames in multipart(self.fields.at(tick))]
+
 
 def require_sendable(profile: Profile) -> None:
     for name, source in profile.sources.items():
         is_sendable = source.transport in ("tcp", "ipc") or source.protocol == "device"
-        if source.protocol not in (*PACKERS, "described") or not is_sendable:
+        if source.protocol not in (*PACKERS, "described", "multipart") or not is_sendable:
             raise InputError(
                 f"The simulator cannot send {source.protocol} at {source.endpoint}, as source {name} needs. "
-                "It knows only the built-in protocols and ZeroMQ. Run that source's own publisher."
+                "It knows only ZeroMQ's built-in protocols, and sends no video. Run that source's own publisher."
             )
 
 

@@ -110,7 +110,8 @@ class Simulator:
             if isinstance(sender := self._senders[publication.endpoint], Publisher):
                 sender.send(publication.fields.at(tick), captured_at=tick.stamp)
             else:
-                sender.send(publication.message(tick))
+                for frames in publication.messages(tick):
+                    sender.send_multipart(frames)
             sent[index] += 1
             # Like a real sensor, skip the messages that are overdue instead of sending a burst.
             missed = max(0.0, now - due[index]) * publication.hz // 1

@@ -110,6 +110,8 @@ class VideoStream:
             if parser.is_slice(unit):
                 slices.append(unit)
             elif name := parser.parameter_set(unit):
+                if self._sets.get(name, unit) != unit:
+                    self._least_reorder = 0
                 self._sets[name] = self._unsent[name] = unit
                 self.sets_sent.append(name)
                 continue
