@@ -10,7 +10,7 @@ import numpy as np
 
 from recorder.meta.format.arrays import Array, dtype_for
 from recorder.probe.timing import Series, mostly
-from recorder.probe.words import COUNTER, POSITION, TIME, among, words_of
+from recorder.probe.words import BODY, COUNTER, FORCE, POSITION, TIME, among, words_of
 from recorder.sources.fields import Fields
 from recorder.sources.images import WireImage
 from recorder.sources.stamps import PER_SECOND
@@ -75,7 +75,8 @@ class ProbedField:
             return False
         if among(self.words, COUNTER) and not among(self.words, POSITION):
             return mostly(steps >= 0) or self.changes > 0.8 * steps.size
-        return not self.shape and steps.size > 10 and not among(self.words, POSITION) and bool(np.all(steps == 1))
+        is_plain = not self.shape and self.latest.dtype.kind in "iu" and not among(self.words, POSITION | BODY | FORCE)
+        return is_plain and steps.size > 10 and bool(np.all(steps == 1))
 
 
 @dataclass

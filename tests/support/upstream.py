@@ -43,8 +43,11 @@ class KeyedRecording(Recording):
     def start(self):
         self.next("ready")
         until(lambda: self._keys.poll(0), "a subscriber to the keys")
-        self._keys.send(b"c")
+        self.press()
         self.next("started")
+
+    def press(self):
+        self._keys.send(b"c")
 
     def take(self, seconds=0.4):
         self.start()
