@@ -122,7 +122,8 @@ class Aligner(Generic[T]):
     def add(self, stream: str, time_ns: int, received_ns: int, value: T) -> None:
         samples = self._streams[stream]
         self._awake += min(max(0, received_ns - self._received), SECOND // 4)
-        self._received, self._newest, samples.heard = received_ns, max(self._newest, time_ns), self._awake
+        self._received = max(self._received, received_ns)  # a driver's messages may be read a little late
+        self._newest, samples.heard = max(self._newest, time_ns), self._awake
         if not samples.times or time_ns > samples.times[-1]:
             samples.times.append(time_ns)
             samples.original.append(time_ns)

@@ -26,6 +26,9 @@ _POLL_IN = int(zmq.POLLIN)
 _BUTTON_NS = SECOND // 25  # the longest that a button press in a fast source stays unread
 _MOST_AT_ONCE = 5000  # messages of one source, so that a flood does not starve the others
 _ROUND_NS = SECOND // 5  # every transport is called this often, so that it can notice a dead driver
+# A driver notes arrival times while capture stalls, and a socket does not. Without this limit, the builder would see
+# the driver's messages go on through a long stall, and give up on the other streams just before their messages come.
+_OLDEST_NS = SECOND
 _EMPTY_READS = 64  # so many in a row, within `_ROUND_NS`, show that a transport stays readable with nothing to give
 _REST_NS = (SECOND // 500, SECOND // 20)  # it is then left alone for a time that doubles between these
 
@@ -131,7 +134,9 @@ class Inputs:
             self._next_round_ns = now_ns + _ROUND_NS
         for name, connection in self._connections.items():
             if (polled := connection.pollable) in self.readable or name in self.deferred or polled is None or is_round:
-                new = [(name, *message) for message in connection.receive(self._clock.now, _MOST_AT_ONCE)]
+                messages = connection.receive(self._clock.now, _MOST_AT_ONCE)
+                oldest_ns = self._clock.now() - _OLDEST_NS if messages else 0
+                new = [(name, frames, max(received_ns, oldest_ns)) for frames, received_ns in messages]
                 (self._behind.add if len(new) == _MOST_AT_ONCE else self._behind.discard)(name)
                 is_urgent |= (bool(new) and name in self._with_buttons) or connection.pollable != polled
                 arrivals += new

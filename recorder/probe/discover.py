@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from recorder.errors import InputError, RecorderError
-from recorder.meta.profile.rig import check_endpoint
+from recorder.meta.profile.rig import check_endpoint, names_transport
 from recorder.plugins import TRANSPORTS
 from recorder.sources.discovery import FoundSource
 from recorder.sources.transports.base import Transport
@@ -21,10 +21,8 @@ def discover(places: Sequence[str]) -> list[FoundSource]:
 
 def endpoint_of(place: str) -> str:
     place = place.strip()
-    scheme, colon, rest = place.partition(":")
-    # `camera:5555` is a host and a port, though `camera:0` is a device.
-    is_host = rest.isdecimal() and 1024 <= int(rest[:6]) < 65536
-    if colon and scheme.lower() not in ("tcp", "ipc") and scheme.lower() in TRANSPORTS and not is_host:
+    scheme, _, rest = place.partition(":")
+    if names_transport(place) and scheme.lower() not in ("tcp", "ipc"):
         return f"{scheme.lower()}:{rest}"
     if place.removeprefix(":").isdecimal():
         place = f"127.0.0.1:{place.removeprefix(':')}"

@@ -20,6 +20,7 @@ _SAME_STEP_WITHIN = SECOND * 6 // 100
 _STEP_BACK = SECOND // 50
 _STEP_FORWARD = SECOND // 10  # smaller ones look like jitter, and the offset adapts to them at once
 _SETTLED_AFTER = 5  # messages; before that the least delay may still fall by a lot
+_OUT_OF_ORDER = 2 * SECOND  # how much later than other messages those of a driver may be read
 _LONGEST_STALL = 120 * SECOND
 _USUAL_DRIFT = 1000  # real clocks part by much less than one in this many
 
@@ -28,17 +29,17 @@ class Clock:
     """Unix time that never steps: the system's time at the start, plus the time since."""
 
     def __init__(self) -> None:
-        self._start = _system_less_monotonic()
+        self._start = system_less_monotonic()
 
     def now(self) -> int:
         return self._start + time.monotonic_ns()
 
     def system_lead(self) -> int:
         """How far the system's clock has been set ahead since the start."""
-        return _system_less_monotonic() - self._start
+        return system_less_monotonic() - self._start
 
 
-def _system_less_monotonic() -> int:
+def system_less_monotonic() -> int:
     """The process may be paused between the two readings, which makes the difference too small."""
     return max(time.time_ns() - time.monotonic_ns() for _ in range(3))
 
@@ -117,7 +118,9 @@ class ClockMap:
 
     def map(self, name: str, stamp: int, received: int) -> tuple[int, int]:
         """Returns the stamp on our clock, and the size of the sender's clock step, or 0."""
-        gap, self._received = received - self._received, received
+        gap = received - self._received
+        if not -_OUT_OF_ORDER < gap < 0:
+            self._received = received
         self._awake += gap if gap > _LONGEST_STALL else min(max(gap, 0), SECOND)
         delays = self._streams[name]
         if step := delays.step(stamp, received):

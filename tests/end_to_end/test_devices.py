@@ -2,6 +2,7 @@
 
 import errno
 import json
+import signal
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,11 +13,12 @@ import zmq
 
 from recorder.meta.profile.profile import load_profile
 from recorder.sim.simulator import Simulator
+from recorder.sources.clocks import system_less_monotonic
 from tests.support.command import Recording, run
 from tests.support.depth import read_depth
 from tests.support.devices import AlsaDevice, SoftwareRealSense, V4l2Devices, grey_level
 from tests.support.reading import ledger, read_episodes
-from tests.support.robot import bound
+from tests.support.robot import Robot, bound
 
 SOUND = {"observation.audio": {"dtype": "int16", "parts": {"mic": {"source": "mic", "field": "samples", "size": 1}}}}
 SOUND["observation.audio"]["parts"]["mic"]["window"] = 4000
@@ -43,7 +45,7 @@ def take(recording, press, meanwhile=lambda: time.sleep(1.5)):
 
 
 def assert_shows_its_capture_times(episode, camera):
-    seconds = episode[f"capture.{camera}.time_ns"] / 1e9 - time.time() + time.monotonic()
+    seconds = (episode[f"capture.{camera}.time_ns"] - system_less_monotonic()) / 1e9
     numbers = np.round(seconds * 30).astype(int)
     assert np.abs(seconds - numbers / 30).max() < 0.002
     images = np.array(episode.frames[f"observation.images.{camera}"], int)
@@ -144,3 +146,23 @@ def test_a_realsense_gives_aligned_depth_in_its_own_unit_and_comes_back(root, tm
     assert depth[:, 85, 125] == pytest.approx(200, abs=1) and depth[:, 75, 115] == pytest.approx(1000, abs=1)
     numbers = np.round(episode["capture.wrist_depth.time_ns"] / 1e9 * 30).astype(int) + 1
     assert depth[:, 120, 20] == pytest.approx(500 + numbers % 30 * 10, abs=1)
+
+
+def test_a_stall_of_capture_loses_no_sample_of_a_device_or_of_a_publisher_beside_it(root, tmp_path):
+    devices = V4l2Devices(tmp_path)
+    with Robot() as robot:
+        sources = {"arm": robot.profile()["sources"]["arm"], "cams": {"endpoint": f"camera:{devices.plug(0)}"}}
+        with Recording(root, robot.write_profile(tmp_path, sources=sources), env=devices.env) as it:
+
+            def stall():
+                time.sleep(0.5)
+                it.process.send_signal(signal.SIGSTOP)
+                time.sleep(4)
+                it.process.send_signal(signal.SIGCONT)
+                time.sleep(1)
+
+            it.next("ready")
+            assert take(it, lambda: robot.press("c"), stall)["verdict"] == "kept" and it.stop() == 0
+    [episode] = read_episodes(root)
+    assert_shows_its_capture_times(episode, "front")
+    assert not episode["capture.front.stale"].any() and not episode["capture.arm.stale"].any()

@@ -91,7 +91,7 @@ def test_messages_keep_their_arrival_times_while_capture_stalls(order, capfd):
     order.write_text("large")
     with listening(endpoint=f"scripted:{order}") as (wait, warnings):
         until(wait)
-        time.sleep(1)
+        time.sleep(0.6)
         arrivals = wait()
     assert len(arrivals) > 5 and not warnings and all(frames[2] == LARGE for _, frames, _ in arrivals)
     delays = sorted(abs(received - int(frames[1])) for _, frames, received in arrivals)

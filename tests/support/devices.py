@@ -34,7 +34,7 @@ class V4l2Devices:
     def __init__(self, folder):
         if not (shutil.which("cc") and Path("/usr/include/linux/videodev2.h").exists()):
             pytest.skip("needs a C compiler and Linux's headers")
-        self.folder = folder / "dev"
+        self.folder, self.sysfs = folder / "dev", folder / "sysfs"
         self.folder.mkdir()
         library = folder / "v4l2_camera.so"
         subprocess.run(["cc", "-shared", "-fPIC", "-o", library, SCRIPTS / "v4l2_camera.c"], check=True)
@@ -47,6 +47,8 @@ class V4l2Devices:
         mode = (faults.get("kind", CAPTURE), code.encode(), *size, fps, IMAGES, slot, faults.get("error", 0))
         header = struct.pack(f"=8s32sI4s{6 + IMAGES}I", b"stand-in", model.encode(), *mode, *map(len, frames))
         (new := self.folder / "new").write_bytes(b"".join(part.ljust(slot, b"\0") for part in (header, *frames)))
+        (listed := self.sysfs / f"video{number}").mkdir(parents=True, exist_ok=True)
+        (listed / "name").write_text(f"{model}\n")
         for link in (self.folder / "v4l" / name for name in links):
             link.parent.mkdir(parents=True, exist_ok=True)
             link.unlink(missing_ok=True)

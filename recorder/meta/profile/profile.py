@@ -14,9 +14,8 @@ from recorder.meta.format.modality import Modality
 from recorder.meta.format.schema import MAX_EPISODE_S, MAX_FPS, Encoder, Format, capture_columns, check_feature_name
 from recorder.meta.profile.built_in import built_in_profiles
 from recorder.meta.profile.controls import Controls
-from recorder.meta.profile.rig import PUBLISHER_TIME, Camera, Hook, Name, Part, Source, Stream, Vector
+from recorder.meta.profile.rig import PUBLISHER_TIME, Camera, Hook, Name, Part, Source, Stream, Vector, names_transport
 from recorder.meta.user_input import UserInput, expanded, explained, read_yaml
-from recorder.plugins import TRANSPORTS
 
 KEY_CHANNEL = "keys"  # its name among the endpoints
 _INHERITED = {"required", "latched", "outage_after_s", "clock", "time_unit", "latency_s", "rate_hz"}
@@ -155,7 +154,7 @@ class Profile(UserInput):
 def _moved(endpoint: str, place: str) -> str:
     place = place.strip()
     host, _, port = endpoint.removeprefix("tcp://").rpartition(":")
-    if "://" in place or place.partition(":")[0].lower() in TRANSPORTS:
+    if "://" in place or names_transport(place):
         return place
     if place.removeprefix(":").isdecimal():
         return f"tcp://{host}:{place.removeprefix(':')}"

@@ -52,6 +52,13 @@ def check_endpoint(endpoint: str) -> str:
     raise ValueError(f"{endpoint!r} is not an address to connect to. Write it like tcp://127.0.0.1:5555.")
 
 
+def names_transport(place: str) -> bool:
+    """Whether a typed place starts with a scheme. `camera:0` does, but `camera` and `camera:5555` are hosts."""
+    scheme, colon, rest = place.partition(":")
+    is_port = rest.isdecimal() and 1024 <= int(rest[:6]) < 65536
+    return bool(colon) and not is_port and scheme.lower() in TRANSPORTS
+
+
 Name = Annotated[str, AfterValidator(_check_name)]
 ZmqEndpoint = Annotated[str, AfterValidator(check_endpoint)]
 Side = Annotated[int, Field(ge=1, le=MAX_IMAGE_SIDE)]

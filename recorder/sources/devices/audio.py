@@ -15,6 +15,7 @@ from pydantic import Field
 from recorder.errors import RecorderError
 from recorder.meta.profile.rig import Source
 from recorder.meta.user_input import UserInput
+from recorder.sources.clocks import SECOND, system_less_monotonic
 from recorder.sources.devices.alsa import AlsaInput
 from recorder.sources.devices.base import DeviceTransport, UnpluggedError, read_endpoint, send
 from recorder.sources.discovery import FoundSource
@@ -53,7 +54,8 @@ class SampleClock:
         elif now_s - self._on_time_s > _LOST_AFTER_S:
             self._starts = deque([start_s], _SMOOTHED_BLOCKS)
         counted_s = min(self._starts) + self._count / self._rate_hz
-        self._last_s = max(counted_s, self._last_s + samples / self._rate_hz / 2)  # the first readings may be a burst
+        # The first readings may be a burst. A stamp from the future would shift every stream on this machine's clock.
+        self._last_s = min(now_s, max(counted_s, self._last_s + samples / self._rate_hz / 2))
         return self._last_s
 
 
@@ -91,7 +93,7 @@ def _record(device: AlsaInput, settings: AudioSettings, outbox: Outbox) -> None:
         try:
             if (samples := device.read()) is not None:
                 captured_s = clock.date(len(samples), device.waiting(), time.monotonic())
-                send(outbox, captured_s - time.monotonic() + time.time(), samples=samples, rate_hz=settings.rate)
+                send(outbox, captured_s + system_less_monotonic() / SECOND, samples=samples, rate_hz=settings.rate)
         except BrokenPipeError:
             device.restart()
             clock = SampleClock(settings.rate)

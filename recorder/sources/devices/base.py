@@ -12,6 +12,7 @@ from pydantic import BeforeValidator
 from recorder.errors import InputError, RecorderError
 from recorder.meta.profile.rig import Rate, Size, Source
 from recorder.meta.user_input import UserInput, explained
+from recorder.sources.clocks import SECOND, system_less_monotonic
 from recorder.sources.protocols.payloads import pack_array
 from recorder.sources.transports.driver import DriverTransport
 from recorder.sources.transports.driver_process import Outbox
@@ -76,7 +77,8 @@ class DriverClock:
 
     def unix_s(self, stamp_s: float) -> float | None:
         """None for a frame to drop: the first ones may have waited for the device to open."""
-        monotonic, unix = time.monotonic(), time.time()
+        monotonic = time.monotonic()
+        unix = monotonic + system_less_monotonic() / SECOND
         ages = {True: monotonic - stamp_s, False: unix - stamp_s}
         if self._is_monotonic is not None:
             age = ages[self._is_monotonic]

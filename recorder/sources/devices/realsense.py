@@ -48,7 +48,7 @@ class RealSense(DeviceTransport):
         try:
             require_extra("realsense", "pyrealsense2")
         except RecorderError:
-            if any("RealSense" in model for model in v4l2.models(v4l2.DEVICES).values()):
+            if any("RealSense" in v4l2.listed_name(node) for node in v4l2.nodes(v4l2.DEVICES)):
                 raise
             return []
         try:

@@ -14,7 +14,7 @@ from typing import Any
 
 from recorder.sources.devices.modes import USUAL_FPS, USUAL_SIZE, VideoMode
 
-DEVICES = Path("/dev")
+DEVICES, SYSFS = Path("/dev"), Path("/sys/class/video4linux")
 # By V4L2's code, best first: our name, and FFmpeg's.
 FORMATS = {
     b"MJPG": ("mjpeg", "mjpeg"),
@@ -51,14 +51,11 @@ def model(node: Path) -> str | None:
     return name if capabilities & (_CAPTURE | _OUTPUT) == _CAPTURE else None
 
 
-def models(folder: Path) -> dict[Path, str]:
-    """The cameras that we may open."""
-    found = {}
-    for node in nodes(folder):
-        with suppress(OSError):
-            if name := model(node):
-                found[node] = name
-    return found
+def listed_name(node: Path) -> str:
+    """The node's name, without opening it. Empty if it is not known."""
+    with suppress(OSError):
+        return (SYSFS / node.name / "name").read_text(errors="replace").strip()
+    return ""
 
 
 def modes(node: Path, size: tuple[int, int] | None = None, fps: float | None = None) -> list[VideoMode]:
@@ -75,10 +72,9 @@ def modes(node: Path, size: tuple[int, int] | None = None, fps: float | None = N
 
 
 def stable_path(node: Path) -> Path:
-    """A link that finds this camera again after it was unplugged, or else the node itself."""
+    """A link that finds this camera again after it was unplugged, or else the node itself. It never waits."""
     by_id, by_port = (_links(node.parent / "v4l" / folder) for folder in ("by-id", "by-path"))
-    names = {other.resolve(): name for other, name in models(node.parent).items()}
-    if any(name == names.get(node.resolve()) and other not in by_id for other, name in names.items()):
+    if any(listed_name(other) == listed_name(node) for other in by_port.keys() - by_id.keys()):
         by_id = {}  # cameras of one model with no serial numbers compete for one link
     return by_id.get(node.resolve()) or by_port.get(node.resolve()) or node
 

@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 from recorder.errors import InputError, RecorderError
+from recorder.meta.profile.profile import load_profile
 from recorder.meta.profile.rig import Source
-from recorder.sources.devices import audio
+from recorder.sources.devices import audio, base
 from recorder.sources.devices.audio import Microphone, SampleClock
 from recorder.sources.devices.base import DriverClock
 from recorder.sources.devices.modes import VideoMode, choose_mode
@@ -62,6 +63,7 @@ def test_a_wrong_setting_stops_the_start(endpoint, said):
 )
 def test_stamps_become_unix_time_or_else_arrival_times(monkeypatch, clock, offset_s, age_s):
     driver, ages = DriverClock(), []
+    monkeypatch.setattr(base, "system_less_monotonic", lambda: (1.8e9 - 1000) * 1e9)
     for tick in range(60):
         monkeypatch.setattr(time, "monotonic", lambda tick=tick: 1000 + tick / 30)
         monkeypatch.setattr(time, "time", lambda tick=tick: 1.8e9 + tick / 30)
@@ -81,6 +83,12 @@ def test_samples_are_dated_through_jitter_drift_and_a_loss(drift):
     assert (np.diff(dated) > 0).all() and errors[20:3000].max() < 0.001 and errors[3020:].max() < 0.001
 
 
+def test_a_burst_of_blocks_is_dated_in_order_and_never_in_the_future():
+    clock, moments = SampleClock(16_000), 100 + np.arange(10) * 1e-4
+    dated = [clock.date(320, 0, moment) for moment in moments]
+    assert (np.diff(dated) > 0).all() and (dated <= moments).all()
+
+
 def test_cameras_are_listed_by_paths_that_stay_theirs(tmp_path):
     devices = V4l2Devices(tmp_path)
     devices.plug(0, model="C920", links=["by-id/usb-C920_A1", "by-path/port-1"])
@@ -92,7 +100,7 @@ def test_cameras_are_listed_by_paths_that_stay_theirs(tmp_path):
     script = f"""
 import json, pathlib
 from recorder.sources.devices import camera, v4l2
-v4l2.DEVICES = pathlib.Path({str(devices.folder)!r})
+v4l2.DEVICES, v4l2.SYSFS = pathlib.Path({str(devices.folder)!r}), pathlib.Path({str(devices.sysfs)!r})
 print(json.dumps([(each.endpoint, each.about, each.left_out) for each in camera.V4l2Camera.discover("camera:")]))
 """
     found = json.loads(subprocess.check_output([sys.executable, "-c", script], env=os.environ | devices.env))
@@ -123,3 +131,8 @@ def test_only_a_microphone_that_was_plugged_in_for_itself_is_listened_to(tmp_pat
         ("audio:plughw:CARD=C920,DEV=0", "it is a camera's microphone"),
         ("audio:plughw:CARD=Mic,DEV=0", ""),
     ]
+
+
+def test_a_host_called_camera_is_still_a_host():
+    moved = [load_profile("mosaic").moved(places={"keys": place}) for place in ("camera:5555", "audio:7000")]
+    assert [profile.controls.zmq_keys for profile in moved] == ["tcp://camera:5555", "tcp://audio:7000"]
