@@ -17,6 +17,7 @@ _CONVERSIONS = {
     "uyvy": "YUV2RGB_UYVY",
     "nv12": "YUV2RGB_NV12",
     "nv21": "YUV2RGB_NV21",
+    "yuv420": "YUV2RGB_I420",
     "rggb": "BayerBG2RGB",
     "bggr": "BayerRG2RGB",
     "gbrg": "BayerGR2RGB",
@@ -25,7 +26,7 @@ _CONVERSIONS = {
 
 
 class PackedImage(RawImage):
-    """The array is (H, W, 4) for RGBA, (H, W, 2) for YUYV and UYVY, (H * 3 / 2, W) for NV12 and NV21, else (H, W)."""
+    """The array is (H, W, 4) for RGBA, (H, W, 2) for YUYV and UYVY, (H * 3 / 2, W) for 4:2:0 formats, else (H, W)."""
 
     def __init__(self, array: NDArray[np.uint8], pixel_format: str, swapped: bool) -> None:
         super().__init__(array, swapped)
@@ -33,7 +34,7 @@ class PackedImage(RawImage):
 
     def measure(self) -> tuple[int, int]:
         lines, width = self.array.shape[:2]
-        is_planar = self.pixel_format.startswith("nv")
+        is_planar = self.pixel_format.startswith(("nv", "yuv420"))
         height = lines * 2 // 3 if is_planar else lines
         if (_CONVERSIONS[self.pixel_format].startswith("YUV") and width % 2) or (is_planar and lines % 3):
             raise MalformedError(f"the image is {width}x{height}, and {self.pixel_format} needs even sides")

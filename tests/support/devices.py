@@ -63,12 +63,22 @@ class V4l2Devices:
 
 def _frame(code, size, level):
     width, height = size
-    if code == "YUYV":  # BT.601, in its limited range
-        pairs = np.full((height, width // 2, 4), [81, 90, 81, 240], np.uint8)
-        pairs[:, : width // 4] = [luma := round(16 + level * 219 / 255), 128, luma, 128]
-        return pairs.tobytes()
     image = np.full((height, width, 3), [255, 0, 0], np.uint8)
     image[:, : width // 2] = level
+    yuv = np.full((height, width, 3), [81, 90, 240], np.uint8)  # BT.601, in its limited range
+    yuv[:, : width // 2] = [round(16 + level * 219 / 255), 128, 128]
+    y, u, v = yuv[:, ::2].transpose(2, 0, 1)
+    planes = {
+        "YUYV": [np.dstack([y, u, y, v])],
+        "UYVY": [np.dstack([u, y, v, y])],
+        "NV12": [yuv[..., 0], np.dstack([u, v])[::2]],
+        "YU12": [yuv[..., 0], u[::2], v[::2]],
+        "RGB3": [image],
+        "BGR3": [image[..., ::-1]],
+        "GREY": [image[..., 1]],
+    }
+    if code in planes:
+        return b"".join(plane.tobytes() for plane in planes[code])
     jpeg = simplejpeg.encode_jpeg(image, 95, colorsubsampling="422")
     while 0 < (start := jpeg.find(b"\xff\xc4")) < jpeg.find(b"\xff\xda"):  # USB cameras send no Huffman tables
         jpeg = jpeg[:start] + jpeg[start + 2 + int.from_bytes(jpeg[start + 2 : start + 4], "big") :]

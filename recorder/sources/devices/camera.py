@@ -8,6 +8,8 @@ from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
 from recorder.errors import RecorderError
 from recorder.meta.profile.rig import Source
 from recorder.sources.devices import v4l2
@@ -64,9 +66,10 @@ class V4l2Camera(DeviceTransport):
         try:
             if not v4l2.model(path):
                 raise RecorderError(_NO_CAMERA)
-            for stamp_s, image in _images(path, _mode(path, settings)):
+            mode = _mode(path, settings)
+            for stamp_s, image in _images(path, mode):
                 if image is not None and (time_s := clock.unix_s(stamp_s)):
-                    send(outbox, time_s, image=image)
+                    send(outbox, time_s, image=image, pixel_format=mode.format)
                 outbox.alive()
         except OSError as error:
             raise _explained(error, path) from None
@@ -110,13 +113,15 @@ def _explained(error: OSError, path: Path) -> RecorderError:
 
 
 def _images(path: Path, mode: VideoMode) -> Iterator[tuple[float, Any]]:
-    """Each frame's stamp, and its JPEG or its RGB array. The image is None if the driver marks it as damaged."""
+    """Each frame's stamp, and its JPEG or array as it came. The image is None if the driver marks it as damaged."""
     import av
 
     options = {"input_format": dict(v4l2.FORMATS.values())[mode.format], "video_size": "{}x{}".format(*mode.size)}
     options |= {"framerate": str(Fraction(mode.fps).limit_denominator(1001))} if mode.fps else {}
     try:
         with av.open(str(path), format="v4l2", options=options) as camera:
+            if (size := ((sent := camera.streams.video[0]).width, sent.height)) != mode.size:
+                raise RecorderError("it sends {}x{} when asked for {}x{}. Ask for that".format(*size, *mode.size))
             for packet in camera.demux():
                 is_whole = packet.size and packet.pts is not None
                 yield (packet.pts or 0) / 1e6, _image(packet, mode) if is_whole else None
@@ -127,5 +132,5 @@ def _images(path: Path, mode: VideoMode) -> Iterator[tuple[float, Any]]:
 def _image(packet: av.Packet[Any], mode: VideoMode) -> Any:
     if mode.format == "mjpeg":
         return bytes(packet)
-    [frame] = packet.decode()
-    return frame.to_ndarray(format="gray" if mode.format == "grey" else "rgb24")
+    (width, height), pixels = mode.size, np.frombuffer(bytes(packet), np.uint8)
+    return pixels.reshape((-1, width) if mode.format in ("nv12", "yuv420") else (height, width, -1))

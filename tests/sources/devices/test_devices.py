@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -13,12 +14,15 @@ import pytest
 from recorder.errors import InputError, RecorderError
 from recorder.meta.profile.profile import load_profile
 from recorder.meta.profile.rig import Source
+from recorder.sources.clocks import system_less_monotonic
 from recorder.sources.devices import audio, base
 from recorder.sources.devices.audio import Microphone, SampleClock
 from recorder.sources.devices.base import DriverClock
 from recorder.sources.devices.modes import VideoMode, choose_mode
+from recorder.sources.protocols.devices import DeviceMessages
 from recorder.sources.transports.connection import Connection
-from tests.support.devices import METADATA, V4l2Devices
+from tests.support.command import until
+from tests.support.devices import METADATA, V4l2Devices, grey_level
 
 MODES = [
     VideoMode("mjpeg", (1920, 1080), 30),
@@ -87,6 +91,20 @@ def test_a_burst_of_blocks_is_dated_in_order_and_never_in_the_future():
     clock, moments = SampleClock(16_000), 100 + np.arange(10) * 1e-4
     dated = [clock.date(320, 0, moment) for moment in moments]
     assert (np.diff(dated) > 0).all() and (dated <= moments).all()
+
+
+@pytest.mark.parametrize("code", ["MJPG", "YUYV", "UYVY", "NV12", "YU12", "RGB3", "BGR3", "GREY"])
+def test_each_format_gives_true_colours(tmp_path, monkeypatch, code):
+    devices, warnings = V4l2Devices(tmp_path), []
+    monkeypatch.setenv("LD_PRELOAD", devices.env["LD_PRELOAD"])
+    source = Source(endpoint=f"camera:{devices.plug(0, code)}")
+    with closing(Connection(source, True, warnings.append)) as connection:
+        [(frames, _)] = until(lambda: connection.receive(time.time_ns, 1), lambda: warnings)
+    protocol = DeviceMessages(source)
+    image, stamp_ns = protocol.image(protocol.unpack(frames), "image", None)
+    level, rgb = grey_level(round((stamp_ns - system_less_monotonic()) * 30 / 1e9)), image.rgb().astype(int)
+    assert image.measure() == (160, 120) and np.abs(rgb[:, :72] - level).max() <= 1
+    assert np.abs(rgb[:, 88:] - [0 if code == "GREY" else 255, 0, 0]).max() <= 2
 
 
 def test_cameras_are_listed_by_paths_that_stay_theirs(tmp_path):
