@@ -23,7 +23,7 @@ test-all: test components
 	$(PYTEST) -n 2 -m heavy
 
 bench: .venv/.dev
-	$(BIN)/python -m tests.support.components lerobot-0.7.1
+	$(BIN)/python -m tests.support.components lerobot-0.7.1 ros2
 	$(BIN)/python -m benchmarks $(ARGS)
 
 release-check: .venv/.dev

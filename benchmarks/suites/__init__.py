@@ -6,6 +6,7 @@ from pathlib import Path
 SUITES = (
     "record",
     "matrix",
+    "ros",
     "scale",
     "live",
     "edit",
