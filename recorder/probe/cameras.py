@@ -137,7 +137,7 @@ def camera_entry(camera: NamedCamera, sources: dict[ProbedTopic, str], fps: int,
             camera.guesses.append(f"depth in units of {unit_m:g} m, from {scale.path}")
         elif topic.found.endpoint.startswith(_ZEROMQ):
             camera.guesses.append("depth in millimetres")
-    else:
+    elif not topic.hints.knows_colors:
         entry["colors"] = "swapped" if getattr(probed.latest, "swapped", False) else "normal"
         camera.guesses.append(f"colors: {entry['colors']}")
     if is_latched:

@@ -26,7 +26,7 @@ _TAGS = ("arm", "side", "hand", "role", "robot", "sensor", "device", "topic", "t
 class ProbedEndpoint:
     def __init__(self, found: FoundSource) -> None:
         self.found, self.endpoint = found, found.endpoint
-        self.topics: dict[tuple[str, str, tuple[str, str] | None], ProbedTopic] = {}
+        self.topics: dict[tuple[str, str, tuple[str, str] | None, frozenset[str]], ProbedTopic] = {}
         self.description: Description | None = None
         self.unread: Counter[str] = Counter()  # counts of unreadable messages, by reason
         self.faults: list[str] = []  # the transport's own
@@ -54,11 +54,14 @@ class ProbedEndpoint:
                 self.description = Description.model_validate(fields)
                 return
             tag = None if self.source or self.description else _tag(fields)
-            key = topic, protocol.source.protocol, tag
+            key = topic, protocol.source.protocol, tag, frozenset(protocol.hints(fields).sender)
             if key not in self.topics:
                 if len(self.topics) == MAX_TOPICS:
                     raise MalformedError(f"its topic came after {MAX_TOPICS} others")
                 self.topics[key] = ProbedTopic(self.found, topic, protocol, tag)
+                if key[3] and len(self.topics) > 1:
+                    for (*_, sender), each in self.topics.items():
+                        each.name_after(sender)
             self.topics[key].add(fields, arrival)
         except (MalformedError, ValidationError) as error:
             reason = str(error) if isinstance(error, MalformedError) else "it is an invalid description"

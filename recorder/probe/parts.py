@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -161,6 +162,7 @@ def _part(topic: ProbedTopic, field: ProbedField, role: FieldRole) -> ProbedPart
         part.per_message = sum(shape[0] * n for shape, n in field.shapes.items()) / field.shapes.total()
     elif field.path in topic.hints.names:
         part.names = list(topic.hints.names[field.path])
+        part.words = words_of(re.sub(r"points\.0\.|\.[^.]*,[^.]*$", "", field.path))  # a list of keys names nothing
     elif len(shape) == 1 and role.kind not in SIGNALS and not among(field.words, known.POSE):
         part.names = _sent_names(topic, field)
     return part

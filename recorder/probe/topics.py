@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from array import array
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -42,6 +43,13 @@ class ProbedTopic:
         self._named_cameras: dict[str, ProbedCamera] = {}  # by the name in a multipart header
         self._stamps = Series()  # those that the protocol reads itself
         self._versions = array("q")  # for each message, how many so far had new values
+
+    def name_after(self, names: Collection[str]) -> None:
+        """For one of a topic's several publishers: adds the words that all of its joints' names share."""
+        lists = [words_of(name) for name in sorted(names)]
+        shared = [word for word in lists[0] if all(word in words for words in lists)] if lists else []
+        self.label = " ".join([*(word for word in shared if word not in self.words), self.label])
+        self.words = words_of(self.label)
 
     def add(self, fields: Fields, arrival: float) -> None:
         self.hints = self.reader.hints(fields)

@@ -30,3 +30,5 @@ class Hints:
     names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by path: one part, with these `names`
     roles: Mapping[str, Role] = field(default_factory=dict)  # by path; the probe guesses the others
     skipped: Sequence[str] = ()  # paths that hold no data: pixels, headers, and whatever the protocol itself reads
+    sender: Sequence[str] = ()  # names that tell this publisher's messages from those of others on the topic
+    knows_colors: bool = False  # whether the message states its order of colours

@@ -28,7 +28,7 @@ _NO_DATA = ("header", "layout", "time_from_start", "stamp", "covariance")
 def hints_for(type_name: str, fields: Fields) -> Hints:
     kind = type_name.rpartition("/")[2]
     if is_image(fields):
-        return Hints(type_name, cameras=["data"], skipped=list(fields))
+        return Hints(type_name, cameras=["data"], skipped=list(fields), knows_colors=True)
     if kind == "CameraInfo":
         calibration: Role = "calibration"
         return Hints(type_name, cameras=[], roles=dict.fromkeys(fields, calibration), skipped=["header", "$type"])
@@ -50,7 +50,8 @@ def hints_for(type_name: str, fields: Fields) -> Hints:
     if (axes := [key for key in fields if key != "$type"]) in _AXES:
         names[",".join(axes)] = axes
         skipped += axes
-    return Hints(type_name, cameras or None, names, _ROLES.get(kind, {}), skipped)
+    sender = (joint_names(fields, "position") or ()) if kind == "JointState" else ()
+    return Hints(type_name, cameras or None, names, _ROLES.get(kind, {}), skipped, sender, knows_colors=bool(cameras))
 
 
 def _walk(value: Any, prefix: str) -> Iterator[tuple[str, Any]]:

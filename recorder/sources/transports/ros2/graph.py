@@ -16,7 +16,8 @@ from recorder.sources.transports.ros2.node import listening_node
 
 Topics = dict[str, list[str]]  # the types that each is published as
 
-_SETTLED_S, _LONGEST_S = 1.5, 8  # discovery is over once the graph has not changed for a while
+_LEAST_S = 4  # a node that misses our first call announces itself every 3 s
+_SETTLED_S, _LONGEST_S = 1.5, 12  # discovery then goes on while the graph changes
 _OF_ROS = {"/rosout", "/parameter_events", "/clock", "/diagnostics", "/diagnostics_agg", "/robot_description"}
 _NO_DATA = ("rcl_interfaces/", "lifecycle_msgs/", "diagnostic_msgs/", "statistics_msgs/", "visualization_msgs/")
 _UNUSUAL = {
@@ -33,7 +34,7 @@ class _GraphListing(DriverTransport):
         with listening_node() as node:
             topics: Topics = {}
             began = changed = time.monotonic()
-            while (now := time.monotonic()) < min(changed + _SETTLED_S, began + _LONGEST_S):
+            while (now := time.monotonic()) < min(max(began + _LEAST_S, changed + _SETTLED_S), began + _LONGEST_S):
                 outbox.alive()
                 time.sleep(0.1)
                 if (found := _published(node)) != topics:

@@ -10,13 +10,18 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
+import msgpack
+
 from recorder.errors import RecorderError, explain
 from recorder.sources.transports.driver_process import Outbox
 from recorder.sources.transports.ros2.definitions import definition_of, message_class
 
 _LOOK_EVERY_S = 0.25  # at the graph, for publishers that come and go
-_UNPUBLISHED_AFTER_S = 5
-_MOST_AT_ONCE = 50  # messages of one topic, so that a flood does not starve the others
+_UNPUBLISHED_AFTER_S = 8
+_MOST_AT_ONCE = 200  # messages of one topic, so that a flood does not starve the others
+_FAST_HZ = 90
+_DEFER_S = 0.02  # waking costs more than handling a small message, so fast topics are read this often
+_OLDEST_NS = 10**10  # of a message that the middleware holds; an older one has met a step of the clock
 _IMAGE_DEPTH, _SIGNAL_DEPTH = 30, 1000  # messages that the middleware keeps while this process is held up
 
 
@@ -59,23 +64,28 @@ def listening_node() -> Iterator[Any]:
 
 
 class TopicListener:
-    """Passes one topic's messages on as two frames: the type's name and definition, and the CDR bytes."""
+    """Passes on one topic's messages in batches: msgpack of the type and each message's age, then their CDR bytes."""
 
     def __init__(self, topic: str, outbox: Outbox, has_images: bool) -> None:
         self.subscription: Any = None
-        self._topic, self._outbox = topic, outbox
-        self._depth = _IMAGE_DEPTH if has_images else _SIGNAL_DEPTH
+        self._topic, self._outbox, self._has_images = topic, outbox, has_images
         self._wanted: tuple[str, bool, bool] | None = None  # the type; whether reliable; whether transient local
-        self._schema = b""
+        self._schema = "", b""  # the type's name and definition
+        self._dated = 0  # messages in a row, since the last look at the graph, whose arrival the middleware noted
+        self._looked_s = time.monotonic()
+        self.is_deferred = False
         self._unpublished_at = time.monotonic() + _UNPUBLISHED_AFTER_S
 
     def follow_publishers(self, node: Any) -> None:
         """Subscribes again whenever the publishers need another type or QoS."""
         self._outbox.alive()
+        now = time.monotonic()
+        self.is_deferred = self._dated > max(1, _FAST_HZ * (now - self._looked_s)) and not self._has_images
+        self._dated, self._looked_s = 0, now
         try:
             if publishers := node.get_publishers_info_by_topic(self._topic):
                 self._match(node, publishers)
-            elif self._wanted is None and time.monotonic() > self._unpublished_at:
+            elif self._wanted is None and now > self._unpublished_at:
                 raise RecorderError("nothing publishes it. Check its name with `recorder probe ros2:`")
         except RecorderError as error:
             self._outbox.fail(str(error))
@@ -84,10 +94,20 @@ class TopicListener:
 
     def forward(self) -> None:
         handle, kind = self.subscription.handle, self.subscription.msg_type
-        for _ in range(_MOST_AT_ONCE):
+        payloads, arrivals_ns = [], []
+        while len(payloads) < _MOST_AT_ONCE:
+            now_ns = time.time_ns()
             if (taken := handle.take_message(kind, True)) is None:
-                return
-            self._outbox.send([self._schema, taken[0]])
+                break
+            noted_ns = taken[1].get("received_timestamp") or 0  # some middlewares give 0, or the time of this call
+            is_dated = 0 <= now_ns - noted_ns < _OLDEST_NS
+            self._dated = self._dated + 1 if is_dated else 0
+            payloads.append(taken[0])
+            arrivals_ns.append(noted_ns if is_dated else now_ns)
+        if payloads:
+            self.is_deferred &= len(payloads) < _MOST_AT_ONCE
+            now_ns = time.time_ns()
+            self._outbox.send([msgpack.packb((*self._schema, [max(0, now_ns - at) for at in arrivals_ns])), *payloads])
 
     def _match(self, node: Any, publishers: Sequence[Any]) -> None:
         from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
@@ -102,9 +122,9 @@ class TopicListener:
         is_durable = all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers)
         if (name, is_reliable, is_durable) == self._wanted:
             return
-        schema = f"{name}\n{definition_of(name)}".encode()
+        schema = name, definition_of(name).encode()
         qos = QoSProfile(
-            depth=self._depth,
+            depth=_IMAGE_DEPTH if self._has_images else _SIGNAL_DEPTH,
             reliability=ReliabilityPolicy.RELIABLE if is_reliable else ReliabilityPolicy.BEST_EFFORT,
             durability=DurabilityPolicy.TRANSIENT_LOCAL if is_durable else DurabilityPolicy.VOLATILE,
         )
@@ -127,14 +147,26 @@ def forward_for_ever(node: Any, listeners: Sequence[TopicListener], outbox: Outb
         for listener in listeners:
             listener.follow_publishers(node)
         subscribed = [listener for listener in listeners if listener.subscription]
-        if not subscribed:
-            time.sleep(_LOOK_EVERY_S)
-        until = time.monotonic() + _LOOK_EVERY_S
-        while subscribed and (left := until - time.monotonic()) > 0:
-            wait_set.clear_entities()
-            for listener in subscribed:
-                wait_set.add_subscription(listener.subscription.handle)
-            wait_set.wait(round(left * 1e9))
-            for place, listener in enumerate(subscribed):
-                if wait_set.is_ready("subscription", place):
-                    listener.forward()
+        due, until = 0.0, time.monotonic() + _LOOK_EVERY_S
+        while (now := time.monotonic()) < until:
+            watched = [listener for listener in subscribed if not listener.is_deferred]
+            if len(watched) == len(subscribed):
+                due = until
+            elif now >= due:
+                due = now + _DEFER_S
+                for listener in subscribed:
+                    if listener.is_deferred:
+                        listener.forward()
+            for listener in _ready(wait_set, watched, due - now):
+                listener.forward()
+
+
+def _ready(wait_set: Any, listeners: Sequence[TopicListener], wait_s: float) -> list[TopicListener]:
+    if not listeners:
+        time.sleep(wait_s)
+        return []
+    wait_set.clear_entities()
+    for listener in listeners:
+        wait_set.add_subscription(listener.subscription.handle)
+    wait_set.wait(round(wait_s * 1e9))
+    return [listener for place, listener in enumerate(listeners) if wait_set.is_ready("subscription", place)]

@@ -9,10 +9,12 @@ from collections.abc import Callable
 from functools import lru_cache
 from importlib.util import find_spec
 
+import msgpack
+
 from recorder.errors import InputError, RecorderError
 from recorder.meta.profile.rig import Source
 from recorder.sources.discovery import FoundSource
-from recorder.sources.schemas import SchemaFrame, schema_frame
+from recorder.sources.schemas import schema_frame
 from recorder.sources.transports.base import LinkDownError, Received, Transport
 from recorder.sources.transports.driver import DriverTransport
 from recorder.sources.transports.driver_process import Outbox
@@ -45,12 +47,20 @@ class Ros2Topic(Transport):
         self.inbox = Inbox(has_images)
         self.pollable = self.inbox.socket
         self.node_failure: str | None = None
+        self._latest_ns = 0
         _NODE.join(self)
 
     def receive(self, now: Callable[[], int], at_most: int) -> list[Received]:
         _NODE.watch()
-        if messages := self.inbox.take(now, at_most):
-            return [([_schema(bytes(schema)), payload], at_ns) for (schema, payload), at_ns in messages]
+        messages: list[Received] = []
+        for (about, *payloads), sent_ns in self.inbox.take(now, at_most):
+            name, definition, ages_ns = msgpack.unpackb(about)
+            schema = schema_frame(name, "ros2msg", "cdr", definition)
+            for payload, age_ns in zip(payloads, ages_ns, strict=True):
+                self._latest_ns = max(self._latest_ns, sent_ns - age_ns)
+                messages.append(([schema, payload], self._latest_ns))
+        if messages:
+            return messages
         self.inbox.raise_failure()
         failure, self.node_failure = self.node_failure, None
         if failure:
@@ -128,9 +138,3 @@ def _topic_of(endpoint: str) -> str:
 def _require_rclpy() -> None:
     if find_spec("rclpy") is None:
         raise no_rclpy("it is not on the path")
-
-
-@lru_cache(256)
-def _schema(sent: bytes) -> SchemaFrame:
-    name, _, definition = sent.partition(b"\n")
-    return schema_frame(name.decode(), "ros2msg", "cdr", definition)
