@@ -156,7 +156,7 @@ def test_a_topic_that_nothing_publishes_is_named(ros, root, tmp_path):
 
 def test_the_probe_writes_a_profile_whose_dataset_lerobot_loads(ros, root, tmp_path):
     ros.publish("front", "front raw", "wrist", "info", "joy", "tactile")
-    ros.publish("arm", "command", "force")
+    ros.publish("arm", "gripper", "command", "force")
     probed = ros.run(RECORDER, "probe", "ros2:", "--output", tmp_path / "probe")
     assert probed.returncode == 0, probed.stdout
     for text in ("sensor_msgs/msg/JointState", "ros2:/rosout", "same images as /front/image_raw/compressed"):
@@ -169,8 +169,14 @@ def test_the_probe_writes_a_profile_whose_dataset_lerobot_loads(ros, root, tmp_p
 
     dataset = Dataset(root)
     [episode], features = dataset, json.loads((root / "meta/info.json").read_text())["features"]
+    joints = features["action"]["names"]
+    assert sorted(joints) == sorted(JOINTS) and sorted(features["observation.state"]["names"]) == sorted(
+        [*JOINTS, "finger"]
+    )
+    assert [name for name in features["observation.state"]["names"] if name != "finger"] == joints
+    forces = np.unique(episode["observation.force"][:, :, 1])
+    assert len(forces) > 700 and (np.diff(forces) == 1).all()
     for key in ("observation.state", "action"):
-        assert sorted(features[key]["names"]) == sorted(JOINTS)
         times = episode[key][:, features[key]["names"].index("shoulder")]
         assert np.percentile(skew_ms(episode, times), 99) <= 5
     loaded = run_in("lerobot-0.7.1", "lerobot_load.py", root)[str(root)]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from recorder.meta.profile.rig import Camera
+from recorder.sources.clocks import SECOND
 from recorder.sources.discovery import Hints
 from recorder.sources.fields import Fields, MalformedError, find
 from recorder.sources.images import WireImage
@@ -16,9 +17,9 @@ from recorder.sources.protocols.ros2.hints import hints_for
 from recorder.sources.protocols.ros2.images import is_image, ros_image
 from recorder.sources.protocols.ros2.joints import joint_names
 from recorder.sources.schemas import schema_of
-from recorder.sources.stamps import is_pair, stamp_ns
 
 TYPE_FIELD = "$type"
+_TIME = {"sec", "nanosec"}
 _BY_ARRIVAL = "none"  # a `time_field`
 
 
@@ -35,7 +36,10 @@ class Ros2Messages(WireProtocol):
     def stamp(self, fields: Fields) -> int | None:
         if path := self.source.time_field:
             return None if path.lower() == _BY_ARRIVAL else super().stamp(fields)
-        return next((stamp_ns(stamp) for stamp in _stamps(fields) if is_pair(stamp)), None)
+        for stamp in _stamps(fields):
+            if type(stamp) is dict and stamp.keys() == _TIME:
+                return int(stamp["sec"] * SECOND + stamp["nanosec"]) or None
+        return None
 
     def default_key(self, name: str, camera: Camera) -> str:
         return "data"

@@ -17,6 +17,7 @@ from recorder.sources.transports.driver_process import Outbox
 from recorder.sources.transports.ros2.definitions import definition_of, message_class
 
 _LOOK_EVERY_S = 0.25  # at the graph, for publishers that come and go
+_FULL_LOOK_EVERY_S = 2  # also if their number is the same
 _UNPUBLISHED_AFTER_S = 8
 _MOST_AT_ONCE = 200  # messages of one topic, so that a flood does not starve the others
 _FAST_HZ = 90
@@ -73,6 +74,7 @@ class TopicListener:
         self._schema = "", b""  # the type's name and definition
         self._dated = 0  # messages in a row, since the last look at the graph, whose arrival the middleware noted
         self._looked_s = time.monotonic()
+        self._seen = 0, 0.0
         self.is_deferred = False
         self._unpublished_at = time.monotonic() + _UNPUBLISHED_AFTER_S
 
@@ -83,6 +85,10 @@ class TopicListener:
         self.is_deferred = self._dated > max(1, _FAST_HZ * (now - self._looked_s)) and not self._has_images
         self._dated, self._looked_s = 0, now
         try:
+            seen = node.count_publishers(self._topic), now // _FULL_LOOK_EVERY_S  # a count costs far less than a list
+            if seen == self._seen:
+                return
+            self._seen = seen
             if publishers := node.get_publishers_info_by_topic(self._topic):
                 self._match(node, publishers)
             elif self._wanted is None and now > self._unpublished_at:
