@@ -6,9 +6,9 @@ from pathlib import Path
 SUITES = (
     "record",
     "matrix",
-    "ros",
     "scale",
     "live",
+    "ros",
     "edit",
     "rebuild",
     "check",

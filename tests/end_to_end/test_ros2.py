@@ -13,7 +13,7 @@ from mcap.reader import make_reader
 from recorder import Dataset
 from recorder.teleop.controls.remote import send
 from tests.support.command import RECORDER, Recording, run
-from tests.support.components import run_in
+from tests.support.components import PROJECT, run_in
 from tests.support.pictures import has_true_colours, number_on
 from tests.support.ros import ros_network
 
@@ -151,6 +151,18 @@ def test_a_topic_that_nothing_publishes_is_named(ros, root, tmp_path):
     with Recording(root, arm_and_camera(tmp_path), prefix=ros.python) as recording:
         assert recording.next("warning", "nothing publishes it")["stream"] == "arm"
         ros.publish("arm")
+        recording.next("ready")
+
+
+def test_a_type_that_is_not_installed_costs_only_its_topic(ros, root, tmp_path):
+    ros.publish("front", "arm", "command")
+    (tmp_path / "trajectory_msgs.py").touch()  # hides the real package from the recorder
+    profile = json.loads((path := arm_and_camera(tmp_path)).read_text())
+    profile["sources"]["command"] = {"endpoint": "ros2:/arm_controller/joint_trajectory"}
+    path.write_text(json.dumps(profile))
+    *inside, python = ros.python
+    with Recording(root, path, prefix=[*inside, f"PYTHONPATH={tmp_path}:{PROJECT}", python]) as recording:
+        assert recording.next("warning", "Source the workspace that has trajectory_msgs")["stream"] == "command"
         recording.next("ready")
 
 

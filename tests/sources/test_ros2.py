@@ -18,6 +18,9 @@ from recorder.journal.file import JournalFile
 from recorder.journal.reader import JournalReader
 from recorder.journal.records import TakeHeader
 from recorder.meta.profile.setup import RecordingSetup
+from recorder.probe.endpoints import ProbedEndpoint
+from recorder.probe.starter_profile import StarterProfile
+from recorder.sources.discovery import FoundSource
 from recorder.sources.fields import MalformedError
 from recorder.sources.reader import SourceReader
 from recorder.sources.schemas import schema_frame
@@ -304,6 +307,19 @@ def test_the_graph_listing_takes_one_form_of_each_image():
     }
     assert len(sources_in(topics, "/top")) == 6
     assert [each.left_out for each in sources_in(topics, "/top/color/image_raw")] == [""]
+
+
+def test_the_probe_gives_each_publisher_of_a_joint_topic_a_source():
+    probed = ProbedEndpoint(FoundSource("ros2:/joint_states", "joint_states"))
+    for number in range(200):
+        t = number / 100
+        probed.add(joint_state(t, left_pan=t, left_lift=1), ns(t) / 1e9)
+        probed.add(joint_state(t, right_lift=t, right_pan=1), ns(t) / 1e9)
+    parts = StarterProfile([probed]).profile()["features"]["observation.state"]["parts"].values()
+    assert {part["source"]: sorted(part["names"]) for part in parts} == {
+        "left_joint_states": ["left_lift", "left_pan"],
+        "right_joint_states": ["right_lift", "right_pan"],
+    }
 
 
 def test_without_rclpy_each_command_gives_a_remedy(root, tmp_path):

@@ -10,12 +10,11 @@ import numpy as np
 from recorder.sources.discovery import Hints, Role
 from recorder.sources.fields import Fields
 from recorder.sources.protocols.ros2.images import is_image
-from recorder.sources.protocols.ros2.joints import joint_names
+from recorder.sources.protocols.ros2.joints import POINT_FIELDS, joint_names
 
 _ROLES: dict[str, dict[str, Role]] = {
     "JointState": {"velocity": "extra", "effort": "extra"},
-    "JointTrajectory": {"points.0.positions": "action"}
-    | dict.fromkeys(["points.0.velocities", "points.0.accelerations", "points.0.effort"], "extra"),
+    "JointTrajectory": {f"points.0.{name}": "action" if name == "positions" else "extra" for name in POINT_FIELDS},
     "Wrench": dict.fromkeys(["force", "torque"], "signal"),
     "WrenchStamped": {"wrench": "signal"},
     "Imu": dict.fromkeys(["orientation", "angular_velocity", "linear_acceleration"], "signal"),

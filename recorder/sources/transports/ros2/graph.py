@@ -49,7 +49,7 @@ def _published(node: Any) -> Topics:
 
 
 def list_topics() -> Topics:
-    with closing(_GraphListing(Source(endpoint="ros2:"), has_images=False)) as listing:
+    with closing(_GraphListing(Source(endpoint="ros2:", protocol="ros2"), has_images=False)) as listing:
         while not (messages := listing.receive(time.time_ns, 1)):
             listing.pollable.poll(100)
         topics: Topics = json.loads(bytes(messages[0][0][0]))

@@ -100,7 +100,7 @@ class TopicListener:
 
     def forward(self) -> None:
         handle, kind = self.subscription.handle, self.subscription.msg_type
-        payloads, arrivals_ns = [], []
+        payloads, arrivals_ns = list[bytes](), list[int]()
         while len(payloads) < _MOST_AT_ONCE:
             now_ns = time.time_ns()
             if (taken := handle.take_message(kind, True)) is None:

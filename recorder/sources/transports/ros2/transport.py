@@ -120,7 +120,7 @@ class _SharedNode:
 
     def _start(self) -> _NodeDriver:
         topics = [(each.topic, each.inbox.listen(), each.has_images) for each in self._topics]
-        return _NodeDriver(Source(endpoint="ros2:", topic=json.dumps(topics)), has_images=False)
+        return _NodeDriver(Source(endpoint="ros2:", protocol="ros2", topic=json.dumps(topics)), has_images=False)
 
     def _stop(self, wait_s: float) -> None:
         if self._driver:
