@@ -17,6 +17,7 @@ from recorder.sources.protocols.payloads import pack_array
 from recorder.sources.transports.driver import DriverTransport
 from recorder.sources.transports.driver_process import Outbox
 
+_PACKER = msgpack.Packer(default=pack_array)  # one for the process, so that its buffer is not made anew for each frame
 _FRESH_S = (-0.02, 1)  # the age on arrival that shows which clock a driver uses
 _POSSIBLE_S = (-0.02, 60)  # a frame may wait in the driver for as long as this process stalls
 _DECIDED_AFTER_S = 1
@@ -62,7 +63,7 @@ class DeviceTransport(DriverTransport):
 
 
 def send(outbox: Outbox, time_s: float, **fields: object) -> None:
-    outbox.send([msgpack.packb({"time": time_s, **fields}, default=pack_array)])
+    outbox.send([_PACKER.pack({"time": time_s, **fields})])
 
 
 class DriverClock:

@@ -6,7 +6,7 @@ import errno
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -24,9 +24,6 @@ from recorder.sources.devices.base import (
 from recorder.sources.devices.modes import VideoMode, choose_mode
 from recorder.sources.discovery import FoundSource
 from recorder.sources.transports.driver_process import Outbox
-
-if TYPE_CHECKING:
-    import av
 
 _CAUSES = {
     errno.EACCES: "you may not use it. Run `sudo usermod -aG video $USER`, and log in again",
@@ -123,14 +120,15 @@ def _images(path: Path, mode: VideoMode) -> Iterator[tuple[float, Any]]:
             if (size := ((sent := camera.streams.video[0]).width, sent.height)) != mode.size:
                 raise RecorderError("it sends {}x{} when asked for {}x{}. Ask for that".format(*size, *mode.size))
             for packet in camera.demux():
-                is_whole = packet.size and packet.pts is not None
-                yield (packet.pts or 0) / 1e6, _image(packet, mode) if is_whole else None
+                stamp_us, data = packet.pts, bytes(packet)
+                del packet  # it holds one of the driver's buffers, which must go back before the camera is closed
+                yield (stamp_us or 0) / 1e6, _image(data, mode) if data else None
     except av.FFmpegError as error:  # only some of these are OSErrors
         raise OSError(error.errno, error.strerror) from None
 
 
-def _image(packet: av.Packet[Any], mode: VideoMode) -> Any:
+def _image(data: bytes, mode: VideoMode) -> Any:
     if mode.format == "mjpeg":
-        return bytes(packet)
-    (width, height), pixels = mode.size, np.frombuffer(bytes(packet), np.uint8)
+        return data
+    (width, height), pixels = mode.size, np.frombuffer(data, np.uint8)
     return pixels.reshape((-1, width) if mode.format in ("nv12", "yuv420") else (height, width, -1))

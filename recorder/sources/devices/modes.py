@@ -34,7 +34,8 @@ def choose_mode(
         and (not fps or not mode.fps or isclose(mode.fps, fps, rel_tol=_SAME_RATE))
     ]
     if not fitting:
-        wanted = " ".join(filter(None, [size and "{}x{}".format(*size), only, fps and f"at {fps:g} fps"]))
+        words = ["{}x{}".format(*size) if size else None, only, f"at {fps:g} fps" if fps else None]
+        wanted = " ".join(filter(None, words))
         raise RecorderError(f"it has no mode {wanted}. It has {describe_modes(modes)}")
 
     def distance(mode: VideoMode) -> tuple[float, ...]:
