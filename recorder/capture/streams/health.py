@@ -56,9 +56,9 @@ class StreamActivity:
         """0 while unknown. The first arrivals say little, since they may have waited in a queue."""
         return self._sustained_ns or (self.period_ns() if self._is_stamped else 0)
 
-    def recent_period_ns(self) -> int:
-        """Follows a slowdown within two seconds, which `period_ns` takes for gaps. One hiccup does not count."""
-        return min(list(self._second_periods)[-2:]) if len(self._second_periods) > 1 else self.period_ns()
+    def recent_periods_ns(self) -> list[int]:
+        """Of each of the last two seconds. They show a slowdown that `period_ns` still takes for gaps."""
+        return list(self._second_periods)[-2:] if len(self._second_periods) > 1 else [self.period_ns()]
 
     def period_ns(self) -> int:
         """0 while unknown. After the first 64 samples, it is measured only once a second."""

@@ -93,14 +93,14 @@ class StreamMonitor:
         return min(reached, default=(now_ns,))[0], max((heard - time for time, heard in reached), default=0)
 
     def slow_streams(self) -> dict[str, str]:
-        """Each live stream that is too slow, and how slow."""
-        fps, per_message = self._profile.fps, self._receiver.signals.samples_per_message
-        found = (
-            (name, slowness(health.stream, health.recent_period_ns(), health.usual_period_ns(), fps, per_message(name)))
-            for name, health in self._receiver.health.items()
-            if self._states[name] == "ok"
-        )
-        return {name: text for name, text in found if text}
+        """Each live stream that is too slow, and how slow. One hiccup does not count."""
+        slow = {}
+        for name, health in self._receiver.health.items():
+            usual_ns, fps = health.usual_period_ns(), self._profile.fps
+            texts = [slowness(health.stream, period_ns, usual_ns, fps) for period_ns in health.recent_periods_ns()]
+            if self._states[name] == "ok" and all(texts) and (latest := texts[-1]):
+                slow[name] = latest
+        return slow
 
     def statuses(self, now_ns: int, stale_rows: Callable[[str], int]) -> tuple[StreamStatus, ...]:
         slow = self.slow_streams()
