@@ -45,7 +45,7 @@ def choose_lead(streams: Mapping[str, Stream], periods: Mapping[str, int], fps: 
     return periodic[0] if periodic[0] in keeping_up or not sources else sources[0]
 
 
-class _StreamSamples(Generic[T]):
+class _AlignedStream(Generic[T]):
     def __init__(self, period: int, row_period: float, stream: Stream) -> None:
         self.latched = stream.latched
         self.period = round(SECOND / stream.rate_hz) if stream.latched and stream.rate_hz else period
@@ -108,7 +108,7 @@ class Aligner(Generic[T]):
     ) -> None:
         self.stop_ns = stop_ns
         self._fps, self._start, self._lead = fps, start_ns, lead
-        self._streams = {name: _StreamSamples[T](periods[name], SECOND / fps, s) for name, s in streams.items()}
+        self._streams = {name: _AlignedStream[T](periods[name], SECOND / fps, s) for name, s in streams.items()}
         self._periodic = [samples for samples in self._streams.values() if not samples.latched]
         ratio = SECOND / fps / periods[lead] if periods[lead] else 0
         self._stride = round(ratio) if abs(ratio - round(ratio)) <= 0.11 else 0  # lead samples per row, or 0 if uneven

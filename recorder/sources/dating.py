@@ -14,7 +14,7 @@ from recorder.sources.stamps import StampUnit
 _NOTABLE_RISE = SECOND // 10
 
 
-class Doubt(NamedTuple):
+class TimingDoubt(NamedTuple):
     stream: str
     kind: str
     message: str  # for the operator
@@ -88,12 +88,12 @@ class Dating:
             f"If they have two clocks, add `clock: {late[0]}` to {self._places(late)}."
         )
 
-    def doubts(self) -> Iterator[Doubt]:
+    def doubts(self) -> Iterator[TimingDoubt]:
         """What may be mispairing the rows at this moment."""
         if found := self._clocks.ambiguous():
             name = found[1][0]
             problem = f"{name} may be paired {found[2] / SECOND:.2f} s off, as the profile did not name its clock"
-            yield Doubt(name, "ambiguous", self.ambiguity() or "", problem)
+            yield TimingDoubt(name, "ambiguous", self.ambiguity() or "", problem)
             return
         offsets = self._clocks.offsets()
         periodic = [name for name, stream in self._streams.items() if not stream.latched]
@@ -103,14 +103,14 @@ class Dating:
                 return  # whatever that one clock does, its streams stay paired
             if rise > _NOTABLE_RISE:
                 problem = f"{name} may be paired up to {rise / SECOND:.2f} s off: its delay grew, or its clock is slow"
-                yield Doubt(name, "drift", f"{problem}. Check its publisher and its link.", problem)
+                yield TimingDoubt(name, "drift", f"{problem}. Check its publisher and its link.", problem)
             elif ONE_CLOCK_WITHIN < behind < TWO_CLOCKS_BEYOND and name in self._to_explain:
                 self._to_explain.remove(name)
                 message = (
                     f"The stamps of {name} are {behind / SECOND:.2f} s behind this computer's time, which is taken as "
                     f"a late clock. If its messages come late instead, add `clock: synced` to {self._places([name])}."
                 )
-                yield Doubt(name, "behind", message, None)
+                yield TimingDoubt(name, "behind", message, None)
 
     def _places(self, names: list[str]) -> str:
         """Where in the profile a line goes: with a source, unless some of that source's streams are not meant."""
