@@ -11,6 +11,7 @@ SUITES = (
     "ros",
     "edit",
     "rebuild",
+    "signals",
     "check",
     "review",
     "annotate",

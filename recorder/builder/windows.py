@@ -71,7 +71,8 @@ class SampleWindow:
         self._times, self._values, self._used = self._times[start:], self._values[start:], end - start
         if not end:
             return np.zeros(self._vector.shape, self._vector.dtype), np.zeros((self._length, 1), np.int64)
-        places = np.maximum(np.arange(self._used - self._length, self._used), 0)
+        missing = self._length - self._used
+        places = np.arange(-missing, self._used).clip(0) if missing else slice(self._used)
         return self._values[places].reshape(self._vector.shape), self._times[places, None]
 
     def _spacing(self, time_ns: int, count: int, rate_hz: float | None) -> float:

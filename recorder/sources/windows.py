@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from math import ceil, prod
 
 import numpy as np
@@ -40,13 +41,15 @@ def samples(fields: Fields, path: str, shape: tuple[int, ...], dtype: str) -> Ar
 
 def sample_rate_hz(fields: Fields, path: str) -> float | None:
     """The rate that a message gives for its block, beside the block or at the top."""
-    for place in dict.fromkeys([f"{path.rpartition('.')[0]}.{RATE_FIELD}".lstrip("."), RATE_FIELD]):
-        try:
-            rate = numbers(fields, place, 1)[0]
-        except MalformedError:
-            continue
-        if 1e-3 <= rate <= 1e9:
-            return float(rate)
+    for parent in (path.rpartition(".")[0], ""):
+        with suppress(MalformedError):
+            place = find(fields, parent) if parent else fields
+            if (
+                isinstance(place, dict)
+                and RATE_FIELD in place
+                and 1e-3 <= (hz := numbers(place, RATE_FIELD, 1)[0]) <= 1e9
+            ):
+                return float(hz)
     return None
 
 

@@ -97,6 +97,12 @@ def test_a_sensor_that_starts_late_gives_zeros_and_then_repeats_its_first_sample
     assert episode.samples(FORCE)[1][:, 0].tolist() == list(range(400, int(episode[FORCE].max()) + 1))
 
 
+def test_a_window_whose_values_are_in_another_order_cannot_be_resumed(root):
+    rig_with(Sender(100), field="q", names=["x", "y"], window=8).record(root, 0.3)
+    with pytest.raises(RecorderError, match="value 0 is named 'x'"):
+        rig_with(Sender(100), field="q", names=["y", "x"], window=8).record(root, 0.3)
+
+
 def test_named_keys_shapes_and_units(root):
     def edit(t, fields):
         return fields | {"position": {"z": 3, "x": 1.0, "y": 2.0}, "pad": np.arange(6).reshape(2, 3).tolist()}

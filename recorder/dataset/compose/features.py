@@ -90,7 +90,7 @@ def _differences(a: Dataset, first: dict[str, Feature], b: Dataset, second: dict
             pairs += [(f"{name} of {key}", one.video_info[name], two.video_info[name]) for name in both]
         else:
             pairs.append((f"the shape of {key}", list(one.shape), list(two.shape)))
-            names = zip(one.flat_names() or (), two.flat_names() or (), strict=False)
+            names = zip(one.sample.flat_names() or (), two.sample.flat_names() or (), strict=False)
             pairs += [(f"value {n} of {key}", x, y) for n, (x, y) in enumerate(names) if x != y][:1]
     found = lone + [f"{what} is {x!r} in the first and {y!r} in the second" for what, x, y in pairs if x != y]
     return found or (a.modality.conflicts(b.modality) if a.modality and b.modality else [])

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from recorder.errors import DatasetError
 from recorder.meta.format.arrays import Array
-from recorder.meta.format.schema import Feature
+from recorder.meta.format.schema import WINDOW_TIMES_SUFFIX, Feature
 
 _ROW_GROUP_BYTES = 64_000_000  # an episode is larger only if its table holds images
 
@@ -72,4 +72,17 @@ def parquet_bytes(table: pa.Table) -> bytes:
 
 def _write(table: pa.Table, sink: pa.NativeFile) -> None:
     rows = max(1, len(table) // (1 + table.nbytes // _ROW_GROUP_BYTES))
-    pq.write_table(table, sink, use_dictionary=False, write_statistics=False, row_group_size=rows)
+    # A window's times rise steadily, and as plain numbers they would be larger than its values.
+    times = [
+        f"{name}.list.element.list.element"
+        for name in table.column_names
+        if name.endswith(WINDOW_TIMES_SUFFIX) and _holds_integers(table.schema.field(name).type)
+    ]
+    encodings = dict.fromkeys(times, "DELTA_BINARY_PACKED") or None
+    pq.write_table(
+        table, sink, use_dictionary=False, write_statistics=False, row_group_size=rows, column_encoding=encodings
+    )
+
+
+def _holds_integers(kind: pa.DataType) -> bool:
+    return _holds_integers(kind.value_type) if hasattr(kind, "value_type") else bool(pa.types.is_int64(kind))

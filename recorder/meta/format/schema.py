@@ -19,6 +19,7 @@ MAX_EPISODE_S = 900  # float32 timestamps fail LeRobot's checks from 1024 s
 MAX_IMAGE_SIDE = 8192
 IMAGE_PREFIX = "observation.images."
 CAPTURE_PREFIX = "capture."
+WINDOW_TIMES_SUFFIX = ".window_ns"
 SUCCESS = "next.success"  # in an export, NaN in this column means that nobody marked the outcome
 
 
@@ -95,6 +96,11 @@ class Feature(BaseModel):
         flat = [str(name) for group in names for name in (group if isinstance(group, list) else [group])]
         return flat if (len(flat),) == self.shape else None
 
+    @property
+    def sample(self) -> Feature:
+        """One sample of a window, which is what its names are for. Any other feature is its own sample."""
+        return self.model_copy(update={"shape": self.shape[1:], "info": None}) if self.is_window else self
+
 
 def scalar(dtype: str) -> Feature:
     return Feature(dtype=dtype, shape=(1,))
@@ -133,7 +139,7 @@ def capture_columns(stream: str) -> tuple[str, str]:
 
 def window_times_column(key: str) -> str:
     """The column with the capture time of each sample in a feature's window."""
-    return f"{CAPTURE_PREFIX}{key}.window_ns"
+    return f"{CAPTURE_PREFIX}{key}{WINDOW_TIMES_SUFFIX}"
 
 
 def stale_columns(keys: Iterable[str]) -> dict[str, str]:
@@ -201,8 +207,8 @@ class Schema(UserInput):
             return contrast("is", old.dtype, new.dtype)
         if old.shape != new.shape:
             return contrast("has shape", list(old.shape), list(new.shape))
-        stored = old.flat_names() or []
-        for position, (old_name, name) in enumerate(zip(stored, new.flat_names() or [], strict=False)):
+        stored = old.sample.flat_names() or []
+        for position, (old_name, name) in enumerate(zip(stored, new.sample.flat_names() or [], strict=False)):
             if old_name != name and (name not in self.invented_names or name in stored):
                 return contrast(f"value {position} is named", repr(old_name), repr(name))
         return None

@@ -28,6 +28,7 @@ Floats = NDArray[np.float64]
 QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
 _NAMES = ("min", "max", "mean", "std", *QUANTILES)
 _SHARES = np.array(list(QUANTILES.values()))
+_BATCH_VALUES = 2_000_000  # bounds the memory for the copies of a large column
 _SKETCH_SIZE = 2000  # exact up to this many rows; beyond, the rank error is under 0.15% at 99% confidence
 
 
@@ -122,7 +123,12 @@ class RunningColumn:
 
     def add(self, values: NDArray[Any]) -> None:
         self.rows += len(values)
-        flat = values.reshape(-1, prod(self.shape)).astype(np.float64)
+        flat = values.reshape(-1, prod(self.shape))
+        step = max(1, _BATCH_VALUES // flat.shape[1])
+        for start in range(0, len(flat), step):
+            self._add(flat[start : start + step].astype(np.float64))
+
+    def _add(self, flat: Floats) -> None:
         self.moments = self.moments.merged(Moments.of(flat))
         columns = np.array(flat.T, order="C")
         columns.sort()  # a sketch takes sorted values several times faster

@@ -72,7 +72,7 @@ def _lines(feature: Feature, values: Array, places: list[int], times: Array | No
     """The names and the points of a group's lines."""
     if feature.is_window:
         values = _extremes(values.reshape(len(values), feature.shape[0], -1), times)
-        feature, places = feature.model_copy(update={"shape": feature.shape[1:]}), list(range(values.shape[1]))
+        feature, places = feature.sample, list(range(values.shape[1]))
     if len(feature.shape) > 1 and len(places) > _MOST_LINES:
         values = values[:, places]
         ends = [np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)]
