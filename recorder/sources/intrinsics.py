@@ -47,13 +47,11 @@ def given_calibration(camera: Camera, fields: Fields, sent: tuple[int, int]) -> 
     size = numbers_in("size", at_most=2) or numbers_in("width", "image_width") + numbers_in("height", "image_height")
     model = entries.get("distortion_model", entries.get("model"))
     values: dict[str, Any] = dict(zip(("fx", "fy", "cx", "cy"), pinhole, strict=True))
+    values["size"] = size if any(size) else sent
+    values["model"] = model[:100] if isinstance(model, str) and model else None
+    values["distortion"] = numbers_in(*_DISTORTION, at_most=_MOST_COEFFICIENTS)
     try:
-        return Calibration(
-            **values,
-            size=size if any(size) else sent,
-            model=model[:100] or None if isinstance(model, str) else None,
-            distortion=numbers_in(*_DISTORTION, at_most=_MOST_COEFFICIENTS),
-        )
+        return Calibration.model_validate(values)
     except ValidationError as error:
         raise MalformedError(f"{where} has an impossible {error.errors()[0]['loc'][0]}") from None
 

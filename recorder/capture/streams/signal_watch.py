@@ -60,8 +60,8 @@ class SignalWatch:
                 message = f"{key} loses samples: {source} sends {hz / fps:.0f} for each row, and its window is {length}"
                 yield key, source, f"{message}. Use `window: {window_for(hz, fps)}`."
         for name, camera in self._profile.cameras.items():
-            source = self._calibration_sources.get(name)
-            if camera.calibration and name in self._sizes and (source is None or self._latest[source] is not None):
+            is_awaited = name in self._calibration_sources and self._latest[self._calibration_sources[name]] is None
+            if camera.calibration and name in self._sizes and not is_awaited:
                 try:
                     fault = size_mismatch(self._calibrations.get(name) or self._calibration(name), self._sizes[name])
                 except MalformedError as error:

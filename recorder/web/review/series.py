@@ -85,7 +85,7 @@ def _extremes(windows: Array, times: Array | None) -> Array:
     """Two points for each row: the lowest and the highest of its new samples, so that no impact is hidden."""
     is_shown = np.ones(windows.shape[:2], bool) if times is None else first_sightings(times)
     is_shown[0], is_shown[:, -1] = False, True
-    new, starts = windows[is_shown], np.cumsum([0, *is_shown.sum(axis=1)[:-1]])
+    new, starts = windows[is_shown], np.cumsum([0, *np.count_nonzero(is_shown[:-1], axis=1).tolist()])
     low, high = np.fmin.reduceat(new, starts), np.fmax.reduceat(new, starts)
     falls = new[starts] > windows[:, -1]
     return np.stack([np.where(falls, high, low), np.where(falls, low, high)], axis=1).reshape(-1, windows.shape[2])
