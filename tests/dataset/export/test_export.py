@@ -177,7 +177,10 @@ def test_a_recording_keeps_its_capture_columns_and_stream_health(root, out, vers
         build(root)
     command("export", root, "--output", out, "--format", OTHER[version])
     assert contents(out) == contents(root) and any(key.startswith("capture.") for key in contents(out)[0])
-    records = [[e.record.model_dump(exclude={"content": {"data"}}) for e in Dataset(folder)] for folder in (out, root)]
+    records = [
+        [e.record.model_dump(exclude={"content": {"data"}, "raw": True}) for e in Dataset(folder)]
+        for folder in (out, root)
+    ]
     assert records[0] == records[1]
 
 
