@@ -34,9 +34,10 @@ def probe(places: tuple[str, ...], seconds: float, output: Path) -> None:
     from recorder.probe.report import layout_report, report
     from recorder.probe.starter_profile import StarterProfile
 
-    found = discover(places)
-    endpoints = [source.endpoint for source in found if not source.left_out]
-    say(f"Listening for {seconds:g} s.")
+    groups = discover(places)
+    found = list({source.endpoint: source for group in groups for source in group}.values())
+    if not all(source.left_out for source in found):
+        say(f"Listening for {seconds:g} s.")
     probed = listen(found, seconds)
     for each in probed:
         say("", *report(each))
@@ -51,4 +52,7 @@ def probe(places: tuple[str, ...], seconds: float, output: Path) -> None:
         say("", f"Starter profile: {path}", f"  {command}")
     else:
         say("", "Nothing that can be recorded was received, so no profile was written.")
-    sys.exit(0 if profile and starter.endpoints == set(endpoints) else 1)
+        if not places:
+            say("To probe a robot, give its endpoints: recorder probe ROBOT:5555 ROBOT:5557, or recorder probe ros2:")
+    is_each_heard = all(any(source.endpoint in starter.endpoints for source in group) for group in groups)
+    sys.exit(0 if profile and is_each_heard else 1)

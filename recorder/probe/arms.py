@@ -114,8 +114,8 @@ def _paired(drivers: Sequence[ProbedPart], state: Sequence[ProbedPart]) -> Pairs
 def _likeness(driver: ProbedPart, moved: ProbedPart, has_sides: bool) -> tuple[bool, bool, int] | None:
     if among(driver.all_words, known.JOYSTICK) and driver.role.kind == "leader" and not driver.is_gripper:
         return None
-    if _keys(driver) and sorted(_keys(driver)) == sorted(_keys(moved)) and driver.side == moved.side:
-        return True, True, len(set(telling(driver.all_words)) & set(moved.all_words))
+    if _keys(driver) and set(_keys(driver)) <= set(_keys(moved)) and driver.side == moved.side:
+        return True, driver.size == moved.size, len(set(telling(driver.all_words)) & set(moved.all_words))
     if (driver.is_gripper, driver.is_pose, driver.is_base) != (moved.is_gripper, moved.is_pose, moved.is_base):
         return None
     # One of the two may have a gripper among its joints.

@@ -17,6 +17,7 @@ from recorder.sources.images import is_encoded_image
 from recorder.sources.stamps import is_pair, stamp_ns
 
 MAX_FIELDS = 256
+TOO_MANY = {"...": f"it comes after {MAX_FIELDS} other fields"}
 _MAX_DEPTH = 8
 _SMALLEST_IMAGE = 16  # pixels per side
 
@@ -43,10 +44,12 @@ def contents(fields: Fields, hints: Hints) -> MessageContents:
             continue
         if not is_image(value):
             _add_value(found, path, value)
-        elif hints.cameras is None:  # otherwise an image outside them is a copy
+        elif hints.cameras is None:
             found.images[path] = value
+        elif path not in hints.cameras:
+            found.others[path] = "an image that is not among its protocol's cameras"
     if next(paths, None) is not None:
-        found.others["..."] = f"it comes after {MAX_FIELDS} other fields"
+        found.others.update(TOO_MANY)
     return found
 
 

@@ -13,10 +13,9 @@ from recorder.sources.discovery import FoundSource
 from recorder.sources.transports.base import Transport
 
 
-def discover(places: Sequence[str]) -> list[FoundSource]:
-    """With no places, this machine's devices."""
-    found = [source for place in places for source in _named_sources(place)] if places else _devices()
-    return list({source.endpoint: source for source in found}.values())
+def discover(places: Sequence[str]) -> list[list[FoundSource]]:
+    """The sources that each place stands for. With no places, this machine's devices."""
+    return [_named_sources(place) for place in places] or [list(_devices())]
 
 
 def endpoint_of(place: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,9 +18,11 @@ from recorder.sources.discovery import FoundSource
 from recorder.sources.fields import Fields, MalformedError
 from recorder.sources.protocols.multipart import PAYLOAD
 from recorder.sources.protocols.payloads import Payload
+from recorder.sources.reader import call_protocol
 
 MAX_TOPICS = 64
 _MAX_PROBLEMS = 8
+_TAG_TEXT = re.compile(r"(?!.*\d{3}).{1,40}")  # many digits would number the messages
 _TAGS = ("arm", "side", "hand", "role", "robot", "sensor", "device", "topic", "type", "name", "source")
 
 
@@ -54,15 +57,16 @@ class ProbedEndpoint:
                 self.description = Description.model_validate(fields)
                 return
             tag = None if self.source or self.description else _tag(fields)
-            key = topic, protocol.source.protocol, tag, frozenset(protocol.hints(fields).sender)
+            hints = call_protocol(protocol, protocol.hints, fields)
+            key = topic, protocol.source.protocol, tag, frozenset(hints.sender)
             if key not in self.topics:
                 if len(self.topics) == MAX_TOPICS:
                     raise MalformedError(f"its topic came after {MAX_TOPICS} others")
                 self.topics[key] = ProbedTopic(self.found, topic, protocol, tag)
-                if key[3] and len(self.topics) > 1:
+                if hints.sender and len(self.topics) > 1:
                     for (*_, sender), each in self.topics.items():
                         each.name_after(sender)
-            self.topics[key].add(fields, arrival)
+            self.topics[key].add(fields, hints, arrival)
         except (MalformedError, ValidationError) as error:
             reason = str(error) if isinstance(error, MalformedError) else "it is an invalid description"
             self.unread[reason if reason in self.unread or len(self.unread) < _MAX_PROBLEMS else "other faults"] += 1
@@ -70,6 +74,6 @@ class ProbedEndpoint:
 
 def _tag(fields: Fields) -> tuple[str, str] | None:
     """A field such as `arm: left`. Two arms may take turns on one topic, and their values must not be mixed."""
-    tags = ((key, text) for key in _TAGS if isinstance(text := fields.get(key), str) and len(text) <= 40)
+    tags = ((key, text) for key in _TAGS if isinstance(text := fields.get(key), str) and _TAG_TEXT.fullmatch(text))
     tag = next(tags, None)
     return tag if tag and not (PAYLOAD in fields and is_image(fields[PAYLOAD])) else None

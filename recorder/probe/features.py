@@ -81,10 +81,11 @@ def _signals(key: str, parts: Sequence[ProbedPart], fps: int) -> dict[str, list[
     """Parts with a window can be joined only within a source, and an array cannot be joined at all."""
     groups: dict[object, list[ProbedPart]] = defaultdict(list)
     for part in sorted(parts, key=lambda part: (not part.side, part.side)):
-        if part.per_message or part.sample_rate_hz > _AS_FAST * fps:
-            part.window = _window(part, fps)
         is_alone = part.per_message or len(part.shape) > 1
-        groups[part if is_alone else part.topic if part.window else None].append(part)
+        groups[part if is_alone else part.topic if _loses_samples(part, fps) else None].append(part)
+    for group in groups.values():
+        for part in group if _loses_samples(group[0], fps) else ():
+            part.window = _window(group, fps)
     if len(groups) == 1:
         return {key: next(iter(groups.values()))}
     has_sides = len({group[0].side for group in groups.values()} - {""}) == len(groups)
@@ -93,10 +94,15 @@ def _signals(key: str, parts: Sequence[ProbedPart], fps: int) -> dict[str, list[
     return {f"{key}_{names.new(stem, 'other')}": group for stem, group in zip(stems, groups.values(), strict=True)}
 
 
-def _window(part: ProbedPart, fps: int) -> int:
-    # Rounded, so that the same rig gets the same shape each time that it is probed.
-    rate_hz = float(f"{part.sample_rate_hz:.2g}") if part.sample_rate_hz < 10_000 else round(part.sample_rate_hz, -2)
-    return max(1, min(window_for(rate_hz, fps), MAX_WINDOW_VALUES // part.size))
+def _loses_samples(part: ProbedPart, fps: int) -> bool:
+    return bool(part.per_message) or part.sample_rate_hz > _AS_FAST * fps
+
+
+def _window(group: Sequence[ProbedPart], fps: int) -> int:
+    """The rate is rounded, so that a rig gets the same shape each time that it is probed."""
+    rate_hz = group[0].sample_rate_hz
+    rate_hz = float(f"{rate_hz:.2g}") if rate_hz < 10_000 else round(rate_hz, -2)
+    return max(1, min(window_for(rate_hz, fps), MAX_WINDOW_VALUES // sum(part.size for part in group)))
 
 
 def _too_fast(parts: Sequence[ProbedPart], fps: int) -> Iterator[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import Literal, NamedTuple
@@ -68,7 +68,8 @@ class ProbedPart:
 
     @cached_property
     def side(self) -> str:
-        return side_of(self.fields[0].words) or side_of(self.topic.words)
+        sides = {side_of(words_of(name)) for name in self.names or ()}
+        return side_of(self.fields[0].words) or side_of(self.topic.words) or (sides.pop() if len(sides) == 1 else "")
 
     @cached_property
     def quantity(self) -> Quantity:
@@ -79,6 +80,8 @@ class ProbedPart:
 
     @cached_property
     def is_gripper(self) -> bool:
+        if self.selects_by_name and all(map(_is_gripper_joint, self.names or ())):
+            return True
         return self.size <= 2 and bool(among([*self.fields[0].words, *self.topic.words], known.GRIPPER))
 
     @cached_property
@@ -112,6 +115,8 @@ class ProbedPart:
         """What to call it."""
         side = f"arm{self.side}" if self.side.isdecimal() else self.side
         words = [word for word in telling(self.all_words) if word not in (self.side, self.side[:1])]
+        if self.is_gripper and not among(words, known.GRIPPER):
+            words = [word for word in words if not among([word], known.POSITION)] + ["gripper"]
         if self.role.kind in ("state", "command", "leader") and self.is_joints:
             words = ["joints" if among([word], known.POSITION) else word for word in words] or ["joints"]
         return "_".join(dict.fromkeys(filter(None, [side, *(words or self.words)])))
@@ -140,7 +145,7 @@ def parts_of(topic: ProbedTopic) -> tuple[list[ProbedPart], list[LeftOut]]:
         if problem := part.role.why if part.role.kind == "unused" else _problem(part):
             left_out.append(LeftOut(topic, field.path, problem))
             continue
-        parts.append(part)
+        parts += _by_limb(part) if part.selects_by_name else [part]
         prefix, key, suffix = _split(field.path)
         if not field.shape and part.role.kind != "calibration" and key == key.strip() and "," not in field.path:
             quantity = _quantity(field.words) if part.role.kind in ("state", "command", "leader") else ""
@@ -166,6 +171,18 @@ def _part(topic: ProbedTopic, field: ProbedField, role: FieldRole) -> ProbedPart
     elif len(shape) == 1 and role.kind not in SIGNALS and not among(field.words, known.POSE):
         part.names = _sent_names(topic, field)
     return part
+
+
+def _by_limb(part: ProbedPart) -> list[ProbedPart]:
+    """One message may hold the joints of both arms and their grippers, where each has its own commands."""
+    limbs: dict[tuple[str, bool], list[str]] = defaultdict(list)
+    for name in part.names or ():
+        limbs[side_of(words_of(name)) if not side_of(part.topic.words) else "", _is_gripper_joint(name)].append(name)
+    return [replace(part, names=names, shape=(len(names),)) for names in limbs.values()] or [part]
+
+
+def _is_gripper_joint(name: str) -> bool:
+    return bool(among(words_of(name), known.GRIPPER | {"finger", "knuckle"}))
 
 
 def _is_block(part: ProbedPart) -> bool:

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from itertools import islice, product
 from typing import NamedTuple
 
-from recorder.errors import RecorderError, cause_of
+from recorder.errors import RecorderError
 from recorder.media.bitstream.units import is_annex_b
 from recorder.meta.profile.rig import Source
 from recorder.plugins import PROTOCOLS
@@ -20,7 +20,7 @@ from recorder.sources.protocols.cameras import CameraMaps
 from recorder.sources.protocols.multipart import recognise_multipart
 from recorder.sources.protocols.payloads import PACKED_HEADER_BYTES, Payload
 from recorder.sources.protocols.pickles import pickle_remedy
-from recorder.sources.reader import MAX_MESSAGE_BYTES
+from recorder.sources.reader import MAX_MESSAGE_BYTES, call_protocol
 
 MAX_TOPIC_BYTES = 200
 _PAYLOAD_START = re.compile(rb"[{\x80-\x8f\xde\xdf\xff\0]")  # first byte of JSON, a msgpack map, a JPEG or video
@@ -67,12 +67,7 @@ class Recogniser:
 
 
 def _unpacked(protocol: WireProtocol, frames: Sequence[Payload]) -> Recognised | None:
-    try:
-        fields = protocol.unpack(frames)
-    except MalformedError:
-        raise
-    except Exception as error:  # a lab's own protocol may raise anything
-        raise MalformedError(f"protocol {protocol.source.protocol} cannot decode it ({cause_of(error):.200})") from None
+    fields = call_protocol(protocol, protocol.unpack, frames)
     return Recognised(protocol.source.topic, protocol, fields) if isinstance(fields, dict) else None
 
 

@@ -57,7 +57,7 @@ def layout_report(starter: StarterProfile) -> Iterator[str]:
 def _topic(topic: ProbedTopic, is_known: bool) -> Iterator[str]:
     timelines = {key: topic.timeline(camera) for key, camera in topic.cameras.items()}
     offsets = [each.offset_s for each in (topic.timeline(), *timelines.values()) if each.offset_s is not None]
-    clock = f"clock offset {max(offsets):+.3f} s" if offsets else "dated by arrival"
+    clock = f"clock offset {round(max(offsets), 3) + 0:+.3f} s" if offsets else "dated by arrival"
     name = f"topic {topic.topic!r}" if topic.topic else "" if is_known else "no topic"
     name = ", ".join(filter(None, (name, topic.tag and "{} {!r}".format(*topic.tag))))
     rate = _rate(Timeline(topic.arrivals))
@@ -95,7 +95,9 @@ def _layout(starter: StarterProfile) -> Iterator[Sequence[str]]:
         yield ("  cameras",)
     for camera in starter.cameras:
         size = "{}x{}".format(*camera.probed.size)
-        yield f"    {camera.name}", size, starter.source_names[camera.topic], "; ".join(camera.guesses)
+        first_guess, *more = camera.guesses or [""]
+        yield f"    {camera.name}", size, starter.source_names[camera.topic], first_guess
+        yield from (("", "", "", guess) for guess in more)
     for key, feature in starter.features.items():
         first = feature.parts[0]
         window = f", every sample of {first.sample_rate_hz:.0f} a second" if first.window else ""

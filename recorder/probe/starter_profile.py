@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from recorder.meta.profile.profile import Profile
@@ -117,16 +117,12 @@ class StarterProfile:
                 self.left_out.append(LeftOut(topic, key, "its name is not plain text"))
         return cameras
 
-    def _find_parts(self, topics: dict[ProbedTopic, ProbedEndpoint]) -> list[ProbedPart]:
+    def _find_parts(self, topics: Iterable[ProbedTopic]) -> list[ProbedPart]:
         parts: list[ProbedPart] = []
-        for topic, endpoint in topics.items():
+        for topic in topics:
             own, left_out = parts_of(topic)
+            parts += own
             self.left_out += left_out
-            if (shared := len(endpoint.sharing(topic))) > 1:
-                why = f"{shared + 1} kinds of message share its topic. Give each a topic of its own"
-                self.left_out += [LeftOut(topic, path, why) for part in own for path in part.paths]
-            else:
-                parts += own
         calibration = [part for part in parts if part.role.kind == "calibration"]
         used = find_intrinsics(self.cameras, calibration)
         self.left_out += [LeftOut(part.topic, part.field, _NO_CAMERA) for part in calibration if part not in used]
@@ -163,10 +159,11 @@ class StarterProfile:
             "topic": topic.topic,
             "time_field": topic.time_field() != topic.reader.source.time_field and topic.time_field(),
             "counter_field": not others and topic.counter_field(),
-            "skip_if": dict(other.tag for other in others[:1] if other.tag),
         }
         source = self._sources[name] = {key: value for key, value in settings.items() if value}
         source |= probed.found.settings
+        if others and topic.tag:
+            source |= self._only(name, topic.tag, [other.tag for other in others if other.tag])
         source |= self._pace(name, topic, parts, has_cameras)
         times = [field.path for field in topic.fields.values() if field.is_time]
         is_stamped = topic.timeline().stamps or any(c.timeline.stamps for c in self.cameras if c.topic is topic)
@@ -174,6 +171,16 @@ class StarterProfile:
             self.notes.append(
                 f"{name} is dated by arrival: {times[0]} is too coarse for a stamp, or does not keep pace with time."
             )
+
+    def _only(self, name: str, tag: tuple[str, str], others: Sequence[tuple[str, str]]) -> dict[str, Any]:
+        """The setting that keeps other kinds of message out. `skip_if` has one value for each field."""
+        if len(dict(others)) == len(others):
+            return {"skip_if": dict(others)}
+        self.notes.append(
+            f"{name} shares its topic with {len(others)} other kinds of message, and will warn that it skips them. "
+            "Give each kind a topic of its own."
+        )
+        return {"match": dict([tag])}
 
     def _pace(self, name: str, topic: ProbedTopic, parts: Sequence[ProbedPart], has_cameras: bool) -> dict[str, Any]:
         """The settings for a source that is slower than the rows, or that no take should wait for."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from recorder.probe.contents import MAX_FIELDS, contents
+from recorder.probe.contents import MAX_FIELDS, TOO_MANY, contents
 from recorder.probe.timing import Series, Timeline, stamped
 from recorder.probe.values import ProbedCamera, ProbedField
 from recorder.probe.words import COUNTER, TIME, TIME_OF_SENDING, among, words_of
@@ -20,9 +20,12 @@ from recorder.sources.fields import Fields, MalformedError
 from recorder.sources.images import AccessUnit, DepthMap
 from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.protocols.multipart import PAYLOAD, Multipart, camera_name
+from recorder.sources.reader import call_protocol
 
 _SLOWEST_CONTINUOUS_HZ = 4  # a slower topic is treated as latched: a mode or a configuration
 _MOST_NAMED_CAMERAS = 16
+_NOT_CONTENT = TIME | COUNTER
+_ENCODINGS = {"Jpeg": "JPEG", "Png": "PNG", "h264": "H.264", "hevc": "HEVC"}
 
 
 class ProbedTopic:
@@ -41,6 +44,7 @@ class ProbedTopic:
         self.others: dict[str, str] = {}
         self._cameras: dict[str, ProbedCamera] = {}
         self._named_cameras: dict[str, ProbedCamera] = {}  # by the name in a multipart header
+        self._timelines: dict[ProbedCamera | None, Timeline] = {}
         self._stamps = Series()  # those that the protocol reads itself
         self._versions = array("q")  # for each message, how many so far had new values
 
@@ -51,13 +55,15 @@ class ProbedTopic:
         self.label = " ".join([*(word for word in shared if word not in self.words), self.label])
         self.words = words_of(self.label)
 
-    def add(self, fields: Fields, arrival: float) -> None:
-        self.hints = self.reader.hints(fields)
+    def add(self, fields: Fields, hints: Hints, arrival: float) -> None:
+        self.hints = hints
         found, number, is_new = contents(fields, self.hints), len(self.arrivals), False
         self.arrivals.append(arrival)
         for path, (sent, values) in found.numbers.items():
             if path not in self.fields and len(self.fields) < MAX_FIELDS:
                 self.fields[path] = ProbedField(path)
+            elif path not in self.fields:
+                self.others |= TOO_MANY
             if (field := self.fields.get(path)) and field.add(sent, values, fields, number, arrival):
                 is_new = is_new or not among(field.words, _NOT_CONTENT)
         self._versions.append((self._versions[-1] if number else 0) + is_new)
@@ -65,7 +71,7 @@ class ProbedTopic:
             self.others |= found.others
             self.texts |= {path: new if self.texts.get(path, new) == new else None for path, new in found.texts.items()}
         with suppress(MalformedError):
-            if stamp := self.reader.stamp(fields):
+            if stamp := call_protocol(self.reader, self.reader.stamp, fields):
                 self._stamps.add(number, stamp / SECOND)
         for key, value in found.images.items():
             self._add_image(self._cameras, fields, key, value)
@@ -77,7 +83,7 @@ class ProbedTopic:
             return
         camera, number = cameras.setdefault(key, ProbedCamera()), len(self.arrivals) - 1
         try:
-            image, stamp = self.reader.image(fields, key, None)
+            image, stamp = call_protocol(self.reader, self.reader.image, fields, key, None)
             if isinstance(image, AccessUnit):
                 due = camera.video.add(image.data, stamp, None, round(self.arrivals[-1] * SECOND))
                 camera.problem = camera.video.problem
@@ -123,6 +129,11 @@ class ProbedTopic:
         return next((field.path for field in self._scalars() if field.counts_by_one and not field.is_time), None)
 
     def timeline(self, camera: ProbedCamera | None = None) -> Timeline:
+        if camera not in self._timelines:
+            self._timelines[camera] = self._timeline(camera)
+        return self._timelines[camera]
+
+    def _timeline(self, camera: ProbedCamera | None) -> Timeline:
         own = camera.stamps if camera and camera.stamps.values else self._stamps
         series = self.fields[self._time_field].series if self._time_field and not own.values else own
         arrivals = [self.arrivals[n] for n in camera.messages] if camera else self.arrivals
@@ -152,7 +163,3 @@ class ProbedTopic:
     def _scalars(self) -> list[ProbedField]:
         usual = (field for field in self.fields.values() if field.shapes[field.shape] == self.usual_count)
         return [field for field in usual if field.size == 1 and field.path.isprintable()]
-
-
-_NOT_CONTENT = TIME | COUNTER
-_ENCODINGS = {"Jpeg": "JPEG", "Png": "PNG", "h264": "H.264", "hevc": "HEVC"}

@@ -79,7 +79,7 @@ class ProbedField:
         return is_plain and steps.size > 10 and bool(np.all(steps == 1))
 
 
-@dataclass
+@dataclass(eq=False)
 class ProbedCamera:
     messages: list[int] = field(default_factory=list)  # the numbers of those that had it
     stamps: Series = field(default_factory=Series)  # those that its protocol reads

@@ -55,7 +55,7 @@ class SourceReader:
         if sum(map(len, frames)) > MAX_MESSAGE_BYTES:
             raise MalformedError(f"it is over {MAX_MESSAGE_BYTES // 2**20} MiB")
         try:
-            fields = self._call(self.protocol.unpack, frames)
+            fields = call_protocol(self.protocol, self.protocol.unpack, frames)
         except MalformedError as error:
             raise MalformedError(pickle_remedy(frames) or str(error)) from None
         if fields is not None and not isinstance(fields, dict):
@@ -78,7 +78,7 @@ class SourceReader:
         return self.protocol.ONLY_CAMERA or spec.key or self.protocol.default_key(camera, spec), spec.swapped
 
     def image(self, fields: Fields, camera: str) -> tuple[WireImage, int | None]:
-        image, stamp = self._call(self.protocol.image, fields, *self.origin(camera))
+        image, stamp = call_protocol(self.protocol, self.protocol.image, fields, *self.origin(camera))
         if self.cameras[camera].depth and not isinstance(image, DepthMap):
             raise MalformedError("the image is not a uint16 array or a 16-bit PNG, though the profile says `depth`")
         if isinstance(image, DepthMap) and not self.cameras[camera].depth:
@@ -130,19 +130,21 @@ class SourceReader:
         return CheckedValues([*values, *(block.tobytes() for block in blocks.values())], counts)
 
     def stamp(self, fields: Fields) -> int | None:
-        return self._call(self.protocol.stamp, fields)
+        return call_protocol(self.protocol, self.protocol.stamp, fields)
 
     def counter(self, fields: Fields) -> int | None:
         path = self.source.counter_field
         return int(numbers(fields, path, 1, "int64")[0]) if path else None
 
-    def _call(self, method: Callable[..., T], *arguments: object) -> T:
-        try:
-            return method(*arguments)
-        except MalformedError:
-            raise
-        except Exception as error:  # a lab's own protocol may raise anything
-            raise MalformedError(f"protocol {self.source.protocol} cannot decode it ({cause_of(error):.200})") from None
+
+def call_protocol(protocol: WireProtocol, method: Callable[..., T], *arguments: object) -> T:
+    """Raises only MalformedError."""
+    try:
+        return method(*arguments)
+    except MalformedError:
+        raise
+    except Exception as error:  # a lab's own protocol may raise anything
+        raise MalformedError(f"protocol {protocol.source.protocol} cannot decode it ({cause_of(error):.200})") from None
 
 
 def is_down(button: Button, fields: Fields) -> bool:

@@ -194,6 +194,14 @@ def test_cameras_that_share_a_socket_are_told_apart():
     assert (profile.fps, profile.features, [s.time_field for s in profile.sources.values()]) == (30, {}, ["t"])
 
 
+def test_kinds_of_message_that_share_a_topic_are_not_mixed():
+    limbs = ("left", "right", "head")
+    senders = [
+        sends("", 50, lambda n, t, limb=limb: {"name": limb, "q": moving(t, 6)}, endpoint="ipc://r") for limb in limbs
+    ]
+    assert [source.match for source in proposed(senders).sources.values()] == [{"name": limb} for limb in limbs]
+
+
 def test_a_leaders_joints_are_put_in_the_followers_order():
     follower = sends("follower", 50, lambda n, t: {"names": ["a", "b", "c"], "pos": moving(t, 3)})
     leader = sends("leader", 50, lambda n, t: {"names": ["c", "a", "b"], "pos": moving(t, 3)})
