@@ -133,7 +133,7 @@ def _keys(part: ProbedPart) -> list[str]:
 def _follow_order(driver: ProbedPart, moved: ProbedPart) -> None:
     own, wanted = _keys(driver), _keys(moved)
     is_fixed = "," in driver.field and len(driver.fields) == 1  # its protocol chose the path
-    if not is_fixed and own != wanted and len(set(own)) == len(own) and set(own) <= set(wanted):
+    if own and not is_fixed and own != wanted and len(set(own)) == len(own) and set(own) <= set(wanted):
         driver.reorder([own.index(key) for key in wanted if key in own])
     elif not own and wanted and driver.size == moved.size and len(driver.shape) == 1:
         driver.role = driver.role._replace(why=f"{driver.role.why or 'a command'}; assumed to be in the state's order")

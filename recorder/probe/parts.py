@@ -17,7 +17,7 @@ from recorder.probe.topics import ProbedTopic
 from recorder.probe.values import ProbedField
 from recorder.probe.words import among, side_of, telling, words_of
 from recorder.sources.fields import MalformedError, numbers
-from recorder.sources.windows import sample_rate_hz
+from recorder.sources.windows import sample_rate_hz, samples
 
 Quantity = Literal["position", "velocity", "effort", "acceleration", "unknown"]
 _SUFFIXES = known.POSITION | known.VELOCITY | known.EFFORT | {"current", "temperature"}  # as in `elbow.pos`
@@ -197,6 +197,14 @@ def _is_block(part: ProbedPart) -> bool:
     return is_wrenches or (len(field.shape) > 1 + (part.role.kind == "tactile") and bool(is_said))
 
 
+def _is_readable_block(part: ProbedPart) -> bool:
+    try:
+        samples(part.fields[0].message, part.field, part.shape, "float64")
+    except MalformedError:
+        return False
+    return True
+
+
 def _problem(part: ProbedPart) -> str | None:
     field, topic = part.fields[0], part.topic
     if not field.path.isprintable():
@@ -209,6 +217,8 @@ def _problem(part: ProbedPart) -> str | None:
         return "its length varies"
     if not part.size or part.per_message == 0:
         return "it is empty"
+    if part.per_message and not _is_readable_block(part):
+        return "its rows differ in length"
     if part.role.kind == "audio" and part.size > _MOST_CHANNELS:
         return "its first axis is not time. Send audio as (samples, channels)"
     if part.size > MAX_PART_SIZE or len(part.shape) > 4:

@@ -146,7 +146,9 @@ class ProbedTopic:
         times = [field for field in self._scalars() if field.is_time]
         times.sort(key=lambda field: (bool(among(field.words, TIME_OF_SENDING)), not field.is_unix_time))
         # Cameras that take turns on one topic may share their stamps, so each is judged alone.
-        streams = [camera for camera in self.cameras.values() if camera.messages and not camera.stamps.values]
+        streams: list[ProbedCamera | None] = [
+            camera for camera in self.cameras.values() if camera.messages and not camera.stamps.values
+        ]
         usable = (f for f in times if all(self._stamped(f.series, each) for each in streams or [None]))
         return next((field.path for field in usable), None)
 

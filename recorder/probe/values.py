@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from recorder.meta.format.arrays import Array, dtype_for
+from recorder.meta.format.arrays import Array, dtype_for, fits
 from recorder.probe.timing import Series, mostly
 from recorder.probe.words import BODY, COUNTER, FORCE, POSITION, TIME, among, words_of
 from recorder.sources.fields import Fields
@@ -35,7 +35,8 @@ class ProbedField:
         """Returns whether it changed."""
         has_changed = bool(self.shapes) and values.tobytes() != self.latest.tobytes()
         if has_changed or not self.shapes:
-            self.dtypes.add(dtype_for(sent, values))
+            dtype = dtype_for(sent, values)
+            self.dtypes.add("float64" if dtype == "int64" and not fits(values, dtype) else dtype)
         self.shapes[values.shape] += 1
         self.changes += has_changed
         self.latest, self.message, self._arrival, self.is_pair = values, message, arrival, isinstance(sent, dict)

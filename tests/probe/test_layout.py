@@ -209,6 +209,12 @@ def test_a_leaders_joints_are_put_in_the_followers_order():
     assert fields_of(profile, "action") == ["leader pos.1,2,0"] and names(profile, "action") == ["a", "b", "c"]
 
 
+def test_a_leader_with_no_names_is_taken_as_it_is():
+    follower = sends("follower", 50, lambda n, t: {"names": rigs.JOINTS, "pos": moving(t, 6)})
+    senders = [follower, sends("leader", 50, lambda n, t: {"pos": moving(t, 6)})]
+    assert fields_of(proposed(senders), "action") == ["leader pos"] and "in the state's order" in told(senders)
+
+
 def test_force_that_comes_in_blocks_keeps_every_sample():
     blocks = sends("ft", 50, lambda n, t: {"t": t, "wrench": np.full((19 + n % 3, 6), 0.5, np.float32)})
     assert shapes(proposed([camera("top", 30), blocks]))["observation.force"] == (70, 6)
