@@ -1,20 +1,24 @@
 """The probe with transports and protocols other than ZeroMQ's own."""
 
+import cv2
 import numpy as np
 import pytest
 
 from recorder.meta.profile.profile import Profile, load_profile
 from recorder.probe.discover import discover
 from recorder.probe.endpoints import ProbedEndpoint
+from recorder.probe.files import save_snapshots
 from recorder.probe.starter_profile import StarterProfile
 from recorder.sources.discovery import FoundSource
 from recorder.sources.reader import SourceReader
 from tests.end_to_end.test_plugins import ENTRY_POINTS, Sensor, installed
-from tests.probe.rigs import START, moving, sends
+from tests.probe.rigs import START, Sender, as_json, heard, moving, sends
 from tests.probe.test_layout import names
 from tests.support.command import run
+from tests.support.pictures import number_on
 from tests.support.ros_messages import frames, header
-from tests.support.upstream import Playing
+from tests.support.upstream import Playing, packb
+from tests.support.video import Video
 
 
 @pytest.mark.parametrize("scheme", ["tcp", "udp"])
@@ -73,3 +77,20 @@ def test_ros_joints_are_split_by_limb_and_commands_follow_their_order():
     assert names(profile, "action") == [*arms["left"], *arms["right"]]
     reader = SourceReader(profile, profile.features["action"].parts["left_joints"].source)
     assert reader.check(reader.unpack(topics["arm_a/joint_trajectory"][0](0))).values == [[3, 2, 1]]
+
+
+@pytest.mark.parametrize("codec", ["h264", "hevc"])
+@pytest.mark.parametrize("form", ["bare", "multipart", "field"])
+def test_a_video_camera_is_found_though_the_probe_joins_between_keyframes(codec, form, tmp_path):
+    packets = [data for _, data in Video(codec, frames=70).packets[5:]]
+    forms = {
+        "bare": lambda n, t: [b"head", packets[n]],
+        "multipart": lambda n, t: [b"head", as_json({"t": t}), packets[n]],
+        "field": lambda n, t: [b"head", packb({"t": t, "data": packets[n]})],
+    }
+    starter = StarterProfile(heard([Sender(30, forms[form])]))
+    profile = Profile.model_validate(starter.profile())
+    assert (list(profile.cameras), profile.fps, profile.features) == (["head"], 30, {})
+    assert profile.sources["head_source"].time_field == (None if form == "bare" else "t")
+    [path] = save_snapshots(starter.snapshots, tmp_path)
+    assert number_on(cv2.imread(path)[..., ::-1]) == 65
