@@ -97,6 +97,17 @@ class Rig:
         self.settings["sources"]["cams"] = _stamped(self.cameras)
         self.settings["cameras"] = {name: {"source": "cams", **settings} for name in self._names}
 
+    def send_h264(self, streams: list[list[bytes]]) -> None:
+        """In place of the JPEGs. Each camera's packets are played in a loop."""
+
+        def compose(number: int, stamp: float) -> bytes:
+            sent = {name: packets[number % len(packets)] for name, packets in zip(self._names, streams, strict=True)}
+            return msgpack.packb({"timestamps": dict.fromkeys(self._names, stamp), "images": sent})
+
+        self.cameras.stop()
+        self.cameras = self._publish(self._fps, compose)
+        self.settings["sources"]["cams"]["endpoint"] = self.cameras.endpoint
+
     def send_torques(self) -> None:
         """At 1 kHz, beside the arm."""
         values = self._random.normal(size=(1000, JOINTS)).tolist()

@@ -5,9 +5,11 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
+import av
 import cv2
 import msgpack
 import pyarrow.parquet as pq
@@ -34,7 +36,7 @@ class Scene:
     fps: int = FPS
     noise: float = 0
     swapped: bool = False
-    kind: Literal["jpeg", "raw", "writer", "depth"] = "jpeg"
+    kind: Literal["jpeg", "raw", "writer", "depth", "h264"] = "jpeg"
     version: str = "v3.0"
     robot: Literal["arm", "arm and torques", "sonic"] = "arm"
 
@@ -79,11 +81,22 @@ class Stage:
                 rig.send_arrays(self.pictures)
             elif scene.kind == "depth":
                 rig.send_arrays(depth_maps(self.pictures), depth=True)
+            elif scene.kind == "h264":
+                rig.send_h264([self._h264(camera) for camera in range(scene.cameras)])
             if scene.robot == "arm and torques":
                 rig.send_torques()
             elif scene.robot == "sonic":
                 rig.send_sonic()
             yield rig
+
+    def _h264(self, camera: int) -> list[bytes]:
+        """Four seconds as a camera would send them: 2 Mbit/s, and a keyframe every second."""
+        fps, encoder = self.scene.fps, cast("av.VideoCodecContext", av.CodecContext.create("libx264", "w"))
+        (encoder.width, encoder.height), encoder.pix_fmt = self.scene.size, "yuv420p"
+        encoder.time_base, encoder.framerate, encoder.thread_count = Fraction(1, fps), Fraction(fps), 1
+        encoder.options = {"preset": "veryfast", "tune": "zerolatency", "b": "2M", "g": str(fps), "sc_threshold": "0"}
+        frames = (av.VideoFrame.from_ndarray(played(self.pictures, n, camera), "rgb24") for n in range(4 * fps))
+        return [bytes(packet) for frame in frames for packet in encoder.encode(frame)]
 
     @contextmanager
     def recorder(self) -> Iterator[tuple[Rig, Program, Path]]:

@@ -19,6 +19,7 @@ from benchmarks.suites import Options
 from tests.support.command import RECORDER
 
 PLAIN = Scene("Plain")
+H264 = Scene("H.264 cameras", kind="h264")
 SCENES = (
     PLAIN,
     Scene("v2.1", version="v2.1"),
@@ -61,6 +62,14 @@ def shapes(pictures: list[Picture], options: Options, lerobot: Program, writer: 
             checks.insert(0, ratio(theirs / ours, "≥", 2, "less"))
             beside = f"LeRobot's fastest {theirs:.2f} ms; {beside}"
         yield Row(f"{scene.name}: CPU per image", f"{ours:.2f} ms", *checks, beside=beside)
+
+
+def video_cameras(plain: Stage, seconds: float, lerobot: Program) -> Row:
+    """LeRobot gets the same pictures as JPEGs."""
+    ours = replace(plain, scene=H264).recorded(seconds).cpu_ms
+    theirs = plain.fed_to(lerobot, seconds).cpu_ms
+    less, beside = ratio(theirs / ours, "≥", 10, "less"), f"LeRobot's fastest {theirs:.2f} ms"
+    return Row(f"{H264.name}: CPU per image", f"{ours:.2f} ms", less, beside=beside)
 
 
 def rigs_and_idling(pictures: list[Picture], options: Options) -> Iterator[Row]:
@@ -116,6 +125,7 @@ def run(options: Options) -> Iterator[Row]:
         for program in (lerobot, writer):
             plain.fed_to(program, WARM_UP_S)
         yield from shapes(pictures, options, lerobot, writer)
+        yield video_cameras(plain, options.take_s, lerobot)
         yield from capacity(plain, options.take_s, lerobot)
     yield from rigs_and_idling(pictures, options)
     yield start_up()

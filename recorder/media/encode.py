@@ -36,7 +36,13 @@ _TUNING = {
         "chromaoffset": "-5",
         "deblock": "0:0",
     },
-    "libx265": {"preset": "ultrafast", "tune": "zerolatency", "crf": "22", "x265-params": "log-level=none:open-gop=0"},
+    # LeRobot's merge keeps only the first file's header, and a camera's own video in the dataset has another.
+    "libx265": {
+        "preset": "ultrafast",
+        "tune": "zerolatency",
+        "crf": "22",
+        "x265-params": "log-level=none:open-gop=0:repeat-headers=1",
+    },
     "libsvtav1": {"preset": "12", "crf": "30", "g": "2"},
 }
 DEPTH_ENCODER = Encoder(codec="hevc")

@@ -20,7 +20,9 @@ _SVT = {"preset": "10", "svtav1-params": "lossless=1"}
 # Each encoder's output is verified, because SVT-AV1 3.0's lossless mode is off by one level in some frames.
 _ENCODERS = {
     "h264": [("libx264", {"qp": "0", "preset": "veryfast"})],
-    "hevc": [("libx265", {"preset": "ultrafast", "x265-params": "lossless=1:log-level=none:open-gop=0"})],
+    "hevc": [
+        ("libx265", {"preset": "ultrafast", "x265-params": "lossless=1:log-level=none:open-gop=0:repeat-headers=1"})
+    ],
     "av1": [
         ("libsvtav1", _SVT),
         ("libaom-av1", {"cpu-used": "8", "crf": "0", "lag-in-frames": "0", "aom-params": "lossless=1"}),

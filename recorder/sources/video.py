@@ -235,6 +235,8 @@ def why_transcoded(frame: CodedFrame, profile: Profile, name: str, period_ns: in
         return "it has B-frames"
     if not frame.picture.header.sequence.is_8_bit_420:
         return "it is not 8-bit 4:2:0"
+    if frame.picture.header.sequence.is_full_range:  # LeRobot would refuse to join it with any other video
+        return "its colours have the full range, not the limited range"
     if abs(rate / profile.fps - 1) > _RATE_ERROR:
         return f"its rate is not the dataset's {profile.fps} fps"
     return "its keyframes are over a second apart" if frame.keyframe_interval > profile.fps else None

@@ -23,6 +23,7 @@ from recorder.meta.format.stats import Histogram
 _BATCH_FRAMES = 15  # encoding several frames of one camera in a row keeps the encoder in the CPU's cache
 _BATCH_BYTES = 8_000_000
 _SAMPLE_EVERY = 15
+_KEYFRAME_EVERY = 60  # rows between those of a camera's own keyframes that are decoded only to be sampled
 _CORES = threading.BoundedSemaphore(os.cpu_count() or 1)
 
 
@@ -65,7 +66,7 @@ class CameraTrack:
         self._video: _Writer | None = None  # the first image decides which kind
         self._batch: list[FrameImage | None] = []
         self._batch_bytes = 0
-        self._added = self._next_sample = 0
+        self._added = self._next_sample = self._next_keyframe_sample = 0
         self._queue: queue.Queue[list[FrameImage | None] | None] = queue.Queue(1)
         self._error: BaseException | None = None
         self._thread = threading.Thread(target=self._run, name="encoder", daemon=True)
@@ -192,11 +193,13 @@ class CameraTrack:
         return depth.codes(depths, unit_m)
 
     def _decode_if_needed(self, image: CodedFrame) -> NDArray[Any] | av.VideoFrame | CodedFrame:
-        """Of the packets that are stored as they are, only keyframes are decoded, for the statistics."""
+        """Of the packets that are stored as they are, only some keyframes are decoded, for the statistics."""
         video = self._video
         if not (isinstance(video, PassthroughWriter) or (video is None and image.may_copy)):
             return image.rgb() if self._spec.encoder == STILLS else encoder_input(image, self._spec)
-        is_sampled = image.picture.header.is_keyframe and self.histogram.rows >= self._next_sample
+        is_sampled = image.picture.header.is_keyframe and self.histogram.rows >= self._next_keyframe_sample
+        if is_sampled:
+            self._next_keyframe_sample = self.histogram.rows + _KEYFRAME_EVERY
         if is_sampled or not (video and video.can_copy(image)):
             image.decoded()
         return image

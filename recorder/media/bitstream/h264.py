@@ -106,10 +106,12 @@ def _sequence(bits: BitReader, profile: int) -> _H264Sequence:
     _references, _gaps, columns, rows = bits.number(), bits.flag(), bits.number() + 1, bits.number() + 1
     fields = 1 if bits.flag() else 2
     bits.bits(fields)
-    size, reorder = bits.cropped((16 * columns, 16 * rows * fields), chroma, fields), 0
+    size, is_full_range, reorder = bits.cropped((16 * columns, 16 * rows * fields), chroma, fields), False, 0
     with suppress(ValueError):  # some cameras cut this part short, and decoders allow it
-        reorder = _reorder(bits) if order_type == 0 and bits.flag() else 0
-    common = SequenceSet(size, chroma == 1 and not extra_depth, reorder, 1 << number_bits)
+        if bits.flag():
+            is_full_range = bits.full_range()
+            reorder = _reorder(bits) if order_type == 0 else 0
+    common = SequenceSet(size, chroma == 1 and not extra_depth, is_full_range, reorder, 1 << number_bits)
     return _H264Sequence(common, has_planes, number_bits, order_bits, fields == 2)
 
 
@@ -121,13 +123,7 @@ def _skip_matrix(bits: BitReader, values: int) -> None:
 
 
 def _reorder(bits: BitReader) -> int:
-    """Reads the video usability information as far as `max_num_reorder_frames`."""
-    if bits.flag() and bits.bits(8) == 255:  # aspect ratio
-        bits.bits(32)
-    bits.bits(bits.flag())  # overscan
-    if bits.flag():  # signal type
-        bits.bits(4)
-        bits.bits(24 * bits.flag())
+    """Reads the video usability information on, as far as `max_num_reorder_frames`."""
     bits.skip_numbers(2 * bits.flag())  # chroma location
     bits.bits(65 * bits.flag())  # timing
     has_buffers = [_skip_buffers(bits) for _ in range(2)]

@@ -128,7 +128,10 @@ def _sequence(bits: BitReader, layers: int) -> _HevcSequence:
     sets: list[References] = []
     for _ in range(bits.number(64)):
         sets.append(_references(bits, sets, is_in_slice=False))
-    common = SequenceSet(size, chroma == 1 and not extra_depth, reorder, 1 << order_bits)
+    bits.bits(bits.number(32) * (order_bits + 1) if bits.flag() else 0)  # long-term references
+    bits.bits(2)
+    is_full_range = bits.flag() and bits.full_range()
+    common = SequenceSet(size, chroma == 1 and not extra_depth, is_full_range, reorder, 1 << order_bits)
     return _HevcSequence(common, has_planes, order_bits, sets)
 
 

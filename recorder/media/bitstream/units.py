@@ -12,6 +12,7 @@ H264_SEQUENCE_SET, HEVC_SEQUENCE_SET = 7, 33
 class SequenceSet(NamedTuple):
     size: tuple[int, int]
     is_8_bit_420: bool
+    is_full_range: bool
     reorder: int  # how many frames a decoder holds back, to show them in order
     cycle: int  # after this many frames, their numbers repeat
 
@@ -95,6 +96,17 @@ class BitReader:
     def skip_numbers(self, count: int) -> None:
         for _ in range(count):
             self.number()
+
+    def full_range(self) -> bool:
+        """Reads the start of the video usability information, which is the same in both codecs."""
+        if self.flag() and self.bits(8) == 255:  # aspect ratio
+            self.bits(32)
+        self.bits(self.flag())  # overscan
+        if not self.flag():
+            return False
+        _format, is_full = self.bits(3), self.flag()
+        self.bits(24 * self.flag())
+        return is_full
 
     def cropped(self, size: tuple[int, int], chroma: int, rows: int = 1) -> tuple[int, int]:
         """Reads the margins, which count chroma samples, or pairs of lines if `rows` is 2."""
