@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ from recorder.media.bitstream.units import PictureHeader
 
 if TYPE_CHECKING:
     import av
+
+_BT709, FULL_RANGE = 1, 2  # FFmpeg's numbers
 
 
 class Picture(NamedTuple):
@@ -75,7 +77,11 @@ class FrameDecoder:
 
         with self._lock:
             self._converter = self._converter or VideoReformatter()  # kept, because a new one is slow to start
-            return np.ascontiguousarray(self._converter.reformat(self.decode(frame), format=form).to_ndarray(), "u1")
+            decoded, colours = self.decode(frame), dict[str, Any]()
+            if decoded.colorspace == _BT709:  # av 15 converts as BT.601, unless it is given two different spaces
+                colours = {"src_colorspace": "itu709", "dst_colorspace": "itu601"}
+                colours["src_color_range"] = FULL_RANGE if decoded.color_range == FULL_RANGE else 0
+            return np.ascontiguousarray(self._converter.reformat(decoded, format=form, **colours).to_ndarray(), "u1")
 
     def decode(self, frame: CodedFrame) -> av.VideoFrame:
         wanted, first = frame.picture.number, frame.pictures[0].number

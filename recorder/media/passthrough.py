@@ -18,17 +18,16 @@ from av.video.frame import PictureType
 from numpy.typing import NDArray
 
 from recorder.media.bitstream.hevc import as_new_sequence
-from recorder.media.coded_frames import CodedFrame
+from recorder.media.coded_frames import FULL_RANGE, CodedFrame
 from recorder.media.encode import BT601, LIMITED_RANGE, VideoSpec
 
 _LIKE_OURS = (2, 5, BT601)  # FFmpeg's numbers for the colour spaces that readers take as BT.601
-_FULL_RANGE = 2
 
 
 def encoder_input(image: CodedFrame, spec: VideoSpec) -> av.VideoFrame | NDArray[Any]:
     """For a VideoWriter. It is RGB only if the colours must be converted."""
     frame = image.decoded()
-    is_like_ours = frame.colorspace in _LIKE_OURS and frame.color_range != _FULL_RANGE and not image.swapped
+    is_like_ours = frame.colorspace in _LIKE_OURS and frame.color_range != FULL_RANGE and not image.swapped
     return _unbound(frame, spec) if is_like_ours and frame.format.name == spec.pix_fmt else image.rgb()
 
 

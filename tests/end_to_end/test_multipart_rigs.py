@@ -147,4 +147,5 @@ def test_lerobot_reads_each_frame_of_stored_packets(tmp_path, version, lerobot):
         for way, path in reads.items():
             read = np.load(path).astype(int)
             assert list(map(number_on, read)) == list(map(number_on, expected[root])), (root, way)
-            assert np.abs(read - expected[root]).mean(axis=(1, 2, 3)).max() < 1.5, (root, way)
+            limit = 3 if way == "pyav" and root.endswith("2") else 1.5  # av 15 reads BT.709 as BT.601
+            assert np.abs(read - expected[root]).mean(axis=(1, 2, 3)).max() < limit, (root, way)

@@ -14,6 +14,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from recorder import Dataset
 from recorder.builder.decoded import DecodedMessage
 from recorder.capture.streams.receiver import Receiver
+from recorder.journal.archive.reader import ArchiveReader
 from recorder.journal.file import JournalFile
 from recorder.journal.reader import JournalReader
 from recorder.journal.records import TakeHeader
@@ -29,6 +30,7 @@ from tests.support.command import run
 from tests.support.pictures import SIZE, has_true_colours, jpeg, number_on, numbered
 from tests.support.ros_messages import ScriptedRosRig, frames, header, image, ros_profile
 from tests.support.scripted import changed, ns, picture, shown
+from tests.support.video import Video, untouched
 
 RGB = numbered(1234)
 JOINTS = ["pan", "lift", "elbow"]
@@ -250,6 +252,23 @@ def rig():
     cameras = {"front": {"source": "cam"}, "side": {"source": "custom", "key": "rgb"}}
     features = state(field="position", names=JOINTS)
     return ScriptedRosRig(senders, base=ros_profile(senders, cameras=cameras, features=features, align_to="front"))
+
+
+def test_a_compressed_image_may_be_video(root):
+    video, ros = Video(), rig()
+
+    def camera(number, t):
+        return frames("sensor_msgs/CompressedImage", header=header(t), format="h264", data=video.packets[number][1])
+
+    ros.senders["cam"] = [(30, 0.03, camera)]
+    assert ros.record(root).health == {}
+    [episode] = Dataset(root)
+    assert shown(episode) == shown(episode, "side") and sum(untouched(episode, video, shown(episode))) > 40
+    assert video.packets[100][1] not in b"".join(map(bytes, raw_frames(episode, "cam")))
+
+
+def raw_frames(episode, source):
+    return [frame for message in ArchiveReader(episode.raw).messages([source]) for frame in message.frames]
 
 
 def test_raw_files_are_standard_and_rebuild_without_ros(root, tmp_path):

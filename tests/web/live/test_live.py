@@ -19,6 +19,7 @@ from recorder.journal.reports import Notice
 from recorder.meta.profile.controls import Action
 from recorder.meta.profile.rig import Camera
 from recorder.sources.images import DepthMap, Jpeg, RawImage
+from recorder.sources.video import VideoStream
 from recorder.teleop.dashboard.layout import render
 from recorder.web.live.panel import DOUBLE_TAP_S, OperatorPanel
 from recorder.web.live.previews import Previews
@@ -27,6 +28,7 @@ from tests.support.pictures import BITS, has_true_colours, jpeg, number_on, numb
 from tests.support.reading import read_episodes
 from tests.support.review import fetch
 from tests.support.robot import assert_paired
+from tests.support.video import Video
 
 IDLE = Status("idle", "/data", TASK, 0, False, 0, (), 0, None, ())
 MARKUP = "<img src=x onerror=alert(1)> & <b>pour</b>"
@@ -35,12 +37,14 @@ MARKUP = "<img src=x onerror=alert(1)> & <b>pour</b>"
 def test_previews_are_framed_small_in_true_colours_and_shared():
     rgb, depths = numbered(77), np.repeat(np.array([[0, 250, 5000]], np.uint16), 32, 1).repeat(32, 0)
     mosaic = jpeg(np.hstack([numbered(5), rgb]))
+    video = VideoStream()
     sent = {
         "plain": (Jpeg(jpeg(rgb), False), {}),
         "swapped": (Jpeg(jpeg(rgb, swapped=True), True), {}),
         "bgr": (RawImage(rgb[..., ::-1], True), {}),
         "large": (RawImage(numbered(77, (1920, 1080)), False), {}),
         "turned": (RawImage(np.rot90(rgb), False), {"rotate": 90}),
+        "video": ([video.add(data, None, None, 0) for _, data in Video().packets[:78]][-1][0], {}),
         "right": (Jpeg(mosaic, False), {"crop": (96, 0, 96, 64)}),
         "left": (Jpeg(mosaic, False), {"crop": (0, 0, 96, 64)}),
         "depth": (DepthMap(cv2.imencode(".png", depths)[1].tobytes()), {"depth": True}),
@@ -58,7 +62,7 @@ def test_previews_are_framed_small_in_true_colours_and_shared():
     shown = dict(zip(sent, map(simplejpeg.decode_jpeg, one[:-2]), strict=False))
     nothing, near, far = shown.pop("depth")[16, 16::32].astype(int)
     assert nothing.max() < 10 and near[0] > near[2] + 100 and far[2] > far[0] + 100
-    assert [number_on(picture) for picture in shown.values()] == [77] * 6 + [5]
+    assert [number_on(picture) for picture in shown.values()] == [77] * 7 + [5]
     assert all(map(has_true_colours, shown.values())) and shown["large"].shape == (360, 640, 3)
 
 
