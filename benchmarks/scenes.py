@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple
 
 import av
 import cv2
@@ -91,7 +91,7 @@ class Stage:
 
     def _h264(self, camera: int) -> list[bytes]:
         """Four seconds as a camera would send them: 2 Mbit/s, and a keyframe every second."""
-        fps, encoder = self.scene.fps, cast("av.VideoCodecContext", av.CodecContext.create("libx264", "w"))
+        fps, encoder = self.scene.fps, av.CodecContext.create("libx264", "w")
         (encoder.width, encoder.height), encoder.pix_fmt = self.scene.size, "yuv420p"
         encoder.time_base, encoder.framerate, encoder.thread_count = Fraction(1, fps), Fraction(fps), 1
         encoder.options = {"preset": "veryfast", "tune": "zerolatency", "b": "2M", "g": str(fps), "sc_threshold": "0"}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -99,7 +99,7 @@ class FrameDecoder:
 
         first = pictures[0].number
         if not self._context or first not in self._fed or (wanted in self._fed and wanted not in self._waiting):
-            self._context = av.VideoCodecContext.create(self.codec, "r")
+            self._context = cast("av.VideoCodecContext", av.CodecContext.create(self.codec, "r"))
             self._context.thread_count = 1
             # After an H.264 keyframe that is no IDR, pictures may name earlier ones, which is no damage.
             if self.codec == "hevc" or pictures[0].header.is_idr:

@@ -174,8 +174,8 @@ class Receiver:
         stamp, time_ns, step = self.dating.date(stream, sent, received_ns, content)
         previous, self._stamps[stream] = self._stamps.get(stream), stamp
         if step:
-            message = f"The clock of {stream} stepped by {step / SECOND:+.3f} s. Its rows stay paired."
-            self._on_problem(StreamProblem(stream, "clock_steps", 1, message))
+            text = f"The clock of {stream} stepped by {step / SECOND:+.3f} s. Its rows stay paired."
+            self._on_problem(StreamProblem(stream, "clock_steps", 1, text))
         gap = stamp - previous if stamp and previous and stamp > previous and not step else None
         health.has_stuck_stamps = bool(stamp) and stamp == previous
         health.heard(received_ns, time_ns, gap, changed and not health.has_stuck_stamps)
