@@ -302,6 +302,12 @@ def test_raw_files_are_standard_and_rebuild_without_ros(root, tmp_path):
         assert (rebuilt["observation.state"] == [[3, 2], [2, 3]][turn]).all() and (rebuilt["action"] == [7, 200]).all()
 
 
+def test_a_wrench_is_one_part():
+    wrench = {"force": {"x": 1, "y": 2, "z": 3}, "torque": {"x": 4, "y": 5, "z": 6}}
+    message = frames("geometry_msgs/WrenchStamped", wrench=wrench)
+    assert values(message, field="wrench.force,torque.x,y,z", size=6) == [1, 2, 3, 4, 5, 6]
+
+
 def test_a_journal_holds_each_definition_once(tmp_path):
     profile, heard = rig().profile, rig().listen(1).heard
     setup = RecordingSetup(profile=profile, sizes={"front": SIZE, "side": SIZE})
