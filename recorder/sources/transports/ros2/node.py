@@ -21,7 +21,7 @@ _FULL_LOOK_EVERY_S = 2  # also if their number is the same
 _UNPUBLISHED_AFTER_S = 8
 _MOST_AT_ONCE = 200  # messages of one topic, so that a flood does not starve the others
 _FAST_HZ = 90
-_DEFER_S = 0.02  # waking costs more than handling a small message, so fast topics are read this often
+_DEFER_S = 0.02  # waking costs more than passing a message on, so cameras and fast topics are read this often
 _OLDEST_NS = 10**10  # of a message that the middleware holds; an older one has met a step of the clock
 _IMAGE_DEPTH, _SIGNAL_DEPTH = 30, 1000  # messages that the middleware keeps while this process is held up
 
@@ -82,7 +82,7 @@ class TopicListener:
         """Subscribes again whenever the publishers need another type or QoS."""
         self._outbox.alive()
         now = time.monotonic()
-        self.is_deferred = self._dated > max(1, _FAST_HZ * (now - self._looked_s)) and not self._has_images
+        self.is_deferred = self._dated > (1 if self._has_images else max(1, _FAST_HZ * (now - self._looked_s)))
         self._dated, self._looked_s = 0, now
         try:
             seen = node.count_publishers(self._topic), now // _FULL_LOOK_EVERY_S  # a count costs far less than a list
