@@ -13,7 +13,7 @@ from recorder.meta.profile.calibration import CalibrationSetting
 from recorder.meta.profile.rig import Camera
 from recorder.probe.contents import is_under
 from recorder.probe.parts import ProbedPart
-from recorder.probe.timing import Timeline
+from recorder.probe.timing import ProbedTimes
 from recorder.probe.topics import ProbedTopic
 from recorder.probe.values import ProbedCamera
 from recorder.probe.words import CALIBRATION, IMAGE, among, words_of
@@ -33,7 +33,7 @@ class NamedCamera:
     key: str
     topic: ProbedTopic
     probed: ProbedCamera
-    timeline: Timeline
+    timeline: ProbedTimes
     intrinsics: tuple[ProbedTopic, str] | None = None  # where they are sent
     guesses: list[str] = field(default_factory=list)
 
@@ -70,7 +70,7 @@ def choose_fps(of_cameras: Sequence[float], of_others: Sequence[float]) -> tuple
     return min(max(1, round(rate)), MAX_FPS), why
 
 
-def is_slower(timeline: Timeline, fps: int) -> bool:
+def is_slower(timeline: ProbedTimes, fps: int) -> bool:
     return 0 < timeline.rate_hz < _SLOWER * fps
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from recorder.meta.profile.profile import Profile
-from recorder.probe.timing import Timeline
+from recorder.probe.timing import ProbedTimes
 from recorder.sources.clocks import SECOND
 from recorder.sources.dating import Dating
 from recorder.sources.fields import MalformedError
 
 
-def clock_questions(profile: Profile, timelines: Mapping[str, Timeline]) -> tuple[str | None, list[str]]:
+def clock_questions(profile: Profile, timelines: Mapping[str, ProbedTimes]) -> tuple[str | None, list[str]]:
     """Returns what would stop the recorder from starting, and what it would warn of. `timelines` are by stream."""
     dating, streams = Dating(profile), profile.streams()
     samples = [

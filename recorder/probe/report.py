@@ -8,7 +8,7 @@ from textwrap import wrap
 
 from recorder.probe.endpoints import ProbedEndpoint
 from recorder.probe.starter_profile import StarterProfile
-from recorder.probe.timing import Timeline
+from recorder.probe.timing import ProbedTimes
 from recorder.probe.topics import ProbedTopic
 from recorder.probe.values import ProbedCamera
 from recorder.text import counted
@@ -60,7 +60,7 @@ def _topic(topic: ProbedTopic, is_known: bool) -> Iterator[str]:
     clock = f"clock offset {round(max(offsets), 3) + 0:+.3f} s" if offsets else "dated by arrival"
     name = f"topic {topic.topic!r}" if topic.topic else "" if is_known else "no topic"
     name = ", ".join(filter(None, (name, topic.tag and "{} {!r}".format(*topic.tag))))
-    rate = _rate(Timeline(topic.arrivals))
+    rate = _rate(ProbedTimes(topic.arrivals))
     yield f"  {name and f'{name}: '}protocol {topic.protocol}, {rate}, {clock}"
     uses = {"time": topic.time_field(), "counter": topic.counter_field()}
     if used := [f"{use} from {path[:80]}" for use, path in uses.items() if path]:
@@ -69,13 +69,13 @@ def _topic(topic: ProbedTopic, is_known: bool) -> Iterator[str]:
         yield f"    {key[:80]}  {_camera(camera, timelines[key])}"
 
 
-def _rate(timeline: Timeline) -> str:
+def _rate(timeline: ProbedTimes) -> str:
     if not timeline.rate_hz:
         return f"only {counted(len(timeline.arrivals), 'message')}"
     return f"{timeline.rate_hz:.1f} Hz, jitter {timeline.jitter_s * 1e3:.1f} ms"
 
 
-def _camera(camera: ProbedCamera, timeline: Timeline) -> str:
+def _camera(camera: ProbedCamera, timeline: ProbedTimes) -> str:
     if camera.latest is None:
         return f"unreadable: {camera.problem}"
     kind = "{} {}x{}".format("depth" if camera.is_depth else "image", *camera.size)

@@ -20,7 +20,7 @@ from recorder.probe.endpoints import ProbedEndpoint
 from recorder.probe.features import lay_out
 from recorder.probe.parts import LeftOut, ProbedPart, parts_of
 from recorder.probe.roles import SIGNALS
-from recorder.probe.timing import Timeline
+from recorder.probe.timing import ProbedTimes
 from recorder.probe.topics import ProbedTopic
 from recorder.probe.values import ProbedCamera
 from recorder.probe.words import UniqueNames
@@ -220,14 +220,14 @@ class StarterProfile:
         return camera_entry(camera, self.source_names, self.fps, is_latched)
 
     def _check_clocks(self, profile: Profile) -> None:
-        timelines: dict[str, Timeline] = {name: topic.timeline() for topic, name in self.source_names.items()}
+        timelines: dict[str, ProbedTimes] = {name: topic.timeline() for topic, name in self.source_names.items()}
         timelines |= {camera.name: camera.timeline for camera in self.cameras}
         if self.described:
             profile = completed(profile, self._descriptions())
             heard = {(e.endpoint, t.topic): t.timeline() for e in self.described.values() for t in e.topics.values()}
             for name, stream in profile.streams().items():
                 source = profile.sources[stream.source]
-                timelines.setdefault(name, heard.get((source.endpoint, source.topic), Timeline([])))
+                timelines.setdefault(name, heard.get((source.endpoint, source.topic), ProbedTimes([])))
         self.question, warnings = clock_questions(profile, timelines)
         self.notes += warnings
 

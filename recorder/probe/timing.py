@@ -32,7 +32,7 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Timeline:
+class ProbedTimes:
     """One stream's messages. All times are in seconds."""
 
     arrivals: Sequence[float]
@@ -62,7 +62,7 @@ class Timeline:
         return np.unique(self.stamps or self.arrivals)
 
 
-def stamped(sent: Sequence[float], arrivals: Sequence[float], versions: Sequence[int]) -> Timeline | None:
+def stamped(sent: Sequence[float], arrivals: Sequence[float], versions: Sequence[int]) -> ProbedTimes | None:
     """None unless the recorder would accept these values as stamps. `versions` changes when the other values do."""
     unit, last = StampUnit(None, _USUAL_FPS), 0
     try:
@@ -73,7 +73,7 @@ def stamped(sent: Sequence[float], arrivals: Sequence[float], versions: Sequence
     if not (unit.is_confirmed and last) or unit.problem:
         return None
     per_second = round(sent[-1] * SECOND / last)
-    return Timeline(arrivals, [value / per_second for value in sent])
+    return ProbedTimes(arrivals, [value / per_second for value in sent])
 
 
 def mostly(truths: np.typing.NDArray[np.bool_]) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from recorder.probe.contents import MAX_FIELDS, TOO_MANY, contents
-from recorder.probe.timing import Series, Timeline, stamped
+from recorder.probe.timing import ProbedTimes, Series, stamped
 from recorder.probe.values import ProbedCamera, ProbedField
 from recorder.probe.words import COUNTER, TIME, TIME_OF_SENDING, among, words_of
 from recorder.sources.clocks import SECOND
@@ -44,7 +44,7 @@ class ProbedTopic:
         self.others: dict[str, str] = {}
         self._cameras: dict[str, ProbedCamera] = {}
         self._named_cameras: dict[str, ProbedCamera] = {}  # by the name in a multipart header
-        self._timelines: dict[ProbedCamera | None, Timeline] = {}
+        self._timelines: dict[ProbedCamera | None, ProbedTimes] = {}
         self._stamps = Series()  # those that the protocol reads itself
         self._versions = array("q")  # for each message, how many so far had new values
 
@@ -128,16 +128,16 @@ class ProbedTopic:
     def counter_field(self) -> str | None:
         return next((field.path for field in self._scalars() if field.counts_by_one and not field.is_time), None)
 
-    def timeline(self, camera: ProbedCamera | None = None) -> Timeline:
+    def timeline(self, camera: ProbedCamera | None = None) -> ProbedTimes:
         if camera not in self._timelines:
             self._timelines[camera] = self._timeline(camera)
         return self._timelines[camera]
 
-    def _timeline(self, camera: ProbedCamera | None) -> Timeline:
+    def _timeline(self, camera: ProbedCamera | None) -> ProbedTimes:
         own = camera.stamps if camera and camera.stamps.values else self._stamps
         series = self.fields[self._time_field].series if self._time_field and not own.values else own
         arrivals = [self.arrivals[n] for n in camera.messages] if camera else self.arrivals
-        return self._stamped(series, camera) or Timeline(arrivals)
+        return self._stamped(series, camera) or ProbedTimes(arrivals)
 
     @cached_property
     def _time_field(self) -> str | None:
@@ -152,7 +152,7 @@ class ProbedTopic:
         usable = (f for f in times if all(self._stamped(f.series, each) for each in streams or [None]))
         return next((field.path for field in usable), None)
 
-    def _stamped(self, series: Series, camera: ProbedCamera | None) -> Timeline | None:
+    def _stamped(self, series: Series, camera: ProbedCamera | None) -> ProbedTimes | None:
         versions = dict(zip(camera.messages, camera.versions, strict=True) if camera else enumerate(self._versions))
         kept = [
             (number, value) for number, value in zip(series.messages, series.values, strict=True) if number in versions
