@@ -1,4 +1,4 @@
-"""An episode that is being built: rows stay in memory, and images are encoded into staged videos."""
+"""An episode that is being built: rows are buffered, and images are encoded into staged videos."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from recorder.meta.format.arrays import Array, check_numbers, loses_whole_digits
 from recorder.meta.format.schema import IMAGE_PREFIX
 from recorder.meta.format.stats import Histogram
 from recorder.writers.camera_track import CameraTrack
+from recorder.writers.column_buffer import ColumnBuffer
 from recorder.writers.template import Template
 from recorder.writers.workspace.plan import Plan
 
@@ -53,7 +54,7 @@ class EpisodeBuffer:
             for key, spec in template.videos.items()
         }
         self._features = template.columns
-        self._numbers = {key: bytearray() for key, feature in self._features.items() if feature.is_numeric}
+        self._numbers = {key: ColumnBuffer(plan.folder) for key, f in self._features.items() if f.is_numeric}
         self._texts: dict[str, list[str]] = {key: [] for key in self._features if key not in self._numbers}
         self._tasks: list[str] = []
         self.overflows: Counter[str] = Counter()  # rows where a float was too large for its column, and became infinity
@@ -83,7 +84,7 @@ class EpisodeBuffer:
             for key, track in self.tracks.items()
         ]
         for buffer, values in zip(self._numbers.values(), packed, strict=True):
-            buffer += values
+            buffer.add(values)
         for key, texts in self._texts.items():
             texts.append(row[key])
         for track, image in zip(self.tracks.values(), images, strict=True):
@@ -98,7 +99,7 @@ class EpisodeBuffer:
         columns: dict[str, Array] = {key: np.array(texts, object) for key, texts in self._texts.items()}
         for key, buffer in self._numbers.items():
             feature = self._features[key]
-            columns[key] = np.frombuffer(buffer, feature.dtype).reshape(len(self), *feature.shape)
+            columns[key] = buffer.finish(feature.dtype).reshape(len(self), *feature.shape)
         videos = {key: track.path for key, track in self.tracks.items()}
         histograms = {key: track.histogram for key, track in self.tracks.items()}
         return FinishedEpisode(self._tasks, columns, videos, histograms)
@@ -115,6 +116,8 @@ class EpisodeBuffer:
         """Stops the encoder threads, and deletes staged files that were not committed."""
         for track in self.tracks.values():
             track.stop()
+        for buffer in self._numbers.values():
+            buffer.close()
         self.plan.close()
 
     def _pack(self, key: str, row: Mapping[str, Any]) -> bytes:

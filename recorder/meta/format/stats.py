@@ -38,7 +38,7 @@ def _named(table: Floats, count: int, shape: tuple[int, ...]) -> Stats:
     return dict(zip(_NAMES, rows, strict=True), count=[count])
 
 
-def _exact(series: Floats) -> Floats:
+def _exact(series: NDArray[Any]) -> Floats:
     """Returns a row for each of _NAMES, and a column for each row of `series`. Sorts `series` in place."""
     if not series.shape[1]:
         return np.zeros((len(_NAMES), len(series)))
@@ -46,19 +46,30 @@ def _exact(series: Floats) -> Floats:
     if not np.isfinite(series[:, [0, -1]]).all():
         return np.hstack([_exact(row[np.isfinite(row)][None]) for row in series])
     places = _SHARES * (series.shape[1] - 1)
-    low, high = series[:, np.floor(places).astype(int)], series[:, np.ceil(places).astype(int)]
+    low, high = (series[:, place.astype(int)].astype(np.float64) for place in (np.floor(places), np.ceil(places)))
     with np.errstate(over="ignore", invalid="ignore"):
-        quantiles = low + (high - low) * (places % 1)
-        return np.vstack([series[:, 0], series[:, -1], series.mean(axis=1), series.std(axis=1), quantiles.T])
+        quantiles, mean = low + (high - low) * (places % 1), series.mean(axis=1, dtype=np.float64)
+        pieces = np.array_split(series, 1 + series.size // _BATCH_VALUES, axis=1)
+        squares = sum(np.square(piece - mean[:, None]).sum(axis=1) for piece in pieces)
+        return np.vstack([series[:, 0], series[:, -1], mean, np.sqrt(squares / series.shape[1]), quantiles.T])
+
+
+def _exact_in_pieces(series: NDArray[Any]) -> Floats:
+    """Copies only a few rows of `series` at a time, in their own type."""
+    step = max(1, _BATCH_VALUES // series.shape[1])
+    return np.hstack([_exact(series[start : start + step].copy()) for start in range(0, len(series), step)])
 
 
 def table_stats(columns: Mapping[str, NDArray[Any]], shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Stats]:
     """`shapes` gives the shape of each column's statistics. If it omits a row's first axes, they are pooled."""
     alike: dict[int, dict[str, NDArray[Any]]] = {}  # columns of equal length are computed together
+    stats = {}
     for key, values in columns.items():
         flat = values.reshape(-1, prod(shapes[key]))
-        alike.setdefault(len(flat), {})[key] = flat.T
-    stats = {}
+        if flat.size > _BATCH_VALUES:
+            stats[key] = _named(_exact_in_pieces(flat.T), len(values), shapes[key])
+        else:
+            alike.setdefault(len(flat), {})[key] = flat.T
     for group in alike.values():
         table, start = _exact(np.ascontiguousarray(np.concatenate(list(group.values()), dtype=np.float64))), 0
         for key, series in group.items():

@@ -105,7 +105,7 @@ class Summary:
             if key not in self._columns:
                 is_window = key in self._info.features and self._info.features[key].is_window
                 self._columns[key] = RunningColumn(self._stats_shape(batch[0].shape[1:], is_window))
-            self._columns[key].add(np.concatenate(batch))
+            self._columns[key].add(np.concatenate(batch) if len(batch) > 1 else batch[0])
         self._waiting, self._waiting_values = {}, 0
 
 
