@@ -139,6 +139,7 @@ def _record_of(header: TakeHeader, rows: RowBuilder) -> Record:
         health=rows.health(),
         problems=list(rows.problems()),
         latencies_s=header.setup.profile.latencies_s(),
+        scaling=header.setup.profile.scaling(),
     )
 
 

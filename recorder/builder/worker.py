@@ -40,7 +40,7 @@ from recorder.journal.reports import (
 from recorder.meta.format.score_files import score_files
 from recorder.meta.ledger.records import Committed
 from recorder.meta.profile.setup import RecordingSetup
-from recorder.writers.preflight import require_whole_numbers_fit
+from recorder.writers.preflight import require_same_scaling, require_whole_numbers_fit
 from recorder.writers.python_api.recovery import drop_stored_journals, recover_episode
 from recorder.writers.store import Store, open_store
 from recorder.writers.workspace.disk_budget import RESERVE_BYTES, is_full
@@ -137,6 +137,7 @@ class BuilderWorker:
             HookRunner(setup.profile, self._settings.hook)
         template = store.adopt(schema := setup.dataset_schema())
         require_whole_numbers_fit(schema, template)
+        require_same_scaling(self._workspace.root, setup.profile.scaling())
         for note in template.notes:
             self._notify("warning", note)
         if score_files(self._workspace.root):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,13 +15,14 @@ from recorder.meta.format.info import DISCARDED, INFO, STATS
 from recorder.meta.format.layouts.base import Layout
 from recorder.meta.format.layouts.versions import layout_type
 from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD, Feature, Schema
-from recorder.meta.ledger.records import LEDGER
+from recorder.meta.ledger.records import LEDGER, changed_scaling, readable_records
 from recorder.writers.adoption import STRAYS
 from recorder.writers.template import Template
 from recorder.writers.workspace.folders import require_writable
 from recorder.writers.workspace.workspace import Workspace
 
 _NEW_FOLDER = "Record into another folder."
+_LEDGER_TAIL_BYTES = 1_000_000
 
 
 def preflight(workspace: Workspace, schema: Schema, template: Template, existing: Sequence[Layout]) -> Template:
@@ -65,6 +66,19 @@ def require_whole_numbers_fit(schema: Schema, template: Template) -> None:
                 f"The dataset stores {key} as {stored.dtype}, which cannot hold the profile's {wanted}. "
                 f"{remedy if can_declare else _NEW_FOLDER}"
             )
+
+
+def require_same_scaling(root: Path, scaling: Mapping[str, str]) -> None:
+    """Compares with the latest kept take that a profile made. Nothing says what units another tool's episodes have."""
+    records = {record.episode_index: record for record in readable_records(root, _LEDGER_TAIL_BYTES)}
+    takes = [record for _, record in sorted(records.items()) if record.profile and record.reason is None]
+    if takes and (change := changed_scaling(takes[-1].scaling, scaling)):
+        part, old, new = change
+        raise DatasetError(
+            f"The dataset at {root} may have other units: {part} has {old} in its latest take, but {new} in the "
+            "profile. Change it back, or convert the dataset with `recorder rebuild`. If the sender changed and the "
+            "units are the same, record into another folder, and `recorder merge` the two."
+        )
 
 
 def _next_files(layout: Layout) -> Iterator[Path]:

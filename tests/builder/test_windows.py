@@ -196,3 +196,11 @@ def test_the_loader_masks_an_array_that_a_dataset_lacks_and_refuses_two_shapes(t
         mixture("ab")
     with pytest.raises(RecorderError, match=FORCE):
         mixture("a", "observation.forse")
+
+
+def test_a_scaling_is_the_same_however_it_is_written():
+    def scaling(**given):
+        return Vector(parts={"p": {"source": "s", "field": "f", "size": 2} | given}).parts["p"].scaling
+
+    assert scaling() == scaling(scale=[1, 1], offset=-0.0) == ""
+    assert scaling(scale=2) == scaling(scale=[2.0, 2]) != scaling(scale=[2, 1]) != scaling(offset=[2, 1])

@@ -9,8 +9,10 @@ import pytest
 import zmq
 
 from recorder import Dataset
+from recorder.meta.profile.profile import load_profile
 from recorder.meta.profile.text import profile_text
 from tests.support.command import run
+from tests.support.scripted import changed
 from tests.support.signals import AUDIO, FORCE, feature
 from tests.support.upstream import KeyedRecording
 
@@ -66,3 +68,23 @@ def test_no_sample_is_lost_in_a_take_or_in_its_recovery(root, profile):
             times, values = episode.samples(key)
             assert (np.diff(values[:, 0]) == 1).all() and len(values) >= hz * (len(episode) - 1) / 30
             assert np.abs(np.diff(times) - 1e9 / hz).max() < 1000
+
+
+def test_a_changed_scale_stops_a_resume_until_the_takes_are_merged_or_rebuilt(root, profile, tmp_path):
+    def record(folder, rig):
+        timed = ["--episode-time", 0.5, "--reset-time", 1, "--num-episodes", 1, "--no-speak"]
+        return run("record", folder, "--profile", rig, "--task", "task", *timed)
+
+    scaled = tmp_path / "scaled.yaml"
+    changes = {"features.observation.state.parts.values.scale": 0.001}
+    scaled.write_text(
+        profile_text(changed(load_profile(profile), changes).model_dump(mode="json", exclude_defaults=True))
+    )
+    assert record(root, profile).returncode == 0
+    refused = record(root, scaled)
+    assert refused.returncode == 1 and len(Dataset(root).everything) == 1
+    assert "values of observation.state has no scale or offset in its latest take, but `scale: 0.001`" in refused.stderr
+    run("rebuild", root, "--profile", scaled, "--output", rebuilt := tmp_path / "rebuilt")
+    assert record(rebuilt, scaled).returncode == 0
+    merge = run("merge", root, rebuilt, "--output", tmp_path / "merged")
+    assert "takes their units to be the same" in merge.stderr

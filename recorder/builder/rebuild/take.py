@@ -262,6 +262,7 @@ class TakeRebuild:
             "health": rows.health(),
             "problems": list(dict.fromkeys(problems)),
             "latencies_s": self._profile.latencies_s(),
+            "scaling": self._profile.scaling(),
             "calibration": rows.calibrations.stored(),
             "raw": None,
             "pixels": {},

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 
 import pyarrow as pa
 
@@ -14,6 +15,7 @@ from recorder.meta.format.columns import read_parquet
 from recorder.meta.format.info import INFO
 from recorder.meta.format.layouts.versions import layout_type
 from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD, SUCCESS, Feature
+from recorder.meta.ledger.records import changed_scaling
 from recorder.text import Tell
 
 MASKS = "mask_path"  # in info.json: GR00T N1.7's mask files, which are named by episode number
@@ -71,8 +73,20 @@ def common_features(datasets: Sequence[Dataset], tell: Tell, plain: bool = False
             raise DatasetError(
                 f"{datasets[0].root} and {other.root} differ: {'; '.join(differences)}. Keep them as two datasets."
             )
+    _tell_of_scaling(datasets, tell)
     timestamp = max((features["timestamp"] for features in each), key=lambda feature: feature.dtype == "float64")
     return each[0] | {"timestamp": timestamp}
+
+
+def _tell_of_scaling(datasets: Sequence[Dataset], tell: Tell) -> None:
+    """No refusal: a merge is the way to join takes from before and after a sender changed its units."""
+    if len(datasets) < 2:
+        return
+    latest = {d.root: e.record.scaling for d in datasets for e in d.episodes if e.record.profile}
+    for (first, one), (second, other) in pairwise(latest.items()):
+        if change := changed_scaling(one, other):
+            part, old, new = change
+            tell(f"{part} has {old} in {first}, but {new} in {second}. The result takes their units to be the same.")
 
 
 def _differences(a: Dataset, first: dict[str, Feature], b: Dataset, second: dict[str, Feature]) -> list[str]:

@@ -76,6 +76,7 @@ class Record(BaseModel):
     health: dict[str, StreamHealth] = {}
     problems: list[str] = []  # what its data lacks for good, such as a slow camera's images. No edit removes them
     latencies_s: dict[str, float] = {}  # the `latency_s` that each stream was dated with, unless it was 0
+    scaling: dict[str, str] = {}  # the `scale` and `offset` of each part that had any
     calibration: dict[str, Calibration] = {}  # by the camera's feature
     raw: RawLink | None = None
     non_finite: dict[str, int] = {}  # rows with NaN or infinity, by feature
@@ -151,6 +152,13 @@ class Committed(BaseModel):
 
     def problem_notes(self) -> list[str]:
         return [problem_note(self.episode_index, problem) for problem in self.problems if self.verdict == "kept"]
+
+
+def changed_scaling(old: Mapping[str, str], new: Mapping[str, str]) -> tuple[str, str, str] | None:
+    """The first part that is scaled differently, with its old and its new scaling."""
+    none = "no scale or offset"
+    parts = (part for part in {**old, **new} if old.get(part) != new.get(part))
+    return next(((part, old.get(part, none), new.get(part, none)) for part in parts), None)
 
 
 def problem_note(episode_index: int, problem: str) -> str:

@@ -89,6 +89,9 @@ class Profile(UserInput):
     def latencies_s(self) -> dict[str, float]:
         return {name: stream.latency_ns / 1e9 for name, stream in self.streams().items() if stream.latency_ns}
 
+    def scaling(self) -> dict[str, str]:
+        return {f"{name} of {key}": part.scaling for key, name, part in self.parts() if part.scaling}
+
     def calibration_sources(self) -> dict[str, str]:
         """By camera, where its calibration is sent rather than typed."""
         return {

@@ -228,6 +228,16 @@ class Part(UserInput):
     def is_scaled(self) -> bool:
         return self.scale != 1 or self.offset != 0
 
+    @property
+    def scaling(self) -> str:
+        """The same text however the numbers were written. Empty if they change no value."""
+        settings = []
+        for name, given, neutral in (("scale", self.scale, 1), ("offset", self.offset, 0)):
+            each = [float(number) + 0 for number in (given if isinstance(given, list) else [given])]
+            if set(each) != {neutral}:
+                settings.append(f"`{name}: {each if len(set(each)) > 1 else each[0]}`")
+        return " and ".join(settings)
+
     def scaled(self, sent: ArrayLike) -> Array:
         """The last axis of `sent` holds one sample's values."""
         with np.errstate(over="ignore", invalid="ignore"):
