@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import product
 
+import numpy as np
+
 from recorder.probe import words as known
 from recorder.probe.parts import ProbedPart
 from recorder.probe.words import among, telling, words_of
@@ -14,6 +16,7 @@ STATE, ACTION = "observation.state", "action"
 _PREFIXES = {"state": "observation", "command": "action", "leader": "teleop"}
 _LARGEST_FLATTENED = 16  # a 4x4 pose
 _ENOUGH_MESSAGES = 10  # to call a field constant
+_TRACKING_ERROR = 0.03  # between a joint and its command, as a share of the range of the arm's joint values
 
 Pairs = dict[ProbedPart, ProbedPart]  # the state that each command or leader part moves
 
@@ -136,4 +139,29 @@ def _follow_order(driver: ProbedPart, moved: ProbedPart) -> None:
     if own and not is_fixed and own != wanted and len(set(own)) == len(own) and set(own) <= set(wanted):
         driver.reorder([own.index(key) for key in wanted if key in own])
     elif not own and wanted and driver.size == moved.size and len(driver.shape) == 1:
-        driver.role = driver.role._replace(why=f"{driver.role.why or 'a command'}; assumed to be in the state's order")
+        how = "assumed to be in the state's order"
+        if not is_fixed and (order := _order_by_value(driver, moved)):
+            driver.names = [name for _, name in sorted(zip(order, moved.names or (), strict=True))]
+            driver.reorder(order)
+            how = "put in the state's order, by its values"
+        driver.role = driver.role._replace(why=f"{driver.role.why or 'a command'}; {how}")
+
+
+def _order_by_value(command: ProbedPart, moved: ProbedPart) -> list[int] | None:
+    """The place of each joint in a command without names, if its values show that this is not the state's order.
+
+    ros2_control lists the joints of `/joint_states` in an order of its own, and a controller's as configured.
+    """
+    if command.role.kind != "command" or not (command.is_joints and moved.is_joints):
+        return None
+    state, sent = moved.latest(), command.latest()
+    if len(sent) != len(state) or not np.isfinite([state, sent]).all():
+        return None
+    is_near = abs(state[:, None] - sent) <= _TRACKING_ERROR * np.ptp(state)
+    astray = np.flatnonzero(~is_near.diagonal())
+    matches = is_near[np.ix_(astray, astray)]
+    if not len(astray) or (matches.sum(axis=0) != 1).any() or (matches.sum(axis=1) != 1).any():
+        return None
+    order = np.arange(len(state))
+    order[astray] = astray[matches.argmax(axis=1)]
+    return [int(place) for place in order]

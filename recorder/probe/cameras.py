@@ -120,7 +120,8 @@ def _likeness(camera: NamedCamera, topic: ProbedTopic, path: str) -> tuple[bool,
     if topic is camera.topic:
         own = {word for word in own if word != "depth" or word in theirs}  # depth that is aligned to the colour
     is_near = topic.found.endpoint == camera.topic.found.endpoint
-    return topic is camera.topic, len(own & theirs) / max(1, len(own | theirs)), is_near
+    shared = len(own & theirs) / len(own | theirs) if own | theirs else 1  # `camera/color` has no telling word
+    return topic is camera.topic, shared, is_near
 
 
 def camera_entry(camera: NamedCamera, sources: dict[ProbedTopic, str], fps: int, is_latched: bool) -> dict[str, Any]:

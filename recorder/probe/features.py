@@ -119,7 +119,8 @@ def _name_parts(parts: Sequence[ProbedPart], pairs: Pairs) -> None:
         is_alike = moved is not part and part.quantity in (moved.quantity, "unknown", "position")
         part.name = names.new(moved.name if is_alike else part.stem(), "value")
     uses = Counter(name for part in parts for name in part.names or ())
-    sides = Counter(part.side for part in parts if any(uses[name] > 1 for name in part.names or ()))
+    joints = (part for part in parts if not AXES.issuperset(part.names or ()))
+    sides = Counter(part.side for part in joints if any(uses[name] > 1 for name in part.names or ()))
     for part in (part for part in parts if part.names and not part.selects_by_name):
         own = part.names or []
         if AXES.issuperset(own) or any(uses[name] > 1 for name in own):

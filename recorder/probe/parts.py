@@ -10,6 +10,9 @@ from functools import cached_property
 from math import prod
 from typing import Literal, NamedTuple
 
+import numpy as np
+
+from recorder.meta.format.arrays import Array
 from recorder.meta.profile.rig import MAX_PART_SIZE
 from recorder.probe import words as known
 from recorder.probe.roles import SIGNALS, FieldRole, role_of
@@ -110,6 +113,14 @@ class ProbedPart:
         """Whether nothing in its name says that it belongs to the robot."""
         is_named = among(self.all_words, known.FOLLOWER | known.BODY | known.POSITION | known.POSE | {"state", "robot"})
         return self.quantity == "unknown" and not (is_named or self.side or self.names)
+
+    def latest(self) -> Array:
+        """Its values in the last message, flat."""
+        values = np.concatenate([field.latest.ravel() for field in self.fields]).astype(np.float64)
+        if not self.selects_by_name:
+            return values
+        by_name = dict(zip(self.topic.hints.names[self.field], values, strict=False))
+        return np.array([by_name.get(name, np.nan) for name in self.names or ()])
 
     def stem(self) -> str:
         """What to call it."""
@@ -217,6 +228,8 @@ def _problem(part: ProbedPart) -> str | None:
         return "its length varies"
     if not part.size or part.per_message == 0:
         return "it is empty"
+    if field.is_all_nan and part.quantity in ("velocity", "effort"):  # as ros2_control sends what a joint lacks
+        return "it is always NaN"
     if part.per_message and not _is_readable_block(part):
         return "its rows differ in length"
     if part.role.kind == "audio" and part.size > _MOST_CHANNELS:

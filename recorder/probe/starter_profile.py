@@ -148,9 +148,7 @@ class StarterProfile:
         has_cameras = any(camera.topic is topic for camera in self.cameras)
         if not (has_cameras or topic.fields):
             return
-        name = self._streams.new(
-            topic.label, "cams" if has_cameras and not parts else "state", "_source" if has_cameras else ""
-        )
+        name = self._streams.new(topic.label, self._contents(topic, parts), "_source" if has_cameras else "")
         self.source_names[topic] = name
         is_known, others = probed.source is not None, probed.sharing(topic)
         settings = {
@@ -171,6 +169,15 @@ class StarterProfile:
             self.notes.append(
                 f"{name} is dated by arrival: {times[0]} is too coarse for a stamp, or does not keep pace with time."
             )
+
+    def _contents(self, topic: ProbedTopic, parts: Sequence[ProbedPart]) -> str:
+        """What to call a source that has no topic. The operator sees this name when it fails."""
+        cameras = [camera.name for camera in self.cameras if camera.topic is topic]
+        if cameras and not parts:
+            return cameras[0] if len(cameras) == 1 else "cams"
+        kinds = {part.role.kind for part in parts}
+        kinds = kinds - _INCIDENTAL or kinds
+        return kinds.pop() if len(kinds) == 1 else "state"
 
     def _only(self, name: str, tag: tuple[str, str], others: Sequence[tuple[str, str]]) -> dict[str, Any]:
         """The setting that keeps other kinds of message out. `skip_if` has one value for each field."""

@@ -26,6 +26,7 @@ class ProbedField:
         self.dtypes: set[str] = set()  # the column types that its values called for
         self.series = Series()
         self.changes = 0
+        self.is_all_nan = True
         self.latest: Array = np.empty(0)
         self.message: Fields = {}  # the latest that had it
         self.is_pair = False  # such as {sec, nanosec}
@@ -37,6 +38,7 @@ class ProbedField:
         if has_changed or not self.shapes:
             dtype = dtype_for(sent, values)
             self.dtypes.add("float64" if dtype == "int64" and not fits(values, dtype) else dtype)
+            self.is_all_nan = self.is_all_nan and values.dtype.kind == "f" and bool(np.isnan(values).all())
         self.shapes[values.shape] += 1
         self.changes += has_changed
         self.latest, self.message, self._arrival, self.is_pair = values, message, arrival, isinstance(sent, dict)

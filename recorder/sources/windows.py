@@ -12,6 +12,7 @@ from recorder.meta.profile.rig import MAX_WINDOW_VALUES
 from recorder.sources.fields import Fields, MalformedError, find, numbers
 
 RATE_FIELD = "rate_hz"
+_RATE_FIELDS = (RATE_FIELD, "sample_rate", "samplerate", "sampling_rate")
 ROWS_COVERED = 2.1  # two rows are twice as far apart as usual when the lead skips a sample
 
 
@@ -44,11 +45,8 @@ def sample_rate_hz(fields: Fields, path: str) -> float | None:
     for parent in (path.rpartition(".")[0], ""):
         with suppress(MalformedError):
             place = find(fields, parent) if parent else fields
-            if (
-                isinstance(place, dict)
-                and RATE_FIELD in place
-                and 1e-3 <= (hz := numbers(place, RATE_FIELD, 1)[0]) <= 1e9
-            ):
+            name = isinstance(place, dict) and next((name for name in _RATE_FIELDS if name in place), None)
+            if name and 1e-3 <= (hz := numbers(place, name, 1)[0]) <= 1e9:
                 return float(hz)
     return None
 
