@@ -61,6 +61,13 @@ class ProbedPart:
         return self.field in self.topic.hints.names and "," not in self.field
 
     @property
+    def name_lists(self) -> dict[str, list[str]]:
+        """By path, the lists of names in its messages that its values are taken to follow."""
+        lists = {path: self.topic.texts.get(path) or [] for path in _name_paths(self.fields[0])}
+        own = {path: names for path, names in lists.items() if len(names) == self.size}
+        return own if self.names and not self.selects_by_name else {}
+
+    @property
     def sample_rate_hz(self) -> float:
         stated = self.per_message and sample_rate_hz(self.fields[0].message, self.field)
         return stated or self.topic.timeline().rate_hz * (self.per_message or 1)

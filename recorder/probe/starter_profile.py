@@ -162,6 +162,8 @@ class StarterProfile:
         source |= probed.found.settings
         if others and topic.tag:
             source |= self._only(name, topic.tag, [other.tag for other in others if other.tag])
+        if name_lists := {path: names for part in parts for path, names in part.name_lists.items()}:
+            source["match"] = source.get("match", {}) | name_lists
         source |= self._pace(name, topic, parts, has_cameras)
         times = [field.path for field in topic.fields.values() if field.is_time]
         is_stamped = topic.timeline().stamps or any(c.timeline.stamps for c in self.cameras if c.topic is topic)

@@ -68,7 +68,9 @@ class SourceReader:
             if _holds(fields, name, value):
                 return False
         for name, value in self.source.match.items():
-            if not _holds(fields, name, value):
+            if isinstance(value, list):
+                _require_names(fields, name, value)
+            elif not _holds(fields, name, value):
                 raise MalformedError(f"its {name!r} is not {value!r}, so its publisher now sends something else")
         return True
 
@@ -152,6 +154,19 @@ def is_down(button: Button, fields: Fields) -> bool:
         return isinstance(sent := find(fields, button.field), str) and sent == button.equals
     value = numbers(fields, button.field, 1)[0]
     return bool(value > 0.5 if button.equals is None else value == button.equals)
+
+
+def _require_names(fields: Fields, path: str, names: list[str]) -> None:
+    """A sender may leave its names out of most messages."""
+    try:
+        sent = find(fields, path)
+    except MalformedError:
+        return
+    if isinstance(sent, list | tuple) and sent and (not isinstance(sent[0], str) or list(sent) != names):
+        raise MalformedError(
+            f"its {path!r} differs from the profile's `match`, so its values may be in another order. "
+            "Send them as before, or probe again"
+        )
 
 
 def _holds(fields: Fields, name: str, value: int | str) -> bool:

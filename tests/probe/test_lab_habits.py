@@ -7,11 +7,13 @@ from recorder.meta.profile.profile import Profile
 from recorder.probe.endpoints import ProbedEndpoint
 from recorder.probe.starter_profile import StarterProfile
 from recorder.sources.discovery import FoundSource
+from recorder.sources.fields import MalformedError
 from recorder.sources.reader import SourceReader
 from recorder.sources.windows import sample_rate_hz
 from tests.probe.rigs import START, VIPER, camera, moving, named, sends
 from tests.probe.test_layout import names, proposed
 from tests.support.ros_messages import frames, header
+from tests.support.upstream import packb
 
 POSE = {"pan": 0.3, "lift": -1.57, "elbow": 1.2, "wrist_1": -1.57, "wrist_2": -0.7, "wrist_3": 2.5}
 
@@ -93,3 +95,17 @@ def test_a_source_without_a_topic_is_named_after_what_it_sends():
 @pytest.mark.parametrize("name", ["rate_hz", "sample_rate", "samplerate", "sampling_rate"])
 def test_a_blocks_rate_has_several_usual_names(name):
     assert sample_rate_hz({"mic": {"pcm": [0, 1], name: 44_100}}, "mic.pcm") == 44_100
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_sender_that_later_reorders_its_named_joints_is_rejected(nested):
+    def message(t, **names):
+        arm = {"qpos": moving(t, 7)} | names
+        return {"arm": arm} if nested else arm
+
+    profile = proposed([sends("", 50, lambda n, t: message(t, joint_names=VIPER))])
+    reader = SourceReader(profile, "state")
+    for same in (message(0, joint_names=VIPER), message(0)):
+        assert reader.is_for_us(reader.unpack([packb(same)]))
+    with pytest.raises(MalformedError, match="may be in another order"):
+        reader.is_for_us(reader.unpack([packb(message(0, joint_names=sorted(VIPER)))]))

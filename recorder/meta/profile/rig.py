@@ -87,7 +87,7 @@ class Source(UserInput):
     latency_s: Latency = 0
     expect: dict[str, Width] = {}  # fields that a hook needs, and how many numbers each holds
     expect_if_sent: dict[str, Width] = {}  # the same, for fields that may be absent or empty
-    match: dict[str, int | str] = {}  # a message with other values is rejected
+    match: dict[str, int | str | list[str]] = {}  # a message with other values is rejected
     skip_if: dict[str, int | str] = {}  # a message with one of these is not meant for us
 
     @model_validator(mode="before")
