@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 
@@ -21,6 +22,7 @@ from recorder.sources.transports.zeromq import connect, subscriber, waiting
 _RETRY_MS = 500  # slow, in case the endpoint is a robot's command socket that rejects us
 _DRIVER_START_S = 10  # at most
 _BATCH = 20  # messages from one source at a time, so that a flood starves no other
+_MOST_MESSAGES, _MOST_BYTES = 20_000, 200_000_000  # that wait to be decoded
 
 
 class _Subscription:
@@ -65,6 +67,28 @@ class _Subscription:
 _Link = _Subscription | Connection
 
 
+class _Backlog:
+    """Messages wait here while there are more to receive. Otherwise a busy computer would misjudge rates and stamps."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[tuple[ProbedEndpoint, Received]] = deque()
+        self._bytes = 0
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def add(self, probed: ProbedEndpoint, message: Received) -> None:
+        self._waiting.append((probed, message))
+        self._bytes += sum(map(len, message[0]))
+        while len(self) > _MOST_MESSAGES or self._bytes > _MOST_BYTES:
+            self.decode_one()
+
+    def decode_one(self) -> None:
+        probed, (frames, arrival_ns) = self._waiting.popleft()
+        self._bytes -= sum(map(len, frames))
+        probed.add(frames, arrival_ns / SECOND)
+
+
 def listen(found: Sequence[FoundSource], seconds: float) -> list[ProbedEndpoint]:
     probed = [ProbedEndpoint(source) for source in found]
     with ExitStack() as held:
@@ -94,22 +118,26 @@ def _open(probed: ProbedEndpoint) -> _Link:
 
 def _receive(links: dict[ProbedEndpoint, _Link], seconds: float) -> None:
     """Drivers take time to start, so their `seconds` count from their first messages."""
-    clock, start = Clock(), time.monotonic()
+    clock, start, backlog = Clock(), time.monotonic(), _Backlog()
     starting = {each for each, link in links.items() if isinstance(link, Connection)}
     drivers, end = len(starting), start + seconds
     while links and (now := time.monotonic()) < start + seconds + _DRIVER_START_S:
         is_waiting = len(starting) == drivers and not all(each.faults for each in starting)
         if now >= end and not is_waiting:
-            return
+            break
         pollables: list[Pollable] = [link.pollable for link in links.values() if link.pollable is not None]
-        ready = dict(zmq.zmq_poll([(pollable, zmq.POLLIN) for pollable in pollables], 50))
+        ready = dict(zmq.zmq_poll([(pollable, zmq.POLLIN) for pollable in pollables], 0 if backlog else 50))
+        if backlog and not ready:
+            backlog.decode_one()
+            continue
         if not pollables:
             time.sleep(0.05)
-        # All are read before any is decoded, which would delay the others' arrival times.
         due = [(each, link) for each, link in links.items() if link.pollable in ready or each in starting or not ready]
         for each, messages in [(each, link.receive(clock.now, _BATCH)) for each, link in due]:
-            for frames, arrival_ns in messages:
-                each.add(frames, arrival_ns / SECOND)
+            for message in messages:
+                backlog.add(each, message)
             if messages and each in starting:
                 starting.remove(each)
                 end = time.monotonic() + seconds
+    while backlog:
+        backlog.decode_one()
