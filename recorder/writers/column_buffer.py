@@ -31,7 +31,7 @@ class ColumnBuffer:
         """All values, flat. They stay readable after `close`. The system can drop a file's pages when it needs room."""
         if self._file is None:
             return np.frombuffer(self._held, dtype)
-        return np.frombuffer(mmap.mmap(self._write().fileno(), 0), dtype)
+        return np.frombuffer(mmap.mmap(self._write().fileno(), 0, access=mmap.ACCESS_COPY), dtype)
 
     def close(self) -> None:
         if self._file:
