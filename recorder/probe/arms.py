@@ -155,7 +155,7 @@ def _order_by_value(command: ProbedPart, moved: ProbedPart) -> list[int] | None:
     if command.role.kind != "command" or not (command.is_joints and moved.is_joints):
         return None
     state, sent = moved.latest(), command.latest()
-    if len(sent) != len(state) or not np.isfinite([state, sent]).all():
+    if len(sent) != len(state) or not np.isfinite(state - sent).all():
         return None
     is_near = abs(state[:, None] - sent) <= _TRACKING_ERROR * np.ptp(state)
     astray = np.flatnonzero(~is_near.diagonal())

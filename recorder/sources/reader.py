@@ -67,11 +67,11 @@ class SourceReader:
         for name, value in self.source.skip_if.items():
             if _holds(fields, name, value):
                 return False
-        for name, value in self.source.match.items():
-            if isinstance(value, list):
-                _require_names(fields, name, value)
-            elif not _holds(fields, name, value):
-                raise MalformedError(f"its {name!r} is not {value!r}, so its publisher now sends something else")
+        for name, wanted in self.source.match.items():
+            if isinstance(wanted, list):
+                _require_names(fields, name, wanted)
+            elif not _holds(fields, name, wanted):
+                raise MalformedError(f"its {name!r} is not {wanted!r}, so its publisher now sends something else")
         return True
 
     def origin(self, camera: str) -> tuple[str, bool | None]:
