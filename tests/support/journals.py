@@ -22,10 +22,12 @@ START_NS = 1_700_000_000 * 10**9
 PERIOD_NS = 10**9 // FPS
 
 
-def batches(take, rows, reason=None, version="v3.0"):
+def batches(take, rows, reason=None, version="v3.0", **settings):
     """A header, a batch for each row, then one for each mark. Row n shows n, and holds it in its first joint."""
     with Robot() as robot:
-        setup = RecordingSetup(profile=Profile.model_validate(robot.profile(format=version)), sizes={"front": SIZE})
+        setup = RecordingSetup(
+            profile=Profile.model_validate(robot.profile(format=version, **settings)), sizes={"front": SIZE}
+        )
     periods = {"front": PERIOD_NS, "arm": PERIOD_NS}
     made = [[TakeHeader(take=take, task=f"task of {take}", start_ns=START_NS, setup=setup, periods_ns=periods)]]
     for row in range(rows):

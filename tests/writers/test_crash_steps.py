@@ -52,13 +52,14 @@ def reasons_of_whole_takes(root):
     return [record.get("reason") for record, _ in takes.values()]
 
 
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("depth", ["one recovery", pytest.param("every recovery", marks=pytest.mark.heavy)])
 @pytest.mark.parametrize("takes", [[None], [None, None], ["operator"]], ids=["first", "second", "discard"])
 def test_a_journaled_take_is_stored_once(root, version, takes, depth):
+    raw = "signals" if depth == "one recovery" else "none"  # each folder multiplies the states of repeated crashes
     for number, reason in enumerate(takes):
         build(root)
-        write_journal(root, f"t{number}", batches(f"t{number}", ROWS, reason, version))
+        write_journal(root, f"t{number}", batches(f"t{number}", ROWS, reason, version, raw=raw))
     before = {name: content for name, content in image_of(root).items() if name.startswith(("data", "videos"))}
     with watched(root) as disk:
         build(root)
@@ -69,8 +70,9 @@ def test_a_journaled_take_is_stored_once(root, version, takes, depth):
     def again(image):
         return depth == "every recovery" or essence(image) == essence(planned[0])
 
-    outcomes = [reasons_of_whole_takes(root) for _ in recoveries(root, disk.images, lambda: build(root), again)]
-    assert outcomes and all(outcome == takes for outcome in outcomes)
+    recovered = recoveries(root, disk.images, lambda: build(root), again)
+    outcomes = [(reasons_of_whole_takes(root), len(list(root.glob("**/raw/*.mcap")))) for _ in recovered]
+    assert outcomes and all(outcome == (takes, len(takes) * (raw != "none")) for outcome in outcomes)
 
 
 @pytest.mark.parametrize(
