@@ -1,4 +1,4 @@
-"""The registries of protocols and transports. Another package adds to them by entry point: see CONTRIBUTING.md."""
+"""The registries of protocols, transports and recordings. Another package adds by entry point: see CONTRIBUTING.md."""
 
 from __future__ import annotations
 
@@ -80,5 +80,8 @@ TRANSPORTS = Registry(
         "realsense": "recorder.sources.devices.realsense:RealSense",
         "audio": "recorder.sources.devices.audio:Microphone",
         "ros2": "recorder.sources.transports.ros2.transport:Ros2Topic",
+        "file": "recorder.sources.transports.recorded:RecordedStream",
     },
 )
+# The formats that `recorder import` reads. The first that claims a path reads it.
+RECORDINGS = Registry("recording", {})

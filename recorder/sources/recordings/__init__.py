@@ -1,0 +1,1 @@
+"""Files that other tools recorded, read as the messages of sources."""

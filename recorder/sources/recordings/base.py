@@ -1,0 +1,63 @@
+"""The interface of a recording's reader."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from recorder.meta.profile.rig import Source
+from recorder.sources.discovery import FoundSource
+from recorder.sources.protocols.payloads import Payload
+
+
+class RecordedMessage(NamedTuple):
+    source: str  # its name in the profile
+    frames: list[Payload]  # as a transport would give them
+    received_ns: int  # Unix time on the recording computer, or any steady time if the file has no date
+
+
+class Recording(ABC):
+    """One recording: a file, a folder of files, or one demonstration in a file that holds many. It is only read.
+
+    Making one reads nothing. A method that cannot read it at all raises an InputError that names the cause.
+    """
+
+    def __init__(self, path: Path, part: str = "") -> None:
+        self.path = path
+        self.part = part  # which one, if the file holds several
+        self.damage: list[str] = []  # what `messages` could not read, in a few words each
+
+    @classmethod
+    @abstractmethod
+    def claims(cls, path: Path) -> bool:
+        """Whether this file or folder is of this format. A folder that is claimed is not searched further."""
+
+    @classmethod
+    def parts(cls, path: Path) -> list[str]:
+        """The recordings in a path that `claims` took, in order."""
+        return [""]
+
+    def files(self) -> list[Path]:
+        """The files whose content tells this recording from any other, in a fixed order."""
+        return [self.path]
+
+    @abstractmethod
+    def sources(self) -> list[FoundSource]:
+        """Every stream that it holds, as for `recorder probe`."""
+
+    @abstractmethod
+    def messages(self, sources: Mapping[str, Source]) -> Iterator[RecordedMessage]:
+        """The messages of these sources, in order of arrival. A source that the recording lacks gives none.
+
+        Memory does not grow with the recording. After damage it adds to `damage`, and goes on where it can.
+        """
+
+    def task(self) -> str | None:
+        """The task in the recording's own metadata."""
+        return None
+
+    def succeeded(self) -> bool | None:
+        """The outcome in the recording's own metadata."""
+        return None
