@@ -85,7 +85,7 @@ class HookRunner:
         self._features = {  # float64, so that EpisodeBuffer sees and reports a float32 overflow
             key: Feature(dtype=vector.dtype.replace("float32", "float64"), shape=(vector.width,))
             for key, vector in profile.features.items()
-            if not vector.parts
+            if vector.is_from_hook
         }
         try:
             with _working_in(self._folder):

@@ -65,6 +65,8 @@ class RowBuilder:
         self.intervening = bytearray()  # one flag per row, from the buttons that act by their level
         self.calibrations = TakeCalibrations(header)
         self._due_ns = 0
+        self._followed = {key: vector.next for key, vector in profile.features.items() if vector.next is not None}
+        self._waiting: dict[str, Any] | None = None  # the row that needs the next one's values
         self.sample_times_ns = {name: array("q") for name in self._streams}
         self.stale: dict[str, bytearray] = defaultdict(bytearray)  # one flag per row; the dataset may lack this column
         self.times_ns = array("q")  # the time of each row
@@ -110,6 +112,8 @@ class RowBuilder:
         if not {"stop", "end"} <= {mark.kind for mark in self.marks}:
             self._aligner.cut_short()
         self._make_rows(final=True)
+        if self._waiting:
+            self._store(self._waiting)  # the last row has no next, and stands in for it
 
     def drop_undecoded(self, camera: str, numbers: Collection[int], columns: Mapping[str, Array]) -> None:
         """An image that did not decode is a missing sample, in every row that was to show it."""
@@ -178,12 +182,21 @@ class RowBuilder:
         """Adds to the episode the rows that no later message can change."""
         for row in self._aligner.rows(final):
             self.times_ns.append(row.time_ns)
-            self._episode.add(self._values(row), self._header.task)
+            self._store(self._values(row))
             for button in self._levels:
                 if pick := row.picks[button.source]:
                     with suppress(MalformedError):  # capture has reported it, and the level holds
                         self._levels[button] = is_down(button, pick.value.fields)
             self.intervening.append(any(self._levels.values()))
+
+    def _store(self, values: dict[str, Any]) -> None:
+        if not self._followed:
+            self._episode.add(values, self._header.task)
+            return
+        if self._waiting:
+            following = {key: values[followed] for key, followed in self._followed.items()}
+            self._episode.add(self._waiting | following, self._header.task)
+        self._waiting = values
 
     def _values(self, row: AlignedRow[DecodedMessage]) -> dict[str, Any]:
         values: dict[str, Any] = {}

@@ -144,6 +144,10 @@ def _unmatched(features: dict[str, list[ProbedPart]], pairs: Pairs, taken: Colle
     state, action = features.get(STATE, []), features.get(ACTION, [])
     if state and not action and ACTION not in taken:
         yield f"No action was found, and training needs one. {remedy}"
+        yield (
+            f"If nothing sends commands, use the next state: add the feature `action: {{next: {STATE}}}`, "
+            "or import with --action next-state."
+        )
     elif state and (loose := [part.name for part in action if part.is_joints and part not in pairs]):
         yield f"Nothing in the state matches {', '.join(loose)} in the action. Check the order of both."
     elif action and (idle := [part.name for part in state if part.is_joints and part not in pairs.values()]):

@@ -36,7 +36,7 @@ def test_a_name_says_which_arm_leads(tmp_path):
     with Playing(lambda *now: [arm.compose(*now)]) as one, Playing(lambda *now: [arm.compose(*now)]) as other:
         unnamed = run("probe", one.port, other.port, "--seconds", 1, "--output", tmp_path / "unnamed")
         run("probe", one.port, f"leader={other.port}", "--seconds", 1, "--output", tmp_path)
-    assert "No action was found" in unnamed.stdout
+    assert "No action was found" in unnamed.stdout and "next-state" in unnamed.stdout
     profile = load_profile(tmp_path / "rig.yaml")
     assert [(key, profile.sources[part.source].endpoint) for key, _, part in profile.parts()] == [
         ("observation.state", one.endpoint),

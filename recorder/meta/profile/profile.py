@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from recorder.errors import InputError, suggest
 from recorder.meta.collection import CollectionInfo
-from recorder.meta.format.modality import Modality
+from recorder.meta.format.modality import DEFAULT_COLUMN, Modality
 from recorder.meta.format.schema import MAX_EPISODE_S, MAX_FPS, Encoder, Format, capture_columns, check_feature_name
 from recorder.meta.profile.built_in import built_in_profiles
 from recorder.meta.profile.controls import Controls
@@ -64,6 +64,26 @@ class Profile(UserInput):
         sources = {name: dict(source) | {"endpoint": endpoints[name]} for name, source in self.sources.items()}
         return self.changed(sources=sources, controls=dict(self.controls) | {"zmq_keys": keys})
 
+    def with_next_state_action(self) -> Profile:
+        """A copy whose action is the next row's state, in place of any that it has."""
+        state, action = DEFAULT_COLUMN["state"], DEFAULT_COLUMN["action"]
+        if state not in self.features:
+            raise InputError(f"The action cannot be the next state: the profile has no {state}. Add that feature.")
+        if action in self.features and self.features[action].is_from_hook:
+            raise InputError("The action cannot be the next state: the profile's hook makes it. Take it out of both.")
+        modality = self.modality
+        if modality:
+            moved = {
+                name: entry.model_copy(update={"original_key": None})
+                for name, entry in modality.state.items()
+                if entry.original_key in (None, state)
+            }
+            others = {name: e for name, e in modality.action.items() if e.original_key not in (None, action)}
+            modality = modality.model_copy(update={"action": moved | others})
+        following = Vector(dtype=self.features[state].dtype, next=state)
+        with explained("With the next state as the action"):
+            return self.changed(features=self.features | {action: following}, modality=modality)
+
     @property
     def described(self) -> list[str]:
         """The sources whose description has not been received yet."""
@@ -72,6 +92,15 @@ class Profile(UserInput):
     def parts(self) -> list[tuple[str, str, Part]]:
         """(feature name, part name, part) for every part."""
         return [(key, name, part) for key, vector in self.features.items() for name, part in vector.parts.items()]
+
+    def stored_features(self) -> dict[str, Vector]:
+        """The features, where one with `next` has the names and shape of the feature that it follows."""
+        return {
+            key: vector
+            if vector.next is None
+            else self.features[vector.next].model_copy(update={"dtype": vector.dtype})
+            for key, vector in self.features.items()
+        }
 
     def streams(self) -> dict[str, Stream]:
         """Every camera, then every source whose fields are used."""
@@ -124,6 +153,16 @@ class Profile(UserInput):
         users |= {f"cameras.{name}.calibration.source": source for name, source in sent if source not in of_cameras}
         return users | ({"script_config_from": self.script_config_from} if self.script_config_from else {})
 
+    def _check_next(self, key: str, followed: str) -> None:
+        where, dtype = f"features.{key}.next", self.features[key].dtype
+        choices = [name for name, vector in self.features.items() if vector.next is None and not vector.window]
+        if followed not in choices:
+            why = "has a `window` or a `next` of its own" if followed in self.features else "is no feature"
+            raise ValueError(f"{where}: {followed!r} {why}. {suggest(followed, choices)}")
+        own = self.features[followed].dtype
+        if dtype != own and not (dtype.startswith("float") and own.startswith("float")):
+            raise ValueError(f"{where}: {followed} is {own}, and {key} is {dtype}. Give {key} `dtype: {own}`.")
+
     @model_validator(mode="after")
     def _check_references(self) -> Profile:
         if self.described:
@@ -135,7 +174,9 @@ class Profile(UserInput):
             if source not in self.sources:
                 raise ValueError(f"{where}: there is no source {source!r}. {suggest(source, self.sources)}")
         for key, vector in self.features.items():
-            if not vector.parts and self.hook is None:
+            if vector.next is not None:
+                self._check_next(key, vector.next)
+            if vector.is_from_hook and self.hook is None:
                 raise ValueError(f"features.{key}: it has no source. Add `parts`, or a `hook`.")
         names = [*self.cameras, *set(read.values())]
         columns = [capture_columns(name)[0].lower() for name in names]

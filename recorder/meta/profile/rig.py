@@ -252,9 +252,14 @@ class Vector(UserInput):
     parts: dict[Name, Part] = {}
     names: Names | str | None = None  # stored as written, so it may name groups of values
     size: Width | None = None
+    next: str | None = None  # in place of those three: the feature whose value in the next row it holds
 
     @model_validator(mode="after")
     def _check_width(self) -> Vector:
+        if self.next is not None:
+            if self.parts or self.names or self.size:
+                raise ValueError(f"it gets its values and names from {self.next}. Drop `parts`, `names` and `size`.")
+            return self
         if self.parts and (self.names or self.size):
             raise ValueError("its parts decide its names and size. Move `names` or `size` into a part.")
         if not self.width:
@@ -278,6 +283,10 @@ class Vector(UserInput):
         if self.window and prod(self.shape) > MAX_WINDOW_VALUES:
             raise ValueError(f"its window is too long. The most is {MAX_WINDOW_VALUES // self.width} samples.")
         return self
+
+    @property
+    def is_from_hook(self) -> bool:
+        return not self.parts and self.next is None
 
     @property
     def window(self) -> int | None:

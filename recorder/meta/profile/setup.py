@@ -30,7 +30,7 @@ class RecordingSetup(BaseModel):
         profile = self.profile
         features = self._videos(last=False)
         invented: set[str] = set()
-        for key, vector in profile.features.items():
+        for key, vector in profile.stored_features().items():
             names: list[str] = []
             for name, part in vector.parts.items():
                 generated = [name] if part.width == 1 else [f"{name}_{n}" for n in range(part.width)]
@@ -75,15 +75,16 @@ class RecordingSetup(BaseModel):
 
     def _modality(self) -> Modality:
         sections: dict[str, dict[str, Slice]] = {"state": {}, "action": {}}
+        vectors = self.profile.stored_features()
         # The two usual columns go first, so that their parts keep plain names.
-        for key in sorted(self.profile.features, key=lambda key: key not in DEFAULT_COLUMN.values()):
-            section = section_of(key)
-            if section is None or len(self.profile.features[key].shape) > 1:  # GR00T slices only one axis
+        for key in sorted(vectors, key=lambda key: key not in DEFAULT_COLUMN.values()):
+            section, vector = section_of(key), vectors[key]
+            if section is None or len(vector.shape) > 1:  # GR00T slices only one axis
                 continue
             start, original_key = 0, None if key == DEFAULT_COLUMN[section] else key
-            vector = self.profile.features[key]
             widths = {name: part.width for name, part in vector.parts.items()}
-            for name, width in (widths or {key.rpartition(".")[2]: vector.width}).items():
+            whole = (self.profile.features[key].next or key).rpartition(".")[2]
+            for name, width in (widths or {whole: vector.width}).items():
                 unique = f"{key.partition('.')[2] or key}_{name}" if name in sections[section] else name
                 sections[section][unique] = Slice(start=start, end=start + width, original_key=original_key)
                 start += width
