@@ -1,15 +1,13 @@
-import shutil
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from click.core import ParameterSource
 
-from recorder.errors import DatasetError, RecorderError
+from recorder.errors import DatasetError
 from recorder.extras import require_extra
 
 from .common import options
+from .common.cluster import ARRAY_SIZE, RECORDER, SBATCH_OPTIONS, require_flag, sbatch_options, slurm_options, was_given
 from .common.printing import progress, say, tell
 from .common.values import PATH, UserPath, user_path
 from .push import push_dataset, require_hub
@@ -17,10 +15,8 @@ from .push import push_dataset, require_hub
 if TYPE_CHECKING:
     from recorder.annotate.cluster.job import ScoringJob
 
-_ARRAY_SIZE = 8
 _FOLDER = UserPath(file_okay=False)
-_SBATCH_OPTIONS = ("partition", "cpus_per_task", "mem_per_cpu", "time", "job_name")
-_CLUSTER_OPTIONS = ("workers", "stage", "shard_dir", "logs_dir", "slurm", *_SBATCH_OPTIONS)
+_CLUSTER_OPTIONS = ("workers", "stage", "shard_dir", "logs_dir", "slurm", *SBATCH_OPTIONS)
 
 
 @click.command()
@@ -44,12 +40,7 @@ _CLUSTER_OPTIONS = ("workers", "stage", "shard_dir", "logs_dir", "slurm", *_SBAT
 @click.option("--stage", type=click.Choice(["compute", "aggregate"]), help="Only compute or only merge shards.")
 @click.option("--shard-dir", type=_FOLDER, help="Where shards are kept.  [default: beside the dataset]")
 @click.option("--logs-dir", type=_FOLDER, help="Where workers write logs.  [default: beside the dataset]")
-@click.option("--slurm", is_flag=True, help=f"Submit a job array ({_ARRAY_SIZE} tasks by default) and a merge job.")
-@click.option("--partition", help="SLURM partition.  [default: the cluster's]")
-@click.option("--cpus-per-task", type=click.IntRange(1), default=2, show_default=True, help="SLURM CPUs.")
-@click.option("--mem-per-cpu", default="2G", metavar="SIZE", show_default=True, help="SLURM memory.")
-@click.option("--time", default="04:00:00", show_default=True, help="SLURM time limit of each task.")
-@click.option("--job-name", default="annotate", show_default=True, help="SLURM job name.")
+@slurm_options("annotate")
 def annotate(
     folder: Path | None, repo_id: str | None, push_to_hub: bool, public: bool, yes: bool, **given: Any
 ) -> None:
@@ -62,18 +53,16 @@ def annotate(
     from recorder.meta.text_checks import check_text
 
     slurm, stage = given["slurm"], given["stage"]
-    workers = given["workers"] or (_ARRAY_SIZE if slurm else 1)
-    _require_flag(slurm, "--slurm", *_SBATCH_OPTIONS)
-    if slurm or (workers > 1 and stage != "aggregate"):
+    workers = given["workers"] or (ARRAY_SIZE if slurm else 1)
+    sbatch = sbatch_options(given)
+    if workers > 1 and stage != "aggregate":
         require_extra("cluster", "datatrove")
-    if slurm and not shutil.which("sbatch"):
-        raise RecorderError("--slurm needs sbatch, which was not found. Run on a login node, or use --workers.")
     subtasks = [check_text(name, "A subtask") for name in given["subtasks"]]
     settings = AnnotationSettings.model_validate(given | {"subtasks": subtasks})
     if settings.subtasks and settings.reward_model_path is not None:
         raise click.UsageError("A reward model does not label subtasks. Give --subtasks in a run without the model.")
-    _require_flag(push_to_hub, "--push-to-hub", "public")
-    _require_flag(settings.reward_model_path, "--reward-model-path", "head_mode", "device", "stride")
+    require_flag(push_to_hub, "--push-to-hub", "public")
+    require_flag(settings.reward_model_path, "--reward-model-path", "head_mode", "device", "stride")
     if (model := settings.reward_model_path) is not None:
         scoring = () if stage == "aggregate" else ("lerobot", "transformers", "faker")
         require_extra("sarm", *scoring)
@@ -83,8 +72,8 @@ def annotate(
         _check_hub_id(repo_id, "--push-to-hub needs --repo-id.")
     folder = folder or _pull(_check_hub_id(repo_id, "Name a dataset's folder, or give --repo-id to pull one."))
     run = AnnotationRun(folder, settings, tell, workers, stage, given["shard_dir"], given["logs_dir"])
-    if slurm:
-        run.submit({name.replace("_", "-"): given[name] or None for name in _SBATCH_OPTIONS}, _merge_command)
+    if sbatch:
+        run.submit(sbatch, _merge_command)
         return
     with progress("Scoring") as report:
         run.compute(report)
@@ -120,22 +109,12 @@ def _pull(repo_id: str) -> Path:
     return folder
 
 
-def _require_flag(given: object, flag: str, *dependants: str) -> None:
-    for name in dependants:
-        if not given and _was_given(name):
-            raise click.UsageError(f"--{name.replace('_', '-')} has no effect without {flag}.")
-
-
-def _was_given(name: str | None) -> bool:
-    return click.get_current_context().get_parameter_source(name or "") is ParameterSource.COMMANDLINE
-
-
 def _merge_command(job: "ScoringJob") -> list[str]:
     """Rebuilds the current command line, with --stage=aggregate."""
     context, words = click.get_current_context(), ["--stage=aggregate", f"--shard-dir={job.shard_dir}"]
     values = context.params | {"reward_model_path": job.settings.reward_model_path}
     for option in context.command.params:
-        if isinstance(option, click.Option) and _was_given(option.name) and option.name not in _CLUSTER_OPTIONS:
+        if isinstance(option, click.Option) and was_given(option.name) and option.name not in _CLUSTER_OPTIONS:
             flag, value = option.opts[0], values[option.name or ""]
             words.append(flag if option.is_flag else f"{flag}={','.join(value) if isinstance(value, list) else value}")
-    return [sys.executable, "-c", "from recorder.apps.main import main; main()", "annotate", str(job.root), *words]
+    return [*RECORDER, "annotate", str(job.root), *words]

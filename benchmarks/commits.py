@@ -54,7 +54,7 @@ def resume_and_commit(root: Path, schema: Schema) -> tuple[float, float]:
             episode.add(check_frame(frame, schema.features), TASK)
             contents = episode.finish()
             with _measured(commits):
-                store.commit(episode, contents, Record(id=new_id()))
+                store.commit(episode.plan, episode.template, contents, Record(id=new_id()))
     return median(resumes), median(commits)
 
 

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
-import os
-import tempfile
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from recorder.annotate.cluster.job import ScoringJob, make_scorer, split_evenly
+from recorder.annotate.cluster.job import ScoringJob, make_scorer
 from recorder.annotate.cluster.shards import ShardStore
 from recorder.annotate.output import default_repo_id, write_results
 from recorder.annotate.scorer import AnnotationSettings, Scorer
 from recorder.annotate.summary import summary
+from recorder.cluster.job import new_logs, split_evenly, work_folder
 from recorder.dataset.edit.editor import editing
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import InputError
@@ -45,7 +42,7 @@ class AnnotationRun:
             shards = self._shards(dataset)
             outdated = self._outdated(dataset, shards)
             if outdated and self.workers > 1:
-                from recorder.annotate.cluster.executors import run_locally
+                from recorder.cluster.executors import run_locally
 
                 run_locally(self._job(dataset, shards, outdated), progress)
                 return
@@ -65,21 +62,14 @@ class AnnotationRun:
 
     def submit(self, sbatch: dict[str, object], merge_command: Callable[[ScoringJob], list[str]]) -> None:
         """Submits the compute stage and the merge stage to SLURM."""
-        from recorder.annotate.cluster.executors import submit_array, submit_merge
+        from recorder.cluster.executors import submit
 
         with _require_episodes(Dataset(self.folder)) as dataset:
             shards = self._shards(dataset)
             outdated = [] if self.stage == "aggregate" else self._outdated(dataset, shards)
             job = self._job(dataset, shards, outdated)
-        array = None
-        if job.shares:
-            gpus = 1 if (self.settings.device or "").startswith("cuda") else None
-            array = submit_array(job, sbatch | {"gpus": gpus})
-            self.tell(f"Submitted job {array}, an array of {len(job.shares)}. Its logs are in {job.logs}")
-        if self.stage != "compute":
-            named, logs = sbatch | {"job-name": f"{sbatch['job-name']}-merge"}, job.logs / "merge"
-            merge = submit_merge(merge_command(job), logs, named, array)
-            self.tell(f"Submitted job {merge}, which merges. Its summary or error will be in {logs}")
+        gpus = 1 if (self.settings.device or "").startswith("cuda") else None
+        submit(job, sbatch, None if self.stage == "compute" else merge_command(job), self.tell, gpus=gpus)
 
     def _shards(self, dataset: Dataset, scorer: Scorer | None = None) -> ShardStore:
         folder = _output_folder(self.shard_dir, dataset, f"shards/{self.settings.score_name}")
@@ -91,13 +81,12 @@ class AnnotationRun:
         return outdated
 
     def _job(self, dataset: Dataset, shards: ShardStore, outdated: Sequence[Episode]) -> ScoringJob:
-        (logs := _output_folder(self.logs_dir, dataset, "logs")).mkdir(parents=True, exist_ok=True)
         return ScoringJob(
             root=dataset.root,
             settings=self.settings.with_absolute_paths(),
             shard_dir=shards.folder,
-            logs=Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=logs)),
-            shares=split_evenly(outdated, self.workers),
+            logs=new_logs(_output_folder(self.logs_dir, dataset, "logs")),
+            shares=split_evenly({episode.id: len(episode) for episode in outdated}, self.workers),
         )
 
 
@@ -115,10 +104,5 @@ def _output_folder(chosen: Path | None, dataset: Dataset, default: str) -> Path:
 
 
 def _work_folder(dataset: Dataset) -> Path:
-    """A hidden folder beside the dataset: every node can reach it, and no scan or push of the dataset includes it."""
     top = dataset.root.parent if dataset.holds_discards else dataset.root
-    beside = top.parent / f".{top.name}.annotate" / dataset.root.relative_to(top)
-    if beside.exists() or os.access(top.parent, os.W_OK):
-        return beside
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return cache / "teleop-recorder/annotate" / hashlib.sha256(bytes(dataset.root)).hexdigest()[:16]
+    return work_folder(top, "annotate") / dataset.root.relative_to(top)

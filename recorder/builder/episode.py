@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from datetime import datetime, timezone
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -25,10 +26,16 @@ from recorder.meta.ledger.records import Record
 from recorder.meta.profile.rig import Hook
 from recorder.sources.outages import is_overruled_by_outage
 from recorder.sources.reader import SourceReader
-from recorder.writers.episode import EpisodeBuffer
+from recorder.writers.episode import EpisodeBuffer, FinishedEpisode
 from recorder.writers.store import Store, UsedFiles
 
 Batches = Iterable[Iterable[RawMessage | Mark]]
+
+
+class MadeEpisode(NamedTuple):
+    contents: FinishedEpisode
+    record: Record
+    remarks: list[Notice]  # that hold for a whole run, and are worth saying only once
 
 
 class BuiltEpisode(NamedTuple):
@@ -47,14 +54,38 @@ def build_episode(
 ) -> BuiltEpisode | None:
     """Commits the take to `store`. If the take has no rows, changes nothing and returns None.
 
+    `used_files` is called after the last batch, and the commit deletes or moves those files in the same atomic step.
+    """
+    template = store.adopt(header.setup.dataset_schema())
+    with closing(store.new_episode(template)) as episode:
+        if not (made := make_episode(header, batches, episode, report, trusted_hook)):
+            return None
+        store.workspace.require_in_place()
+        for remark in (remark for remark in made.remarks if remark.message not in _told(store)):
+            _told(store).add(remark.message)
+            report(remark)
+        quality.assess(store, template, made.contents, made.record)
+        stored_rate = made.contents.stored_rate(header.setup.profile.fps)  # before the commit moves the videos
+        in_place = header.setup.profile.discards == "flag"
+        store.commit(episode.plan, template, made.contents, made.record, in_place=in_place, used=used_files())
+        return BuiltEpisode(made.record, stored_rate)
+
+
+def make_episode(
+    header: TakeHeader,
+    batches: Batches,
+    episode: EpisodeBuffer,
+    report: Callable[[Report], None],
+    trusted_hook: Hook | None,
+) -> MadeEpisode | None:
+    """Fills and finishes `episode`. Returns None if the take has no rows.
+
     `batches` are in order of arrival, and may block while the take is being recorded. A take without a verdict
-    mark is discarded as `recovered`. `report` receives progress and warnings. `used_files` is called after the
-    last batch, and the commit deletes or moves those files in the same atomic step.
+    mark is discarded as `recovered`. `report` receives progress and warnings.
     """
     profile = header.setup.profile
     readers = {source: SourceReader(profile, source) for source in profile.heard_sources()}
     with ExitStack() as held:
-        episode = held.enter_context(closing(store.new_episode(store.adopt(header.setup.dataset_schema()))))
         rows, archive, numbers = RowBuilder(header, episode, trusted_hook), None, itertools.count()
         if profile.raw != "none":
             archive = held.enter_context(closing(ArchiveWriter(episode.plan.new_file(), header, readers)))
@@ -100,19 +131,20 @@ def build_episode(
                 rows.stored({camera: episode.tracks[IMAGE_PREFIX + camera].clipping() for camera in profile.cameras}),
             )
             contents.raw = archive.path
-        store.workspace.require_in_place()
         report_progress()
-        for warning in (*_data_warnings(header, episode), *transcoding_notices(store, videos, episode)):
+        for warning in _data_warnings(header, episode):
             report(warning)
         record = _record_of(header, rows)
         if is_overruled_by_outage(record.reason) and (stream := rows.outage()):
             record.reason = "outage"
             message = f"Not saved: too much of {stream} is missing from take {header.take}, so it is set aside."
             report(Notice(event="warning", message=message, stream=stream, take=header.take))
-        quality.assess(store, episode, contents, record)
-        stored_rate = contents.stored_rate(profile.fps)  # before the commit moves the videos
-        store.commit(episode, contents, record, in_place=profile.discards == "flag", used=used_files())
-        return BuiltEpisode(record, stored_rate)
+        return MadeEpisode(contents, record, list(transcoding_notices(videos, episode)))
+
+
+@lru_cache(1)
+def _told(store: Store) -> set[str]:
+    return set()
 
 
 def _data_warnings(header: TakeHeader, episode: EpisodeBuffer) -> Iterator[Notice]:

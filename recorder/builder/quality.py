@@ -14,24 +14,23 @@ from recorder.dataset.quality.rules import PEERS, judge
 from recorder.journal.reports import Notice
 from recorder.meta.ledger.measures import Measures
 from recorder.meta.ledger.records import Record, readable_records
-from recorder.writers.episode import EpisodeBuffer, FinishedEpisode
+from recorder.writers.episode import FinishedEpisode
 from recorder.writers.store import Store
+from recorder.writers.template import Template
 
 _LEDGER_TAIL_BYTES = 4_000_000  # several hundred takes, so the cost does not grow with the dataset
 
 
-def assess(store: Store, episode: EpisodeBuffer, contents: FinishedEpisode, record: Record) -> None:
+def assess(store: Store, template: Template, contents: FinishedEpisode, record: Record) -> None:
     """Sets the record's measures, and its warnings if the take is kept. Call this just before the commit."""
-    info, task = episode.template.info, contents.tasks[0]
-    groups = groups_of(info.columns, episode.template.modality)
-    thumbnails = {key: track.thumbnails for key, track in episode.tracks.items()}
-    record.measures = measure(task, len(episode) / info.fps, contents.columns, groups, thumbnails)
+    info, task = template.info, contents.tasks[0]
+    groups = groups_of(info.columns, template.modality)
+    record.measures = measure(task, len(contents.tasks) / info.fps, contents.columns, groups, contents.thumbnails)
     if record.reason is None:
         record.warnings = warnings_for(store, record)
         if store.opening_s:
-            openings = {key: track.opening for key, track in episode.tracks.items() if track.opening}
             with suppress(Exception):  # this is only advice, and must never keep a take from being stored
-                _sync(store).add(episode.template, contents.columns, openings, record.latencies_s)
+                _sync(store).add(template, contents.columns, contents.openings, record.latencies_s)
             watch_sync(store)
     note_verdict(store, record)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 
 import av
 
@@ -18,7 +17,6 @@ from recorder.sources.fields import MalformedError
 from recorder.sources.images import AccessUnit
 from recorder.sources.video import VideoStream, why_transcoded
 from recorder.writers.episode import EpisodeBuffer
-from recorder.writers.store import Store
 
 
 class VideoCamera:
@@ -65,18 +63,12 @@ class VideoCamera:
         return None if (pix_fmt, size) == ("yuv420p", frame.measure()) else "the dataset's video has another format"
 
 
-def transcoding_notices(store: Store, cameras: Mapping[str, VideoCamera], episode: EpisodeBuffer) -> Iterator[Notice]:
-    """For a finished episode. Each reason is given once in a run."""
-    told, fps = _told(store), episode.template.info.fps
+def transcoding_notices(cameras: Mapping[str, VideoCamera], episode: EpisodeBuffer) -> Iterator[Notice]:
+    """For a finished episode."""
+    fps = episode.template.info.fps
     for name, camera in cameras.items():
         why, copied = camera.why_transcoded, episode.tracks[IMAGE_PREFIX + name].copied
         if not why and copied is not None and copied < (len(episode) - fps) / 2:
             why = "most rows do not follow on from a keyframe (IDR) without a skip or a repeat"
-        if why and (name, why) not in told:
-            told.add((name, why))
+        if why:
             yield Notice(event="info", message=f"The video of {name} is encoded again, because {why}.", stream=name)
-
-
-@lru_cache(1)
-def _told(store: Store) -> set[tuple[str, str]]:
-    return set()

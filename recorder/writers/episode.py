@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from recorder.media.encode import Packet
+from recorder.media.thumbnails import Thumbnails
 from recorder.meta.format.arrays import Array, check_numbers, loses_whole_digits
 from recorder.meta.format.schema import IMAGE_PREFIX
 from recorder.meta.format.stats import Histogram
@@ -30,6 +31,9 @@ class FinishedEpisode:
     videos: dict[str, Path]  # staged
     histograms: dict[str, Histogram]
     raw: Path | None = None  # the staged file of the take's messages
+    problems: list[str] = field(default_factory=list)  # what could not be stored as it was sent
+    thumbnails: dict[str, Thumbnails] = field(default_factory=dict)
+    openings: dict[str, list[Array]] = field(default_factory=dict)  # see `CameraTrack.opening`
 
     def stored_rate(self, fps: int) -> float | None:
         """Stored bytes per second of recording. None if the episode is shorter than a second."""
@@ -102,7 +106,10 @@ class EpisodeBuffer:
             columns[key] = buffer.finish(feature.dtype).reshape(len(self), *feature.shape)
         videos = {key: track.path for key, track in self.tracks.items()}
         histograms = {key: track.histogram for key, track in self.tracks.items()}
-        return FinishedEpisode(self._tasks, columns, videos, histograms)
+        thumbnails = {key: track.thumbnails for key, track in self.tracks.items()}
+        openings = {key: track.opening for key, track in self.tracks.items() if track.opening}
+        problems = list(self.problems())
+        return FinishedEpisode(self._tasks, columns, videos, histograms, None, problems, thumbnails, openings)
 
     def problems(self) -> Iterator[str]:
         """What could not be stored as it was sent. Call this after `finish`."""

@@ -81,7 +81,8 @@ class Store:
 
     def commit(
         self,
-        episode: EpisodeBuffer,
+        plan: Plan,
+        template: Template,
         contents: FinishedEpisode,
         record: Record,
         *,
@@ -92,8 +93,7 @@ class Store:
 
         A discarded episode goes to `discarded/`. With `in_place`, it goes to the dataset and is flagged there.
         """
-        plan, template = episode.plan, episode.template
-        record.problems = list(dict.fromkeys([*record.problems, *episode.problems()]))
+        record.problems = list(dict.fromkeys([*record.problems, *contents.problems]))
         try:
             finish_plan(self.workspace)
             root = self._root if record.reason is None or in_place else self._discarded

@@ -14,11 +14,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recorder import Dataset
-from recorder.annotate.cluster.job import split_evenly
 from recorder.annotate.cluster.shards import ShardStore
 from recorder.annotate.digests import method_digest, video_digest
 from recorder.annotate.sarm.scorer import SarmScorer
 from recorder.annotate.scorer import AnnotationSettings, EpisodeScores
+from recorder.cluster.job import split_evenly
 from recorder.dataset.edit.editor import editing
 from recorder.errors import DatasetError, InputError
 from tests.support import writing
@@ -96,14 +96,9 @@ def test_video_has_one_digest_in_a_shared_file_and_in_its_own(real_data):
     assert digests[0] == digests[1] and len(set(digests[0])) == 3
 
 
-class Take(SimpleNamespace):
-    def __len__(self):
-        return self.frames
-
-
 @given(st.lists(st.integers(0, 500), max_size=20), st.integers(1, 9))
 def test_each_episode_goes_to_one_worker_and_loads_are_even(lengths, workers):
-    shares = split_evenly([Take(id=n, index=n, frames=frames) for n, frames in enumerate(lengths)], workers)
+    shares = split_evenly(dict(enumerate(lengths)), workers)
     assert sorted(n for share in shares for n in share) == list(range(len(lengths)))
     assert all(shares) and len(shares) == min(workers, len(lengths))
     loads = [sum(lengths[n] + 1 for n in share) for share in shares] or [0]

@@ -178,7 +178,8 @@ class Committer:
             draft.journal.make_durable()
         rate = contents.stored_rate(self._schema.fps)
         self._workspace.require_in_place()
-        committed = self._store.commit(episode, contents, record, used=dict.fromkeys(draft.journal.files))
+        used = dict.fromkeys(draft.journal.files)
+        committed = self._store.commit(episode.plan, episode.template, contents, record, used=used)
         self.stored_rate = rate or self.stored_rate
         if note := record.non_finite_note():
             log.warning(note)

@@ -30,7 +30,7 @@ def recover_episode(store: Store, journal: Path, warn: Callable[[str], None]) ->
                     record.reason = record.reason or "recovered"
                 if len(episode):
                     used = {journal: aside if reader.damaged else None, backlog: None}
-                    return store.commit(episode, episode.finish(), record, used=used)
+                    return store.commit(episode.plan, episode.template, episode.finish(), record, used=used)
     backlog.unlink(missing_ok=True)
     if reader.damaged or (reader.verdict and reader.verdict.rows):
         journal.replace(aside)

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from datatrove.executor.local import LocalPipelineExecutor
@@ -16,23 +17,24 @@ from datatrove.executor.slurm import SlurmPipelineExecutor
 from datatrove.utils.logging import logger
 from fsspec.implementations.local import LocalFileSystem
 
-from recorder.annotate.cluster.job import ScoringJob
+from recorder.cluster.job import Job, cores
+from recorder.cluster.processes import failure
 from recorder.errors import InputError, RecorderError
+from recorder.text import Tell
 
-_WORKER = (sys.executable, "-m", "recorder.annotate.cluster.executors")
+_WORKER = (sys.executable, "-m", "recorder.cluster.executors")
 
 
-def run_locally(job: ScoringJob, report: Callable[[int, int], None]) -> None:
+def run_locally(job: Job, report: Callable[[int, int], None]) -> None:
     """Starts one process per rank. datatrove's own pool hangs if the kernel kills a worker."""
-    ranks, saved = range(len(job.shares)), job.save()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    env = {"OMP_NUM_THREADS": str(max(1, cores // len(ranks)))} | dict(os.environ)
+    ranks, command = range(len(job.shares)), _worker_command(job)
+    env = {"OMP_NUM_THREADS": str(max(1, cores() // len(ranks)))} | dict(os.environ)
     with ExitStack() as running:
         workers = []
         for rank in ranks:
             job.file(rank, "done").touch()
             with job.file(rank, "log").open("wb") as log:
-                worker = subprocess.Popen([*_WORKER, saved, str(rank)], stdout=log, stderr=log, cwd=job.logs, env=env)
+                worker = subprocess.Popen([*command, str(rank)], stdout=log, stderr=log, cwd=job.logs, env=env)
             running.enter_context(worker)
             running.callback(worker.kill)
             workers.append(worker)
@@ -45,11 +47,10 @@ def run_locally(job: ScoringJob, report: Callable[[int, int], None]) -> None:
     for rank, worker in enumerate(workers):
         if (error := job.file(rank, "error")).exists():
             raise RecorderError(error.read_text("utf-8"))
-        if status := worker.returncode:
-            how = f"was killed by signal {-status}, perhaps because memory ran out" if status < 0 else "failed"
+        if how := failure(worker.returncode):
             raise RecorderError(
                 f"Worker {rank} {how}; its log is {job.file(rank, 'log')}. "
-                "Run the command again: it scores only what is missing."
+                "Run the command again: it does only what is missing."
             )
 
 
@@ -58,10 +59,11 @@ class _Slurm(SlurmPipelineExecutor):  # type: ignore[misc]
 
     def __init__(self, pipeline: list[Any], tasks: int, logs: Path, **more: Any) -> None:
         super().__init__(pipeline, tasks, "", "", qos="", logging_dir=_folder(logs), skip_completed=False, **more)
-        self._logs = logs
+        self._logs = self._working_folder = logs
         self._command: Sequence[str] = ()
 
-    def submit(self, command: Sequence[str], options: Mapping[str, object]) -> str:
+    def submit(self, command: Sequence[str], options: Mapping[str, object], folder: Path | None = None) -> str:
+        self._working_folder = folder or self._logs
         output = str(self._logs).replace("%", "%%") + "/%A_%a.out"
         self._command, self._sbatch_args = command, {**options, "output": output, "error": None}
         try:
@@ -74,23 +76,31 @@ class _Slurm(SlurmPipelineExecutor):  # type: ignore[misc]
     def get_launch_file_contents(self, sbatch_args: Mapping[str, object], _run_script: str) -> str:
         options = [_directive(name, value) for name, value in sbatch_args.items() if value is not None]
         threads = 'export OMP_NUM_THREADS="${SLURM_CPUS_PER_TASK:-1}" PYTHONUNBUFFERED=1'
-        lines = [threads, f"cd {shlex.quote(str(self._logs))}", f"exec {shlex.join(self._command)}"]
+        lines = [threads, f"cd {shlex.quote(str(self._working_folder))}", f"exec {shlex.join(self._command)}"]
         return "\n".join(["#!/bin/bash", *options, "set -e", *lines, ""])
 
     def launch_merge_stats(self) -> None:
-        """Does nothing: the scoring step collects no statistics."""
+        """Does nothing: the step collects no statistics."""
 
 
-def submit_array(job: ScoringJob, options: Mapping[str, object]) -> str:
-    """Submits the scoring as a job array with the sbatch `options`. Returns the SLURM job id."""
+def submit(
+    job: Job,
+    options: Mapping[str, object],
+    merge: Sequence[str] | None,
+    tell: Tell,
+    folder: Path | None = None,
+    gpus: int | None = None,
+) -> None:
+    """Submits the job as an array with the sbatch `options`, and then the command `merge`, to run in `folder`."""
     logger.disable("datatrove")
-    return _Slurm([], len(job.shares), job.logs).submit([*_WORKER, str(job.save())], options)
-
-
-def submit_merge(command: Sequence[str], logs: Path, options: Mapping[str, object], after: str | None) -> str:
-    """The merge also runs after the array fails, and lists the missing shards. Otherwise it would stay queued."""
-    logger.disable("datatrove")
-    return _Slurm([], 1, logs, depends_job_id=after, run_on_dependency_fail=True).submit(command, options)
+    array = None
+    if job.shares:
+        array = _Slurm([], len(job.shares), job.logs).submit(_worker_command(job), {**options, "gpus": gpus})
+        tell(f"Submitted job {array}, an array of {len(job.shares)}. Its logs are in {job.logs}")
+    if merge:  # it also runs after the array fails. Otherwise it would stay queued
+        named, logs = {**options, "job-name": f"{options['job-name']}-merge"}, job.logs / "merge"
+        number = _Slurm([], 1, logs, depends_job_id=array, run_on_dependency_fail=True).submit(merge, named, folder)
+        tell(f"Submitted job {number}, which merges. Its summary or error will be in {logs}")
 
 
 def _folder(path: Path) -> tuple[str, LocalFileSystem]:
@@ -105,8 +115,12 @@ def _directive(name: str, value: object) -> str:
     return f"#SBATCH --{name}" + ('="{}"'.format(text.replace('"', '\\"')) if text else "")
 
 
-def _run_worker(job_file: str, rank: str | None = None) -> None:
-    job = ScoringJob.model_validate_json(Path(job_file).read_bytes())
+def _worker_command(job: Job) -> list[str]:
+    return [*_WORKER, f"{type(job).__module__}:{type(job).__name__}", str(job.save())]
+
+
+def _run_worker(kind: str, job_file: str, rank: str | None = None) -> None:
+    job: Job = resolve_name(kind).model_validate_json(Path(job_file).read_bytes())
     if rank is None:  # SLURM passes the rank in the environment
         _Slurm([job.step], len(job.shares), job.logs).run()
     else:

@@ -1,0 +1,1 @@
+"""Spreads a job over this computer's cores, or over a SLURM cluster."""

@@ -1,0 +1,64 @@
+"""Runs each item of a job in a process of its own, so that a crash in a file's reader harms no other item."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+
+from recorder.cluster.job import Job
+
+
+def run_in_order(
+    job: Job, names: Sequence[str], workers: int, while_waiting: Callable[[], None] = lambda: None
+) -> Generator[tuple[str, str | None]]:
+    """Yields each name once its work is over, and how its process failed, if it did. Later items go on meanwhile."""
+    # A fork needs no imports, which take longer than a short take does. On macOS it is not safe.
+    context = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
+    waiting, running, statuses = deque(names), dict[str, BaseProcess](), dict[str, int]()
+    try:
+        for name in names:
+            while True:
+                for each, process in list(running.items()):
+                    if process.exitcode is not None:
+                        statuses[each] = process.exitcode
+                        running.pop(each).close()
+                while waiting and len(running) < workers:
+                    process = context.Process(target=_work, args=(job, waiting[0]), daemon=True)
+                    process.start()
+                    running[waiting.popleft()] = process
+                if name in statuses:
+                    break
+                wait([process.sentinel for process in running.values()], 0.5)
+                while_waiting()
+            yield name, failure(statuses.pop(name))
+    finally:
+        for process in running.values():
+            process.kill()
+            process.join()
+
+
+def failure(status: int) -> str | None:
+    if status == -signal.SIGKILL:
+        return f"was killed by signal {-status}, perhaps because memory ran out"
+    return None if not status else f"was killed by signal {-status}" if status < 0 else "failed"
+
+
+def _work(job: Job, name: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
+    threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
+    for _ in job.work([name]):
+        pass
+
+
+def _end_with(parent: int) -> None:
+    """A fork shares the parent's locks, so it must not outlive the parent."""
+    while os.getppid() == parent:
+        threading.Event().wait(0.05)
+    os.kill(os.getpid(), signal.SIGKILL)
