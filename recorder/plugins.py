@@ -84,4 +84,10 @@ TRANSPORTS = Registry(
     },
 )
 # The formats that `recorder import` reads. The first that claims a path reads it.
-RECORDINGS = Registry("recording", {})
+RECORDINGS = Registry(
+    "recording",
+    {
+        "rosbag2": "recorder.sources.recordings.bags.rosbag2:Rosbag2",
+        "mcap": "recorder.sources.recordings.bags.lone_files:LoneMcap",
+    },
+)

@@ -18,9 +18,9 @@ from recorder.sources.images import JPEG_START
 from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.protocols.cameras import CameraMaps
 from recorder.sources.protocols.multipart import recognise_multipart
-from recorder.sources.protocols.payloads import PACKED_HEADER_BYTES, Payload
+from recorder.sources.protocols.payloads import MAX_MESSAGE_BYTES, PACKED_HEADER_BYTES, Payload
 from recorder.sources.protocols.pickles import pickle_remedy
-from recorder.sources.reader import MAX_MESSAGE_BYTES, call_protocol
+from recorder.sources.reader import call_protocol
 
 MAX_TOPIC_BYTES = 200
 _PAYLOAD_START = re.compile(rb"[{\x80-\x8f\xde\xdf\xff\0]")  # first byte of JSON, a msgpack map, a JPEG or video

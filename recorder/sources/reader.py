@@ -17,12 +17,11 @@ from recorder.sources.fields import AbsentError, Fields, MalformedError, find, n
 from recorder.sources.images import DepthMap, WireImage
 from recorder.sources.named_values import NamedValues
 from recorder.sources.protocols.base import WireProtocol
-from recorder.sources.protocols.payloads import Payload
+from recorder.sources.protocols.payloads import MAX_MESSAGE_BYTES, Payload
 from recorder.sources.protocols.pickles import pickle_remedy
 from recorder.sources.windows import samples
 
 T = TypeVar("T")
-MAX_MESSAGE_BYTES = 64 * 2**20
 
 
 class CheckedValues(NamedTuple):

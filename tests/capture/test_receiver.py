@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from recorder.capture.streams.receiver import Receiver
 from recorder.meta.profile.profile import Profile
 from recorder.sources.images import Jpeg
-from recorder.sources.reader import MAX_MESSAGE_BYTES, SourceReader
+from recorder.sources.protocols.payloads import MAX_MESSAGE_BYTES
+from recorder.sources.reader import SourceReader
 from tests.support.pictures import has_true_colours, jpeg, number_on, numbered
 
 SECOND = 10**9

@@ -23,9 +23,9 @@ from recorder.probe.endpoints import ProbedEndpoint
 from recorder.probe.starter_profile import StarterProfile
 from recorder.sources.discovery import FoundSource
 from recorder.sources.fields import MalformedError
+from recorder.sources.protocols.ros2.topics import sources_in
 from recorder.sources.reader import SourceReader
 from recorder.sources.schemas import schema_frame
-from recorder.sources.transports.ros2.graph import sources_in
 from tests.support.command import run
 from tests.support.pictures import SIZE, has_true_colours, jpeg, number_on, numbered
 from tests.support.ros_messages import ScriptedRosRig, frames, header, image, ros_profile

@@ -1,6 +1,7 @@
 """ROS 2 messages as frames, made without ROS. tests/end_to_end/test_ros2.py checks the decoder against rclpy."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
@@ -38,8 +39,12 @@ def _value(kind, given):
 
 def frames(short_name, little_endian=True, **values):
     name = short_name.replace("/", "/msg/")
-    schema = schema_frame(name, "ros2msg", "cdr", STORE.generate_msgdef(name, ros_version=2)[0].encode())
-    return [schema, bytes(STORE.serialize_cdr(build(name, values), name, little_endian=little_endian))]
+    return [_schema(name), bytes(STORE.serialize_cdr(build(name, values), name, little_endian=little_endian))]
+
+
+@cache
+def _schema(name):
+    return schema_frame(name, "ros2msg", "cdr", STORE.generate_msgdef(name, ros_version=2)[0].encode())
 
 
 def header(t):

@@ -18,8 +18,8 @@ from recorder.sources.clocks import SECOND
 from recorder.sources.dating import Dating
 from recorder.sources.fields import AbsentError, Fields, MalformedError, OtherSenderError
 from recorder.sources.images import AccessUnit, WireImage
-from recorder.sources.protocols.payloads import Payload
-from recorder.sources.reader import MAX_MESSAGE_BYTES, SourceReader, is_down
+from recorder.sources.protocols.payloads import MAX_MESSAGE_BYTES, Payload
+from recorder.sources.reader import SourceReader, is_down
 from recorder.sources.video import VideoStream, why_transcoded
 
 _FAST_PERIOD_NS = SECOND // 90

@@ -14,6 +14,7 @@ import numpy as np
 from recorder.sources.fields import Fields, MalformedError
 
 Payload = bytes | memoryview
+MAX_MESSAGE_BYTES = 64 * 2**20
 MAX_VALUES = 65_536  # in one message, arrays aside; unpacking a hostile one could otherwise take gigabytes
 PACKED_HEADER_BYTES = 1280
 _NUMBER_TYPE = re.compile(r"[<>|=]?(b1|[iu][1248]|f[248])")

@@ -14,12 +14,13 @@ import msgpack
 from recorder.errors import InputError, RecorderError
 from recorder.meta.profile.rig import Source
 from recorder.sources.discovery import FoundSource
+from recorder.sources.protocols.ros2.topics import sources_in, topic_of
 from recorder.sources.schemas import schema_frame
 from recorder.sources.transports.base import LinkDownError, Received, Transport
 from recorder.sources.transports.driver import DriverTransport
 from recorder.sources.transports.driver_process import Outbox
 from recorder.sources.transports.inbox import Inbox
-from recorder.sources.transports.ros2.graph import list_topics, sources_in
+from recorder.sources.transports.ros2.graph import list_topics
 from recorder.sources.transports.ros2.node import TopicListener, forward_for_ever, listening_node, no_rclpy
 from recorder.sources.transports.zeromq import Socket
 
@@ -34,13 +35,13 @@ class Ros2Topic(Transport):
     @classmethod
     def discover(cls, endpoint: str) -> list[FoundSource]:
         _require_rclpy()
-        if not (found := sources_in(list_topics(), _topic_of(endpoint))):
+        if not (found := sources_in(list_topics(), topic_of(endpoint))):
             remedy = "Check that its nodes run, and that ROS_DOMAIN_ID and RMW_IMPLEMENTATION are the same as theirs"
             return [FoundSource(endpoint, left_out=f"nothing is published there. {remedy}")]
         return found
 
     def __init__(self, source: Source, has_images: bool) -> None:
-        self.topic, self.has_images = _topic_of(source.endpoint), has_images
+        self.topic, self.has_images = topic_of(source.endpoint), has_images
         if not _TOPIC.fullmatch(self.topic):
             raise InputError(f"{source.endpoint} names no topic. Write it like ros2:/joint_states.")
         _require_rclpy()
@@ -129,10 +130,6 @@ class _SharedNode:
 
 
 _NODE = _SharedNode()
-
-
-def _topic_of(endpoint: str) -> str:
-    return "/" + endpoint.partition(":")[2].strip().strip("/")
 
 
 def _require_rclpy() -> None:
