@@ -36,7 +36,7 @@ class JointColumns:
         features = {key: f for key, f in features.items() if len(f.shape) == 1 or key in DEFAULT_COLUMN.values()}
         self.groups = groups_of(features, dataset.modality)
         found: dict[tuple[str, int], tuple[bool, str]] = {}
-        for name, (column, indices) in self.groups.items():
+        for name, (column, indices, _) in self.groups.items():
             feature, section = features[column], section_of(column) or name.partition(".")[0]
             width = int(np.prod(feature.shape))
             names = feature.flat_names() or []

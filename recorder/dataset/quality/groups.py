@@ -21,6 +21,7 @@ _LIMBS = {
 class Group(NamedTuple):
     column: str
     places: list[int]
+    names: tuple[str, ...] = ()  # of its values, if they have any
 
 
 def words(name: str) -> list[str]:
@@ -43,7 +44,9 @@ def groups_of(features: Mapping[str, Feature], modality: Modality | None) -> dic
                 prefix = "" if whole in ("state", "action") else f"{whole} "
                 own = {f"{section}.{prefix}{limb or section}": places for limb, places in limbs.items()}
             own = own or {f"{section}.{whole}": list(range(width))}
-        groups |= {name: Group(key, places) for name, places in own.items()}
+        names = feature.flat_names() or []
+        for name, places in own.items():
+            groups[name] = Group(key, places, tuple(names[n] for n in places) if len(names) == width else ())
     return groups
 
 

@@ -54,7 +54,7 @@ def measure(
             name: _span(key, numeric[key], places)
             if key in arrays
             else _motion(name, key, clean[key][:, places], stale)
-            for name, (key, places) in groups.items()
+            for name, (key, places, _) in groups.items()
         },
         cameras={key: _camera_measures(each, clean, seconds / rows, noise) for key, each in images.items() if each},
     )

@@ -47,7 +47,7 @@ def timeline(version: DatasetVersion, episode: Episode) -> dict[str, Any]:
     dataset = episode.dataset
     columns = {key: v.reshape(len(v), -1) for key, v in episode.columns().items() if v.dtype != object and v.size}
     parts: dict[str, list[tuple[str, list[str], Array]]] = defaultdict(list)
-    for name, (key, places) in groups_of(dataset.info.columns, dataset.modality).items():
+    for name, (key, places, _) in groups_of(dataset.info.columns, dataset.modality).items():
         if key in columns:
             section, _, part = name.partition(".")
             lines = _lines(dataset.features[key], columns[key], places, columns.get(window_times_column(key)))

@@ -145,7 +145,7 @@ def _joints(numeric: Mapping[str, Feature]) -> Places:
 def _parts(numeric: Mapping[str, Feature], modality: Modality | None) -> Iterator[tuple[str, tuple[Places, Places]]]:
     """The action's and the state's values, for each part that both have."""
     vectors = {key: feature for key, feature in numeric.items() if len(feature.shape) == 1}
-    groups = {name: [(key, n) for n in places] for name, (key, places) in groups_of(vectors, modality).items()}
+    groups = {name: [(key, n) for n in places] for name, (key, places, _) in groups_of(vectors, modality).items()}
     names = [name.removeprefix("action.") for name in groups if name.startswith("action.")]
     parts = {name: (groups[f"action.{name}"], groups.get(f"state.{name}", [])) for name in names}
     parts = {name: (action, state) for name, (action, state) in parts.items() if len(action) == len(state)}
