@@ -65,6 +65,7 @@ PROTOCOLS = Registry(
         "gr00t-camera": "recorder.sources.protocols.cameras:Gr00tCamera",
         "lerobot-camera": "recorder.sources.protocols.cameras:LerobotCamera",
         "ros2": "recorder.sources.protocols.ros2.protocol:Ros2Messages",
+        "mcap": "recorder.sources.protocols.mcap.protocol:McapMessages",
         "sonic-packed": "recorder.sources.protocols.maps:SonicPacked",
         "device": "recorder.sources.protocols.devices:DeviceMessages",
         "described": "recorder.sources.protocols.maps:Msgpack",  # after `capture/describe.py` has read the description
@@ -88,6 +89,7 @@ RECORDINGS = Registry(
     "recording",
     {
         "rosbag2": "recorder.sources.recordings.bags.rosbag2:Rosbag2",
+        "rosbag1": "recorder.sources.recordings.bags.lone_files:Rosbag1",
         "mcap": "recorder.sources.recordings.bags.lone_files:LoneMcap",
     },
 )

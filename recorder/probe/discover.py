@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from recorder.errors import InputError, RecorderError
 from recorder.meta.profile.rig import check_endpoint, names_transport
@@ -16,6 +18,20 @@ from recorder.sources.transports.base import Transport
 def discover(places: Sequence[str]) -> list[list[FoundSource]]:
     """The sources that each place stands for. With no places, this machine's devices."""
     return [_named_sources(place) for place in places] or [list(_devices())]
+
+
+def recording_paths(places: Sequence[str]) -> list[Path]:
+    """Empty if the places are endpoints. A port stays a port, also beside a folder of that name."""
+    paths = [Path(os.path.expanduser(place)) for place in places if _is_path(place)]  # noqa: PTH111
+    if 0 < len(paths) < len(places):
+        raise InputError(f"{paths[0]} is a path, and cannot be probed together with endpoints. Probe them in turn.")
+    return paths
+
+
+def _is_path(place: str) -> bool:
+    if place.strip().isdecimal() or names_transport(place.strip()):
+        return False
+    return os.path.lexists(place) or bool(re.fullmatch(r"[^:=]*(/[^:]*|\.(mcap|db3|bag|hdf5|h5))", place))
 
 
 def endpoint_of(place: str) -> str:

@@ -43,6 +43,11 @@ class ProbedEndpoint:
     def is_heard(self) -> bool:
         return bool(self.topics or self.unread or self.description)
 
+    def to_open(self) -> Source:
+        """A transport reads no protocol, so any will do until the messages show which it is."""
+        settings = {"endpoint": self.endpoint, "protocol": "msgpack", **self.found.settings}
+        return self.source or Source.model_validate(settings)
+
     def sharing(self, topic: ProbedTopic) -> list[ProbedTopic]:
         """The other kinds of message on that topic, which only a tag tells from its own."""
         others = (other for other in self.topics.values() if other is not topic and other.tag and topic.tag)

@@ -11,7 +11,6 @@ import zmq
 from zmq.utils.monitor import parse_monitor_message
 
 from recorder.errors import RecorderError
-from recorder.meta.profile.rig import Source
 from recorder.probe.endpoints import ProbedEndpoint
 from recorder.sources.clocks import SECOND, Clock
 from recorder.sources.discovery import FoundSource
@@ -108,9 +107,7 @@ def listen(found: Sequence[FoundSource], seconds: float) -> list[ProbedEndpoint]
 
 
 def _open(probed: ProbedEndpoint) -> _Link:
-    # A transport reads no protocol, so any will do until the messages show which it is.
-    settings = {"endpoint": probed.endpoint, "protocol": "msgpack", **probed.found.settings}
-    source = probed.source or Source.model_validate(settings)
+    source = probed.to_open()
     if source.transport in ("tcp", "ipc"):
         return _Subscription(source.endpoint)
     return Connection(source, True, probed.faults.append)

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 from rclpy.serialization import serialize_message
 
-from recorder.sources.protocols.ros2.cdr import decode_cdr
+from recorder.sources.protocols.ros2.decoding import decode_message
+from recorder.sources.schemas import schema_frame
 from recorder.sources.transports.ros2.definitions import definition_of, message_class
 
 rng = random.Random(0)
@@ -47,6 +48,7 @@ names = [f"{path.parts[-3]}/msg/{path.stem}" for path in sorted(Path(sys.prefix)
 wrong = set()
 for name in names * 10:
     message, expected = filled(message_class(name))
-    if plain(decode_cdr(name, definition_of(name).encode(), serialize_message(message))) != expected:
+    schema = schema_frame(name, "ros2msg", "cdr", definition_of(name).encode())
+    if plain(decode_message(schema, serialize_message(message))) != expected:
         wrong.add(name)
 print(json.dumps({"types": len(names), "wrong": sorted(wrong), "numpy": np.__version__}))

@@ -20,20 +20,22 @@ STORE.register(
 )
 
 
-def build(type_name, values):
+def build(type_name, values, store=STORE):
     """Fields that `values` lacks are zero or empty."""
-    return STORE.types[type_name](*(_value(kind, values.get(name)) for name, kind in STORE.fielddefs[type_name][1]))
+    return store.types[type_name](
+        *(_value(kind, values.get(name), store) for name, kind in store.fielddefs[type_name][1])
+    )
 
 
-def _value(kind, given):
+def _value(kind, given, store):
     form, inner = kind[0].name, kind[1]
     if form == "NAME":
-        return build(inner, given or {})
+        return build(inner, given or {}, store)
     if form == "BASE":
         return given or ("" if inner[0] == "string" else 0)
     given = [0] * inner[1] * (form == "ARRAY") if given is None else given
     if inner[0][0].name == "NAME" or inner[0][1][0] == "string":
-        return [_value(inner[0], each) for each in given]
+        return [_value(inner[0], each, store) for each in given]
     return np.frombuffer(given, np.uint8) if isinstance(given, bytes) else np.array(given, inner[0][1][0])
 
 

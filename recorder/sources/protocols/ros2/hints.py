@@ -13,24 +13,27 @@ from recorder.sources.protocols.ros2.images import is_image
 from recorder.sources.protocols.ros2.joints import POINT_FIELDS, joint_names
 
 _ROLES: dict[str, dict[str, Role]] = {
-    "JointState": {"velocity": "extra", "effort": "extra"},
+    "JointState": dict.fromkeys(["velocity", "effort", "acceleration"], "extra"),
     "JointTrajectory": {f"points.0.{name}": "action" if name == "positions" else "extra" for name in POINT_FIELDS},
     "Wrench": dict.fromkeys(["force", "torque"], "signal"),
     "WrenchStamped": {"wrench": "signal"},
     "Imu": dict.fromkeys(["orientation", "angular_velocity", "linear_acceleration"], "signal"),
     "Joy": {"buttons": "button", "axes": "extra"},
 }
+_ALIASES = {"foxglove.JointStates": "JointState"}
 _AXES = (["x", "y", "z"], ["x", "y", "z", "w"])
 _NO_DATA = ("header", "layout", "time_from_start", "stamp", "covariance")
 
 
 def hints_for(type_name: str, fields: Fields) -> Hints:
-    kind = type_name.rpartition("/")[2]
+    kind = _ALIASES.get(type_name) or type_name.replace(".", "/").rpartition("/")[2]
     if is_image(fields):
         return Hints(type_name, cameras=["data"], skipped=list(fields), knows_colors=True)
-    if kind == "CameraInfo":
+    if kind in ("CameraInfo", "CameraCalibration"):
         calibration: Role = "calibration"
-        return Hints(type_name, cameras=[], roles=dict.fromkeys(fields, calibration), skipped=["header", "$type"])
+        return Hints(
+            type_name, cameras=[], roles=dict.fromkeys(fields, calibration), skipped=["header", "timestamp", "$type"]
+        )
     cameras, skipped, names = [], ["$type"], dict[str, Sequence[str]]()
     if kind == "JointTrajectory":  # only the first point is there in every message
         skipped.append(f"points.0:{len(fields.get('points', ()))}")
@@ -41,7 +44,7 @@ def hints_for(type_name: str, fields: Fields) -> Hints:
             cameras.append(path)
         elif isinstance(value, dict) and list(value) in _AXES:
             names[f"{path}.{','.join(value)}"] = [f"{key}_{axis}" for axis in value]
-        elif isinstance(value, np.ndarray) and (joints := joint_names(fields, path)):
+        elif isinstance(value, np.ndarray | list) and (joints := joint_names(fields, path)):
             names |= {path: joints} if len(value) == len(joints) else {}
         elif not (key.endswith(_NO_DATA) or key in ("name", "joint_names")):
             continue

@@ -49,7 +49,7 @@ def _shape_raw(image: dict[str, Any]) -> None:
     if not encoding:
         image["data"] = data
         return
-    dtype = np.dtype((">" if image["is_bigendian"] else "<") + encoding.dtype)
+    dtype = np.dtype((">" if image.get("is_bigendian") else "<") + encoding.dtype)
     used = width * encoding.channels * dtype.itemsize
     if data.shape[1] == used or data.shape[1] == step > used:  # publishers often leave `step` wrong
         shape = (lines, width, encoding.channels) if encoding.channels > 1 else (lines, width)
@@ -66,6 +66,8 @@ def _shape_compressed(image: dict[str, Any]) -> None:
 SHAPERS: dict[str, Callable[[dict[str, Any]], None]] = {
     "sensor_msgs/msg/Image": _shape_raw,
     "sensor_msgs/msg/CompressedImage": _shape_compressed,
+    "ffmpeg_image_transport_msgs/msg/FFMPEGPacket": _shape_compressed,
+    "foxglove_msgs/msg/RawImage": _shape_raw,
     "foxglove_msgs/msg/CompressedImage": _shape_compressed,
     "foxglove_msgs/msg/CompressedVideo": _shape_compressed,
 }
@@ -102,7 +104,7 @@ def _raw_image(image: dict[str, Any], swapped: bool | None) -> WireImage:
 
 def _compressed_image(image: dict[str, Any], swapped: bool | None) -> WireImage:
     """image_transport's `format` is the original's encoding, then the file's: `rgb8; jpeg compressed bgr8`."""
-    original, _, stored = image["format"].lower().partition(";")
+    original, _, stored = image.get("format", "").lower().partition(";")
     if "depth_parameters" in image and original.startswith("32f"):
         return InverseDepth(bytes(image["data"]), *image["depth_parameters"])
     if "rvl" in stored:

@@ -6,7 +6,7 @@ from typing import Any
 
 from recorder.sources.fields import Fields, find
 
-STATE_FIELDS = ("position", "velocity", "effort")  # beside `name`, as in JointState
+STATE_FIELDS = ("position", "velocity", "effort", "acceleration")  # beside `name`, as in JointState
 POINT_FIELDS = ("positions", "velocities", "accelerations", "effort")  # below `joint_names`, as in JointTrajectory
 
 

@@ -1,4 +1,4 @@
-"""The `ros2` protocol. A message's frames are its type's definition and its CDR bytes."""
+"""The `ros2` protocol. A message's frames are its type's definition and its bytes, as ROS 2 or ROS 1 sends them."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ from recorder.sources.fields import Fields, MalformedError, find
 from recorder.sources.images import WireImage
 from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.protocols.payloads import Payload
-from recorder.sources.protocols.ros2.cdr import decode_cdr
+from recorder.sources.protocols.ros2.decoding import decode_message
 from recorder.sources.protocols.ros2.hints import hints_for
 from recorder.sources.protocols.ros2.images import is_image, ros_image
 from recorder.sources.protocols.ros2.joints import joint_names
 from recorder.sources.schemas import schema_of
+from recorder.sources.stamps import is_pair, stamp_ns
 
 TYPE_FIELD = "$type"
 _TIME = {"sec", "nanosec"}
@@ -29,7 +30,7 @@ class Ros2Messages(WireProtocol):
     def unpack(self, frames: Sequence[Payload]) -> Fields:
         if (schema := schema_of(frames)) is None:
             raise MalformedError("it is not from a ROS 2 topic. Give its source an endpoint such as ros2:/topic")
-        fields = decode_cdr(*schema.key, frames[1])
+        fields = decode_message(schema, frames[1])
         fields[TYPE_FIELD] = schema.name
         return fields
 
@@ -39,6 +40,8 @@ class Ros2Messages(WireProtocol):
         for stamp in _stamps(fields):
             if type(stamp) is dict and stamp.keys() == _TIME:
                 return int(stamp["sec"] * SECOND + stamp["nanosec"]) or None
+            if is_pair(stamp):
+                return stamp_ns(stamp)
         return None
 
     def default_key(self, name: str, camera: Camera) -> str:

@@ -6,6 +6,15 @@ from pathlib import Path
 
 from recorder.sources.recordings.bags.bag import Bag
 from recorder.sources.recordings.bags.mcap_storage import McapStorage, writing_library
+from recorder.sources.recordings.bags.ros1_storage import Ros1Storage
+
+
+class Rosbag1(Bag):
+    open_storage = staticmethod(Ros1Storage)
+
+    @classmethod
+    def claims(cls, path: Path) -> bool:
+        return path.name.lower().endswith((".bag", ".bag.active")) and path.is_file()
 
 
 class LoneMcap(Bag):

@@ -14,9 +14,9 @@ from zlib_ng.zlib_ng import crc32
 from recorder.sources.protocols.payloads import MAX_MESSAGE_BYTES
 from recorder.sources.recordings.bags.compression import ZSTD_SUFFIX, decompress_chunk, decompress_file
 from recorder.sources.recordings.bags.storage import (
-    CHUNK_TOO_LARGE,
+    BAD_RECORD,
     CUT,
-    MAX_CHUNK_BYTES,
+    INCOMPLETE,
     RUN_BYTES,
     RUN_MESSAGES,
     TOO_LARGE,
@@ -25,6 +25,7 @@ from recorder.sources.recordings.bags.storage import (
     Storage,
     StoredChunk,
     UnreadableError,
+    read_at,
 )
 
 MAGIC = b"\x89MCAP0\r\n"
@@ -33,7 +34,6 @@ _STATISTICS, _METADATA, _METADATA_INDEX, _DATA_END = 11, 12, 13, 15
 _RECORD = struct.Struct("<BQ")  # its kind and length
 _MESSAGE_START = struct.Struct("<H4xQ8x")  # its channel and log time
 _END = struct.Struct("<BQQQI8s")  # the footer, with the summary's place and checksum, and the magic
-_BAD_RECORD = "a record is damaged"
 
 
 class _RecordFields:
@@ -44,7 +44,7 @@ class _RecordFields:
 
     def take(self, count: int) -> memoryview:
         if count > len(self.rest):
-            raise UnreadableError(_BAD_RECORD)
+            raise UnreadableError(BAD_RECORD)
         taken, self.rest = self.rest[:count], self.rest[count:]
         return taken
 
@@ -109,9 +109,7 @@ class McapStorage(Storage):
         return found
 
     def _bytes(self, place: int, length: int) -> memoryview:
-        if (length := min(length, self._size - place)) > MAX_CHUNK_BYTES:
-            raise UnreadableError(CHUNK_TOO_LARGE)
-        return memoryview(os.pread(self._file.fileno(), length, place) if length > 0 else b"")
+        return read_at(self._file, place, min(length, self._size - place))
 
     def _plain(self, place: int, length: int) -> memoryview:
         """The records in a chunk, or in a run of messages."""
@@ -121,7 +119,7 @@ class McapStorage(Storage):
         chunk = _RecordFields(data)
         kind, _, _, _, size, checksum = chunk.numbers("BQQQQI")
         if kind != _CHUNK:
-            raise UnreadableError(_BAD_RECORD)
+            raise UnreadableError(BAD_RECORD)
         compression, (stored,) = chunk.text(), chunk.numbers("Q")
         if len(data) < length:
             return decompress_chunk(chunk.rest, compression, None)
@@ -184,14 +182,13 @@ class McapStorage(Storage):
                 elif kind == _METADATA:
                     self._metadata.append((place, end - place))
                 elif kind == _MESSAGE and end <= self._size:
-                    raise UnreadableError(TOO_LARGE if length > MAX_MESSAGE_BYTES else _BAD_RECORD)
+                    raise UnreadableError(TOO_LARGE if length > MAX_MESSAGE_BYTES else BAD_RECORD)
             except UnreadableError as error:
                 self.note(CUT if end > self._size else str(error))
             if not kind or end > self._size:
                 return self.note(CUT)
             if kind in (_DATA_END, _FOOTER):
-                is_last = self._size - end < _END.size or self._bytes(self._size - len(MAGIC), len(MAGIC)) == MAGIC
-                return None if is_last or length == 4 else self.note(_BAD_RECORD)
+                return None if length == (4 if kind == _DATA_END else 20) else self.note(BAD_RECORD)
             place = end
 
     def _scan_chunk(self, place: int, length: int) -> None:
@@ -223,12 +220,12 @@ def _records(data: memoryview) -> Iterator[tuple[int, memoryview]]:
         start = place + _RECORD.size
         kind, length = _RECORD.unpack_from(data, place) if start <= size else (0, 0)
         if not kind or (place := start + length) > size:
-            raise UnreadableError("a chunk is incomplete")
+            raise UnreadableError(INCOMPLETE)
         yield kind, data[start:place]
 
 
 def _message_start(body: memoryview) -> tuple[int, int]:
     if len(body) < _MESSAGE_START.size:
-        raise UnreadableError(_BAD_RECORD)
+        raise UnreadableError(BAD_RECORD)
     channel, log_ns = _MESSAGE_START.unpack_from(body)
     return channel, log_ns

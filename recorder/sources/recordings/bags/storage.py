@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import heapq
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from operator import attrgetter, itemgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from recorder.sources.protocols.payloads import MAX_MESSAGE_BYTES, Payload
 
@@ -18,13 +19,21 @@ _LEAST_VIEWED_BYTES = 4096
 _ENTRY_BYTES = 150
 TOO_LARGE = f"a message is over the limit of {MAX_MESSAGE_BYTES // 2**20} MiB"
 CHUNK_TOO_LARGE = f"a chunk is over the limit of {MAX_CHUNK_BYTES // 2**20} MiB"
+BAD_RECORD = "a record is damaged"
 CUT = "it ends early"
+INCOMPLETE = "a chunk is incomplete"
 
 Entry = tuple[int, int, Payload]  # a message's log time, channel and bytes
 
 
 class UnreadableError(Exception):
     """A part of a file cannot be read. The text says why, in a few words."""
+
+
+def read_at(file: IO[bytes], place: int, length: int) -> memoryview:
+    if length > MAX_CHUNK_BYTES:
+        raise UnreadableError(CHUNK_TOO_LARGE)
+    return memoryview(os.pread(file.fileno(), length, place) if length > 0 else b"")
 
 
 class BagChannel(NamedTuple):

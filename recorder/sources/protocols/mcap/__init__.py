@@ -1,0 +1,1 @@
+"""Decodes the Protobuf and JSON messages of MCAP files."""
