@@ -13,7 +13,7 @@ from recorder.dataset.read.scores import read_scores
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.schema import Format
 from recorder.sim.world.arm import ArmJoints
-from recorder.sim.world.motion import CUBE_SIZE, PickAndPlace, Waypoint
+from recorder.sim.world.motion import CUBE_SIZE, PickAndPlace, Waypoint, WorldState
 
 TASK = "Put the cube in the bin"
 PHASES = ("reach", "grasp", "carry", "release", "return")
@@ -30,6 +30,7 @@ class Take:
     paused: Array
     resting: Array
     failed_grasps: int
+    worlds: Sequence[WorldState]
 
 
 class ImperfectPickAndPlace(PickAndPlace):
@@ -81,6 +82,7 @@ def simulate(seed: int, *, failing: float = 0.4, fumble: bool = False) -> Take:
         paused=np.array(paused),
         resting=np.array(phases) == "rest",
         failed_grasps=failed,
+        worlds=moments,
     )
 
 

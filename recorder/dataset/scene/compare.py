@@ -1,0 +1,127 @@
+"""Compares a take's pictures with those of its task's other takes, and says what is odd."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+
+from recorder.dataset.scene.pictures import TakePictures
+from recorder.dataset.scene.usual import LEAST_TAKES, UsualScene
+from recorder.dataset.scene.views import CameraPositions
+from recorder.meta.format.arrays import Array
+from recorder.meta.format.schema import IMAGE_PREFIX
+
+_SUSPECT = 0.5  # once a take is known to go wrong, this oddness is enough to tell when
+
+
+@dataclass(frozen=True)
+class Oddity:
+    kind: Literal["camera", "start", "way", "end"]
+    camera: str
+    row: int  # where it is seen
+    oddness: float  # above 1, it deserves a warning
+    what: str  # such as "ended unlike the others"
+
+    @property
+    def is_warning(self) -> bool:
+        return self.oddness > 1
+
+    @property
+    def is_failure(self) -> bool:
+        """Whether the task went wrong, and not only its recording."""
+        return self.is_warning and self.kind in ("way", "end")
+
+    def reason(self, fps: float) -> str:
+        return f"{self.what} ({self.camera.removeprefix(IMAGE_PREFIX)}, {self.row / fps:.1f} s)"
+
+
+class TaskScenes:
+    """What a task's takes usually look like. They may include failures, and the take that is then compared.
+
+    A camera that fewer than `LEAST_TAKES` of them have is not compared. The cost grows with the takes: give a sample.
+    """
+
+    def __init__(self, takes: Sequence[TakePictures]) -> None:
+        self._positions: dict[str, CameraPositions] = {}
+        self._scenes: dict[tuple[str, int], UsualScene] = {}
+        for camera in dict.fromkeys(camera for take in takes for camera in take.cameras):
+            usual = [take for take in takes if camera in take.cameras and take.success is not False]
+            failures = [take for take in takes if camera in take.cameras and take.success is False]
+            if len(usual) < LEAST_TAKES:
+                continue
+            positions = CameraPositions([take.cameras[camera].view for take in usual], LEAST_TAKES)
+            self._positions[camera] = positions
+            for label in set(positions.labels.tolist()) - {-1}:
+                here = [take for take, its in zip(usual, positions.labels, strict=True) if its == label]
+                failed = [take for take in failures if positions.nearest(take.cameras[camera].view) == (label, 0)]
+                self._scenes[camera, label] = UsualScene(camera, here, failed)
+
+    @property
+    def cameras(self) -> list[str]:
+        """The cameras that are compared."""
+        return list(self._positions)
+
+    def first_pictures(self, camera: str) -> list[Array]:
+        """The usual start, for each position that the camera had."""
+        return [scene.first_picture for (key, _), scene in self._scenes.items() if key == camera]
+
+    def compare(self, take: TakePictures) -> list[Oddity]:
+        """The greatest oddity of each kind, however slight. The oddest comes first."""
+        found = [each for camera in self._positions if camera in take.cameras for each in self._oddities(take, camera)]
+        greatest: dict[str, Oddity] = {}
+        for oddity in sorted(found, key=lambda each: -each.oddness):
+            greatest.setdefault(oddity.kind, oddity)
+        return list(greatest.values())
+
+    def warnings(self, take: TakePictures) -> list[Oddity]:
+        return [oddity for oddity in self.compare(take) if oddity.is_warning]
+
+    def goes_wrong(self, take: TakePictures) -> tuple[int, int]:
+        """For a take that failed: the last row that is seen to be in order, and the first that is seen not to be."""
+        oddness: dict[int, float] = {}
+        for camera in self._positions.keys() & take.cameras.keys():
+            scene, moved = self._scene(take, camera)
+            for row, value in ({} if moved else scene.on_the_way(take)).items():
+                oddness[row] = max(value, oddness.get(row, 0))
+        rows = [0, *sorted(oddness), max(seen.rows[-1] for seen in take.cameras.values())]
+        evidence = [min(oddness[row], 3 * _SUSPECT) - _SUSPECT for row in rows[1:-1]]
+        first = int(np.argmin(np.cumsum([0, *evidence])))
+        return rows[first], rows[first + 1]
+
+    def _scene(self, take: TakePictures, camera: str) -> tuple[UsualScene, float]:
+        label, moved = self._positions[camera].nearest(take.cameras[camera].view)
+        return self._scenes[camera, label], moved
+
+    def _oddities(self, take: TakePictures, camera: str) -> Iterator[Oddity]:
+        (scene, moved), last = self._scene(take, camera), take.cameras[camera].rows[-1]
+        if moved:
+            yield Oddity("camera", camera, 0, moved, self._other_view(take, camera))
+            return
+        start, end = scene.ends(take)
+        if end > 1 and not take.success and scene.is_backwards(take):
+            yield Oddity("end", camera, 0, end, "did the task backwards")
+            return
+        yield Oddity("start", camera, 0, start, "started unlike the others")
+        if take.success:
+            return
+        is_undone = end > 1 and scene.ends_as_others_start(take)
+        yield Oddity("end", camera, last, end, "ended as the others start" if is_undone else "ended unlike the others")
+        name, likeness = scene.like_failure(take)
+        if likeness > 1 >= end and take.success is None:
+            yield Oddity("end", camera, last, likeness, f"ended like {name}, which is marked as a failure")
+        way = list(scene.on_the_way(take).items()) if start <= 1 else []
+        # One odd picture may be a passing shadow, or a hand that took another path.
+        for (row, oddness), (_, following) in pairwise(way):
+            yield Oddity("way", camera, row, min(oddness, following), "looked unlike the others on the way")
+
+    def _other_view(self, take: TakePictures, camera: str) -> str:
+        view = take.cameras[camera].view
+        distance = {key: each.distances(view)[each.labels >= 0].min() for key, each in self._positions.items()}
+        other = min(distance, key=distance.__getitem__)
+        if other != camera and distance[other] <= self._positions[other].limit:
+            return f"the camera was swapped with {other.removeprefix(IMAGE_PREFIX)}"
+        return "the camera was moved or covered"

@@ -1,0 +1,78 @@
+"""Takes are compared by their first and last images alone, as the recorder does after each take."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+from benchmarks.failures import FilmedTake, Room
+from recorder.dataset.scene.compare import TaskScenes
+from recorder.dataset.scene.pictures import TakePictures
+
+ROOM = Room(500, ("above", "wrist"))
+
+
+def ends(number, failure=None, success=None, room=ROOM, change=lambda image: image):
+    take = FilmedTake(room, number, failure)
+    images = {view: tuple(change(take.image(view, row)) for row in (0, len(take) - 1)) for view in room.views}
+    return TakePictures.of_ends(f"episode {number}", images, len(take), success)
+
+
+@cache
+def good():
+    return [ends(number) for number in range(24)]
+
+
+@cache
+def scenes():
+    return TaskScenes(good())
+
+
+def test_new_good_takes_get_no_warning():
+    assert not [oddity for number in range(24, 36) for oddity in scenes().warnings(ends(number))]
+
+
+@pytest.mark.parametrize(
+    ("failure", "what"),
+    [
+        ("missed grasp", "ended as the others start"),
+        ("drop", "ended "),
+        ("reversed", "did the task backwards"),
+        ("hand", "started unlike the others"),
+        ("moved camera", "the camera was moved"),
+        ("swapped cameras", "the camera was swapped with "),
+    ],
+)
+def test_a_failure_is_named(failure, what):
+    (oddity,) = scenes().warnings(ends(40, failure))
+    assert oddity.what.startswith(what)
+    assert oddity.is_failure == (failure in ("missed grasp", "drop", "reversed"))
+
+
+def test_failures_that_are_alike_do_not_excuse_each_other():
+    failed = [ends(number, "missed grasp") for number in range(40, 45)]
+    takes = [*good()[:18], *failed]
+    for ordered in (takes, takes[::-1]):
+        task = TaskScenes(ordered)
+        assert [take for take in takes if task.warnings(take)] == failed
+
+
+def test_a_few_takes_are_not_compared():
+    assert TaskScenes(good()[:5]).compare(ends(40, "drop")) == []
+
+
+def test_a_camera_that_stays_in_a_new_position_is_compared_there():
+    moved = [ends(number, change=np.fliplr) for number in range(24, 38)]
+    task = TaskScenes([*good(), *moved])
+    assert len(task.first_pictures("above")) == 2
+    assert not any(task.warnings(take) for take in (*good(), *moved))
+    assert task.warnings(ends(40, "missed grasp", change=np.fliplr))[0].is_failure
+
+
+@pytest.mark.parametrize("most", [1, 256])
+def test_black_images_and_noise_show_no_fault(most):
+    random = np.random.default_rng(0)
+    images = random.integers(0, most, (12, 2, 30, 20, 3), np.uint8)
+    takes = [TakePictures.of_ends("", {"front": tuple(pair)}, 30) for pair in images]
+    task = TaskScenes(takes)
+    assert not any(task.warnings(take) for take in takes)
