@@ -6,6 +6,7 @@ Every value tells when it was captured: see `joints_at` and `seconds_of`, and `n
 import base64
 import json
 import struct
+import subprocess
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from recorder.meta.profile.profile import Profile
 
+from .components import PROJECT
 from .pictures import SIZE, jpeg, numbered
 from .ros_messages import build, frames, image
 from .video import Video
@@ -171,6 +173,17 @@ def write_ros1(path, messages, compression=None, chunk_bytes=20_000):
     return path
 
 
+def write_with_rosbag(path, messages, compression="none", ending="closed"):
+    """With Debian's python3-rosbag, so only for heavy tests."""
+    command = ["/usr/bin/python3", "-I", PROJECT / "tests/scripts/write_rosbag.py", path, compression, ending]
+    subprocess.run(command, input=_as_json(messages), check=True)
+    return path
+
+
+def _as_json(content):
+    return json.dumps(content, default=lambda data: base64.b64encode(data).decode()).encode()
+
+
 def write_foxglove(path, messages, encoding="protobuf", metadata=None, **options):
     """With `foxglove-sdk`, in Foxglove's schemas. `encoding` is protobuf or json."""
     import foxglove
@@ -212,7 +225,7 @@ def _protobuf(foxglove, kind, fields):
 
 def _json(foxglove, kind, fields):
     schema = foxglove.Schema(name=f"foxglove.{kind}", encoding="jsonschema", data=b'{"type": "object"}')
-    return schema, json.dumps(fields, default=lambda data: base64.b64encode(data).decode()).encode()
+    return schema, _as_json(fields)
 
 
 WRITERS = {  # by the name of the file or folder that each makes

@@ -27,7 +27,7 @@ _NO_DATA = (
     "dynamic_reconfigure/",
 )
 _UNUSUAL = {
-    "tf2_msgs/msg/TFMessage": "its transforms differ from message to message",
+    **dict.fromkeys(["tf2_msgs/msg/TFMessage", "tf/msg/tfMessage"], "its transforms differ from message to message"),
     "sensor_msgs/msg/PointCloud2": "a dataset has no place for a point cloud",
 }
 _IMAGE = "sensor_msgs/msg/Image"
@@ -52,7 +52,7 @@ def _name_of(topic: str) -> str:
 
 def _reason_to_skip(topic: str, topics: Topics) -> str:
     kind = topics[topic][0]
-    if topic in _OF_ROS or kind.startswith(_NO_DATA):
+    if topic in _OF_ROS or "/_" in topic or kind.startswith(_NO_DATA):
         return "it is about ROS itself"
     if kind in _UNUSUAL:
         return _UNUSUAL[kind]

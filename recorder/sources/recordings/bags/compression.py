@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from tempfile import gettempdir
@@ -47,20 +48,23 @@ def decompress_message(data: Payload) -> bytes:
         raise UnreadableError("a message cannot be decompressed") from None
 
 
-def decompress_file(path: Path, target: IO[bytes]) -> None:
-    """Writes as much as can be read. `target` is a temporary file."""
+def write_plain(path: Path, target: IO[bytes], note: Callable[[str], None]) -> None:
+    """Copies as much as can be read into a temporary file, decompressed if its name says that it is compressed."""
     import zstandard
 
     most = max(MAX_CHUNK_BYTES, MAX_FILE_RATIO * path.stat().st_size)
     room = shutil.disk_usage(gettempdir()).free - _SPARE_DISK_BYTES
-    with path.open("rb") as file, suppress(zstandard.ZstdError):
-        reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
-        while piece := reader.read1(_PIECE_BYTES):
-            target.write(piece)
-            if target.tell() > most:
-                raise UnreadableError(f"it decompresses to over {MAX_FILE_RATIO} times its size, which is the limit")
-            if target.tell() > room:
-                raise InputError(f"{gettempdir()} has no room to decompress {path}. Set TMPDIR to a larger disk.")
+    with path.open("rb") as file:
+        reader = _reader(file, "zstd") if path.suffix == ZSTD_SUFFIX else file
+        try:
+            while piece := reader.read1(_PIECE_BYTES):
+                target.write(piece)
+                if target.tell() > most:
+                    raise UnreadableError(f"it decompresses to over the limit of {MAX_FILE_RATIO} times its size")
+                if target.tell() > room:
+                    raise InputError(f"{gettempdir()} has no room for a copy of {path}. Set TMPDIR to a larger disk.")
+        except zstandard.ZstdError:
+            note("it cannot be decompressed to its end")
     target.flush()
 
 
@@ -73,7 +77,7 @@ def _readable_part(data: Payload, compression: str, most: int, too_large: str) -
     return plain.getvalue()
 
 
-def _reader(data: Payload, compression: str) -> Any:
+def _reader(data: Any, compression: str) -> Any:
     if compression == "zstd":
         import zstandard
 

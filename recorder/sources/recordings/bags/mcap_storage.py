@@ -12,7 +12,7 @@ from tempfile import TemporaryFile
 from zlib_ng.zlib_ng import crc32
 
 from recorder.sources.protocols.payloads import MAX_MESSAGE_BYTES
-from recorder.sources.recordings.bags.compression import ZSTD_SUFFIX, decompress_chunk, decompress_file
+from recorder.sources.recordings.bags.compression import ZSTD_SUFFIX, decompress_chunk, write_plain
 from recorder.sources.recordings.bags.storage import (
     BAD_RECORD,
     CUT,
@@ -25,6 +25,7 @@ from recorder.sources.recordings.bags.storage import (
     Storage,
     StoredChunk,
     UnreadableError,
+    limited,
     read_at,
 )
 
@@ -75,7 +76,7 @@ class McapStorage(Storage):
         self._file = TemporaryFile() if path.suffix == ZSTD_SUFFIX else path.open("rb", buffering=0)  # noqa: SIM115
         try:
             if path.suffix == ZSTD_SUFFIX:
-                decompress_file(path, self._file)
+                write_plain(path, self._file, note)
             self._size = os.fstat(self._file.fileno()).st_size
             if self._bytes(0, len(MAGIC)) != MAGIC:
                 raise UnreadableError("it is not an MCAP file" if self._size else "it is empty")
@@ -90,7 +91,7 @@ class McapStorage(Storage):
         self._file.close()
 
     def read(self, chunk: StoredChunk, wanted: Collection[int]) -> Iterator[Entry]:
-        for kind, body in _records(self._plain(chunk.place, chunk.length)):
+        for kind, body in limited(_records(self._plain(chunk.place, chunk.length))):
             if kind == _MESSAGE:
                 channel, log_ns = _message_start(body)
                 if channel in wanted:
@@ -194,7 +195,7 @@ class McapStorage(Storage):
     def _scan_chunk(self, place: int, length: int) -> None:
         messages = []
         try:
-            for kind, body in _records(self._plain(place, length)):
+            for kind, body in limited(_records(self._plain(place, length))):
                 if kind == _MESSAGE:
                     messages.append(_message_start(body)[::-1])
                 else:

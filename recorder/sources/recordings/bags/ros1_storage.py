@@ -19,6 +19,7 @@ from recorder.sources.recordings.bags.storage import (
     Storage,
     StoredChunk,
     UnreadableError,
+    limited,
     read_at,
 )
 
@@ -74,7 +75,7 @@ class Ros1Storage(Storage):
         self._file.close()
 
     def read(self, chunk: StoredChunk, wanted: Collection[int]) -> Iterator[Entry]:
-        for header, data in _records(self._plain(chunk.place)):
+        for header, data in limited(_records(self._plain(chunk.place))):
             if header.number(b"op") == _MESSAGE:
                 if (channel := header.number(b"conn")) in wanted:
                     yield header.time_ns(b"time"), channel, data
@@ -137,7 +138,7 @@ class Ros1Storage(Storage):
     def _scan_chunk(self, place: int) -> None:
         messages = []
         try:
-            for header, data in _records(self._plain(place)):
+            for header, data in limited(_records(self._plain(place))):
                 if header.number(b"op") == _MESSAGE:
                     messages.append((header.time_ns(b"time"), header.number(b"conn")))
                 else:

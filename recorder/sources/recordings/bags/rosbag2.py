@@ -34,7 +34,10 @@ class Rosbag2(Bag):
         if not path.is_dir():
             return path.name.lower().endswith((".db3", ".db3.zstd")) and path.is_file()
         with suppress(OSError):
-            return "rosbag2_bagfile_information" in _metadata_text(path) or cls._is_split(path)
+            if "rosbag2_bagfile_information" not in (text := _metadata_text(path)):
+                return cls._is_split(path)
+            names = _present(path)  # several bags may have been copied into one folder, with the metadata of the last
+            return all(name in text for name in names) or len({_place_in_split(name)[0] or name for name in names}) == 1
         return False
 
     @staticmethod

@@ -11,7 +11,7 @@ from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import IO, Any
 
 from recorder.sources.protocols.payloads import MAX_MESSAGE_BYTES
-from recorder.sources.recordings.bags.compression import ZSTD_SUFFIX, decompress_file
+from recorder.sources.recordings.bags.compression import ZSTD_SUFFIX, write_plain
 from recorder.sources.recordings.bags.storage import (
     CUT,
     RUN_BYTES,
@@ -44,8 +44,7 @@ class SqliteStorage(Storage):
                 self._database.execute("PRAGMA writable_schema = ON")  # or SQLite refuses all of a file that is cut
                 self._read_topics()
             except (sqlite3.Error, UnicodeDecodeError):
-                is_empty = not path.stat().st_size
-                raise UnreadableError("it is empty" if is_empty else "it has no readable table of topics") from None
+                raise UnreadableError("it has no readable table of topics") from None
             self._scan()
             self._held = self._held.pop_all()
 
@@ -74,30 +73,33 @@ class SqliteStorage(Storage):
             folder = Path(self._held.enter_context(TemporaryDirectory()))
             shutil.copyfile(log_of(self.path), log_of(folder / "bag"))
             return self._open(shutil.copyfile(self.path, folder / "bag"), "mode=rw")
-        if self.path.suffix != ZSTD_SUFFIX:
-            with self.path.open("rb") as file:
-                self._check_length(file)
-            return self._open(self.path, "immutable=1")
+        is_compressed = self.path.suffix == ZSTD_SUFFIX
+        with self.path.open("rb") as file:
+            if not is_compressed and self._whole_pages(file) == self.path.stat().st_size:
+                return self._open(self.path, "immutable=1")
         with NamedTemporaryFile() as named:  # it loses its name at once, so a kill leaves nothing behind
-            database, plain = self._open(Path(named.name), "mode=ro&nolock=1"), Path(named.name).open("r+b")  # noqa: SIM115
-        with plain:
-            decompress_file(self.path, plain)
-            self._check_length(plain)
-            plain.seek(18)
-            plain.write(b"\1\1")  # not in write-ahead mode, which needs the name
+            database, copy = self._open(Path(named.name), "mode=ro&nolock=1"), Path(named.name).open("r+b")  # noqa: SIM115
+        with copy:
+            write_plain(self.path, copy, self.note)
+            if copy.truncate(self._whole_pages(copy)):  # SQLite would read the lost end of a page as zeros
+                copy.seek(18)
+                copy.write(b"\1\1")  # not in write-ahead mode, which needs the name
         return database
 
     def _open(self, path: Path, mode: str) -> sqlite3.Connection:
         database = sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True, check_same_thread=False)
         return self._held.enter_context(closing(database))
 
-    def _check_length(self, file: IO[bytes]) -> None:
-        """SQLite would read the lost end of a page as zeros, so messages in that page are not trusted."""
+    def _whole_pages(self, file: IO[bytes]) -> int:
+        """Their length in bytes."""
         file.seek(0)
-        header = file.read(32)
+        if not (header := file.read(32)).startswith(b"SQLite format 3"):
+            raise UnreadableError("it is not an SQLite file" if self.path.stat().st_size else "it is empty")
         page, pages = int.from_bytes(header[16:18], "big"), int.from_bytes(header[28:32], "big")
-        if file.seek(0, 2) < (2**16 if page == 1 else page) * pages:
+        page, size = page if page > 1 else 2**16, file.seek(0, 2)
+        if size < page * pages:
             self.note(CUT)
+        return size - size % page
 
     def _optional(self, query: str) -> list[Any]:
         """Old bags lack some tables."""
