@@ -9,6 +9,7 @@ from recorder.text import counted
 
 from .common import episodes as typed
 from .common import options
+from .common.columns import COLUMN_OPTIONS, pop_column_changes
 from .common.printing import progress, say, tell
 from .common.values import FORMAT, PATH
 
@@ -21,6 +22,7 @@ OUTPUT_OPTIONS = (  # `merge` has them too
     click.Option(["--labels"], is_flag=True, help="Write labels as columns: next.success, intervention, subtasks."),
     click.Option(["--trim-idle"], is_flag=True, help="Cut off the idle ends that `recorder annotate` found."),
     click.Option(["--plain"], is_flag=True, help="Leave out the capture.* columns."),
+    *COLUMN_OPTIONS,
 )
 
 
@@ -30,6 +32,7 @@ def write_dataset(
     from recorder.dataset.export.request import ExportRequest
     from recorder.dataset.read.dataset import Dataset
 
+    how["columns"] = pop_column_changes(how)
     sources = [Dataset(folder) for folder in folders]
     if len({source.root for source in sources}) < len(sources):
         raise click.BadParameter("a dataset is named twice.", param_hint="DIR")

@@ -35,6 +35,7 @@ _SECTIONS = {
         "discard": "Move episodes to the discarded folder.",
         "restore": "Bring discarded episodes back.",
         "relabel": "Change the task of episodes.",
+        "reshape": "Rename or drop features in place.",
         "rebuild": "Make the same takes again under another profile.",
         "export": "Copy the kept episodes, as v3.0 or v2.1.",
         "merge": "Join several datasets into a new one.",

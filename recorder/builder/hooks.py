@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import importlib
-import importlib.util
 import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from traceback import extract_tb
 from typing import Any
 
 from recorder.errors import InputError, RecorderError
@@ -20,6 +16,7 @@ from recorder.meta.format.schema import Feature
 from recorder.meta.profile.profile import Profile
 from recorder.meta.profile.rig import Hook
 from recorder.sources.fields import Fields
+from recorder.user_code import describe_failure, load_named
 
 
 @dataclass(frozen=True)
@@ -34,19 +31,6 @@ class Sample:
 Samples = Mapping[str, Sample | None]
 
 
-@cache
-def _load(name: str) -> Any:
-    place, _, attribute = name.rpartition(":")
-    if place.endswith(".py"):
-        spec = importlib.util.spec_from_file_location(f"recorder_hook_{Path(place).stem}", place)
-        assert spec and spec.loader
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-    else:
-        module = importlib.import_module(place)
-    return getattr(module, attribute)
-
-
 @contextmanager
 def _working_in(folder: str | None) -> Iterator[None]:
     with ExitStack() as back:
@@ -56,12 +40,6 @@ def _working_in(folder: str | None) -> Iterator[None]:
             back.callback(os.fchdir, before)
             os.chdir(folder)
         yield
-
-
-def _describe(error: Exception) -> str:
-    where = extract_tb(error.__traceback__)[-1]
-    line = "" if where.filename.startswith("<") else f" ({Path(where.filename).name}, line {where.lineno})"
-    return f"{type(error).__name__}: {error}{line}"
 
 
 class HookRunner:
@@ -89,16 +67,16 @@ class HookRunner:
         }
         try:
             with _working_in(self._folder):
-                self._hook = _load(self._name)(**profile.hook.options)
+                self._hook = load_named(self._name)(**profile.hook.options)
         except Exception as error:
-            raise InputError(f"The hook {self._name} cannot start: {_describe(error)}. Correct it.") from None
+            raise InputError(f"The hook {self._name} cannot start: {describe_failure(error)}. Correct it.") from None
 
     def __call__(self, samples: Samples) -> dict[str, Any]:
         try:
             with _working_in(self._folder):
                 derived = dict(self._hook(samples))
         except Exception as error:
-            raise RecorderError(f"the hook {self._name} raised {_describe(error)}") from None
+            raise RecorderError(f"the hook {self._name} raised {describe_failure(error)}") from None
         if wrong := derived.keys() ^ self._features.keys():
             raise RecorderError(f"the hook {self._name} and the profile disagree on the feature {min(wrong)!r}")
         return {key: check_numbers(as_array(derived[key], key).ravel(), key, f) for key, f in self._features.items()}

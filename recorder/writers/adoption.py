@@ -179,13 +179,13 @@ def _rows_by_episode(path: Path) -> dict[int, int] | None:
     return None
 
 
-def unlisted_files(layout: Layout, entries: Sequence[Entry]) -> list[Path]:
+def unlisted_files(layout: Layout, entries: Sequence[Entry], new_cameras: Iterable[str] = ()) -> list[Path]:
     """Data and video files that no episode lists. A trainer would read them, or a new episode overwrite them."""
     root, found = str(layout.root), set[str]()
     for top, suffix in (("data", ".parquet"), ("videos", ".mp4")):
         for folder, _, names in os.walk(f"{root}/{top}"):
             found.update(f"{folder[len(root) + 1 :]}/{name}" for name in names if name.endswith(suffix))
     found -= {str(path) for entry in entries for path in entry.files}
-    cameras = layout.info.videos.keys()  # videos of a camera that is not in `info.json` do no harm
+    cameras = {*layout.info.videos, *new_cameras}  # videos of a camera that is not in `info.json` do no harm
     files = (name for name in map(Path, sorted(found)) if name.suffix != ".mp4" or cameras & {*name.parts})
     return [name for name in files if (layout.root / name).is_file()]

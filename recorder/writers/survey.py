@@ -30,6 +30,8 @@ from recorder.writers.adoption import with_current_content
 _EPISODE_SAMPLES = 3  # frames of each camera, for one episode's statistics
 _JOINT_SAMPLES = 24  # frames of each camera, for all episodes that need no statistics of their own
 
+StoredCamera = tuple[Layout, Entry, str]  # one episode's images
+
 
 def sampling_pool(info: Info) -> VideoPool:
     return VideoPool(max(1, len(info.videos)), share_decoders=True)
@@ -53,8 +55,8 @@ def summarise(layout: Layout, entries: list[Entry], records: list[Record], count
             for entry, record in counted:
                 if key in record.pixels:
                     summary.add({}, {key: episode_histogram(videos, layout, entry, record, key, entry.length)})
-            if others := [(layout, entry) for entry, record in counted if key not in record.pixels]:
-                summary.add({}, {key: joint_histogram(videos, others, key)})
+            if others := [(layout, entry, key) for entry, record in counted if key not in record.pixels]:
+                summary.add({}, {key: joint_histogram(videos, others)})
     for _, sharing in groupby((entry for entry, _ in counted), lambda entry: entry.data):
         _add_rows(summary, layout, list(sharing))
     return summary
@@ -65,24 +67,22 @@ def cameras_with_stats(info: Info) -> list[str]:
 
 
 def episode_histogram(
-    videos: VideoPool, layout: Layout, entry: Entry, record: Record, key: str, rows: int
+    videos: VideoPool, layout: Layout, entry: Entry, record: Record, key: str, rows: int, stored_key: str = ""
 ) -> Histogram:
     """Returns the record's histogram of a camera. If it has none, samples one and stores it in the record."""
     try:
         return Histogram.unpack(record.pixels[key], rows)
     except (KeyError, ValueError, zlib.error):
-        histogram = joint_histogram(videos, [(layout, entry)], key, _EPISODE_SAMPLES)
+        histogram = joint_histogram(videos, [(layout, entry, stored_key or key)], _EPISODE_SAMPLES)
         histogram.rows, record.pixels = rows, record.pixels | {key: histogram.pack()}
         return histogram
 
 
-def joint_histogram(
-    videos: VideoPool, episodes: Sequence[tuple[Layout, Entry]], key: str, count: int = _JOINT_SAMPLES
-) -> Histogram:
+def joint_histogram(videos: VideoPool, episodes: Sequence[StoredCamera], count: int = _JOINT_SAMPLES) -> Histogram:
     """Samples one histogram for all the episodes, at a cost that does not grow with their number."""
-    feature = episodes[0][0].info.features[key]
+    feature = episodes[0][0].info.features[episodes[0][2]]
     depth = feature.depth_scale if feature.is_video else still_scale(feature.depth_scale)
-    images = [EpisodeImages(entry.length, partial(_image, videos, layout, entry, key)) for layout, entry in episodes]
+    images = [EpisodeImages(each[1].length, partial(_image, videos, *each)) for each in episodes]
     histogram = sample_histogram(images, count, depth)
     histogram.rows = sum(each.length for each in images)
     return histogram

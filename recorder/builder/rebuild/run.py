@@ -127,7 +127,8 @@ def _checked_template(dataset: Dataset, episodes: list[Episode], profile: Profil
             exchanged[take.exchanged()].append(_name(episode))
             had_images |= take.has_raw_images
             has_old_details |= all(getattr(profile, key) == getattr(take.built_setup.profile, key) for key in _CARRIED)
-            made.update(take.built_setup.dataset_schema().features)
+            assert episode.record.raw
+            made.update(filter(None, map(episode.record.raw.key_now, take.built_setup.dataset_schema().features)))
             schemas = schemas or [schema]
             if schema.features != schemas[0].features:
                 raise CannotRebuildError("its images have another size than those of the first episode. Add `resize`")

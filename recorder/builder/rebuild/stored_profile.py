@@ -24,6 +24,8 @@ def stored_profile(dataset: Dataset, episode: Episode | None, tell: Tell) -> str
     others = (each for each, path in paths[1:] if _pairing(ArchiveReader(path).rows.setup.profile) != _pairing(profile))
     if ids := [each.id for each in others]:
         tell(f"This is the latest take's profile. {counted(len(ids), 'take')} had another: see --episode {ids[0]}")
+    if (record := paths[0][0].record).earlier_rows or (record.raw and record.raw.renamed):
+        tell("The dataset was reshaped after this take was recorded. Make the same changes in the profile.")
     settings = profile.model_dump(mode="json", exclude_defaults=True)
     if profile.hook and profile.hook.folder:  # so that one line says where the hook is
         settings["hook"]["name"] = profile.hook.name.removeprefix(profile.hook.folder + os.sep)

@@ -104,7 +104,7 @@ class TakeRebuild:
             contents.videos[key], contents.histograms[key], clipping[name] = made.path, made.histogram, made.clipping
             rows.drop_undecoded(name, [*video.undecoded, *made.undecoded], contents.columns)
             if made.thumbnails is None:
-                reused[key] = IMAGE_PREFIX + video.was
+                reused[key] = video.key
             else:
                 thumbnails[key] = made.thumbnails
 

@@ -49,23 +49,27 @@ class CameraVideo:
         self._name, self._episode, self._archive, self._new, self._built = name, episode, archive, new, built
         self._camera = camera = new.profile.cameras[name]
         self.has_raw_images = archive.take.header.setup.profile.raw == "all"
-        stored = [was for was in built.named(new.of[name]) if IMAGE_PREFIX + was in episode.dataset.cameras]
+        assert episode.record.raw
+        keys = {was: episode.record.raw.key_now(IMAGE_PREFIX + was) for was in built.named(new.of[name])}
+        stored = [was for was, key in keys.items() if key in episode.dataset.cameras]
         self.was = max(
             stored, key=lambda was: (built.profile.cameras[was].crop == camera.crop, was == name), default=""
         )
+        self.key = keys.get(self.was) or ""  # in the dataset, where it may have been renamed
         self.frames: list[int] = []  # the message that each stored frame shows
         self.undecoded: list[int] = []
         self._change: Camera | None = None  # what turns a stored frame into a new one
         self._clipping: str | None = None
         self._swaps = self._is_unchanged = False
         if not self.was:
+            if keys and not self.has_raw_images:
+                raise CannotRebuildError(f"the camera {name} was dropped from the dataset. Remove it from the profile")
             if not self.has_raw_images:
                 unused = (each for each in built.of.values() if each.image and not new.named(each))
                 keys = [f"`key: {each.image}`" for each in dict.fromkeys(unused) if each.source == new.of[name].source]
                 hint = f". If you renamed a camera, give it {' or '.join(keys)}" if keys else ""
                 raise CannotRebuildError(f"the images of {name} were not recorded. {_KEEP_ALL}{hint}")
             return
-        assert episode.record.raw
         video, first = archive.rows.videos[self.was], episode.record.raw.first_row
         self.frames, self.undecoded = video.numbers[first : first + len(episode)], video.undecoded
         self._clipping = video.clipping
@@ -77,7 +81,7 @@ class CameraVideo:
     def make(self, numbers: list[int], template: Template, path: Path, link: bool) -> NewVideo:
         """`numbers` has the message for each new frame."""
         if self._reuse(numbers, template, path, link):
-            episode, key = self._episode, IMAGE_PREFIX + self.was
+            episode, key = self._episode, self.key
             with closing(sampling_pool(episode.dataset.info)) as videos:
                 layout, entry = episode.dataset.layout, episode.entry
                 histogram = episode_histogram(videos, layout, entry, episode.record, key, len(numbers))
@@ -132,7 +136,7 @@ class CameraVideo:
 
     def _reuse(self, numbers: list[int], template: Template, path: Path, link: bool) -> bool:
         """Copies or cuts the stored video, if the new frames are a run of its frames."""
-        episode, key, fps = self._episode, IMAGE_PREFIX + self.was, self._episode.dataset.fps
+        episode, key, fps = self._episode, self.key, self._episode.dataset.fps
         if not self._is_unchanged or key not in episode.entry.videos or numbers[0] not in self.frames:
             return False
         forms = episode.dataset.features[key].video_info, template.info.features[IMAGE_PREFIX + self._name].video_info
@@ -153,7 +157,7 @@ class CameraVideo:
     def _stored_images(self, numbers: list[int]) -> Iterator[FrameImage]:
         rows = {number: row for row, number in reversed(list(enumerate(self.frames)))}
         for number in numbers:
-            pixels = self._episode.frame(IMAGE_PREFIX + self.was, rows[number])
+            pixels = self._episode.frame(self.key, rows[number])
             if self._camera.depth:
                 pixels = pixels[..., 0] * METRES["mm"]
             elif self._swaps:

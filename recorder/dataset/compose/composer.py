@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.compose.image_stats import ImageStats
+from recorder.dataset.compose.measures import MeasureRenewal
 from recorder.dataset.compose.scores import carried_scores
 from recorder.dataset.compose.target import NUMBERING, TargetFeatures
 from recorder.dataset.compose.tasks import renumber_tasks
@@ -48,6 +49,7 @@ class Composer:
         self._source_info = info.model_copy(update={"features": target.source_features})
         self._features = self._source_info.columns | self._source_info.stills
         self._kept = 0
+        self._measures = MeasureRenewal(target)
         self._types: dict[str, np.dtype[np.generic]] = {}  # the first episode fixes each column's type
         self.retimed = 0  # episodes whose timestamps moved by more than rounding
 
@@ -108,11 +110,13 @@ class Composer:
         record.calibration = rekeyed(record.calibration)
         if copy.task is not None or not copy.is_whole:  # the measures were for another task, or for other rows
             record.measures, record.warnings = None, []
+        self._measures.renew(record, dataset, rows.numeric)
         copy.record = record if copy.is_whole else record.amended({"checksums": {}}, also="rows")
 
     def _renew_raw_link(self, copy: EpisodeCopy, link: RawLink | None) -> None:
         """Only after a change of ours. If the digest differs for any other reason, another tool changed the rows."""
         same_columns = identifying_columns(copy.episode.dataset.features) == identifying_columns(self._info.features)
+        same_columns = same_columns and not (link and link.rows in copy.record.earlier_rows)
         if link and (content := copy.record.content) and not (copy.is_whole and same_columns):
             first_row = link.first_row + copy.rows.start
             copy.record.raw = link.model_copy(update={"rows": content.rows, "first_row": first_row})

@@ -11,7 +11,6 @@ import pyarrow as pa
 from recorder.dataset.read.dataset import Dataset
 from recorder.errors import DatasetError
 from recorder.media.stills import decode_still
-from recorder.meta.format.columns import read_parquet
 from recorder.meta.format.info import INFO
 from recorder.meta.format.layouts.versions import layout_type
 from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD, SUCCESS, Feature
@@ -31,12 +30,12 @@ def stored_features(dataset: Dataset, tell: Tell) -> dict[str, Feature]:
         if key in STANDARD and not (feature.is_numeric and feature.shape == (1,)):
             features[key] = STANDARD[key].model_copy()
     if dataset.episodes:
-        stored = read_parquet(dataset.file(dataset.episodes[0].entry.data), schema_only=True).schema
+        stored = dataset.column_names(dataset.episodes[0].entry)
         for key, feature in dataset.features.items():
-            if key not in (dataset.stored_cameras if feature.is_video else (*stored.names, *STANDARD)):
+            if key not in (dataset.stored_cameras if feature.is_video else (*stored, *STANDARD)):
                 tell(f"Leaving out {key}: {dataset.root} declares it, but stores no values for it.")
                 del features[key]
-        undeclared = [n for n in stored.names if n not in features and n not in STANDARD and not n.startswith("__")]
+        undeclared = [n for n in stored if n not in features and n not in STANDARD and not n.startswith("__")]
         rows = dataset.episodes[0].table(undeclared) if undeclared else pa.table({})
         for name in rows.column_names:
             if (found := infer_feature(rows[name])) is None:

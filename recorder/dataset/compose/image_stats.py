@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from recorder.dataset.read.dataset import Episode
 from recorder.meta.format.info import Info
 from recorder.meta.format.stats import QUANTILES, Histogram, Stats, valid_rgb_stats
 from recorder.writers.appender import NumberedEpisode
-from recorder.writers.survey import cameras_with_stats, episode_histogram, joint_histogram, sampling_pool
+from recorder.writers.survey import StoredCamera, cameras_with_stats, episode_histogram, joint_histogram, sampling_pool
 
 
 class ImageStats:
@@ -37,8 +38,9 @@ class ImageStats:
             else:
                 if key not in copy.record.pixels:
                     _require_inside(copy, key)
-                layout, entry = episode.dataset.layout, episode.entry
-                rows.histograms[key] = episode_histogram(self._videos, layout, entry, copy.record, key, rows.length)
+                layout, entry, stored_key = _stored_camera(episode, key)
+                histogram = episode_histogram(self._videos, layout, entry, copy.record, key, rows.length, stored_key)
+                rows.histograms[key] = histogram
 
     def close(self) -> None:
         self._videos.close()
@@ -49,8 +51,7 @@ class ImageStats:
             copies = [copy for copy in copies if copy.record.reason is None] or copies
             for copy in copies:
                 _require_inside(copy, key)
-            episodes = [(copy.episode.dataset.layout, copy.episode.entry) for copy in copies]
-            self._joint[key] = joint_histogram(self._videos, episodes, key)
+            self._joint[key] = joint_histogram(self._videos, [_stored_camera(copy.episode, key) for copy in copies])
         return self._joint[key]
 
 
@@ -58,8 +59,19 @@ def _stored_stats(copies: Sequence[EpisodeCopy], keys: list[str]) -> dict[tuple[
     """Another tool's statistics, by episode and camera. A repair does not trust the list that holds them."""
     lacking = [(copy.episode, key) for copy in copies for key in keys if key not in copy.record.pixels]
     lacking = [(episode, key) for episode, key in lacking if episode.dataset.damage is None]
-    listed = {dataset: dataset.layout.episode_stats(keys) for dataset in {episode.dataset for episode, _ in lacking}}
-    return {(e, key): valid_rgb_stats(listed[e.dataset].get(e.index, {}).get(key)) for e, key in lacking}
+    names = {
+        dataset: {key: dataset.stored_key(key) or key for key in keys} for dataset in {e.dataset for e, _ in lacking}
+    }
+    listed = {dataset: dataset.layout.episode_stats(stored.values()) for dataset, stored in names.items()}
+    return {(e, k): valid_rgb_stats(listed[e.dataset].get(e.index, {}).get(names[e.dataset][k])) for e, k in lacking}
+
+
+def _stored_camera(episode: Episode, key: str) -> StoredCamera:
+    """The files know a renamed camera by its old key."""
+    entry, stored_key = episode.entry, episode.dataset.stored_key(key) or key
+    if stored_key != key:
+        entry = replace(entry, videos={stored_key: entry.videos[key]} if key in entry.videos else {})
+    return episode.dataset.layout, entry, stored_key
 
 
 def _require_inside(copy: EpisodeCopy, key: str) -> None:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 
 from recorder.dataset.compose.features import common_features, in_format
+from recorder.dataset.compose.modality import export_modality
 from recorder.dataset.read.dataset import Dataset
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.info import Info, Version
 from recorder.meta.format.layouts.versions import layout_type
-from recorder.meta.format.modality import DEFAULT_COLUMN, TASK_ANNOTATION, Modality, ModalityEntry, Slice, section_of
-from recorder.meta.format.schema import IMAGE_PREFIX, Feature, scalar
+from recorder.meta.format.modality import Modality
+from recorder.meta.format.schema import Feature, scalar
 from recorder.text import Tell
 
 NUMBERING = frozenset({"frame_index", "index", "episode_index"})
@@ -25,7 +26,7 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class TargetFeatures:
-    """The Composer writes exactly these features. To rename or drop one, change this value and nothing else."""
+    """The Composer writes exactly these features."""
 
     version: Version
     fps: float
@@ -47,7 +48,7 @@ class TargetFeatures:
         features = common_features(datasets, tell, plain) | {"timestamp": scalar(layout_type(version).TIME_DTYPE)}
         target = cls._of(datasets, features, version, datasets[0].fps, tell)
         origins = {key: origin for key, origin in target.origins.items() if key != "timestamp"}
-        return replace(target, origins=origins, modality=_export_modality(datasets, target.features, version))
+        return replace(target, origins=origins, modality=export_modality(datasets, target.features, version))
 
     @classmethod
     def _of(
@@ -91,33 +92,3 @@ class TargetFeatures:
             data_collection_info=like.data_collection_info,
             **{name: value for name, value in (like.model_extra or {}).items() if name not in _FORMAT_SPECIFIC},
         )
-
-
-def _export_modality(sources: Sequence[Dataset], features: dict[str, Feature], version: str) -> Modality | None:
-    if modality := next((source.modality for source in sources if source.modality), None):
-        return _without(modality, {key for source in sources for key in source.features} - features.keys())
-    return _whole_columns(features) if layout_type(version).NEEDS_MODALITY else None
-
-
-def _without(modality: Modality, gone: Collection[str]) -> Modality:
-    """GR00T fails on an entry whose feature is gone. Camera keys are spelled out, as its versions guess differently."""
-    modality = modality.model_copy(deep=True)
-    for name, entry in modality.video.items():
-        entry.original_key = entry.original_key or (name if name.startswith(IMAGE_PREFIX) else IMAGE_PREFIX + name)
-    for entries in (modality.state, modality.action, modality.video, modality.annotation):
-        for name in [name for name, entry in entries.items() if entry.original_key in gone]:
-            del entries[name]
-    return modality
-
-
-def _whole_columns(features: dict[str, Feature]) -> Modality:
-    """One slice for each vector, for a dataset with no `modality.json`. GR00T cannot slice a column of several axes."""
-    sections: dict[str, dict[str, Slice]] = {"state": {}, "action": {}}
-    for key, feature in features.items():
-        if feature.is_numeric and len(feature.shape) == 1 and (section := section_of(key)):
-            original_key = None if key == DEFAULT_COLUMN[section] else key
-            name = key.partition(".")[2] or key
-            sections[section][name] = Slice(start=0, end=feature.shape[0], original_key=original_key)
-    cameras = (key for key, feature in features.items() if feature.is_video)
-    videos = {key.removeprefix(IMAGE_PREFIX): ModalityEntry(original_key=key) for key in cameras}
-    return Modality(**sections, video=videos, annotation=TASK_ANNOTATION)

@@ -63,5 +63,5 @@ def _task_columns(dataset: Dataset, columns: Iterable[str]) -> list[str]:
     """GR00T's annotation columns also hold task numbers. Without a `modality.json`, they are found by name."""
     named = [key for key in columns if key.startswith("annotation.")]
     if dataset.modality:
-        named = [entry.original_key or f"annotation.{name}" for name, entry in dataset.modality.annotation.items()]
+        named = dataset.modality.annotation_columns()
     return list(dict.fromkeys(["task_index", *named]))

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
+from recorder.dataset.columns.changes import ColumnChanges
+from recorder.dataset.columns.reshape import reshaped
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.compose.target import TargetFeatures
+from recorder.dataset.edit.reshaping import stage_reshape
 from recorder.dataset.edit.rewrite import Rewrite, remove_empty_folders
 from recorder.dataset.read.dataset import Dataset
 from recorder.dataset.read.folder import holds_discards
@@ -118,6 +123,28 @@ class Editor:
         after = {c.record.id: Place(n, each is discarded) for each in (main, discarded) for n, c in enumerate(each)}
         before = {episode.id: Place(episode.index, episode.dataset is not dataset) for episode in everything}
         return [Move(name, before[name], after[name]) for name in copies if before[name] != after[name]]
+
+    def reshape(self, *, progress: Progress = lambda *_: None, **changes: Any) -> int:
+        """Changes the columns of every episode, in both folders. Returns the number of episodes.
+
+        The options are those of `ColumnChanges`.
+        """
+        stored = self.dataset
+        if self._store.workspace.journal_files():
+            raise DatasetError(
+                f"{stored.root} has takes that a crash interrupted, which would not fit afterwards. "
+                f"First run: recorder recover {shlex.quote(str(stored.root))}"
+            )
+        for folder in (folder for folder in (stored, stored.discarded) if folder is not None):
+            inspect(folder.layout, folder.reconciled.entries, folder.reconciled)
+        (dataset,) = reshaped([stored], ColumnChanges(**changes))
+        main, discarded = ([EpisodeCopy.of(e) for e in folder or ()] for folder in (dataset, dataset.discarded))
+        with self.plan() as plan:
+            stage_reshape(plan, dataset, self._tell)
+            rewrite = Rewrite(self._store, plan, dataset, self._tell, None)
+            self._store.earlier_summaries = rewrite.stage(main, discarded or None, progress)
+        remove_empty_folders(dataset.root)
+        return len(main) + len(discarded)
 
     def amend(self, changes: Mapping[str, Mapping[str, object]]) -> None:
         """Replaces fields of episodes' records, such as `labels`. Only the ledgers are written."""

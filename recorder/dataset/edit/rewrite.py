@@ -82,7 +82,7 @@ class Rewrite:
         plan, root, tell = self._plan, old.root, self._tell
         set_scores_aside(plan, root, stale_scores(old), tell)
         set_outdated_aside(plan, root, old.reconciled, tell)
-        strays = unlisted_files(old.layout, [episode.entry for episode in old])
+        strays = unlisted_files(old.layout, [episode.entry for episode in old.stored])
         strays += unowned_raw_files(old, (episode.record for episode in old))
         set_strays_aside(plan, root, [name for name in strays if not plan.touches(root / name)], tell)
         for name in (name for name in videos_with_unlisted_frames(old) if not plan.touches(root / name)):
@@ -114,12 +114,12 @@ class Rewrite:
         composer = Composer(self._plan, root, target, info, link=True, all_discarded=root != self._store.workspace.root)
         summary, kept = b"", 0
         if old is not None:
-            summary = b"" if self._target else read_summary(root)
+            summary = b"" if self._target or old.stored is not old else read_summary(root)
             hashes = episode_hashes(root, [episode.entry for episode in old])
             if Summary.unpack(summary, old.info, hashes):  # so no other tool has written since we did
                 untouched = copies[: _count_untouched(old, copies, info, tasks)]
                 kept = composer.keep(untouched, (summary, self._store.earlier_summaries.get(root, b"")))
-            for path in own_files(old, kept):
+            for path in own_files(old.stored, kept):
                 self._plan.delete(root / path)
         composer.write(copies, tasks, step)
         return summary if kept == len(like) else b""

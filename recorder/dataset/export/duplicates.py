@@ -38,6 +38,7 @@ def group_duplicates(sources: Sequence[Dataset]) -> list[list[Episode]]:
     for episode, source in source_of.items():
         content = contents.get(episode)
         keys = [episode.id, *([content.rows or str(content.videos), *content.row_hashes] if content else [])]
+        keys += episode.record.earlier_rows
         # Skip rows that many takes share, such as a rest pose. Otherwise every take is compared with every other.
         distinctive = (key for key in keys if not isinstance(key, bytes) or len(alike[key]) <= len(sources))
         for take in {id(take): take for key in distinctive for take in alike[key]}.values():
@@ -159,7 +160,8 @@ def _is_copy(one: Episode, two: Episode, contents: Mapping[Episode, Content]) ->
     longer, shorter = sorted((one, two), key=len, reverse=True)
     first, second = contents[longer], contents[shorter]
     same_files = bool(first.videos) and first.videos == second.videos
-    if len(one) == len(two) and first.rows == second.rows:
+    same_rows = {first.rows, *longer.record.earlier_rows} & {second.rows, *shorter.record.earlier_rows}
+    if len(one) == len(two) and same_rows:
         return same_files or (bool(first.rows) and _look_alike(one, two))
     if one.id == two.id and same_files and any("rows" in episode.record.edited for episode in (one, two)):
         return True  # the values were corrected in one copy

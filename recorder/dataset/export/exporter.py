@@ -94,7 +94,7 @@ def checked_target(export: Export, tell: Tell, plain: bool = False) -> TargetFea
     if not export.copies:
         raise InputError("No episode is left to write. `--include REASON` includes discarded episodes.")
     for dataset in export.datasets:
-        require_consistent(dataset, tell)
+        require_consistent(dataset.stored, tell)
         for name in stale_scores(dataset):
             tell(f"Leaving out {dataset.root / name}, which is out of date. Score the result again.")
     return TargetFeatures.for_export(export.datasets, export.version, tell, plain)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
+from recorder.dataset.columns.changes import ColumnChanges
+from recorder.dataset.columns.reshape import in_views, reshaped
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.export import exporter, new_folder, trim
 from recorder.dataset.export.duplicates import apply_discards, group_duplicates, merge_duplicates
@@ -43,8 +45,11 @@ class ExportRequest:
     plain: bool
     raw: bool = False
     shift: Mapping[str, float] = field(default_factory=dict)  # each camera's lag, in milliseconds
+    columns: ColumnChanges = field(default_factory=ColumnChanges)
 
     def write(self, output: Path, tell: Tell, progress: Progress) -> Written:
+        if self.columns:
+            return self._reshaped().write(output, tell, progress)
         if self.shift and self.raw:
             raise InputError(
                 "--shift and --raw do not go together: the raw messages would no longer explain the rows. "
@@ -82,6 +87,12 @@ class ExportRequest:
         _tell_of_unscored(output, tell)
         return Written(version, len(copies), sum(len(copy.rows) for copy in copies), len(takes) - len(copies))
 
+    def _reshaped(self) -> ExportRequest:
+        """The same request, on sources that read as if their columns had been changed already."""
+        views = reshaped(self.sources, self.columns, self.episodes or ())
+        episodes = None if self.episodes is None else in_views(self.episodes, views)
+        return replace(self, sources=views, episodes=episodes, columns=ColumnChanges())
+
 
 def export_dataset(
     root: str | os.PathLike[str],
@@ -96,6 +107,7 @@ def export_dataset(
     plain: bool = False,
     raw: bool = False,
     shift: Mapping[str, float] = {},
+    **columns: Any,
 ) -> Written:
     """Does what `recorder export` does. Its remarks go to the `recorder` logger. See docs/python-api.md."""
     if format not in (None, *get_args(Format)):
@@ -104,6 +116,7 @@ def export_dataset(
         named = None if episodes is None else [source.find(str(name)) for name in episodes]
         reasons = [include] if isinstance(include, str) else include
         request = ExportRequest([source], named, format, reasons, link, labels, trim_idle, plain, raw, shift)
+        request = replace(request, columns=ColumnChanges(**columns))
         return request.write(expanded(output), logging.getLogger("recorder").warning, lambda *_: None)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from math import prod
 from typing import NamedTuple
 
@@ -14,8 +14,9 @@ _LIMBS = {
     "gripper": {"gripper"},
     "hand": {"hand", "finger", "thumb"},
     "leg": {"leg", "hip", "knee", "ankle"},
-    "arm": {"arm", "shoulder", "elbow", "wrist"},
+    "arm": {"arm", "shoulder", "elbow", "forearm", "wrist"},
 }
+_TRUNK = {"waist": {"waist", "torso"}, "head": {"head", "neck"}}  # `left_waist` is the first joint of an arm
 
 
 class Group(NamedTuple):
@@ -39,7 +40,7 @@ def groups_of(features: Mapping[str, Feature], modality: Modality | None) -> dic
             continue
         own = {name: list(range(a, b)) for name, (column, a, b) in slices.items() if column == key and a < b <= width}
         if section and len(own) < 2:
-            limbs, whole = _limbs(feature), key.partition(".")[2] or key
+            limbs, whole = limbs_of(feature.flat_names() or ()), key.partition(".")[2] or key
             if len(limbs) > 1:
                 prefix = "" if whole in ("state", "action") else f"{whole} "
                 own = {f"{section}.{prefix}{limb or section}": places for limb, places in limbs.items()}
@@ -50,11 +51,15 @@ def groups_of(features: Mapping[str, Feature], modality: Modality | None) -> dic
     return groups
 
 
-def _limbs(feature: Feature) -> dict[str, list[int]]:
+def limbs_of(names: Iterable[str]) -> dict[str, list[int]]:
+    """The places of each limb's values. Those whose names show no limb are under the empty name."""
     limbs: dict[str, list[int]] = {}
-    for place, name in enumerate(feature.flat_names() or ()):
+    for place, name in enumerate(names):
         spoken = set(words(name))
         side = [side for side in ("left", "right") if side in spoken][:1]
         limb = [limb for limb, signs in _LIMBS.items() if signs & spoken][:1] or (["arm"] if side else [])
+        if "wheel" in spoken:
+            side, limb = [], ["base"]
+        limb = limb or [part for part, signs in _TRUNK.items() if signs & spoken][:1]
         limbs.setdefault("_".join(side + limb), []).append(place)
     return limbs

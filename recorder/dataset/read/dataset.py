@@ -167,6 +167,15 @@ class Dataset(DatasetFiles):
         absent = {key for key in videos if not any(os.path.lexists(self.root / e.entry.videos[key].path) for e in self)}
         return [key for key in self.cameras if key not in absent]
 
+    @property
+    def stored(self) -> Dataset:
+        """The dataset as its files hold it. That is another one only while a reshape is being written."""
+        return self
+
+    def stored_key(self, key: str) -> str | None:
+        """The feature's key in `stored`. None if a reshape makes its values."""
+        return key
+
     def __len__(self) -> int:
         return len(self.episodes)
 

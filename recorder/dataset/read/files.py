@@ -15,7 +15,7 @@ from recorder.errors import BusyError, DatasetError, InputError, suggest
 from recorder.media.pool import VideoPool
 from recorder.media.stills import decode_still
 from recorder.meta.format.arrays import Array
-from recorder.meta.format.columns import to_numpy
+from recorder.meta.format.columns import read_parquet, to_numpy
 from recorder.meta.format.depth import METRES
 from recorder.meta.format.info import INFO, MODALITY, read_info
 from recorder.meta.format.layouts.base import Entry
@@ -52,6 +52,10 @@ class DatasetFiles:
         except (DatasetError, OSError):
             return False
 
+    def column_names(self, entry: Entry) -> list[str]:
+        """Reads no rows."""
+        return list(read_parquet(self.file(entry.data), schema_only=True).column_names)
+
     def rows_of(self, entry: Entry, names: Sequence[str] | None) -> pa.Table:
         path = self.file(entry.data)
         with self.reading(entry.data):
@@ -70,7 +74,7 @@ class DatasetFiles:
         table = self.rows_of(entry, list(names or declared))
         if missing := [name for name in names or () if name not in table.column_names]:
             raise DatasetError(f"{self.root / entry.data} lacks the column {missing[0]!r}. {_ADVICE}")
-        return {name: self._column(entry, table, name) for name in names or declared if name in table.column_names}
+        return {name: self.column_in(entry, table, name) for name in names or declared if name in table.column_names}
 
     def image_of(self, entry: Entry, key: str, row: int) -> Array:
         depth = self.features[key].depth_scale
@@ -127,7 +131,7 @@ class DatasetFiles:
         self.cameras = [key for key, feature in self.features.items() if feature.is_camera]
         self._rows, self._videos = RowCache(), VideoPool(max(_OPEN_VIDEOS, len(self.cameras)))
 
-    def _column(self, entry: Entry, table: pa.Table, name: str) -> Array:
+    def column_in(self, entry: Entry, table: pa.Table, name: str) -> Array:
         feature = self.info.features[name]
         if not feature.is_numeric:
             return np.fromiter(table[name].to_pylist(), object, len(table))

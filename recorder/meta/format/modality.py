@@ -68,6 +68,12 @@ class Modality(BaseModel):
             for name, entry in entries.items()
         }
 
+    def video_key(self, name: str) -> str:
+        return self.video[name].original_key or f"observation.images.{name.removeprefix('observation.images.')}"
+
+    def annotation_columns(self) -> list[str]:
+        return [entry.original_key or f"annotation.{name}" for name, entry in self.annotation.items()]
+
     def problems(self, features: Mapping[str, Sliceable]) -> list[str]:
         """A message for each entry that names a missing feature, or a range outside it."""
         columns = {key: prod(feature.shape) for key, feature in features.items() if feature.is_numeric}

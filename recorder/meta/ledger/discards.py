@@ -21,6 +21,7 @@ DISCARDS = Path("meta/recorder/discards.json")
 class Discard(BaseModel):
     rows: str  # as in `Content`
     at: AwareDatetime
+    earlier_rows: list[str] = []  # as in `Record`
 
 
 _DISCARDS = TypeAdapter(dict[str, Discard])  # by the digest of the take's id
@@ -48,8 +49,9 @@ def discards_bytes(earlier: Iterable[Mapping[str, Discard]], records: Iterable[R
             found.pop(id_digest(record), None)
         elif id_digest(record) not in found or "verdict" in record.edited:
             rows = record.content.rows if record.content else ""
-            found[id_digest(record)] = Discard(rows=rows, at=record.edited.get("verdict", NEVER))
-    return _DISCARDS.dump_json(found) if found else b""
+            at = record.edited.get("verdict", NEVER)
+            found[id_digest(record)] = Discard(rows=rows, at=at, earlier_rows=record.earlier_rows)
+    return _DISCARDS.dump_json(found, exclude_defaults=True) if found else b""
 
 
 def later_discard(discards: Mapping[str, Discard], record: Record, content: Content | None) -> Discard | None:
@@ -57,4 +59,5 @@ def later_discard(discards: Mapping[str, Discard], record: Record, content: Cont
     found = discards.get(id_digest(record))
     if found is None or found.at < record.edited.get("verdict", NEVER):
         return None
-    return found if record.has_own_id or (content and found.rows and content.rows == found.rows) else None
+    is_same = ({found.rows, *found.earlier_rows} - {""}) & {content and content.rows, *record.earlier_rows}
+    return found if record.has_own_id or is_same else None

@@ -59,6 +59,11 @@ class RawLink(BaseModel):
 
     rows: str  # `Content.rows` when the link was made
     first_row: int = 0  # of the rows that the file lists; over 0 if the episode's start was cut off
+    renamed: dict[str, str | None] = {}  # today's key of each feature that had another; None if it was dropped
+
+    def key_now(self, key: str) -> str | None:
+        """What the dataset calls a feature that the file's profile made. None if it no longer has it."""
+        return self.renamed.get(key, None if key in self.renamed.values() else key)
 
 
 class Record(BaseModel):
@@ -84,6 +89,7 @@ class Record(BaseModel):
     measures: Measures | None = None
     warnings: list[str] = []  # the quality warnings at recording time
     content: Content | None = None
+    earlier_rows: list[str] = []  # `Content.rows` before each reshape that changed the state or the action
     checksums: dict[str, str] = {}  # of each video, as it was recorded
     edited: dict[str, AwareDatetime] = {}  # when `verdict`, `task`, `rows` or a label last changed, for merges
 

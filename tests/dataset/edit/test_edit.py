@@ -198,6 +198,7 @@ def test_undoing_the_last_verdict_neither_reads_nor_writes_earlier_episodes(reco
     "edit",
     [
         ("discard", 0),
+        pytest.param(("reshape", "--rename", "front=top", "--drop", "half"), marks=pytest.mark.heavy),
         pytest.param(("discard", 0, 1), marks=pytest.mark.heavy),
         pytest.param(("restore", 0), marks=pytest.mark.heavy),
         pytest.param(("relabel", 1, "--task", "other"), marks=pytest.mark.heavy),
