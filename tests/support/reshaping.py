@@ -55,6 +55,4 @@ def slices(root, section="state"):
 def complaints(root):
     """What `check` finds, but for what it thinks of the takes' motion and pictures."""
     found = check(root).findings
-    return [
-        f"{f.code}: {f.message}" for f in found if f.level == "fault" or f.code != "take"
-    ]
+    return [f"{f.code}: {f.message}" for f in found if f.level == "fault" or f.code != "take"]

@@ -21,7 +21,11 @@ def inodes(root):
 
 
 def two_cameras(**changes):
-    senders = {"front": camera(), "wrist": camera(edit=lambda t, fields: None if 3.3 < t < 3.6 else fields), "arm": Sender(100)}
+    senders = {
+        "front": camera(),
+        "wrist": camera(edit=lambda t, fields: None if t > 3.1 and round(t * 30) % 3 else fields),
+        "arm": Sender(100),
+    }
     return ScriptedRig(senders, {"cameras.wrist.latency_s": 0.01, f"features.{STATE}.parts.arm.scale": 2} | changes)
 
 
