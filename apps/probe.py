@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from .common.options import row_rate
 from .common.printing import say
 from .common.values import FiniteFloat, UserPath
 
@@ -29,7 +30,8 @@ _TASK = ["--task", "What the robot is to do"]
     type=UserPath(file_okay=False),
     help="The folder for the snapshots and the starter profile. No file is overwritten.",
 )
-def probe(places: tuple[str, ...], seconds: float, output: Path) -> None:
+@row_rate
+def probe(places: tuple[str, ...], seconds: float, output: Path, rate: int | None) -> None:
     """Show what publishers send or a recording holds, and write a starter profile. It only subscribes.
 
     ENDPOINT is tcp://HOST:PORT, HOST:PORT, a PORT on this machine, ipc://PATH, or any other endpoint
@@ -44,7 +46,7 @@ def probe(places: tuple[str, ...], seconds: float, output: Path) -> None:
     if paths := recording_paths(places):
         from recorder.sources.recordings.search import find_recordings
 
-        path = guess_profile(find_recordings(paths), output, seconds)
+        path = guess_profile(find_recordings(paths, rate), output, seconds)
         say(f"  {shlex.join(['recorder', 'import', *places, '--output', 'DIR', '--profile', str(path), *_TASK])}")
         return
     groups = discover(places)

@@ -68,6 +68,7 @@ PROTOCOLS = Registry(
         "mcap": "recorder.sources.protocols.mcap.protocol:McapMessages",
         "sonic-packed": "recorder.sources.protocols.maps:SonicPacked",
         "device": "recorder.sources.protocols.devices:DeviceMessages",
+        "stored-image": "recorder.sources.protocols.stored_images:StoredImages",
         "described": "recorder.sources.protocols.maps:Msgpack",  # after `capture/describe.py` has read the description
     },
 )
@@ -91,5 +92,8 @@ RECORDINGS = Registry(
         "rosbag2": "recorder.sources.recordings.bags.rosbag2:Rosbag2",
         "rosbag1": "recorder.sources.recordings.bags.lone_files:Rosbag1",
         "mcap": "recorder.sources.recordings.bags.lone_files:LoneMcap",
+        "robomimic": "recorder.sources.recordings.rows.robomimic:RobomimicFile",
+        "aloha": "recorder.sources.recordings.rows.aloha:AlohaFile",
+        "xr_teleoperate": "recorder.sources.recordings.rows.unitree:UnitreeFolder",
     },
 )

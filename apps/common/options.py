@@ -16,6 +16,12 @@ DEMO_TASK = "Put the red cube in the blue bin"
 
 folder = click.argument("folder", metavar="DIR", type=PATH)
 json_output = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
+row_rate = click.option(
+    "--rate",
+    type=click.IntRange(1, 1000),
+    metavar="HZ",
+    help="The rows a second of files that do not say, such as ALOHA's.",
+)
 
 
 def profile_names(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:

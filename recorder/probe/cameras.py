@@ -151,6 +151,6 @@ def camera_entry(camera: NamedCamera, sources: dict[ProbedTopic, str], fps: int,
         entry["calibration"] = {"source": sources[sender]} if sender is not topic or not path else {}
         entry["calibration"] |= {"field": path} if path else {}
         camera.guesses.append(f"calibration from {' '.join(entry['calibration'].values())}")
-    if probed.is_frozen:
+    if probed.is_frozen or topic.found.is_simulated:
         entry["detect_freeze"] = False
     return entry

@@ -28,6 +28,8 @@ class ProbedFeature:
 
     @property
     def dtype(self) -> str:
+        if stated := self.parts[0].stated:
+            return stated.dtype
         fields = [field for part in self.parts for field in part.fields]
         sent = {field.latest.dtype.name for field in fields}
         if len(sent) == 1 and sent <= {*_SMALL_TYPES} and self.parts[0].role.kind in SIGNALS:
@@ -51,6 +53,8 @@ def lay_out(
     parts: Sequence[ProbedPart], fps: int, taken: Collection[str]
 ) -> tuple[dict[str, ProbedFeature], list[str]]:
     """Returns the features, and notes on what they lack. `taken` are the features that a publisher describes."""
+    features = _stated(parts)
+    parts = [part for part in parts if not part.stated]
     _set_unknown_aside([part for part in parts if part.role.kind == "state"])
     grouped, pairs = arrange([part for part in parts if part.role.kind in ("state", "command", "leader")])
     for kind in SIGNALS:
@@ -58,13 +62,23 @@ def lay_out(
     for part in (part for part in parts if part.role.kind in _FEATURES):
         part.shape = (part.size,)
         grouped.setdefault(_FEATURES[part.role.kind], []).append(part)
-    features: dict[str, ProbedFeature] = {}
+    stated = {key: feature.parts for key, feature in features.items() if ACTION not in features}
     for key, members in grouped.items():
         is_joinable = all(len(part.shape) == 1 for part in members)
         for group in [members] if is_joinable else [[part] for part in members]:
             _name_parts(group, pairs)
             features[_free_key(key, {*taken, *features})] = ProbedFeature(group)
-    return features, [*_unmatched(grouped, pairs, taken), *_too_fast(parts, fps)]
+    return features, [*_unmatched(grouped | stated, pairs, taken), *_too_fast(parts, fps)]
+
+
+def _stated(parts: Sequence[ProbedPart]) -> dict[str, ProbedFeature]:
+    features: dict[str, ProbedFeature] = {}
+    names: dict[str, UniqueNames] = defaultdict(UniqueNames)
+    for part in parts:
+        if stated := part.stated:
+            part.name = names[stated.feature].new(stated.name, "value")
+            features.setdefault(stated.feature, ProbedFeature([])).parts.append(part)
+    return features
 
 
 def _set_unknown_aside(parts: Sequence[ProbedPart]) -> None:
@@ -143,7 +157,7 @@ def _unmatched(features: dict[str, list[ProbedPart]], pairs: Pairs, taken: Colle
     remedy = "If a leader arm or a command is among the state, name its endpoint: recorder probe leader=PORT ..."
     state, action = features.get(STATE, []), features.get(ACTION, [])
     if state and not action and ACTION not in taken:
-        yield f"No action was found, and training needs one. {remedy}"
+        yield "No action was found, and training needs one." + ("" if state[0].stated else f" {remedy}")
         yield (
             f"If nothing sends commands, use the next state: add the feature `action: {{next: {STATE}}}`, "
             "or import with --action next-state."

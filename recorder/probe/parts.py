@@ -19,6 +19,7 @@ from recorder.probe.roles import SIGNALS, FieldRole, role_of
 from recorder.probe.topics import ProbedTopic
 from recorder.probe.values import ProbedField
 from recorder.probe.words import among, side_of, telling, words_of
+from recorder.sources.discovery import StatedPart
 from recorder.sources.fields import MalformedError, numbers
 from recorder.sources.windows import sample_rate_hz, samples
 
@@ -46,6 +47,7 @@ class ProbedPart:
     per_message: float | None = None  # samples, if they come in blocks
     name: str = ""
     window: int | None = None
+    stated: StatedPart | None = None
 
     @property
     def paths(self) -> list[str]:

@@ -20,6 +20,7 @@ from recorder.probe.endpoints import ProbedEndpoint
 from recorder.probe.features import lay_out
 from recorder.probe.parts import LeftOut, ProbedPart, parts_of
 from recorder.probe.roles import SIGNALS
+from recorder.probe.stated import stated_parts
 from recorder.probe.timing import ProbedTimes
 from recorder.probe.topics import ProbedTopic
 from recorder.probe.values import ProbedCamera
@@ -120,7 +121,7 @@ class StarterProfile:
     def _find_parts(self, topics: Iterable[ProbedTopic]) -> list[ProbedPart]:
         parts: list[ProbedPart] = []
         for topic in topics:
-            own, left_out = parts_of(topic)
+            own, left_out = parts_of(topic) if topic.found.layout is None else stated_parts(topic)
             parts += own
             self.left_out += left_out
         calibration = [part for part in parts if part.role.kind == "calibration"]
@@ -133,6 +134,9 @@ class StarterProfile:
     def _choose_fps(self, parts: Sequence[ProbedPart]) -> tuple[int, str]:
         if description := next(iter(self._descriptions().values()), None):
             return description.fps, ""
+        streams = [*(part.topic for part in parts), *(camera.topic for camera in self.cameras)]
+        if rows_per_s := max((topic.found.rows_per_s for topic in streams), default=0):
+            return rows_per_s, ""
         topics = dict.fromkeys(part.topic for part in parts if not self._is_seldom(part.topic))
         cameras = [camera.timeline.rate_hz for camera in self.cameras if not self._is_seldom(camera.topic)]
         return choose_fps(cameras, [topic.timeline().rate_hz for topic in topics])
@@ -165,7 +169,7 @@ class StarterProfile:
         if name_lists := {path: names for part in parts for path, names in part.name_lists.items()}:
             source["match"] = source.get("match", {}) | name_lists
         source |= self._pace(name, topic, parts, has_cameras)
-        times = [field.path for field in topic.fields.values() if field.is_time]
+        times = [field.path for field in topic.fields.values() if field.is_time and not topic.found.rows_per_s]
         is_stamped = topic.timeline().stamps or any(c.timeline.stamps for c in self.cameras if c.topic is topic)
         if times and not is_stamped and not source.get("latched"):
             self.notes.append(
@@ -221,7 +225,7 @@ class StarterProfile:
         is_latched = self._is_seldom(camera.topic)
         if not is_latched and is_slower(camera.timeline, self.fps) and not camera.timeline.is_steady:
             self.notes.append(f"{camera.name} is slower than the rows, and unsteady. Check its light, cable and link.")
-        if camera.probed.is_frozen:
+        if camera.probed.is_frozen and not camera.topic.found.is_simulated:
             self.notes.append(
                 f"Every image of {camera.name} was the same, so the profile has `detect_freeze: false`. "
                 "Unless it is simulated, that camera has stalled: restart it, and remove the setting."

@@ -115,6 +115,8 @@ class ProbedTopic:
 
     @property
     def is_continuous(self) -> bool:
+        if self.found.rows_per_s:
+            return True
         return len(self.arrivals) > 2 and self.timeline().rate_hz >= _SLOWEST_CONTINUOUS_HZ
 
     @cached_property
@@ -163,5 +165,8 @@ class ProbedTopic:
         )
 
     def _scalars(self) -> list[ProbedField]:
+        """Those that may be a time or a counter. A row's only time is its place."""
+        if self.found.rows_per_s:
+            return []
         usual = (field for field in self.fields.values() if field.shapes[field.shape] == self.usual_count)
         return [field for field in usual if field.size == 1 and field.path.isprintable()]

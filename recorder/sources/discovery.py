@@ -11,6 +11,19 @@ Role = Literal["state", "action", "signal", "audio", "extra", "button", "setting
 
 
 @dataclass(frozen=True)
+class StatedPart:
+    """A part of a feature, as a file's format defines it."""
+
+    feature: str
+    name: str
+    path: str  # of a field
+    names: Sequence[str] | None = None
+    chosen: range | None = None  # of the field's values, if not all
+    dtype: str = "float32"
+    guess: str = ""  # the reason, if the format leaves a doubt
+
+
+@dataclass(frozen=True)
 class FoundSource:
     """One source that an endpoint stands for: a topic of a graph, or a device."""
 
@@ -19,6 +32,10 @@ class FoundSource:
     about: str = ""  # for the report: a message type, or a device's model
     settings: Mapping[str, Any] = field(default_factory=dict)  # more lines for the source in the profile
     left_out: str = ""  # a reason to list it without listening to it
+    # The rest is for a recording that is rows already.
+    rows_per_s: int = 0
+    layout: Sequence[StatedPart] | None = None  # in order. With None, the probe guesses it
+    is_simulated: bool = False  # so that its images may stay identical
 
 
 @dataclass(frozen=True)

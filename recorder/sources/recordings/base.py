@@ -27,6 +27,7 @@ class Recording(ABC):
     def __init__(self, path: Path, part: str = "") -> None:
         self.path = path
         self.part = part  # which one, if the file holds several
+        self.rate_hz: int | None = None  # as the user states it, for a recording of rows that has no times
         self.damage: list[str] = []  # what `messages` could not read, in a few words each
 
     @classmethod

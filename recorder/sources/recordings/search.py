@@ -16,7 +16,7 @@ def reader_of(path: Path) -> type[Recording] | None:
     return next((reader for reader in readers if reader.claims(path)), None)
 
 
-def find_recordings(paths: Iterable[Path]) -> list[Recording]:
+def find_recordings(paths: Iterable[Path], rate_hz: int | None = None) -> list[Recording]:
     """In the order given, and within a folder by name, with `take_2` before `take_10`."""
     found: dict[Path, list[Recording]] = {}
     for path in paths:
@@ -27,7 +27,10 @@ def find_recordings(paths: Iterable[Path]) -> list[Recording]:
             raise InputError(f"{path} holds no recording in a known format ({formats}). See docs/importing.md.")
         for each, reader in claimed:
             found.setdefault(each.resolve(), [reader(each, part) for part in reader.parts(each)])
-    return [recording for recordings in found.values() for recording in recordings]
+    recordings = [recording for parts in found.values() for recording in parts]
+    for recording in recordings:
+        recording.rate_hz = rate_hz
+    return recordings
 
 
 def _search(path: Path, seen: set[Path]) -> Iterator[tuple[Path, type[Recording]]]:

@@ -1,0 +1,1 @@
+"""Recordings that are rows already: HDF5 files, and the folders of xr_teleoperate."""
