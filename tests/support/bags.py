@@ -20,7 +20,7 @@ from recorder.meta.profile.profile import Profile
 
 from .components import PROJECT
 from .pictures import SIZE, jpeg, numbered
-from .ros_messages import build, frames, image
+from .ros_messages import STORE, build, frames, image
 from .video import Video
 
 START_NS = 1_700_000_000 * 10**9
@@ -134,7 +134,7 @@ def write_rosbag2(folder, messages, storage="mcap", compression=None, **custom_d
         for log_ns, topic, type_name, values in messages:
             schema, data = frames(type_name, **values)
             if topic not in connections:
-                connections[topic] = writer.add_connection(topic, schema.name, msgdef=schema.decode(), rihs01="RIHS01_")
+                connections[topic] = writer.add_connection(topic, schema.name, typestore=STORE)
             writer.write(connections[topic], log_ns, data)
     return folder
 

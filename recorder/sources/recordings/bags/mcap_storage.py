@@ -14,9 +14,7 @@ from zlib_ng.zlib_ng import crc32
 from recorder.sources.protocols.payloads import MAX_MESSAGE_BYTES
 from recorder.sources.recordings.bags.compression import ZSTD_SUFFIX, decompress_chunk, write_plain
 from recorder.sources.recordings.bags.storage import (
-    BAD_RECORD,
     CUT,
-    INCOMPLETE,
     RUN_BYTES,
     RUN_MESSAGES,
     TOO_LARGE,
@@ -24,10 +22,8 @@ from recorder.sources.recordings.bags.storage import (
     Entry,
     Storage,
     StoredChunk,
-    UnreadableError,
-    limited,
-    read_at,
-)
+    UnreadableError)
+from recorder.sources.recordings.bags.record_file import BAD_RECORD, INCOMPLETE, RecordFile, limited
 
 MAGIC = b"\x89MCAP0\r\n"
 _FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _CHUNK_INDEX = 2, 3, 4, 5, 6, 8
@@ -68,27 +64,18 @@ def writing_library(path: Path) -> str:
     return ""
 
 
-class McapStorage(Storage):
-    def __init__(self, path: Path, note: Callable[[str], None]) -> None:
-        super().__init__(path, note)
-        self._schemas = {0: ("", "", b"")}
-        self._metadata: list[tuple[int, int]] = []  # the place and length of each record
-        self._file = TemporaryFile() if path.suffix == ZSTD_SUFFIX else path.open("rb", buffering=0)  # noqa: SIM115
-        try:
-            if path.suffix == ZSTD_SUFFIX:
-                write_plain(path, self._file, note)
-            self._size = os.fstat(self._file.fileno()).st_size
-            if self._bytes(0, len(MAGIC)) != MAGIC:
-                raise UnreadableError("it is not an MCAP file" if self._size else "it is empty")
-            if not self._read_summary():
-                self._schemas, self.channels, self.chunks, self._metadata = {0: ("", "", b"")}, {}, [], []
-                self._scan()
-        except BaseException:
-            self.close()
-            raise
+class McapStorage(RecordFile):
+    def _find_chunks(self) -> None:
+        if self._bytes(0, len(MAGIC)) != MAGIC:
+            raise UnreadableError("it is not an MCAP file")
+        self._forget()
+        if not self._read_summary():
+            self._forget()
+            self._scan()
 
-    def close(self) -> None:
-        self._file.close()
+    def _forget(self) -> None:
+        self.channels, self.chunks, self._schemas = {}, [], {0: ("", "", b"")}
+        self._metadata: list[tuple[int, int]] = []  # the place and length of each record
 
     def read(self, chunk: StoredChunk, wanted: Collection[int]) -> Iterator[Entry]:
         for kind, body in limited(_records(self._plain(chunk.place, chunk.length))):
@@ -108,9 +95,6 @@ class McapStorage(Storage):
                 while pairs.rest:
                     entries.update([(pairs.text(), pairs.text())])
         return found
-
-    def _bytes(self, place: int, length: int) -> memoryview:
-        return read_at(self._file, place, min(length, self._size - place))
 
     def _plain(self, place: int, length: int) -> memoryview:
         """The records in a chunk, or in a run of messages."""

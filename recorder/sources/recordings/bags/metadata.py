@@ -13,7 +13,8 @@ OUTCOMES = {"true": True, "1": True, "yes": True, "false": False, "0": False, "n
 
 def bag_information(text: str) -> dict[str, Any]:
     """Every value is text. Empty if the YAML is damaged."""
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     try:
         content = YAML(typ="base").load(text)

@@ -11,17 +11,13 @@ from pathlib import Path
 from recorder.sources.clocks import SECOND
 from recorder.sources.recordings.bags.compression import decompress_chunk
 from recorder.sources.recordings.bags.storage import (
-    BAD_RECORD,
     CUT,
-    INCOMPLETE,
     BagChannel,
     Entry,
     Storage,
     StoredChunk,
-    UnreadableError,
-    limited,
-    read_at,
-)
+    UnreadableError)
+from recorder.sources.recordings.bags.record_file import BAD_RECORD, INCOMPLETE, RecordFile, limited
 
 _MAGIC = b"#ROSBAG V2.0\n"
 _MESSAGE, _CHUNK, _CHUNK_INFO, _CONNECTION = 2, 5, 6, 7
@@ -53,26 +49,16 @@ class _RecordHeader(dict[bytes, bytes]):
         return self[name].decode(errors="replace")
 
 
-class Ros1Storage(Storage):
-    def __init__(self, path: Path, note: Callable[[str], None]) -> None:
-        super().__init__(path, note)
-        self._file = path.open("rb", buffering=0)
-        try:
-            self._size = os.fstat(self._file.fileno()).st_size
-            if self._bytes(0, len(_MAGIC)) != _MAGIC:
-                raise UnreadableError("it is not a ROS bag of format 2.0" if self._size else "it is empty")
-            header, start, length = self._record_at(len(_MAGIC))
-            if b"NoEncryptor" not in (header.get(b"encryptor") or b"NoEncryptor"):
-                raise UnreadableError("it is encrypted")
-            if not self._read_index(header):
-                self.chunks = []
-                self._scan(start + length, header.number(b"index_pos"))
-        except BaseException:
-            self.close()
-            raise
-
-    def close(self) -> None:
-        self._file.close()
+class Ros1Storage(RecordFile):
+    def _find_chunks(self) -> None:
+        if self._bytes(0, len(_MAGIC)) != _MAGIC:
+            raise UnreadableError("it is not a ROS bag of format 2.0")
+        header, start, length = self._record_at(len(_MAGIC))
+        if b"NoEncryptor" not in (header.get(b"encryptor") or b"NoEncryptor"):
+            raise UnreadableError("it is encrypted")
+        if not self._read_index(header):
+            self.chunks = []
+            self._scan(start + length, header.number(b"index_pos"))
 
     def read(self, chunk: StoredChunk, wanted: Collection[int]) -> Iterator[Entry]:
         for header, data in limited(_records(self._plain(chunk.place))):
@@ -81,9 +67,6 @@ class Ros1Storage(Storage):
                     yield header.time_ns(b"time"), channel, data
                 elif channel not in self.channels:
                     self.note("a message has no topic")
-
-    def _bytes(self, place: int, length: int) -> memoryview:
-        return read_at(self._file, place, min(length, self._size - place))
 
     def _record_at(self, place: int) -> tuple[_RecordHeader, int, int]:
         """Its header, and the place and length of its data."""

@@ -13,35 +13,20 @@ from typing import IO, NamedTuple, TypeVar
 
 from recorder.sources.protocols.payloads import MAX_MESSAGE_BYTES, Payload
 
-T = TypeVar("T")
-MAX_CHUNK_BYTES, MAX_CHUNK_RECORDS = 256 * 2**20, 500_000
+MAX_CHUNK_BYTES = 256 * 2**20
 RUN_BYTES, RUN_MESSAGES = 2**20, 4096  # messages that lie in no chunk are read in runs of this size
 _MOST_HELD_BYTES = 64 * 2**20  # of chunks that overlap in time; the others are read again when they are due
 _LEAST_VIEWED_BYTES = 4096
 _ENTRY_BYTES = 150
 TOO_LARGE = f"a message is over the limit of {MAX_MESSAGE_BYTES // 2**20} MiB"
 CHUNK_TOO_LARGE = f"a chunk is over the limit of {MAX_CHUNK_BYTES // 2**20} MiB"
-BAD_RECORD = "a record is damaged"
 CUT = "it ends early"
-INCOMPLETE = "a chunk is incomplete"
 
 Entry = tuple[int, int, Payload]  # a message's log time, channel and bytes
 
 
 class UnreadableError(Exception):
     """A part of a file cannot be read. The text says why, in a few words."""
-
-
-def read_at(file: IO[bytes], place: int, length: int) -> memoryview:
-    if length > MAX_CHUNK_BYTES:
-        raise UnreadableError(CHUNK_TOO_LARGE)
-    return memoryview(os.pread(file.fileno(), length, place) if length > 0 else b"")
-
-
-def limited(records: Iterator[T]) -> Iterator[T]:
-    yield from islice(records, MAX_CHUNK_RECORDS)
-    if next(records, None):
-        raise UnreadableError(f"a chunk is over the limit of {MAX_CHUNK_RECORDS:,} messages")
 
 
 class BagChannel(NamedTuple):
