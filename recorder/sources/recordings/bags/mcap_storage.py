@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import struct
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryFile
 
 from zlib_ng.zlib_ng import crc32
 
 from recorder.sources.protocols.payloads import MAX_MESSAGE_BYTES
-from recorder.sources.recordings.bags.compression import ZSTD_SUFFIX, decompress_chunk, write_plain
+from recorder.sources.recordings.bags.compression import decompress_chunk
+from recorder.sources.recordings.bags.record_file import BAD_RECORD, INCOMPLETE, RecordFile, limited
 from recorder.sources.recordings.bags.storage import (
     CUT,
     RUN_BYTES,
@@ -20,10 +19,9 @@ from recorder.sources.recordings.bags.storage import (
     TOO_LARGE,
     BagChannel,
     Entry,
-    Storage,
     StoredChunk,
-    UnreadableError)
-from recorder.sources.recordings.bags.record_file import BAD_RECORD, INCOMPLETE, RecordFile, limited
+    UnreadableError,
+)
 
 MAGIC = b"\x89MCAP0\r\n"
 _FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _CHUNK_INDEX = 2, 3, 4, 5, 6, 8

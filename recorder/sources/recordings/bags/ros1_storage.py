@@ -2,22 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import struct
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from recorder.sources.clocks import SECOND
 from recorder.sources.recordings.bags.compression import decompress_chunk
-from recorder.sources.recordings.bags.storage import (
-    CUT,
-    BagChannel,
-    Entry,
-    Storage,
-    StoredChunk,
-    UnreadableError)
 from recorder.sources.recordings.bags.record_file import BAD_RECORD, INCOMPLETE, RecordFile, limited
+from recorder.sources.recordings.bags.storage import CUT, BagChannel, Entry, StoredChunk, UnreadableError
 
 _MAGIC = b"#ROSBAG V2.0\n"
 _MESSAGE, _CHUNK, _CHUNK_INFO, _CONNECTION = 2, 5, 6, 7

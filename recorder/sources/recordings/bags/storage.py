@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import heapq
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
-from itertools import islice
 from operator import attrgetter, itemgetter
 from pathlib import Path
-from typing import IO, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from recorder.sources.protocols.payloads import MAX_MESSAGE_BYTES, Payload
 
