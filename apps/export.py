@@ -10,6 +10,7 @@ from recorder.text import counted
 from .common import episodes as typed
 from .common import options
 from .common.columns import COLUMN_OPTIONS, pop_column_changes
+from .common.frame_options import FRAME_OPTIONS
 from .common.printing import progress, say, tell
 from .common.values import FORMAT, PATH
 
@@ -23,16 +24,19 @@ OUTPUT_OPTIONS = (  # `merge` has them too
     click.Option(["--trim-idle"], is_flag=True, help="Cut off the idle ends that `recorder annotate` found."),
     click.Option(["--plain"], is_flag=True, help="Leave out the capture.* columns."),
     *COLUMN_OPTIONS,
+    *FRAME_OPTIONS,
 )
 
 
 def write_dataset(
     folders: Sequence[Path], episodes: str | None, *, output: Path, include: tuple[str, ...], **how: Any
 ) -> None:
+    from recorder.dataset.export.frame_options import FrameOptions
     from recorder.dataset.export.request import ExportRequest
     from recorder.dataset.read.dataset import Dataset
 
     how["columns"] = pop_column_changes(how)
+    how["frames"] = FrameOptions.taken_from(how)
     sources = [Dataset(folder) for folder in folders]
     if len({source.root for source in sources}) < len(sources):
         raise click.BadParameter("a dataset is named twice.", param_hint="DIR")

@@ -7,6 +7,7 @@ import os
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cache
 from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
@@ -24,6 +25,7 @@ from recorder.meta.format.schema import Encoder
 Pixels = NDArray[np.uint8]
 
 _USUAL_ENCODER = {"h264": "libx264", "hevc": "libx265", "h265": "libx265", "av1": "libsvtav1"}
+CODECS = tuple(_USUAL_ENCODER)
 _SEEKABLE = {"g": "6", "bf": "0"}
 _TUNING = {
     # A fixed quantiser skips x264's rate analysis, a fifth of its work. It stays small on noisy cameras
@@ -72,20 +74,20 @@ OnPacket = Callable[[Packet], None]
 @dataclass(frozen=True)
 class VideoSpec:
     size: tuple[int, int]
-    fps: int
+    fps: float
     encoder: str
     options: tuple[tuple[str, str], ...] = ()
     pix_fmt: str = "yuv420p"
     depth: DepthScale | None = None  # if set, the frames hold this scale's depth codes
 
     @classmethod
-    def of_depth(cls, size: tuple[int, int], fps: int, depth: DepthScale) -> VideoSpec:
+    def of_depth(cls, size: tuple[int, int], fps: float, depth: DepthScale) -> VideoSpec:
         lossless = _LOSSLESS.format(32 if min(size) >= 32 else 16)  # a frame must hold at least one block
         options = _SEEKABLE | {"preset": "ultrafast", "tune": "zerolatency", "x265-params": lossless}
         return cls(size, fps, _find(DEPTH_ENCODER).name, tuple(options.items()), PIX_FMT, depth)
 
     @classmethod
-    def of(cls, size: tuple[int, int], fps: int, encoder: Encoder, pix_fmt: str = "yuv420p") -> VideoSpec:
+    def of(cls, size: tuple[int, int], fps: float, encoder: Encoder, pix_fmt: str = "yuv420p") -> VideoSpec:
         codec = _find(encoder)
         options = _SEEKABLE | _TUNING.get(codec.name, {"b": str(round(_BITS_PER_PIXEL * size[0] * size[1] * fps))})
         if _RATE_OPTIONS & encoder.options.keys():
@@ -136,19 +138,23 @@ def codec_name(encoder: Encoder) -> str:
 
 
 class VideoWriter:
-    def __init__(self, file: Path | IO[bytes], spec: VideoSpec, on_packet: OnPacket | None = None) -> None:
+    def __init__(
+        self, file: Path | IO[bytes], spec: VideoSpec, on_packet: OnPacket | None = None, threads: int = 1
+    ) -> None:
         os.environ.setdefault("SVT_LOG", "1")  # errors only
         cv2.setNumThreads(0)  # OpenCV's thread pool spins while idle, and costs more than it saves on one image
         self._spec, self._on_packet = spec, on_packet
         self._container = av.open(str(file) if isinstance(file, Path) else file, "w", format="mp4")
-        stream = self._container.add_stream(spec.encoder, spec.fps, dict(spec.options))
+        stream = self._container.add_stream(
+            spec.encoder, Fraction(spec.fps).limit_denominator(1001), dict(spec.options)
+        )
         self._stream = cast("av.VideoStream", stream)
         context = self._stream.codec_context
         context.width, context.height = spec.size
         context.pix_fmt = spec.pix_fmt
         if not spec.depth:
             context.colorspace, context.color_range = BT601, LIMITED_RANGE
-        context.thread_count = 1  # cameras are encoded side by side instead
+        context.thread_count = threads  # usually 1, because cameras are encoded side by side
         self._last: av.VideoFrame | None = None
         self.frames = 0
 

@@ -26,3 +26,13 @@ class Calibration(BaseModel):
     @property
     def matrix(self) -> Array:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+
+    def cropped(self, left: int, top: int, width: int, height: int) -> Calibration:
+        return self.model_copy(update={"cx": self.cx - left, "cy": self.cy - top, "size": (width, height)})
+
+    def resized(self, size: tuple[int, int]) -> Calibration:
+        if size == self.size:
+            return self
+        across, down = size[0] / self.size[0], size[1] / self.size[1]
+        centre = {"cx": (self.cx + 0.5) * across - 0.5, "cy": (self.cy + 0.5) * down - 0.5}
+        return self.model_copy(update={"fx": self.fx * across, "fy": self.fy * down, "size": size} | centre)

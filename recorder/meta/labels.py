@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
@@ -15,10 +16,10 @@ class Span(BaseModel):
     name: str = ""
 
 
-def spans_within(spans: Iterable[Span], rows: range) -> list[Span]:
-    """Clips the spans to these rows, sorts them, and counts from the first of the rows."""
-    cut = ((max(span.start, rows.start), min(span.end, rows.stop), span.name) for span in spans)
-    return [Span(start=a - rows.start, end=b - rows.start, name=name) for a, b, name in sorted(cut) if a < b]
+def spans_within(spans: Iterable[Span], rows: Sequence[int]) -> list[Span]:
+    """Clips the spans to these rising rows, sorts them, and counts by places among the rows."""
+    cut = ((bisect_left(rows, span.start), bisect_left(rows, span.end), span.name) for span in spans)
+    return [Span(start=a, end=b, name=name) for a, b, name in sorted(cut) if a < b]
 
 
 class Automatic(BaseModel):
@@ -45,7 +46,7 @@ class Labels(BaseModel):
     def subtasks_in_force(self) -> list[Span]:
         return self.subtasks or (self.auto.subtasks if self.auto else [])
 
-    def within(self, rows: range) -> Labels:
+    def within(self, rows: Sequence[int]) -> Labels:
         """The labels of the episode after it is cut down to these rows."""
         return self._with_spans(lambda spans: spans_within(spans, rows))
 

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from recorder.media.resize import resized
 from recorder.meta.profile.rig import Camera
 from recorder.sources.images import DepthMap, Pixels, WireImage
 
@@ -66,8 +67,6 @@ def transformed(pixels: NDArray[Any], camera: Camera) -> NDArray[Any]:
         pixels = pixels[top : top + height, left : left + width]
     if camera.rotate % 360:
         pixels = cv2.rotate(pixels, _TURNS[camera.rotate % 360])
-    if camera.resize and camera.resize != pixels.shape[1::-1]:
-        blend = cv2.INTER_AREA if camera.resize[0] < pixels.shape[1] else cv2.INTER_LINEAR
-        # Blending the two depths at an edge would invent a surface.
-        pixels = cv2.resize(pixels, camera.resize, interpolation=cv2.INTER_NEAREST_EXACT if camera.depth else blend)
+    if camera.resize:
+        pixels = resized(pixels, camera.resize, camera.depth is not None)
     return np.ascontiguousarray(pixels)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 from pydantic import ValidationError
 
 from recorder.meta.calibration import Calibration
@@ -64,19 +63,17 @@ def stored_calibration(given: Calibration, camera: Camera, sent: tuple[int, int]
     is_tangential = any(name in model for name in _TANGENTIAL_MODELS) and not any(distortion[8:])
     if given.size != sent or (turns and not is_radial and not is_tangential):
         return given.model_copy(update={"fits_video": False})
-    left, top, width, height = camera.crop or (0, 0, *sent)
-    fx, fy, cx, cy = given.fx, given.fy, given.cx - left, given.cy - top
+    part = given.cropped(*camera.crop or (0, 0, *sent))
+    fx, fy, cx, cy, (width, height) = part.fx, part.fy, part.cx, part.cy, part.size
     for _ in range(turns):
         fx, fy, cx, cy, width, height = fy, fx, height - 1 - cy, cx, height, width
         if not is_radial and len(distortion) > 2:
             p1, p2 = [*distortion, 0.0][2:4]
             distortion[2:4] = p2, -p1
     size = camera.stored_size(sent)
-    if camera.resize:
-        across, down = np.divide(size, (width, height)).tolist()
-        fx, fy, cx, cy = fx * across, fy * down, (cx + 0.5) * across - 0.5, (cy + 0.5) * down - 0.5
-    changes = {"fx": fx, "fy": fy, "cx": cx, "cy": cy, "size": even(size), "distortion": tuple(distortion)}
-    return given.model_copy(update=changes | {"rotated": 90 * turns})
+    changes = {"fx": fx, "fy": fy, "cx": cx, "cy": cy, "size": (width, height), "distortion": tuple(distortion)}
+    turned = given.model_copy(update=changes | {"rotated": 90 * turns})
+    return turned.resized(size).model_copy(update={"size": even(size)})
 
 
 def size_mismatch(given: Calibration, sent: tuple[int, int]) -> str | None:

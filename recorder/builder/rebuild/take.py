@@ -51,11 +51,13 @@ class TakeRebuild:
         """Raises CannotRebuildError if the profile asks for something that was not kept."""
         if episode.raw is None or episode.record.raw is None:
             raise CannotRebuildError(f"{episode.why_no_raw()}. Choose other episodes with --episodes")
+        if episode.record.raw.is_converted:
+            raise CannotRebuildError("an export changed its rate or its images. Rebuild the source of that export")
         self._episode, self._profile = episode, profile
         archive = self._archive = ArchiveReader(episode.raw)
         header, first = archive.take.header, episode.record.raw.first_row
         self._old_times_ns = archive.rows.times_ns[first : first + len(episode)]
-        if header.take != episode.id or len(self._old_times_ns) != len(episode):
+        if header.take != episode.record.take or len(self._old_times_ns) != len(episode):
             raise CannotRebuildError(f"{episode.raw} is of another take. Choose other episodes with --episodes")
         recorded = header.setup.profile
         self._new, self._built, self._recorded = (
@@ -163,7 +165,7 @@ class TakeRebuild:
         """The times for which every stream has data. A stream that had already fallen silent does not count."""
         first, last = self._old_times_ns[0] - _SLACK_NS, self._old_times_ns[-1] + _SLACK_NS
         spans = [(0, 2**63)]
-        if len(self._old_times_ns) < len(self._archive.rows.times_ns):  # the episode was trimmed
+        if self._episode.record.excerpt or len(self._old_times_ns) < len(self._archive.rows.times_ns):  # it was cut
             spans.append((first + self._change_ns(anchor, moved), last + self._change_ns(anchor, moved)))
         for name, samples in streams.items():
             stream, change = self._new.streams[name], self._change_ns(name, moved)

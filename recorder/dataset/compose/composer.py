@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from recorder.dataset.compose.encoding import CameraEncoder, EncodedCamera
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.compose.image_stats import ImageStats
 from recorder.dataset.compose.measures import MeasureRenewal
@@ -25,6 +26,8 @@ from recorder.media.stills import as_stills
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import read_parquet, to_numpy
 from recorder.meta.format.info import INFO, Info
+from recorder.meta.format.layouts.base import Placement
+from recorder.meta.format.picked_rows import Rows
 from recorder.meta.format.schema import CAPTURE_PREFIX, Feature
 from recorder.meta.format.subtask_entries import proportion_files
 from recorder.meta.ledger.content import identifying_columns
@@ -86,15 +89,18 @@ class Composer:
                 for key, origin in zip(self._info.videos, self._source_info.videos, strict=True)
             }
             image_stats = threads.enter_context(closing(ImageStats(copies, self._source_info)))
+            encoder = threads.enter_context(closing(CameraEncoder(copies, plan)))
             for number, copy in enumerate(copies):
+                encoded = encoder.finished(number)
                 rows = self._rows(copy)
                 placements = {key: camera.placement(number) for key, camera in cameras.items()}
                 rows.videos = {key: (None, placement) for key, placement in placements.items()}
                 self._update_record(copy, rows, image_stats)
+                self._use_encoded(copy, rows, self._target.rekeyed(encoded))
                 link = copy.record.raw if copy.record.raw_link_fits else None
                 entry = self._appender.add_rows(plan, rows, copy.record)
                 self._renew_raw_link(copy, link)
-                for key in (key for key in cameras if not placements[key].shares_last_file):
+                for key in (key for key in cameras if not placements[key].shares_last_file and not rows.videos[key][0]):
                     copying += filter(None, [cameras[key].stage(number, self._root / entry.videos[key].path)])
                 while len(copying) > (_VIDEOS_AHEAD if number + 1 < len(copies) else 0):
                     copying.popleft().result()
@@ -108,10 +114,20 @@ class Composer:
         rows.histograms, rows.stored_stats = rekeyed(rows.histograms), rekeyed(rows.stored_stats)
         record.pixels, record.checksums = rekeyed(record.pixels), rekeyed(record.checksums)
         record.calibration = rekeyed(record.calibration)
-        if copy.task is not None or not copy.is_whole:  # the measures were for another task, or for other rows
+        if copy.task is not None or not copy.is_whole or copy.is_reframed:  # they were for another task, rows or view
             record.measures, record.warnings = None, []
         self._measures.renew(record, dataset, rows.numeric)
         copy.record = record if copy.is_whole else record.amended({"checksums": {}}, also="rows")
+
+    def _use_encoded(self, copy: EpisodeCopy, rows: NumberedEpisode, encoded: dict[str, EncodedCamera]) -> None:
+        for key, camera in encoded.items():
+            rows.histograms[key] = camera.histogram
+            copy.record.pixels = copy.record.pixels | {key: camera.histogram.pack()}
+            if camera.video:
+                rows.videos[key] = camera.video, Placement()
+                copy.record.checksums = copy.record.checksums | {key: camera.checksum}
+            else:
+                rows.others[key] = camera.stills
 
     def _renew_raw_link(self, copy: EpisodeCopy, link: RawLink | None) -> None:
         """Only after a change of ours. If the digest differs for any other reason, another tool changed the rows."""
@@ -142,17 +158,18 @@ class Composer:
             raise copy.error("has no rows")
         table = copy.episode.table()
         if not copy.is_whole:
-            table = pa.table({k: table[k].slice(copy.first_row_of(k), len(copy.rows)) for k in table.column_names})
+            table = pa.table({key: _kept(table[key], copy.rows_of(key)) for key in table.column_names})
         stored = set(table.column_names) - NUMBERING
         if unknown := [key for key in stored - self._target.known_columns if not key.startswith(_OPTIONAL_PREFIXES)]:
             raise copy.error(f"has a column {min(unknown)} that the first episode lacks")
         numeric: dict[str, Array] = {}
         others: dict[str, pa.Array] = {}
+        new = {key: values for make in copy.deferred for key, values in make().items()} | copy.columns
         for key, feature in self._features.items():
-            if key in copy.columns and not feature.is_numeric:
-                others[key] = copy.columns[key]
-            elif key in copy.columns:
-                numeric[key] = copy.columns[key].reshape(len(copy.rows), *feature.shape)
+            if key in new and not feature.is_numeric:
+                others[key] = new[key]
+            elif key in new:
+                numeric[key] = _widened(new[key].reshape(len(copy.rows), *feature.shape), feature)
             elif key in stored and not feature.is_numeric:
                 others[key] = as_stills(table[key]) if feature.is_camera else table[key]
             elif key in stored:
@@ -174,6 +191,10 @@ class Composer:
                 f"{copy.episode.dataset.root} holds {key} as {values.dtype} in episode {copy.episode.index}, and "
                 f"earlier episodes as {first}, which would change its values. Declare it {values.dtype} in {INFO}."
             )
+
+
+def _kept(column: pa.ChunkedArray, rows: Rows) -> pa.ChunkedArray:
+    return column.slice(rows.start, len(rows)) if rows.step == 1 else column.take(np.asarray(rows))
 
 
 def _widened(values: Array, feature: Feature) -> Array:

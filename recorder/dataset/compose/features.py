@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
+from typing import Protocol
 
 import pyarrow as pa
 
@@ -20,6 +21,15 @@ from recorder.text import Tell
 MASKS = "mask_path"  # in info.json: GR00T N1.7's mask files, which are named by episode number
 _DEPTH_FLAGS = ("is_depth_map", "video.is_depth_map")
 _MUST_MATCH = ("video.codec", "video.pix_fmt")
+
+
+class Conversion(Protocol):
+    """Changes the rate or the images, so that sources which differ in them can be merged."""
+
+    @property
+    def fps(self) -> int | None: ...
+
+    def converted(self, sources: dict[Dataset, dict[str, Feature]]) -> dict[Dataset, dict[str, Feature]]: ...
 
 
 def stored_features(dataset: Dataset, tell: Tell) -> dict[str, Feature]:
@@ -56,7 +66,9 @@ def infer_feature(column: pa.ChunkedArray) -> Feature | None:
     return feature if feature.is_numeric or feature.dtype == "string" else None
 
 
-def common_features(datasets: Sequence[Dataset], tell: Tell, plain: bool = False) -> dict[str, Feature]:
+def common_features(
+    datasets: Sequence[Dataset], tell: Tell, plain: bool = False, conversion: Conversion | None = None
+) -> dict[str, Feature]:
     """Raises, naming each difference, if the datasets differ in more than their `capture.*` columns."""
     each = [stored_features(dataset, tell) for dataset in datasets]
     capture = [key for features in each for key in features if key.startswith(CAPTURE_PREFIX)]
@@ -67,8 +79,10 @@ def common_features(datasets: Sequence[Dataset], tell: Tell, plain: bool = False
     if {features[SUCCESS].dtype for features in each if SUCCESS in features} == {"bool", "float32"}:
         for features in (features for features in each if SUCCESS in features):
             features[SUCCESS].dtype = "float32"  # NaN marks an unknown outcome in one dataset
+    if conversion:
+        each = list(conversion.converted(dict(zip(datasets, each, strict=True))).values())
     for other, features in zip(datasets[1:], each[1:], strict=True):
-        if differences := _differences(datasets[0], each[0], other, features):
+        if differences := _differences(datasets[0], each[0], other, features, conversion and conversion.fps):
             raise DatasetError(
                 f"{datasets[0].root} and {other.root} differ: {'; '.join(differences)}. Keep them as two datasets."
             )
@@ -88,8 +102,10 @@ def _tell_of_scaling(datasets: Sequence[Dataset], tell: Tell) -> None:
             tell(f"{part} has {old} in {first}, but {new} in {second}. The result takes their units to be the same.")
 
 
-def _differences(a: Dataset, first: dict[str, Feature], b: Dataset, second: dict[str, Feature]) -> list[str]:
-    pairs: list[tuple[str, object, object]] = [("fps", a.fps, b.fps)]
+def _differences(
+    a: Dataset, first: dict[str, Feature], b: Dataset, second: dict[str, Feature], fps: float | None
+) -> list[str]:
+    pairs: list[tuple[str, object, object]] = [("fps", fps or a.fps, fps or b.fps)]
     if a.info.robot_type and b.info.robot_type:
         pairs.append(("robot_type", a.info.robot_type, b.info.robot_type))
     lone = [f"only the {'first' if key in first else 'second'} has {key}" for key in sorted({*first} ^ {*second})]

@@ -9,10 +9,17 @@ import numpy as np
 
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.read.dataset import Episode
+from recorder.media.sample import EpisodeImages, sample_histogram
+from recorder.media.stills import still_scale
+from recorder.meta.format.arrays import Array
+from recorder.meta.format.depth import METRES
 from recorder.meta.format.info import Info
 from recorder.meta.format.stats import QUANTILES, Histogram, Stats, valid_rgb_stats
 from recorder.writers.appender import NumberedEpisode
 from recorder.writers.survey import StoredCamera, cameras_with_stats, episode_histogram, joint_histogram, sampling_pool
+
+_MOST_ROWS = 0.8  # a copy with a smaller share of its episode is sampled anew
+_SAMPLES = 3
 
 
 class ImageStats:
@@ -29,8 +36,11 @@ class ImageStats:
 
     def fill(self, copy: EpisodeCopy, rows: NumberedEpisode) -> None:
         episode = copy.episode
-        for key in self._cameras:
-            if (stored := self._stored.get((episode, key))) and not _is_replaced(copy, key):
+        for key in (key for key in self._cameras if key not in copy.images):
+            if copy.rows.stop - copy.rows.start < _MOST_ROWS * len(episode):
+                rows.histograms[key] = histogram = _own_sample(copy, key)
+                copy.record.pixels = copy.record.pixels | {key: histogram.pack()}
+            elif (stored := self._stored.get((episode, key))) and not _is_replaced(copy, key):
                 rows.histograms[key] = histogram = Histogram(self._joint_sample(key).counts, rows.length)
                 sampled = histogram.stats()
                 quantiles = {name: np.clip(sampled[name], stored["min"], stored["max"]).tolist() for name in QUANTILES}
@@ -47,12 +57,25 @@ class ImageStats:
 
     def _joint_sample(self, key: str) -> Histogram:
         if key not in self._joint:
-            copies = [copy for copy in self._copies if self._stored.get((copy.episode, key))]
+            copies = [copy for copy in self._copies if self._stored.get((copy.episode, key)) and key not in copy.images]
             copies = [copy for copy in copies if copy.record.reason is None] or copies
             for copy in copies:
                 _require_inside(copy, key)
             self._joint[key] = joint_histogram(self._videos, [_stored_camera(copy.episode, key) for copy in copies])
         return self._joint[key]
+
+
+def _own_sample(copy: EpisodeCopy, key: str) -> Histogram:
+    feature, rows = copy.episode.dataset.features[key], copy.rows_of(key)
+    depth = feature.depth_scale if feature.is_video else still_scale(feature.depth_scale)
+
+    def read(row: int) -> Array:
+        image = copy.episode.frame(key, rows[row])
+        return depth.codes(image, METRES["mm"]) if depth else image
+
+    histogram = sample_histogram([EpisodeImages(len(rows), read)], _SAMPLES, depth)
+    histogram.rows = len(rows)
+    return histogram
 
 
 def _stored_stats(copies: Sequence[EpisodeCopy], keys: list[str]) -> dict[tuple[Episode, str], Stats | None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -28,7 +29,7 @@ _MESSAGE = pa.struct(
 
 def language_column(copy: EpisodeCopy, subtasks: Sequence[Span] = ()) -> pa.Array:
     """The source's messages, timed from the first kept row. `subtasks`, if any, replace the source's subtasks."""
-    fps, messages = copy.episode.dataset.fps, _stored_messages(copy)
+    fps, messages = copy.fps, _stored_messages(copy)
     if subtasks:
         messages = [message for message in messages if message["style"] != "subtask"]
         starts = {span.start: span.name for span in subtasks}  # LeRobot refuses two with the same time
@@ -52,13 +53,14 @@ def _stored_messages(copy: EpisodeCopy) -> list[dict[str, Any]]:
     messages = (table[LANGUAGE][0].as_py() if table.column_names and len(table) else None) or []
     if copy.is_whole:
         return list(messages)
-    timed = [(round(message["timestamp"] * fps) - copy.rows.start, message) for message in messages]
-    at_start: dict[object, int] = {}  # the last message of each kind before the cut still applies
+    # Of the messages of one kind that fall on one new row, the latest applies. So does the last before a cut.
+    timed = [(round(message["timestamp"] * fps), message) for message in messages]
+    latest: dict[object, int] = {}
     for row, message in sorted(timed, key=lambda each: each[0]):
-        if row <= 0:
-            at_start[message["style"], message["role"]] = row
+        latest[bisect_left(copy.rows, row), message["style"], message["role"]] = row
     return [
-        message | {"timestamp": max(0, row) / fps}
+        message | {"timestamp": new / copy.fps}
         for row, message in timed
-        if 0 < row < len(copy.rows) or row == at_start.get((message["style"], message["role"]))
+        if (new := bisect_left(copy.rows, row)) < len(copy.rows)
+        and row == latest[new, message["style"], message["role"]]
     ]

@@ -20,6 +20,7 @@ LISTS = (v2.EPISODES, v2.EPISODE_STATS, v2.TASKS, v3.TASKS)  # a converter leave
 _KNOWN = {INFO, MODALITY, STATS, DERIVED_BY_GROOT, *LISTS, *PROPORTIONS.values()}
 _RIG_WORD = re.compile(r"calib|intrinsic|extrinsic|camera_info|embodiment", re.IGNORECASE)
 _EPISODE_WORD = re.compile(r"episod|(?<![a-z])(eps?|takes?|demos?)(?![a-z])|\b[te][0-9a-f]{12}\b", re.IGNORECASE)
+DESCRIBES_VIEW = re.compile(r"calib|intrinsic|camera_info", re.IGNORECASE).search
 _LARGEST_SETTINGS = 1_000_000  # bytes
 
 
@@ -36,10 +37,14 @@ def keeps_its_numbers(dataset: Dataset, episodes: Sequence[Episode]) -> bool:
     return is_all and not lost_an_episode and not was_moved
 
 
-def shareable_files(dataset: Dataset, is_whole: bool, tell: Callable[[str], None]) -> Iterator[Path]:
+def shareable_files(
+    dataset: Dataset, is_whole: bool, tell: Callable[[str], None], is_reframed: bool = False
+) -> Iterator[Path]:
     """The other tools' files that may go into a copy. `is_whole`: the copy has every episode under its old number."""
     for name in other_files(dataset):
-        if is_whole:
+        if is_reframed and DESCRIBES_VIEW(name.name):
+            tell(f"Leaving out {name}: it may describe the images as they were before.")
+        elif is_whole:
             yield name
         elif not may_name_episodes(dataset, name):
             tell(f"Copying {name}, because it describes the rig.")

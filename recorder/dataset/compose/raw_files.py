@@ -34,10 +34,11 @@ def move_raw_files(plan: Plan, root: Path, copies: Sequence[EpisodeCopy], tell: 
 
 def copy_raw_files(plan: Plan, root: Path, copies: Sequence[EpisodeCopy], link: bool, tell: Tell) -> None:
     """Into a new dataset. An episode whose file is missing or outdated loses its link."""
-    lacking = []
+    lacking, copied = [], dict[Path, Path]()
     for copy in (copy for copy in copies if copy.record.raw):
         if source := copy.raw_from.raw:
-            copy_file(source, staged := plan.new_file(), link)
+            copy_file(copied.get(source, source), staged := plan.new_file(), link or source in copied)
+            copied[source] = staged  # the pieces of a take share one copy
             plan.put(root / copy.record.raw_file, staged)
         else:
             copy.record.raw = None

@@ -78,8 +78,9 @@ def _signals(schema: pa.Schema) -> dict[str, pa.DataType]:
 
 
 def _renumbered(table: pa.Table, copy: EpisodeCopy, number: int, first_row: int, schema: pa.Schema) -> pa.Table:
-    frames = table["frame_index"].to_numpy() - copy.rows.start
-    inside = (frames >= 0) & (frames < len(copy.rows))
+    stored, kept = table["frame_index"].to_numpy(), np.asarray(copy.rows)
+    frames = np.searchsorted(kept, stored)
+    inside = kept[np.minimum(frames, len(kept) - 1)] == stored
     if not inside.all():
         table, frames = table.filter(inside), frames[inside]
     keys = dict(zip(KEYS, (first_row + frames, np.full(len(frames), number), frames), strict=True))

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from recorder.dataset.compose.features import common_features, in_format
+from recorder.dataset.compose.features import Conversion, common_features, in_format
 from recorder.dataset.compose.modality import export_modality
 from recorder.dataset.read.dataset import Dataset
 from recorder.meta.format.arrays import Array
@@ -43,10 +43,18 @@ class TargetFeatures:
         return replace(target, modality=first.modality)
 
     @classmethod
-    def for_export(cls, datasets: Sequence[Dataset], version: Version, tell: Tell, plain: bool) -> TargetFeatures:
+    def for_export(
+        cls,
+        datasets: Sequence[Dataset],
+        version: Version,
+        tell: Tell,
+        plain: bool,
+        conversion: Conversion | None = None,
+    ) -> TargetFeatures:
         """Computes new timestamps. `plain` leaves out the `capture.*` columns."""
-        features = common_features(datasets, tell, plain) | {"timestamp": scalar(layout_type(version).TIME_DTYPE)}
-        target = cls._of(datasets, features, version, datasets[0].fps, tell)
+        features = common_features(datasets, tell, plain, conversion)
+        features |= {"timestamp": scalar(layout_type(version).TIME_DTYPE)}
+        target = cls._of(datasets, features, version, (conversion and conversion.fps) or datasets[0].fps, tell)
         origins = {key: origin for key, origin in target.origins.items() if key != "timestamp"}
         return replace(target, origins=origins, modality=export_modality(datasets, target.features, version))
 

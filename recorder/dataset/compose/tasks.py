@@ -19,7 +19,7 @@ def tasks_in_use(dataset: Dataset, copies: Sequence[EpisodeCopy]) -> list[str]:
         episode, source = copy.episode, copy.episode.dataset
         declared = [key for key in _task_columns(source, source.features) if key in source.info.columns]
         for key in episode.table(declared).column_names:
-            if _holds_tasks(key, values := episode[key][copy.rows.start : copy.rows.stop]):
+            if _holds_tasks(key, values := episode[key][np.asarray(copy.rows)]):
                 unused -= {source.tasks.get(number) for number in np.unique(values).tolist()}
     return [text for _, text in sorted(dataset.tasks.items()) if text not in unused]
 
@@ -51,7 +51,7 @@ def _listed(copy: EpisodeCopy) -> list[str]:
     if copy.is_whole:
         return copy.episode.tasks
     texts = [copy.episode.dataset.tasks.get(number) for number in copy.episode["task_index"].tolist()]
-    cut = {*texts} - {*texts[copy.rows.start : copy.rows.stop]}
+    cut = {*texts} - {texts[row] for row in copy.rows}
     return [text for text in copy.episode.tasks if text not in cut]
 
 

@@ -31,7 +31,7 @@ def require_whole_videos(episodes: Iterable[Episode], cameras: Iterable[str]) ->
     users: dict[tuple[Dataset, str, Path], list[Episode]] = defaultdict(list)
     keys = list(cameras)
     for episode in dict.fromkeys(episodes):
-        for key in keys:
+        for key in (key for key in keys if key in episode.entry.videos):
             users[episode.dataset, key, episode.entry.videos[key].path].append(episode)
     listed = {dataset: _listed_frames(dataset) for dataset in {dataset for dataset, _, _ in users}}
     for (dataset, key, name), sharing in users.items():

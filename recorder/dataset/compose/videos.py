@@ -58,11 +58,15 @@ class VideoCopier:
 
     def _place_all(self) -> Iterator[tuple[_FrameRun, Placement]]:
         key = self._key
-        datasets = dict.fromkeys(copy.episode.dataset for copy in self._copies)
+        copied = {n: copy for n, copy in enumerate(self._copies) if key not in copy.images}
+        datasets = dict.fromkeys(copy.episode.dataset for copy in copied.values())
         users = Counter((dataset, e.entry.videos[key].path) for dataset in datasets for e in dataset)
-        files = [(copy.episode.dataset, copy.episode.entry.videos[key].path) for copy in self._copies]
-        for _, group in groupby(range(len(files)), lambda n: files[n] if users[files[n]] > 1 else n):
-            numbers = list(group)
+        files = {n: (copy.episode.dataset, copy.episode.entry.videos[key].path) for n, copy in copied.items()}
+        sharing = {n: file for n, file in files.items() if users[file] > 1 or not copied[n].is_whole}
+        for _, group in groupby(range(len(self._copies)), lambda n: sharing.get(n, n)):
+            if (numbers := list(group))[0] not in copied:  # it is encoded, into a file of its own
+                yield _FrameRun(0), Placement()
+                continue
             copies, (dataset, path) = [self._copies[n] for n in numbers], files[numbers[0]]
             if (
                 len(copies) == users[dataset, path]

@@ -62,4 +62,4 @@ def carry_subtasks(copies: Sequence[EpisodeCopy], version: str) -> None:
         episode, length = copy.episode, len(copy.episode)
         if spans := subtasks_of(episode.labels, copy.extra, length):
             spans = spans_within(spans, copy.rows)
-            copy.extra = with_subtasks(copy.extra, length, spans, copy.rows, version, episode.dataset.fps)
+            copy.extra = with_subtasks(copy.extra, length, spans, copy.rows, version, copy.fps)

@@ -157,6 +157,8 @@ def _were_recorded_apart(one: Episode, two: Episode) -> bool:
 
 def _is_copy(one: Episode, two: Episode, contents: Mapping[Episode, Content]) -> bool:
     """Equal rows are not enough: a simulator can replay them in another scene."""
+    if one.id != two.id and one.record.take == two.record.take:  # see split_takes.py
+        return False
     longer, shorter = sorted((one, two), key=len, reverse=True)
     first, second = contents[longer], contents[shorter]
     same_files = bool(first.videos) and first.videos == second.videos

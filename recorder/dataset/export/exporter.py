@@ -13,8 +13,14 @@ from pydantic import ValidationError
 
 from recorder.dataset.compose.composer import Composer
 from recorder.dataset.compose.episode_copy import EpisodeCopy
-from recorder.dataset.compose.features import MASKS
-from recorder.dataset.compose.other_files import keeps_its_numbers, other_files, other_keys, shareable_files
+from recorder.dataset.compose.features import MASKS, Conversion
+from recorder.dataset.compose.other_files import (
+    DESCRIBES_VIEW,
+    keeps_its_numbers,
+    other_files,
+    other_keys,
+    shareable_files,
+)
 from recorder.dataset.compose.raw_files import copy_raw_files
 from recorder.dataset.compose.splits import carried_splits
 from recorder.dataset.compose.target import TargetFeatures
@@ -60,6 +66,10 @@ class Export:
         episodes = [copy.episode for copy in self.copies if copy.is_whole]
         return len(self.sources) == 1 and keeps_its_numbers(self.sources[0], episodes)
 
+    @property
+    def is_reframed(self) -> bool:
+        return any(copy.is_reframed for copy in self.copies)
+
 
 def nearest_format(dataset: Dataset) -> Format:
     """A new dataset is never written as v2.0."""
@@ -89,7 +99,9 @@ def check_reasons(datasets: Sequence[Dataset], typed: Iterable[str]) -> set[str]
     return {reason for reason in known if reason.lower() in words}
 
 
-def checked_target(export: Export, tell: Tell, plain: bool = False) -> TargetFeatures:
+def checked_target(
+    export: Export, tell: Tell, plain: bool = False, conversion: Conversion | None = None
+) -> TargetFeatures:
     """Checks that the sources are consistent and fit together, and returns the features that they give."""
     if not export.copies:
         raise InputError("No episode is left to write. `--include REASON` includes discarded episodes.")
@@ -97,7 +109,7 @@ def checked_target(export: Export, tell: Tell, plain: bool = False) -> TargetFea
         require_consistent(dataset.stored, tell)
         for name in stale_scores(dataset):
             tell(f"Leaving out {dataset.root / name}, which is out of date. Score the result again.")
-    return TargetFeatures.for_export(export.datasets, export.version, tell, plain)
+    return TargetFeatures.for_export(export.datasets, export.version, tell, plain, conversion)
 
 
 def write(
@@ -149,6 +161,9 @@ def _info(export: Export, target: TargetFeatures, tell: Tell) -> Info:
     for key in () if export.is_whole_source else other_keys(info):
         delattr(info, key)
         tell(f"Leaving out {key!r} of {INFO}: it may name episodes that are left out or renumbered.")
+    for key in [key for key in info.model_extra or () if export.is_reframed and DESCRIBES_VIEW(key)]:
+        delattr(info, key)
+        tell(f"Leaving out {key!r} of {INFO}: it may describe the images as they were before.")
     info.robot_type = next((dataset.info.robot_type for dataset in export.datasets if dataset.info.robot_type), None)
     info.splits = carried_splits(first, export.copies, lambda why: tell(f"{why} It is left out."))
     # These two keys describe the newest take. If that take is left out, the first episode with values fills them in.
@@ -175,6 +190,8 @@ def _copy_other_files(export: Export, plan: Plan, root: Path, tell: Tell) -> Non
     for other in export.sources if len(export.sources) > 1 else ():
         for name in other_files(other):
             tell(f"Leaving out {other.root / name}, which describes only one of the sources.")
-    for name in shareable_files(source, export.is_whole_source, tell) if len(export.sources) == 1 else ():
+    for name in (
+        shareable_files(source, export.is_whole_source, tell, export.is_reframed) if len(export.sources) == 1 else ()
+    ):
         copy_file(source.file(name), staged := plan.new_file(), link=False)
         plan.put(root / name, staged)

@@ -37,7 +37,11 @@ def add_label_columns(export: Export, target: TargetFeatures, tell: Tell) -> Tar
         intervened = np.zeros(len(rows), bool)
         for span in labels.interventions:
             intervened |= (rows >= span.start) & (rows < span.end)
-        succeeded = np.full(len(rows), np.nan) if labels.success is None else (rows == rows[-1]) & labels.success
+        succeeded = (
+            np.full(len(rows), np.nan)
+            if labels.success is None
+            else (rows == rows[-1]) & (labels.success and copy.ends_take)
+        )
         labelled = {
             SUCCESS: labels.success is not None or not _has_own_outcome(copy.episode),
             INTERVENTION: bool(labels.interventions),

@@ -13,9 +13,14 @@ from recorder.dataset.columns.changes import ColumnChanges
 from recorder.dataset.columns.reshape import in_views, reshaped
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.export import exporter, new_folder, trim
+from recorder.dataset.export.conversion import FrameConversion
 from recorder.dataset.export.duplicates import apply_discards, group_duplicates, merge_duplicates
+from recorder.dataset.export.frame_options import FrameOptions
+from recorder.dataset.export.held_out import write_splits
 from recorder.dataset.export.label_columns import add_label_columns
+from recorder.dataset.export.pieces import cut_and_split
 from recorder.dataset.export.shift import shift_cameras, shifts_in_frames
+from recorder.dataset.export.split_takes import without_overlaps
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.dataset.read.overview import waiting_notes
 from recorder.dataset.read.scores import check_scores
@@ -46,6 +51,7 @@ class ExportRequest:
     raw: bool = False
     shift: Mapping[str, float] = field(default_factory=dict)  # each camera's lag, in milliseconds
     columns: ColumnChanges = field(default_factory=ColumnChanges)
+    frames: FrameOptions = field(default_factory=FrameOptions)
 
     def write(self, output: Path, tell: Tell, progress: Progress) -> Written:
         if self.columns:
@@ -64,6 +70,7 @@ class ExportRequest:
                 _tell_of_unfitting_raw(groups, takes, tell)
             if gone := apply_discards(takes, self.sources):
                 tell(f"Another source has discarded {counted(gone, 'take')} since, and no longer holds a copy.")
+            takes = without_overlaps(takes, self.sources, tell)
         else:
             takes = [EpisodeCopy.of(episode.judged) for episode in dict.fromkeys(self.episodes)]
         for source in self.sources:
@@ -74,18 +81,22 @@ class ExportRequest:
         discarded = [take.record for take in takes if take.record.reason is not None]
         export = exporter.Export(self.sources, copies, version, self.link, discarded, self.raw)
         new_folder.require_free(output.expanduser().absolute(), self.sources)
-        target = exporter.checked_target(export, tell, self.plain)
-        if self.trim_idle:
-            tell(f"Cutting off {counted(trim.trim_idle(copies), 'idle frame')}.")
+        conversion = FrameConversion(self.frames, tell)
+        target = exporter.checked_target(export, tell, self.plain, conversion)
+        if self.trim_idle or self.frames.trim_only:
+            tell(f"Cutting off {counted(trim.trim_idle(copies, self.frames.trim_only), 'idle frame')}.")
         if shifts:
             shift_cameras(copies, shifts, tell)
         elif not self.raw and (with_raw := sum(copy.raw_from.raw is not None for copy in copies)):
             tell(f"Leaving out the raw messages of {counted(with_raw, 'episode')}; --raw adds them.")
+        export.copies = cut_and_split(copies, self.sources, self.frames, tell)
+        conversion.apply(export.copies)
         if self.labels:
             target = add_label_columns(export, target, tell)
-        exporter.write(export, output, tell, progress, target)
-        _tell_of_unscored(output, tell)
-        return Written(version, len(copies), sum(len(copy.rows) for copy in copies), len(takes) - len(copies))
+        for root in write_splits(export, output, self.frames, tell, progress, target):
+            _tell_of_unscored(root, tell)
+        frames = sum(len(copy.rows) for copy in export.copies)
+        return Written(version, len(export.copies), frames, len(takes) - len(copies))
 
     def _reshaped(self) -> ExportRequest:
         """The same request, on sources that read as if their columns had been changed already."""
@@ -107,16 +118,17 @@ def export_dataset(
     plain: bool = False,
     raw: bool = False,
     shift: Mapping[str, float] = {},
-    **columns: Any,
+    **options: Any,
 ) -> Written:
     """Does what `recorder export` does. Its remarks go to the `recorder` logger. See docs/python-api.md."""
     if format not in (None, *get_args(Format)):
         raise InputError(f"{format!r} is not a format. Use {' or '.join(get_args(Format))}.")
+    frames = FrameOptions.taken_from(options)
     with Dataset(root) as source:
         named = None if episodes is None else [source.find(str(name)) for name in episodes]
         reasons = [include] if isinstance(include, str) else include
         request = ExportRequest([source], named, format, reasons, link, labels, trim_idle, plain, raw, shift)
-        request = replace(request, columns=ColumnChanges(**columns))
+        request = replace(request, frames=frames, columns=ColumnChanges(**options))
         return request.write(expanded(output), logging.getLogger("recorder").warning, lambda *_: None)
 
 

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -15,12 +16,15 @@ from recorder.dataset.read.dataset import Episode
 from recorder.errors import InputError
 from recorder.media.decode import open_video, reading
 from recorder.meta.format.arrays import Array
+from recorder.meta.format.picked_rows import Rows, rows_from
+from recorder.meta.ledger.content import content_of_rows, identifying_columns
+from recorder.meta.ledger.excerpt import Excerpt
 
-_OUTCOMES = ("next.done", "next.success", "next.reward", "is_last", "is_terminal")
+OUTCOMES = ("next.done", "next.success", "next.reward", "is_last", "is_terminal")
 _START = "is_first"
 
 
-def trim_idle(copies: Sequence[EpisodeCopy]) -> int:
+def trim_idle(copies: Sequence[EpisodeCopy], only: Literal["start", "end"] | None = None) -> int:
     """Returns the number of frames cut off. An episode that never moves stays whole."""
     keyframes = lru_cache(32)(_keyframe_times)
     for copy in copies:
@@ -30,6 +34,8 @@ def trim_idle(copies: Sequence[EpisodeCopy]) -> int:
             raise InputError(f"Episode {episode.index} has no idle spans yet. First run: recorder annotate {folder}")
         start = max((span.end for span in auto.idle if span.start == 0), default=0) if auto else 0
         end = min((s.start for s in auto.idle if s.end == len(episode)), default=len(episode)) if auto else 0
+        if start < end and only:
+            start, end = (start, len(episode)) if only == "start" else (0, end)
         if start < end and end - start < len(episode):
             cuts = _possible_cuts(episode, keyframes)
             keep_rows(copy, range(cuts[cuts <= start].max(), cuts[cuts >= end].min()))
@@ -38,13 +44,28 @@ def trim_idle(copies: Sequence[EpisodeCopy]) -> int:
     return sum(len(copy.episode) - len(copy.rows) for copy in copies)
 
 
-def keep_rows(copy: EpisodeCopy, rows: range) -> None:
+def keep_rows(copy: EpisodeCopy, rows: Rows, excerpt: Excerpt | None = None) -> None:
     """Cuts the copy down to these rows of its episode. Its labels, outcomes and timed messages follow."""
-    copy.record.labels = copy.record.labels.within(range(rows.start - copy.rows.start, rows.stop - copy.rows.start))
+    if rows == copy.rows and not excerpt:
+        return
+    record, episode = copy.record, copy.episode
+    record.labels = record.labels.within(rows_from(rows.start - copy.rows.start, rows))
+    start_s = (episode.record.excerpt.start_s if episode.record.excerpt else 0) + rows.start / episode.dataset.fps
+    record.excerpt = (excerpt or record.excerpt or excerpt_of(episode)).model_copy(update={"start_s": start_s})
     copy.rows = rows
     _carry_outcomes(copy)
     if LANGUAGE in copy.episode.dataset.features:
         copy.columns[LANGUAGE] = language_column(copy)
+
+
+def excerpt_of(episode: Episode) -> Excerpt:
+    """Where the episode lies in its take, also if it is the whole take."""
+    if (record := episode.record).excerpt:
+        return record.excerpt.model_copy(update={"take": record.take})
+    if record.has_own_id:
+        return Excerpt(take=record.id)
+    keys = identifying_columns(episode.dataset.features)
+    return Excerpt(take=record.id, rows=(record.content or content_of_rows([*episode.columns(keys).values()])).rows)
 
 
 def _possible_cuts(episode: Episode, keyframes: Callable[[Path], Array]) -> Array:
@@ -65,11 +86,12 @@ def _keyframe_times(path: Path) -> Array:
 
 
 def _carry_outcomes(copy: EpisodeCopy) -> None:
-    """Moves a success, end or start flag from the rows that are cut off to the nearest row that stays."""
-    features, rows = copy.episode.dataset.features, copy.rows
-    for key in (key for key in _OUTCOMES if key in features and features[key].is_numeric):
-        values = copy.episode[key]
-        copy.columns[key] = np.concatenate([values[rows.start : rows.stop - 1], [values[rows.stop - 1 :].max(axis=0)]])
+    """Moves a success, end or start flag from the rows that are left out to the nearest row that stays."""
+    features, rows = copy.episode.dataset.features, np.asarray(copy.rows)
+    for key in (key for key in OUTCOMES if key in features and features[key].is_numeric):
+        values = copy.episode[key][: None if copy.ends_take else copy.rows.stop]
+        copy.columns[key] = np.maximum.reduceat(values, rows)
+        if key == "is_last" and not copy.ends_take:
+            copy.columns[key][-1] = 1
     if _START in features and features[_START].is_numeric:
-        values = copy.episode[_START]
-        copy.columns[_START] = np.concatenate([values[:1], values[rows.start + 1 : rows.stop]])
+        copy.columns[_START] = copy.episode[_START][[0, *rows[1:]]]

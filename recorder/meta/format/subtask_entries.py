@@ -53,9 +53,9 @@ def subtasks_of(labels: Labels, extra: Extra, length: int) -> list[Span]:
 
 
 def with_subtasks(
-    extra: Extra, length: int, spans: Sequence[Span], rows: range, version: str, fps: float
+    extra: Extra, length: int, spans: Sequence[Span], rows: Sequence[int], version: str, fps: float
 ) -> dict[str, Any]:
-    """`extra` with these subtasks, for an episode that is cut to `rows`. `spans` count from `rows.start`."""
+    """`extra` with these subtasks, for an episode that is cut to `rows`. `spans` count places in `rows`."""
     spans, dense = spans_within(spans, range(len(rows))), listed_subtasks(extra, length, "dense")
     is_there = ("sparse_subtask_names" if version == "v3.0" else GROOT) in extra
     if is_there and len(rows) == length and spans == listed_subtasks(extra, length):

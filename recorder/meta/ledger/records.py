@@ -20,6 +20,7 @@ from recorder.meta.calibration import Calibration
 from recorder.meta.collection import CollectionInfo
 from recorder.meta.labels import Labels
 from recorder.meta.ledger.content import Content
+from recorder.meta.ledger.excerpt import Excerpt
 from recorder.meta.ledger.measures import Measures
 
 LEDGER = Path("meta/recorder/ledger.jsonl")
@@ -41,7 +42,7 @@ def new_id() -> str:
 
 def is_raw_file(name: Path) -> bool:
     """Whether we named the file. Anything else in a folder called `raw` is the user's."""
-    return name.parent == RAW and re.fullmatch(r"[te][0-9a-f]{12}\.mcap", name.name) is not None
+    return name.parent == RAW and re.fullmatch(r"[te][0-9a-f]{12}(-\d+-\d+)?\.mcap", name.name) is not None
 
 
 class StreamHealth(BaseModel):
@@ -59,6 +60,7 @@ class RawLink(BaseModel):
 
     rows: str  # `Content.rows` when the link was made
     first_row: int = 0  # of the rows that the file lists; over 0 if the episode's start was cut off
+    is_converted: bool = False  # an export changed the rate or the images' size, which the file does not know
     renamed: dict[str, str | None] = {}  # today's key of each feature that had another; None if it was dropped
 
     def key_now(self, key: str) -> str | None:
@@ -84,6 +86,7 @@ class Record(BaseModel):
     scaling: dict[str, str] = {}  # the `scale` and `offset` of each part that had any
     calibration: dict[str, Calibration] = {}  # by the camera's feature
     raw: RawLink | None = None
+    excerpt: Excerpt | None = None  # set by an export that cuts rows
     non_finite: dict[str, int] = {}  # rows with NaN or infinity, by feature
     pixels: dict[str, str] = {}  # a packed histogram for each camera
     measures: Measures | None = None
@@ -105,6 +108,15 @@ class Record(BaseModel):
     def has_own_id(self) -> bool:
         """Whether we recorded the take. Other episodes have a derived id, which is unique only within one dataset."""
         return self.id.startswith("t")
+
+    @property
+    def is_piece(self) -> bool:
+        return bool(self.excerpt and self.excerpt.pieces)
+
+    @property
+    def take(self) -> str:
+        """The id of the take that the episode is, or is a piece of."""
+        return self.excerpt.take if self.excerpt and self.is_piece else self.id
 
     @property
     def raw_file(self) -> Path:
