@@ -6,6 +6,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from recorder.annotate.motion.misfits import misfit_lines
 from recorder.annotate.motion.scorer import is_reference_episode
 from recorder.annotate.scorer import AnnotationSettings
 from recorder.dataset.compose.language import LANGUAGE, language_subtasks
@@ -34,10 +35,12 @@ def _labels(dataset: Dataset) -> Iterator[str]:
             "share of the motion done so far. Pauses add no progress, but retries do."
         )
     sequences = Counter(", ".join(span.name for span in episode.labels.subtasks_in_force) for episode in dataset)
+    del sequences[""]
     for names, count in sequences.most_common(_SEQUENCES):
         yield f"Subtasks of {counted(count, 'episode')}: {names}"
     if len(sequences) > _SEQUENCES:
         yield f"The rest have {counted(len(sequences) - _SEQUENCES, 'other sequence')} of subtasks."
+    yield from misfit_lines(dataset)
     if marked := sum(bool(episode.labels.subtasks) for episode in dataset):
         yield f"Kept the subtasks that were marked in {counted(marked, 'episode')}; the others are automatic."
     if LANGUAGE in dataset.features and (outdated := sum(map(_has_outdated_language, dataset))):

@@ -26,6 +26,9 @@ class Automatic(BaseModel):
     """What `recorder annotate` found. Each run replaces it."""
 
     subtasks: list[Span] = []
+    misfit: str = ""  # if the subtasks' names do not fit the episode: what it has instead
+    asked: list[str] = []  # the last `--subtasks`
+    overruled: list[str] = []  # the names that were marked then. Only names marked later carry to other episodes
     idle: list[Span] = []  # at the start and at the end
     quality: float  # from 0 to 1; episodes are ranked by it
     reasons: list[str] = []  # why the quality is below 1

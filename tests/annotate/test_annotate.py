@@ -16,8 +16,10 @@ from hypothesis.extra.numpy import arrays
 
 from benchmarks.takes import PHASES, errors, simulate, write_takes
 from recorder import Dataset
+from recorder.annotate.motion.holds import fit_hands
+from recorder.annotate.motion.joints import Limb
 from recorder.annotate.motion.reference_path import fit_reference_path
-from recorder.annotate.motion.stages import find_cuts, first_rows
+from recorder.annotate.motion.subtasks import Motion, SubtaskModel
 from recorder.annotate.motion.trajectory import Trajectory, typical_speed
 from recorder.dataset.edit.editor import editing
 from recorder.dataset.edit.subtask_columns import set_labels
@@ -139,18 +141,21 @@ def test_a_single_episode_goes_by_its_own_motion(root, takes):
     st.lists(
         arrays(float, st.tuples(st.integers(1, 40), st.just(3)), elements=st.floats(-2, 2)), min_size=1, max_size=3
     ),
-    st.integers(1, 6),
+    st.lists(st.sampled_from([*PHASES, "pick", "lift", "place", "stir"]), max_size=6),
 )
-def test_progress_never_falls_and_subtasks_are_in_order_for_any_motion(poses, count):
+def test_progress_never_falls_and_subtasks_are_in_order_for_any_motion(poses, names):
     tracks = [Trajectory(each, np.array([False, False, True]), typical_speed(poses), 10) for each in poses]
     if tracks := [track for track in tracks if track.length > 1]:
         reference = fit_reference_path(tracks, 10)
-        cuts = find_cuts(reference, [np.array([2])], 10, count)
-        assert len(cuts) == count - 1
-        for track in tracks:
-            values = reference.follow(track).progress
-            assert (np.diff([0, *values, 1]) >= 0).all()
-            assert (np.diff([0, *first_rows(cuts, values, track), len(values)]) > 0).all()
+        motions = [Motion(track, reference.follow(track).progress) for track in tracks]
+        hands = fit_hands([Limb(np.array([2]), np.array([0, 1]))], tracks, names)
+        model = SubtaskModel(reference, hands, motions, names, [])
+        for motion in motions:
+            assert (np.diff([0, *motion.progress, 1]) >= 0).all()
+            spans, misfit = model.label(motion)
+            assert bool(spans) != bool(misfit)
+            assert [span.name for span in spans] == model.names[: len(spans)]
+            assert [0, *(span.end for span in spans)] == [*(s.start for s in spans), len(motion.progress) * bool(spans)]
 
 
 def test_marks_win_and_trainers_stay_in_step_through_every_edit(root, tmp_path, takes, version, monkeypatch):

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from recorder.annotate.motion.unnamed_hands import find_hands
 from recorder.dataset.compose.features import stored_features
 from recorder.dataset.quality.groups import groups_of, words
 from recorder.dataset.quality.measure import SPIKY, fill_non_finite
@@ -24,7 +26,6 @@ _MAX_COLUMN_WIDTH = 256  # a wider column is an embedding or a scan, not joints
 _SMOOTH_S = 0.15
 _ABOVE_NOISE = 5
 _GRIP_WEIGHT = 0.6  # relative to the rest of the body
-_ALONE, _OFTEN = 0.95, 0.2  # a gripper makes 95% of all motion during at least 20% of its own travel
 
 
 class JointColumns:
@@ -35,18 +36,18 @@ class JointColumns:
         features = {key: feature for key, feature in features.items() if key in dataset.features}
         features = {key: f for key, f in features.items() if len(f.shape) == 1 or key in DEFAULT_COLUMN.values()}
         self.groups = groups_of(features, dataset.modality)
-        found: dict[tuple[str, int], tuple[bool, str]] = {}
+        found: dict[tuple[str, int], tuple[bool, str, str]] = {}
         for name, (column, indices, _) in self.groups.items():
             feature, section = features[column], section_of(column) or name.partition(".")[0]
             width = int(np.prod(feature.shape))
             names = feature.flat_names() or []
             for index in indices if width <= _MAX_COLUMN_WIDTH else ():
                 label = f"{name} {names[index] if len(names) == width else ''}"
-                hand = " ".join([section, *sorted({"left", "right"} & {*words(label)})])
-                hand = hand if _is_grip({*words(label)}) else ""
+                side = " ".join(sorted({"left", "right"} & {*words(label)}))
+                hand = f"{section} {side}" if _is_grip({*words(label)}) else ""
                 is_main = column == DEFAULT_COLUMN[section] or DEFAULT_COLUMN[section] not in features
                 if section == "action" or ((is_main or hand) and not SPIKY.search(label)):
-                    found[column, index] = section == "state", hand
+                    found[column, index] = section == "state", hand, side
         if not found:
             raise DatasetError(
                 f"{dataset.root} has no state or action to compute progress from. "
@@ -56,8 +57,8 @@ class JointColumns:
         kinds = [found[column, index] for column, indices in self._indices.items() for index in indices]
         self.columns = list(dict.fromkeys(group.column for group in self.groups.values()))
         self.columns += stale_columns(dataset.features).values()  # the catch-up after stale rows is not a jump
-        self.is_state = np.array([is_state for is_state, _ in kinds])
-        self.hand = np.array([hand for _, hand in kinds])  # each value's hand, or "" for the rest of the body
+        # For each value: whether it is state, its hand or "" for the rest of the body, and "left", "right" or "".
+        self.is_state, self.hand, self.side = map(np.array, zip(*kinds, strict=True))
         self.fps = dataset.fps
 
     def read(self, episode: Episode) -> dict[str, Array]:
@@ -83,6 +84,13 @@ def velocity(values: Array) -> Array:
     return np.asarray(np.gradient(values, axis=0)) if len(values) > 1 else np.zeros_like(values)
 
 
+class Limb(NamedTuple):
+    """Indices in the pose."""
+
+    hand: Array
+    arm: Array  # what moves that hand: all of the body but the other side
+
+
 @dataclass(frozen=True)
 class PoseScale:
     """Scales joint values to a pose vector, in which the body's whole range has length 1 in any units."""
@@ -91,7 +99,7 @@ class PoseScale:
     used: Array  # indices of the values that form the pose
     weights: Array
     is_gripper: Array  # for each value of the pose
-    hands: list[Array]  # for each hand, its indices in the pose
+    limbs: list[Limb]
 
     def pose(self, smooth: Array) -> Array:
         return np.asarray(smooth[:, self.used] * self.weights)
@@ -110,23 +118,23 @@ def fit_scale(joints: JointColumns, takes: Sequence[Array]) -> PoseScale:
     body, is_gripper = (_prefer_state(kind, joints.is_state) for kind in (moves & ~named, moves & named))
     hand = joints.hand
     if not named.any() and body.sum() > 2:
-        is_gripper[body] = _moves_alone([values[:, body] / units[body] for values in smooth])
-        body, hand = body & ~is_gripper, np.arange(len(hand))
+        moving, hand = np.flatnonzero(body), np.zeros(len(hand), int)
+        alike = np.flatnonzero(joints.is_state == joints.is_state[moving[0]])
+        speeds = np.concatenate([velocity(values[:, body] / units[body]) for values in smooth])
+        for number, found in enumerate(find_hands(speeds, np.searchsorted(alike, moving), len(alike)), 1):
+            hand[moving[found]] = number
+        body, is_gripper = body & (hand == 0), hand > 0
     weights = np.zeros(len(ranges))
     for kind, weight in ((body, 1), (is_gripper, _GRIP_WEIGHT)):
         weights[kind] = weight / units[kind] / np.linalg.norm(ranges[kind] / units[kind])
     used = np.flatnonzero(body | is_gripper)
-    hands = [np.flatnonzero(is_gripper[used] & (hand[used] == each)) for each in dict.fromkeys(hand[is_gripper])]
-    return PoseScale(units, used, weights[used], is_gripper[used], hands)
+    limbs = []
+    for own in (is_gripper & (hand == each) for each in dict.fromkeys(hand[is_gripper])):
+        side = joints.side[own][0]
+        arm = body & np.isin(joints.side, [side, ""]) if side else body
+        limbs.append(Limb(np.flatnonzero(own[used]), np.flatnonzero(arm[used])))
+    return PoseScale(units, used, weights[used], is_gripper[used], limbs)
 
 
 def _prefer_state(kind: Array, is_state: Array) -> Array:
     return np.array(kind & is_state if (kind & is_state).any() else kind)
-
-
-def _moves_alone(takes: Sequence[Array]) -> Array:
-    """Finds grippers when joints have no names: a gripper moves while the other joints stand still."""
-    steps = np.abs(np.concatenate([velocity(values) for values in takes]))
-    alone = steps**2 > _ALONE * (steps**2).sum(axis=1, keepdims=True)
-    found: Array = (steps * alone).sum(axis=0) > _OFTEN * steps.sum(axis=0)
-    return found if found.sum() <= len(found) / 2 else np.zeros_like(found)

@@ -3,46 +3,66 @@
 from __future__ import annotations
 
 import hashlib
-from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
+from recorder.annotate.motion.holds import closing_as, fit_hands
 from recorder.annotate.motion.joints import JointColumns, fit_scale, smoothed
+from recorder.annotate.motion.naming import asked_names, names_in_use, names_of
 from recorder.annotate.motion.quaternions import Quaternions
 from recorder.annotate.motion.reference_path import fit_reference_path
-from recorder.annotate.motion.stages import find_cuts
+from recorder.annotate.motion.subtasks import Motion, SubtaskModel
 from recorder.annotate.motion.trajectory import Trajectory, typical_speed
 from recorder.dataset.edit.subtask_columns import marks_in
 from recorder.dataset.quality.angles import Angles
 from recorder.dataset.quality.measure import measure
 from recorder.dataset.read.dataset import Episode
 from recorder.meta.format.arrays import Array
-from recorder.meta.labels import Span
 from recorder.meta.ledger.measures import Measures
 
 MOST_EPISODES = 12
+_ENOUGH = 6  # episodes, to tell which way a hand closes
 
 
 class ReferenceEpisodes:
     """The episodes that a task's reference is fitted to, and the task's subtask names."""
 
-    def __init__(self, joints: JointColumns, episodes: Sequence[Episode], names: Sequence[str]) -> None:
+    def __init__(
+        self,
+        joints: JointColumns,
+        episodes: Sequence[Episode],
+        names: Sequence[str],
+        all_tasks: ReferenceEpisodes | None = None,
+    ) -> None:
+        """`names` are this run's `--subtasks`. `all_tasks` stands in where a task is new, or has few episodes."""
         self.joints, self.episodes = joints, _sample(episodes)
         marks = {episode: marks_in(episode) for episode in episodes}
-        in_use = [spans if _are_subtasks(spans, len(e)) else _earlier_named_subtasks(e) for e, spans in marks.items()]
-        self.names = list(names) or _usual_names(in_use)
-        alike = [episode for episode, spans in marks.items() if spans and _names(spans) == self.names]
+        is_new = not any(episode.labels.auto or spans for episode, spans in marks.items())
+        self.asked = list(names or asked_names(episodes) or (all_tasks.asked if all_tasks and is_new else ()))
+        self.names = list(names) or names_in_use(self.asked, marks)
+        alike = [episode for episode, spans in marks.items() if spans and names_of(spans) == self.names]
+        self.others = all_tasks if len(episodes) < _ENOUGH else None
         self.marked = {episode: marks[episode] for episode in _sample(alike)}
 
     @cached_property
     def digest(self) -> str:
-        digest = hashlib.sha256(repr((self.names, list(self.marked.values()), self.joints.hand.tolist())).encode())
+        digest = hashlib.sha256(
+            repr(
+                (
+                    self.names,
+                    self.asked,
+                    list(self.marked.values()),
+                    self.joints.hand.tolist(),
+                    self.joints.side.tolist(),
+                )
+            ).encode()
+        )
         for episode in (*self.episodes, *self.marked):
             for values in self.joints.read(episode).values():
                 digest.update(values.tobytes())
-        return digest.hexdigest()
+        return digest.hexdigest() + (self.others.digest if self.others else "")
 
     @cached_property
     def reference(self) -> TaskReference:
@@ -65,8 +85,7 @@ class TaskReference:
         tracks = [track for track in map(self.track, takes) if track.length > 1]
         self.ref_path = fit_reference_path(tracks, joints.fps) if tracks else None
         self.moving_rows = float(np.median([track.length for track in tracks] or [0]))
-        self.cuts = self._cuts(examples)
-        self.names = examples.names or _numbered(len(self.cuts) + 1)
+        self._examples, self._tracks = examples, tracks
 
     def values(self, columns: dict[str, Array]) -> Array:
         return self._without_jumps(self._joints.values(columns))
@@ -78,43 +97,28 @@ class TaskReference:
     def _without_jumps(self, values: Array) -> Array:
         return self._quaternions.unflipped(self._angles.unwrapped(values))
 
-    def _cuts(self, examples: ReferenceEpisodes) -> list[float]:
-        """The progress at each subtask boundary. Boundaries that people marked win over detected ones."""
-        if self.ref_path is None:
-            return []
-        marked = []
-        for episode, spans in examples.marked.items():
-            track = self.track(self.values(self._joints.read(episode)))
-            if track.length > 1:
-                marked.append(self.ref_path.follow(track).progress[[span.start for span in spans[1:]]])
-        if marked:
-            return [float(cut) for cut in np.median(marked, axis=0)]
-        return find_cuts(self.ref_path, self.scale.hands, self._joints.fps, len(examples.names) or None)
+    @cached_property
+    def subtasks(self) -> SubtaskModel:
+        """Only for a task that has a reference path."""
+        path, examples = self.ref_path, self._examples
+        assert path is not None
+        tracks = ((self.track(self.values(self._joints.read(e))), spans) for e, spans in examples.marked.items())
+        marked = [(Motion(track, path.follow(track).progress), spans) for track, spans in tracks if track.length > 1]
+        motions = [Motion(track, path.follow(track).progress) for track in self._tracks]
+        hands = fit_hands(self.scale.limbs, self._tracks, examples.names)
+        if examples.others:
+            hands = closing_as(hands, examples.others.reference.closing[self.scale.used])
+        return SubtaskModel(path, hands, motions, examples.names, marked)
+
+    @cached_property
+    def closing(self) -> Array:
+        """For each joint value, how it changes as its hand closes."""
+        closing = np.zeros(len(self.scale.units))
+        for hand in fit_hands(self.scale.limbs, self._tracks, self._examples.names) if self._tracks else ():
+            closing[self.scale.used[hand.limb.hand]] = hand.axis
+        return closing
 
 
 def _sample(episodes: Sequence[Episode]) -> list[Episode]:
     """Samples the whole dataset evenly (golden ratio). Mostly picks the same episodes after the dataset grows."""
     return sorted(episodes, key=lambda episode: (episode.index + 1) * 0.6180339887 % 1)[:MOST_EPISODES]
-
-
-def _names(spans: Sequence[Span]) -> list[str]:
-    return [span.name for span in spans]
-
-
-def _usual_names(episodes: Sequence[Sequence[Span]]) -> list[str]:
-    counts = Counter(tuple(_names(spans)) for spans in episodes if spans)
-    return list(max(counts, key=lambda names: (counts[names], len(names)), default=()))
-
-
-def _numbered(count: int) -> list[str]:
-    return [f"subtask {number + 1}" for number in range(count)]
-
-
-def _earlier_named_subtasks(episode: Episode) -> list[Span]:
-    spans = episode.labels.auto.subtasks if episode.labels.auto else []
-    return [] if _names(spans) == _numbered(len(spans)) else spans
-
-
-def _are_subtasks(spans: Sequence[Span], length: int) -> bool:
-    """Whether the marks split the task into subtasks. A single short mark only notes an event."""
-    return len(spans) > 1 and sum(span.end - span.start for span in spans) > length / 2

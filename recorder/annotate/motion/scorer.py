@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
-from itertools import pairwise
 from math import prod
 
 import numpy as np
 from pydantic import BaseModel, JsonValue
 
 from recorder.annotate.motion.joints import JointColumns, smoothed
+from recorder.annotate.motion.naming import names_of
 from recorder.annotate.motion.reference import ReferenceEpisodes
 from recorder.annotate.motion.reference_path import PathProgress
-from recorder.annotate.motion.stages import first_rows
+from recorder.annotate.motion.subtasks import Motion
 from recorder.annotate.motion.trajectory import Trajectory, active_rows
 from recorder.annotate.scorer import AnnotationSettings, EpisodeScores, SignalDescriptors
+from recorder.dataset.edit.subtask_columns import marks_in
 from recorder.dataset.quality.measure import measure
 from recorder.dataset.quality.rules import judge
 from recorder.dataset.read.dataset import Dataset, Episode
@@ -33,6 +34,9 @@ _SLOW = 1.5
 
 class MotionFindings(BaseModel):
     subtasks: list[Span]
+    misfit: str
+    asked: list[str]
+    overrules: bool  # whether this run was given the names
     idle: list[Span]
     flaws: dict[str, float]  # the share of quality that each reason costs
 
@@ -43,6 +47,8 @@ class MotionScorer:
         self._candidates: dict[str, list[Episode]] = defaultdict(list)
         for episode in filter(is_reference_episode, dataset):
             self._candidates[episode.task].append(episode)
+        every = [episode for episodes in self._candidates.values() for episode in episodes]
+        self._all_tasks = ReferenceEpisodes(self._joints, every, self._names) if len(self._candidates) > 1 else None
         self._examples: dict[str, ReferenceEpisodes] = {}
 
     def describe(self) -> SignalDescriptors:
@@ -50,13 +56,14 @@ class MotionScorer:
         return {SIGNAL: {"description": description, "greater_is_better": True, "bounds": [0.0, 1.0]}}
 
     def fingerprint(self, episode: Episode) -> str:
-        return f"{self._joints.fps:g}-{self._examples_for(episode).digest}"
+        return f"{self._joints.fps:g}-{bool(self._names)}-{self._examples_for(episode).digest}"
 
     def score(self, episode: Episode) -> EpisodeScores:
         if not len(episode):
             return EpisodeScores({SIGNAL: np.zeros(0, np.float32)})
         joints, rows, fps = self._joints, len(episode), self._joints.fps
-        reference, columns = self._examples_for(episode).reference, joints.read(episode)
+        examples = self._examples_for(episode)
+        reference, columns = examples.reference, joints.read(episode)
         values = reference.values(columns)
         track = reference.track(values)
         measures = measure(episode.task, episode.seconds, columns, joints.groups, {})
@@ -64,21 +71,25 @@ class MotionScorer:
         flaws = dict.fromkeys(judge(measures, peers), _FAULT)
         if reference.ref_path is not None and track.length > 1:
             followed = reference.ref_path.follow(track)
-            progress, starts = followed.progress, first_rows(reference.cuts, followed.progress, track)
+            progress = followed.progress
+            subtasks, misfit = reference.subtasks.label(Motion(track, progress))
             flaws |= _flaws(followed, track, reference.moving_rows, reference.ref_path.deviation)
         else:
-            progress, starts, flaws = np.zeros(rows), [], {"never moved": 1.0} | flaws
-        edges = zip(reference.names, pairwise([0, *starts, rows]), strict=False)
-        subtasks = [Span(start=start, end=end, name=name) for name, (start, end) in edges]
+            progress, flaws = np.zeros(rows), {"never moved": 1.0} | flaws
+            subtasks, misfit = [], "no motion" if examples.names else ""
         active = active_rows(track, smoothed(values, fps) / reference.scale.units)
         idle = spans_within([Span(start=0, end=active.start), Span(start=active.stop, end=rows)], range(rows))
         flaws = {reason: round(cost, 4) for reason, cost in flaws.items()}
-        findings = MotionFindings(subtasks=subtasks, idle=idle, flaws=flaws)
+        findings = MotionFindings(
+            subtasks=subtasks, misfit=misfit, asked=examples.asked, overrules=bool(self._names), idle=idle, flaws=flaws
+        )
         return EpisodeScores({SIGNAL: progress.astype(np.float32)}, findings.model_dump())
 
     def _examples_for(self, episode: Episode) -> ReferenceEpisodes:
         candidates = self._candidates.get(episode.task, [episode])
-        examples = self._examples.get(episode.task) or ReferenceEpisodes(self._joints, candidates, self._names)
+        examples = self._examples.get(episode.task) or ReferenceEpisodes(
+            self._joints, candidates, self._names, self._all_tasks
+        )
         if len(candidates) > 1:  # otherwise a dataset with a task for each episode would fill the memory
             self._examples[episode.task] = examples
         return examples
@@ -94,7 +105,17 @@ def automatic_labels(episode: Episode, findings: Mapping[str, JsonValue]) -> Aut
         flaws["marked as a failure"] = _FAULT
     quality = round(prod(1 - cost for cost in flaws.values()), 3)
     reasons = sorted(flaws, key=lambda reason: -flaws[reason])
-    return Automatic(subtasks=found.subtasks, idle=found.idle, quality=quality, reasons=reasons)
+    earlier = episode.labels.auto
+    overruled = names_of(marks_in(episode)) if found.overrules or not earlier else earlier.overruled
+    return Automatic(
+        subtasks=found.subtasks,
+        misfit=found.misfit,
+        asked=found.asked,
+        overruled=overruled,
+        idle=found.idle,
+        quality=quality,
+        reasons=reasons,
+    )
 
 
 def is_reference_episode(episode: Episode) -> bool:

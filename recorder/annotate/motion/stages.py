@@ -1,54 +1,64 @@
-"""Divides a task's reference path into subtasks, first at gripper events and then at pauses."""
+"""Finds boundaries where no gripper shows them: at the slow points and the turns of a motion."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 
 import numpy as np
 
 from recorder.annotate.motion.joints import velocity
+from recorder.annotate.motion.meanings import Part
 from recorder.annotate.motion.reference_path import ReferencePath
 from recorder.annotate.motion.trajectory import Trajectory
 from recorder.meta.format.arrays import Array, runs
 
-_SWING = 0.3  # share of a hand's range
-_EDGE = 0.15  # share of an event's top speed
-_STRONG = 0.4  # share of the strongest event's strength
-_SHORTEST_S = 0.15
-_SUDDEN_S = 0.25  # smoothing stretches the switch of a binary gripper to nearly this
+POINTS = 41  # at which a phase is searched for turns
 _MARGIN_S = 0.3  # no cut is this near to either end of the path
-_SLOW = 0.25  # share of the mean speed
+_SLOW, _SLOW_IF_NAMED = 0.25, 0.6  # shares of the mean speed
 _NEAR_PAUSE_S = 0.2
+_LEG = 5  # points before and after a turn
+_CLEAR = 0.35  # a turn of 30 degrees, or a third less speed than both before and after
+_PARTS = {"early": (0.0, 0.5), "late": (0.5, 1.0), "any": (0.0, 1.0)}
 
 
-def find_cuts(ref_path: ReferencePath, hands: Sequence[Array], fps: float, count: int | None) -> list[float]:
-    """Returns the progress at each subtask boundary. If `count` is given, there are exactly `count` subtasks."""
-    poses, step_s = ref_path.path.poses, ref_path.step / fps
-    last, margin, gap = len(poses) - 1, _MARGIN_S / step_s, max(1, _SHORTEST_S / step_s)
-    body = poses[:, ~ref_path.path.is_gripper]
-    events = [event for hand in hands for event in _events(poses[:, hand], body) if margin <= event[1]]
-    events.sort(reverse=True)
-    strong = [event for event in events if event[0] >= _STRONG * events[0][0]]
+def find_cuts(ref_path: ReferencePath, fps: float, count: int | None) -> list[float] | None:
+    """The progress at the path's slowest points. None if they are too few for `count` subtasks."""
+    poses = ref_path.path.poses
+    last, margin = len(poses) - 1, _MARGIN_S * fps / ref_path.step
     speed = np.linalg.norm(velocity(poses), axis=1)
-    dips = [start + int(speed[start:end].argmin()) for start, end in runs(speed < _SLOW * speed.mean())]
-    dips.sort(key=lambda point: speed[point])
-    gradual = [(start, end) for _, start, end in strong if count is not None or (end - start) * step_s > _SUDDEN_S]
-    ends = sorted(max(end, start + np.ceil(gap)) for start, end in gradual)
-    candidates = [start for _, start, _ in strong] + ends
-    if count is not None or not strong:
-        candidates += [*(edge for _, *edges in events[len(strong) :] for edge in edges), *dips]
-    cuts: list[float] = []
-    for rank, point in enumerate(candidates):
-        room = gap if rank < len(strong) + len(ends) else 2 * margin
-        if margin <= point <= last - margin and all(abs(point - cut) >= room for cut in cuts):
+    slow = runs(speed < (_SLOW if count is None else _SLOW_IF_NAMED) * speed.mean())
+    cuts: list[int] = []
+    for point in sorted((start + int(speed[start:end].argmin()) for start, end in slow), key=speed.__getitem__):
+        if margin <= point <= last - margin and all(abs(point - cut) >= 2 * margin for cut in cuts):
             cuts.append(point)
-    cuts = cuts if count is None else cuts[: count - 1]
-    while count is not None and len(cuts) < count - 1:  # split the longest subtask at its slowest point
-        start, end = max(pairwise([0, *sorted(cuts), last]), key=lambda pair: pair[1] - pair[0])
-        middle = np.linspace(start, end, 41)[10:-10]
-        cuts.append(float(middle[np.interp(middle, np.arange(len(speed)), speed).argmin()]))
-    return sorted(cut / last for cut in cuts)
+    if count is not None and len(cuts) < count - 1:
+        return None
+    return sorted(cut / last for cut in cuts[: None if count is None else count - 1])
+
+
+def turns(track: Trajectory, rows: Array) -> Array:
+    """How sharply the arm turns or slows at each of these rows. A right angle gives 1, and so does a stop."""
+    path = track.poses[np.minimum(rows, len(track.poses) - 1)][:, ~track.is_gripper]
+    points = np.arange(len(path))
+    before, after = path - path[np.maximum(points - _LEG, 0)], path[np.minimum(points + _LEG, len(path) - 1)] - path
+    lengths = np.linalg.norm([before, after], axis=2) + 1e-12
+    angle = np.arccos(np.clip((before * after).sum(axis=1) / lengths.prod(axis=0), -1, 1)) / (np.pi / 2)
+    speed = np.linalg.norm(velocity(path), axis=1) + 1e-12
+    around = np.minimum(np.maximum.accumulate(speed), np.maximum.accumulate(speed[::-1])[::-1])
+    has_legs = np.minimum(1, 3 * around / speed.max())  # a still arm's direction is noise
+    return np.asarray((angle + 1 - speed / around) * has_legs)
+
+
+def clearest_turns(sharpness: Array, parts: Sequence[Part]) -> list[tuple[float, bool]]:
+    """For each boundary in a phase, in order: its share of the phase, and whether there is a clear turn."""
+    shares, left, chosen = np.linspace(0, 1, len(sharpness)), sharpness.astype(float), []
+    left[:_LEG] = left[-_LEG:] = -1
+    for part in sorted(parts, key=lambda part: part == "any"):
+        low, high = _PARTS[part]
+        point = int(np.where((low <= shares) & (shares <= high), left, -2).argmax())
+        chosen.append((float(shares[point]), bool(left[point] > _CLEAR)))
+        left[max(0, point - _LEG) : point + _LEG + 1] = -1
+    return sorted(chosen)
 
 
 def first_rows(cuts: Sequence[float], progress: Array, track: Trajectory) -> list[int]:
@@ -65,28 +75,3 @@ def first_rows(cuts: Sequence[float], progress: Array, track: Trajectory) -> lis
     for number, row in enumerate(rows):
         rows[number] = max(row, rows[number - 1] + 1 if number else 1)
     return [row for row in rows if row < len(progress)]
-
-
-def _events(hand: Array, body: Array) -> Iterator[tuple[float, float, float]]:
-    """Yields (strength, start, end) of each opening or closing. An event is stronger if the body slows for it."""
-    centred = hand - hand.mean(axis=0)
-    closure = centred @ np.linalg.svd(centred, full_matrices=False)[2][0]
-    body_speed = np.linalg.norm(np.diff(body, axis=0), axis=1)
-    for first, last in pairwise(_extrema(closure, _SWING * np.ptp(closure))):
-        speed = np.diff(closure[first : last + 1]) * np.sign(closure[last] - closure[first])
-        start, end = max(runs(speed > _EDGE * speed.max()), key=lambda run: speed[run[0] : run[1]].sum())
-        body_share = body_speed[first + start : first + end].mean() / (body_speed.mean() or 1)
-        yield float(np.sqrt(speed[start:end].sum()) * np.exp(-body_share)), first + start, first + end
-
-
-def _extrema(values: Array, swing: float) -> list[int]:
-    """Indices of the alternating minima and maxima that differ by more than `swing`."""
-    extrema: list[int] = []
-    low = high = heading = 0
-    for point, value in enumerate(values):
-        low, high = (point if value < values[low] else low), (point if value > values[high] else high)
-        if heading <= 0 and value - values[low] > swing:
-            extrema, heading, high = [*extrema, low], 1, point
-        elif heading >= 0 and values[high] - value > swing:
-            extrema, heading, low = [*extrema, high], -1, point
-    return [*extrema, high if heading > 0 else low] if extrema else []
