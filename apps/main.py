@@ -2,6 +2,7 @@
 
 import io
 import os
+import shlex
 import signal
 import sys
 from importlib import import_module
@@ -9,7 +10,7 @@ from typing import Any
 
 import click
 
-from recorder.errors import RecorderError, for_a_person, suggest
+from recorder.errors import DatasetError, NeedsOptionsError, RecorderError, for_a_person, suggest
 from recorder.text import printable
 
 _SECTIONS = {
@@ -70,9 +71,18 @@ class LazyGroup(click.Group):
             with formatter.section(title):
                 formatter.write_dl([(name.ljust(max(map(len, COMMANDS))), text) for name, text in section.items()])
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["typed"] = list(args)
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except NeedsOptionsError as error:
+            typed = ctx.meta["typed"]
+            end = typed.index("--") if "--" in typed else len(typed)
+            words = ["recorder", *typed[:end], *error.options, *typed[end:]]
+            raise DatasetError(f"{error.lead}:\n  {shlex.join(words)}") from None
         except KeyboardInterrupt:  # click would exit with 1, which `recorder check` uses for a faulty dataset
             click.echo("\nInterrupted.", err=True)
             ctx.exit(128 + signal.SIGINT)

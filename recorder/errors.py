@@ -1,6 +1,7 @@
 """Errors meant for a person: each message names the cause and the remedy."""
 
 import errno
+import shlex
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -23,6 +24,17 @@ class InputError(RecorderError, ValueError):
 
 class DatasetError(RecorderError):
     """A folder cannot be read or written as the dataset that was asked for."""
+
+
+class NeedsOptionsError(DatasetError):
+    """The command would work with more options. The command line prints the whole command."""
+
+    def __init__(self, lead: str, options: list[str]) -> None:
+        super().__init__(lead, options)
+        self.lead, self.options = lead, options
+
+    def __str__(self) -> str:
+        return f"{self.lead}: {shlex.join(self.options)}"
 
 
 class BusyError(DatasetError):

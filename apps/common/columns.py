@@ -62,6 +62,10 @@ COLUMN_OPTIONS = (
         callback=lambda *arguments: _each_once(arguments[2]),
     ),
     click.Option(["--robot-type"], metavar="NAME", help="Set the robot type."),
+    click.Option(["--relative-stats"], type=int, metavar="CHUNK", help="Action statistics relative to the state."),
+    click.Option(
+        ["--absolute"], multiple=True, metavar="WORD", help="Values that are not relative.  [default: gripper]"
+    ),
 )
 
 

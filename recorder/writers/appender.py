@@ -19,6 +19,7 @@ from recorder.meta.format.info import INFO, MODALITY, STATS, Info, json_bytes
 from recorder.meta.format.layouts.base import Entry, NewEpisode, Placement
 from recorder.meta.format.layouts.versions import layout_type
 from recorder.meta.format.modality import Modality
+from recorder.meta.format.relative_stats import adopt_relative_stats
 from recorder.meta.format.stats import Histogram, Stats, table_stats
 from recorder.meta.format.summary import SUMMARY, Summary, episode_hashes, file_hashes, for_stats, read_summary
 from recorder.meta.ledger.content import checksum, clip_signature, content_of_rows, identifying_columns, signature
@@ -86,6 +87,7 @@ class Appender:
         self = cls(root, info, all_discarded)
         layout = self.layout
         entries, _ = layout.episodes(), layout.tasks  # read now, to find damage before a take is recorded
+        adopt_relative_stats(layout)
         self._hashes, self.packed_summary = episode_hashes(root, entries), read_summary(root)
         summary = Summary.unpack(self.packed_summary, info, self._hashes) if (root / LEDGER).exists() else None
         found = None if summary else reconcile(layout, entries, read_ledger(root), all_discarded)

@@ -11,9 +11,11 @@ import pyarrow as pa
 
 from recorder.errors import DatasetError
 from recorder.meta.format.columns import conform, parquet_bytes, read_parquet, to_arrow
-from recorder.meta.format.info import DISCARDED, INFO, STATS
+from recorder.meta.format.info import DISCARDED, INFO, STATS, Info
 from recorder.meta.format.layouts.base import Layout
 from recorder.meta.format.layouts.versions import layout_type
+from recorder.meta.format.mends import Mends
+from recorder.meta.format.modality import Modality
 from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD, Feature, Schema
 from recorder.meta.ledger.records import LEDGER, changed_scaling, readable_records
 from recorder.writers.adoption import STRAYS
@@ -66,6 +68,16 @@ def require_whole_numbers_fit(schema: Schema, template: Template) -> None:
                 f"The dataset stores {key} as {stored.dtype}, which cannot hold the profile's {wanted}. "
                 f"{remedy if can_declare else _NEW_FOLDER}"
             )
+
+
+def require_fit(schema: Schema, root: Path, info: Info, modality: Modality | None) -> None:
+    if differences := schema.differences(info.fps, info.features, modality):
+        mends = Mends(both=False, free_names=schema.invented_names)
+        mends.fps(info.fps, schema.fps)
+        mends.features(info.features, schema.features)
+        raise DatasetError(
+            f"The dataset at {root} was recorded differently: {'; '.join(differences)}. {mends.resume_advice(root)}"
+        )
 
 
 def require_same_scaling(root: Path, scaling: Mapping[str, str]) -> None:

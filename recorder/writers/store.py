@@ -15,7 +15,7 @@ from recorder.meta.format.summary import file_hashes
 from recorder.meta.ledger.records import LEDGER, Committed, Record, read_ledger
 from recorder.writers.appender import Appender
 from recorder.writers.episode import EpisodeBuffer, FinishedEpisode
-from recorder.writers.preflight import preflight
+from recorder.writers.preflight import preflight, require_fit
 from recorder.writers.template import Template, adopted_template, new_template
 from recorder.writers.workspace.plan import Plan, finish_plan
 from recorder.writers.workspace.workspace import Workspace
@@ -72,7 +72,7 @@ class Store:
             return preflight(self.workspace, schema, new_template(schema), [])
         found = [(root, read_info(root), read_modality(root)) for root in existing]
         for root, info, modality in found:
-            schema.require_fit(root, info.fps, info.features, modality)
+            require_fit(schema, root, info, modality)
         template = adopted_template(schema, *found[0][1:])
         return preflight(self.workspace, schema, template, [self._appender(root, template).layout for root in existing])
 

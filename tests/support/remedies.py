@@ -53,6 +53,8 @@ class Person:
         self.followed.append(remedy)
         if remedy.startswith(("In OUT/", "recorder check OUT")):  # the folder that an earlier step made
             remedy = remedy.replace("OUT", shlex.quote(str(self.root)))
+        if remedy.startswith("Leave"):  # out of the trainer's inputs
+            return
         if found := re.fullmatch(r"Put back a good copy of (.*)", remedy):
             path = _path(found[1])
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -70,7 +72,7 @@ class Person:
         elif found := re.search(r"(?:^|; |; or )(recorder .*?)(?:, unless| sets | takes | keeps |$)", remedy):
             self._run(self._words(found[1])[1:])
         else:
-            assert re.match(r"Check again after|Leave \S+ out of the trainer's inputs$", remedy), remedy
+            assert re.match(r"Check again after", remedy), remedy
 
     def _is_done(self, remedy):
         return remedy.startswith("Leave") and remedy in self.followed

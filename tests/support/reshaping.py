@@ -18,7 +18,7 @@ COLUMNS = {
     GRIP: {"dtype": "int64", "shape": (1,)},
     NOTE: {"dtype": "string", "shape": (1,)},
 }
-SLICES = {"left": {"start": 0, "end": 3, "absolute": False}, "right": {"start": 3, "end": 5}}
+SLICES = {"left": {"start": 0, "end": 3, "rotation_type": "axis_angle"}, "right": {"start": 3, "end": 5}}
 MODALITY = {
     "state": SLICES,
     "action": SLICES,

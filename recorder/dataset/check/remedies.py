@@ -36,7 +36,7 @@ class Remedy(Enum):
     LOOK = f"Look at it in recorder review DIR; {DISCARD} sets it aside"
     ANNOTATE = "recorder annotate DIR"
     EXPORT_KEPT = EXPORT
-    LEAVE_OUT = "Leave {column} out of the trainer's inputs"
+    LEAVE_OUT = f"Leave {{column}} out of the trainer's inputs, or out of a copy: {EXPORT} --drop {{column}}"
     CAMERA_RATE = "Before you record more, check the camera's frame rate and exposure, and its publisher"
 
 

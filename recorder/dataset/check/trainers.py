@@ -13,7 +13,7 @@ from recorder.dataset.check.findings import EVO, FORMATS, GROOT, GROOT_15, LEROB
 from recorder.dataset.check.remedies import DISCARD, EXPORT, REPAIR, Remedy
 from recorder.dataset.check.scan import Scan
 from recorder.dataset.read.folder import is_pattern_to_lerobot
-from recorder.meta.format.info import INFO, MODALITY, STATS
+from recorder.meta.format.info import MODALITY, STATS
 from recorder.meta.format.modality import DEFAULT_COLUMN
 from recorder.meta.format.schema import Feature
 
@@ -31,6 +31,7 @@ class Need(NamedTuple):
     before: tuple[str, ...] = ()  # steps before the export, if there is one
     after: tuple[str, ...] = ()
     instead: tuple[str, ...] = ()  # steps that replace all others
+    options: tuple[str, ...] = ()  # for the export
 
 
 def readiness(scan: Scan) -> dict[str, Readiness]:
@@ -46,12 +47,15 @@ def _readiness(checked: CheckedDataset, trainer: str, needs: list[Need]) -> Read
     takes = [finding for finding in checked.findings if trainer in finding.blocks and finding.level == "warning"]
     if not (blocking or takes or needs):
         return Readiness(ready=True, steps=list(_notes(checked, trainer)))
-    exports = any(need == Need(need.why) for need in needs) or any(f.kind is Remedy.EXPORT_KEPT for f in blocking)
+    exports = any(need == Need(need.why, options=need.options) for need in needs) or any(
+        f.kind is Remedy.EXPORT_KEPT for f in blocking
+    )
     faults = faults if exports or takes else blocking  # only a sound dataset can be edited or exported
     steps = _steps_for(faults, takes, checked)
     if steps != [_MANUAL_STEP]:
         steps += [step for need in needs for step in need.before]
-        steps += [f"{EXPORT} --format {FORMATS[trainer][-1]}"] if exports else []
+        options = ["--format", FORMATS[trainer][-1], *(word for need in needs for word in need.options)]
+        steps += [f"{EXPORT} {shlex.join(options)}"] if exports else []
         steps += [step for need in needs for step in need.after]
     steps = list(next((need.instead for need in needs if need.instead), steps))
     reasons = ["the faults above come first"] if faults else []
@@ -87,7 +91,20 @@ def _wider(checked: CheckedDataset, most: int) -> str:
 
 def _lacking(checked: CheckedDataset, *columns: str) -> Iterator[Need]:
     for key in (key for key in columns if key not in checked.features):
-        yield Need(f"needs the column {key}", instead=(f"Record a feature named {key}",))
+        options = _making(checked, key)
+        yield Need(
+            f"needs the column {key}", instead=() if options else (f"Record a feature named {key}",), options=options
+        )
+
+
+def _making(checked: CheckedDataset, key: str) -> tuple[str, ...]:
+    """The options that make the state or the action from columns such as `actions` or `action.left`, if it has any."""
+    vectors = [name for name, feature in checked.features.items() if feature.is_numeric and len(feature.shape) == 1]
+    word = key.rpartition(".")[2]
+    if others := [name for name in vectors if name in (word, f"{word}s", f"{key}s")]:
+        return "--rename", f"{others[0]}={key}"
+    parts = [name for name in vectors if name.startswith((f"{key}.", f"{word}."))]
+    return ("--join", f"{key}={','.join(parts)}") if parts else ()
 
 
 def _not_vectors(checked: CheckedDataset) -> Iterator[Need]:
@@ -130,12 +147,8 @@ def _v2(checked: CheckedDataset, trainer: str, needs_video: bool) -> Iterator[Ne
     if not checked.has_format_for(trainer):
         yield Need("needs v2.1")
     if depth := [key for key, feature in checked.features.items() if feature.is_depth]:
-        deletions = (f'In OUT/{INFO}, delete {json.dumps(key, ensure_ascii=False)} under "features"' for key in depth)
-        steps = ("cp -rL DIR OUT", *deletions, "recorder check OUT")
-        is_video = all(key in checked.info.videos for key in depth)
-        yield Need(
-            f"{depth[0]} is depth, which v2.1 cannot hold", instead=steps if is_video else ("Record without it",)
-        )
+        drops = tuple(word for key in depth for word in ("--drop", key))
+        yield Need(f"{depth[0]} is depth, which v2.1 cannot hold", options=drops)
     if needs_video and all(feature.is_depth for feature in checked.info.videos.values()):
         yield Need("needs a camera in video files", instead=("Record with a colour camera",))
 

@@ -24,15 +24,17 @@ class ColumnChanges:
     drop: Sequence[str] = ()
     rename_task: Mapping[str, str] = field(default_factory=dict)
     robot_type: str | None = None
+    relative_stats: int | None = None  # a policy's chunk size; 0 makes the action's statistics absolute again
+    absolute: Sequence[str] = ()  # parts of the names of values that `relative_stats` leaves as they are
 
     def __bool__(self) -> bool:
-        return any(vars(self).values())
+        return any(vars(self).values()) or self.relative_stats == 0
 
     def described(self) -> dict[str, Any]:
         """The options that were given, as JSON can hold them. A function is given by its name."""
         functions = {key: each[0] if isinstance(each, tuple) else each for key, each in self.add.items()}
         names = {key: getattr(each, "__qualname__", type(each).__name__) for key, each in functions.items()}
-        return {name: value for name, value in (vars(self) | {"add": names}).items() if value}
+        return {name: value for name, value in (vars(self) | {"add": names}).items() if value or value == 0}
 
 
 def listed(given: str | Sequence[str | int]) -> list[str]:

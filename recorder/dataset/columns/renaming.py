@@ -19,6 +19,7 @@ from recorder.dataset.columns.column_map import (
 from recorder.dataset.columns.selection import slices_of, value_names
 from recorder.dataset.read.dataset import Dataset
 from recorder.errors import InputError
+from recorder.meta.format.relative_stats import RelativeStats, with_relative_stats
 from recorder.meta.format.schema import CAPTURE_PREFIX, IMAGE_PREFIX, capture_columns, stale_columns
 from recorder.meta.text_checks import check_task
 
@@ -91,6 +92,9 @@ def _rename_values(step: ColumnMap, dataset: Dataset, key: str, new_key: str, as
         raise InputError(f"{key} of {dataset.root} would have two values named {twice[0]!r}. Choose another name.")
     if new_names.keys() & set(names):
         step.features[key] = feature.model_copy(update={"names": _with_names(feature.names, new_names)})
+        if relative := RelativeStats.declared(feature):
+            relative.absolute = _with_names(relative.absolute, new_names)
+            step.features[key] = with_relative_stats(step.features[key], relative)
 
 
 def _with_names(names: Any, new: Mapping[str, str]) -> Any:

@@ -8,6 +8,7 @@ from functools import partial
 from recorder.dataset.columns.changes import ColumnChanges, listed
 from recorder.dataset.columns.column_map import ColumnMap, stream_of
 from recorder.dataset.columns.functions import AddedColumn, adding
+from recorder.dataset.columns.relative import relative_statistics
 from recorder.dataset.columns.renaming import renaming
 from recorder.dataset.columns.selection import value_names
 from recorder.dataset.columns.vectors import casting, choosing, dropping, joining
@@ -46,6 +47,8 @@ def reshaped(sources: Sequence[Dataset], changes: ColumnChanges, chosen: Sequenc
             stack.add(partial(step, changes=changes), f"--{option}", asked)
     if names := [name for name in listed(changes.drop) if f"--drop {name}" not in freed]:
         stack.add(partial(dropping, names=names), "--drop", names)
+    if changes.relative_stats is not None or changes.absolute:
+        stack.add(partial(relative_statistics, changes=changes))
     for view in _folders(stack.views):
         assert isinstance(view, ReshapedDataset)
         _renew_digests(view)

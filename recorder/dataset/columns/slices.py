@@ -10,6 +10,8 @@ from recorder.errors import InputError
 from recorder.meta.format.modality import DEFAULT_COLUMN, Modality, ModalityEntry, Slice, section_of
 from recorder.meta.format.schema import IMAGE_PREFIX
 
+_OF_THE_WHOLE = {"rotation_type"}  # true only of all of a slice's values, in their order
+
 Sections = dict[str, dict[str, Slice]]
 
 
@@ -28,8 +30,7 @@ def mapped_modality(old: Modality, step: ColumnMap) -> Modality:
             continue
         runs = list(_runs(step, places, column, range(start, end)))
         for number, (key, run, is_intact) in enumerate(runs):
-            # Keys such as `rotation_type` describe all of the slice's values, in their order and type.
-            kept = entry if is_intact else Slice(start=0, end=0)
+            kept = Slice.model_validate(entry.model_dump(exclude=set() if is_intact else _OF_THE_WHOLE))
             if "dtype" in (kept.model_extra or {}) and step.features[key].dtype != step.before[column].dtype:
                 kept = kept.model_copy(update={"dtype": step.features[key].dtype})
             moved = section_of(key) if section_of(column) == section else None

@@ -20,6 +20,7 @@ from recorder.dataset.columns.column_map import (
 from recorder.dataset.columns.selection import find_places, is_vector, require_places, split_value, value_names
 from recorder.dataset.read.dataset import Dataset
 from recorder.errors import InputError, suggest
+from recorder.meta.format.relative_stats import RelativeStats, with_relative_stats
 from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD, Feature, scalar
 
 
@@ -35,7 +36,10 @@ def joining(dataset: Dataset, changes: ColumnChanges) -> ColumnMap:
         _require_each_once(key, values)
         if key in dataset.features and all(value.key != key for value in values) and key not in listed(changes.drop):
             raise InputError(f"{dataset.root} has {key} already. Join it too, or rename it and then drop it.")
-        step.set_values(checked_name(key), _joined_feature(dataset, values), values)
+        feature = with_relative_stats(
+            _joined_feature(dataset, values), RelativeStats.declared(dataset.features.get(key))
+        )
+        step.set_values(checked_name(key), feature, values)
         step.used.add(key)
         whole |= dataset.features.keys() & parts
     for key in whole - step.values.keys():

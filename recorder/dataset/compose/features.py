@@ -10,10 +10,12 @@ from typing import Protocol
 import pyarrow as pa
 
 from recorder.dataset.read.dataset import Dataset
-from recorder.errors import DatasetError
+from recorder.errors import DatasetError, NeedsOptionsError
 from recorder.media.stills import decode_still
 from recorder.meta.format.info import INFO
 from recorder.meta.format.layouts.versions import layout_type
+from recorder.meta.format.mends import Mends
+from recorder.meta.format.relative_stats import ACTION, RelativeStats, why_not_relative, with_relative_stats
 from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD, SUCCESS, Feature
 from recorder.meta.ledger.records import changed_scaling
 from recorder.text import Tell
@@ -82,13 +84,27 @@ def common_features(
     if conversion:
         each = list(conversion.converted(dict(zip(datasets, each, strict=True))).values())
     for other, features in zip(datasets[1:], each[1:], strict=True):
-        if differences := _differences(datasets[0], each[0], other, features, conversion and conversion.fps):
-            raise DatasetError(
-                f"{datasets[0].root} and {other.root} differ: {'; '.join(differences)}. Keep them as two datasets."
-            )
+        if differences := _differences(datasets[0], each[0], other, features, fps := conversion and conversion.fps):
+            problem = f"{datasets[0].root} and {other.root} differ: {'; '.join(differences)}."
+            raise _refusal(problem, datasets, each, fps)
     _tell_of_scaling(datasets, tell)
     timestamp = max((features["timestamp"] for features in each), key=lambda feature: feature.dtype == "float64")
     return each[0] | {"timestamp": timestamp}
+
+
+def _refusal(
+    problem: str, datasets: Sequence[Dataset], each: Sequence[dict[str, Feature]], fps: int | None
+) -> DatasetError:
+    """The options suit all the datasets at once. They take the names that most datasets have."""
+    names = [[(key, feature.sample.flat_names()) for key, feature in sorted(features.items())] for features in each]
+    usual, mends = names.index(max(names, key=names.count)), Mends(both=True)
+    for dataset, features in zip(datasets, each, strict=True):
+        mends.fps(fps or dataset.fps, fps or datasets[usual].fps)
+        mends.robot_type(dataset.info.robot_type, datasets[usual].info.robot_type or datasets[0].info.robot_type)
+        mends.features(features, each[usual])
+    if mends.is_whole and mends.options:
+        return NeedsOptionsError(f"{problem} {mends.condition}", mends.options)
+    return DatasetError(f"{problem} Keep them as two datasets.")
 
 
 def _tell_of_scaling(datasets: Sequence[Dataset], tell: Tell) -> None:
@@ -130,13 +146,17 @@ def in_format(features: dict[str, Feature], version: str, fps: float, tell: Tell
     layout, features = layout_type(version), dict(features)
     for key, feature in list(features.items()):
         if feature.is_depth and not layout.HAS_DEPTH:
-            raise DatasetError(f"{key} is depth, which {version} cannot hold. Keep the dataset in v3.0.")
+            drops = [word for name, camera in features.items() if camera.is_depth for word in ("--drop", name)]
+            raise NeedsOptionsError(f"{key} is depth, which {version} cannot hold. Keep v3.0, or leave it out", drops)
         if feature.is_camera:
             named = feature.model_copy(update={"names": feature.names if names_axes(feature) else _axes(feature)})
             features[key] = _video(named, fps, layout.DEPTH_FLAG) if feature.is_video else named
         elif feature.dtype == "language" and not layout.HAS_LANGUAGE:
             tell(f"Leaving out {key}, which {version} readers cannot load.")
             del features[key]
+    if RelativeStats.declared(features.get(ACTION)) and (why := why_not_relative(features, version)):
+        tell(f"The statistics of {ACTION} will be absolute, not relative: {why}.")
+        features[ACTION] = with_relative_stats(features[ACTION], None)
     return features
 
 

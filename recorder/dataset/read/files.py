@@ -21,6 +21,7 @@ from recorder.meta.format.info import INFO, MODALITY, read_info
 from recorder.meta.format.layouts.base import Entry
 from recorder.meta.format.layouts.list_damage import ListDamage
 from recorder.meta.format.layouts.versions import layout_type
+from recorder.meta.format.relative_stats import adopt_relative_stats
 from recorder.meta.format.schema import IMAGE_PREFIX
 from recorder.meta.ledger.records import LEDGER
 from recorder.writers.workspace.workspace import Workspace
@@ -127,6 +128,7 @@ class DatasetFiles:
         self.layout = layout_type(self.info.codebase_version)(root, self.info, self.damage)
         for name in self.layout.list_files():
             self.file(name)
+        adopt_relative_stats(self.layout)
         self.fps, self.features = self.info.fps, self.info.features
         self.cameras = [key for key, feature in self.features.items() if feature.is_camera]
         self._rows, self._videos = RowCache(), VideoPool(max(_OPEN_VIDEOS, len(self.cameras)))

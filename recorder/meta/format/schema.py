@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
 
-from recorder.errors import DatasetError
 from recorder.meta.format.depth import DepthScale
 from recorder.meta.format.modality import Modality, contrast
 from recorder.meta.user_input import UserInput, explained
@@ -176,8 +175,8 @@ class Schema(UserInput):
     codecs: dict[str, str] = {}  # videos that get another codec than the encoder's, in a new dataset
     invented_names: set[str] = set()  # generated value names, where the profile gave only a size
 
-    def require_fit(self, where: object, fps: float, features: dict[str, Feature], modality: Modality | None) -> None:
-        """Raises if the existing dataset has another fps or other features, and names each difference."""
+    def differences(self, fps: float, features: dict[str, Feature], modality: Modality | None) -> list[str]:
+        """Names each way in which an existing dataset does not fit."""
         differences = [contrast("fps is", f"{fps:g}", self.fps)] if fps != self.fps else []
         for key in {**features, **self.features}:
             if key in STANDARD or key.startswith(CAPTURE_PREFIX):
@@ -190,11 +189,7 @@ class Schema(UserInput):
                 differences.append(f"{key} {difference}")
         if not differences and modality and self.modality:
             differences = modality.conflicts(self.modality)
-        if differences:
-            raise DatasetError(
-                f"The dataset at {where} was recorded differently: {'; '.join(differences)}. "
-                "Use the settings that it was recorded with, or record into another folder."
-            )
+        return differences
 
     def _difference(self, old: Feature, new: Feature) -> str | None:
         if old.is_camera and new.is_camera:

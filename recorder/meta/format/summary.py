@@ -17,6 +17,7 @@ from recorder.meta.format.arrays import Array
 from recorder.meta.format.info import Info
 from recorder.meta.format.layouts.base import Entry
 from recorder.meta.format.layouts.versions import layout_type
+from recorder.meta.format.relative_stats import ACTION, STATE, RelativeStats
 from recorder.meta.format.schema import CAPTURE_PREFIX
 from recorder.meta.format.stats import Histogram, RunningColumn, Stats
 
@@ -26,7 +27,9 @@ _BATCH_VALUES = 1_000_000
 
 
 def _fingerprint(info: Info) -> list[object]:
-    return [_VERSION, info.total_episodes, info.total_frames, info.discarded_episode_indices, list(info.features)]
+    relative = RelativeStats.of(info.features, info.codebase_version)
+    totals = info.total_episodes, info.total_frames, info.discarded_episode_indices
+    return [_VERSION, *totals, list(info.features), *([relative.model_dump()] if relative else [])]
 
 
 def file_hashes(paths: Iterable[str | Path]) -> bytes:
@@ -55,17 +58,20 @@ class Summary:
     def __init__(self, info: Info) -> None:
         self._info = info
         self._stats_shape = layout_type(info.codebase_version).stats_shape
+        self._relative = RelativeStats.of(info.features, info.codebase_version)
         self._columns: dict[str, RunningColumn] = {}
         self._cameras: dict[str, Histogram] = {}
         self._waiting: dict[str, list[Array]] = {}  # adding many episodes at once costs little more than one
         self._waiting_values = 0
 
     def add(self, columns: Mapping[str, Array], cameras: Mapping[str, Histogram]) -> None:
+        relative = self._relative if {ACTION, STATE} <= columns.keys() else None
         for key, values in for_stats(columns, self._info).items():
-            self._waiting.setdefault(key, []).append(values)
-            self._waiting_values += values.size
-        if self._waiting_values > _BATCH_VALUES:
-            self._flush()
+            for part in relative.values(self._info.features[key], columns) if relative and key == ACTION else [values]:
+                self._waiting.setdefault(key, []).append(part)
+                self._waiting_values += part.size
+                if self._waiting_values > _BATCH_VALUES:
+                    self._flush()
         for key, histogram in cameras.items():
             self._cameras.setdefault(key, Histogram(depth=histogram.depth)).add(histogram)
 

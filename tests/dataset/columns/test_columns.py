@@ -64,7 +64,7 @@ def test_values_are_chosen_with_their_names_slices_and_statistics(source, root, 
     assert read_json(root / "meta/stats.json")[STATE]["max"] == [140 + place for place in places]
     assert slices(root) == expected_slices and not complaints(root)
     left = read_json(root / "meta/modality.json")["state"].get("left", {})
-    assert ("absolute" in left) == (len(places) == 5)  # it described the whole slice
+    assert ("rotation_type" in left) == (len(places) == 5)  # it described the whole slice
 
 
 def test_an_added_column_is_joined_and_cast_in_one_pass(source, root, version):

@@ -19,6 +19,7 @@ from recorder.meta.format.arrays import Array
 from recorder.meta.format.info import STATS, has_lerobot_stats
 from recorder.meta.format.layouts.list_damage import PARSE_ERRORS
 from recorder.meta.format.modality import DEFAULT_COLUMN, section_of
+from recorder.meta.format.relative_stats import ACTION, STATE, RelativeStats
 from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD
 from recorder.meta.format.stats import Moments
 from recorder.writers.survey import cameras_with_stats
@@ -39,6 +40,8 @@ class StatisticsCheck:
         self._spool = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 - keeps memory use bounded
         self.stored: dict[str, Any] | None = None  # stats.json
         self._is_optional = checked.info.codebase_version == "v2.1"  # there, LeRobot does not read stats.json
+        self._relative = RelativeStats.of(checked.features, checked.info.codebase_version)
+        self._relative_offsets: dict[int, int] = {}
         self._file_readers = (EVO,) if self._is_optional else (*LEROBOTS, EVO)
 
     def add(self, index: int, columns: Mapping[str, Array]) -> None:
@@ -49,6 +52,12 @@ class StatisticsCheck:
                     values = values.reshape(-1, prod(feature.shape[1:]))
                 self._offsets[key][index], self._widths[key] = self._spool.tell(), values[0].size
                 self._spool.write(Moments.of(values.reshape(len(values), -1).astype(np.float64)).table.tobytes())
+        if self._relative and ACTION in self._widths and {ACTION, STATE} <= columns.keys() and len(columns[ACTION]):
+            parts = self._relative.values(
+                self._checked.features[ACTION], {key: columns[key] for key in (ACTION, STATE)}
+            )
+            self._relative_offsets[index] = self._spool.tell()
+            self._spool.write(reduce(Moments.merged, map(Moments.of, parts)).table.tobytes())
 
     def close(self) -> None:
         self._spool.close()
@@ -139,10 +148,11 @@ class StatisticsCheck:
     def _stale(self, stored: Mapping[str, Any], episodes: Sequence[int]) -> list[str]:
         """In v2.1, a trainer may have written `stats.json`, with only the columns that it reads."""
         needed = DEFAULT_COLUMN.values() if self._is_optional else list(filter(self._needs_stats, self._offsets))
-        return [key for key in self._offsets if self._is_stale(key, stored.get(key), episodes, key in needed)]
+        return [key for key in self._offsets if self._is_stale(key, stored.get(key), episodes, key in needed, True)]
 
-    def _is_stale(self, key: str, stored: Any, episodes: Sequence[int], is_needed: bool) -> bool:
-        offsets = self._offsets.get(key, {})
+    def _is_stale(self, key: str, stored: Any, episodes: Sequence[int], is_needed: bool, whole: bool = False) -> bool:
+        """Only the `whole` dataset's statistics may be relative."""
+        offsets = self._relative_offsets if whole and key == ACTION and self._relative else self._offsets.get(key, {})
         if not (starts := [offsets[index] for index in episodes if index in offsets]):
             return False
         if stored is None:

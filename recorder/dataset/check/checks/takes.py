@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
@@ -75,7 +76,9 @@ class TakeCheck:
         # Other inputs and outputs of a policy. The state and the action are reported for each take.
         for key in (key for key in checked.features if section_of(key) and key not in DEFAULT_COLUMN.values()):
             if takes and all(key in take.zero for take in takes.values()):
-                checked.warn("feature", f"{key} is all zero in every episode", remedy=Remedy.LEAVE_OUT, column=key)
+                checked.warn(
+                    "feature", f"{key} is all zero in every episode", remedy=Remedy.LEAVE_OUT, column=shlex.quote(key)
+                )
 
     def _find_copies(self) -> None:
         checked, kept = self._checked, {episode.index: episode for episode in self._checked.kept}

@@ -1,0 +1,163 @@
+"""Finds the options of `export`, `merge` and `reshape` that make one set of features like another."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Collection, Mapping, Sequence
+from difflib import SequenceMatcher
+from pathlib import Path
+
+import numpy as np
+
+from recorder.meta.format.info import DISCARDED
+from recorder.meta.format.schema import CAPTURE_PREFIX, IMAGE_PREFIX, STANDARD, Feature, even
+
+_ALIKE = 0.8  # of two spellings of one name
+_SIDES = re.compile(r"left|right", re.IGNORECASE)
+
+
+class Mends:
+    """Collects options. With `both`, the wanted side may change too, as in a merge."""
+
+    def __init__(self, *, both: bool, free_names: Collection[str] = ()) -> None:
+        """A wanted value with one of the `free_names` may have any name."""
+        self._both, self._free_names = both, free_names
+        self._rename: dict[str, str] = {}
+        self._choose: dict[str, list[str]] = {}
+        self._dtype: dict[str, str] = {}
+        self._drop: dict[str, None] = {}
+        self._sizes: dict[str, tuple[int, int]] = {}
+        self._settings: dict[str, str] = {}
+        self.is_whole = True  # whether the options remove every difference
+
+    @property
+    def options(self) -> list[str]:
+        pairs = [("--rename", f"{old}={new}") for old, new in self._rename.items()]
+        pairs += [
+            ("--choose", f"{key}={','.join(names)}") for key, names in self._choose.items() if key not in self._drop
+        ]
+        pairs += [("--dtype", f"{key}={dtype}") for key, dtype in self._dtype.items() if key not in self._drop]
+        pairs += [("--drop", key) for key in self._drop]
+        sizes = {key: size for key, size in self._sizes.items() if key not in self._drop}
+        pairs += [("--resize", "{}={}x{}".format(key.removeprefix(IMAGE_PREFIX), *size)) for key, size in sizes.items()]
+        return [word for pair in (*pairs, *self._settings.items()) for word in pair if word]
+
+    @property
+    def condition(self) -> str:
+        """What the user must judge. It leads into a command."""
+        doubts = ["the renamed are the same"] * bool(self._rename)
+        doubts += ["you can spare anything that it leaves out"] * bool(self._drop or self._choose)
+        return f"If {' and '.join(doubts)}, this mends it" if doubts else "This mends it"
+
+    def fps(self, have: float, want: float) -> None:
+        """A rate can only be lowered."""
+        if have != want:
+            lowest = min(have, want, int(self._settings.get("--fps", want)))
+            self._settings["--fps"] = str(int(lowest))
+            self.is_whole &= lowest >= 1 and (self._both or have > want)
+
+    def robot_type(self, have: str | None, want: str | None) -> None:
+        if have and want and have != want:
+            self._settings["--robot-type"] = want
+
+    def features(self, have: Mapping[str, Feature], want: Mapping[str, Feature]) -> None:
+        have, want = ({k: f for k, f in each.items() if _is_compared(k)} for each in (have, want))
+        spare, lacking = [key for key in have if key not in want], [key for key in want if key not in have]
+        keys = {key: key for key in have if key in want}
+        for old in spare:
+            like = [new for new in lacking if _kind(want[new]) == _kind(have[old])]
+            is_alone = len(like) == 1 == sum(_kind(have[key]) == _kind(have[old]) for key in spare)
+            if new := _respelt(old, like, is_alone and have[old].is_camera):
+                self._rename[old], keys[old] = new, new
+                lacking.remove(new)
+            else:
+                self._drop[old] = None
+        self._drop |= dict.fromkeys(lacking if self._both else ())
+        self.is_whole &= self._both or not lacking
+        for old, key in keys.items():
+            (self._camera if have[old].is_camera or want[key].is_camera else self._column)(key, have[old], want[key])
+
+    def resume_advice(self, root: Path) -> str:
+        """What to do about a dataset that new episodes do not fit."""
+        if not (self.is_whole and self.options):
+            return "Use the settings that it was recorded with, or record into another folder."
+        root = root.parent if root.name == DISCARDED.name else root
+        advice = f"Use the settings that it was recorded with, or change the dataset. {self.condition}"
+        if not (self._sizes or self._settings):
+            return f"{advice}:\n  {shlex.join(['recorder', 'reshape', str(root), *self.options])}"
+        words = ["recorder", "export", str(root), "--output", f"{root}-mended", *self.options]
+        return f"{advice}, in a new folder to record into:\n  {shlex.join(words)}"
+
+    def _give_up(self, key: str) -> None:
+        self._drop[key] = None
+        self.is_whole &= self._both and key not in ("observation.state", "action")
+
+    def _camera(self, key: str, have: Feature, want: Feature) -> None:
+        if _kind(have) != _kind(want) or (self._both and have.depth_scale != want.depth_scale):
+            self._give_up(key)
+            return
+        if have.size not in (want.size, even(want.size)):
+            sizes = [have.size, want.size, self._sizes.get(key, want.size)] if self._both else [want.size]
+            self._sizes[key] = even(min(sizes, key=lambda size: size[0] * size[1]))
+        if self._both and have.dtype != want.dtype:
+            self._settings["--to-video"] = ""
+        forms = [(have.video_info.get(name), want.video_info.get(name)) for name in ("video.codec", "video.pix_fmt")]
+        if self._both and (have.dtype != want.dtype or any(one and two and one != two for one, two in forms)):
+            codec = want.video_info.get("video.codec") or have.video_info.get("video.codec")
+            self._settings.setdefault("--encoder", codec if codec in ("h264", "hevc", "av1") else "h264")
+
+    def _column(self, key: str, have: Feature, want: Feature) -> None:
+        is_same_type = have.dtype == want.dtype or (not self._both and _family(have) == _family(want))
+        if not is_same_type and have.is_numeric and want.is_numeric:
+            widest = np.result_type(have.dtype, want.dtype, self._dtype.get(key, want.dtype)).name
+            self._dtype[key] = widest if self._both else want.dtype
+        names, wanted = have.sample.flat_names(), want.sample.flat_names()
+        if not (is_same_type or key in self._dtype) or have.shape[:-1] != want.shape[:-1]:
+            self._give_up(key)
+        elif names and wanted:
+            self._values(key, names, wanted)
+        elif have.shape != want.shape:
+            self._give_up(key)
+
+    def _values(self, key: str, names: Sequence[str], wanted: Sequence[str]) -> None:
+        if len(names) == len(wanted):
+            wanted = [a if b in self._free_names and b not in names else b for a, b in zip(names, wanted, strict=True)]
+        lacking, names = [name for name in wanted if name not in names], list(names)
+        for place, old in ((place, old) for place, old in enumerate(names) if old not in wanted):
+            in_its_place = [name for name in wanted[place : place + 1] if name in lacking and len(names) == len(wanted)]
+            if new := _respelt(old, in_its_place, is_alone=True) or _respelt(old, lacking, is_alone=False):
+                self._rename[f"{key}:{old}"] = names[place] = new
+                lacking.remove(new)
+        if names != list(wanted):
+            shared = self._choose[key] = [name for name in self._choose.get(key, wanted) if name in names]
+            is_usable = len({*names}) == len(names) and not any("," in name for name in shared)
+            if not shared or not is_usable or (lacking and not self._both):
+                self._give_up(key)
+
+
+def _is_compared(key: str) -> bool:
+    return key not in STANDARD and not key.startswith(CAPTURE_PREFIX)
+
+
+def _kind(feature: Feature) -> object:
+    return ("camera", feature.is_depth) if feature.is_camera else (feature.is_numeric, feature.shape)
+
+
+def _family(feature: Feature) -> str:
+    return feature.dtype.rstrip("0123456789")
+
+
+def _respelt(old: str, candidates: Sequence[str], is_alone: bool) -> str | None:
+    """The candidate that is probably the same thing. A left one is never taken for a right one."""
+
+    def likeness(new: str) -> float:
+        own = (name.lower().removeprefix(IMAGE_PREFIX).removeprefix("observation.") for name in (old, new))
+        return SequenceMatcher(None, *own).ratio()
+
+    def side(name: str) -> list[str]:
+        return _SIDES.findall(name.lower())
+
+    same_side = [new for new in candidates if not (side(old) and side(new)) or side(old) == side(new)]
+    best = max(same_side, key=likeness, default=None)
+    return best if best and (is_alone or likeness(best) >= _ALIKE) else None
