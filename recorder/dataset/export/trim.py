@@ -64,6 +64,8 @@ def excerpt_of(episode: Episode) -> Excerpt:
         return record.excerpt.model_copy(update={"take": record.take})
     if record.has_own_id:
         return Excerpt(take=record.id)
+    if record.earlier_rows:  # so that it is the same before and after a reshape
+        return Excerpt(take=record.id, rows=record.earlier_rows[0])
     keys = identifying_columns(episode.dataset.features)
     return Excerpt(take=record.id, rows=(record.content or content_of_rows([*episode.columns(keys).values()])).rows)
 

@@ -15,7 +15,7 @@ from tests.support.reshaping import STATE, complaints, recorded
 def expected(root, size, absolute):
     rows = []
     for episode in Dataset(root):
-        state = episode[STATE].copy()
+        state = episode[STATE][:, : episode["action"].shape[1]].copy()
         state[:, absolute] = 0
         for start in range(max(1, len(episode) - size + 1)):
             rows += list(episode["action"][start : start + size] - state[start])
