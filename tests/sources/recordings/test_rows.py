@@ -5,6 +5,8 @@ import json
 import os
 import random
 import re
+import subprocess
+import sys
 import tracemalloc
 from collections import defaultdict
 
@@ -194,6 +196,30 @@ def test_a_file_cut_anywhere_is_read_truly_or_refused(tmp_path):
             assert recording.damage or len(shown) == len(rows["action"]) == len(rows["agentview_depth"]) == 5
             whole += not recording.damage
     assert 0 < whole < seen
+
+
+def test_a_hole_among_images_of_any_length_loses_only_some(tmp_path):
+    path = aloha(tmp_path / "a.hdf5", "any length")
+    profile, content = guessed(path, 50), bytearray(path.read_bytes())
+    heap = content.rindex(b"GCOL") + 16
+    content[heap : heap + 512] = bytes(512)
+    path.write_bytes(content)
+    rows = read(recording := only(path), profile)
+    assert numbers_on(rows["cam_high"]) == EVERY and 0 < len(numbers_on(rows["cam_left_wrist"], 100)) < ROWS
+    assert "cam_left_wrist cannot be read" in recording.damage[0]
+
+
+def test_a_file_that_is_being_written_is_refused(tmp_path):
+    with h5py.File(aloha(tmp_path / "a.hdf5"), "a"), pytest.raises(InputError, match="open for writing"):
+        only(tmp_path).sources()
+
+
+def test_a_program_may_end_in_the_middle_of_a_file(tmp_path):
+    code = (
+        "import sys, pathlib; from recorder.sources.recordings.rows.hdf5_file import open_hdf5;"
+        "sys.held = open_hdf5(pathlib.Path(sys.argv[1])); sys.array = sys.held.__enter__()['action']"
+    )
+    subprocess.run([sys.executable, "-c", code, aloha(tmp_path / "a.hdf5")], check=True)
 
 
 def test_rows_that_were_never_written_are_not_black_pictures(tmp_path):

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
+import fcntl
 import io
 import json
-import re
+import os
+import struct
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +21,10 @@ from recorder.extras import require_extra
 # h5py turns each class of the library's errors into one of these.
 DAMAGE = (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError)
 _SUFFIXES = (".hdf5", ".h5", ".hdf")
-_WHOLE_SIZE = re.compile(r"truncated file.*stored_eof = (\d+)")
+_ANY_SIZE = 2**62
+_LFS_POINTER = b"version https://git-lfs"
+_HEAP_START = b"GCOL\x01"
+_HEAP_ENTRY = struct.Struct("<H6xQ")  # its number and size. The heap's own header has its size in the same place
 _MAX_TEXT_BYTES = 2**20
 
 
@@ -27,18 +33,39 @@ def is_hdf5(path: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES and path.is_file()
 
 
-class _CutFile(io.FileIO):
-    """Claims its whole size, without which the library refuses it. Reading the lost part fails, and gives no zeros."""
+class _CheckedFile(io.FileIO):
+    """The library reads through this. On its own it refuses a cut file, and never returns from a zeroed heap."""
 
-    whole_size = 0
+    _at = 0
 
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
-        return super().seek(self.whole_size + offset) if whence == io.SEEK_END else super().seek(offset, whence)
+        self._at = _ANY_SIZE + offset if whence == io.SEEK_END else offset
+        return self._at
+
+    def tell(self) -> int:
+        return self._at
 
     def readinto(self, buffer: Any, /) -> int:
-        if super().readinto(buffer) != len(buffer):
-            raise OSError("the file is cut short")
-        return len(buffer)
+        view = memoryview(buffer)
+        if os.preadv(self.fileno(), [view], self._at) != len(view):
+            raise OSError("it ends too early")
+        if bytes(view[: len(_HEAP_START)]) == _HEAP_START:
+            self._check_heap()
+        self._at += len(view)
+        return len(view)
+
+    def _check_heap(self) -> None:
+        """A global heap holds texts and rows of any length. Its entries must lead to its end."""
+        at, end = self._at + _HEAP_ENTRY.size, self._at + self._heap_entry(self._at)[1]
+        while at + _HEAP_ENTRY.size <= end:
+            number, size = self._heap_entry(at)
+            step = _HEAP_ENTRY.size + (size + 7) // 8 * 8 if number else size  # entry 0 is the free space
+            if step < _HEAP_ENTRY.size or at + step > end:
+                raise OSError("a heap is damaged")
+            at += step
+
+    def _heap_entry(self, at: int) -> tuple[int, int]:
+        return _HEAP_ENTRY.unpack(os.pread(self.fileno(), _HEAP_ENTRY.size, at).ljust(_HEAP_ENTRY.size, b"\0"))
 
 
 @contextmanager
@@ -47,22 +74,32 @@ def open_hdf5(path: Path) -> Iterator[Any]:
     require_extra("hdf5", "h5py")
     import h5py
 
-    with path.open("rb") as file:
-        if file.read(23) == b"version https://git-lfs":
+    with _CheckedFile(path) as file:
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
             raise InputError(f"{path} is only a Git LFS pointer. Fetch its content with `git lfs pull`.")
-    try:
-        with ExitStack() as held:
+        if _is_being_written(file):
+            raise InputError(f"{path} is open for writing in another program. Wait until that ends.")
+        with _explained(path), h5py.File(file, "r", rdcc_nbytes=0) as root:  # no cache, as each chunk is read once
+            atexit.register(close := root.close)  # the library would crash if it closed the file after Python's end
             try:
-                root = h5py.File(path, "r", locking="best-effort", rdcc_nbytes=0)  # each chunk is read once
-            except BlockingIOError:
-                raise InputError(f"{path} is open for writing in another program. Wait until that ends.") from None
-            except OSError as error:
-                if not (whole := _WHOLE_SIZE.search(str(error))):
-                    raise
-                cut = held.enter_context(_CutFile(path))
-                cut.whole_size = int(whole[1])
-                root = h5py.File(cut, "r", rdcc_nbytes=0)
-            yield held.enter_context(root)
+                yield root
+            finally:
+                atexit.unregister(close)
+
+
+def _is_being_written(file: io.FileIO) -> bool:
+    """The library's writers hold this lock, where the file system has locks."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except DAMAGE as error:
