@@ -2,8 +2,11 @@ from .dataset.export.request import export_dataset as export_dataset
 from .dataset.read.dataset import Dataset as Dataset
 from .errors import RecorderError as RecorderError
 from .meta.collection import CollectionInfo as CollectionInfo
+from .sources.discovery import FoundSource as FoundSource
 from .sources.protocols.base import WireProtocol as WireProtocol
 from .sources.publisher import Publisher as Publisher
+from .sources.recordings.base import RecordedMessage as RecordedMessage
+from .sources.recordings.base import Recording as Recording
 from .sources.transports.base import Transport as Transport
 from .sources.transports.driver import DriverTransport as DriverTransport
 from .writers.python_api.dataset_writer import DatasetWriter as DatasetWriter

@@ -64,6 +64,12 @@ def test_the_guide_shows_the_example_as_it_is():
     assert BLOCKS["toml"] in (EXAMPLE / "pyproject.toml").read_text()
 
 
+def test_a_format_of_its_own_is_probed(tmp_path):
+    (log := tmp_path / "take.log").write_text("".join(f"{1.8e9 + n / 50},{n},{-n}\n" for n in range(100)))
+    done = run("probe", log, "--output", tmp_path, env=installed(tmp_path, ENTRY_POINTS))
+    assert done.returncode == 0 and "observation.state: float32 [2]" in done.stdout and "50.0 Hz" in done.stdout
+
+
 @pytest.mark.parametrize("scheme", ["tcp", "udp"])
 def test_a_take_survives_a_crash_and_the_removal_of_its_plugin(root, tmp_path, scheme):
     env = installed(tmp_path, ENTRY_POINTS)

@@ -11,6 +11,10 @@ from recorder.meta.profile.rig import Source
 from recorder.sources.discovery import FoundSource
 from recorder.sources.protocols.payloads import Payload
 
+# What a recording's own metadata may call them.
+TASK_KEYS = ("task", "single_task", "language_instruction", "instruction", "task_description", "prompt", "task_name")
+OUTCOME_KEYS = ("success", "succeeded", "is_success")
+
 
 class RecordedMessage(NamedTuple):
     source: str  # its name in the profile

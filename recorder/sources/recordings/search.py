@@ -12,7 +12,9 @@ from recorder.sources.recordings.base import Recording
 
 
 def reader_of(path: Path) -> type[Recording] | None:
-    readers = (RECORDINGS.load(name, Recording) for name in RECORDINGS.names())
+    """A lab's own formats are asked first, since a built-in one claims every HDF5 file."""
+    names = dict.fromkeys([*RECORDINGS.added(), *RECORDINGS.names()])
+    readers = (RECORDINGS.load(name, Recording) for name in names)
     return next((reader for reader in readers if reader.claims(path)), None)
 
 

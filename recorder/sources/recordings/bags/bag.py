@@ -14,9 +14,9 @@ from recorder.meta.profile.rig import Source
 from recorder.sources.discovery import FoundSource
 from recorder.sources.recordings.bags.channels import endpoint_of, found_sources, plain_endpoint, schema_for
 from recorder.sources.recordings.bags.compression import ZSTD_START, decompress_message
-from recorder.sources.recordings.bags.metadata import OUTCOME_KEYS, OUTCOMES, TASK_KEYS, record_entries
+from recorder.sources.recordings.bags.metadata import OUTCOMES, record_entries
 from recorder.sources.recordings.bags.storage import BagChannel, Storage, UnreadableError
-from recorder.sources.recordings.base import RecordedMessage, Recording
+from recorder.sources.recordings.base import OUTCOME_KEYS, TASK_KEYS, RecordedMessage, Recording
 from recorder.sources.schemas import SchemaFrame
 
 _MOST_NOTES = 20

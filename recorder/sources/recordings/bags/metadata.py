@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from recorder.sources.recordings.base import OUTCOME_KEYS, TASK_KEYS
+
 MAX_YAML_BYTES = 2**22
-TASK_KEYS = ("task", "single_task", "language_instruction", "instruction", "task_description", "prompt", "task_name")
-OUTCOME_KEYS = ("success", "succeeded", "is_success")
 OUTCOMES = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 

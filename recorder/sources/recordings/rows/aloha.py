@@ -8,6 +8,7 @@ from typing import Any
 
 from recorder.errors import InputError
 from recorder.sources.discovery import StatedPart
+from recorder.sources.recordings.base import OUTCOME_KEYS, TASK_KEYS
 from recorder.sources.recordings.rows.base import as_rate, as_task
 from recorder.sources.recordings.rows.hdf5 import Hdf5Facts, Hdf5Recording, as_outcome
 from recorder.sources.recordings.rows.hdf5_arrays import RowArray
@@ -23,7 +24,7 @@ _FEATURES = {
     "observations/effort": "observation.effort",
 }
 _RATE_NAMES = ("fps", "frame_rate", "frequency", "control_freq")
-_TASK_NAMES = ("language_instruction", "instruction", "language_raw", "task", "prompt")
+_TASK_NAMES = (*TASK_KEYS, "language_raw")
 
 
 class AlohaFile(Hdf5Recording):
@@ -50,7 +51,7 @@ class AlohaFile(Hdf5Recording):
         return Hdf5Facts(
             rate_hz=as_rate(attribute(root, *_RATE_NAMES)),
             task=as_task(attribute(root, *_TASK_NAMES)) or as_task(first_text(root, *_TASK_NAMES)),
-            succeeded=as_outcome(attribute(root, "success")),
+            succeeded=as_outcome(attribute(root, *OUTCOME_KEYS)),
             is_simulated=attribute(root, "sim") is True,
             knows_colors=False,
             swapped=padded,
