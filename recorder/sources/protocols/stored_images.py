@@ -14,7 +14,7 @@ from recorder.sources.fields import Fields, MalformedError
 from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.protocols.payloads import Payload, array_of, unpack_msgpack
 
-_PIXEL_TYPES = {"uint8": np.dtype(np.uint8), "uint16": np.dtype("<u2")}
+_PIXEL_TYPES: dict[str, np.dtype[Any]] = {"uint8": np.dtype(np.uint8), "uint16": np.dtype("<u2")}
 
 
 def image_frames(image: Array | bytes, swapped: bool = False, is_guess: bool = False) -> list[Payload]:

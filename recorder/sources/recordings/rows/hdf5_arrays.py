@@ -15,7 +15,7 @@ import numpy as np
 from recorder.meta.format.schema import MAX_IMAGE_SIDE
 from recorder.meta.profile.rig import MAX_PART_SIZE
 from recorder.sources.images import JPEG_START, PNG_START
-from recorder.sources.reader import MAX_MESSAGE_BYTES
+from recorder.sources.protocols.payloads import MAX_MESSAGE_BYTES
 from recorder.sources.recordings.rows.hdf5_file import DAMAGE, is_elsewhere, is_group, member
 
 DAMAGED = "it is damaged"

@@ -16,9 +16,8 @@ from recorder.errors import InputError
 from recorder.meta.profile.rig import MAX_WINDOW_VALUES
 from recorder.sources.discovery import FoundSource
 from recorder.sources.images import DepthMap, wire_image
-from recorder.sources.protocols.payloads import Payload
+from recorder.sources.protocols.payloads import MAX_MESSAGE_BYTES, Payload
 from recorder.sources.protocols.stored_images import image_frames
-from recorder.sources.reader import MAX_MESSAGE_BYTES
 from recorder.sources.recordings.rows.base import (
     SIGNALS,
     LostRows,
