@@ -1,7 +1,10 @@
+from __future__ import annotations
+
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,10 +17,13 @@ from .common.frame_options import FRAME_OPTIONS
 from .common.printing import progress, say, tell
 from .common.values import FORMAT, PATH
 
+if TYPE_CHECKING:
+    from recorder.dataset.export.request import ExportRequest
+
 _FORMAT_HELP = "v3.0 for LeRobot; v2.1 for GR00T, openpi and Evo-1.  [default: the source's]"
 OUTPUT_OPTIONS = (  # `merge` has them too
-    click.Option(["--output"], required=True, metavar="OUT", type=PATH, help="A new folder for the result."),
     click.Option(["--format", "version"], type=FORMAT, help=_FORMAT_HELP),
+    click.Option(["--where"], **options.WHERE),
     click.Option(["--include"], multiple=True, metavar="REASON", help="Add episodes discarded for REASON, or `all`."),
     click.Option(["--link"], is_flag=True, help="Hard-link videos instead of copying them, where possible."),
     click.Option(["--labels"], is_flag=True, help="Write labels as columns: next.success, intervention, subtasks."),
@@ -28,22 +34,26 @@ OUTPUT_OPTIONS = (  # `merge` has them too
 )
 
 
-def write_dataset(
-    folders: Sequence[Path], episodes: str | None, *, output: Path, include: tuple[str, ...], **how: Any
-) -> None:
+def request_of(include: tuple[str, ...], **how: Any) -> ExportRequest:
+    """The options, still without sources."""
     from recorder.dataset.export.frame_options import FrameOptions
     from recorder.dataset.export.request import ExportRequest
-    from recorder.dataset.read.dataset import Dataset
 
     how["columns"] = pop_column_changes(how)
     how["frames"] = FrameOptions.taken_from(how)
+    return ExportRequest([], None, include=[word for each in include for word in each.split(",")], **how)
+
+
+def write_dataset(folders: Sequence[Path], episodes: str | None, *, output: Path, **how: Any) -> None:
+    from recorder.dataset.read.dataset import Dataset
+
+    request = request_of(**how)
     sources = [Dataset(folder) for folder in folders]
     if len({source.root for source in sources}) < len(sources):
         raise click.BadParameter("a dataset is named twice.", param_hint="DIR")
     named = None if episodes is None else [sources[0].find(name) for name in typed.expand([episodes])]
-    request = ExportRequest(sources, named, include=[word for each in include for word in each.split(",")], **how)
     with progress("Writing") as report:
-        done = request.write(output, tell, report)
+        done = replace(request, sources=sources, episodes=named).write(output, tell, report)
     note = f" Left out {done.left_out} discarded; --include adds them." if done.left_out else ""
     say(f"Wrote {counted(done.episodes, 'episode')}, {done.frames} frames, as {done.version} to {output}.{note}")
 
@@ -63,6 +73,7 @@ def _lags(_context: click.Context, _parameter: click.Parameter, given: tuple[str
 
 @click.command(params=[*OUTPUT_OPTIONS])
 @options.folder
+@click.option("--output", required=True, metavar="OUT", type=PATH, help="A new folder for the result.")
 @click.option("--episodes", metavar="0-9,12", help="Only these numbers or ids, in this order.")
 @click.option("--raw", is_flag=True, help="Also copy raw/, which may hold more than was chosen for the dataset.")
 @click.option(

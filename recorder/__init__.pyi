@@ -1,4 +1,5 @@
 from .dataset.export.request import export_dataset as export_dataset
+from .dataset.query.choice import select_episodes as select_episodes
 from .dataset.read.dataset import Dataset as Dataset
 from .errors import RecorderError as RecorderError
 from .meta.collection import CollectionInfo as CollectionInfo

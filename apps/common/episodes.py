@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -35,20 +35,31 @@ def expand(typed: Iterable[str]) -> list[str]:
 
 
 def edit(
-    folder: Path, typed: Iterable[str], change: Callable[[list[Episode]], dict[str, Any]], among_discarded: bool = False
+    folder: Path,
+    typed: Sequence[str],
+    change: Callable[[list[Episode]], dict[str, Any]],
+    among_discarded: bool = False,
+    where: str | None = None,
 ) -> int:
-    """`change` turns the chosen episodes into the arguments of `Editor.apply`. Returns how many were chosen."""
+    """`change` turns the chosen episodes into the arguments of `Editor.apply`. Returns how many were chosen.
+
+    `where` chooses among the named episodes, or else among the kept ones.
+    """
     from recorder.dataset.edit.editor import editing
+    from recorder.dataset.query.choice import episodes_where
     from recorder.dataset.read.dataset import Dataset
     from recorder.writers.workspace.workspace import Workspace
 
-    names = expand(typed)
+    names = expand(typed) if typed or where is None else []
     if Workspace(folder).folder.exists():  # another edit may run first and renumber the episodes, so use their ids
         before = Dataset(folder)
         names = [before.find(name, among_discarded).id for name in names]
     with editing(folder, tell) as editor, progress("Rewriting") as report:
         chosen = [editor.dataset.find(name, among_discarded) for name in names]
-        moves = editor.apply(**change(chosen), progress=report)
+        if where is not None:
+            found = {*episodes_where([editor.dataset], where, tell)}
+            chosen = [episode for episode in chosen or editor.dataset.kept if episode in found]
+        moves = editor.apply(**change(chosen), progress=report) if chosen else []
     _print_moves(moves)
     return len(set(chosen))
 

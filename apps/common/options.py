@@ -15,6 +15,11 @@ from .values import LISTENING_PORT, PATH, user_path
 DEMO_TASK = "Put the red cube in the blue bin"
 
 folder = click.argument("folder", metavar="DIR", type=PATH)
+WHERE: dict[str, Any] = {
+    "metavar": "EXPR",
+    "help": "Only these takes, as in SQL: \"operator = 'ana' AND seconds > 5\".",
+}
+where = click.option("--where", **WHERE)
 json_output = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
 row_rate = click.option(
     "--rate",

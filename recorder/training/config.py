@@ -66,6 +66,7 @@ class SuiteConfig(UserInput):
 
 class DatasetConfig(UserInput):
     path: Path
+    where: str | None = None
     view_map: dict[str, str | None] | None = None
     state: Names | None = None
     action: Names | None = None
@@ -86,6 +87,7 @@ class DatasetConfig(UserInput):
 
 class Config(UserInput):
     data_groups: dict[str, dict[str, DatasetConfig]]
+    where: str | None = None  # applies to every dataset, beside each one's own
     max_state_dim: Width | None = None  # these three default to the largest that any dataset needs
     max_action_dim: Width | None = None
     max_views: int | None = Field(None, ge=0, le=MAX_VIEWS)

@@ -15,7 +15,7 @@ from recorder.training.config import Given, load_config
 from recorder.training.normaliser import Normaliser, Scale, Section
 from recorder.training.rows import RowStore
 from recorder.training.samples import SampleReader, Samples
-from recorder.training.source import SECTIONS, MixtureSource, SourceEpisode
+from recorder.training.source import SECTIONS, MixtureSource, SourceEpisode, narrow
 from recorder.training.split import held_out
 from recorder.training.views import assign_slots, colour_cameras, short_name, views_of
 
@@ -33,6 +33,9 @@ class Mixture:
             for embodiment, group in sorted(self.config.data_groups.items())
         }
         self._sources = [source for group in self._groups.values() for source in group]
+        narrow(self._sources, self.config.where)
+        for source in self._sources:
+            narrow([source], source.config.where)
         self.state_dim = self._width("state", self.config.max_state_dim)
         self.action_dim = self._width("action", self.config.max_action_dim)
         self.views = self._assign_views()
@@ -56,7 +59,8 @@ class Mixture:
             raise InputError(f"Say which dataset the episode is in. {suggest(dataset or '', names)}")
         episode = found[0].dataset[number_or_id]
         if not (episodes := [item for item in self._episodes if item.episode is episode]):
-            raise InputError(f"Episode {episode.index} of {episode.dataset.root} is discarded. Restore it first.")
+            why = "is discarded. Restore it first" if episode.judged.reason else "is empty, or left out by `where`"
+            raise InputError(f"Episode {episode.index} of {episode.dataset.root} {why}.")
         return Samples(self._reader, episodes)
 
     def _split(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from recorder.annotate.motion.scorer import SIGNAL, MotionScorer
 from recorder.annotate.scorer import AnnotationSettings
-from recorder.dataset.read.dataset import Dataset
+from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.dataset.read.scores import check_scores, read_scores
 from recorder.errors import DatasetError, InputError, suggest
 from recorder.meta.format.arrays import Array
@@ -25,8 +26,8 @@ _EPSILON = 1e-6
 _REMEDY = "Run `recorder annotate` again, or set `rabc: false`."
 
 
-def rabc_weights(dataset: Dataset, settings: Rabc, horizon: int) -> dict[int, Array]:
-    """Returns the kept episodes' weights, by episode number. Empty if the dataset has no progress scores."""
+def rabc_weights(dataset: Dataset, settings: Rabc, horizon: int, episodes: Sequence[Episode] = ()) -> dict[int, Array]:
+    """The weights of these episodes, or else of the kept ones, by number. Empty if there are no progress scores."""
     if (name := _chosen_file(dataset, settings)) is None:
         return {}
     path = dataset.root / name
@@ -34,7 +35,7 @@ def rabc_weights(dataset: Dataset, settings: Rabc, horizon: int) -> dict[int, Ar
         raise DatasetError(f"{path} {fault}. {_REMEDY}")
     gains = {
         number: progress[np.minimum(np.arange(len(progress)) + horizon, len(progress) - 1)] - progress
-        for number, progress in _progress(dataset, name, settings).items()
+        for number, progress in _progress(dataset, name, settings, episodes or dataset.kept).items()
     }
     scored = np.concatenate([np.empty(0), *gains.values()])
     if not len(known := scored[~np.isnan(scored)]):
@@ -49,10 +50,10 @@ def rabc_weights(dataset: Dataset, settings: Rabc, horizon: int) -> dict[int, Ar
     return {number: weigh(gain) / scale for number, gain in gains.items()}
 
 
-def _progress(dataset: Dataset, name: Path, settings: Rabc) -> dict[int, Array]:
+def _progress(dataset: Dataset, name: Path, settings: Rabc, chosen: Sequence[Episode]) -> dict[int, Array]:
     """Scores any episode that has no scores, or raises. Otherwise its pauses and mistakes would get full weight."""
     path, (schema, tables) = dataset.root / name, read_scores(dataset, name)
-    signal, episodes = _chosen_signal(path, schema, settings), list(filter(len, dataset.kept))
+    signal, episodes = _chosen_signal(path, schema, settings), list(filter(len, chosen))
     found = {episode.index: np.full(len(episode), np.nan) for episode in episodes}
     for number in sorted(found.keys() & tables.keys()):
         found[number][tables[number]["frame_index"].to_numpy()] = tables[number][signal].to_numpy()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
@@ -10,8 +11,9 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from recorder.dataset.query.choice import episodes_where
 from recorder.dataset.read.dataset import Dataset, Episode
-from recorder.errors import DatasetError
+from recorder.errors import DatasetError, InputError
 from recorder.media.pool import VideoPool
 from recorder.meta.format.arrays import Array
 from recorder.training.config import Config, DatasetConfig
@@ -52,22 +54,34 @@ class SourceEpisode(NamedTuple):
         return self.source.store.read(offset, rows, prod(shape)).reshape(rows, *shape)
 
 
+def narrow(sources: Sequence[MixtureSource], where: str | None) -> None:
+    """Leaves each source the episodes that meet the condition."""
+    if where is None:
+        return
+    found = {*episodes_where([source.dataset for source in sources], where, logging.getLogger("recorder").warning)}
+    for source in sources:
+        source.chosen = [episode for episode in source.chosen if episode in found]
+        if not source.chosen:
+            raise InputError(f"No kept episode of {source.dataset.root} meets: {where}. Change that, or leave it out.")
+
+
 class MixtureSource:
     def __init__(self, embodiment: str, name: str, config: DatasetConfig, store: RowStore) -> None:
         self.embodiment, self.name, self.config, self.store = embodiment, name, config, store
         self.dataset = Dataset(config.path)
         if not any(map(len, self.dataset.kept)):
             raise DatasetError(f"{self.dataset.root} has no kept episodes. Record some, or leave it out.")
+        self.chosen = list(filter(len, self.dataset.kept))
         self.vectors = {section: VectorColumns(self.dataset, section, config) for section in SECTIONS}
         self.views: dict[int, CameraSlot] = {}
         self.is_scored = False
 
     def read_episodes(self, config: Config) -> list[SourceEpisode]:
         dataset, identifying, episodes = self.dataset, split_columns(self.dataset), list[SourceEpisode]()
-        weights = rabc_weights(dataset, config.rabc, config.action_horizon) if config.rabc else {}
+        weights = rabc_weights(dataset, config.rabc, config.action_horizon, self.chosen) if config.rabc else {}
         self.is_scored = bool(weights)
         names = sorted({"task_index", *identifying, *(key for each in self.vectors.values() for key in each.columns)})
-        for episode in filter(len, dataset.kept):
+        for episode in self.chosen:
             columns, rows = episode.columns(names), len(episode)
             if unknown := set(np.unique(columns["task_index"]).tolist()) - dataset.tasks.keys():
                 where = dataset.root / episode.entry.data

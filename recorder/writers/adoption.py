@@ -18,6 +18,7 @@ from recorder.errors import DatasetError
 from recorder.meta.format.info import INFO
 from recorder.meta.format.layouts.base import Entry, Layout
 from recorder.meta.format.score_files import score_files
+from recorder.meta.format.summary import Summary, episode_hashes, read_summary
 from recorder.meta.ledger.content import read_contents, video_signatures
 from recorder.meta.ledger.reconcile import Reconciled, with_content
 from recorder.meta.ledger.records import HEADER, LEDGER, UNMATCHED, Record, read_unmatched
@@ -48,6 +49,12 @@ def inspect(layout: Layout, entries: Sequence[Entry], reconciled: Reconciled | N
         if name.suffix == ".parquet" and following in (_rows_by_episode(root / name) or ()):
             raise needs_repair(root, f"{root / name} holds an episode {following} that is not listed")
     return strays
+
+
+def unless_as_written(layout: Layout, found: Reconciled) -> Reconciled | None:
+    """For `inspect`. None if the listed files are the ones that our last commit left."""
+    summary = Summary.unpack(read_summary(layout.root), layout.info, episode_hashes(layout.root, found.entries))
+    return None if summary and not found.moved and not found.unmatched else found
 
 
 def require_appendable(layout: Layout, entries: Sequence[Entry]) -> None:

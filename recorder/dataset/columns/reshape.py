@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import compress
 
 from recorder.dataset.columns.changes import ColumnChanges, listed
 from recorder.dataset.columns.column_map import ColumnMap, stream_of
@@ -24,7 +26,7 @@ from recorder.writers.adoption import with_current_content
 def reshaped(sources: Sequence[Dataset], changes: ColumnChanges, chosen: Sequence[Episode] = ()) -> list[Dataset]:
     """The sources as they read with these changes. A name need only be in one of them, or in its `discarded/`.
 
-    A function is first tried on the first `chosen` episode.
+    If episodes are `chosen`, only those may be used. A function is first tried on the first of them.
     """
     if not changes:
         return list(sources)
@@ -51,7 +53,7 @@ def reshaped(sources: Sequence[Dataset], changes: ColumnChanges, chosen: Sequenc
         stack.add(partial(relative_statistics, changes=changes))
     for view in _folders(stack.views):
         assert isinstance(view, ReshapedDataset)
-        _renew_digests(view)
+        _renew_digests(view, {e.index for e in chosen if e.dataset.root == view.root} if chosen else None)
     return stack.views
 
 
@@ -103,13 +105,15 @@ def _with_undeclared(dataset: Dataset) -> ColumnMap:
     return ColumnMap.unchanged(dataset.features | stored_features(dataset, lambda _: None))
 
 
-def _renew_digests(view: ReshapedDataset) -> None:
+def _renew_digests(view: ReshapedDataset, numbers: Collection[int] | None) -> None:
     """If state or action changed, gives each record the digest of its new rows, by which a merge finds copies."""
     stored, keys = view.stored, identifying_columns(view.features)
     if [view.stored_key(key) for key in keys] == identifying_columns(stored.features):
         return
     is_computed = any(map(view.is_computed, keys))  # a function is called only for the episodes that are written
-    for episode, known in zip(view, with_current_content(stored.layout, stored.reconciled), strict=True):
+    wanted, found = [numbers is None or episode.index in numbers for episode in view], stored.reconciled
+    found = replace(found, entries=[*compress(found.entries, wanted)], records=[*compress(found.records, wanted)])
+    for episode, known in zip(compress(view, wanted), with_current_content(stored.layout, found), strict=True):
         record, before = episode.record, known.content
         assert before
         fits = record.raw_link_fits

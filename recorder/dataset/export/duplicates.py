@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -23,16 +23,16 @@ from recorder.meta.ledger.records import NEVER
 
 Value = TypeVar("Value")
 
-_THUMBNAIL = (16, 12)
+THUMBNAIL = (16, 12)
 _CODEC_NOISE = 10  # levels by which a thumbnail may differ after another encoding
 _FEWEST_ROWS_WITHOUT_CAMERAS = 30
-_LABELS_OF_ROWS = ("subtasks", "interventions", "auto")
+LABELS_OF_ROWS = ("subtasks", "interventions", "auto")
 
 
-def group_duplicates(sources: Sequence[Dataset]) -> list[list[Episode]]:
+def group_duplicates(sources: Sequence[Dataset], without: Container[Episode] = ()) -> list[list[Episode]]:
     """Groups the episodes by take, in the order in which the takes first appear."""
-    source_of = {episode: source for source in sources for episode in source.everything}
-    contents = _contents(source_of) if len(sources) > 1 else {}
+    source_of = {episode: source for source in sources for episode in source.everything if episode not in without}
+    contents = contents_of(source_of) if len(sources) > 1 else {}
     takes: list[list[Episode]] = []
     alike: dict[object, list[list[Episode]]] = defaultdict(list)
     for episode, source in source_of.items():
@@ -65,7 +65,7 @@ def merge_duplicates(duplicates: Sequence[Episode]) -> EpisodeCopy:
         return EpisodeCopy.of(base)
     labels = {}
     for name, blank in Labels():
-        among = [episode for episode in duplicates if name not in _LABELS_OF_ROWS or len(episode) == len(base)]
+        among = [episode for episode in duplicates if name not in LABELS_OF_ROWS or len(episode) == len(base)]
         labels[name] = _latest(among, name, lambda e, name=name: getattr(e.labels, name), blank)  # type: ignore[misc]
     reason = _latest(duplicates, "verdict", lambda episode: episode.reason, None)
     tasks = _latest(duplicates, "task", lambda episode: episode.tasks, list[str]())
@@ -85,14 +85,22 @@ def merge_duplicates(duplicates: Sequence[Episode]) -> EpisodeCopy:
     return copy
 
 
+def as_episode(take: EpisodeCopy) -> Episode:
+    """The episode with the copy's record and task."""
+    entry = take.episode.entry
+    return replace(take.episode, record=take.record, entry=replace(entry, tasks=[take.task]) if take.task else entry)
+
+
 def apply_discards(takes: Sequence[EpisodeCopy], sources: Sequence[Dataset]) -> int:
     """Discards each kept take that another source has discarded since and no longer holds. Returns their count."""
     count = 0
     for source in sources:
-        discards, held = read_discards(source.root), {episode.id for episode in source.everything}
+        if not (discards := read_discards(source.root)):
+            continue
+        held = {episode.id for episode in source.everything}
         kept = (copy for copy in takes if copy.record.reason is None and copy.record.id not in held)
         named = [copy for copy in kept if id_digest(copy.record) in discards]
-        contents = _contents(copy.episode for copy in named)
+        contents = contents_of(copy.episode for copy in named)
         for copy in named:
             if discard := later_discard(discards, copy.record, contents[copy.episode]):
                 copy.record, count = copy.record.amended({"reason": "operator"}, discard.at), count + 1
@@ -106,10 +114,11 @@ def is_same_take(one: Episode, two: Episode) -> bool:
 
 def are_alike(one: Array, two: Array) -> bool:
     """Whether two images are the same, but for their size and the noise of another encoding."""
-    first, second = (
-        cv2.resize(each.astype(np.float32), _THUMBNAIL, interpolation=cv2.INTER_AREA) for each in (one, two)
-    )
-    return bool(np.abs(first - second).max() <= _CODEC_NOISE)
+    return bool(np.abs(thumbnail_of(one) - thumbnail_of(two)).max() <= _CODEC_NOISE)
+
+
+def thumbnail_of(image: Array) -> Array:
+    return cv2.resize(image.astype(np.float32), THUMBNAIL, interpolation=cv2.INTER_AREA)
 
 
 def _has_same_files(one: Episode, two: Episode) -> bool:
@@ -139,7 +148,7 @@ def _latest(duplicates: Sequence[Episode], name: str, value_of: Callable[[Episod
     return value_of(latest[0]) if latest else blank
 
 
-def _contents(episodes: Iterable[Episode]) -> dict[Episode, Content]:
+def contents_of(episodes: Iterable[Episode]) -> dict[Episode, Content]:
     found, unread = {}, defaultdict(list)
     for episode in episodes:
         if episode.record.content:

@@ -27,6 +27,7 @@ from recorder.dataset.compose.target import TargetFeatures
 from recorder.dataset.compose.tasks import tasks_in_use
 from recorder.dataset.compose.video_integrity import require_whole_videos
 from recorder.dataset.edit.subtask_columns import carry_subtasks
+from recorder.dataset.export.history import HISTORY
 from recorder.dataset.export.new_folder import copy_licences, new_dataset, require_free
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.dataset.read.scores import stale_scores
@@ -54,6 +55,7 @@ class Export:
     link: bool = False
     discarded: Sequence[Record] = ()  # the takes that are left out because they were discarded
     raw: bool = False  # copies the raw files, which may hold more than the user chose to record
+    history: bytes = b""  # the line that records its sources and options
 
     @property
     def datasets(self) -> list[Dataset]:
@@ -127,6 +129,8 @@ def write(
     with new_dataset(output, export.sources) as (plan, root):
         copy_licences(export.sources, plan, root)
         _copy_other_files(export, plan, root, tell)
+        if export.history:
+            plan.write(root / HISTORY, export.history)
         for copy in () if export.raw else export.copies:
             copy.record.raw = None
         copy_raw_files(plan, root, export.copies, export.link, tell)

@@ -7,6 +7,7 @@ import numpy as np
 from recorder.dataset.compose.language import LANGUAGE, language_column
 from recorder.dataset.compose.target import TargetFeatures
 from recorder.dataset.export.exporter import Export
+from recorder.dataset.query.outcomes import INTERVENTION
 from recorder.dataset.read.dataset import Episode
 from recorder.meta.format.layouts.versions import layout_type
 from recorder.meta.format.schema import SUCCESS, scalar
@@ -14,8 +15,6 @@ from recorder.meta.format.subtask_entries import subtasks_of
 from recorder.meta.labels import spans_within
 from recorder.meta.ledger.records import LEDGER
 from recorder.text import Tell, counted
-
-INTERVENTION = "intervention"
 
 
 def add_label_columns(export: Export, target: TargetFeatures, tell: Tell) -> TargetFeatures:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import chain, count
 from pathlib import Path
 
 from filelock import BaseFileLock
@@ -79,4 +80,5 @@ def copy_licences(sources: Sequence[Dataset], plan: Plan, root: Path) -> None:
         for name in sorted(Path(path.name) for path in source.root.glob("LICEN[CS]E*") if path.is_file()):
             if (text := source.file(name).read_bytes()) not in licences:
                 licences.add(text)
-                plan.write(root / (f"{name}.{number}" if plan.touches(root / name) else name), text)
+                places = chain([root / name], (root / f"{name}.{n}" for n in count(number)))
+                plan.write(next(place for place in places if not plan.touches(place)), text)

@@ -14,16 +14,16 @@ from recorder.dataset.columns.reshape import in_views, reshaped
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.export import exporter, new_folder, trim
 from recorder.dataset.export.conversion import FrameConversion
-from recorder.dataset.export.duplicates import apply_discards, group_duplicates, merge_duplicates
 from recorder.dataset.export.frame_options import FrameOptions
 from recorder.dataset.export.held_out import write_splits
+from recorder.dataset.export.history import history_line, options_of
 from recorder.dataset.export.label_columns import add_label_columns
 from recorder.dataset.export.pieces import cut_and_split
 from recorder.dataset.export.shift import shift_cameras, shifts_in_frames
-from recorder.dataset.export.split_takes import without_overlaps
+from recorder.dataset.export.takes import chosen_takes
 from recorder.dataset.read.dataset import Dataset, Episode
-from recorder.dataset.read.overview import waiting_notes
 from recorder.dataset.read.scores import check_scores
+from recorder.dataset.read.waiting import waiting_notes
 from recorder.errors import InputError
 from recorder.meta.format.schema import Format
 from recorder.meta.format.score_files import score_files
@@ -49,13 +49,16 @@ class ExportRequest:
     trim_idle: bool
     plain: bool
     raw: bool = False
+    where: str | None = field(default=None, kw_only=True)
+    given: Mapping[str, object] | None = field(default=None, kw_only=True)  # the options before any was carried out
     shift: Mapping[str, float] = field(default_factory=dict)  # each camera's lag, in milliseconds
     columns: ColumnChanges = field(default_factory=ColumnChanges)
     frames: FrameOptions = field(default_factory=FrameOptions)
 
-    def write(self, output: Path, tell: Tell, progress: Progress) -> Written:
+    def write(self, output: Path, tell: Tell, progress: Progress, takes: Sequence[EpisodeCopy] = ()) -> Written:
+        """`takes`, if given, are written in place of those that the request chooses. Reshape them first."""
         if self.columns:
-            return self._reshaped().write(output, tell, progress)
+            return self.with_reshaped_sources().write(output, tell, progress)
         if self.shift and self.raw:
             raise InputError(
                 "--shift and --raw do not go together: the raw messages would no longer explain the rows. "
@@ -63,16 +66,7 @@ class ExportRequest:
             )
         shifts = shifts_in_frames(self.sources[0], self.shift, tell)
         reasons = exporter.check_reasons(self.sources, self.include)
-        if self.episodes is None:
-            _tell_of_duplicates(groups := group_duplicates(self.sources), tell)
-            takes = [merge_duplicates(group) for group in groups]
-            if self.raw:
-                _tell_of_unfitting_raw(groups, takes, tell)
-            if gone := apply_discards(takes, self.sources):
-                tell(f"Another source has discarded {counted(gone, 'take')} since, and no longer holds a copy.")
-            takes = without_overlaps(takes, self.sources, tell)
-        else:
-            takes = [EpisodeCopy.of(episode.judged) for episode in dict.fromkeys(self.episodes)]
+        takes = takes or chosen_takes(self.sources, self.episodes, self.where, self.raw, tell)
         for source in self.sources:
             for note in waiting_notes(source):
                 tell(note)
@@ -80,6 +74,7 @@ class ExportRequest:
         version = self.version or exporter.nearest_format(self.sources[0])
         discarded = [take.record for take in takes if take.record.reason is not None]
         export = exporter.Export(self.sources, copies, version, self.link, discarded, self.raw)
+        export.history = history_line(self, self.sources, [copy.episode for copy in copies])
         new_folder.require_free(output.expanduser().absolute(), self.sources)
         conversion = FrameConversion(self.frames, tell)
         target = exporter.checked_target(export, tell, self.plain, conversion)
@@ -98,11 +93,11 @@ class ExportRequest:
         frames = sum(len(copy.rows) for copy in export.copies)
         return Written(version, len(export.copies), frames, len(takes) - len(copies))
 
-    def _reshaped(self) -> ExportRequest:
+    def with_reshaped_sources(self) -> ExportRequest:
         """The same request, on sources that read as if their columns had been changed already."""
         views = reshaped(self.sources, self.columns, self.episodes or ())
         episodes = None if self.episodes is None else in_views(self.episodes, views)
-        return replace(self, sources=views, episodes=episodes, columns=ColumnChanges())
+        return replace(self, sources=views, episodes=episodes, columns=ColumnChanges(), given=options_of(self))
 
 
 def export_dataset(
@@ -111,6 +106,7 @@ def export_dataset(
     *,
     format: Format | None = None,  # noqa: A002
     episodes: Iterable[int | str] | None = None,
+    where: str | None = None,
     include: Sequence[str] = (),
     link: bool = False,
     labels: bool = False,
@@ -128,26 +124,8 @@ def export_dataset(
         named = None if episodes is None else [source.find(str(name)) for name in episodes]
         reasons = [include] if isinstance(include, str) else include
         request = ExportRequest([source], named, format, reasons, link, labels, trim_idle, plain, raw, shift)
-        request = replace(request, frames=frames, columns=ColumnChanges(**options))
+        request = replace(request, where=where, frames=frames, columns=ColumnChanges(**options))
         return request.write(expanded(output), logging.getLogger("recorder").warning, lambda *_: None)
-
-
-def _tell_of_duplicates(takes: list[list[Episode]], tell: Tell) -> None:
-    if doubled := [group for group in takes if len(group) > 1]:
-        example = " and ".join(f"episode {episode.index} of {episode.dataset.root}" for episode in doubled[0][:2])
-        tell(
-            f"Found more than one copy of {counted(len(doubled), 'take')}, such as {example}. "
-            "Each take counts once, with its latest labels and verdict."
-        )
-    if disputed := [group for group in doubled if len({episode.judged.verdict for episode in group}) > 1]:
-        name = next(episode.id for episode in disputed[0] if episode.judged.reason)
-        tell(f"Discarded in one copy and kept in another: {counted(len(disputed), 'take')}, such as {name}.")
-
-
-def _tell_of_unfitting_raw(groups: list[list[Episode]], takes: list[EpisodeCopy], tell: Tell) -> None:
-    lacking = [group for group, take in zip(groups, takes, strict=True) if len(group) > 1 and not take.raw_from.raw]
-    if files := [file for group in lacking for file in [e.raw for e in group if e.raw][:1]]:
-        tell(f"Leaving out {counted(len(files), 'raw file')}, such as {files[0]}: a changed copy of the take is used.")
 
 
 def _tell_of_unscored(root: Path, tell: Tell) -> None:

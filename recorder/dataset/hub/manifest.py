@@ -21,8 +21,8 @@ from recorder.dataset.edit.rewrite import own_files
 from recorder.dataset.export import exporter, new_folder
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.dataset.read.folder import Stamp, stamp
-from recorder.dataset.read.overview import waiting_notes
 from recorder.dataset.read.scores import stale_scores
+from recorder.dataset.read.waiting import waiting_notes
 from recorder.errors import BusyError, DatasetError
 from recorder.meta.format.info import DISCARDED, INFO, read_info
 from recorder.meta.format.score_files import score_files

@@ -75,7 +75,7 @@ class Record(BaseModel):
     episode_index: int = -1  # set by the commit
     length: int = 0
     reason: str | None = None  # why it was discarded; None if kept
-    recorded_at: datetime | None = None
+    recorded_at: datetime | None = None  # in the station's time zone; 0.1.0 wrote UTC
     profile: str | None = None
     collection: CollectionInfo = CollectionInfo()
     script_config: dict[str, JsonValue] = {}
@@ -132,7 +132,7 @@ class Record(BaseModel):
         new = Record.model_validate(dict(self) | dict(changes))
         changed = [name for name in Labels.model_fields if getattr(new.labels, name) != getattr(self.labels, name)]
         changed += filter(None, ["verdict" if new.reason != self.reason else None, also])
-        new.edited = self.edited | dict.fromkeys(changed, at or datetime.now(timezone.utc))
+        new.edited = new.edited | dict.fromkeys(changed, at or datetime.now(timezone.utc))
         return new
 
     def non_finite_note(self) -> str | None:

@@ -9,8 +9,8 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, NonNegativeInt
 
+from recorder.dataset.overview.facts import overview
 from recorder.dataset.read.dataset import Episode
-from recorder.dataset.read.overview import overview
 from recorder.web.review.dataset_cache import DatasetVersion
 from recorder.web.review.quality import UNREADABLE, QualityResults
 
@@ -96,7 +96,7 @@ def page_of(version: DatasetVersion, quality: QualityResults, query: Query) -> d
 
 
 def overview_of(version: DatasetVersion, quality: QualityResults) -> dict[str, Any]:
-    facts, kept = overview(version.dataset), version.dataset.unflagged
+    facts, kept = overview([version.dataset]), version.dataset.kept
     seconds = [episode.seconds for episode in kept]
     counts, edges = np.histogram(seconds, _BARS, (0, max(seconds, default=0) or 1))
     warnings = Counter(warning for episode in kept for warning in quality.warnings.get(episode.id, ()))
@@ -104,6 +104,4 @@ def overview_of(version: DatasetVersion, quality: QualityResults) -> dict[str, A
         **{name: list(facts[name].items()) for name in ("tasks", "operators", "discards")},  # JavaScript reorders keys
         "warnings": warnings.most_common(),
         "lengths": {"counts": counts.tolist(), "edges": edges.tolist(), "median": float(np.median(seconds or [0]))},
-        "successes": sum(episode.labels.success is True for episode in kept),
-        "failures": sum(episode.labels.success is False for episode in kept),
     }

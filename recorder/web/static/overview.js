@@ -36,9 +36,15 @@ function health(streams) {
   return rows.length && el("div.scrolls", null, el("table", null, el("tr", null, heads), rows));
 }
 
+function success({ successes, failures, unmarked, success_rate: rate, success_interval: interval }) {
+  const whole = (share) => `${Math.round(100 * share)}%`;
+  if (rate === null) return figure("–", failures ? `${count(failures)} failed, none marked a success` : "none judged yet");
+  const rest = unmarked ? `; ${count(unmarked)} unmarked` : "";
+  return figure(whole(rate), `succeeded, of ${count(successes + failures)} (${interval.map(whole).join(" to ")})${rest}`);
+}
+
 export async function load() {
   const facts = await ask("api/overview");
-  const judged = facts.successes + facts.failures;
   const checked = state.final ? "" : ` (${count(state.inspected)} of ${count(state.episodes)} checked)`;
   $("overview").replaceChildren(
     el(
@@ -47,7 +53,7 @@ export async function load() {
       figure(count(facts.kept), "episodes kept"),
       figure(count(facts.discards.reduce((sum, [, number]) => sum + number, 0)), "discarded"),
       figure(duration(facts.hours), `${count(facts.frames)} frames`),
-      figure(judged ? `${Math.round((100 * facts.successes) / judged)}%` : "–", judged ? `succeeded, of ${count(judged)}` : "none judged yet"),
+      success(facts),
     ),
     panel("Episodes per task", bars(facts.tasks, "plain"), "None is kept."),
     panel("Episodes per operator", bars(facts.operators, "plain"), "No operator was recorded."),

@@ -191,7 +191,7 @@ class DatasetWriter:
         if self._draft is None or len(self._draft.episode) % self._fps == 0:
             self._require_room()
         if self._draft is None:
-            facts = {"id": new_id(), "recorded_at": datetime.now(timezone.utc)}
+            facts = {"id": new_id(), "recorded_at": datetime.now(timezone.utc).astimezone()}
             self._draft = self._committer.new_draft(self._record.model_copy(update=facts))
         return self._draft
 

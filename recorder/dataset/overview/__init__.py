@@ -1,0 +1,1 @@
+"""The report of `recorder info`, and the review page's overview."""

@@ -1,0 +1,1 @@
+"""Chooses takes by what is known of them, and computes their rates. See docs/querying.md."""
