@@ -10,8 +10,9 @@ from functools import lru_cache
 from recorder.dataset.check.sync.session import SessionSync
 from recorder.dataset.quality.groups import groups_of
 from recorder.dataset.quality.measure import measure
-from recorder.dataset.quality.rules import PEERS, judge
+from recorder.dataset.quality.rules import PEERS, flaws_of, judge, own_warnings, spoken_camera
 from recorder.journal.reports import Notice
+from recorder.meta.format.schema import IMAGE_PREFIX
 from recorder.meta.ledger.measures import Measures
 from recorder.meta.ledger.records import Record, readable_records
 from recorder.writers.episode import FinishedEpisode
@@ -27,7 +28,10 @@ def assess(store: Store, template: Template, contents: FinishedEpisode, record: 
     groups = groups_of(info.columns, template.modality)
     record.measures = measure(task, len(contents.tasks) / info.fps, contents.columns, groups, contents.thumbnails)
     if record.reason is None:
-        record.warnings = warnings_for(store, record)
+        flaws, said = flaws_of(record.measures, list(_peers(store)[task].values())), _said(store)
+        record.warnings = own_warnings(flaws)
+        record.rig_warnings = [flaw.text for flaw in flaws if flaw.is_shared and flaw.text not in said]
+        said.update(record.rig_warnings)
         if store.opening_s:
             with suppress(Exception):  # this is only advice, and must never keep a take from being stored
                 _sync(store).add(template, contents.columns, contents.openings, record.latencies_s)
@@ -65,7 +69,21 @@ def notices(record: Record) -> Iterator[Notice]:
         yield Notice(event="warning", take=record.id, message=note)
     for warning in record.warnings:  # a warning about NaN comes first, and the note replaces its text
         message, note = note or f"Episode {record.episode_index}: {warning}.", None
+        yield Notice(event="warning", take=record.id, message=message, spoken=warning, stream=_camera(record, warning))
+    for warning in record.rig_warnings:
+        message = f"Episode {record.episode_index}: {warning}. Check the rig; this is not said for every take."
         yield Notice(event="warning", take=record.id, message=message, spoken=warning)
+
+
+def _camera(record: Record, warning: str) -> str | None:
+    keys = [key for key in record.measures.cameras if spoken_camera(key) in warning] if record.measures else []
+    return max(keys, key=lambda key: len(spoken_camera(key))).removeprefix(IMAGE_PREFIX) if keys else None
+
+
+@lru_cache(1)
+def _said(_: Store) -> set[str]:
+    """The rig's warnings in this run."""
+    return set()
 
 
 @lru_cache(1)

@@ -14,6 +14,7 @@ from .reading import read_json
 
 NEW_TASK = "a task that was typed in"
 _STRING = r'"(?:[^"\\]|\\.)*"'
+_ADVICE = r"Leave |Other takes have this|The take may well be good"
 
 
 def command(*arguments):
@@ -72,10 +73,10 @@ class Person:
         elif found := re.search(r"(?:^|; |; or )(recorder .*?)(?:, unless| sets | takes | keeps |$)", remedy):
             self._run(self._words(found[1])[1:])
         else:
-            assert re.match(r"Check again after", remedy), remedy
+            assert re.match(rf"Check again after|{_ADVICE}", remedy), remedy
 
     def _is_done(self, remedy):
-        return remedy.startswith("Leave") and remedy in self.followed
+        return re.match(_ADVICE, remedy) and remedy in self.followed
 
     def _run(self, words):
         if words[0] == "check" and len(words) == 2:

@@ -34,9 +34,11 @@ class Remedy(Enum):
     RELABEL = "recorder relabel DIR EPISODE --task TEXT"
     DISCARD_AS = f"{DISCARD} --reason {{reason}}"
     LOOK = f"Look at it in recorder review DIR; {DISCARD} sets it aside"
+    REVIEW = "The take may well be good. Look at it in recorder review DIR"
     ANNOTATE = "recorder annotate DIR"
     EXPORT_KEPT = EXPORT
     LEAVE_OUT = f"Leave {{column}} out of the trainer's inputs, or out of a copy: {EXPORT} --drop {{column}}"
+    CHECK_RIG = "Other takes have this too: check the rig and its publishers before you record more"
     CAMERA_RATE = "Before you record more, check the camera's frame rate and exposure, and its publisher"
 
 

@@ -9,17 +9,22 @@ from itertools import pairwise
 import numpy as np
 
 from recorder.dataset.quality.angles import Angles
+from recorder.dataset.quality.following import following
 from recorder.dataset.quality.groups import Group
+from recorder.dataset.quality.holds import holds
+from recorder.dataset.quality.jumps import largest_jump
+from recorder.dataset.quality.limbs import Limb, limbs_of
+from recorder.dataset.quality.rules import FOLLOWED
 from recorder.media.thumbnails import Thumbnails
 from recorder.meta.format.arrays import Array
-from recorder.meta.format.modality import DEFAULT_COLUMN, section_of
+from recorder.meta.format.modality import section_of
 from recorder.meta.format.schema import SUCCESS, stale_columns
-from recorder.meta.ledger.measures import CameraMeasures, Measures, Motion
+from recorder.meta.ledger.measures import METHOD, CameraMeasures, Kind, Measures, Motion
 
 _BLACK_LEVEL, _BLACK_AREA = 16, 0.99
 _BLOWN_LEVEL, _BLOWN_AREA = 247, 0.8
 _CODEC_NOISE = 2  # levels by which two thumbnails of the same image may differ after video encoding
-_FEWEST_STEPS = 10  # a value that changes fewer times is a switch, such as a gripper's command, and may jump
+_FEWEST_HOLDS = 3  # an image that stands still once or twice may show a place that the robot has left
 SPIKY = re.compile(r"vel|effort|torque|force|acc|gyro|current|tactile|token|quat|dq", re.IGNORECASE)
 _LARGEST = 1e30
 
@@ -37,26 +42,30 @@ def measure(
     numeric = {key: v.reshape(len(v), -1) for key, v in columns.items() if v.dtype.kind in "biuf" and v.size}
     groups = {name: group for name, group in groups.items() if group.column in numeric}
     used = dict.fromkeys(group.column for group in groups.values())
-    # A window or a pad may be large, and it holds impacts, not a motion that could jump.
-    arrays = {key for key in used if columns[key].ndim > 2 and key not in DEFAULT_COLUMN.values()}
-    clean = {key: fill_non_finite(numeric[key]) for key in used if key not in arrays}
-    clean = {key: Angles([values]).unwrapped(values) for key, values in clean.items()}
-    flags = [numeric[key] for key in stale_columns(numeric).values()]
-    stale = np.hstack(flags).max(axis=1) > 0 if flags else None
-    rows = max(map(len, numeric.values()), default=1)
+    # A window or a pad may be large, so only columns with positions are copied.
+    moving = dict.fromkeys(group.column for group in groups.values() if set(group.kinds) != {Kind.SENSOR})
+    clean = _unwrapped({key: fill_non_finite(numeric[key]) for key in moving})
+    flags = [numeric[key] > 0 for key in stale_columns(numeric).values()]
+    stale = np.hstack(flags) if flags else None
+    fps = max(map(len, numeric.values()), default=1) / (seconds or 1)
+    limbs = limbs_of(clean, groups, fps)
+    motions = {name: _motion(groups[name], limb, stale) for name, limb in limbs.items()}
+    states = [limb for limb in limbs.values() if limb.is_state]
+    has_targets = any(limb.targets is not None and not limb.is_hand for limb in states)
+    state = np.hstack([limb.values for limb in states]) if states and not has_targets else None
+    any_stale = None if stale is None else stale.any(axis=1)
+    for name, limb in limbs.items():
+        if _is_learnt(groups[name]):
+            motions[name].jump = _rounded(largest_jump(limb, any_stale, None if limb.is_state else state))
     noise = _CODEC_NOISE if from_video else 0
     return Measures(
+        method=METHOD,
         task=task,
         seconds=seconds,
         non_finite=[key for key, values in numeric.items() if key != SUCCESS and not np.isfinite(values).all()],
         zero=[key for key in used if not numeric[key].any()],
-        groups={
-            name: _span(key, numeric[key], places)
-            if key in arrays
-            else _motion(name, key, clean[key][:, places], stale)
-            for name, (key, places, _) in groups.items()
-        },
-        cameras={key: _camera_measures(each, clean, seconds / rows, noise) for key, each in images.items() if each},
+        groups={name: motions.get(name) or _sensor(group, numeric[group.column]) for name, group in groups.items()},
+        cameras={key: _camera_measures(each, clean, 1 / fps, noise) for key, each in images.items() if each},
     )
 
 
@@ -69,36 +78,30 @@ def fill_non_finite(values: Array) -> Array:
     return np.clip(values.astype(np.float64), -_LARGEST, _LARGEST)
 
 
-def _span(column: str, values: Array, places: list[int]) -> Motion:
-    ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])[:, places]
-    return Motion(column=column, span=_rounded(np.ptp(fill_non_finite(ends), axis=0).max()), jump=0)
+def _unwrapped(columns: Mapping[str, Array]) -> dict[str, Array]:
+    """A state and its command may start on either side of an angle's leap, so columns of one width go together."""
+    widths = {values.shape[1] for values in columns.values()}
+    angles = {width: Angles([each for each in columns.values() if each.shape[1] == width]) for width in widths}
+    return {key: angles[each.shape[1]].unwrapped(Angles([each]).unwrapped(each)) for key, each in columns.items()}
 
 
-def _motion(name: str, column: str, values: Array, stale: Array | None) -> Motion:
-    jump = _jump(values, stale) if section_of(column) and not SPIKY.search(f"{name} {column}") else 0.0
-    return Motion(column=column, span=_rounded(np.ptp(values, axis=0).max()), jump=_rounded(jump))
+def _sensor(group: Group, values: Array) -> Motion:
+    ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])[:, group.places]
+    return Motion(group.column, Kind.SENSOR, span=_rounded(np.ptp(fill_non_finite(ends), axis=0).max()))
 
 
-def _jump(values: Array, stale: Array | None) -> float:
-    if len(values) <= _FEWEST_STEPS:
-        return 0
-    steps, largest = np.abs(np.diff(values, axis=0)), 0.0
-    for each in steps.T[steps.max(axis=0) > 0.25 * np.ptp(values, axis=0).max()]:
-        if stale is not None:
-            each /= _rows_spanned((each == 0) & stale[1:])
-        at, moves = int(each.argmax()), np.sort(each[each > 0])
-        # Compare two rows away, because a spike is a step out and a step back.
-        around = max(each[row] for row in (at - 2, at + 2) if 0 <= row < len(each))
-        if len(moves) >= _FEWEST_STEPS and each[at] > max(8 * moves[int(0.8 * len(moves)) - 1], 5 * around):
-            largest = max(largest, each[at])
-    return largest
+def _is_learnt(group: Group) -> bool:
+    return group.is_main or section_of(group.column) is not None
 
 
-def _rows_spanned(held: Array) -> Array:
-    """How many rows each step covers. After stale rows, the next step makes up for all of them."""
-    steps = np.arange(len(held))
-    spanned: Array = steps - np.maximum.accumulate(np.append(-1, np.where(held, -1, steps)))[:-1]
-    return spanned
+def _motion(group: Group, limb: Limb, stale: Array | None) -> Motion:
+    """Also sets the limb's `targets`."""
+    motion = Motion(group.column, limb.kinds[0], span=_rounded(np.ptp(limb.values, axis=0).max()))
+    if limb.is_state and (group.is_main or (limb.commands is not None and _is_learnt(group))):
+        motion.followed, motion.astray = (round(share, 2) for share in following(limb))
+        motion.held, motion.frozen_s = map(_rounded, holds(limb, stale))
+        limb.targets = limb.paired if motion.followed >= FOLLOWED else None
+    return motion
 
 
 def _camera_measures(thumbnails: Thumbnails, columns: Mapping[str, Array], row_s: float, noise: int) -> CameraMeasures:
@@ -109,16 +112,19 @@ def _camera_measures(thumbnails: Thumbnails, columns: Mapping[str, Array], row_s
             starts.append(n)
     runs = [(rows[first], rows[after - 1]) for first, after in pairwise([*starts, len(rows)]) if after - first > 1]
     spans = {key: np.ptp(values, axis=0).max() for key, values in columns.items()} if runs else {}
-    stuck = [
-        last - first
-        for first, last in runs
-        if any(np.ptp(columns[key][first : last + 1], axis=0).max() > 0.3 * span for key, span in spans.items())
-    ]
+
+    def moved(first: int, last: int, share: float) -> bool:
+        return any(np.ptp(columns[key][first : last + 1], axis=0).max() > share * span for key, span in spans.items())
+
+    stuck = [last - first for first, last in runs if moved(first, last, 0.3)]
+    held = [last - first for first, last in runs if moved(first, last, 0.05)]
+    is_stepping = len(held) >= _FEWEST_HOLDS and len(starts) <= len(runs) + 1  # no image is seen only once
     return CameraMeasures(
         black=_rounded(((images <= _BLACK_LEVEL).mean(axis=(1, 2)) >= _BLACK_AREA).mean()),
         blown=_rounded(((images >= _BLOWN_LEVEL).mean(axis=(1, 2)) >= _BLOWN_AREA).mean()),
         frozen=len(starts) == 1 and len(rows) > 2,
         stuck_s=_rounded(max(stuck, default=0) * row_s),
+        held=_rounded(sum(held) / (rows[-1] - rows[0])) if is_stepping else 0,
     )
 
 

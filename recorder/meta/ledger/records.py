@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, JsonValue, ValidationError
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 
 from recorder.errors import DatasetError
 from recorder.meta.calibration import Calibration
@@ -91,10 +91,18 @@ class Record(BaseModel):
     pixels: dict[str, str] = {}  # a packed histogram for each camera
     measures: Measures | None = None
     warnings: list[str] = []  # the quality warnings at recording time
+    rig_warnings: list[str] = Field([], exclude=True)  # what this take first showed of the rig. Said, and not stored
     content: Content | None = None
     earlier_rows: list[str] = []  # `Content.rows` before each reshape that changed the state or the action
     checksums: dict[str, str] = {}  # of each video, as it was recorded
     edited: dict[str, AwareDatetime] = {}  # when `verdict`, `task`, `rows` or a label last changed, for merges
+
+    @model_validator(mode="after")
+    def _drop_old_jumps(self) -> Record:
+        """Many were impacts or sounds. `check`, `annotate` and the review page measure such a take again."""
+        if self.warnings and self.measures and not self.measures.is_current:
+            self.warnings = [warning for warning in self.warnings if not warning.endswith(" jumped")]
+        return self
 
     @property
     def verdict(self) -> Verdict:

@@ -100,6 +100,7 @@ def overview_of(version: DatasetVersion, quality: QualityResults) -> dict[str, A
     seconds = [episode.seconds for episode in kept]
     counts, edges = np.histogram(seconds, _BARS, (0, max(seconds, default=0) or 1))
     warnings = Counter(warning for episode in kept for warning in quality.warnings.get(episode.id, ()))
+    warnings.update(dict.fromkeys(quality.of_all, len(kept)))
     return facts | {
         **{name: list(facts[name].items()) for name in ("tasks", "operators", "discards")},  # JavaScript reorders keys
         "warnings": warnings.most_common(),

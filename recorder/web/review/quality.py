@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 from recorder.dataset.quality.groups import groups_of
 from recorder.dataset.quality.measure import measure
-from recorder.dataset.quality.rules import judge_all
+from recorder.dataset.quality.rules import flaws_of_all
 from recorder.dataset.read.dataset import Episode
 from recorder.errors import RecorderError
 from recorder.media.sample import EpisodeImages, sample_thumbnails
@@ -30,13 +31,14 @@ class QualityResults:
 
     stamp: str = ""
     warnings: Mapping[str, list[str]] = field(default_factory=dict)
+    of_all: Sequence[str] = ()  # the rig's flaws that every kept episode has. They would hide the episodes' own
 
     def is_final(self, version: DatasetVersion) -> bool:
         return self.stamp == version.stamp and len(self.warnings) == len(version.episodes)
 
 
 class QualityScanner:
-    """Uses the measures in the ledger. An episode without them is measured once, and the result stays in memory."""
+    """Uses the measures in the ledger. An episode without current ones is measured once, and that stays in memory."""
 
     def __init__(self, cache: DatasetCache) -> None:
         self.results = QualityResults()
@@ -78,10 +80,10 @@ class QualityScanner:
         deadline = time.monotonic() + max(_BATCH_S, len(self._measures) / 500)
         found: dict[tuple[str, int], Measures | None] = {}
         due = [episode for name, episode in version.episodes.items() if (name, len(episode)) not in self._measures]
-        for episode in sorted(due, key=lambda each: (each.record.measures is None, each.id not in self.on_screen)):
+        for episode in sorted(due, key=lambda each: (_stored(each) is None, each.id not in self.on_screen)):
             if not self._wait_for_quiet() or (found and time.monotonic() > deadline):
                 break
-            found[episode.id, len(episode)] = episode.record.measures or _measured(episode)
+            found[episode.id, len(episode)] = _stored(episode) or _measured(episode)
         # After a renumbering, the files that were read may have been other episodes'.
         now = self._cache.current().episodes
         for (name, length), measures in found.items():
@@ -97,20 +99,30 @@ class QualityScanner:
             if (measures := self._measures[name, len(episode)])
         }
         kept = {name: take for name, take in takes.items() if seen[name].reason is None}
-        warnings = (judge_all(takes) if len(kept) < len(takes) else {}) | judge_all(kept)
+        flaws = (flaws_of_all(takes) if len(kept) < len(takes) else {}) | flaws_of_all(kept)
+        shared = Counter(flaw.text for name in kept for flaw in flaws[name] if flaw.is_shared)
+        of_all = [text for text, count in shared.items() if count == len(kept)]
+        warnings = {name: [flaw.text for flaw in each if flaw.text not in of_all] for name, each in flaws.items()}
         found = {name: [*e.record.problems, *warnings.get(name, [UNREADABLE])] for name, e in seen.items()}
-        self.results = QualityResults(version.stamp, found)
+        self.results = QualityResults(version.stamp, found, of_all)
+
+
+def _stored(episode: Episode) -> Measures | None:
+    measures = episode.record.measures
+    return measures if measures and measures.is_current else None
 
 
 def _measured(episode: Episode) -> Measures | None:
-    dataset = episode.dataset
+    dataset, old = episode.dataset, episode.record.measures
+    cameras = old.cameras if old else {}  # the recording saw more images than a sample does
     try:
         thumbnails = {
             key: sample_thumbnails(EpisodeImages(len(episode), partial(episode.frame, key)))
             for key in shown_cameras(dataset)
-            if not dataset.features[key].is_depth
+            if not dataset.features[key].is_depth and key not in cameras
         }
         groups = groups_of(dataset.info.columns, dataset.modality)
-        return measure(episode.task, episode.seconds, episode.columns(), groups, thumbnails, from_video=True)
+        found = measure(episode.task, episode.seconds, episode.columns(), groups, thumbnails, from_video=True)
+        return found.model_copy(update={"cameras": cameras | found.cameras})
     except (RecorderError, OSError, LookupError, ValueError):
         return None

@@ -24,6 +24,7 @@ from tests.support.writing import CAMERA
 
 TAKES = [range(10), range(100, 112), range(200, 214)]
 ALL, WITHOUT_1 = [0, 1, 2], [0, 2]
+ONLY_ADVICE = {Remedy.CAMERA_RATE, Remedy.CHECK_RIG, Remedy.REVIEW}  # these change no file
 
 
 @pytest.fixture(scope="module")
@@ -193,7 +194,7 @@ CASES = {  # how to plant it, a remedy that it must get, and the takes that must
 
 
 def test_each_remedy_has_a_case():
-    assert {remedy for _, remedy, _ in CASES.values()} == set(Remedy) - {Remedy.CAMERA_RATE}  # it changes no file
+    assert {remedy for _, remedy, _ in CASES.values()} == set(Remedy) - ONLY_ADVICE
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -6,17 +6,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from recorder.dataset.quality.groups import Group, groups_of
+from recorder.dataset.quality.groups import groups_of
 from recorder.dataset.quality.measure import measure
 from recorder.dataset.quality.rules import judge
 from recorder.dataset.read.dataset import Dataset
 from recorder.media.thumbnails import thumbnail
+from recorder.meta.format.schema import Feature
 from recorder.meta.ledger.measures import Measures
 from tests.support.command import Recording
 from tests.support.pictures import jpeg, numbered
 from tests.support.reading import ledger
 
-GROUPS = {"action.left_hand": Group("action", [0]), "action.right_hand": Group("action", [1])}
+GROUPS = groups_of({"action": Feature(dtype="float32", shape=(2,), names=["left_elbow", "right_elbow"])}, None)
 
 
 def take(left=1.0, rows=150, spoil=lambda action: None, picture=numbered):
@@ -38,13 +39,13 @@ def flat(level):
 @pytest.mark.parametrize(
     ("changes", "said", "needs_peers"),
     [
-        ({"left": 0}, "left hand never moved", True),
+        ({"left": 0}, "left arm never moved", True),
         ({"rows": 40}, "much shorter than usual", True),
         ({"rows": 600}, "much longer than usual", True),
         ({"spoil": put((70, 0), np.nan)}, "action has NaN", False),
         ({"spoil": put(..., 0)}, "action is all zero", False),
         ({"spoil": put(..., 0.5)}, "action never changed", False),
-        ({"spoil": put((70, 1), 3)}, "right hand jumped", False),
+        ({"spoil": put((70, 1), 3)}, "right arm jumped", False),
         ({"picture": lambda row: flat(3)}, "wrist camera is black", False),
         ({"picture": lambda row: flat(255)}, "wrist camera is blown out", False),
         ({"picture": lambda row: numbered(7)}, "wrist camera is frozen", False),
@@ -58,7 +59,7 @@ def test_each_fault_is_said_once(changes, said, needs_peers):
 
 
 @pytest.mark.parametrize("peers", [0, 1, 5])
-def test_an_unused_hand_and_a_switched_gripper_raise_no_alarm(peers):
+def test_an_unused_arm_and_a_switched_gripper_raise_no_alarm(peers):
     for spoil in (lambda action: None, put((..., 0), 0), put((..., 0), np.arange(150) // 50 % 2)):
         assert judge(take(left=0, spoil=spoil), [take(left=0, rows=140 + n) for n in range(peers)]) == []
 
@@ -70,7 +71,7 @@ def test_an_angle_that_wraps_does_not_jump(turn, offset):
     measures = measure("task", 5, {"action": action}, GROUPS, {})
     assert judge(measures, []) == [] and len({motion.span for motion in measures.groups.values()}) == 1
     action[70:, 0] = (action[70:, 0] + 0.75 * turn) % turn - turn / 2
-    assert judge(measure("task", 5, {"action": action}, GROUPS, {}), []) == ["left hand jumped"]
+    assert judge(measure("task", 5, {"action": action}, GROUPS, {}), []) == ["left arm jumped"]
 
 
 def test_catching_up_after_stale_rows_is_no_jump():
@@ -80,9 +81,9 @@ def test_catching_up_after_stale_rows_is_no_jump():
 
     action = np.sin(np.linspace(0, 5, 150))[:, None] * [1, 1]
     action[80:105, 0] = action[79, 0]
-    assert said(range(80, 105)) == [] and said([]) == said(range(10, 35)) == ["left hand jumped"]
+    assert said(range(80, 105)) == [] and said([]) == said(range(10, 35)) == ["left arm jumped"]
     action[105, 1] = 3
-    assert said(range(80, 105)) == ["right hand jumped"]
+    assert said(range(80, 105)) == ["right arm jumped"]
 
 
 def test_real_takes_raise_no_alarm_until_a_hand_is_stilled(real_data):
@@ -95,6 +96,8 @@ def test_real_takes_raise_no_alarm_until_a_hand_is_stilled(real_data):
         assert judge(takes[-1], takes[:-1]) == []
     columns = {key: values.copy() for key, values in dataset[0].columns().items()}
     columns["observation.state"][:, 20:] = 0.3
+    assert judge(measure("", 8, columns, groups, {}), takes) == ["right hand did not follow its commands"]
+    columns["action"][:, 20:] = 0.3
     assert judge(measure("", 8, columns, groups, {}), takes) == ["right hand never moved"]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -21,6 +22,7 @@ _MOVING = 12  # grey levels; a codec's noise stays well below
 _STILL = 1 / 3  # of the steps around it
 _LEAST_STEPS = 30
 _NOTABLE_SHARE = 1 / 3
+_LEAST_LEAPS = 3
 
 
 def check_repeats(checked: CheckedDataset) -> None:
@@ -28,26 +30,41 @@ def check_repeats(checked: CheckedDataset) -> None:
     episodes = [episode for episode in checked.kept if len(episode) >= _ROWS]
     sample = episodes[:: -(-len(episodes) // _EPISODES)] if episodes else []
     for key in (key for key in checked.stored_cameras if not checked.features[key].is_depth):
-        repeats: list[bool] = []
+        runs = []
         for episode in sample:
             with suppress(DatasetError):  # an unreadable image has its own finding
-                repeats += _repeats(episode, key).tolist()
-        if len(repeats) >= _LEAST_STEPS and (share := np.mean(repeats)) >= _NOTABLE_SHARE:
+                runs.append(_steps(episode, key))
+        runs = [steps for steps in runs if len(steps) > 2 * _AROUND]
+        if runs and (share := _held_share(runs) or _repeated_share(runs)) >= _NOTABLE_SHARE:
             name, hz = key.removeprefix(IMAGE_PREFIX), checked.fps * (1 - share)
-            message = f"{name} shows only about {hz:.0f} new images a second, for {checked.fps:g} rows"
+            message = f"{name} shows only about {hz:.{int(hz < 2)}f} new images a second, for {checked.fps:g} rows"
             checked.warn("repeats", message, remedy=Remedy.CAMERA_RATE)
 
 
-def _repeats(episode: Episode, key: str) -> Array:
-    """For each step between frames while the view moves: whether the image stayed the same."""
+def _steps(episode: Episode, key: str) -> Array:
+    """The largest change of grey level in each step between frames."""
     rows = np.arange(_ROWS) + (len(episode) - _ROWS) // 2
     times = capture_columns(key.removeprefix(IMAGE_PREFIX))[0]
     if times in episode.dataset.features:  # the recorder has judged the repeats that it knew of
         rows = rows[np.unique(episode[times][rows], return_index=True)[1]]
     if len(rows) <= 2 * _AROUND + 1:
-        return np.zeros(0, bool)
+        return np.zeros(0)
     images = np.stack([thumbnail(episode.frame(key, row)) for row in rows.tolist()]).astype(np.int16)
-    steps = sliding_window_view(np.abs(np.diff(images, axis=0)).max(axis=(1, 2)), 2 * _AROUND + 1)
+    steps: Array = np.abs(np.diff(images, axis=0)).max(axis=(1, 2))
+    return steps
+
+
+def _repeated_share(runs: Sequence[Array]) -> float:
+    """Of the steps while the view moves, the share in which the image stayed the same."""
+    steps = np.concatenate([sliding_window_view(each, 2 * _AROUND + 1) for each in runs])
     around = np.minimum(steps[:, :_AROUND].max(axis=1), steps[:, _AROUND + 1 :].max(axis=1))
-    repeats: Array = (steps[:, _AROUND] <= _STILL * around)[around >= _MOVING]
-    return repeats
+    repeats = (steps[:, _AROUND] <= _STILL * around)[around >= _MOVING]
+    return float(repeats.mean()) if len(repeats) >= _LEAST_STEPS else 0
+
+
+def _held_share(runs: Sequence[Array]) -> float:
+    """For longer holds: the share of steps without a new image, if the view changes only in lone leaps."""
+    steps = np.concatenate([sliding_window_view(np.pad(each, _AROUND - 1), 2 * _AROUND - 1) for each in runs])
+    moves = steps[steps[:, _AROUND - 1] >= _MOVING]
+    lone = (moves > _STILL * moves[:, _AROUND - 1 : _AROUND]).sum(axis=1) == 1
+    return 1 - len(moves) / len(steps) if len(moves) >= _LEAST_LEAPS and lone.mean() >= 0.9 else 0

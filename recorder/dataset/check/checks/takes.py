@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -15,18 +15,19 @@ from recorder.dataset.check.remedies import Remedy
 from recorder.dataset.export.duplicates import is_same_take
 from recorder.dataset.quality.groups import groups_of
 from recorder.dataset.quality.measure import measure
-from recorder.dataset.quality.rules import judge_all
+from recorder.dataset.quality.rules import flaws_of_all
 from recorder.dataset.read.dataset import Episode
 from recorder.errors import DatasetError
 from recorder.media.thumbnails import Thumbnails
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.layouts.base import Entry
-from recorder.meta.format.modality import DEFAULT_COLUMN, section_of
+from recorder.meta.format.modality import DEFAULT_COLUMN
 from recorder.meta.format.schema import IMAGE_PREFIX, capture_columns, stale_columns
 from recorder.meta.ledger.content import content_of_rows, identifying_columns
 from recorder.meta.ledger.measures import Measures
 
 _MOSTLY, _NEARLY_ALL = 0.55, 0.9  # of a take's rows. A stream at half the dataset's rate is stale in half of them
+_MOST, _MANY = 2 / 3, 3  # so many takes with one flaw point to the rig: a share, and a number
 _MOST_REPLAYS = 5  # episodes with equal rows but other images, that a possible copy is compared with
 
 
@@ -60,25 +61,38 @@ class TakeCheck:
     def judge(self) -> None:
         checked = self._checked
         takes = {episode.index: self._measures[episode.index] for episode in checked.kept}
-        for index, warnings in judge_all(takes).items():
-            non_finite = {*takes[index].non_finite} & {*DEFAULT_COLUMN.values()}
-            for warning in warnings:
-                self._warn(warning, index, bool(non_finite) and warning.endswith("has NaN"))
+        flaws = flaws_of_all(takes)
+        counts = Counter(flaw.text for found in flaws.values() for flaw in found)
+        counts.update(problem for episode in checked.kept for problem in episode.record.problems)
+        unused = Counter(flaw.column for found in flaws.values() for flaw in found if flaw.is_shared and flaw.column)
+
+        def remedy(count: int, *, spoils: bool = False) -> Remedy:
+            if count >= max(_MANY, _MOST * len(takes)):
+                return Remedy.CHECK_RIG
+            return Remedy.LOOK if spoils else Remedy.REVIEW
+
+        for index, found in flaws.items():
+            for flaw in found:
+                if flaw.spoils and flaw.text.endswith("has NaN"):
+                    self._warn(flaw.text, index, None)
+                elif not flaw.is_shared:
+                    self._warn(flaw.text, index, remedy(counts[flaw.text], spoils=flaw.spoils))
+                elif not flaw.column or unused[flaw.column] < len(takes):
+                    self._warn(flaw.text, index, Remedy.CHECK_RIG)
+        for key in (key for key, count in unused.items() if count == len(takes)):
+            checked.warn(
+                "feature", f"{key} is all zero in every episode", remedy=Remedy.LEAVE_OUT, column=shlex.quote(key)
+            )
         for episode in checked.kept:
             for problem in episode.record.problems:
-                self._warn(problem.rstrip("."), episode.index, blocks_training=False)
+                self._warn(problem.rstrip("."), episode.index, remedy(counts[problem]))
         for stream, shares in self._stale.items():
             is_usual = len(takes) > 1 and takes.keys() <= shares.keys()  # a slow sensor, if nothing depends on it
             for index in (index for index in shares if index in takes):
                 blocks_training = shares[index] >= _NEARLY_ALL and (stream in self._needed or not is_usual)
-                self._warn(f"{stream} is stale in {shares[index]:.0%} of the rows", index, blocks_training)
+                advice = None if blocks_training else remedy(len(shares), spoils=stream in self._needed)
+                self._warn(f"{stream} is stale in {shares[index]:.0%} of the rows", index, advice)
         self._find_copies()
-        # Other inputs and outputs of a policy. The state and the action are reported for each take.
-        for key in (key for key in checked.features if section_of(key) and key not in DEFAULT_COLUMN.values()):
-            if takes and all(key in take.zero for take in takes.values()):
-                checked.warn(
-                    "feature", f"{key} is all zero in every episode", remedy=Remedy.LEAVE_OUT, column=shlex.quote(key)
-                )
 
     def _find_copies(self) -> None:
         checked, kept = self._checked, {episode.index: episode for episode in self._checked.kept}
@@ -92,5 +106,8 @@ class TakeCheck:
                     else:
                         originals.append(episode)
 
-    def _warn(self, message: str, index: int, blocks_training: bool) -> None:
-        self._checked.warn("take", message, None, index, remedy=Remedy.LOOK, blocks=TRAINERS if blocks_training else ())
+    def _warn(self, message: str, index: int, remedy: Remedy | None) -> None:
+        """Without a remedy, the take blocks every trainer until it is discarded."""
+        self._checked.warn(
+            "take", message, None, index, remedy=remedy or Remedy.LOOK, blocks=() if remedy else TRAINERS
+        )
