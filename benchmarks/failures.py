@@ -131,7 +131,7 @@ def plant(room: Room, count: int) -> list[FilmedTake]:
 
 
 def write_filmed(root: Path, takes: Sequence[FilmedTake], step: int = 1, task: str = TASK) -> Path:
-    """Stores every `step`th row. Adds to the dataset if it exists."""
+    """Stores every `step`th row."""
     room = takes[0].room
     joints = {"dtype": "float32", "shape": (6,), "names": [*ArmJoints._fields[:-1], "gripper"]}
     video = {"dtype": "video", "shape": (*room.size[::-1], 3), "names": ["height", "width", "channels"]}

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.failures import RIGS, TASK_FAILURES, FilmedTake, Room, auroc, outcomes, plant, write_filmed
 from benchmarks.peers.features import FPS
 from benchmarks.processes import LEROBOT, run_to_end
 from benchmarks.rows import Row, limit, ratio
@@ -19,6 +20,7 @@ from tests.support.components import run_in
 FIRST_SEED = 10_000  # the method was tuned on seeds below 1,000
 SETS, TAKES = 5, 20
 JOINTS = 44
+FILMED_SETS, FILMED_TAKES = 12, 40
 
 
 def weight_ratios(sets: dict[Path, Sequence[Take]]) -> list[float]:
@@ -50,6 +52,23 @@ def accuracy(scratch: Path, count: int) -> Iterator[Row]:
     yield Row("Training weight of a paused frame", f"{weight:.2f}", ratio(weight, "≤", 0.5), beside="a moving one 1")
 
 
+def planted_failures(scratch: Path, seeds: range) -> Iterator[Row]:
+    found = []
+    for seed in seeds:
+        takes = plant(Room(seed, RIGS[seed % len(RIGS)]), FILMED_TAKES)
+        run_to_end(RECORDER, "annotate", root := write_filmed(scratch / f"filmed-{seed}", takes, step=3))
+        found += outcomes(root, takes)
+    good, failed = ([each for each in found if bool(each.failure) == bad] for bad in (False, True))
+    area, warned = auroc(found), float(np.mean([bool(each.reasons) for each in good]))
+    named = f"{sum(bool(each.reasons) for each in failed)} of {len(failed)} get a warning"
+    yield Row("Ranking of planted failures: AUROC", f"{area:.3f}", limit(area, "≥", 0.95), beside=named)
+    yield Row("Good takes with a warning from the images", f"{warned:.1%}", limit(warned, "≤", 0.05, "{:.0%}"))
+    undone, done = (
+        [each.last_progress for each in found if each.failure in kinds] for kinds in (TASK_FAILURES, [None])
+    )
+    yield Row("Last progress of a failed task", f"{np.mean(undone):.2f}", beside=f"a good take {np.mean(done):.2f}")
+
+
 def humanoid_dataset(root: Path, episodes: int, cycles: int) -> Path:
     takes = [simulate(seed).state for seed in range(40)]
     chains = [[takes[(first + n) % 40] for n in range(cycles)] for first in range(min(episodes, 40))]
@@ -61,6 +80,10 @@ def humanoid_dataset(root: Path, episodes: int, cycles: int) -> Path:
             for row in humanoid(chain, JOINTS):
                 out.add_frame({"observation.state": row, "action": row})
             out.save_episode()
+    return repeated(few, root, episodes)
+
+
+def repeated(few: Path, root: Path, episodes: int) -> Path:
     source = Dataset(few)
     copies = [EpisodeCopy.of(source[number % len(source)]) for number in range(episodes)]
     exporter.write(exporter.Export([source], copies, "v3.0"), root, lambda _: None)
@@ -81,6 +104,25 @@ def speed(scratch: Path, most: int) -> Iterator[Row]:
         yield Row(what, f"{cost.cpu_s:.1f} s, {cost.megabytes:.0f} MB", *checks, beside=beside)
 
 
+def speed_with_video(scratch: Path, most: int) -> Iterator[Row]:
+    room = Room(FIRST_SEED, RIGS[0], (640, 480))
+    few, costs = write_filmed(scratch / "filmed-few", [FilmedTake(room, number) for number in range(6)]), []
+    for episodes in (most // 10, most):
+        root = repeated(few, scratch / f"filmed-{episodes}-copies", episodes)
+        costs.append(run_to_end(RECORDER, "annotate", root))
+    (first, cost), again = costs, run_to_end(RECORDER, "annotate", root)
+    lasts = sum(episode.seconds for episode in Dataset(root))
+    yield Row(
+        f"{most} episodes of {lasts / most:.0f} s with two 640x480 cameras: CPU, memory",
+        f"{cost.cpu_s:.1f} s, {cost.megabytes:.0f} MB",
+        ratio(lasts / cost.cpu_s, "≥", 100, "faster"),
+        ratio(cost.cpu_s / first.cpu_s, "≤", MOST_GROWTH),
+        beside=f"real time {lasts:.0f} s; on {most // 10} {first.cpu_s:.1f} s; a rerun {again.cpu_s:.1f} s",
+    )
+
+
 def run(options: Options) -> Iterator[Row]:
     yield from accuracy(options.scratch, 1 if options.quick else SETS)
     yield from speed(options.scratch, 100 if options.quick else 500)
+    yield from planted_failures(options.scratch, range(FIRST_SEED, FIRST_SEED + (2 if options.quick else FILMED_SETS)))
+    yield from speed_with_video(options.scratch, 100 if options.quick else 300)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from recorder.annotate.cluster.job import ScoringJob, make_scorer
+from recorder.annotate.cluster.job import ScoringJob, compute_shards, make_scorer
 from recorder.annotate.cluster.shards import ShardStore
+from recorder.annotate.images.scorer import ImageScorer
+from recorder.annotate.images.store import PictureStore
 from recorder.annotate.output import default_repo_id, write_results
 from recorder.annotate.scorer import AnnotationSettings, Scorer
 from recorder.annotate.summary import summary
@@ -46,8 +49,7 @@ class AnnotationRun:
 
                 run_locally(self._job(dataset, shards, outdated), progress)
                 return
-            for done, episode in enumerate(outdated, 1):
-                shards.compute(episode)
+            for done, _ in enumerate(compute_shards(outdated, dataset, shards, self.settings), 1):
                 progress(done, len(outdated))
 
     def write(self, repo_id: str | None, progress: Progress) -> list[str]:
@@ -56,9 +58,13 @@ class AnnotationRun:
             dataset, settings = _require_episodes(editor.dataset), self.settings
             repo_id, scorer = repo_id or default_repo_id(dataset), make_scorer(dataset, settings)
             scores_of = self._shards(dataset, scorer).merged() if self.uses_shards else scorer.score
-            signals = scorer.describe()
+            signals, notes = scorer.describe(), list[str]()
+            if settings.reward_model_path is None:
+                with closing(PictureStore(self._shard_folder(dataset), dataset)) as store:
+                    images = ImageScorer(dataset, store, scores_of)
+                    scores_of, notes = images.score(dataset.episodes, progress), list(images.notes())
             write_results(editor, scores_of, signals, settings, repo_id, self.tell, progress)
-            return list(summary(editor.dataset, settings, list(signals), repo_id))
+            return list(summary(editor.dataset, settings, list(signals), repo_id, notes))
 
     def submit(self, sbatch: dict[str, object], merge_command: Callable[[ScoringJob], list[str]]) -> None:
         """Submits the compute stage and the merge stage to SLURM."""
@@ -72,8 +78,10 @@ class AnnotationRun:
         submit(job, sbatch, None if self.stage == "compute" else merge_command(job), self.tell, gpus=gpus)
 
     def _shards(self, dataset: Dataset, scorer: Scorer | None = None) -> ShardStore:
-        folder = _output_folder(self.shard_dir, dataset, f"shards/{self.settings.score_name}")
-        return ShardStore(folder, dataset, scorer or make_scorer(dataset, self.settings))
+        return ShardStore(self._shard_folder(dataset), dataset, scorer or make_scorer(dataset, self.settings))
+
+    def _shard_folder(self, dataset: Dataset) -> Path:
+        return shard_folder(dataset, self.settings, self.shard_dir)
 
     def _outdated(self, dataset: Dataset, shards: ShardStore) -> list[Episode]:
         outdated = shards.outdated()
@@ -88,6 +96,10 @@ class AnnotationRun:
             logs=new_logs(_output_folder(self.logs_dir, dataset, "logs")),
             shares=split_evenly({episode.id: len(episode) for episode in outdated}, self.workers),
         )
+
+
+def shard_folder(dataset: Dataset, settings: AnnotationSettings, chosen: Path | None = None) -> Path:
+    return _output_folder(chosen, dataset, f"shards/{settings.score_name}")
 
 
 def _require_episodes(dataset: Dataset) -> Dataset:

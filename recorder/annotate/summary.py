@@ -14,14 +14,17 @@ from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.meta.format.score_files import OLD_SCORES
 from recorder.text import counted
 
-_WORST, _SEQUENCES = 5, 3
+_WORST, _SEQUENCES = 10, 3
 
 
-def summary(dataset: Dataset, settings: AnnotationSettings, signals: Sequence[str], repo_id: str) -> Iterator[str]:
+def summary(
+    dataset: Dataset, settings: AnnotationSettings, signals: Sequence[str], repo_id: str, notes: Sequence[str]
+) -> Iterator[str]:
     tasks, frames = {episode.task for episode in dataset}, sum(map(len, dataset))
     yield f"Annotated {counted(len(dataset), 'episode')} of {counted(len(tasks), 'task')}, {counted(frames, 'frame')}."
     yield f"Progress: {settings.score_file}, and {OLD_SCORES} for LeRobot before 0.7."
     if settings.reward_model_path is None:
+        yield from notes
         yield from _labels(dataset)
     yield ""
     yield from _training(dataset, settings, signals, repo_id)
@@ -49,11 +52,13 @@ def _labels(dataset: Dataset) -> Iterator[str]:
     ranked = sorted(labelled, key=lambda each: each[1].quality)
     idle = sum(span.end - span.start for _, auto in ranked for span in auto.idle) / dataset.fps
     yield f"Idle at the ends: {idle:.1f} s." + " `recorder export --trim-idle` cuts that off." * bool(idle)
-    worst = [(episode, auto) for episode, auto in ranked[:_WORST] if auto.reasons]
+    worst = [(episode, auto) for episode, auto in ranked if auto.reasons][:_WORST]
     yield ""
     yield "The worst episodes, with their quality from 0 to 1:" if worst else "No episode stands out as bad."
     for episode, auto in worst:
         yield f"  {episode.index:>4}  {episode.id}  {auto.quality:.2f}  {'; '.join(auto.reasons)}"
+    if more := sum(bool(auto.reasons) for _, auto in ranked) - len(worst):
+        yield f"  and {more} more. `recorder review` sorts all episodes by quality."
 
 
 def _has_outdated_language(episode: Episode) -> bool:

@@ -15,7 +15,7 @@ from recorder.meta.format.arrays import Array
 from recorder.meta.format.depth import PIX_FMT
 
 TOLERANCE_S = 1e-4  # the most that LeRobot allows between a row's timestamp and its frame
-_DECODE_AHEAD = 8  # frames; up to this distance, decoding forward is faster than seeking
+DECODE_AHEAD = 8  # frames; up to this distance, decoding forward is faster than seeking
 _FURTHEST_BACK = 128  # frames; how far before the wanted frame a seek may look for its keyframe
 _ADVICE = "`recorder check` tells what to do."
 
@@ -92,8 +92,8 @@ class VideoFile:
         wanted, half = self.ticks_at(seconds), 0.5 / self.fps / self.tick_s
         frame, self._last = self._last, None  # after an error, the next call seeks
         with reading(self.path):
-            if frame is None or not -half < wanted - (frame.pts or 0) < 2 * half * _DECODE_AHEAD:
-                frame, back = self._seek(wanted), 2 * half * _DECODE_AHEAD
+            if frame is None or not -half < wanted - (frame.pts or 0) < 2 * half * DECODE_AHEAD:
+                frame, back = self._seek(wanted), 2 * half * DECODE_AHEAD
                 # With B-frames, a seek can land on a keyframe that is shown after the wanted frame.
                 while frame and (frame.pts or 0) > wanted + half and back < 2 * half * _FURTHEST_BACK:
                     frame, back = self._seek(wanted - back), 2 * back

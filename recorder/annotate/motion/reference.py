@@ -120,5 +120,9 @@ class TaskReference:
 
 
 def _sample(episodes: Sequence[Episode]) -> list[Episode]:
-    """Samples the whole dataset evenly (golden ratio). Mostly picks the same episodes after the dataset grows."""
-    return sorted(episodes, key=lambda episode: (episode.index + 1) * 0.6180339887 % 1)[:MOST_EPISODES]
+    return evenly(episodes)[:MOST_EPISODES]
+
+
+def evenly(episodes: Sequence[Episode]) -> list[Episode]:
+    """Sorts so that the first few sample the whole dataset (golden ratio), and mostly stay when it grows."""
+    return sorted(episodes, key=lambda episode: (episode.index + 1) * 0.6180339887 % 1)

@@ -26,6 +26,8 @@ SIGNAL = "progress"
 
 _PROBLEM = 0.2  # less than a fault, since it may concern a few pixels
 _FAULT = 0.5  # the share of quality that one fault costs
+_FAILED = 0.9
+_UNUSUAL = 0.1
 _SHORTEST_REPORTED_S = 0.5
 _FINISHED = 0.9
 _DEVIATES, _LEAST_DEVIATION = 1.6, 0.1  # a flaw starts at 1.6 * max(usual deviation, 0.1)
@@ -34,11 +36,12 @@ _SLOW = 1.5
 
 class MotionFindings(BaseModel):
     subtasks: list[Span]
-    misfit: str
-    asked: list[str]
-    overrules: bool  # whether this run was given the names
+    misfit: str = ""
+    asked: list[str] = []
+    overrules: bool = False  # whether this run was given the names
     idle: list[Span]
     flaws: dict[str, float]  # the share of quality that each reason costs
+    unusual: float = 0  # the share that small differences from the other takes cost, which get no reason
 
 
 class MotionScorer:
@@ -69,11 +72,13 @@ class MotionScorer:
         measures = measure(episode.task, episode.seconds, columns, joints.groups, {})
         peers = [peer for name, peer in reference.peers.items() if name != episode.id]
         flaws = dict.fromkeys(judge(measures, peers), _FAULT)
+        unusual = 0.0
         if reference.ref_path is not None and track.length > 1:
             followed = reference.ref_path.follow(track)
             progress = followed.progress
             subtasks, misfit = reference.subtasks.label(Motion(track, progress))
             flaws |= _flaws(followed, track, reference.moving_rows, reference.ref_path.deviation)
+            unusual = _unusual(followed, track, reference.moving_rows)
         else:
             progress, flaws = np.zeros(rows), {"never moved": 1.0} | flaws
             subtasks, misfit = [], "no motion" if examples.names else ""
@@ -81,7 +86,13 @@ class MotionScorer:
         idle = spans_within([Span(start=0, end=active.start), Span(start=active.stop, end=rows)], range(rows))
         flaws = {reason: round(cost, 4) for reason, cost in flaws.items()}
         findings = MotionFindings(
-            subtasks=subtasks, misfit=misfit, asked=examples.asked, overrules=bool(self._names), idle=idle, flaws=flaws
+            subtasks=subtasks,
+            misfit=misfit,
+            asked=examples.asked,
+            overrules=bool(self._names),
+            idle=idle,
+            flaws=flaws,
+            unusual=unusual,
         )
         return EpisodeScores({SIGNAL: progress.astype(np.float32)}, findings.model_dump())
 
@@ -102,8 +113,8 @@ def automatic_labels(episode: Episode, findings: Mapping[str, JsonValue]) -> Aut
         dict.fromkeys(episode.record.problems, _PROBLEM) | dict.fromkeys(episode.record.warnings, _FAULT) | found.flaws
     )
     if episode.labels.success is False:
-        flaws["marked as a failure"] = _FAULT
-    quality = round(prod(1 - cost for cost in flaws.values()), 3)
+        flaws["marked as a failure"] = _FAILED
+    quality = round(prod(1 - cost for cost in (*flaws.values(), found.unusual)), 4)
     reasons = sorted(flaws, key=lambda reason: -flaws[reason])
     earlier = episode.labels.auto
     overruled = names_of(marks_in(episode)) if found.overrules or not earlier else earlier.overruled
@@ -121,6 +132,12 @@ def automatic_labels(episode: Episode, findings: Mapping[str, JsonValue]) -> Aut
 def is_reference_episode(episode: Episode) -> bool:
     """Whether the task's reference may be fitted to this episode."""
     return episode.reason is None and episode.labels.success is not False and len(episode) > 0
+
+
+def _unusual(followed: PathProgress, track: Trajectory, usual_rows: float) -> float:
+    """Ranks the takes that have no flaw: those nearest to the usual path and pace come first."""
+    apart = followed.deviation + abs(np.log(track.length / usual_rows)) / 2
+    return float(_UNUSUAL * np.tanh(apart))
 
 
 def _flaws(followed: PathProgress, track: Trajectory, usual_rows: float, usual_deviation: float) -> dict[str, float]:

@@ -15,6 +15,7 @@ from recorder.dataset.scene.views import CameraPositions
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.schema import IMAGE_PREFIX
 
+_LEEWAY, _LEEWAY_IF_END_TELLS = 1.5, 3.5  # takes differ more on the way than at their ends
 _SUSPECT = 0.5  # once a take is known to go wrong, this oddness is enough to tell when
 
 
@@ -59,6 +60,7 @@ class TaskScenes:
                 here = [take for take, its in zip(usual, positions.labels, strict=True) if its == label]
                 failed = [take for take in failures if positions.nearest(take.cameras[camera].view) == (label, 0)]
                 self._scenes[camera, label] = UsualScene(camera, here, failed)
+        self._leeway = _LEEWAY_IF_END_TELLS if any(each.shows_outcome for each in self._scenes.values()) else _LEEWAY
 
     @property
     def cameras(self) -> list[str]:
@@ -80,17 +82,19 @@ class TaskScenes:
     def warnings(self, take: TakePictures) -> list[Oddity]:
         return [oddity for oddity in self.compare(take) if oddity.is_warning]
 
-    def goes_wrong(self, take: TakePictures) -> tuple[int, int]:
-        """For a take that failed: the last row that is seen to be in order, and the first that is seen not to be."""
-        oddness: dict[int, float] = {}
-        for camera in self._positions.keys() & take.cameras.keys():
+    def goes_wrong(self, take: TakePictures) -> tuple[str, int, int]:
+        """For a take that failed: the camera that best shows when, its last usual row, and its first odd one."""
+        found = []
+        for camera in filter(take.cameras.__contains__, self._positions):
             scene, moved = self._scene(take, camera)
-            for row, value in ({} if moved else scene.on_the_way(take)).items():
-                oddness[row] = max(value, oddness.get(row, 0))
-        rows = [0, *sorted(oddness), max(seen.rows[-1] for seen in take.cameras.values())]
-        evidence = [min(oddness[row], 3 * _SUSPECT) - _SUSPECT for row in rows[1:-1]]
-        first = int(np.argmin(np.cumsum([0, *evidence])))
-        return rows[first], rows[first + 1]
+            way = {} if moved else scene.on_the_way(take)
+            rows = [0, *way, take.cameras[camera].rows[-1]]
+            evidence = np.clip(np.array([*way.values(), _SUSPECT]) - _SUSPECT, -_SUSPECT / 2, 2 * _SUSPECT)
+            from_there_on = np.cumsum(evidence[::-1])[::-1]
+            first = int(from_there_on.argmax())
+            found.append((from_there_on[first], rows[first], camera, rows[first + 1]))
+        _, good, camera, wrong = max(found)
+        return camera, good, wrong
 
     def _scene(self, take: TakePictures, camera: str) -> tuple[UsualScene, float]:
         label, moved = self._positions[camera].nearest(take.cameras[camera].view)
@@ -108,15 +112,17 @@ class TaskScenes:
         yield Oddity("start", camera, 0, start, "started unlike the others")
         if take.success:
             return
-        is_undone = end > 1 and scene.ends_as_others_start(take)
-        yield Oddity("end", camera, last, end, "ended as the others start" if is_undone else "ended unlike the others")
+        is_unchanged = end > 1 and scene.is_unchanged(take)
+        yield Oddity("end", camera, last, end, "ended as it began" if is_unchanged else "ended unlike the others")
         name, likeness = scene.like_failure(take)
         if likeness > 1 >= end and take.success is None:
             yield Oddity("end", camera, last, likeness, f"ended like {name}, which is marked as a failure")
         way = list(scene.on_the_way(take).items()) if start <= 1 else []
         # One odd picture may be a passing shadow, or a hand that took another path.
         for (row, oddness), (_, following) in pairwise(way):
-            yield Oddity("way", camera, row, min(oddness, following), "looked unlike the others on the way")
+            yield Oddity(
+                "way", camera, row, min(oddness, following) / self._leeway, "looked unlike the others on the way"
+            )
 
     def _other_view(self, take: TakePictures, camera: str) -> str:
         view = take.cameras[camera].view

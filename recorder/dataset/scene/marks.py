@@ -46,6 +46,5 @@ class MarkedFailures:
 
 
 def _spread(values: Array) -> Array:
-    """A standard deviation that a few outliers do not change."""
-    low, high = np.quantile(values, [0.16, 0.84], axis=0)
-    return np.asarray((high - low) / 2, np.float32)
+    """A standard deviation that unmarked failures hardly change."""
+    return np.asarray(1.48 * np.median(np.abs(values - np.median(values, axis=0)), axis=0), np.float32)

@@ -43,7 +43,7 @@ class UsualScene:
         self._successes = [take for take in takes if take.success]
         self._stages: dict[int, tuple[Envelope, float] | None] = {}
         # Failures may be alike, so the fit begins with the most typical takes, and then admits those near them.
-        self._takes = self._successes if len(self._successes) >= LEAST_TAKES else list(takes)
+        self._takes = self._successes if failures and len(self._successes) >= LEAST_TAKES else list(takes)
         for refit in range(_REFITS + 1):
             self._fit(TAIL if refit else _FIRST_TAIL)
             apart = {take: _combined(*(each.max() for each in self._outside(take))) for take in takes}
@@ -65,11 +65,19 @@ class UsualScene:
     def is_backwards(self, take: TakePictures) -> bool:
         """Whether the take is far more usual with its start and its end exchanged."""
         seen, envelope = take.cameras[self._camera], self._envelopes[0]
+        if self._outside(take)[1].max() < self._limit / 2:  # it starts as usual
+            return False
         backwards = change_between(seen.pictures[-1], seen.pictures[0])
         return bool(2 * envelope.outside(backwards).max() < envelope.outside(seen.change_at(-1)).max())
 
-    def ends_as_others_start(self, take: TakePictures) -> bool:
-        return bool(self._envelopes[1].outside(self._changes(take).end).max() < self._limit / 2)
+    def is_unchanged(self, take: TakePictures) -> bool:
+        usual = np.median([self._known[each].own[0].sum() for each in self._takes])
+        return bool(take.cameras[self._camera].change_at(-1)[0].sum() < usual / 2)
+
+    @cached_property
+    def shows_outcome(self) -> bool:
+        """Whether a take that changed nothing would be odd. A wrist camera may see the same at both ends."""
+        return bool(self._envelopes[0].outside(np.zeros_like(self._known[self._takes[0]].own)).max() > self._limit)
 
     def like_failure(self, take: TakePictures) -> tuple[str, float]:
         return self._marked.nearest(take.cameras[self._camera].change_at(-1))

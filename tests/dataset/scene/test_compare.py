@@ -35,7 +35,7 @@ def test_new_good_takes_get_no_warning():
 @pytest.mark.parametrize(
     ("failure", "what"),
     [
-        ("missed grasp", "ended as the others start"),
+        ("missed grasp", "ended as it began"),
         ("drop", "ended "),
         ("reversed", "did the task backwards"),
         ("hand", "started unlike the others"),

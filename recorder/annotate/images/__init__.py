@@ -1,0 +1,1 @@
+"""What the cameras add to the default scores: failures that the joints do not show."""
