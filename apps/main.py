@@ -6,6 +6,7 @@ import shlex
 import signal
 import sys
 from importlib import import_module
+from keyword import iskeyword
 from typing import Any
 
 import click
@@ -20,6 +21,7 @@ _SECTIONS = {
         "sonic": "Record a Unitree G1 under GR00T SONIC.",
         "send": "Press keys on a running recorder.",
         "recover": "Save the takes that a crash interrupted.",
+        "import": "Turn bags and other recordings into episodes.",
     },
     "Connect a rig": {
         "probe": "Show what publishers send, and write a starter profile.",
@@ -59,7 +61,8 @@ class LazyGroup(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in COMMANDS:
-            command: click.Command = getattr(import_module(f"{__package__}.{cmd_name}"), cmd_name)
+            name = f"{cmd_name}_" if iskeyword(cmd_name) else cmd_name
+            command: click.Command = getattr(import_module(f"{__package__}.{name}"), name)
             command.short_help = COMMANDS[cmd_name]
             return command
         if not ctx.resilient_parsing:

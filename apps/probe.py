@@ -44,9 +44,11 @@ def probe(places: tuple[str, ...], seconds: float, output: Path, rate: int | Non
     from recorder.probe.listen import listen
 
     if paths := recording_paths(places):
+        from recorder.probe.recordings import probe_first
         from recorder.sources.recordings.search import find_recordings
 
-        path = guess_profile(find_recordings(paths, rate), output, seconds)
+        recordings = find_recordings(paths, rate)
+        path = show_recording(*probe_first(recordings, seconds), len(recordings), output)
         say(f"  {shlex.join(['recorder', 'import', *places, '--output', 'DIR', '--profile', str(path), *_TASK])}")
         return
     groups = discover(places)
@@ -64,14 +66,12 @@ def probe(places: tuple[str, ...], seconds: float, output: Path, rate: int | Non
     sys.exit(0 if profile and is_each_heard else 1)
 
 
-def guess_profile(recordings: Sequence[Recording], output: Path, seconds: float = 3) -> Path:
-    """Prints the layout of the first recording that is whole, and saves its profile and snapshots in `output`."""
+def show_recording(recording: Recording, probed: Sequence[ProbedEndpoint], of: int, output: Path) -> Path:
+    """Prints the layout of one `of` so many recordings, and saves its profile and snapshots in `output`."""
     from recorder.errors import InputError
-    from recorder.probe.recordings import probe_first
 
-    recording, probed = probe_first(recordings, seconds)
     name = " ".join(filter(None, (str(recording.path), recording.part)))
-    say(f"Reading {name}" + (f", one of {len(recordings)} recordings." if len(recordings) > 1 else "."))
+    say(f"Reading {name}" + (f", one of {of} recordings." if of > 1 else "."))
     say(*(f"  Damaged: {damage}." for damage in recording.damage))
     profile, _ = _show_and_save(probed, output)
     if not profile:

@@ -11,7 +11,7 @@ from recorder.capture.signals import StopSignals
 from recorder.errors import InputError
 
 from .common import options
-from .common.values import FORMAT, FiniteFloat, UserPath
+from .common.values import FiniteFloat, UserPath
 
 if TYPE_CHECKING:
     from recorder.capture.takes.schedule import TaskSchedule
@@ -32,22 +32,8 @@ if TYPE_CHECKING:
 @click.option("--num-episodes", type=click.IntRange(1), metavar="N", help="Finish after keeping N episodes.")
 @options.speak
 @click.option("--voice", help="A voice or language of the system's speech program.")
-@click.option("--format", "version", type=FORMAT, help="For a new dataset.  [default: the profile's, or v3.0]")
-@click.option(
-    "--discards",
-    type=click.Choice(["move", "flag"], case_sensitive=False),
-    help="Move discarded takes to DIR/discarded, or flag them in place.  [default: the profile's, or move]",
-)
 @click.option("--overwrite", is_flag=True, help="Move the dataset in DIR aside, and start a new one.")
-@click.option("--operator", metavar="NAME", help="The person who teleoperates.")
-@click.option("--support-operator", metavar="NAME", help="The person who assists.")
-@click.option("--robot-id", help="The id of this robot.")
-@click.option("--robot-type", help="The kind of robot.  [default: the profile's]")
-@click.option("--lower-body-policy", help="The policy that balances the robot.")
-@click.option("--controller-model-path", metavar="PATH", help="The model file of the robot's controller.")
-@click.option("--info", multiple=True, metavar="KEY=VALUE", callback=options.pairs, help="Extra episode metadata.")
-@click.option("--encoder", metavar="NAME", help="An FFmpeg encoder, such as h264_nvenc, hevc or av1.  [default: h264]")
-@click.option("--encoder-option", multiple=True, metavar="KEY=VALUE", callback=options.pairs, help="Such as crf=18.")
+@options.take_settings
 @options.live_page
 @options.json_output
 def record(
@@ -60,12 +46,7 @@ def record(
     episode_time: float | None,
     reset_time: float | None,
     num_episodes: int | None,
-    version: str | None,
-    discards: str | None,
-    info: dict[str, str],
-    encoder: str | None,
-    encoder_option: dict[str, str],
-    **session: Any,
+    **given: Any,
 ) -> None:
     """Record takes into the dataset at DIR, or resume it.
 
@@ -77,27 +58,16 @@ def record(
     """
     signals = options.catch_stop_signals()
     from recorder.capture.takes.schedule import TaskSchedule, gather_tasks
-    from recorder.meta.collection import CollectionInfo
-    from recorder.meta.format.schema import Encoder
     from recorder.meta.text_checks import check_text
 
-    collection = {name: session.pop(name) for name in CollectionInfo.model_fields if name in session}
-
     def apply_flags(rig: Profile) -> Profile:
-        chosen = Encoder(codec=encoder) if encoder else rig.encoder
-        if encoder_option:
-            chosen = chosen or Encoder()
-            chosen = Encoder(codec=chosen.codec, options=chosen.options | encoder_option)
-        given = CollectionInfo.model_validate(collection | {"extra": info})
-        merged = CollectionInfo(robot_type=rig.robot_type).updated(rig.collection).updated(given)
-        return rig.moved(host, endpoints).changed(
-            format=version, discards=discards, encoder=chosen, collection=merged, robot_type=merged.robot_type
-        )
+        return options.with_take_settings(rig.moved(host, endpoints), given)
 
     def make_schedule() -> TaskSchedule:
         names = [check_text(name, "A subtask") for name in subtasks]
         return TaskSchedule(gather_tasks(task, tasks, target), names, episode_time, reset_time, num_episodes)
 
+    session = {name: given[name] for name in ("folder", "profile", "as_json", "speak", "voice", "overwrite", "web")}
     record_into(apply_flags=apply_flags, make_schedule=make_schedule, signals=signals, **session)
 
 

@@ -1,8 +1,8 @@
 """Arguments that several commands take."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.shell_completion import CompletionItem
@@ -10,7 +10,10 @@ from click.shell_completion import CompletionItem
 from recorder.capture.signals import StopSignals
 from recorder.meta.profile.built_in import built_in_profiles
 
-from .values import LISTENING_PORT, PATH, user_path
+from .values import FORMAT, LISTENING_PORT, PATH, user_path
+
+if TYPE_CHECKING:
+    from recorder.meta.profile.profile import Profile
 
 DEMO_TASK = "Put the red cube in the blue bin"
 
@@ -93,3 +96,45 @@ subtasks = click.option(
     callback=lambda _context, _parameter, typed: [name.strip() for name in typed.split(",") if name.strip()],
     help="The names of a task's steps, in order.",
 )
+
+_TAKE_OPTIONS = (
+    click.option("--format", "version", type=FORMAT, help="For a new dataset.  [default: the profile's, or v3.0]"),
+    click.option(
+        "--discards",
+        type=click.Choice(["move", "flag"], case_sensitive=False),
+        help="Move discarded takes to DIR/discarded, or flag them in place.  [default: the profile's, or move]",
+    ),
+    click.option("--operator", metavar="NAME", help="The person who teleoperates."),
+    click.option("--support-operator", metavar="NAME", help="The person who assists."),
+    click.option("--robot-id", help="The id of this robot."),
+    click.option("--robot-type", help="The kind of robot.  [default: the profile's]"),
+    click.option("--lower-body-policy", help="The policy that balances the robot."),
+    click.option("--controller-model-path", metavar="PATH", help="The model file of the robot's controller."),
+    click.option("--info", multiple=True, metavar="KEY=VALUE", callback=pairs, help="Extra episode metadata."),
+    click.option(
+        "--encoder", metavar="NAME", help="An FFmpeg encoder, such as h264_nvenc, hevc or av1.  [default: h264]"
+    ),
+    click.option("--encoder-option", multiple=True, metavar="KEY=VALUE", callback=pairs, help="Such as crf=18."),
+)
+
+
+def take_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options that say how new takes are stored, and who made them. See `with_take_settings`."""
+    for option in reversed(_TAKE_OPTIONS):
+        command = option(command)
+    return command
+
+
+def with_take_settings(rig: "Profile", given: Mapping[str, Any]) -> "Profile":
+    from recorder.meta.collection import CollectionInfo
+    from recorder.meta.format.schema import Encoder
+
+    encoder = Encoder(codec=given["encoder"]) if given["encoder"] else rig.encoder
+    if given["encoder_option"]:
+        encoder = encoder or Encoder()
+        encoder = Encoder(codec=encoder.codec, options=encoder.options | given["encoder_option"])
+    typed = {name: given.get(name) for name in CollectionInfo.model_fields} | {"extra": given["info"]}
+    merged = CollectionInfo(robot_type=rig.robot_type).updated(rig.collection)
+    merged = merged.updated(CollectionInfo.model_validate(typed))
+    changes = {"format": given["version"], "discards": given["discards"], "encoder": encoder}
+    return rig.changed(**changes, collection=merged, robot_type=merged.robot_type)

@@ -6,11 +6,13 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Generic, Protocol, TypeVar
 
 from recorder.journal.records import Item, Mark, RawMessage, TakeHeader
 from recorder.journal.writer import JournalWriter
 from recorder.meta.ledger.pending import Amendment
 from recorder.meta.ledger.records import StreamHealth
+from recorder.meta.profile.profile import Profile
 from recorder.sources.clocks import SECOND
 from recorder.writers.workspace.journal_names import journal_name, last_number
 
@@ -20,6 +22,21 @@ _LONG_LEAD_IN_BYTES = 8 * 2**20  # for each second of it
 POST_ROLL_NS = SECOND // 2  # the longest wait for late messages after a take's stop, beyond their usual delay
 _STALL_COUNTS_NS = SECOND // 10  # a stall of capture counts this much, since its messages are still queued
 MAX_BACKLOG_BYTES = 256 * 2**20  # waiting for the disk; beyond it messages are dropped, and counted
+
+
+class JournalSink(Protocol):
+    @property
+    def backlog_bytes(self) -> int: ...
+
+    def write(self, path: Path, items: list[Item], size: int) -> None: ...
+
+
+Sink = TypeVar("Sink", bound=JournalSink)
+
+
+def long_lead_in_sources(profile: Profile) -> set[str]:
+    signals = {name for name, stream in profile.streams().items() if not stream.is_camera and profile.raw != "none"}
+    return signals | {part.source for _, _, part in profile.parts() if part.window}
 
 
 @dataclass
@@ -36,10 +53,10 @@ class _Journal:
     noted: set[str] = field(default_factory=set)
 
 
-class JournalRouter:
+class JournalRouter(Generic[Sink]):
     """Two journals are open at once when a take starts during the post-roll of the one before."""
 
-    def __init__(self, folder: Path, writer: JournalWriter, signals: Collection[str] = ()) -> None:
+    def __init__(self, folder: Path, writer: Sink, signals: Collection[str] = ()) -> None:
         """`signals` are the sources that get the long lead-in."""
         self.bytes_seen = 0
         self.window_ns = 0  # how far back the longest window reaches
@@ -131,7 +148,7 @@ class JournalRouter:
         self._journals[-1].items.append(mark)
         self.flush(mark.at_ns)
 
-    def amend(self, amendment: Amendment) -> None:
+    def amend(self: JournalRouter[JournalWriter], amendment: Amendment) -> None:
         self._number += 1
         path = (self._folder / journal_name(self._number, amendment.take)).with_suffix(".json")
         self._writer.write_whole(path, amendment.model_dump_json().encode())

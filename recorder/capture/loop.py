@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from recorder.capture.commands import Command, Keymap, command_named
 from recorder.capture.events import Display, Event, Ready, Status, TaskStatus
 from recorder.capture.inputs import Arrival, Inputs
-from recorder.capture.journal_router import JournalRouter
+from recorder.capture.journal_router import JournalRouter, long_lead_in_sources
 from recorder.capture.signals import StopSignals
 from recorder.capture.streams.monitor import StreamMonitor, WarningLimiter
 from recorder.capture.streams.receiver import Receiver, StreamProblem
@@ -52,9 +52,7 @@ class CaptureLoop:
         self._monitor = StreamMonitor(profile, self._receiver, self._emit, self._now)
         self._builder = Supervisor(workspace, self._emit, profile.hook, schedule.shows_tasks)
         self._writer = JournalWriter(workspace, self._builder.poke)
-        signals = {name for name, stream in profile.streams().items() if not stream.is_camera and profile.raw != "none"}
-        signals |= {part.source for _, _, part in profile.parts() if part.window}
-        self._router = JournalRouter(workspace.journals, self._writer, signals)
+        self._router = JournalRouter(workspace.journals, self._writer, long_lead_in_sources(profile))
         self._takes = TakeStateMachine(schedule, round(profile.max_take_s * SECOND))
         self._effect_runner = EffectRunner(self._router, self._builder.tracker, self._receiver, self._emit)
         self._key_hints = Keymap(profile.controls.bindings).hints()

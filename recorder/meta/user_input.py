@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -83,6 +83,14 @@ def require_small(path: Path) -> None:
     """Refuses a file that is too large to have been typed."""
     if path.stat().st_size > _MAX_TYPED_BYTES:
         raise InputError(f"{path} is over {_MAX_TYPED_BYTES // 1000} kB. Is it the right file?")
+
+
+def read_lines(path: Path) -> list[str]:
+    require_small(path)
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (text := path.read_text(encoding="utf-8-sig")):
+            return text.splitlines()
+    raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
 
 
 def _explain_yaml(error: MarkedYAMLError, typed: bytes) -> str:

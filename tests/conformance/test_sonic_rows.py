@@ -14,7 +14,7 @@ from recorder.builder.decoded import DecodedMessage
 from recorder.builder.hooks import HookRunner, Sample
 from recorder.builder.rows import RowBuilder
 from recorder.capture.streams.receiver import Receiver
-from recorder.journal.records import Mark, TakeHeader
+from recorder.journal.records import Mark
 from recorder.meta.profile.profile import load_profile
 from recorder.meta.profile.setup import RecordingSetup
 from recorder.sources.fields import MalformedError
@@ -59,14 +59,7 @@ def take(headset=(), state=g1_debug, rows=15, delay=lambda _: 0, lead_in=5):
     readers = {source: SourceReader(profile(), source) for source in profile().sources}
     for ms, source, message in sorted(sent, key=lambda each: each[0]):
         if ms >= 0 and not maker:
-            header = TakeHeader(
-                take="t",
-                task="t",
-                start_ns=START,
-                setup=RecordingSetup(profile=profile(), sizes=receiver.sizes),
-                periods_ns={name: health.period_ns() for name, health in receiver.health.items()},
-                by_arrival=list(filter(receiver.is_counted_but_unstamped, receiver.health)),
-            )
+            header = receiver.take_header("t", "t", START, RecordingSetup(profile=profile(), sizes=receiver.sizes))
             maker = RowBuilder(header, SimpleNamespace(add=lambda row, _: made.append(row), tracks={}), None)
             for kind in ("stop", "end"):
                 maker.add_mark(Mark(kind=kind, at_ns=START + (20 * rows - 10) * MS))

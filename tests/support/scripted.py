@@ -9,7 +9,7 @@ import msgpack
 
 from recorder.builder.episode import build_episode
 from recorder.capture.streams.receiver import Receiver
-from recorder.journal.records import Mark, TakeHeader
+from recorder.journal.records import Mark
 from recorder.meta.ledger.records import new_id
 from recorder.meta.profile.profile import Profile
 from recorder.sources.clocks import SECOND
@@ -108,15 +108,7 @@ class ScriptedRig:
     def record(self, root, seconds=2, reason=None, marks=(), task="task", post_roll_s=0.04):
         """`marks` are (seconds into the take, kind, name). Returns the take's record."""
         before, stop_s = self.listen(WARM_UP_S), WARM_UP_S + seconds
-        header = TakeHeader(
-            take=new_id(),
-            task=task,
-            start_ns=ns(WARM_UP_S),
-            setup=before.setup(),
-            periods_ns={name: health.period_ns() for name, health in before.health.items()},
-            usual_periods_ns={name: health.usual_period_ns() for name, health in before.health.items()},
-            by_arrival=[name for name in before.health if before.is_counted_but_unstamped(name)],
-        )
+        header = before.take_header(new_id(), task, ns(WARM_UP_S), before.setup())
         heard = self.listen(stop_s + post_roll_s).heard
         needed = {m.received_ns for m in before.video_lead_in()}
         timed = [

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from recorder.builder.hooks import HookRunner
+from recorder.builder.rebuild.job import RebuildJob
 from recorder.builder.rebuild.origins import CannotRebuildError
 from recorder.builder.rebuild.take import NoRowsError, RebuiltTake, TakeRebuild
+from recorder.builder.shards import SHARDS, delete_shards
+from recorder.cluster.job import new_logs, split_evenly, work_folder
+from recorder.cluster.processes import run_in_order
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.compose.splits import carried_splits
 from recorder.dataset.compose.video_integrity import require_whole_videos
@@ -54,23 +58,23 @@ def rebuild(
     episodes: Sequence[Episode] | None = None,
     *,
     link: bool = False,
+    workers: int = 1,
     tell: Tell = lambda _: None,
     progress: Progress = lambda *_: None,
 ) -> Rebuilt:
     """`output` appears whole or not at all. By default every episode is rebuilt, also the discarded ones."""
     output = output.expanduser().absolute()
-    require_free(output, [dataset])
-    chosen = [episode.judged for episode in dict.fromkeys(dataset.everything if episodes is None else episodes)]
-    template = _checked_template(dataset, chosen, profile, tell)
+    job, chosen = _job(dataset, profile, output, episodes, link, tell)
+    template = job.template
     done, peers = Rebuilt(), defaultdict[str, list[Measures]](list)
     made: dict[Episode, bool] = {}  # whether it went to `discarded/`
-    with new_dataset(output, [dataset]) as (plan, root):
+    with new_dataset(output, [dataset]) as (plan, root), closing(_worked(job, chosen, workers)) as worked:
         main = Appender.empty(root, template.info.model_copy(deep=True), all_discarded=False)
         apart = Appender.empty(root / DISCARDED, template.info.model_copy(deep=True), all_discarded=True)
-        for number, episode in enumerate(chosen):
+        for number, episode in enumerate(worked):
             with _naming(episode):
                 try:
-                    take = TakeRebuild(episode, profile).run(template, plan, link)
+                    take = job.take(episode, plan)
                 except NoRowsError:
                     if episode.seconds > _FALSE_START_S or (episode is chosen[-1] and not made):
                         raise
@@ -84,7 +88,7 @@ def rebuild(
             done.frames += take.record.length
             done.rows_cut += take.rows_cut
             done.videos_reused += len(take.reused)
-            done.videos_encoded += len(take.thumbnails)
+            done.videos_encoded += len(take.contents.thumbnails)
             progress(number + 1, len(chosen))
         done.episodes, done.discarded = len(made), sum(episode.reason is not None for episode in made)
         in_main = [EpisodeCopy.of(episode) for episode, moved in made.items() if not moved]
@@ -101,6 +105,47 @@ def rebuild(
         for source in {episode.dataset for episode in chosen}:
             source.require_unedited()
     return done
+
+
+def cluster_job(
+    dataset: Dataset,
+    profile: Profile,
+    output: Path,
+    episodes: Sequence[Episode] | None,
+    link: bool,
+    tasks: int,
+    tell: Tell,
+) -> RebuildJob:
+    """Once it has run, `rebuild` finds its shards."""
+    job, chosen = _job(dataset, profile, output.expanduser().absolute(), episodes, link, tell)
+    job.logs = new_logs(job.shard_dir.with_name("logs"))
+    job.shares = split_evenly({episode.id: len(episode) for episode in chosen}, tasks)
+    return job
+
+
+def _job(
+    dataset: Dataset, profile: Profile, output: Path, episodes: Sequence[Episode] | None, link: bool, tell: Tell
+) -> tuple[RebuildJob, list[Episode]]:
+    require_free(output, [dataset])
+    chosen = [episode.judged for episode in dict.fromkeys(dataset.everything if episodes is None else episodes)]
+    template, folder = _checked_template(dataset, chosen, profile, tell), work_folder(output, "rebuild") / SHARDS
+    job = RebuildJob(root=dataset.root, profile=profile, template=template, link=link, shard_dir=folder)
+    job.episodes = {episode.id: episode for episode in chosen}
+    return job, chosen
+
+
+def _worked(job: RebuildJob, episodes: list[Episode], workers: int) -> Generator[Episode]:
+    """Yields each episode once its shard is ready. With one worker there are no shards."""
+    try:
+        if min(workers, len(episodes)) == 1:
+            yield from episodes
+            return
+        with closing(run_in_order(job, list(job.episodes), workers)) as finished:
+            for episode in episodes:
+                next(finished, None)
+                yield episode
+    finally:
+        delete_shards(job.shard_dir)
 
 
 def _checked_template(dataset: Dataset, episodes: list[Episode], profile: Profile, tell: Tell) -> Template:
@@ -170,7 +215,7 @@ def _stored_codecs(dataset: Dataset) -> dict[str, str]:
 def _assess(take: RebuiltTake, episode: Episode, template: Template, peers: dict[str, list[Measures]]) -> None:
     record, contents, info, old = take.record, take.contents, template.info, episode.record.measures
     groups, seconds = groups_of(info.columns, template.modality), len(contents.tasks) / info.fps
-    record.measures = measures = measure(contents.tasks[0], seconds, contents.columns, groups, take.thumbnails)
+    record.measures = measures = measure(contents.tasks[0], seconds, contents.columns, groups, take.contents.thumbnails)
     if old:
         measures.cameras |= {key: old.cameras[was] for key, was in take.reused.items() if was in old.cameras}
     record.warnings = judge(measures, peers[measures.task][-PEERS:]) if record.reason is None else []

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Iterator
+from datetime import datetime
 
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import DatasetError
@@ -16,13 +18,12 @@ from recorder.text import Tell, counted
 def stored_profile(dataset: Dataset, episode: Episode | None, tell: Tell) -> str:
     """YAML. By default it is the latest take's."""
     episodes = [episode] if episode else dataset.everything
-    newest_first = sorted(episodes, key=lambda each: each.record.recorded_at or NEVER, reverse=True)
-    if not (paths := [(each, path) for each in newest_first if (path := each.raw)]):
-        why = newest_first[0].why_no_raw() if episodes else "it has no episodes"
+    profiles = profiles_by_age(episodes)
+    if not (latest := next(profiles, None)):
+        why = max(episodes, key=_age).why_no_raw() if episodes else "it has no episodes"
         raise DatasetError(f"{dataset.root} does not have its profile: {why}. Use the file that you recorded with.")
-    profile = ArchiveReader(paths[0][1]).rows.setup.profile
-    others = (each for each, path in paths[1:] if _pairing(ArchiveReader(path).rows.setup.profile) != _pairing(profile))
-    if ids := [each.id for each in others]:
+    profile = latest[1]
+    if ids := [each.id for each, other in profiles if _pairing(other) != _pairing(profile)]:
         tell(f"This is the latest take's profile. {counted(len(ids), 'take')} had another: see --episode {ids[0]}")
     if (record := paths[0][0].record).earlier_rows or (record.raw and record.raw.renamed):
         tell("The dataset was reshaped after this take was recorded. Make the same changes in the profile.")
@@ -30,6 +31,17 @@ def stored_profile(dataset: Dataset, episode: Episode | None, tell: Tell) -> str
     if profile.hook and profile.hook.folder:  # so that one line says where the hook is
         settings["hook"]["name"] = profile.hook.name.removeprefix(profile.hook.folder + os.sep)
     return profile_text(settings)
+
+
+def profiles_by_age(episodes: Iterable[Episode]) -> Iterator[tuple[Episode, Profile]]:
+    """The latest first. Leaves out an episode that has no raw file."""
+    for episode in sorted(episodes, key=_age, reverse=True):
+        if path := episode.raw:
+            yield episode, ArchiveReader(path).rows.setup.profile
+
+
+def _age(episode: Episode) -> datetime:
+    return episode.record.recorded_at or NEVER
 
 
 def _pairing(profile: Profile) -> object:

@@ -18,7 +18,6 @@ from recorder.dataset.read.dataset import Episode
 from recorder.journal.archive.reader import ArchiveReader
 from recorder.journal.archive.records import NO_MESSAGE
 from recorder.journal.records import Mark, TakeHeader
-from recorder.media.thumbnails import Thumbnails
 from recorder.meta.format.schema import IMAGE_PREFIX
 from recorder.meta.labels import Labels
 from recorder.meta.ledger.records import Record, StreamHealth
@@ -41,8 +40,7 @@ class NoRowsError(CannotRebuildError):
 class RebuiltTake:
     contents: FinishedEpisode
     record: Record
-    thumbnails: dict[str, Thumbnails]  # of each video that was encoded
-    reused: dict[str, str]  # the old key of each other video
+    reused: dict[str, str]  # the old key of each video that was not encoded again
     rows_cut: int
 
 
@@ -100,7 +98,7 @@ class TakeRebuild:
         rows.keep(kept)
         contents.columns = {key: values[kept] for key, values in contents.columns.items()}
 
-        thumbnails, reused, clipping = {}, {}, {}
+        reused, clipping = {}, {}
         for name, video in self._videos.items():
             made, key = video.make(rows.shown[name].tolist(), template, plan.new_file(), link), IMAGE_PREFIX + name
             contents.videos[key], contents.histograms[key], clipping[name] = made.path, made.histogram, made.clipping
@@ -108,7 +106,7 @@ class TakeRebuild:
             if made.thumbnails is None:
                 reused[key] = video.key
             else:
-                thumbnails[key] = made.thumbnails
+                contents.thumbnails[key] = made.thumbnails
 
         # Labels stay with the anchor's images, so the old rows are put on the new time line.
         old_times = np.add(self._old_times_ns, self._change_ns(anchor, moved))
@@ -131,7 +129,7 @@ class TakeRebuild:
         labels = self._episode.labels.renumbered([0, *starts[1:], len(rows.times_ns)])
         if self._profile.controls.levels not in ([], self._built.profile.controls.levels):
             labels.interventions = labels_of(rows.marks, rows.times_ns, rows.intervening).interventions
-        return RebuiltTake(contents, self._record(rows, labels, stored.problems), thumbnails, reused, rows_cut)
+        return RebuiltTake(contents, self._record(rows, labels, stored.problems), reused, rows_cut)
 
     def _read_calibrations(self, rows: RowBuilder) -> None:
         for source in dict.fromkeys(rows.calibrations.sources.values()):

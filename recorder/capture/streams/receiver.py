@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from recorder.capture.streams.health import StreamActivity
 from recorder.capture.streams.signal_watch import SignalWatch
 from recorder.capture.streams.video_lead_in import VideoLeadIn
-from recorder.journal.records import Dated, RawMessage
+from recorder.journal.records import Dated, RawMessage, TakeHeader
 from recorder.media.coded_frames import CodedFrame
 from recorder.meta.profile.controls import ActionName, Button
 from recorder.meta.profile.profile import Profile
@@ -69,6 +69,19 @@ class Receiver:
         reordered = [name for name, frame in frames.items() if frame.reorder]
         return RecordingSetup(profile=self._profile, sizes=self.sizes, codecs=codecs, reordered=reordered)
 
+    def take_header(self, take: str, task: str, start_ns: int, setup: RecordingSetup) -> TakeHeader:
+        counted = (name for name, health in self.health.items() if health.stream.source in self._counters)
+        return TakeHeader(
+            take=take,
+            task=task,
+            start_ns=start_ns,
+            setup=setup,
+            periods_ns={name: health.period_ns() for name, health in self.health.items()},
+            usual_periods_ns={name: health.usual_period_ns() for name, health in self.health.items()},
+            system_lead_ns=self.dating.system_lead_ns,
+            by_arrival=[name for name in counted if not self._sent.get(name)],
+        )
+
     def video_lead_in(self) -> list[RawMessage]:
         return [message for _, lead_in in self._videos.values() for message in lead_in.messages()]
 
@@ -88,9 +101,6 @@ class Receiver:
     @property
     def is_intervening(self) -> bool:
         return any(button.level for button in self._down)
-
-    def is_counted_but_unstamped(self, stream: str) -> bool:
-        return self.health[stream].stream.source in self._counters and not self._sent.get(stream)
 
     def receive(self, source: str, frames: list[Payload], received_ns: int) -> RawMessage | None:
         """Returns the message to journal, if any. One without a valid sample is journaled only for `raw/`."""

@@ -11,6 +11,7 @@ from recorder.capture.takes.effects import Amend, Begin, Effect, End, SetVerdict
 from recorder.capture.takes.state_machine import TakeStateMachine
 from recorder.capture.takes.tracker import TakeTracker
 from recorder.journal.records import Mark, TakeHeader
+from recorder.journal.writer import JournalWriter
 from recorder.meta.ledger.pending import Amendment, reason_for_earlier_parts
 from recorder.meta.ledger.records import new_id
 from recorder.meta.profile.setup import RecordingSetup
@@ -19,7 +20,11 @@ from recorder.sources.clocks import SECOND
 
 class EffectRunner:
     def __init__(
-        self, router: JournalRouter, tracker: TakeTracker, receiver: Receiver, emit: Callable[[Event], None]
+        self,
+        router: JournalRouter[JournalWriter],
+        tracker: TakeTracker,
+        receiver: Receiver,
+        emit: Callable[[Event], None],
     ) -> None:
         self.setup: RecordingSetup | None = None  # set once every camera's size is known
         self.take: TakeHeader | None = None  # the open take, or else the last one
@@ -65,17 +70,7 @@ class EffectRunner:
 
     def _begin(self, begin: Begin) -> None:
         assert self.setup
-        periods = {name: health.period_ns() for name, health in self._receiver.health.items()}
-        self.take = TakeHeader(
-            take=new_id(),
-            task=begin.task,
-            start_ns=begin.at_ns,
-            setup=self.setup,
-            periods_ns=periods,
-            usual_periods_ns={name: health.usual_period_ns() for name, health in self._receiver.health.items()},
-            system_lead_ns=self._receiver.dating.system_lead_ns,
-            by_arrival=[name for name in periods if self._receiver.is_counted_but_unstamped(name)],
-        )
+        self.take = self._receiver.take_header(new_id(), begin.task, begin.at_ns, self.setup)
         self._router.start(self.take, self._receiver.video_lead_in())
         self._tracker.add(self.take.take)
         self._emit(Started(take=self.take.take, task=begin.task))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from recorder.errors import InputError
 from recorder.meta.text_checks import check_task
-from recorder.meta.user_input import require_small
+from recorder.meta.user_input import read_lines
 
 MAX_TASK_LENGTH = 2000
 
@@ -49,17 +49,10 @@ def gather_tasks(typed: Sequence[str], file: Path | None, targets: Sequence[int]
 
 def read_tasks(path: Path) -> dict[str, int | None]:
     """One task a line. `| 50` at the end of a line sets a target. A line that starts with `# ` is a comment."""
-    require_small(path)
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     tasks: dict[str, int | None] = {}
-    for number, line in enumerate(map(str.strip, lines), 1):
+    for number, line in enumerate(map(str.strip, read_lines(path)), 1):
         if not line or re.match(r"#(\s|$)", line):
             continue
-        if "\0" in line:
-            raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
         counted = re.fullmatch(r"(.*)\|\s*(\d{1,9})", line)
         try:
             tasks[tidy_task(counted[1] if counted else line)] = int(counted[2]) or None if counted else None

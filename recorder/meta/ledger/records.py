@@ -29,7 +29,7 @@ RAW = Path("raw")  # each take's messages, as they arrived
 VERSION = 1
 HEADER = json.dumps({"ledger": VERSION}).encode() + b"\n"
 
-REASONS = ("operator", "redo", "failure", "interrupted", "recovered", "outage", "disk_full", "flagged")
+REASONS = ("operator", "redo", "failure", "interrupted", "recovered", "outage", "disk_full", "damaged", "flagged")
 NEVER = datetime.fromtimestamp(0, timezone.utc)  # the date of a label that has none
 
 Verdict = Literal["kept", "discarded"]
@@ -68,6 +68,17 @@ class RawLink(BaseModel):
         return self.renamed.get(key, None if key in self.renamed.values() else key)
 
 
+class ImportedFrom(BaseModel):
+    """The recording that an episode was imported from."""
+
+    file: str
+    part: str = ""  # which demonstration, if the file holds several
+    span_ns: tuple[int, int | None] | None = None  # of a cut, since the recording's first message
+    content: str  # a digest of the recording's bytes
+    rows: str  # a digest of the episode, as it was imported
+    state: str = ""  # only on a recording's last take: a digest of its files' paths, sizes and times
+
+
 class Record(BaseModel):
     model_config = ConfigDict(extra="allow")
 
@@ -77,6 +88,7 @@ class Record(BaseModel):
     reason: str | None = None  # why it was discarded; None if kept
     recorded_at: datetime | None = None  # in the station's time zone; 0.1.0 wrote UTC
     profile: str | None = None
+    imported: ImportedFrom | None = None
     collection: CollectionInfo = CollectionInfo()
     script_config: dict[str, JsonValue] = {}
     labels: Labels = Labels()

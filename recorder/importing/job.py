@@ -1,0 +1,170 @@
+"""A worker's part of an import: it makes one recording's episodes, and leaves them in a shard."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from recorder.builder.episode import MadeEpisode, make_episode
+from recorder.builder.shards import Shard, ShardWriter
+from recorder.cluster.job import Job
+from recorder.errors import FULL_DISK, InputError, cause_of
+from recorder.importing.cut_list import TimedCut
+from recorder.importing.identity import content_digest, digest, episode_digest
+from recorder.importing.opening import RecordingOpening, Shapes
+from recorder.importing.pieces import Piece, RecordingPieces, TakeChoice, is_date
+from recorder.importing.replay import Replay, ReplayedTake
+from recorder.journal.reports import Notice, Report
+from recorder.meta.ledger.records import ImportedFrom, Record
+from recorder.meta.profile.profile import Profile
+from recorder.plugins import RECORDINGS
+from recorder.sources.clocks import SECOND
+from recorder.sources.recordings.base import Recording
+from recorder.writers.episode import EpisodeBuffer
+from recorder.writers.template import Template
+
+Span = tuple[int, int | None] | None
+_MOST_LEFT_OUT = 0.25  # of a take, at its start
+
+
+class ListedRecording(BaseModel):
+    format: str
+    path: Path
+    part: str
+    file: str  # as the ledger gets it
+    state: str  # see `state_digest`
+    times: list[TimedCut] | None = None
+    content: str | None = None  # see `content_digest`; given where many recordings share a file
+
+    def opened(self) -> Recording:
+        recording: Recording = RECORDINGS.load(self.format, Recording)(self.path, self.part)
+        return recording
+
+
+class ShardedTake(BaseModel):
+    record: Record
+    contents: str  # its name in the shard
+    why: str | None = None  # it is set aside
+    notes: list[str] = []
+
+
+class ShardedRecording(BaseModel):
+    takes: list[ShardedTake] = []
+    known: int = 0  # takes that the dataset had already
+    notes: list[str] = []
+    remarks: list[str] = []  # that many recordings may share
+    refusal: str | None = None
+    is_disk_full: bool = False
+
+
+class ImportJob(Job):
+    profile: Profile
+    template: Template
+    choice: TakeChoice
+    usual: Shapes
+    usual_endpoints: list[str]
+    shard_dir: Path
+    recordings: dict[str, ListedRecording]
+    imported: dict[str, list[Span]]  # what the dataset has, by each recording's `content_digest`
+
+    def shard(self, name: str) -> Shard:
+        return Shard(self.shard_dir / digest(self._settings, self.recordings[name].state, self.recordings[name].times))
+
+    def work(self, names: Sequence[str]) -> Iterator[str]:
+        for name in names:
+            if self.shard(name).about() is None:
+                with self.shard(name).writing() as shard:
+                    shard.finish(self._made(self.recordings[name], shard).model_dump_json())
+            yield name
+
+    @cached_property
+    def _settings(self) -> str:
+        """A shard that other settings made is not used."""
+        return self.model_dump_json(include={"profile", "template", "choice", "usual"})
+
+    def _made(self, listed: ListedRecording, shard: ShardWriter) -> ShardedRecording:
+        try:
+            return self._make(listed, shard)
+        except Exception as error:  # a damaged file can make its library raise anything, and must not stop the others
+            is_full = isinstance(error, OSError) and error.errno in FULL_DISK
+            return ShardedRecording(refusal=refusal_for(error), is_disk_full=is_full)
+
+    def _make(self, listed: ListedRecording, shard: ShardWriter) -> ShardedRecording:
+        recording, made = listed.opened(), ShardedRecording()
+        content = listed.content or content_digest(recording)
+        earlier = self.imported.get(content, [])
+        if earlier == [None] and listed.times is None and not self.choice.cut_by:
+            return ShardedRecording(known=1)
+        opening = RecordingOpening(recording, self.profile)
+        opening.require_like(self.usual)
+        pieces = RecordingPieces(opening, self.choice, listed.times)
+        every = pieces.all()
+        new = {"t" + digest(content, piece.span_ns)[:12]: piece for piece in every if piece.span_ns not in earlier}
+        if any(_overlap(piece.span_ns, span) for piece in new.values() for span in earlier):
+            raise InputError("it was imported before, with other cuts. Import it into another folder.")
+        made.known = len(every) - len(new)
+        for piece in new.values():
+            piece.header_task = pieces.task_of(piece, piece.stop_ns or 2**63)
+        for take, episode, notes in self._episodes(opening, new, shard):
+            piece, (contents, record, remarks) = new.pop(take.header.take), episode
+            stop_ns = piece.start_ns + len(contents.tasks) * SECOND // self.profile.fps
+            contents.tasks = [pieces.task_of(piece, stop_ns)] * len(contents.tasks)
+            record.recorded_at = record.recorded_at if is_date(piece.start_ns) else None
+            record.imported = ImportedFrom(
+                file=listed.file,
+                part=listed.part,
+                span_ns=piece.span_ns,
+                content=content,
+                rows=episode_digest(contents),
+            )
+            why = _judge(take, record, stop_ns)
+            made.takes.append(ShardedTake(record=record, contents=shard.add(contents), why=why, notes=notes))
+            made.remarks += [remark.message for remark in remarks]
+        for span in filter(None, (piece.span_ns for piece in new.values())):
+            made.notes.append(f"it has no rows for the cut at {span[0] / SECOND:g} s")
+        if not (made.takes or made.known):
+            raise InputError(f"{'; '.join(made.notes[:3]) or 'it is too short for a row'}.")
+        if more := [f.endpoint for f in opening.found if f.endpoint not in self.usual_endpoints and not f.left_out]:
+            made.notes.append(f"unlike the others it also has {', '.join(more[:6])}, which is left out")
+        for each in made.takes if recording.damage else ():
+            each.record.reason, each.why = "damaged", "; ".join(list(dict.fromkeys(recording.damage))[:3])
+            each.record.problems.append(f"its recording is damaged: {each.why}")
+        return made
+
+    def _episodes(
+        self, opening: RecordingOpening, pieces: dict[str, Piece], shard: ShardWriter
+    ) -> Iterator[tuple[ReplayedTake, MadeEpisode, list[str]]]:
+        for take, batches in Replay(opening, list(pieces.items()), shard.folder).takes():
+            reports: list[Report] = []
+            with closing(EpisodeBuffer(self.template, shard.new_plan())) as buffer:
+                if made := make_episode(take.header, batches, buffer, reports.append, self.profile.hook):
+                    yield take, made, [each.message for each in reports if isinstance(each, Notice) and not each.spoken]
+
+
+def refusal_for(error: Exception) -> str:
+    return f"{cause_of(error).rstrip('.')}.".replace("?.", "?")
+
+
+def _judge(take: ReplayedTake, record: Record, stop_ns: int) -> str | None:
+    """Adds what only a recording's take can lack to the record. Returns why the take is set aside."""
+    piece = take.piece
+    record.problems += piece.problems
+    if piece.stop_ns and (short_ns := piece.stop_ns - stop_ns) > SECOND:
+        record.problems.append(f"the recording ends {short_ns / SECOND:.1f} s before this cut does")
+    if piece.late_ns > max(SECOND, _MOST_LEFT_OUT * (stop_ns - piece.start_ns + piece.late_ns)):
+        record.reason = record.reason or "outage"
+    if record.reason != "outage":
+        return piece.problems[0] if piece.reason else None
+    stalest = max(record.health, key=lambda name: record.health[name].stale_rows, default="a stream")
+    why = take.outage or (piece.problems[-1] if piece.late_ns > SECOND else f"too much of {stalest} is missing")
+    return "; ".join([why, *(text.rstrip(".") for text in take.complaints.values())])
+
+
+def _overlap(one: Span, other: Span) -> bool:
+    if one is None or other is None:
+        return True
+    return (other[1] is None or one[0] < other[1]) and (one[1] is None or other[0] < one[1])
