@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 @click.option("--cut-by", metavar="TOPIC[:FIELD][=VALUE]", help="Make an episode of each span in which this is on.")
 @click.option("--cut-at", metavar="TIMES|FILE", help="Cut at 12.5,30, keep 0-12.5,20-31, or follow a CSV file.")
 @click.option("--action", type=click.Choice(["next-state"]), help="Use the next row's state as the action.")
+@options.row_rate
 @options.take_settings
 @worker_options("import")
 @options.json_output
@@ -47,7 +48,7 @@ def import_(paths: tuple[Path, ...], output: Path, profile: str | None, as_json:
         raise click.UsageError("Give only one of --cut-by and --cut-at.")
     workers, choice = WorkerChoice(given), TakeChoice.model_validate(given)
     choice.task = None if choice.task is None else tidy_task(choice.task)
-    backlog, guessed = Backlog(paths, choice.cut_by, given["cut_at"]), None
+    backlog, guessed = Backlog(paths, choice.cut_by, given["cut_at"], given["rate"]), None
     if not (rig := load_profile(profile) if profile else _earlier_profile(output)):
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
             rig = load_profile(guessed := _guess(backlog, output))

@@ -23,9 +23,9 @@ _MOST_NAMED = 5
 
 
 class Backlog:
-    def __init__(self, paths: Sequence[Path], cut_by: str | None, cut_at: str | None) -> None:
+    def __init__(self, paths: Sequence[Path], cut_by: str | None, cut_at: str | None, rate_hz: int | None) -> None:
         self._paths, self._cut_by = paths, cut_by
-        self.recordings = {_name(each.path, each.part): each for each in find_recordings(paths)}
+        self.recordings = {_name(each.path, each.part): each for each in find_recordings(paths, rate_hz)}
         if not self.recordings:
             raise InputError(f"{paths[0]} holds no demonstrations.")
         self._times, self.has_times = None, cut_at is not None
@@ -45,6 +45,7 @@ class Backlog:
             format=next(each for each in RECORDINGS.names() if RECORDINGS.load(each, Recording) is type(recording)),
             path=recording.path.absolute(),
             part=recording.part,
+            rate_hz=recording.rate_hz,
             # The folders above the typed one may name a person, and the ledger is shared with the dataset.
             file=_name(typed.resolve().name / recording.path.relative_to(typed)),
             state=self.state(name),

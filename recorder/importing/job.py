@@ -35,6 +35,7 @@ class ListedRecording(BaseModel):
     format: str
     path: Path
     part: str
+    rate_hz: int | None
     file: str  # as the ledger gets it
     state: str  # see `state_digest`
     times: list[TimedCut] | None = None
@@ -42,6 +43,7 @@ class ListedRecording(BaseModel):
 
     def opened(self) -> Recording:
         recording: Recording = RECORDINGS.load(self.format, Recording)(self.path, self.part)
+        recording.rate_hz = self.rate_hz
         return recording
 
 
@@ -72,7 +74,7 @@ class ImportJob(Job):
     imported: dict[str, list[Span]]  # what the dataset has, by each recording's `content_digest`
 
     def shard(self, name: str) -> Shard:
-        return Shard(self.shard_dir / digest(self._settings, self.recordings[name].state, self.recordings[name].times))
+        return Shard(self.shard_dir / digest(self._settings, self.recordings[name].model_dump_json()))
 
     def work(self, names: Sequence[str]) -> Iterator[str]:
         for name in names:

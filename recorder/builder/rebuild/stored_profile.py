@@ -25,7 +25,7 @@ def stored_profile(dataset: Dataset, episode: Episode | None, tell: Tell) -> str
     profile = latest[1]
     if ids := [each.id for each, other in profiles if _pairing(other) != _pairing(profile)]:
         tell(f"This is the latest take's profile. {counted(len(ids), 'take')} had another: see --episode {ids[0]}")
-    if (record := paths[0][0].record).earlier_rows or (record.raw and record.raw.renamed):
+    if (record := latest[0].record).earlier_rows or (record.raw and record.raw.renamed):
         tell("The dataset was reshaped after this take was recorded. Make the same changes in the profile.")
     settings = profile.model_dump(mode="json", exclude_defaults=True)
     if profile.hook and profile.hook.folder:  # so that one line says where the hook is
