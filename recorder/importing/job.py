@@ -132,6 +132,8 @@ class ImportJob(Job):
             raise InputError(f"{'; '.join(made.notes[:3]) or 'it is too short for a row'}.")
         if more := [f.endpoint for f in opening.found if f.endpoint not in self.usual_endpoints and not f.left_out]:
             made.notes.append(f"unlike the others it also has {', '.join(more[:6])}, which is left out")
+        if opening.rows_per_s not in (0, fps := self.profile.fps):
+            made.remarks.append(f"Files of {opening.rows_per_s} rows a second were resampled to the profile's {fps}.")
         for each in made.takes if recording.damage else ():
             each.record.reason, each.why = "damaged", "; ".join(list(dict.fromkeys(recording.damage))[:3])
             each.record.problems.append(f"its recording is damaged: {each.why}")

@@ -37,7 +37,13 @@ class RecordingOpening:
 
     def shapes(self) -> Shapes:
         sizes = {name: self.profile.cameras[name].stored_size(size) for name, size in self.setup.sizes.items()}
-        return {f"the images of {name}": ["{}x{}".format(*size)] for name, size in sizes.items()} | self._joints
+        images = {f"the images of {name}": ["{}x{}".format(*size)] for name, size in sizes.items()}
+        return images | self._joints | ({"its rows a second": [str(self.rows_per_s)]} if self.rows_per_s else {})
+
+    @property
+    def rows_per_s(self) -> int:
+        """0 unless it is rows already."""
+        return max((found.rows_per_s for found in self.found), default=0)
 
     def require_like(self, usual: Shapes) -> None:
         for what, own in self.shapes().items():
