@@ -2,6 +2,7 @@
 
 from itertools import product
 
+import foxglove
 import pytest
 
 from recorder.meta.profile.profile import Profile
@@ -61,6 +62,19 @@ def test_late_and_single_messages_are_found_without_reading_it_all(tmp_path, mon
         "calibration": {"source": "front_camera_info"},
     }
     assert len(read) < len(McapStorage(path, print).chunks) / 2
+
+
+def test_plain_json_is_dated_by_its_own_stamp_and_logs_are_left_out(tmp_path):
+    context, kinds = foxglove.Context(), foxglove.messages
+    robot = foxglove.Channel("robot", context=context)
+    log = foxglove.channels.LogChannel("/log", context=context)
+    with foxglove.open_mcap(tmp_path / "a.mcap", context=context):
+        for n in range(90):
+            now_ns = BagRig().ns(n / 30)
+            robot.log({"timestamp": now_ns / 1e6, "qpos": [n / 30, 0, 1]}, log_time=now_ns + 10**6)
+            log.log(kinds.Log(message="moving", line=n), log_time=now_ns)
+    sources = guessed(tmp_path).profile()["sources"]
+    assert list(sources.values()) == [{"endpoint": "file:/robot", "protocol": "mcap", "time_field": "timestamp"}]
 
 
 def test_the_command_passes_over_a_broken_recording_and_saves_a_profile(tmp_path):

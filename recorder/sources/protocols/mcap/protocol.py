@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+from recorder.sources.discovery import Hints
 from recorder.sources.fields import Fields, MalformedError
 from recorder.sources.protocols.mcap.foxglove import shape
 from recorder.sources.protocols.payloads import Payload, unpack_json
@@ -28,3 +30,10 @@ class McapMessages(Ros2Messages):
             return super().unpack(frames)
         fields[TYPE_FIELD] = schema.name
         return fields
+
+    def hints(self, fields: Fields) -> Hints:
+        """A stamp that is one number has no known unit, so the probe must judge it like any other field."""
+        hints = super().hints(fields)
+        if self.stamp(fields) is not None:
+            return hints
+        return replace(hints, skipped=[path for path in hints.skipped if not path.endswith(("stamp", "header"))])

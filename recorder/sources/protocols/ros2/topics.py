@@ -27,8 +27,12 @@ _NO_DATA = (
     "dynamic_reconfigure/",
 )
 _UNUSUAL = {
-    **dict.fromkeys(["tf2_msgs/msg/TFMessage", "tf/msg/tfMessage"], "its transforms differ from message to message"),
-    "sensor_msgs/msg/PointCloud2": "a dataset has no place for a point cloud",
+    **dict.fromkeys(
+        ["tf2_msgs/msg/TFMessage", "tf/msg/tfMessage", "foxglove.FrameTransform", "foxglove.FrameTransforms"],
+        "its transforms differ from message to message",
+    ),
+    **dict.fromkeys(["sensor_msgs/msg/PointCloud2", "foxglove.PointCloud"], "a dataset has no place for a point cloud"),
+    **dict.fromkeys(["foxglove.Log", "foxglove.SceneUpdate", "foxglove.ImageAnnotations"], "it is only for display"),
 }
 _IMAGE = "sensor_msgs/msg/Image"
 _IMAGE_TRANSPORTS = ("compressed", "compressedDepth", "theora", "zstd", "ffmpeg")
