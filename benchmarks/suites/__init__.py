@@ -10,6 +10,7 @@ SUITES = (
     "live",
     "ros",
     "edit",
+    "frames",
     "rebuild",
     "signals",
     "check",

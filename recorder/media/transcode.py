@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -23,8 +24,8 @@ from recorder.meta.format.stats import Histogram
 
 Image = Array | av.VideoFrame
 
-# Preset 10 is the fastest that filters frames over time, without which sensor noise takes most of the bytes.
-COMPACT = Encoder(codec="libsvtav1", options={"preset": "10", "crf": "22", "g": "16"})
+# At faster presets, the quality that clean footage needs would let sensor noise take most of the bytes.
+COMPACT = Encoder(codec="libsvtav1", options={"preset": "6", "crf": "16", "g": "16", "svtav1-params": "enable-kf-tf=0"})
 _READ_AS_BT601 = (2, 5, 6)  # FFmpeg's colour spaces: unspecified, BT.470BG and SMPTE 170M
 _FULL_RANGE = 2
 _SAMPLES = 5  # images for the statistics
@@ -60,6 +61,10 @@ def framed_stills(stills: Iterable[Still], where: str, framing: Framing, depth: 
 def write_video(images: Iterable[Image], count: int, target: Path, spec: VideoSpec, threads: int) -> Histogram:
     """Returns the histogram of a sample of the images."""
     histogram, sampled = Histogram(rows=count, depth=spec.depth), _sampled(count)
+    if spec.encoder == "libsvtav1" and threads == 1:  # it ignores FFmpeg's thread count, and would use every core
+        options = dict(spec.options)
+        options["svtav1-params"] = ":".join(filter(None, ["lp=1", options.get("svtav1-params")]))
+        spec = replace(spec, options=tuple(options.items()))
     with closing(VideoWriter(target, spec, threads=threads)) as writer:
         for row, image in enumerate(images):
             if row in sampled:

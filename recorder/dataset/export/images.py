@@ -77,7 +77,8 @@ class ImagePlan:
             return False
         # A codec's name asks only for that codec. In a merge, a source that declares the same settings is done.
         info = feature.video_info
-        has_settings = all(str(info.get(f"video.{name}")) == value for name, value in encoder.options.items())
+        settings = _SETTINGS if encoder == COMPACT else encoder.options
+        has_settings = all(str(info.get(f"video.{name}")) == encoder.options[name] for name in settings)
         is_enough = has_settings and sources > 1 if encoder.options else encoder.codec in CODECS
         return not (is_enough and info.get("video.codec") == codec_name(encoder))
 
