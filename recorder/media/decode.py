@@ -17,6 +17,8 @@ from recorder.meta.format.depth import PIX_FMT
 TOLERANCE_S = 1e-4  # the most that LeRobot allows between a row's timestamp and its frame
 DECODE_AHEAD = 8  # frames; up to this distance, decoding forward is faster than seeking
 _FURTHEST_BACK = 128  # frames; how far before the wanted frame a seek may look for its keyframe
+_READ_AS_BT601 = (2, 5, 6)  # FFmpeg's colour spaces: unspecified, BT.470BG and SMPTE 170M
+_FULL_RANGE = 2
 _ADVICE = "`recorder check` tells what to do."
 
 
@@ -38,6 +40,11 @@ def open_video(path: Path, **options: str) -> av.container.InputContainer:
             raise DatasetError(f"{path} has a video codec that FFmpeg cannot decode. {_ADVICE}")
         context.thread_count = 1
     return container
+
+
+def has_usual_colours(frame: av.VideoFrame) -> bool:
+    """Whether it is BT.601 with a limited range, as our videos are."""
+    return frame.colorspace in _READ_AS_BT601 and frame.color_range != _FULL_RANGE
 
 
 class VideoFile:
@@ -114,7 +121,11 @@ class VideoFile:
 
     def pixels(self, frame: av.VideoFrame, is_depth: bool = False) -> Array:
         """Converts a frame to RGB, or to depth codes."""
-        return self.converter.reformat(frame, format=PIX_FMT if is_depth else "rgb24").to_ndarray()
+        stated: dict[str, Any] = {}
+        if not is_depth and not has_usual_colours(frame):  # av 15 heeds a frame's tags only if the target's differ
+            stated = {"src_color_range": "JPEG" if frame.color_range == _FULL_RANGE else "MPEG"}
+            stated |= {"dst_color_range": "JPEG", "dst_colorspace": "FCC"}  # neither has an effect on RGB
+        return self.converter.reformat(frame, format=PIX_FMT if is_depth else "rgb24", **stated).to_ndarray()
 
     def close(self) -> None:
         self._forget_position()

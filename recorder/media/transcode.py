@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from recorder.errors import DatasetError
-from recorder.media.decode import VideoFile
+from recorder.media.decode import VideoFile, has_usual_colours
 from recorder.media.encode import VideoSpec, VideoWriter
 from recorder.media.lossless import samples_of
 from recorder.media.resize import Framing
@@ -25,9 +25,7 @@ from recorder.meta.format.stats import Histogram
 Image = Array | av.VideoFrame
 
 # At faster presets, the quality that clean footage needs would let sensor noise take most of the bytes.
-COMPACT = Encoder(codec="libsvtav1", options={"preset": "6", "crf": "16", "g": "16", "svtav1-params": "enable-kf-tf=0"})
-_READ_AS_BT601 = (2, 5, 6)  # FFmpeg's colour spaces: unspecified, BT.470BG and SMPTE 170M
-_FULL_RANGE = 2
+COMPACT = Encoder(codec="libsvtav1", options={"preset": "6", "crf": "17", "g": "16", "svtav1-params": "enable-kf-tf=0"})
 _SAMPLES = 5  # images for the statistics
 
 
@@ -37,8 +35,7 @@ def framed_video(path: Path, fps: float, times: Iterable[float], framing: Framin
         for seconds in times:
             frame = video.frame_at(seconds)
             _require_size((frame.width, frame.height), framing, str(path))
-            is_usual = frame.colorspace in _READ_AS_BT601 and frame.color_range != _FULL_RANGE
-            if is_usual and frame.format.name == "yuv420p" and framing.is_even:
+            if has_usual_colours(frame) and frame.format.name == "yuv420p" and framing.is_even:
                 planes = (framing.apply(plane, divisor=2 if n else 1) for n, plane in enumerate(samples_of(frame)))
                 joined = np.concatenate([plane.ravel() for plane in planes]).reshape(-1, framing.size[0])
                 yield av.VideoFrame.from_ndarray(joined, format="yuv420p")
