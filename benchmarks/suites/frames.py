@@ -42,11 +42,11 @@ def seconds(program: Program, source: Path, **request: Any) -> float:
     if sum(info.total_frames for info in written) != read_info(source).total_frames or written[0].stills:
         raise BenchmarkError(f"The result of {request['job']} has the wrong number of frames, or has images.")
     shutil.rmtree(output)
-    return done["seconds"]
+    return float(done["seconds"])
 
 
 def compare(what: str, target: int, programs: Sequence[Program], repeats: int, source: Path, **request: Any) -> Row:
-    rounds = []
+    rounds: list[list[float]] = []
     while len(rounds) < repeats and not (rounds and rounds[-1][-1] > SLOW_S):
         rounds.append([seconds(program, source, **request) for program in programs])
     ours, theirs = map(median, zip(*rounds, strict=True))

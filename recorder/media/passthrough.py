@@ -33,13 +33,13 @@ def encoder_input(image: CodedFrame, spec: VideoSpec) -> av.VideoFrame | NDArray
 
 def _unbound(frame: av.VideoFrame, spec: VideoSpec) -> av.VideoFrame:
     """Otherwise the encoder would repeat the frame's type."""
-    frame.pict_type, frame.time_base = PictureType.NONE, Fraction(1, spec.fps)
+    frame.pict_type, frame.time_base = PictureType.NONE, 1 / Fraction(spec.fps)
     return frame
 
 
 class PassthroughWriter:
     def __init__(self, path: Path, spec: VideoSpec, first: CodedFrame) -> None:
-        self._spec, self._codec, self._tick = spec, first.codec, Fraction(1, spec.fps)
+        self._spec, self._codec, self._tick = spec, first.codec, 1 / Fraction(spec.fps)
         with av.open(io.BytesIO(first.pictures[0].data), "r", format=first.codec) as keyframe:
             self._container = av.open(str(path), "w", format="mp4")
             self._stream = self._container.add_stream_from_template(keyframe.streams.video[0], opaque=True)

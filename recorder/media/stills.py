@@ -71,10 +71,9 @@ def still_scale(depth: DepthScale | None) -> DepthScale | None:
     return depth and DepthScale(depth_min=0, depth_max=_FARTHEST_M, unit=depth.unit)
 
 
-def stored_pixels(still: Still, where: str, is_depth: bool) -> Array:
-    """Returns BGR, or depth in its stored unit and type."""
+def stored_pixels(still: Still, where: str, how: int = cv2.IMREAD_UNCHANGED) -> Array:
+    """By default with the stored channels and type. Colour is BGR."""
     encoded = still.get("bytes") if isinstance(still, dict) else still
-    how = cv2.IMREAD_ANYDEPTH if is_depth else cv2.IMREAD_COLOR
     pixels = cv2.imdecode(np.frombuffer(encoded, np.uint8), how) if encoded and isinstance(encoded, bytes) else None
     if pixels is None:
         raise DatasetError(f"{where} holds no readable image. `recorder check` tells what to do.")
@@ -83,7 +82,7 @@ def stored_pixels(still: Still, where: str, is_depth: bool) -> Array:
 
 def decode_still(still: Still, where: str, depth: DepthScale | None = None) -> Array:
     """Returns RGB, or depth as float32 millimetres (H, W, 1). A depth still is stored in the scale's unit."""
-    pixels = stored_pixels(still, where, depth is not None)
+    pixels = stored_pixels(still, where, cv2.IMREAD_ANYDEPTH if depth else cv2.IMREAD_COLOR)
     if depth:
         return np.atleast_3d(pixels * (METRES[depth.unit] / METRES["mm"])).astype(np.float32)
     return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)

@@ -79,7 +79,7 @@ def reframe_stills(
         if row in sampled:
             pixels = _framed_still(still, where, framing, depth)
             histogram.sample(depth.codes(pixels, METRES["mm"]) if depth else pixels)
-        stored = stored_pixels(still, where, depth is not None)
+        stored = stored_pixels(still, where)
         _require_size((stored.shape[1], stored.shape[0]), framing, where)
         extension = ".tiff" if stored.dtype.kind == "f" else ".png"
         encoded.append(cv2.imencode(extension, framing.apply(stored, depth is not None))[1].tobytes())

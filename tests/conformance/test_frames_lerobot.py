@@ -9,8 +9,8 @@ import pytest
 from recorder import Dataset, export_dataset
 from tests.support.components import run_in
 from tests.support.editing import with_stills
-from tests.support.frames import label, spans
 from tests.support.foreign import writable_copy
+from tests.support.frames import label, spans
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(600)]
 

@@ -81,10 +81,11 @@ def common_features(
     if {features[SUCCESS].dtype for features in each if SUCCESS in features} == {"bool", "float32"}:
         for features in (features for features in each if SUCCESS in features):
             features[SUCCESS].dtype = "float32"  # NaN marks an unknown outcome in one dataset
+    fps = conversion.fps if conversion else None
     if conversion:
         each = list(conversion.converted(dict(zip(datasets, each, strict=True))).values())
     for other, features in zip(datasets[1:], each[1:], strict=True):
-        if differences := _differences(datasets[0], each[0], other, features, fps := conversion and conversion.fps):
+        if differences := _differences(datasets[0], each[0], other, features, fps):
             problem = f"{datasets[0].root} and {other.root} differ: {'; '.join(differences)}."
             raise _refusal(problem, datasets, each, fps)
     _tell_of_scaling(datasets, tell)

@@ -54,7 +54,7 @@ class TargetFeatures:
         """Computes new timestamps. `plain` leaves out the `capture.*` columns."""
         features = common_features(datasets, tell, plain, conversion)
         features |= {"timestamp": scalar(layout_type(version).TIME_DTYPE)}
-        target = cls._of(datasets, features, version, (conversion and conversion.fps) or datasets[0].fps, tell)
+        target = cls._of(datasets, features, version, (conversion.fps if conversion else None) or datasets[0].fps, tell)
         origins = {key: origin for key, origin in target.origins.items() if key != "timestamp"}
         return replace(target, origins=origins, modality=export_modality(datasets, target.features, version))
 

@@ -15,8 +15,8 @@ from itertools import pairwise
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.compose.language import language_subtasks
 from recorder.dataset.export.frame_options import Cut, FrameOptions
-from recorder.dataset.export.label_columns import INTERVENTION
 from recorder.dataset.export.trim import excerpt_of, keep_rows
+from recorder.dataset.query.outcomes import INTERVENTION
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import InputError
 from recorder.meta.format.arrays import runs

@@ -18,7 +18,7 @@ from recorder.dataset.read.dataset import Dataset
 from recorder.errors import InputError, suggest
 from recorder.meta.format.arrays import Array, first_sightings
 from recorder.meta.format.modality import section_of
-from recorder.meta.format.picked_rows import PickedRows
+from recorder.meta.format.picked_rows import PickedRows, step_between
 from recorder.meta.format.schema import Feature, capture_columns, stale_columns, window_times_column
 from recorder.text import Tell
 
@@ -41,7 +41,7 @@ class RatePlan:
         for name in (name for name in self._any_rate if name not in known):
             raise InputError(f"There is no feature {name!r}. {suggest(name, known)}")
         for dataset, features in sources.items():
-            if self._fps and (step := Fraction(dataset.fps).limit_denominator(1001) / self._fps) != 1:
+            if self._fps and (step := step_between(dataset.fps, self._fps)) != 1:
                 self._require_possible(dataset, features, step)
                 self._steps[dataset] = step
                 if step.denominator > 1:
@@ -139,7 +139,8 @@ def _step_columns(copy: EpisodeCopy, features: Features) -> dict[str, Array]:
             stale[1:] *= times[1:] == times[:-1]  # the row that first had the sample may be gone
             columns[key] = stale
     if _EVENTS in features and _EVENTS in (table := episode.table([_EVENTS])).column_names:
-        events = table[_EVENTS].to_pylist()
-        joined = [[e for each in events[a : b + 1] for e in each or ()] for a, b in zip(rows, lasts, strict=True)]
-        columns[_EVENTS] = pa.array(joined, table[_EVENTS].type)
+        events = table[_EVENTS].combine_chunks()
+        if isinstance(events, pa.ListArray | pa.LargeListArray):
+            offsets = events.offsets.take(np.append(rows, copy.rows.stop))
+            columns[_EVENTS] = type(events).from_arrays(offsets, events.values, type=events.type)
     return columns

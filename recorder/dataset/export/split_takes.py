@@ -62,7 +62,7 @@ def _superseded(group: Sequence[EpisodeCopy], discards: _Discards) -> list[Episo
         lasts = [start + (len(each) - 1) / each.dataset.fps for start, each in zip(starts, pair, strict=True)]
         return max(starts) <= min(lasts) + 1e-6
 
-    kept, dropped = list[EpisodeCopy](), []
+    kept, dropped = list[EpisodeCopy](), list[EpisodeCopy]()
     ranks = {key: (is_complete(excerpt), excerpt.split_at or NEVER) for key, excerpt in excerpts.items()}
     for copy in sorted(group, key=lambda copy: ranks[id(copy)], reverse=True):
         (dropped if any(overlap(copy, other) for other in kept) else kept).append(copy)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from math import ceil
 
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.edit.editor import Editor
@@ -13,6 +12,7 @@ from recorder.dataset.edit.subtask_columns import set_labels
 from recorder.dataset.export.duplicates import LABELS_OF_ROWS, apply_discards, as_episode
 from recorder.dataset.gather.seen import FOLLOWED, Said, SeenTake, digest_of, said_of
 from recorder.dataset.read.dataset import Dataset, Episode
+from recorder.meta.format.picked_rows import PickedRows, step_between
 from recorder.meta.labels import Labels
 from recorder.text import Progress
 
@@ -84,8 +84,7 @@ class CarriedChanges:
 
 def _on_rows_of(own: Episode, theirs: Episode) -> Labels | None:
     """The source's labels at the gathered rate. None if either copy was cut, so that its rows are other rows."""
-    step = theirs.dataset.fps / own.dataset.fps
-    if abs(len(own) - len(theirs) / step) >= 1:
+    rows = PickedRows(0, len(theirs), step_between(theirs.dataset.fps, own.dataset.fps))
+    if len(rows) != len(own):
         return None
-    starts = [min(len(own), ceil(row / step - 1e-9)) for row in range(len(theirs))]
-    return theirs.labels if step == 1 else theirs.labels.renumbered([*starts, len(own)])
+    return theirs.labels if rows.step == 1 else theirs.labels.within(rows)

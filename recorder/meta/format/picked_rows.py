@@ -37,6 +37,11 @@ class PickedRows(Sequence[int]):
 Rows: TypeAlias = range | PickedRows
 
 
+def step_between(source_fps: float, fps: float) -> Fraction:
+    """The source's rows for each new row."""
+    return Fraction(source_fps).limit_denominator(1001) / Fraction(fps).limit_denominator(1001)
+
+
 def rows_from(first: int, rows: Rows) -> Rows:
     """The same pattern of rows, starting at another row."""
     stop = first + rows.stop - rows.start

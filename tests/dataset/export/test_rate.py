@@ -3,6 +3,7 @@
 from fractions import Fraction
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
@@ -13,8 +14,10 @@ from recorder.builder.rebuild.run import rebuild
 from recorder.dataset.compose.language import language_subtasks
 from recorder.meta.format.picked_rows import PickedRows
 from tests.support import signals
-from tests.support.editing import SCORES, annotate, command, record, with_stills
+from tests.support.editing import SCORES, annotate, command, edit_json, record, with_stills
+from tests.support.faults import edit_tables, with_column
 from tests.support.frames import assert_sound, converted, edges, label, numbers, spans
+from tests.support.reading import read_json
 from tests.support.scripted import WARM_UP_S, ScriptedRig, Sender, camera, shown
 from tests.support.writing import FEATURES, create, frame, write
 
@@ -129,3 +132,13 @@ def test_a_reward_in_a_row_that_is_left_out_is_kept(root):
             writer.add_frame(frame(row, features) | {"next.reward": np.float32([row in (1, 7)])})
         writer.save_episode()
     assert Dataset(converted(root, fps=10))[0]["next.reward"].tolist() == [1, 0, 1]
+
+
+def test_language_events_move_to_the_row_before(root):
+    write(root, range(6))
+    events = pa.array([[], [{"content": "a"}], [{"content": "b"}], None, [], [{"content": "c"}]])
+    edit_tables(root, lambda table: with_column(table, "language_events", events))
+    features = read_json(root / "meta/info.json")["features"] | {"language_events": {"dtype": "language", "shape": [1]}}
+    edit_json(root / "meta/info.json", features=features)
+    found = Dataset(converted(root, fps=10))[0]["language_events"]
+    assert [[event["content"] for event in row] for row in found] == [["a", "b"], ["c"]]
