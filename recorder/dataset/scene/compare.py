@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
@@ -15,6 +15,7 @@ from recorder.dataset.scene.views import CameraPositions
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.schema import IMAGE_PREFIX
 
+_BACKWARDS, _ENDED = "did the task backwards", "ended unlike the others"
 _LEEWAY, _LEEWAY_IF_END_TELLS = 1.5, 3.5  # takes differ more on the way than at their ends
 _SUSPECT = 0.5  # once a take is known to go wrong, this oddness is enough to tell when
 
@@ -74,6 +75,10 @@ class TaskScenes:
     def compare(self, take: TakePictures) -> list[Oddity]:
         """The greatest oddity of each kind, however slight. The oddest comes first."""
         found = [each for camera in self._positions if camera in take.cameras for each in self._oddities(take, camera)]
+        if any(oddity.kind == "end" and oddity.is_warning and oddity.row for oddity in found):
+            # A failure can look reversed from one camera, so all that see it must agree.
+            last = {camera: seen.rows[-1] for camera, seen in take.cameras.items()}
+            found = [replace(o, row=last[o.camera], what=_ENDED) if o.what == _BACKWARDS else o for o in found]
         greatest: dict[str, Oddity] = {}
         for oddity in sorted(found, key=lambda each: -each.oddness):
             greatest.setdefault(oddity.kind, oddity)
@@ -107,13 +112,13 @@ class TaskScenes:
             return
         start, end = scene.ends(take)
         if end > 1 and not take.success and scene.is_backwards(take):
-            yield Oddity("end", camera, 0, end, "did the task backwards")
+            yield Oddity("end", camera, 0, end, _BACKWARDS)
             return
         yield Oddity("start", camera, 0, start, "started unlike the others")
         if take.success:
             return
         is_unchanged = end > 1 and scene.is_unchanged(take)
-        yield Oddity("end", camera, last, end, "ended as it began" if is_unchanged else "ended unlike the others")
+        yield Oddity("end", camera, last, end, "ended as it began" if is_unchanged else _ENDED)
         name, likeness = scene.like_failure(take)
         if likeness > 1 >= end and take.success is None:
             yield Oddity("end", camera, last, likeness, f"ended like {name}, which is marked as a failure")

@@ -36,12 +36,17 @@ class UsualScene:
     """Each oddness is above 1 if it deserves a warning."""
 
     def __init__(self, camera: str, takes: Sequence[TakePictures], failures: Sequence[TakePictures]) -> None:
-        self._camera, self._failures = camera, failures
+        self._camera = camera
         self.first_picture = np.median([take.cameras[camera].pictures[0] for take in takes], axis=0).astype(np.uint8)
         self._known: dict[TakePictures, EndChanges] = {}
         self._known = {take: self._changes(take) for take in takes}
         self._successes = [take for take in takes if take.success]
         self._stages: dict[int, tuple[Envelope, float] | None] = {}
+        self._marked = MarkedFailures(
+            {take.name: take.cameras[camera].change_at(-1) for take in failures},
+            *([self._known[take].own for take in each] for each in (takes, self._successes)),
+        )
+        takes = [take for take in takes if self.like_failure(take)[1] <= 1]
         # Failures may be alike, so the fit begins with the most typical takes, and then admits those near them.
         self._takes = self._successes if failures and len(self._successes) >= LEAST_TAKES else list(takes)
         for refit in range(_REFITS + 1):
@@ -65,7 +70,7 @@ class UsualScene:
     def is_backwards(self, take: TakePictures) -> bool:
         """Whether the take is far more usual with its start and its end exchanged."""
         seen, envelope = take.cameras[self._camera], self._envelopes[0]
-        if self._outside(take)[1].max() < self._limit / 2:  # it starts as usual
+        if self._outside(take)[1].max() < self._limit / 10:  # it starts as usual
             return False
         backwards = change_between(seen.pictures[-1], seen.pictures[0])
         return bool(2 * envelope.outside(backwards).max() < envelope.outside(seen.change_at(-1)).max())
@@ -107,12 +112,6 @@ class UsualScene:
 
     def _outside(self, take: TakePictures) -> list[Array]:
         return [envelope.outside(each) for envelope, each in zip(self._envelopes, self._changes(take), strict=True)]
-
-    @cached_property
-    def _marked(self) -> MarkedFailures:
-        failures = {take.name: take.cameras[self._camera].change_at(-1) for take in self._failures}
-        usual, successes = ([self._known[take].own for take in takes] for takes in (self._takes, self._successes))
-        return MarkedFailures(failures, usual, successes)
 
     def _advancing(self, take: TakePictures) -> list[tuple[int, float]]:
         """The number and progress of each picture on the way. In a retry, progress does not tell where the arm is."""
