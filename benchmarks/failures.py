@@ -130,11 +130,13 @@ def plant(room: Room, count: int) -> list[FilmedTake]:
     return [FilmedTake(room, number, planted.get(number)) for number in range(count)]
 
 
-def write_filmed(root: Path, takes: Sequence[FilmedTake], step: int = 1, task: str = TASK) -> Path:
-    """Stores every `step`th row."""
+def write_filmed(
+    root: Path, takes: Sequence[FilmedTake], step: int = 1, task: str = TASK, dtype: str = "video"
+) -> Path:
+    """Stores every `step`th row. Adds to the dataset if it exists."""
     room = takes[0].room
     joints = {"dtype": "float32", "shape": (6,), "names": [*ArmJoints._fields[:-1], "gripper"]}
-    video = {"dtype": "video", "shape": (*room.size[::-1], 3), "names": ["height", "width", "channels"]}
+    video = {"dtype": dtype, "shape": (*room.size[::-1], 3), "names": ["height", "width", "channels"]}
     cameras = {f"observation.images.{view}": view for view in room.views}
     features = {"observation.state": joints, "action": joints} | dict.fromkeys(cameras, video)
     with DatasetWriter.create(root, FPS // step, features, task) as out:

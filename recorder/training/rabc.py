@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from recorder.annotate.images.scorer import ImageScorer
+from recorder.annotate.images.store import PictureStore
 from recorder.annotate.motion.scorer import SIGNAL, MotionScorer
+from recorder.annotate.run import shard_folder
 from recorder.annotate.scorer import AnnotationSettings
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.dataset.read.scores import check_scores, read_scores
@@ -66,8 +70,10 @@ def _progress(dataset: Dataset, name: Path, settings: Rabc, chosen: Sequence[Epi
                 "Score the dataset again in the same way, or set `rabc: false`."
             )
         scorer = MotionScorer(dataset, AnnotationSettings())
+        with closing(PictureStore(shard_folder(dataset, AnnotationSettings()), dataset)) as store:
+            scores_of = ImageScorer(dataset, store, scorer.score).score(unscored)
         for episode in unscored:
-            found[episode.index][:] = scorer.score(episode).signals[SIGNAL]
+            found[episode.index][:] = scores_of(episode).signals[SIGNAL]
     return found
 
 

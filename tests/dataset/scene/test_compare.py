@@ -57,6 +57,25 @@ def test_failures_that_are_alike_do_not_excuse_each_other():
         assert [take for take in takes if task.warnings(take)] == failed
 
 
+def test_failures_that_are_too_common_to_stand_out_are_learnt_from_marks():
+    unmarked = [ends(number, "missed grasp") for number in range(40, 50)]
+    assert not TaskScenes([*good()[:18], *unmarked]).warnings(unmarked[0])
+    marked = [ends(number, "missed grasp", success=False) for number in range(50, 54)]
+    task = TaskScenes([*good()[:18], *unmarked, *marked])
+    assert [take for take in (*good(), *unmarked) if task.warnings(take)] == unmarked
+
+
+def test_marks_for_a_cause_that_no_camera_saw_teach_nothing():
+    task = TaskScenes([*good(), *(ends(number, success=False) for number in range(24, 30))])
+    assert not any(task.warnings(take) for take in good())
+
+
+def test_a_marked_success_excuses_takes_like_it():
+    other_way = ends(40, "missed grasp")
+    assert scenes().warnings(other_way)
+    assert not TaskScenes([*good(), ends(40, "missed grasp", success=True)]).warnings(other_way)
+
+
 def test_a_few_takes_are_not_compared():
     assert TaskScenes(good()[:5]).compare(ends(40, "drop")) == []
 
