@@ -5,7 +5,7 @@ import click
 from recorder.text import counted
 
 from .common import options
-from .common.printing import progress, say
+from .common.printing import progress, say, tell
 from .push import require_hub
 
 
@@ -22,5 +22,5 @@ def pull(repo_id: str, folder: Path, revision: str | None) -> None:
     from recorder.dataset import hub
 
     with progress("Fetching files") as report:
-        info = hub.pull(repo_id, folder, revision=revision, progress=report)
+        info = hub.pull(repo_id, folder, revision=revision, progress=report, tell=tell)
     say(f"{folder} holds {repo_id}: {counted(info.total_episodes, 'episode')}.")

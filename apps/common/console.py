@@ -83,7 +83,7 @@ def run_session(
 ) -> int:
     """Returns the exit status. `web` is the host and port for the live page."""
     with ExitStack() as held:
-        held.enter_context(workspace.claim())
+        held.enter_context(workspace.claim(wait_for_scores=False))
         page = None
         if web:
             from recorder.web.live.page import live_page

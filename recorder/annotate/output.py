@@ -22,7 +22,8 @@ from recorder.dataset.read.scores import DATASET_KEY, KEYS, OLD_COLUMNS
 from recorder.errors import DatasetError
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import read_parquet
-from recorder.meta.format.score_files import OLD_SCORES, score_files
+from recorder.meta.format.score_files import OLD_SCORES, UPDATE_DUE, score_files
+from recorder.meta.format.withheld_scores import is_from_default_scorer
 from recorder.text import Progress, Tell
 from recorder.writers.workspace.plan import Plan
 
@@ -60,9 +61,12 @@ def write_results(
                     auto = automatic_labels(episode, result.findings)
                     labels[episode.id] = episode.labels.model_copy(update={"auto": auto})
                 progress(done, len(dataset))
-        _back_up_foreign_scores(dataset, plan, tell)
         plan.put(dataset.root / settings.score_file, new)
-        plan.put(dataset.root / OLD_SCORES, old)
+        if not (settings.is_update and _has_other_old_scores(dataset)):
+            _back_up_foreign_scores(dataset, plan, tell)
+            plan.put(dataset.root / OLD_SCORES, old)
+        if settings.reward_model_path is None:
+            plan.delete(dataset.root / UPDATE_DUE)
         stage_labels(editor, plan, labels)
 
 
@@ -76,6 +80,12 @@ def default_repo_id(dataset: Dataset) -> str:
 
 def _stored_metadata(dataset: Dataset, name: Path) -> dict[bytes, bytes]:
     return read_parquet(dataset.file(name), schema_only=True).schema.metadata or {}
+
+
+def _has_other_old_scores(dataset: Dataset) -> bool:
+    with suppress(DatasetError):  # missing or damaged
+        return not is_from_default_scorer(read_parquet(dataset.file(OLD_SCORES), schema_only=True).schema)
+    return False
 
 
 def _back_up_foreign_scores(dataset: Dataset, plan: Plan, tell: Tell) -> None:

@@ -35,7 +35,9 @@ class AnnotationRun:
     @property
     def uses_shards(self) -> bool:
         """A reward model is slow, so its results are always cached as shards."""
-        return any((self.settings.reward_model_path, self.workers > 1, self.stage, self.shard_dir))
+        return any(
+            (self.settings.reward_model_path, self.workers > 1, self.stage, self.shard_dir, self.settings.is_update)
+        )
 
     def compute(self, progress: Progress) -> None:
         """Computes the missing shards, if this run uses shards. Does not lock the dataset."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
-from pydantic import BaseModel, JsonValue, PositiveInt
+from pydantic import BaseModel, Field, JsonValue, PositiveInt
 
 from recorder.dataset.read.dataset import Episode
 from recorder.meta.format.arrays import Array
@@ -22,6 +22,7 @@ class AnnotationSettings(BaseModel):
     head_mode: Literal["sparse", "dense", "both"] = "sparse"
     device: str | None = None
     stride: PositiveInt = 1
+    is_update: bool = Field(default=False, exclude=True)  # repeats the last run, after the dataset has changed
 
     @property
     def score_name(self) -> str:

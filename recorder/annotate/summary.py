@@ -82,4 +82,5 @@ def _training(dataset: Dataset, settings: AnnotationSettings, signals: Sequence[
     }
     yield "To train with RA-BC, add your policy's flags (pi0, pi05 or smolvla) to:"
     yield "  " + shlex.join(["lerobot-train", *(f"--{name}={value}" for name, value in flags.items())])
-    yield "If you add episodes, annotate again first: LeRobot gives full weight to frames that have no score."
+    if settings.reward_model_path is not None:
+        yield "If you add or relabel episodes, annotate again: until then, LeRobot refuses these scores."

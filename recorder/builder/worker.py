@@ -37,7 +37,8 @@ from recorder.journal.reports import (
     Unreadable,
     WorkerSettings,
 )
-from recorder.meta.format.score_files import score_files
+from recorder.meta.format.score_files import OLD_SCORES, score_files
+from recorder.meta.format.withheld_scores import is_from_default_scorer
 from recorder.meta.ledger.records import Committed
 from recorder.meta.profile.setup import RecordingSetup
 from recorder.writers.preflight import require_same_scaling, require_whole_numbers_fit
@@ -45,6 +46,7 @@ from recorder.writers.python_api.recovery import drop_stored_journals, recover_e
 from recorder.writers.store import Store, open_store
 from recorder.writers.workspace.disk_budget import RESERVE_BYTES, is_full
 from recorder.writers.workspace.journal_names import DAMAGED, FRAMES, take_of
+from recorder.writers.workspace.score_guard import guarded_files
 from recorder.writers.workspace.workspace import Workspace
 
 _POLL_S = 0.5  # between reads of a growing journal; fewer, longer bursts of work cost less CPU
@@ -140,9 +142,11 @@ class BuilderWorker:
         require_same_scaling(self._workspace.root, setup.profile.scaling())
         for note in template.notes:
             self._notify("warning", note)
-        if score_files(self._workspace.root):
-            message = "This dataset has scores. Annotate it again afterwards, or LeRobot gives new takes full weight."
-            self._notify("info", message)
+        for file in guarded_files(root := self._workspace.root):
+            if file.path != root / OLD_SCORES or len(score_files(root)) == 1:
+                is_default = is_from_default_scorer(file.schema)
+                until = "it is updated, in the background after this session" if is_default else "you annotate again"
+                self._notify("info", f"After a new take, LeRobot refuses {file.path.relative_to(root)} until {until}.")
         self.report(Prepared())
 
     def _report_stored_takes(self, store: Store) -> None:

@@ -17,11 +17,12 @@ from recorder.annotate.motion.scorer import SIGNAL, MotionScorer
 from recorder.annotate.run import shard_folder
 from recorder.annotate.scorer import AnnotationSettings
 from recorder.dataset.read.dataset import Dataset, Episode
-from recorder.dataset.read.scores import check_scores, read_scores
+from recorder.dataset.read.scores import check_scores, read_scores, withheld
 from recorder.errors import DatasetError, InputError, suggest
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import read_parquet
 from recorder.meta.format.score_files import OLD_SCORES, score_files
+from recorder.meta.format.withheld_scores import Withheld, is_from_default_scorer, with_mark
 from recorder.text import counted
 from recorder.training.config import Rabc
 
@@ -37,6 +38,8 @@ def rabc_weights(dataset: Dataset, settings: Rabc, horizon: int, episodes: Seque
     path = dataset.root / name
     if fault := check_scores(dataset, name, [episode.entry for episode in dataset])[0]:
         raise DatasetError(f"{path} {fault}. {_REMEDY}")
+    if withheld(dataset, name) is Withheld.OUTDATED:
+        raise DatasetError(f"In {path}, {Withheld.OUTDATED.value}. {_REMEDY}")
     gains = {
         number: progress[np.minimum(np.arange(len(progress)) + horizon, len(progress) - 1)] - progress
         for number, progress in _progress(dataset, name, settings, episodes or dataset.kept).items()
@@ -64,7 +67,7 @@ def _progress(dataset: Dataset, name: Path, settings: Rabc, chosen: Sequence[Epi
         if np.isinf(found[number]).any():
             raise DatasetError(f"{path} has an infinite {signal} in episode {number}. {_REMEDY}")
     if unscored := [episode for episode in episodes if episode.index not in tables]:
-        if signal != SIGNAL or not _is_from_motion_scorer(schema):
+        if signal != SIGNAL or not is_from_default_scorer(schema):
             raise DatasetError(
                 f"{path} has no scores for {counted(len(unscored), 'episode')}, such as {unscored[0].index}. "
                 "Score the dataset again in the same way, or set `rabc: false`."
@@ -75,12 +78,6 @@ def _progress(dataset: Dataset, name: Path, settings: Rabc, chosen: Sequence[Epi
         for episode in unscored:
             found[episode.index][:] = scores_of(episode).signals[SIGNAL]
     return found
-
-
-def _is_from_motion_scorer(schema: pa.Schema) -> bool:
-    """Returns whether the default scorer wrote the file. That scorer is fast enough to run while loading."""
-    made = _info(schema).get("provenance")
-    return isinstance(made, dict) and made.get("reward_model_path", "") is None
 
 
 def _info(schema: pa.Schema) -> Any:
@@ -94,9 +91,8 @@ def _chosen_file(dataset: Dataset, settings: Rabc) -> Path | None:
             raise InputError(f"{dataset.root} has no scores {settings.score!r}. {suggest(settings.score, files)}")
         return files[settings.score]
     signals = {settings.signal} if settings.signal else set(_SIGNALS)
-    fitting = [
-        path for path in files.values() if signals & {*read_parquet(dataset.file(path), schema_only=True).column_names}
-    ]
+    schemas = {path: read_parquet(dataset.file(path), schema_only=True).schema for path in files.values()}
+    fitting = [path for path, schema in schemas.items() if signals & {*with_mark(schema, None).names}]
     found = [path for path in fitting if path != OLD_SCORES] or fitting
     if len(found) > 1:
         names = ", ".join(path.stem for path in found)

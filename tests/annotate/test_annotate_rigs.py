@@ -110,9 +110,9 @@ def test_another_tools_language_column_counts_as_marks_and_an_outdated_one_is_na
     assert [name for name, _ in named(ours)[0]] == ["c", "d"]
 
 
-def test_a_merge_tells_of_frames_without_a_score(root, tmp_path):
+def test_a_merge_scores_the_frames_that_had_no_score(root, tmp_path):
     command("annotate", write(root, take(0)), "--repo-id", "lab/cubes")
-    assert "lacks" not in command("export", root, "--output", tmp_path / "copy")
+    assert "Updating" not in command("export", root, "--output", tmp_path / "copy")
     said = command("merge", root, write(tmp_path / "new", take(1)[:9]), "--output", both := tmp_path / "both")
-    assert f"{SCORES} lacks 9 of the frames" in said
+    assert "Updating the scores" in said and len(pq.read_table(both / SCORES)) == len(take(0)) + 9
     assert json.loads(pq.read_schema(both / SCORES).metadata[b"lerobot.scores.dataset"])["repo_id"] == "lab/cubes"

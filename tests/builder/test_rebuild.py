@@ -1,6 +1,7 @@
 """The same takes under another profile. The scripted rig's pictures and joints carry their true times."""
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
@@ -98,6 +99,17 @@ def test_under_an_unchanged_profile_every_value_is_equal(tmp_path_factory, rig_s
     done = rebuild(Dataset(root), rig.profile, root.with_name("again"))
     assert (done.videos_encoded, done.rows_cut) == (0, 0)
     assert_equal(Dataset(root), Dataset(root.with_name("again")))
+
+
+def test_the_result_is_scored_as_its_source_was(root):
+    rig = ScriptedRig({"front": camera(), "arm": Sender(200)})
+    rig.record(root, 1)
+    assert run("annotate", root, "--subtasks", "all", "--repo-id", "lab/cubes").returncode == 0
+    dataset, _ = rebuilt(root, rig, {"fps": 10})
+    scores = pq.read_table(dataset.root / "scores/progress.parquet")
+    assert len(scores) == len(dataset[0]) == 10 and dataset[0].labels.auto.asked == ["all"]
+    assert scores.schema.metadata[b"lerobot.scores.schema_version"] == b"1"
+    assert b"lab/cubes" in scores.schema.metadata[b"lerobot.scores.dataset"]
 
 
 def test_the_lead_cameras_latency_is_mended_with_its_video_untouched_and_can_be_undone(root, version):

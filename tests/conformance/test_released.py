@@ -20,7 +20,11 @@ def released(real_data, root, version):
 
 
 def facts(root):
-    return {e.id: (len(e), e.reason, e.labels, e.collection, e["action"].tolist()) for e in Dataset(root).everything}
+    """Without the automatic labels, which each edit brings up to date."""
+    return {
+        e.id: (len(e), e.reason, e.labels.model_dump(exclude={"auto"}), e.collection, e["action"].tolist())
+        for e in Dataset(root).everything
+    }
 
 
 def test_it_opens_recovers_and_is_edited_without_losing_anything(released):

@@ -5,9 +5,11 @@ import time
 
 import av
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
-from tests.support.command import TASK, Recording, run
+from tests.support.command import TASK, Recording, run, until
+from tests.support.editing import SCORES, command
 from tests.support.pictures import has_true_colours
 from tests.support.reading import fingerprint, ledger, read_episodes, read_json
 from tests.support.robot import TICKS_PER_ROW, Robot, assert_paired
@@ -89,17 +91,23 @@ def test_discards_flagged_in_place_stay_out_of_the_statistics(tmp_path, root, ro
     assert read_json(root / "meta/stats.json")["action"]["min"] == kept["action"].min(axis=0).tolist()
 
 
-def test_recording_into_a_scored_dataset_says_to_annotate_again(tmp_path, root, robot):
+def test_recording_into_a_scored_dataset_updates_the_scores_afterwards(tmp_path, root, robot):
     profile = robot.write_profile(tmp_path)
     with Recording(root, profile) as recording:
         recording.next("ready")
         robot.take(1)
         assert recording.stop() == 0
         assert not [event for event in recording.all("info") if "scores" in event["message"]]
-    (root / "scores").mkdir()
-    (root / "scores/progress.parquet").touch()
+    assert command("annotate", root)
     with Recording(root, profile) as recording:
-        recording.next("info", "Annotate it again")
+        recording.next("info", "in the background after this session")
+        recording.next("ready")
+        robot.take(0.5)
+        recording.next("committed")
+        assert b"withheld" in pq.read_schema(root / SCORES).metadata[b"lerobot.scores.schema_version"]
+        assert recording.stop() == 0
+    until(lambda: not (root / "scores/.update-due").exists() and not (root / ".recorder").exists())
+    assert set(pq.read_table(root / SCORES)["episode_index"].to_pylist()) == {0, 1}
 
 
 def test_an_empty_take_stores_nothing_and_says_so(tmp_path, root, robot):

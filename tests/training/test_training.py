@@ -331,7 +331,9 @@ def test_subtasks_and_weights_and_stale_scores(root):
         Mixture(root)
 
 
-def test_episodes_recorded_after_annotating_are_weighted_as_if_it_had_run_again(root):
+def test_episodes_recorded_after_annotating_are_weighted_as_if_it_had_run_again(root, monkeypatch):
+    monkeypatch.setattr("recorder.writers.workspace.workspace.update_scores", lambda *_, **__: None)
+
     def weights():
         samples = Mixture(root, action_horizon=15).episode(4)
         return np.array([sample["rabc_weight"] for sample in samples])

@@ -22,6 +22,7 @@ _LEAST_TRAVEL = 0.1  # share of the arm's usual range
 _FROM_HOME = 0.4  # share of the arm's usual range; nearer to its first pose, an object is unlikely
 _UNFINISHED = 0.4  # the likelihood of a hold that never ends
 _SHORTEST_S, _SETTLE_S = 0.2, 0.2
+_SEARCHED_AT_ONCE = 128  # rows
 _SUDDEN_S = 0.25  # smoothing stretches the switch of a binary gripper to nearly this
 
 
@@ -73,7 +74,7 @@ class _Arm:
 
     def hold(self, closing: _Change | None, opening: _Change | None) -> Hold | None:
         first, last = closing.half if closing else 0, opening.half if opening else len(self._poses)
-        away = self._away_from(first)[first : max(last, first + 1)]
+        away = self._away(first, slice(first, max(last, first + 1)))
         if (travel := float(away.max())) <= _LEAST_TRAVEL * self._reach:
             return None
         grasp = release = None
@@ -99,13 +100,20 @@ class _Arm:
     def _stay(self, first: int, last: int, travel: float) -> tuple[int, int]:
         """The rows at which the arm arrives at, and leaves, the place where it is slowest from `first` to `last`."""
         slowest = first + int(self._speed[first : last + 1].argmin())
-        outside = np.flatnonzero(self._away_from(slowest) > _IN_PLACE * travel)
-        arrives = int(outside[outside < slowest].max(initial=0))
-        leaves = int(outside[outside > slowest].min(initial=len(self._poses)))
+        arrives, leaves = (self._leaves(slowest, step, _IN_PLACE * travel) for step in (-1, 1))
         if leaves < len(self._poses):  # back to where this motion began
             earliest = max(slowest, leaves - round(_SETTLE_S * self._fps))
             leaves -= int(np.sum(self._speed[earliest:leaves] > self._speed[leaves] / 3))
         return arrives, leaves
+
+    def _leaves(self, row: int, step: int, radius: float) -> int:
+        """The nearest row in this direction at which the arm is further than `radius` from where it is at `row`."""
+        rows = range(row, len(self._poses)) if step > 0 else range(row, -1, -1)
+        for start in range(0, len(rows), _SEARCHED_AT_ONCE):
+            some = np.array(rows[start : start + _SEARCHED_AT_ONCE])
+            if len(outside := some[self._away(row, some) > radius]):
+                return int(outside[0])
+        return len(self._poses) if step > 0 else 0
 
     def _likelihood(self, change: _Change) -> float:
         """An arm slows for an object. A hand that only gets ready, or relaxes, does so on the way or at home."""
@@ -113,10 +121,10 @@ class _Arm:
         return float(slow) * self._off_home(change.half)
 
     def _off_home(self, row: int) -> float:
-        return float(np.clip(self._away_from(0)[row] / (_FROM_HOME * self._reach), 0.3, 1))
+        return float(np.clip(self._away(0, row) / (_FROM_HOME * self._reach), 0.3, 1))
 
-    def _away_from(self, row: int) -> Array:
-        return np.asarray(np.linalg.norm(self._poses - self._poses[row], axis=1))
+    def _away(self, origin: int, rows: int | slice | Array) -> Array:
+        return np.asarray(np.linalg.norm(self._poses[rows] - self._poses[origin], axis=-1))
 
 
 def fit_hands(limbs: Sequence[Limb], tracks: Sequence[Trajectory], names: Sequence[str]) -> list[Hand]:

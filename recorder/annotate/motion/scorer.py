@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel, JsonValue
 
 from recorder.annotate.motion.joints import JointColumns, smoothed
-from recorder.annotate.motion.naming import names_of
+from recorder.annotate.motion.naming import asked_names, names_of
 from recorder.annotate.motion.reference import ReferenceEpisodes
 from recorder.annotate.motion.reference_path import PathProgress
 from recorder.annotate.motion.subtasks import Motion
@@ -46,7 +46,8 @@ class MotionFindings(BaseModel):
 
 class MotionScorer:
     def __init__(self, dataset: Dataset, settings: AnnotationSettings) -> None:
-        self._joints, self._names = JointColumns(dataset), settings.subtasks
+        knows_names = settings.is_update and asked_names(dataset)  # after a merge, each task has its own
+        self._joints, self._names = JointColumns(dataset), [] if knows_names else settings.subtasks
         self._candidates: dict[str, list[Episode]] = defaultdict(list)
         for episode in filter(is_reference_episode, dataset):
             self._candidates[episode.task].append(episode)

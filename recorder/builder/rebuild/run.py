@@ -28,13 +28,14 @@ from recorder.errors import InputError, RecorderError
 from recorder.meta.collection import CollectionInfo
 from recorder.meta.format.info import DISCARDED
 from recorder.meta.format.schema import STANDARD, Encoder, Schema
-from recorder.meta.format.score_files import score_files
+from recorder.meta.format.score_files import DEFAULT_SCORES, OLD_SCORES, score_files
 from recorder.meta.ledger.discards import DISCARDS, discards_bytes, read_discards
 from recorder.meta.ledger.measures import Measures
 from recorder.meta.profile.profile import Profile
 from recorder.text import Progress, Tell, counted
 from recorder.writers.appender import Appender
 from recorder.writers.template import Template, new_template
+from recorder.writers.workspace.score_guard import default_scores
 
 _MOST_NAMED = 5
 _CARRIED = ("collection", "script_config")
@@ -68,7 +69,7 @@ def rebuild(
     template = job.template
     done, peers = Rebuilt(), defaultdict[str, list[Measures]](list)
     made: dict[Episode, bool] = {}  # whether it went to `discarded/`
-    with new_dataset(output, [dataset]) as (plan, root), closing(_worked(job, chosen, workers)) as worked:
+    with new_dataset(output, [dataset], tell) as (plan, root), closing(_worked(job, chosen, workers)) as worked:
         main = Appender.empty(root, template.info.model_copy(deep=True), all_discarded=False)
         apart = Appender.empty(root / DISCARDED, template.info.model_copy(deep=True), all_discarded=True)
         for number, episode in enumerate(worked):
@@ -198,8 +199,9 @@ def _checked_template(dataset: Dataset, episodes: list[Episode], profile: Profil
         tell(f"Each take keeps the {' and '.join(_CARRIED)} that it was recorded with, whatever the profile says.")
     if added := sorted(dataset.features.keys() - made):
         tell(f"Leaving out {', '.join(added)}: no profile made that. Add it to the result again.")
-    if score_files(dataset.root):
-        tell("Leaving out the scores. Annotate the result again.")
+    updated = {DEFAULT_SCORES, OLD_SCORES} if default_scores(dataset.root / DEFAULT_SCORES) else set()
+    if left := [str(name) for name in score_files(dataset.root) if name not in updated]:
+        tell(f"Leaving out the scores in {' and '.join(left)}. Score the result again.")
     codecs = {} if profile.encoder else _stored_codecs(dataset)
     encoder = profile.encoder or next((Encoder(codec=codec) for codec in codecs.values()), None)
     changes = {"format": profile.format or nearest_format(dataset), "encoder": encoder, "codecs": codecs}

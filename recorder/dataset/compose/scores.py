@@ -12,12 +12,13 @@ import pyarrow as pa
 
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.read.dataset import Dataset
-from recorder.dataset.read.scores import DATASET_KEY, KEYS, OLD_COLUMNS, read_scores, stale_scores
+from recorder.dataset.read.scores import DATASET_KEY, KEYS, OLD_COLUMNS, read_scores, stale_scores, withheld
 from recorder.errors import DatasetError
-from recorder.meta.format.score_files import OLD_SCORES, score_files
+from recorder.meta.format.score_files import DEFAULT_SCORES, OLD_SCORES, score_files
+from recorder.meta.format.withheld_scores import Withheld, is_from_default_scorer, must_be_whole, provenance, with_mark
 
 Scores = dict[Dataset, tuple[pa.Schema, dict[int, pa.Table]]]  # as `read_scores` gives them
-_DEFAULT, _SARM = Path("scores/progress.parquet"), Path("scores/sarm.parquet")
+_SARM = Path("scores/sarm.parquet")
 
 
 def carried_scores(copies: Sequence[EpisodeCopy], root: Path) -> Iterator[tuple[Path, pa.Schema, list[pa.Table]]]:
@@ -39,7 +40,26 @@ def carried_scores(copies: Sequence[EpisodeCopy], root: Path) -> Iterator[tuple[
                 tables.append(_renumbered(table, copy, number, first_row, schemas[0]))
             first_row += len(copy.rows)
         if tables := [table for table in tables if len(table)]:
-            yield name, _with_totals(schemas[0], len(copies), first_row), tables
+            schema = _with_totals(schemas[0], len(copies), first_row)
+            is_outdated = must_be_whole(name, schema) and _is_outdated(name, copies, scores)
+            yield name, with_mark(schema, Withheld.OUTDATED if is_outdated else None), tables
+
+
+def _is_outdated(name: Path, copies: Sequence[EpisodeCopy], scores: Scores) -> bool:
+    """Progress is towards one task text, and two models' progress cannot be compared."""
+    scored = [copy for copy in copies if _scores_of(copy, scores) is not None]
+    sources = {copy.episode.dataset for copy in scored}
+    models = [_model(scores[dataset][0]) for dataset in sources]
+    return (
+        any(copy.task is not None and [copy.task] != list(copy.episode.tasks) for copy in scored)
+        or any(model != models[0] for model in models)
+        or any(withheld(dataset, name) is Withheld.OUTDATED for dataset in sources)
+    )
+
+
+def _model(schema: pa.Schema) -> object:
+    made = provenance(schema)
+    return made.get("reward_model_path", made)
 
 
 def _scores_of(copy: EpisodeCopy, scores: Scores) -> pa.Table | None:
@@ -53,8 +73,7 @@ def _of_one_kind(old: Scores, names: dict[Dataset, list[Path]], copies: Sequence
     """
     kinds: dict[Path, Scores] = {}
     for dataset, (schema, tables) in old.items():
-        is_default = (schema.metadata or {}).get(b"reward_model_path") == b""
-        kinds.setdefault(_DEFAULT if is_default else _SARM, {})[dataset] = schema, tables
+        kinds.setdefault(DEFAULT_SCORES if is_from_default_scorer(schema) else _SARM, {})[dataset] = schema, tables
     if len(kinds) == 1:
         return old
     own = [scores for scores in kinds.values() if any(dataset.root == root for dataset in scores)]

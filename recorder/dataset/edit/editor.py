@@ -49,14 +49,19 @@ class Move:
 
 
 @contextmanager
-def editing(root: str | os.PathLike[str], tell: Tell = lambda _: None) -> Iterator[Editor]:
+def editing(
+    root: str | os.PathLike[str], tell: Tell = lambda _: None, *, wait_for_scores: bool = True
+) -> Iterator[Editor]:
     """Locks the dataset for editing. Waits for other edits, and raises BusyError while it is being recorded."""
     workspace = Workspace(root)
     if not workspace.plan.exists():
         read_info(workspace.root)
     if holds_discards(workspace.root):
         raise InputError(f"Edit discarded episodes through their dataset, {workspace.root.parent}.")
-    with workspace.claim(is_edit=True, tell=tell), open_store(workspace, tell) as store:
+    with (
+        workspace.claim(is_edit=True, tell=tell, wait_for_scores=wait_for_scores),
+        open_store(workspace, tell) as store,
+    ):
         yield Editor(store, tell)
 
 

@@ -110,7 +110,7 @@ def checked_target(
     for dataset in export.datasets:
         require_consistent(dataset.stored, tell)
         for name in stale_scores(dataset):
-            tell(f"Leaving out {dataset.root / name}, which is out of date. Score the result again.")
+            tell(f"Leaving out {dataset.root / name}, which is out of date.")
     return TargetFeatures.for_export(export.datasets, export.version, tell, plain, conversion)
 
 
@@ -126,7 +126,7 @@ def write(
     require_whole_videos((copy.episode for copy in export.copies), cameras)
     _make_ids_unique(export.copies)
     carry_subtasks(export.copies, target.version)
-    with new_dataset(output, export.sources) as (plan, root):
+    with new_dataset(output, export.sources, tell) as (plan, root):
         copy_licences(export.sources, plan, root)
         _copy_other_files(export, plan, root, tell)
         if export.history:

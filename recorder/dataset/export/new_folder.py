@@ -12,21 +12,30 @@ from filelock import BaseFileLock
 
 from recorder.dataset.read.dataset import Dataset
 from recorder.errors import DatasetError
+from recorder.meta.format.score_files import DEFAULT_SCORES, UPDATE_DUE
+from recorder.text import Tell
 from recorder.writers.workspace.plan import Plan
+from recorder.writers.workspace.score_guard import default_scores
+from recorder.writers.workspace.score_updates import update_scores
 from recorder.writers.workspace.workspace import Workspace, sync
 
 
 @contextmanager
-def new_dataset(output: Path, sources: Sequence[Dataset]) -> Iterator[tuple[Plan, Path]]:
+def new_dataset(output: Path, sources: Sequence[Dataset], tell: Tell = lambda _: None) -> Iterator[tuple[Plan, Path]]:
     """Gives a plan, and the root that its files go under. At the end that root becomes `output`."""
     with _partial_folder(output) as workspace:
         with closing(Plan(workspace)) as plan:
+            scored = (source.root / DEFAULT_SCORES for source in sources)
+            plan.last_scores = next(filter(default_scores, scored), plan.last_scores)
+            if len(sources) == 1 and not (sources[0].root / UPDATE_DUE).exists():
+                plan.delete(workspace.root / UPDATE_DUE)  # scores that are copied whole stay as they are
             yield plan, workspace.root
             plan.commit()
         shutil.rmtree(workspace.folder)
         require_free(output, sources)
         workspace.root.rename(output)
         sync(output.parent)
+    update_scores(output, tell)
 
 
 @contextmanager

@@ -29,6 +29,7 @@ from recorder.meta.format.schema import Format
 from recorder.meta.format.score_files import score_files
 from recorder.meta.user_input import expanded
 from recorder.text import Progress, Tell, counted
+from recorder.writers.workspace.score_guard import guarded
 
 
 class Written(NamedTuple):
@@ -129,7 +130,7 @@ def export_dataset(
 
 
 def _tell_of_unscored(root: Path, tell: Tell) -> None:
-    for name in score_files(root):
+    for name in (name for name in score_files(root) if not guarded(name, root / name)):
         with Dataset(root) as dataset:
             if unscored := check_scores(dataset, name, dataset.layout.episodes())[1]:
-                tell(f"{name} lacks {unscored} of the frames, which RA-BC gives full weight. Annotate {root} again.")
+                tell(f"{name} lacks {unscored} of the frames, which RA-BC gives full weight. Score {root} again.")

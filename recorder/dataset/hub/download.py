@@ -11,11 +11,13 @@ from filelock import FileLock, Timeout
 from huggingface_hub.hf_api import RepoFile
 from pydantic import BaseModel
 
+from recorder.dataset.edit.editor import editing
 from recorder.dataset.hub.manifest import is_hidden
 from recorder.dataset.hub.remote import LOG_IN, HubError, Repository, same_content, talking_to_hub
 from recorder.errors import BusyError, DatasetError
 from recorder.meta.format.info import INFO, Info, inside, read_info
-from recorder.text import Progress
+from recorder.text import Progress, Tell
+from recorder.writers.workspace.score_guard import guarded_files
 from recorder.writers.workspace.workspace import IGNORED_NAMES, Workspace, sync
 
 _STAGE = ".pull"
@@ -31,7 +33,12 @@ class _UnfinishedPull(BaseModel):
 
 
 def pull(
-    repo_id: str, root: str | os.PathLike[str], *, revision: str | None = None, progress: Progress = lambda *_: None
+    repo_id: str,
+    root: str | os.PathLike[str],
+    *,
+    revision: str | None = None,
+    progress: Progress = lambda *_: None,
+    tell: Tell = lambda _: None,
 ) -> Info:
     """The folder must be new, empty, or hold an interrupted pull of this repository. All files come from one commit."""
     repo, workspace = Repository(repo_id), Workspace(root)
@@ -77,6 +84,9 @@ def pull(
             sync(parent)
         _move(staged_info, folder / INFO)
         shutil.rmtree(stage)
+    if any(file.mark_for(info.total_frames) for file in guarded_files(folder)):
+        with editing(folder, tell) as editor, editor.plan() as plan:  # any commit of this file checks the scores
+            plan.write(folder / INFO, (folder / INFO).read_bytes())
     return info
 
 

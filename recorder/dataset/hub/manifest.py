@@ -30,6 +30,7 @@ from recorder.meta.ledger.discards import DISCARDS
 from recorder.meta.ledger.records import HEADER, LEDGER, RAW, read_ledger
 from recorder.text import Tell, counted
 from recorder.writers.appender import DERIVED_BY_GROOT
+from recorder.writers.workspace.score_updates import update_scores
 from recorder.writers.workspace.workspace import Workspace
 
 CARD = Path("README.md")
@@ -58,6 +59,7 @@ def packed(root: str | os.PathLike[str], tell: Tell, raw: bool = False) -> Itera
     workspace = Workspace(root)
     if not workspace.plan.exists():
         read_info(workspace.root)
+    update_scores(workspace.root, tell)
     with ExitStack() as cleanup:
         scratch = Path(cleanup.enter_context(TemporaryDirectory(prefix="recorder-push-")))
         with ExitStack() as lock:

@@ -16,6 +16,7 @@ from recorder.errors import DatasetError
 from recorder.meta.format.columns import read_parquet
 from recorder.meta.format.layouts.base import Entry
 from recorder.meta.format.score_files import score_files
+from recorder.meta.format.withheld_scores import Withheld, why_withheld, with_mark
 
 OLD_COLUMNS = {  # each column of the older file, and what the newer files call it
     "progress_sparse": ("progress", "sarm.sparse_progress"),
@@ -57,8 +58,9 @@ def _fit(table: pa.Table, listed: Sequence[Entry]) -> tuple[str | None, int]:
 
 
 def read_scores(dataset: Dataset, name: Path) -> tuple[pa.Schema, dict[int, pa.Table]]:
-    """Returns the schema, and the rows of each episode by episode number."""
+    """Returns the schema, and the rows of each episode by episode number. A withheld file is read like any other."""
     table = read_parquet(dataset.file(name))
+    table = pa.table(table.columns, schema=with_mark(table.schema, None))
     dataset.require_unedited()
     for key in KEYS:
         if key not in table.column_names or not pa.types.is_integer(table[key].type) or table[key].null_count:
@@ -73,11 +75,15 @@ def read_scores(dataset: Dataset, name: Path) -> tuple[pa.Schema, dict[int, pa.T
     return table.schema, {int(n): table.slice(at, rows) for n, at, rows in zip(episodes, starts, counts, strict=True)}
 
 
+def withheld(dataset: Dataset, name: Path) -> Withheld | None:
+    return why_withheld(read_parquet(dataset.file(name), schema_only=True).schema)
+
+
 def write_scores(path: Path, schema: pa.Schema, episodes: Sequence[pa.Table]) -> None:
     """Writes a row group for each episode, as LeRobot's tools require."""
     with pq.ParquetWriter(path, schema) as file:
         for table in episodes:
-            file.write_table(table)
+            file.write_table(pa.table(table.columns, schema=schema))
 
 
 def rename_scored(path: Path, repo_id: str) -> None:

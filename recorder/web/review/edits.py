@@ -57,7 +57,7 @@ def make(cache: DatasetCache, edit: Edit) -> Edit:
     """Commits the edit, and returns the edit that undoes it."""
     if why := cache.why_read_only():
         raise BusyError(why)
-    with cache.editing, editing(cache.root) as editor:
+    with cache.editing, editing(cache.root, wait_for_scores=False) as editor:
         version = cache.current()
         if isinstance(edit, Queue):
             return _queue(version, editor, edit)

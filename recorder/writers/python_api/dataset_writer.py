@@ -82,7 +82,7 @@ class DatasetWriter:
         self.task = task  # for frames without a task; may be changed at any time
         self._fps, self._record, self._tolerance_s = schema.fps, record, tolerance_s
         with _as_our_error(), ExitStack() as held:
-            held.enter_context(workspace.claim())
+            held.enter_context(workspace.claim(tell=log.warning))
             self._store = held.enter_context(open_store(workspace, log.info))
             _recover_leftovers(self._store)
             template = self._store.adopt(schema)

@@ -18,6 +18,8 @@ from recorder.errors import BusyError
 
 LOCK = "claim.lock"
 OWNER = "owner.txt"
+UPDATER = "recorder's score update"  # the command name of that process
+_WANTED = "wanted"
 _EDIT = "edit by "
 _POLL_S = 0.02
 _HAND_OVER_S = 0.5  # the owner file may still name the previous holder for this long
@@ -44,6 +46,9 @@ def acquire_claim(
         except Timeout:
             name, editor = _read_owner(folder)
             now = time.monotonic()
+            if UPDATER in name:
+                with suppress(OSError):
+                    (folder / _WANTED).touch()
             if editor and editor != _this_thread() and (is_edit or now - began < _SHORT_EDIT_S):
                 waiting_since = now
                 if not told and now - began > 1:
@@ -58,6 +63,7 @@ def acquire_claim(
     command = " ".join([Path(sys.argv[0]).name, *sys.argv[1:2]]).replace("\n", " ")[:200]
     owner = f"`{command}`, process {os.getpid()} on {socket.gethostname()} since {time.strftime('%F %T')}"
     with suppress(OSError):  # a full disk must not stop recovery
+        (folder / _WANTED).unlink(missing_ok=True)
         (folder / OWNER).write_text(owner + f"\n{_EDIT}{_this_thread()}" * is_edit, errors="replace")
     return lock
 
@@ -73,6 +79,8 @@ def holder(folder: Path) -> str | None:
     except BlockingIOError:
         name, editor = _read_owner(folder)
         with suppress(OSError):
+            if UPDATER in name:  # it gives way
+                return None
             if not editor or time.time() - (folder / OWNER).stat().st_mtime > _SHORT_EDIT_S:
                 return name or None
     except OSError:
@@ -80,6 +88,15 @@ def holder(folder: Path) -> str | None:
     finally:
         os.close(descriptor)
     return None
+
+
+def is_updater() -> bool:
+    return sys.argv == [UPDATER]
+
+
+def is_claim_wanted(folder: Path) -> bool:
+    """Whether this process holds the claim, and another is waiting for it."""
+    return (folder / _WANTED).exists() and _read_owner(folder)[1].startswith(f"{socket.gethostname()} {os.getpid()} ")
 
 
 def _this_thread() -> str:

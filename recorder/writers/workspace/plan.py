@@ -6,20 +6,27 @@ Before that, nothing outside the stage has changed. Every step can be repeated, 
 
 from __future__ import annotations
 
+import json
 import os
 import secrets
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Literal
 
+import pyarrow as pa
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from recorder.errors import DatasetError
 from recorder.files import link_or_copy, sync_descriptor
-from recorder.meta.format.info import inside
+from recorder.meta.format.info import INFO, inside
+from recorder.meta.format.score_files import DEFAULT_SCORES, OLD_SCORES, UPDATE_DUE, score_files
+from recorder.meta.format.withheld_scores import Withheld
+from recorder.meta.ledger.records import LEDGER
 from recorder.writers.workspace.folders import require_writable
+from recorder.writers.workspace.score_guard import default_scores, guarded
 from recorder.writers.workspace.workspace import Workspace, make_folder, sync
 
 
@@ -30,6 +37,7 @@ class PlanStep(BaseModel):
     target: str
     staged: str = ""
     offset: int = 0  # the target's size before an append
+    is_urgent: bool = False  # is on disk before any other step begins
 
 
 _MANY_FILES = 100
@@ -45,6 +53,7 @@ class Plan:
         self._steps: dict[str, PlanStep] = {}
         self._checked: dict[str, str] = {}  # each checked folder's path relative to the root
         self._names = count()
+        self.last_scores = self._root / DEFAULT_SCORES  # has the options for an update, if the plan leaves no scores
         self.folder = workspace.stage / secrets.token_hex(6)
         make_folder(self.folder)
 
@@ -96,6 +105,7 @@ class Plan:
 
     def commit(self) -> None:
         self._workspace.require_in_place()
+        self._guard_scores()
         steps = list(self._steps.values())
         changing = (s for s in steps if s.do != "delete" or os.path.lexists(f"{self._root}/{s.target}"))
         for folder in set(map(_folder_of, changing)):  # a plan that cannot be finished would block every later writer
@@ -111,6 +121,51 @@ class Plan:
         """Deletes the staged files, unless an unfinished plan may need them."""
         if not self._workspace.plan.exists():
             shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _guard_scores(self) -> None:
+        """Withholds the scores that the change leaves incomplete, and notes that the default scores need an update.
+
+        A plan whose default scores are up to date says so by deleting `UPDATE_DUE`.
+        """
+        root, planned = self._root, list(self._steps)
+        staged = (Path(name) for name in planned if name.startswith(("scores/", OLD_SCORES.name)))
+        names = [name for name in dict.fromkeys([*score_files(root), *staged]) if name.suffix == ".parquet"]
+        last = default_scores(self.last_scores)
+        if not (names or last):
+            return
+        if info := self._planned(INFO):
+            frames = json.loads(info.read_bytes())["total_frames"]
+            if last and frames and not self._after(DEFAULT_SCORES):
+                last.copy(empty := self.new_file(), Withheld.INCOMPLETE, empty=True)
+                self._put_first(DEFAULT_SCORES, empty)
+            for name in names:
+                file = guarded(name, path) if (path := self._after(name)) else None
+                if file and (mark := file.mark_for(frames)) is not file.withheld:
+                    with suppress(pa.ArrowException):  # no trainer reads a damaged file
+                        file.copy(marked := self.new_file(), mark)
+                        self._put_first(name, marked) if mark else self.put(root / name, marked)
+        scores = default_scores(path) if (path := self._after(DEFAULT_SCORES)) else None
+        has_changed = (info or LEDGER.as_posix() in planned) and UPDATE_DUE.as_posix() not in planned
+        if scores and (scores.withheld or has_changed):
+            self.cancel_delete(root / UPDATE_DUE)
+            if not (root / UPDATE_DUE).exists():
+                self._put_first(UPDATE_DUE, self._stage(b""))
+        elif not scores and (root / UPDATE_DUE).exists():
+            self.delete(root / UPDATE_DUE)
+
+    def _planned(self, name: Path) -> Path | None:
+        step = self._steps.get(name.as_posix())
+        return self._root / step.staged if step and step.do == "put" else None
+
+    def _after(self, name: Path) -> Path | None:
+        """The file that has the content that `name` will have, or None if there will be none."""
+        is_kept = name.as_posix() not in self._steps and (self._root / name).exists()
+        return self._root / name if is_kept else self._planned(name)
+
+    def _put_first(self, name: Path, staged: Path) -> None:
+        """So that no trainer sees new episodes beside old scores, even after a power cut."""
+        self.put(self._root / name, staged)
+        self._steps[name.as_posix()].is_urgent = True
 
     def _add(self, step: PlanStep) -> None:
         earlier = self._steps.pop(step.target, None)
@@ -170,7 +225,7 @@ def _folder_of(step: PlanStep) -> str:
 
 def _carry_out(workspace: Workspace, steps: list[PlanStep]) -> None:
     root, made = workspace.root, set()
-    for step in steps:
+    for step in sorted(steps, key=lambda step: not step.is_urgent):
         target, staged = f"{root}/{step.target}", f"{root}/{step.staged}"  # a Path for each would double the cost
         if step.do == "delete":
             Path(target).unlink(missing_ok=True)
@@ -181,6 +236,8 @@ def _carry_out(workspace: Workspace, steps: list[PlanStep]) -> None:
                 make_folder(root / folder)
                 made.add(folder)
             os.replace(staged, target)  # noqa: PTH105
+            if step.is_urgent:
+                sync(root / folder)
         else:
             with os.fdopen(os.open(target, os.O_WRONLY | os.O_NOFOLLOW), "wb") as file:
                 file.seek(step.offset)

@@ -18,6 +18,7 @@ from recorder.meta.format.info import INFO, read_info
 from recorder.meta.user_input import expanded
 from recorder.writers.workspace.claim import LOCK, OWNER, acquire_claim, holder
 from recorder.writers.workspace.journal_names import BACKLOG, FRAMES, MESSAGES
+from recorder.writers.workspace.score_updates import update_scores
 
 IGNORED_NAMES = {".recorder", ".logs", ".DS_Store", "lost+found", "Thumbs.db", "desktop.ini"}
 
@@ -73,11 +74,17 @@ class Workspace:
         return holder(self.folder)
 
     @contextmanager
-    def claim(self, *, is_edit: bool = False, tell: Callable[[str], None] = lambda _: None) -> Iterator[None]:
-        """Holds the claim. Raises if the folder is neither empty nor a dataset. An edit waits for other edits."""
+    def claim(
+        self, *, is_edit: bool = False, tell: Callable[[str], None] = lambda _: None, wait_for_scores: bool = True
+    ) -> Iterator[None]:
+        """Holds the claim. Raises if the folder is neither empty nor a dataset. An edit waits for other edits.
+
+        Afterwards the default scores are brought up to date, if the dataset has any.
+        """
         with ExitStack() as self._held:
             self._acquire(is_edit, tell)
             yield
+        update_scores(self.root, tell, wait=wait_for_scores)
 
     @contextmanager
     def pinned(self) -> Iterator[None]:
@@ -117,7 +124,7 @@ class Workspace:
         if not (self.root / INFO).exists() and not self.has_unfinished_work():
             return None
         aside, old = _unused_name(self.root, "old"), Workspace(self.root)
-        with old.claim(), old.writer_lock():
+        with old.claim(wait_for_scores=False), old.writer_lock():
             try:
                 self.root.rename(aside)
             except OSError as error:

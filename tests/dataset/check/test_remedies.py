@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -83,7 +84,8 @@ def other_version(root):
 
 def annotate_and_add(root):
     assert command("annotate", root)[0] == 0
-    writing.write(root, range(300, 310))
+    with mock.patch("recorder.writers.workspace.workspace.update_scores"):  # as if it were killed before the update
+        writing.write(root, range(300, 310))
 
 
 def foreign_scores(root):

@@ -135,7 +135,7 @@ def old_scores(root):
 
 def test_a_merge_holds_one_kind_of_old_scores(tmp_path, out):
     sarm, default = score(record(tmp_path / "a", [0, 1]), "model"), score(record(tmp_path / "b", [2]), "")
-    assert f"{OLD} lacks" in command("merge", default, sarm, "--output", out)
+    assert "LeRobot will refuse scores/sarm.parquet" in command("merge", default, sarm, "--output", out)
     assert old_scores(out) == (b"model", {0.75}, {1, 2})
     command("merge", score(score(sarm, ""), "model"), default, "--output", both := tmp_path / "both")
     assert old_scores(both) == (b"", {0.25}, {0, 1, 2}) and check(both).sound

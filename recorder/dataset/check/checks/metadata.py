@@ -14,7 +14,7 @@ from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.findings import EVO, GROOT_15, GROOTS, LEROBOT, LEROBOTS, OPENPI, TRAINERS
 from recorder.dataset.check.remedies import Remedy
 from recorder.dataset.compose.features import names_axes
-from recorder.dataset.read.scores import check_scores
+from recorder.dataset.read.scores import check_scores, withheld
 from recorder.meta.format.info import INFO, MODALITY
 from recorder.meta.format.modality import Modality
 from recorder.meta.format.score_files import OLD_SCORES, score_files
@@ -149,6 +149,9 @@ def check_score_files(checked: CheckedDataset) -> None:
         if problem:
             checked.damaged_files |= {path}
             checked.fault("scores", problem, path, remedy=Remedy.DROP_SCORES, blocks=(LEROBOT,))
+        elif not checked.holds_discards and (why := withheld(checked, path)):
+            message = f"is withheld from LeRobot, because {why.value}"
+            checked.warn("scores", message, path, remedy=Remedy.ANNOTATE if path in ours else Remedy.SCORE_ELSEWHERE)
         elif unscored and not checked.holds_discards:
             message = f"has no score for {unscored} frames, which RA-BC then gives full weight"
             checked.warn("scores", message, path, remedy=Remedy.ANNOTATE if path in ours else Remedy.SCORE_ELSEWHERE)
