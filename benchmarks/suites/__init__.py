@@ -12,6 +12,7 @@ SUITES = (
     "edit",
     "frames",
     "rebuild",
+    "importing",
     "signals",
     "check",
     "review",

@@ -24,7 +24,7 @@ _MOST_NAMED = 5
 
 class Backlog:
     def __init__(self, paths: Sequence[Path], cut_by: str | None, cut_at: str | None, rate_hz: int | None) -> None:
-        self._paths, self._cut_by = paths, cut_by
+        self._paths, self._cut_by = set(paths), cut_by
         self.recordings = {_name(each.path, each.part): each for each in find_recordings(paths, rate_hz)}
         if not self.recordings:
             raise InputError(f"{paths[0]} holds no demonstrations.")
@@ -40,7 +40,7 @@ class Backlog:
 
     def listed(self, name: str) -> ListedRecording:
         recording = self.recordings[name]
-        typed = next(path for path in self._paths if recording.path.is_relative_to(path))
+        typed = next(filter(self._paths.__contains__, (recording.path, *recording.path.parents)))
         return ListedRecording(
             format=next(each for each in RECORDINGS.names() if RECORDINGS.load(each, Recording) is type(recording)),
             path=recording.path.absolute(),

@@ -37,8 +37,9 @@ def read_cuts(typed: str, names: Mapping[str, str]) -> dict[str, list[TimedCut]]
     else:
         raise InputError(f"--cut-at {typed} is neither a file nor times such as 12.5,30 or 0-12.5,20-31.")
     cuts: dict[str, list[TimedCut]] = defaultdict(list)
+    endings = _by_ending(names)
     for file, each in by_file.items():
-        cuts[_recording_named(file, names)] += each
+        cuts[_recording_named(file, endings)] += each
     for name, each in cuts.items():
         each.sort(key=lambda cut: cut.start_ns)
         for first, second in pairwise(each):
@@ -47,20 +48,25 @@ def read_cuts(typed: str, names: Mapping[str, str]) -> dict[str, list[TimedCut]]
     return dict(cuts)
 
 
-def _recording_named(file: str, names: Mapping[str, str]) -> str:
-    ending = Path(file.replace("\\", "/")).parts
-    fitting = [name for name, path in names.items() if not ending or ending in _endings(Path(path), len(ending))]
+def _recording_named(file: str, endings: Mapping[tuple[str, ...], list[str]]) -> str:
+    fitting = endings.get(Path(file.replace("\\", "/")).parts, [])
     if len(fitting) == 1:
         return fitting[0]
     if not file:
         raise InputError("These times fit one recording. For several, give a CSV file with file, start and stop.")
     if fitting:
         raise InputError(f"--cut-at: {file} may be {fitting[0]} or {fitting[1]}. Give more of its path.")
-    raise InputError(f"--cut-at names {file}, which is not among the recordings. {suggest(file, list(names)[:20])}")
+    raise InputError(f"--cut-at names {file}, which is not among the recordings. {suggest(file, endings[()][:20])}")
 
 
-def _endings(path: Path, length: int) -> list[tuple[str, ...]]:
-    return [path.parts[-length:], path.with_suffix("").parts[-length:]]
+def _by_ending(names: Mapping[str, str]) -> dict[tuple[str, ...], list[str]]:
+    """The recordings whose paths end with these folders and name, with or without its suffix."""
+    found = defaultdict(list)
+    for name, path in names.items():
+        forms = Path(path).parts, Path(path).with_suffix("").parts
+        for ending in {parts[start:] for parts in forms for start in range(len(parts) + 1)}:
+            found[ending].append(name)
+    return found
 
 
 def _from_file(path: Path) -> dict[str, list[TimedCut]]:

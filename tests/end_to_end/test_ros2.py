@@ -146,6 +146,28 @@ def test_a_killed_publisher_or_node_is_an_outage_and_a_killed_recorder_recovers_
     assert recovered.reason == "recovered" and (recovered["observation.state"][:, 1:] == [2, 3]).all()
 
 
+def test_a_bag_that_is_recorded_beside_a_live_take_gives_the_same_rows(ros, root, tmp_path):
+    ros.publish("front", "arm")
+    topics = "/joint_states=JointState", "/front/image_raw/compressed=CompressedImage"
+    bag_recorder = ros.start("tests.scripts.ros_bag_recorder", tmp_path / "bag", *topics)
+    with Recording(root, profile := arm_and_camera(tmp_path), prefix=ros.python) as recording:
+        recording.next("ready")
+        time.sleep(1)
+        assert take(recording, root, 3)["verdict"] == "kept"
+    time.sleep(0.5)
+    bag_recorder.send_signal(signal.SIGINT)
+    bag_recorder.wait()
+    [live] = Dataset(root)
+    first, last = live["capture.front.time_ns"].ravel()[[0, -1]] / 1e9
+    flags = "--profile", profile, "--task", live.task, "--cut-at", f"{first - 0.01:.3f}-{last + 0.01:.3f}"
+    assert run("import", tmp_path / "bag", "--output", tmp_path / "imported", *flags).returncode == 0
+    [imported] = Dataset(tmp_path / "imported")
+    for key in ("observation.state", "capture.front.stale", "capture.arm.stale"):
+        assert np.array_equal(imported[key], live[key])
+    assert np.abs(imported["capture.arm.time_ns"] - live["capture.arm.time_ns"]).max() < 1e6
+    assert all(map(np.array_equal, imported.frames("front"), live.frames("front")))
+
+
 def test_a_topic_that_nothing_publishes_is_named(ros, root, tmp_path):
     ros.publish("front")
     with Recording(root, arm_and_camera(tmp_path), prefix=ros.python) as recording:

@@ -14,7 +14,6 @@ from recorder.importing.backlog import Backlog
 from recorder.importing.job import ImportJob
 from recorder.importing.pieces import TakeChoice
 from recorder.importing.run import BacklogImport
-from recorder.sources.recordings.bags.rosbag2 import Rosbag2
 from tests.support import slurm
 from tests.support.bags import START_NS, BagRig, seconds_of, write_ros1, write_ros2_mcap, write_rosbag2
 from tests.support.command import RECORDER, run, until
@@ -58,6 +57,13 @@ def one_bag(tmp_path, messages, **options):
     return summary, read_episodes(tmp_path / "out")
 
 
+def stored(root):
+    """All but the dates of edits, and the bytes of Parquet files, whose lists Arrow names anew after a resume."""
+    files = {name: digest for name, digest in fingerprint(root).items() if name.startswith(("raw", "videos"))}
+    rows = [{key: values.tolist() for key, values in each.columns.items()} for each in read_episodes(root, False)]
+    return files, rows, [line | {"content": line["content"]["rows"], "edited": None} for line in ledger(root)]
+
+
 def skew_ms(episode):
     return 1000 * np.abs(episode["observation.state"][:, 0] - seconds_of(episode.shown())).max()
 
@@ -98,7 +104,7 @@ def test_the_result_does_not_depend_on_the_workers_or_on_a_kill(bags, tmp_path):
         until((root / "meta/info.json").exists)
         process.kill()  # its workers are left to notice
     until(lambda: run(*words).returncode == 0)
-    assert fingerprint(root) == fingerprint(tmp_path / "alone")
+    assert stored(root) == stored(tmp_path / "alone")
 
 
 def test_a_cut_file_is_set_aside_and_one_that_cannot_be_read_stops_no_other(bags, root):
@@ -206,9 +212,9 @@ def test_the_task_and_outcome_come_from_the_file_unless_the_flag_gives_one(bags,
     with pytest.raises(InputError, match="do not name their task"):
         imported(bags, tmp_path / "none", task=None)
     bag = write_rosbag2(tmp_path / "bag", RIG.messages(), task="fold", success="true")
-    for task, stored in ((None, "fold"), ("iron", "iron")):
-        imported(bag, tmp_path / stored, task=task)
-        assert (Dataset(tmp_path / stored)[0].task, Dataset(tmp_path / stored)[0].labels.success) == (stored, True)
+    for flag, task in ((None, "fold"), ("iron", "iron")):
+        imported(bag, tmp_path / task, task=flag)
+        assert (Dataset(tmp_path / task)[0].task, Dataset(tmp_path / task)[0].labels.success) == (task, True)
 
 
 def test_the_action_can_be_the_next_state(tmp_path):
@@ -219,7 +225,6 @@ def test_the_action_can_be_the_next_state(tmp_path):
 
 
 def test_the_output_cannot_be_inside_a_recording(bags):
-    assert Rosbag2.claims(bags / "take_1")
     with pytest.raises(InputError, match="is inside"):
         imported(bags, bags / "take_1" / "out")
 
@@ -236,7 +241,7 @@ def rebuilt(root, output, *flags, **options):
 def test_a_rebuild_does_not_depend_on_the_workers(bags, root, tmp_path):
     imported(bags, root)
     one, two = (rebuilt(root, tmp_path / workers, "--workers", workers) for workers in "12")
-    assert fingerprint(one) == fingerprint(two) and 47 < skew_ms(read_episodes(two)[0]) < 53
+    assert stored(one) == stored(two) and 47 < skew_ms(read_episodes(two)[0]) < 53
     assert not list(tmp_path.glob(".*"))
 
 
@@ -256,5 +261,5 @@ def test_slurm_gives_the_same_import_and_rebuild_and_lerobot_loads_them(bags, ro
         done_files = (tmp_path / f".{output}.{command}").glob("logs/*/*.done")
         assert sum(len(path.read_text().splitlines()) for path in done_files) == 3
     assert fingerprint(tmp_path / "far away") == fingerprint(root)
-    assert fingerprint(tmp_path / "there") == fingerprint(tmp_path / "here")
+    assert stored(tmp_path / "there") == stored(tmp_path / "here")
     assert run_in("lerobot-0.7.1", "lerobot_load.py", root)[str(root)]["frames"] == 135
