@@ -44,11 +44,11 @@ def probe(places: tuple[str, ...], seconds: float, output: Path, rate: int | Non
     from recorder.probe.listen import listen
 
     if paths := recording_paths(places):
-        from recorder.probe.recordings import probe_first
-        from recorder.sources.recordings.search import find_recordings
+        from recorder.importing.backlog import Backlog
+        from recorder.importing.profiles import probe_usual
 
-        recordings = find_recordings(paths, rate)
-        path = show_recording(*probe_first(recordings, seconds), len(recordings), output)
+        backlog = Backlog(paths, rate_hz=rate)
+        path = show_recording(*probe_usual(backlog, seconds), len(backlog.recordings), output)
         say(f"  {shlex.join(['recorder', 'import', *places, '--output', 'DIR', '--profile', str(path), *_TASK])}")
         return
     groups = discover(places)

@@ -8,9 +8,8 @@ from pathlib import Path
 from recorder.errors import RecorderError
 
 # The minor versions of Python 3 for the extras that do not install on all. LeRobot needs 3.12. Its `av` 15 has no
-# wheels after 3.14, and `rustypot`, its motor driver, none after 3.13. `pyrealsense2` and `h5py` have none after 3.14.
+# wheels after 3.14, and `rustypot`, its motor driver, none after 3.13. `pyrealsense2` has none after 3.14.
 MINOR_VERSIONS = {
-    "hdf5": range(10, 15),
     "realsense": range(10, 15),
     "lerobot": range(12, 14),
     "sarm": range(12, 15),

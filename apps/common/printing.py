@@ -55,7 +55,7 @@ def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
             return
         if not sys.stderr.isatty():
             due = time.monotonic() + _LINE_EVERY_S
-            tell(f"{doing}: {done} of {total}")
+            tell(f"{doing}: {done}%" if total == 100 else f"{doing}: {done} of {total}")
             return
         if bar is None:
             from rich.console import Console

@@ -22,7 +22,7 @@ from recorder.writers.workspace.plan import Plan
 from recorder.writers.workspace.workspace import Workspace
 
 SHARDS = "shards"  # their folder, in a command's `work_folder`
-_INDEX = "index"
+_INDEX, _PROGRESS = "index", "progress"
 _ARRAY, _TEXTS, _HISTOGRAM, _FILE = range(4)
 
 
@@ -41,7 +41,11 @@ class ShardWriter:
         (staged := self.folder / "contents").write_bytes(self._packed(vars(contents)))
         return self._keep(staged)
 
+    def set_share_done(self, share: float) -> None:
+        (self.folder / _PROGRESS).write_text(str(share))
+
     def finish(self, about: str) -> None:
+        (self.folder / _PROGRESS).unlink(missing_ok=True)
         index = msgpack.packb([about, self._checksums])
         (self.folder / _INDEX).write_bytes(msgpack.packb([index, zlib_ng.crc32(index)]))
 
@@ -113,6 +117,15 @@ class Shard:
 
     def _file(self, name: str) -> Path:
         return self.folder / str(int(name))
+
+
+def shards_done(folder: Path) -> float:
+    """How many shards there are. One that is being written counts by its share."""
+    done = float(len(list(folder.glob(f"*/{_INDEX}"))))
+    for path in folder.glob(f"*/{_PROGRESS}"):
+        with suppress(OSError, ValueError):
+            done += float(path.read_text())
+    return done
 
 
 def delete_shards(folder: Path) -> None:

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from multiprocessing.connection import wait
@@ -14,14 +15,17 @@ from multiprocessing.process import BaseProcess
 
 from recorder.cluster.job import Job
 
+_TICK_S = 0.5
+
 
 def run_in_order(
-    job: Job, names: Sequence[str], workers: int, while_waiting: Callable[[], None] = lambda: None
+    job: Job, names: Sequence[str], workers: int, on_tick: Callable[[], None] = lambda: None
 ) -> Generator[tuple[str, str | None]]:
     """Yields each name once its work is over, and how its process failed, if it did. Later items go on meanwhile."""
     # A fork needs no imports, which take longer than a short take does. On macOS it is not safe.
     context = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
     waiting, running, statuses = deque(names), dict[str, BaseProcess](), dict[str, int]()
+    due = 0.0
     try:
         for name in names:
             while True:
@@ -33,10 +37,12 @@ def run_in_order(
                     process = context.Process(target=_work, args=(job, waiting[0]), daemon=True)
                     process.start()
                     running[waiting.popleft()] = process
+                if time.monotonic() > due:
+                    due = time.monotonic() + _TICK_S
+                    on_tick()
                 if name in statuses:
                     break
-                wait([process.sentinel for process in running.values()], 0.5)
-                while_waiting()
+                wait([process.sentinel for process in running.values()], _TICK_S)
             yield name, failure(statuses.pop(name))
     finally:
         for process in running.values():
@@ -60,5 +66,5 @@ def _work(job: Job, name: str) -> None:
 def _end_with(parent: int) -> None:
     """A fork shares the parent's locks, so it must not outlive the parent."""
     while os.getppid() == parent:
-        threading.Event().wait(0.05)
+        time.sleep(0.05)
     os.kill(os.getpid(), signal.SIGKILL)

@@ -23,7 +23,7 @@ _MOST_NAMED = 5
 
 
 class Backlog:
-    def __init__(self, paths: Sequence[Path], cut_by: str | None, cut_at: str | None, rate_hz: int | None) -> None:
+    def __init__(self, paths: Sequence[Path], cut_by: str | None = None, cut_at: str | None = None, rate_hz: int | None = None) -> None:
         self._paths, self._cut_by = set(paths), cut_by
         self.recordings = {_name(each.path, each.part): each for each in find_recordings(paths, rate_hz)}
         if not self.recordings:

@@ -18,7 +18,8 @@ from recorder.importing.identity import content_digest, digest, episode_digest
 from recorder.importing.opening import RecordingOpening, Shapes
 from recorder.importing.pieces import Piece, RecordingPieces, TakeChoice, is_date
 from recorder.importing.replay import Replay, ReplayedTake
-from recorder.journal.reports import Notice, Report
+from recorder.journal.reports import Building, Notice, Report
+from recorder.meta.format.modality import DEFAULT_COLUMN
 from recorder.meta.ledger.records import ImportedFrom, Record
 from recorder.meta.profile.profile import Profile
 from recorder.plugins import RECORDINGS
@@ -123,7 +124,7 @@ class ImportJob(Job):
                 content=content,
                 rows=episode_digest(contents),
             )
-            why = _judge(take, record, stop_ns)
+            why = _judge(take, record, stop_ns, self.profile)
             made.takes.append(ShardedTake(record=record, contents=shard.add(contents), why=why, notes=notes))
             made.remarks += [remark.message for remark in remarks]
         for span in filter(None, (piece.span_ns for piece in new.values())):
@@ -142,18 +143,26 @@ class ImportJob(Job):
     def _episodes(
         self, opening: RecordingOpening, pieces: dict[str, Piece], shard: ShardWriter
     ) -> Iterator[tuple[ReplayedTake, MadeEpisode, list[str]]]:
-        for take, batches in Replay(opening, list(pieces.items()), shard.folder).takes():
-            reports: list[Report] = []
+        replay, notes = Replay(opening, list(pieces.items()), shard.folder), list[str]()
+
+        def report(report: Report) -> None:
+            if isinstance(report, Building):
+                shard.set_share_done(replay.share_done)
+            elif isinstance(report, Notice):
+                notes.append(report.message)
+
+        for take, batches in replay.takes():
+            notes = []
             with closing(EpisodeBuffer(self.template, shard.new_plan())) as buffer:
-                if made := make_episode(take.header, batches, buffer, reports.append, self.profile.hook):
-                    yield take, made, [each.message for each in reports if isinstance(each, Notice) and not each.spoken]
+                if made := make_episode(take.header, batches, buffer, report, self.profile.hook):
+                    yield take, made, notes
 
 
 def refusal_for(error: Exception) -> str:
     return f"{cause_of(error).rstrip('.')}.".replace("?.", "?")
 
 
-def _judge(take: ReplayedTake, record: Record, stop_ns: int) -> str | None:
+def _judge(take: ReplayedTake, record: Record, stop_ns: int, profile: Profile) -> str | None:
     """Adds what only a recording's take can lack to the record. Returns why the take is set aside."""
     piece = take.piece
     record.problems += piece.problems
@@ -165,7 +174,10 @@ def _judge(take: ReplayedTake, record: Record, stop_ns: int) -> str | None:
         return piece.problems[0] if piece.reason else None
     stalest = max(record.health, key=lambda name: record.health[name].stale_rows, default="a stream")
     why = take.outage or (piece.problems[-1] if piece.late_ns > SECOND else f"too much of {stalest} is missing")
-    return "; ".join([why, *(text.rstrip(".") for text in take.complaints.values())])
+    why = "; ".join([why, *(text.rstrip(".") for text in take.complaints.values())])
+    if {key for key, _, part in profile.parts() if part.source == stalest} == {DEFAULT_COLUMN["action"]}:
+        why += f". If {stalest} sends only while the operator moves, give it `latched: true`, and use a new folder"
+    return why
 
 
 def _overlap(one: Span, other: Span) -> bool:

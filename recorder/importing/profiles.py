@@ -29,13 +29,9 @@ def earlier_profile(root: Path) -> Profile | None:
     return profile.changed(collection=CollectionInfo())  # other people may have recorded the new files
 
 
-def probe_usual(backlog: Backlog) -> Probed:
+def probe_usual(backlog: Backlog, seconds: float = 3) -> Probed:
     """Of a recording that is like most."""
-    return backlog.usual(_probe, _layout)
-
-
-def _probe(recording: Recording) -> Probed:
-    return recording, probe_recording(recording)
+    return backlog.usual(lambda recording: (recording, probe_recording(recording, seconds)), _layout)
 
 
 def _layout(probed: Probed) -> str:

@@ -17,6 +17,7 @@ from recorder.journal.records import Item, Mark, RawMessage, TakeHeader
 from recorder.sources.clocks import SECOND
 
 _TICK_NS = SECOND // 10
+_IDLE_ENDS_NS = 60 * SECOND  # for which other topics may run before and after those of the profile
 _TICK_BYTES = 2**23
 
 
@@ -35,6 +36,7 @@ class Replay:
 
     def __init__(self, opening: RecordingOpening, pieces: Sequence[tuple[str, Piece]], folder: Path) -> None:
         """`pieces` have their takes' ids, and are in order."""
+        self.share_done = 0.0  # of the recording, if its length is known
         self._opening, self._waiting, profile = opening, deque(pieces), opening.profile
         self._receiver = Receiver(profile, self._note_problem)
         self._receiver.dating = opening.receiver.dating
@@ -46,6 +48,10 @@ class Replay:
         self._by_path: dict[Path, ReplayedTake] = {}
         self._open: ReplayedTake | None = None
         self._ticks = self._play()
+        if not opening.recording.damage:  # else its index may be wrong
+            last_ns = opening.first_ns + round((opening.recording.seconds or 0) * SECOND)
+            for _, piece in pieces:
+                self._require_short(min(last_ns, piece.stop_ns or last_ns) - piece.start_ns - _IDLE_ENDS_NS)
 
     def takes(self) -> Iterator[tuple[ReplayedTake, Iterator[list[RawMessage | Mark]]]]:
         """Read all of a take's batches before the next take. A piece that starts after the last message gives none."""
@@ -76,6 +82,8 @@ class Replay:
                 due_ns, due_bytes = now_ns + _TICK_NS, router.bytes_seen + _TICK_BYTES
                 self._check_streams(now_ns)
                 router.flush(now_ns)
+                if seconds := self._opening.recording.seconds:
+                    self.share_done = min(1, (now_ns - self._opening.first_ns) / SECOND / seconds)
                 yield True
             if router.is_idle and not self._waiting:
                 return

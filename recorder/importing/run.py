@@ -9,7 +9,7 @@ from pathlib import Path
 
 from recorder.builder import quality
 from recorder.builder.hooks import HookRunner
-from recorder.builder.shards import SHARDS, delete_shards
+from recorder.builder.shards import SHARDS, delete_shards, shards_done
 from recorder.cluster.job import new_logs, split_evenly, work_folder
 from recorder.cluster.processes import run_in_order
 from recorder.errors import InputError, RecorderError
@@ -44,11 +44,15 @@ class BacklogImport:
     def run(self, workers: int, progress: Progress) -> ImportSummary:
         with self._store() as store:
             if job := self._job(store):
-                names, done = list(job.recordings), 0
-                with closing(run_in_order(job, names, workers, lambda: progress(done, len(names)))) as finished:
-                    for done, (name, failure) in enumerate(finished, 1):
+                committed = 0
+
+                def report() -> None:
+                    progress(min(100, int(100 * (committed + shards_done(job.shard_dir)) / len(job.recordings))), 100)
+
+                with closing(run_in_order(job, list(job.recordings), workers, report)) as finished:
+                    for name, failure in finished:
                         self._commit_recording(store, job, name, failure)
-                        progress(done, len(names))
+                        committed += 1
             delete_shards(self._folder / SHARDS)
         return self._summary
 

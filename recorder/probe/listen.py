@@ -66,7 +66,7 @@ class _Subscription:
 _Link = _Subscription | Connection
 
 
-class _Backlog:
+class _Undecoded:
     """Messages wait here while there are more to receive. Otherwise a busy computer would misjudge rates and stamps."""
 
     def __init__(self) -> None:
@@ -115,7 +115,7 @@ def _open(probed: ProbedEndpoint) -> _Link:
 
 def _receive(links: dict[ProbedEndpoint, _Link], seconds: float) -> None:
     """Drivers take time to start, so their `seconds` count from their first messages."""
-    clock, start, backlog = Clock(), time.monotonic(), _Backlog()
+    clock, start, backlog = Clock(), time.monotonic(), _Undecoded()
     starting = {each for each, link in links.items() if isinstance(link, Connection)}
     drivers, end = len(starting), start + seconds
     while links and (now := time.monotonic()) < start + seconds + _DRIVER_START_S:

@@ -14,7 +14,6 @@ from recorder.sources.recordings.base import RecordedMessage, Recording
 _LEAST_MESSAGES, _MOST_MESSAGES = 12, 20_000  # of one stream
 _LEAST_PAUSE_NS, _PAUSE_GAPS = SECOND // 4, 5  # a pause is also this many times a stream's usual gap
 _MOST_SPARE_BYTES, _MESSAGE_COST_BYTES = 2**25, 4096  # reading more than this costs more than starting again
-_MOST_TRIED = 10  # recordings
 
 
 class _StreamSample:
@@ -52,25 +51,6 @@ def probe_recording(recording: Recording, seconds: float = 3) -> list[ProbedEndp
         sample.flush()
         sample.probed.silence = ["It has no messages."]
     return probed
-
-
-def probe_first(recordings: Sequence[Recording], seconds: float) -> tuple[Recording, list[ProbedEndpoint]]:
-    """Of the first that has messages and shows no damage, or else of the one with the most streams."""
-    tried: list[tuple[Recording, list[ProbedEndpoint]]] = []
-    errors = []
-    for recording in recordings:
-        try:
-            tried.append((recording, probe_recording(recording, seconds)))
-        except InputError as error:
-            errors.append(error)
-            continue
-        if not recording.damage and any(each.topics for each in tried[-1][1]):
-            return tried[-1]
-        if len(tried) == _MOST_TRIED:
-            break
-    if not tried:
-        raise errors[0]
-    return max(tried, key=lambda pair: sum(bool(each.topics) for each in pair[1]))
 
 
 def _read(recording: Recording, samples: Mapping[str, _StreamSample]) -> bool:

@@ -32,6 +32,7 @@ class Recording(ABC):
         self.path = path
         self.part = part  # which one, if the file holds several
         self.rate_hz: int | None = None  # as the user states it, for a recording of rows that has no times
+        self.seconds: float | None = None  # its length, if `sources` has found that out
         self.damage: list[str] = []  # what `messages` could not read, in a few words each
 
     @classmethod

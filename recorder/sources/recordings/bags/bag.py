@@ -34,10 +34,13 @@ class Bag(Recording):
 
     def sources(self) -> list[FoundSource]:
         channels: dict[tuple[BagChannel, bool], None] = {}
+        times_ns: list[int] = []
         for storage in self._storages():
             with closing(storage):
+                times_ns += [time_ns for chunk in storage.chunks for time_ns in (chunk.start_ns, chunk.end_ns)]
                 used = storage.used_channels()
                 channels |= {(channel, number in used): None for number, channel in storage.channels.items()}
+        self.seconds = (max(times_ns) - min(times_ns)) / 1e9 if times_ns else None
         return found_sources(channels)
 
     def messages(self, sources: Mapping[str, Source]) -> Iterator[RecordedMessage]:
