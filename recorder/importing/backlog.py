@@ -19,11 +19,14 @@ from recorder.sources.recordings.search import find_recordings
 
 T = TypeVar("T")
 _MOST_COMPARED = 9
+_WHOLE = 2  # what a recording without damage counts for
 _MOST_NAMED = 5
 
 
 class Backlog:
-    def __init__(self, paths: Sequence[Path], cut_by: str | None = None, cut_at: str | None = None, rate_hz: int | None = None) -> None:
+    def __init__(
+        self, paths: Sequence[Path], cut_by: str | None = None, cut_at: str | None = None, rate_hz: int | None = None
+    ) -> None:
         self._paths, self._cut_by = set(paths), cut_by
         self.recordings = {_name(each.path, each.part): each for each in find_recordings(paths, rate_hz)}
         if not self.recordings:
@@ -58,22 +61,24 @@ class Backlog:
 
     def usual(self, read: Callable[[Recording], T], kind_of: Callable[[T], Hashable]) -> T:
         """Reads recordings until one kind leads by two. Raises if none can be read."""
-        counts, firsts, refusals = Counter[Hashable](), dict[Hashable, T](), []
+        counts, firsts, refusals = Counter[Hashable](), dict[Hashable, tuple[bool, T]](), []
         for name in self._spread():
             try:
-                kind = kind_of(value := read(self.recordings[name]))
+                with (recording := self.recordings[name]).held_open():
+                    kind = kind_of(value := read(recording))
             except Exception as error:  # as in a worker, which will name this recording
                 refusals.append(f"Cannot import {name}: {refusal_for(error)}")
                 continue
-            counts[kind] += 1
-            firsts.setdefault(kind, value)
+            counts[kind] += 1 if recording.damage else _WHOLE
+            if kind not in firsts or (firsts[kind][0] and not recording.damage):
+                firsts[kind] = bool(recording.damage), value
             most, second, *_ = *sorted(counts.values(), reverse=True), 0
-            if most - second >= 2 or counts.total() >= _MOST_COMPARED:
+            if most - second >= 2 * _WHOLE or counts.total() >= _MOST_COMPARED * _WHOLE:
                 break
         if not counts:
             more = [f"The {len(refusals) - _MOST_NAMED} others cannot be imported either."]
             raise InputError("\n".join(refusals[:_MOST_NAMED] + (more if len(refusals) > _MOST_NAMED else [])))
-        return firsts[counts.most_common(1)[0][0]]
+        return firsts[counts.most_common(1)[0][0]][1]
 
     def _spread(self) -> Iterator[str]:
         """The first, the middle one, the quarters and so on, since the odd ones are often neighbours."""

@@ -91,13 +91,14 @@ class ImportJob(Job):
 
     def _made(self, listed: ListedRecording, shard: ShardWriter) -> ShardedRecording:
         try:
-            return self._make(listed, shard)
+            with (recording := listed.opened()).held_open():
+                return self._make(listed, recording, shard)
         except Exception as error:  # a damaged file can make its library raise anything, and must not stop the others
             is_full = isinstance(error, OSError) and error.errno in FULL_DISK
             return ShardedRecording(refusal=refusal_for(error), is_disk_full=is_full)
 
-    def _make(self, listed: ListedRecording, shard: ShardWriter) -> ShardedRecording:
-        recording, made = listed.opened(), ShardedRecording()
+    def _make(self, listed: ListedRecording, recording: Recording, shard: ShardWriter) -> ShardedRecording:
+        made = ShardedRecording()
         content = listed.content or content_digest(recording)
         earlier = self.imported.get(content, [])
         if earlier == [None] and listed.times is None and not self.choice.cut_by:

@@ -10,6 +10,7 @@ from recorder.meta.profile.profile import Profile
 from recorder.sources.clocks import SECOND
 from recorder.sources.fields import MalformedError
 from recorder.sources.reader import SourceReader, call_protocol
+from recorder.sources.recordings.bags.channels import plain_endpoint
 from recorder.sources.recordings.base import RecordedMessage, Recording
 
 Shapes = dict[str, list[str]]  # what must be alike in all recordings: each camera's size, and each source's joints
@@ -59,10 +60,11 @@ class RecordingOpening:
         return max((self.first_times_ns[name] - half[name], name) for name in needed)
 
     def _require_endpoints(self) -> None:
-        present = [found.endpoint for found in self.found]
+        present = {plain_endpoint(found.endpoint): found.endpoint for found in self.found}
         for name in self._required:
-            if (endpoint := self.sources[self._streams[name].source].endpoint) not in present:
-                others = [each for each in present if all(each != source.endpoint for source in self.sources.values())]
+            if plain_endpoint(endpoint := self.sources[self._streams[name].source].endpoint) not in present:
+                used = {plain_endpoint(source.endpoint) for source in self.sources.values()}
+                others = [typed for plain, typed in present.items() if plain not in used]
                 instead = f" It has {_some(others)}." if others else ""
                 raise InputError(f"it has no {endpoint}, which the profile needs for {name}.{instead}")
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import pairwise
 from statistics import median
 
-from recorder.errors import InputError
 from recorder.probe.endpoints import ProbedEndpoint
 from recorder.sources.clocks import SECOND
 from recorder.sources.recordings.base import RecordedMessage, Recording

@@ -119,8 +119,8 @@ def test_a_cut_file_is_set_aside_and_one_that_cannot_be_read_stops_no_other(bags
 
 
 def test_a_reader_that_crashes_costs_only_its_file(bags, root, monkeypatch):
-    def crash(self, listed, shard, make=ImportJob._make):
-        return os.kill(os.getpid(), signal.SIGKILL) if listed.file == "bags/take_2" else make(self, listed, shard)
+    def crash(self, listed, *rest, make=ImportJob._make):
+        return os.kill(os.getpid(), signal.SIGKILL) if listed.file == "bags/take_2" else make(self, listed, *rest)
 
     with monkeypatch.context() as broken:
         broken.setattr(ImportJob, "_make", crash)

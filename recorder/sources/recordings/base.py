@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,6 +60,10 @@ class Recording(ABC):
 
         Memory does not grow with the recording. After damage it adds to `damage`, and goes on where it can.
         """
+
+    def held_open(self) -> AbstractContextManager[object]:
+        """For a caller that reads it several times. A format that is slow to open can keep its files open."""
+        return nullcontext()
 
     def task(self) -> str | None:
         """The task in the recording's own metadata."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
@@ -20,10 +20,13 @@ from recorder.sources.recordings.base import OUTCOME_KEYS, TASK_KEYS, RecordedMe
 from recorder.sources.schemas import SchemaFrame
 
 _MOST_NOTES = 20
+_MOST_HELD = 2  # files; the start of a bag is read most often
 _LATEST_NS = 2**63 - 1
 
 
 class Bag(Recording):
+    _held: dict[Path, Storage] | None = None
+
     @staticmethod
     @abstractmethod
     def open_storage(path: Path, note: Callable[[str], None]) -> Storage: ...
@@ -36,7 +39,7 @@ class Bag(Recording):
         channels: dict[tuple[BagChannel, bool], None] = {}
         times_ns: list[int] = []
         for storage in self._storages():
-            with closing(storage):
+            with self._closing(storage):
                 times_ns += [time_ns for chunk in storage.chunks for time_ns in (chunk.start_ns, chunk.end_ns)]
                 used = storage.used_channels()
                 channels |= {(channel, number in used): None for number, channel in storage.channels.items()}
@@ -55,6 +58,17 @@ class Bag(Recording):
             latest_ns = message.received_ns
             yield message
 
+    @contextmanager
+    def held_open(self) -> Iterator[None]:
+        """Opening may decompress or scan a whole file."""
+        self._held = held = {}
+        try:
+            yield
+        finally:
+            self._held = None
+            for storage in held.values():
+                storage.close()
+
     def task(self) -> str | None:
         return next((text for key in TASK_KEYS if (text := self._entries.get(key, "").strip())), None)
 
@@ -63,7 +77,7 @@ class Bag(Recording):
         return next((OUTCOMES[text] for text in texts if text in OUTCOMES), None)
 
     def read_metadata(self) -> dict[str, str]:
-        with closing(next(self._storages())) as storage:
+        with self._closing(next(self._storages())) as storage:
             return record_entries(storage.metadata())
 
     def note(self, file: Path, problem: str) -> None:
@@ -75,12 +89,21 @@ class Bag(Recording):
     def _entries(self) -> dict[str, str]:
         return self.read_metadata()
 
+    def _opened(self, file: Path) -> Storage:
+        storage = (self._held or {}).get(file) or self.open_storage(file, partial(self.note, file))
+        if self._held is not None and len(self._held) < _MOST_HELD:
+            self._held[file] = storage
+        return storage
+
+    def _closing(self, storage: Storage) -> AbstractContextManager[Storage]:
+        return nullcontext(storage) if storage in (self._held or {}).values() else closing(storage)
+
     def _storages(self) -> Iterator[Storage]:
         """The caller closes each. Raises if no file can be read."""
         is_any_read = False
         for file in self.storage_files():
             try:
-                storage = self.open_storage(file, partial(self.note, file))
+                storage = self._opened(file)
             except UnreadableError as error:
                 self.note(file, str(error))
             except OSError as error:
@@ -95,7 +118,7 @@ class Bag(Recording):
             raise InputError(f"{self.path} cannot be read: {cause}. Copy it again from where it was recorded.")
 
     def _messages_in(self, storage: Storage, names: Mapping[str, list[str]]) -> Iterator[RecordedMessage]:
-        with closing(storage):
+        with self._closing(storage):
             wanted: dict[int, tuple[SchemaFrame, list[str]]] = {}
             for number in storage.used_channels() & storage.channels.keys():
                 channel = storage.channels[number]

@@ -74,7 +74,9 @@ class RowRecording(Recording):
         ]
 
     def messages(self, sources: Mapping[str, Source]) -> Iterator[RecordedMessage]:
-        own = {name: s.endpoint[len(_SCHEME) :] for name, s in sources.items() if s.transport == _SCHEME[:-1]}
+        own = {
+            name: s.endpoint[len(_SCHEME) :].lstrip("/") for name, s in sources.items() if s.transport == _SCHEME[:-1]
+        }
         rate_hz = self._rate({self.rate_hz, *(sources[name].rate_hz for name in own)})
         lost = LostRows()
         try:
