@@ -33,6 +33,7 @@ _SECTIONS = {
         "info": "Summarise the episodes, tasks and cameras.",
         "check": "Find what would break or mislead training.",
         "review": "Watch, discard and label episodes in the browser.",
+        "token": "Print or renew the token in the pages' links.",
     },
     "Edit": {
         "discard": "Move episodes to the discarded folder.",

@@ -1,3 +1,4 @@
+import os
 import sys
 import tempfile
 import time
@@ -19,6 +20,7 @@ def run_suite(name: str, video: Path | None, quick: bool, long: bool) -> list[st
     lines = [report.heading(name)]
     click.echo(lines[0])
     with tempfile.TemporaryDirectory(prefix="recorder-bench-") as scratch:
+        os.environ["RECORDER_TOKEN_FILE"] = f"{scratch}/token"
         for row in import_module(f"benchmarks.suites.{name}").run(Options(Path(scratch), video, quick, long)):
             lines.append(str(row))
             click.echo(lines[-1])

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-os.environ["RECORDER_SPEAK"] = "0"
+os.environ["RECORDER_SPEAK"] = os.environ["RECORDER_BROWSER"] = "0"
 pytest.register_assert_rewrite("tests.support")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -20,6 +20,12 @@ def pytest_collection_modifyitems(items):
 def own_sockets(tmp_path_factory):
     """So that no test's key reaches a real recorder, and no person's key reaches a test."""
     os.environ["RECORDER_SOCKETS"] = str(tmp_path_factory.mktemp("s"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_token(tmp_path_factory):
+    """So that no test reads or renews the user's token."""
+    os.environ["RECORDER_TOKEN_FILE"] = str(tmp_path_factory.mktemp("token") / "token")
 
 
 @pytest.fixture

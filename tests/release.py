@@ -182,6 +182,7 @@ def main(steps):
     for name in steps or STEPS:
         with tempfile.TemporaryDirectory() as folder:
             os.environ["RECORDER_SOCKETS"] = f"{folder}/sockets"
+            os.environ["RECORDER_TOKEN_FILE"] = f"{folder}/token"
             STEPS[name](Trial(Path(folder)))
         click.echo(f"{name}: passed")
 

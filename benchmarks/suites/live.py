@@ -31,21 +31,22 @@ CASES = {
 
 
 @contextmanager
-def viewers(port: int, keen: int, stalled: int) -> Iterator[Counter[str]]:
+def viewers(link: str, keen: int, stalled: int) -> Iterator[Counter[str]]:
     """They ask as the page does. Yields how often each path was answered."""
+    port, root = urlsplit(link).port or 0, urlsplit(link).path.rstrip("/")
     done, answered = threading.Event(), Counter[str]()
 
     def follow(path: str, pause_s: float) -> None:
         with closing(HTTPConnection("127.0.0.1", port)) as connection:
             while not done.wait(pause_s):
-                connection.request("GET", path)
+                connection.request("GET", root + path)
                 answer = connection.getresponse()
                 answered[path] += bool(answer.read()) and answer.status == 200
 
     with ExitStack() as held:
         for _ in range(stalled):
             connection = held.enter_context(socket.create_connection(("127.0.0.1", port)))
-            connection.sendall(b"GET /images HTTP/1.1\r\nHost: localhost\r\n\r\n" * 1000)
+            connection.sendall(f"GET {root}/images HTTP/1.1\r\nHost: localhost\r\n\r\n".encode() * 1000)
         for asked in [("/state", 0.2), ("/images", 0)] * keen:
             thread = threading.Thread(target=follow, args=asked)
             thread.start()
@@ -66,10 +67,10 @@ def measure(name: str, rig: Rig, root: Path, seconds: float) -> Row:
     audience = CASES[name]
     flags = ["--web-port", 0] if audience else []
     with rig.record(root, *flags) as program:
-        port = urlsplit(program.next("web")["link"]).port if audience else 0
+        link = program.next("web")["link"] if audience else ""
         program.next("ready")
         keen, stalled = audience or (0, 0)
-        with viewers(port or 0, keen, stalled) as answered:
+        with viewers(link, keen, stalled) as answered:
             rig.press("c")
             program.next("started")
             before, answers = cpu_seconds(program.process.pid), answered["/images"]

@@ -23,7 +23,7 @@ class Ready(BaseModel):
 
 
 class Serving(BaseModel):
-    """The live page is up. Its link may hold a token, so this is kept out of the run's log."""
+    """The live page is up. Its link holds the user's token, so this is kept out of the run's log."""
 
     event: Literal["web"] = "web"
     link: str

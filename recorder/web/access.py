@@ -1,8 +1,7 @@
-"""Access control: allows this machine, or anyone with the link's token. Blocks other websites in the browser."""
+"""Access control: allows only those who have the link's token, and blocks other websites in the browser."""
 
 from __future__ import annotations
 
-import re
 import secrets
 
 from starlette.datastructures import MutableHeaders
@@ -10,8 +9,9 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from recorder.sources.hosts import is_loopback
+from recorder.web.user_token import Token
 
+_WRONG_TOKEN = "This link lacks the token, or has an old one. Open the whole link that the terminal shows."
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; media-src 'self'; "
@@ -28,15 +28,17 @@ _HEADERS = {
 
 
 class AccessGuard:
-    """ASGI middleware. Without a token, it answers only loopback host names, which prevents DNS rebinding.
+    """ASGI middleware. It serves the app under `/TOKEN/`, so pages must use relative links.
 
-    With a token, it answers any host name, and serves the app under `/TOKEN/`, so pages must use relative links.
     The token is not a cookie, because browsers send a cookie to every port of the host.
     """
 
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
+    def __init__(self, app: ASGIApp, token: Token) -> None:
         self._app, self._token = app, token
-        self.root = f"/{token}" if token else ""
+
+    @property
+    def root(self) -> str:
+        return f"/{self._token.value}"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_guarded(message: Message) -> None:
@@ -46,15 +48,14 @@ class AccessGuard:
                 headers.setdefault("Cache-Control", "no-cache")
             await send(message)
 
+        self._token.refresh()
         answer = self._intercept(Request(scope)) or self._app
         await answer({**scope, "root_path": self.root}, receive, send_guarded)
 
     def _intercept(self, request: Request) -> Response | None:
         host, path = request.headers.get("host", ""), request.scope["path"]
-        if self._token is None and not is_loopback(re.sub(r":\d+$", "", host)):
-            return PlainTextResponse("Open this page as localhost, by the link that was printed.", 403)
-        if self._token and not secrets.compare_digest(path[: len(self.root)].encode(), self.root.encode()):
-            return PlainTextResponse("Open the whole link that was printed. Its token is new at every start.", 403)
+        if not secrets.compare_digest(path[: len(self.root)].encode(), self.root.encode()):
+            return PlainTextResponse(_WRONG_TOKEN, 403)
         if path == self.root:
             return RedirectResponse(f"{self.root}/")
         if _is_cross_site(request, host, path.removeprefix(self.root)):

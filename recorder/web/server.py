@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import secrets
 import socket
 import threading
 from contextlib import suppress
@@ -17,6 +16,7 @@ from starlette.types import ASGIApp
 from recorder.errors import InputError
 from recorder.sources.hosts import is_loopback
 from recorder.web.access import AccessGuard
+from recorder.web.user_token import Token
 
 LOOPBACK = "127.0.0.1"
 STATIC = Path(__file__).with_name("static")
@@ -35,10 +35,11 @@ class Server:
     def __init__(self, app: ASGIApp, host: str = LOOPBACK, port: int = 0) -> None:
         self._socket = _listen(host, port)
         address, port = self._socket.getsockname()[:2]
-        guarded = AccessGuard(app, None if is_loopback(address) else secrets.token_urlsafe(16))
-        self.link = f"http://{_link_host(address)}:{port}{guarded.root}/"
+        self.token = Token()
+        self._guard = AccessGuard(app, self.token)
+        self._origin = f"http://{_link_host(address)}:{port}"
         config = uvicorn.Config(
-            guarded,
+            self._guard,
             ws="none",
             lifespan="off",
             log_config=None,
@@ -50,6 +51,10 @@ class Server:
         )
         self._uvicorn = _Uvicorn(config)
         self._thread = threading.Thread(target=self.run, name="web", daemon=True)
+
+    @property
+    def link(self) -> str:
+        return f"{self._origin}{self._guard.root}/"
 
     def run(self) -> None:
         with self._socket, suppress(KeyboardInterrupt):

@@ -14,6 +14,7 @@ from recorder.teleop.dashboard.banner import banner_for, draw_banner
 from recorder.teleop.dashboard.cells import Row, shorten, shorten_start, span, wrap
 from recorder.teleop.dashboard.tables import TAKES_WIDTH, has_problem, stream_table, take_table
 from recorder.teleop.lines import event_text
+from recorder.teleop.qr_code import QR_STYLE
 from recorder.text import counted
 
 MAIN_KEYS = {
@@ -32,6 +33,20 @@ MOST_NOTICES = 3
 LONG_BACKLOG_S = 30
 LOW_DISK_MINUTES = 15
 ALARM = "bold reverse yellow"
+
+
+def render_beside_code(
+    status: Status, notices: Sequence[Notice], width: int, height: int, link: str, code: Sequence[str]
+) -> list[Row]:
+    """Adds the link's QR code on the right. A narrow terminal has room for it only until the first take."""
+    room = width - len(code[0]) - 1 if code else 0
+    is_before_takes = status.state in ("waiting", "idle") and not status.takes
+    if room < (40 if is_before_takes else 80) or height <= len(code):
+        return render(status, notices, width, height, link)
+    return [
+        [*Segment.adjust_line_length(row, room + 1), span(line, QR_STYLE)] if line else row
+        for row, line in zip_longest(render(status, notices, room, height, link), code)
+    ]
 
 
 def render(status: Status, notices: Sequence[Notice], width: int, height: int, link: str = "") -> list[Row]:

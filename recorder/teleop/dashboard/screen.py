@@ -15,9 +15,10 @@ from recorder.capture.events import Event, Finished, Serving, Status
 from recorder.journal.reports import Notice
 from recorder.teleop.background import BACKLOG, Presenter
 from recorder.teleop.dashboard.cells import BLOCK, ELLIPSIS, Row
-from recorder.teleop.dashboard.layout import render
+from recorder.teleop.dashboard.layout import render_beside_code
 from recorder.teleop.dashboard.notices import RecentNotices
 from recorder.teleop.lines import plain_line
+from recorder.teleop.qr_code import qr_lines
 
 CLOSING_WARNINGS = 5
 REPAINT_EVERY_S = 5.0  # repairs unchanged rows that stray output, such as another process's, overwrote
@@ -59,7 +60,8 @@ class DashboardPresenter(Presenter):
     def status(self, status: Status) -> bytes:
         now = time.monotonic()
         width, height = self._size()
-        rows = render(status, self._recent.current(), width, height, self._link)
+        code = qr_lines(self._link, self._encoding)
+        rows = render_beside_code(status, self._recent.current(), width, height, self._link, code)
         if rows == self._rows and width == self._width:
             return b""
         # The first frame scrolls the terminal's old content into its scrollback.

@@ -16,6 +16,7 @@ from starlette.routing import Route
 
 from recorder.capture.commands import command_named
 from recorder.capture.events import Display, Serving
+from recorder.journal.reports import Notice
 from recorder.meta.profile.rig import Camera
 from recorder.sources.images import WireImage
 from recorder.web.live.panel import OperatorPanel
@@ -89,12 +90,14 @@ class LivePage:
 
 @contextmanager
 def live_page(host: str, port: int, operator: Display) -> Iterator[LivePage]:
-    """Sends the link only to the `operator` display, because the link may contain a token."""
+    """Sends the link only to the `operator` display, because the link contains the token."""
     cv2.setNumThreads(0)  # OpenCV's worker threads would spin on the cores that capture needs
     with closing(OperatorPanel()) as panel:
         page = LivePage(panel)
         with Server(page.app, host, port) as server:
             operator.event(Serving(link=server.link))
+            if server.token.warning:
+                operator.event(Notice(event="warning", message=server.token.warning))
             yield page
             if panel.can_ask:
                 time.sleep(_LINGER_S)

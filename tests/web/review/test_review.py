@@ -43,7 +43,6 @@ def test_only_its_own_page_is_answered(root):
     before, video = fingerprint(root), f"/api/episodes/{name}/video?camera={CAMERA}"
     with serving(root) as link:
         for headers in (
-            {"Host": "rebound.example"},
             {"Origin": "http://127.0.0.1:1"},
             {"Origin": "null"},
             {"Referer": "http://127.0.0.1:1/page"},
@@ -64,8 +63,7 @@ def test_only_its_own_page_is_answered(root):
         server.Server(None, port=taken.getsockname()[1])
 
 
-def test_off_loopback_everything_lies_under_the_token(root, monkeypatch):
-    monkeypatch.setattr(server, "is_loopback", lambda _: False)  # so that the test need not listen on the network
+def test_everything_lies_under_the_token(root):
     with serving(record(root, [0])) as link:
         bare, token, _ = link.rsplit("/", 2)
         for path in ("/", "/api/state", "/static/review.js"):
