@@ -1,4 +1,4 @@
-"""Removing, merging and converting, beside LeRobot 0.7.1's own tools on the same data."""
+"""Removing, merging, converting and changing columns, beside LeRobot 0.7.1's own tools on the same data."""
 
 import os
 import shutil
@@ -15,7 +15,7 @@ from benchmarks.suites import Options
 from recorder import Dataset
 from recorder.meta.format.info import read_info
 
-TARGETS = {"remove": 10, "merge": 2, "convert": 2}
+OF_COLUMNS = ("drop a column", "drop a camera", "add a column", "rename a task", "relative statistics")
 SLOW_S = 10  # a job that takes LeRobot longer is timed once
 
 
@@ -23,6 +23,7 @@ class Case(NamedTuple):
     job: str
     files: str
     sources: Sequence[Path]
+    target: int = 2  # 10 where LeRobot encodes, and we need not
 
 
 def measure(program: Program, case: Case, output: Path) -> float:
@@ -50,7 +51,7 @@ def compare(case: Case, repeats: int, programs: Sequence[Program], scratch: Path
             break
     ours, theirs = map(median, zip(*rounds, strict=True))
     episodes = " + ".join(str(read_info(source).total_episodes) for source in case.sources)
-    faster = ratio(theirs / ours, "≥", TARGETS[case.job], "faster")
+    faster = ratio(theirs / ours, "≥", case.target, "faster")
     what = f"{case.job.capitalize()}: {episodes} episodes, {case.files}"
     return Row(what, f"{ours:.2f} s", faster, beside=f"LeRobot {theirs:.2f} s")
 
@@ -61,12 +62,17 @@ def beside_lerobot(take: Dataset, episodes: int, repeats: int, scratch: Path) ->
         shared = with_shared_files(take, scratch / "shared", episodes, lerobot)
         other = repeated(take, scratch / "other", episodes, seed=1)
         other_shared = with_shared_files(take, scratch / "other shared", episodes, lerobot, seed=1)
+        uneven = Path(shutil.copytree(shared, scratch / "uneven"))
+        lerobot.ask(job="encode again", sources=[uneven], output=uneven)
+        forms = ("a file each", new), ("shared files", shared)
         for case in (
             Case("convert", "v2.1 to v3.0", [old]),
             Case("merge", "a file each", [new, other]),
             Case("merge", "shared files", [shared, other_shared]),
             Case("remove", "a file each", [new]),
             Case("remove", "shared files", [shared]),
+            Case("remove", "shared files, between keyframes", [uneven], target=10),
+            *(Case(job, files, [root]) for job in OF_COLUMNS for files, root in forms),
         ):
             yield compare(case, repeats, (ours, lerobot), scratch)
 

@@ -140,8 +140,8 @@ def test_the_scale_suite_gives_its_rows(pictures, tmp_path):
 
 @pytest.mark.heavy
 def test_each_edit_is_made_with_both_tools(pictures, tmp_path):
-    rows = edit.beside_lerobot(one_take(tmp_path / "take", pictures, 3), 3, 1, tmp_path)
-    assert [row.measure.split(":")[0] for row in rows] == ["Convert", "Merge", "Merge", "Remove", "Remove"]
+    rows = edit.beside_lerobot(one_take(tmp_path / "take", pictures, 50, (64, 48)), 3, 1, tmp_path)
+    assert {row.measure.split(":")[0].lower() for row in rows} == {"convert", "merge", "remove", *edit.OF_COLUMNS}
 
 
 @pytest.mark.heavy

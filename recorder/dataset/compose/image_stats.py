@@ -32,7 +32,7 @@ class ImageStats:
     def __init__(self, copies: Sequence[EpisodeCopy], info: Info) -> None:
         self._copies, self._cameras, self._videos = copies, cameras_with_stats(info), sampling_pool(info)
         self._stored = _stored_stats(copies, [key for key in self._cameras if not info.features[key].is_depth])
-        self._joint: dict[str, Histogram] = {}
+        self._joint: dict[str, tuple[Histogram, Stats]] = {}
 
     def fill(self, copy: EpisodeCopy, rows: NumberedEpisode) -> None:
         episode = copy.episode
@@ -41,10 +41,11 @@ class ImageStats:
                 rows.histograms[key] = histogram = _own_sample(copy, key)
                 copy.record.pixels = copy.record.pixels | {key: histogram.pack()}
             elif (stored := self._stored.get((episode, key))) and not _is_replaced(copy, key):
-                rows.histograms[key] = histogram = Histogram(self._joint_sample(key).counts, rows.length)
-                sampled = histogram.stats()
-                quantiles = {name: np.clip(sampled[name], stored["min"], stored["max"]).tolist() for name in QUANTILES}
-                rows.stored_stats[key] = sampled | quantiles | stored
+                joint, sampled = self._joint_sample(key)
+                rows.histograms[key] = Histogram(joint.counts, rows.length)
+                lacking = (name for name in QUANTILES if name not in stored)
+                quantiles = {name: np.clip(sampled[name], stored["min"], stored["max"]).tolist() for name in lacking}
+                rows.stored_stats[key] = sampled | quantiles | stored | {"count": [rows.length]}
             else:
                 if key not in copy.record.pixels:
                     _require_inside(copy, key)
@@ -55,13 +56,14 @@ class ImageStats:
     def close(self) -> None:
         self._videos.close()
 
-    def _joint_sample(self, key: str) -> Histogram:
+    def _joint_sample(self, key: str) -> tuple[Histogram, Stats]:
         if key not in self._joint:
             copies = [copy for copy in self._copies if self._stored.get((copy.episode, key)) and key not in copy.images]
             copies = [copy for copy in copies if copy.record.reason is None] or copies
             for copy in copies:
                 _require_inside(copy, key)
-            self._joint[key] = joint_histogram(self._videos, [_stored_camera(copy.episode, key) for copy in copies])
+            joint = joint_histogram(self._videos, [_stored_camera(copy.episode, key) for copy in copies])
+            self._joint[key] = joint, joint.stats()
         return self._joint[key]
 
 

@@ -59,7 +59,7 @@ def videos_with_unlisted_frames(dataset: Dataset) -> list[Path]:
 
 def valid_packet_times(path: Path) -> Array:
     """The sorted times of the complete packets, in seconds. Raises DatasetError if a packet is damaged."""
-    with open_video(path, **_UNPROBED) as video:
+    with open_video(path, **_UNPROBED, fflags="+noparse+nofillin") as video:  # an mp4's index has all that we need
         stream, ticks = video.streams.video[0], []
         try:
             codec = stream.codec_context.codec.canonical_name

@@ -125,3 +125,21 @@ def test_a_rebuild_finds_each_cameras_own_video_or_refuses(root, tmp_path):
         Dataset(root), changed(rig.profile, {"cameras.wrist": None, "sources.wrist_source": None}), tmp_path / "one"
     )
     assert shown(Dataset(tmp_path / "one")[0]) == front
+
+
+def test_a_window_keeps_its_samples_times(root):
+    part = {"source": "arm", "field": "q", "names": ["up", "down"], "window": 4}
+    ScriptedRig(changes={"features.observation.force": {"parts": {"pad": part}}}).record(root, 0.5)
+    times, values = Dataset(root)[0].samples("observation.force")
+    command("reshape", root, "--rename", "observation.force=observation.touch", "--drop", "up")
+    after = Dataset(root)[0].samples("observation.touch")
+    assert np.array_equal(after[0], times) and np.array_equal(after[1], values[:, 1:]) and not complaints(root)
+    command("reshape", root, "--drop", "observation.touch")
+    assert not [key for key in Dataset(root).features if "touch" in key] and not complaints(root)
+
+
+def test_a_dataset_whose_takes_are_all_discarded_is_reshaped(root):
+    command("discard", record(root, [0]), 0)
+    command("reshape", root, "--rename", "front=top", "--choose", "action=1,0")
+    command("restore", root, 0)
+    assert Dataset(root).cameras == [TOP] and not complaints(root)
