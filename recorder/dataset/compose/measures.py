@@ -29,7 +29,7 @@ class MeasureRenewal:
         if source.stored is not source:
             groups = groups_of({key: self._target.features[key] for key in columns}, self._target.modality)
             cameras, measures = measures.cameras, measure(measures.task, measures.seconds, columns, groups, {})
-            measures.cameras = cameras
+            measures.cameras, measures.method = cameras, record.measures.method
             has_same_cameras = [*map(source.stored_key, source.cameras)] == source.cameras == source.stored.cameras
             if measures != record.measures or not has_same_cameras:
                 record.warnings = judge(measures, self._peers[measures.task][-PEERS:]) if record.reason is None else []
