@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from recorder.errors import DatasetError
+from recorder.errors import DatasetError, NeedsOptionsError
 from recorder.text import counted
 
 from .common.printing import progress, say, tell
@@ -33,7 +33,11 @@ def _gather(folders: tuple[Path, ...], into: Path, new_options: bool, how: dict[
     from recorder.dataset.gather.run import gather
 
     with progress("Gathering") as report:
-        done = gather(folders, into, request_of(**how), tell, report, new_options)
+        try:
+            done = gather(folders, into, request_of(**how), tell, report, new_options)
+        except NeedsOptionsError as error:
+            error.options += ["--new-options"] * (not new_options and (into / "meta").exists())
+            raise
     parts = [f"Added {counted(done.kept, 'episode')} to {into}, which now has {done.episodes}."]
     parts += [f"Set {counted(done.discarded, 'discarded take')} aside there."] * bool(done.discarded)
     parts += [f"Updated the verdict or labels of {counted(len(done.changed), 'take')}."] * bool(done.changed)

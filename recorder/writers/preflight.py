@@ -72,7 +72,7 @@ def require_whole_numbers_fit(schema: Schema, template: Template) -> None:
 
 def require_fit(schema: Schema, root: Path, info: Info, modality: Modality | None) -> None:
     if differences := schema.differences(info.fps, info.features, modality):
-        mends = Mends(both=False, free_names=schema.invented_names)
+        mends = Mends(both=False, exact=False, free_names=schema.invented_names)
         mends.fps(info.fps, schema.fps)
         mends.features(info.features, schema.features)
         raise DatasetError(

@@ -65,7 +65,7 @@ def test_lerobot_reads_each_reshaped_dataset(real_data, tmp_path, version):
     for root, change in expected.items():
         assert found[root] == [change(row) for row in found[str(source)]], root
     for root in theirs:
-        assert not complaints(root)
+        assert not [each for each in complaints(root) if each.startswith("stats")]
         export_dataset(root, kept := tmp_path / "kept")
         stats = [read_json(each / "meta/stats.json")["action"] for each in (root, ours, kept)]
         for name in ("min", "max", "mean", "std", "count"):

@@ -69,9 +69,17 @@ def infer_feature(column: pa.ChunkedArray) -> Feature | None:
 
 
 def common_features(
-    datasets: Sequence[Dataset], tell: Tell, plain: bool = False, conversion: Conversion | None = None
+    datasets: Sequence[Dataset],
+    tell: Tell,
+    plain: bool = False,
+    conversion: Conversion | None = None,
+    *,
+    first_stays: bool = False,
 ) -> dict[str, Feature]:
-    """Raises, naming each difference, if the datasets differ in more than their `capture.*` columns."""
+    """Raises, naming each difference, if the datasets differ in more than their `capture.*` columns.
+
+    With `first_stays`, the error offers only options that leave the first dataset as it is.
+    """
     each = [stored_features(dataset, tell) for dataset in datasets]
     capture = [key for features in each for key in features if key.startswith(CAPTURE_PREFIX)]
     dropped = {key for key in capture if plain or not all(key in features for features in each)}
@@ -87,18 +95,20 @@ def common_features(
     for other, features in zip(datasets[1:], each[1:], strict=True):
         if differences := _differences(datasets[0], each[0], other, features, fps):
             problem = f"{datasets[0].root} and {other.root} differ: {'; '.join(differences)}."
-            raise _refusal(problem, datasets, each, fps)
+            raise _refusal(problem, datasets, each, fps, first_stays)
     _tell_of_scaling(datasets, tell)
     timestamp = max((features["timestamp"] for features in each), key=lambda feature: feature.dtype == "float64")
     return each[0] | {"timestamp": timestamp}
 
 
 def _refusal(
-    problem: str, datasets: Sequence[Dataset], each: Sequence[dict[str, Feature]], fps: int | None
+    problem: str, datasets: Sequence[Dataset], each: Sequence[dict[str, Feature]], fps: int | None, first_stays: bool
 ) -> DatasetError:
     """The options suit all the datasets at once. They take the names that most datasets have."""
     names = [[(key, feature.sample.flat_names()) for key, feature in sorted(features.items())] for features in each]
-    usual, mends = names.index(max(names, key=names.count)), Mends(both=True)
+    usual, mends = (
+        (0, Mends(both=False)) if first_stays else (names.index(max(names, key=names.count)), Mends(both=True))
+    )
     for dataset, features in zip(datasets, each, strict=True):
         mends.fps(fps or dataset.fps, fps or datasets[usual].fps)
         mends.robot_type(dataset.info.robot_type, datasets[usual].info.robot_type or datasets[0].info.robot_type)

@@ -11,9 +11,11 @@ import numpy as np
 from recorder.dataset.compose.features import Conversion, common_features, in_format
 from recorder.dataset.compose.modality import export_modality
 from recorder.dataset.read.dataset import Dataset
+from recorder.errors import DatasetError, NeedsOptionsError
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.info import Info, Version
 from recorder.meta.format.layouts.versions import layout_type
+from recorder.meta.format.mends import mending_command
 from recorder.meta.format.modality import Modality
 from recorder.meta.format.schema import Feature, scalar
 from recorder.text import Tell
@@ -39,7 +41,11 @@ class TargetFeatures:
     def for_edit(cls, datasets: Sequence[Dataset], tell: Tell) -> TargetFeatures:
         """Keeps the first dataset's format and modality, and each episode's timestamps."""
         first, sources = datasets[0], [dataset for dataset in datasets if len(dataset)] or datasets
-        target = cls._of(sources, common_features(sources, tell), first.info.codebase_version, first.fps, tell)
+        try:
+            target = cls._of(sources, common_features(sources, tell), first.info.codebase_version, first.fps, tell)
+        except NeedsOptionsError as error:  # an edit has no such options
+            root = first.root.parent if first.holds_discards else first.root
+            raise DatasetError(f"{error.lead}{mending_command(root, error.options)}") from None
         return replace(target, modality=first.modality)
 
     @classmethod

@@ -14,7 +14,7 @@ from recorder.dataset.export.history import HISTORY
 from recorder.dataset.export.new_folder import copy_licences
 from recorder.dataset.export.request import ExportRequest
 from recorder.dataset.read.dataset import Dataset
-from recorder.errors import DatasetError
+from recorder.errors import DatasetError, NeedsOptionsError
 from recorder.meta.format.info import INFO
 from recorder.text import Progress, Tell
 from recorder.writers.adoption import inspect, unless_as_written
@@ -75,7 +75,9 @@ def _renaming(tell: Tell, staged: Path, root: Path) -> Tell:
 def _require_fit(gathered: Dataset, staged: Dataset) -> None:
     """A merge would leave out the `capture.*` columns that some takes lack. Here, that would lose stored data."""
     try:
-        common = common_features([gathered, staged], lambda _: None)
+        common = common_features([gathered, staged], lambda _: None, first_stays=True)
+    except NeedsOptionsError as error:
+        raise NeedsOptionsError(error.lead.replace(str(staged.root), "the new takes"), error.options) from None
     except DatasetError as error:
         raise DatasetError(str(error).replace(str(staged.root), "the new takes")) from None
     if lacking := sorted(stored_features(gathered, lambda _: None).keys() - common.keys()):

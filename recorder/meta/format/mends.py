@@ -14,15 +14,16 @@ from recorder.meta.format.info import DISCARDED
 from recorder.meta.format.schema import CAPTURE_PREFIX, IMAGE_PREFIX, STANDARD, Feature, even
 
 _ALIKE = 0.8  # of two spellings of one name
+_ENCODING = {"--fps", "--resize", "--encoder", "--to-video"}
 _SIDES = re.compile(r"left|right", re.IGNORECASE)
 
 
 class Mends:
     """Collects options. With `both`, the wanted side may change too, as in a merge."""
 
-    def __init__(self, *, both: bool, free_names: Collection[str] = ()) -> None:
-        """A wanted value with one of the `free_names` may have any name."""
-        self._both, self._free_names = both, free_names
+    def __init__(self, *, both: bool, exact: bool = True, free_names: Collection[str] = ()) -> None:
+        """A recording adapts to a codec or a float's width, so need not be `exact`. `free_names` stand for any name."""
+        self._both, self._exact, self._free_names = both, exact, free_names
         self._rename: dict[str, str] = {}
         self._choose: dict[str, list[str]] = {}
         self._dtype: dict[str, str] = {}
@@ -83,32 +84,30 @@ class Mends:
         if not (self.is_whole and self.options):
             return "Use the settings that it was recorded with, or record into another folder."
         root = root.parent if root.name == DISCARDED.name else root
-        advice = f"Use the settings that it was recorded with, or change the dataset. {self.condition}"
-        if not (self._sizes or self._settings):
-            return f"{advice}:\n  {shlex.join(['recorder', 'reshape', str(root), *self.options])}"
-        words = ["recorder", "export", str(root), "--output", f"{root}-mended", *self.options]
-        return f"{advice}, in a new folder to record into:\n  {shlex.join(words)}"
+        advice = "Use the settings that it was recorded with, or change the dataset."
+        return f"{advice} {self.condition}{mending_command(root, self.options)}"
 
     def _give_up(self, key: str) -> None:
         self._drop[key] = None
         self.is_whole &= self._both and key not in ("observation.state", "action")
 
     def _camera(self, key: str, have: Feature, want: Feature) -> None:
-        if _kind(have) != _kind(want) or (self._both and have.depth_scale != want.depth_scale):
+        if _kind(have) != _kind(want) or (self._exact and have.depth_scale != want.depth_scale):
             self._give_up(key)
             return
         if have.size not in (want.size, even(want.size)):
             sizes = [have.size, want.size, self._sizes.get(key, want.size)] if self._both else [want.size]
             self._sizes[key] = even(min(sizes, key=lambda size: size[0] * size[1]))
-        if self._both and have.dtype != want.dtype:
+        if self._exact and have.dtype != want.dtype:
+            self.is_whole &= self._both or want.is_video
             self._settings["--to-video"] = ""
         forms = [(have.video_info.get(name), want.video_info.get(name)) for name in ("video.codec", "video.pix_fmt")]
-        if self._both and (have.dtype != want.dtype or any(one and two and one != two for one, two in forms)):
+        if self._exact and (have.dtype != want.dtype or any(one and two and one != two for one, two in forms)):
             codec = want.video_info.get("video.codec") or have.video_info.get("video.codec")
             self._settings.setdefault("--encoder", codec if codec in ("h264", "hevc", "av1") else "h264")
 
     def _column(self, key: str, have: Feature, want: Feature) -> None:
-        is_same_type = have.dtype == want.dtype or (not self._both and _family(have) == _family(want))
+        is_same_type = have.dtype == want.dtype or (not self._exact and _family(have) == _family(want))
         if not is_same_type and have.is_numeric and want.is_numeric:
             widest = np.result_type(have.dtype, want.dtype, self._dtype.get(key, want.dtype)).name
             self._dtype[key] = widest if self._both else want.dtype
@@ -134,6 +133,14 @@ class Mends:
             is_usable = len({*names}) == len(names) and not any("," in name for name in shared)
             if not shared or not is_usable or (lacking and not self._both):
                 self._give_up(key)
+
+
+def mending_command(root: Path, options: Sequence[str]) -> str:
+    """The end of a sentence, and a command that applies the options to one dataset: in place, unless it encodes."""
+    if _ENCODING.isdisjoint(options):
+        return f":\n  {shlex.join(['recorder', 'reshape', str(root), *options])}"
+    words = ["recorder", "export", str(root), "--output", f"{root}-mended", *options]
+    return f", in a new folder to go on with:\n  {shlex.join(words)}"
 
 
 def _is_compared(key: str) -> bool:

@@ -84,6 +84,26 @@ def test_a_refused_resume_prints_the_command_that_mends_the_dataset(tmp_path, ca
     assert option in words and len(Dataset(recorded(root, range(3)))) == 2 and not complaints(root)
 
 
+@pytest.mark.parametrize("case", ["value", "type", "codec"])
+def test_a_refused_gathering_changes_only_the_new_takes(usual, tmp_path, case):
+    odd = recorded(tmp_path / "odd", range(4), **(DIFFERENT | ONLY_MERGES)[case][0])
+    command("merge", usual[0], "--into", gathered := tmp_path / "all")
+    with pytest.raises(RecorderError, match="the new takes differ") as refusal:
+        command("merge", odd, "--into", gathered)
+    follow(refusal)
+    assert len(Dataset(gathered)) == 2 and not complaints(gathered)
+
+
+def test_a_discarded_folder_with_other_names_is_mended_for_a_restore(root):
+    recorded(root)
+    recorded(root.with_name("odd"), range(20, 23), **DIFFERENT["value"][0]).rename(root / "discarded")
+    with pytest.raises(RecorderError, match="differ") as refusal:
+        command("restore", root, 0)
+    assert follow(refusal)[0] == "reshape"
+    command("restore", root, 0)
+    assert len(Dataset(root)) == 3 and not complaints(root)
+
+
 def test_a_misspelt_joint_in_a_profile_is_mended(root):
     def rig(*names):
         part = {"source": "arm", "field": "q", "names": list(names)}
