@@ -50,19 +50,19 @@ class CameraVideo:
         self._camera = camera = new.profile.cameras[name]
         self.has_raw_images = archive.take.header.setup.profile.raw == "all"
         assert episode.record.raw
-        keys = {was: episode.record.raw.key_now(IMAGE_PREFIX + was) for was in built.named(new.of[name])}
-        stored = [was for was, key in keys.items() if key in episode.dataset.cameras]
+        keys_now = {was: episode.record.raw.key_now(IMAGE_PREFIX + was) for was in built.named(new.of[name])}
+        stored = [was for was, key in keys_now.items() if key in episode.dataset.cameras]
         self.was = max(
             stored, key=lambda was: (built.profile.cameras[was].crop == camera.crop, was == name), default=""
         )
-        self.key = keys.get(self.was) or ""  # in the dataset, where it may have been renamed
+        self.key = keys_now.get(self.was) or ""  # in the dataset, where it may have been renamed
         self.frames: list[int] = []  # the message that each stored frame shows
         self.undecoded: list[int] = []
         self._change: Camera | None = None  # what turns a stored frame into a new one
         self._clipping: str | None = None
         self._swaps = self._is_unchanged = False
         if not self.was:
-            if keys and not self.has_raw_images:
+            if keys_now and not self.has_raw_images:
                 raise CannotRebuildError(f"the camera {name} was dropped from the dataset. Remove it from the profile")
             if not self.has_raw_images:
                 unused = (each for each in built.of.values() if each.image and not new.named(each))

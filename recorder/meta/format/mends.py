@@ -159,8 +159,8 @@ def _respelt(old: str, candidates: Sequence[str], is_alone: bool) -> str | None:
     """The candidate that is probably the same thing. A left one is never taken for a right one."""
 
     def likeness(new: str) -> float:
-        own = (name.lower().removeprefix(IMAGE_PREFIX).removeprefix("observation.") for name in (old, new))
-        return SequenceMatcher(None, *own).ratio()
+        one, two = (name.lower().removeprefix(IMAGE_PREFIX).removeprefix("observation.") for name in (old, new))
+        return SequenceMatcher(None, one, two).ratio()
 
     def side(name: str) -> list[str]:
         return _SIDES.findall(name.lower())
