@@ -55,9 +55,7 @@ def test_lerobot_reads_each_reshaped_dataset(real_data, tmp_path, version):
         export_dataset(source, tmp_path / "theirs")
         theirs = [tmp_path / "theirs"]
         info = read_json(path := theirs[0] / "meta/info.json")
-        info["features"]["action"]["names"] = info["features"]["action"]["names"][
-            0
-        ]  # LeRobot cannot exclude nested ones
+        info["features"]["action"]["names"] = Dataset(source).features["action"].flat_names()  # as LeRobot needs
         path.write_text(json.dumps(info))
 
     found = run_in(LEROBOT[version], "lerobot_columns.py", json.dumps([str(source), *expected]), *theirs)

@@ -28,10 +28,10 @@ class MeasureRenewal:
             return
         if source.stored is not source:
             groups = groups_of({key: self._target.features[key] for key in columns}, self._target.modality)
-            cameras, measures = measures.cameras, measure(measures.task, measures.seconds, columns, groups, {})
-            measures.cameras, measures.method = cameras, record.measures.method
+            old, measures = measures, measure(measures.task, measures.seconds, columns, groups, {})
+            measures.cameras, measures.method = old.cameras, old.method
             has_same_cameras = [*map(source.stored_key, source.cameras)] == source.cameras == source.stored.cameras
-            if measures != record.measures or not has_same_cameras:
+            if measures != old or not has_same_cameras:
                 record.warnings = judge(measures, self._peers[measures.task][-PEERS:]) if record.reason is None else []
             record.measures = measures
         self._peers[measures.task] += [measures] if record.reason is None else []
