@@ -11,6 +11,7 @@ SUITES = (
     "ros",
     "edit",
     "frames",
+    "gather",
     "rebuild",
     "importing",
     "signals",

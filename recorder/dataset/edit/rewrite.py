@@ -132,12 +132,25 @@ def _count_untouched(old: Dataset, copies: Sequence[EpisodeCopy], info: Info, ta
         return 0
     if old.tasks != dict(enumerate(dict.fromkeys(tasks))):
         return 0
+    if _only_appends(old, copies):
+        return len(old)
     users = Counter(path for episode in old for path in episode.entry.files)
     for number, (copy, episode) in enumerate(zip(copies, old, strict=False)):
         is_own = old.layout.has_own_files(episode.entry) and all(users[path] == 1 for path in episode.entry.files)
         if not (is_own and copy.episode is episode and episode.index == number and copy.is_unchanged):
             return number
     return min(len(copies), len(old))
+
+
+def _only_appends(old: Dataset, copies: Sequence[EpisodeCopy]) -> bool:
+    """Then even shared files can stay, if the names that follow the last episode's are free."""
+    pairs = enumerate(zip(copies, old, strict=False))
+    if len(copies) <= len(old) or old.damaged_files:
+        return False
+    if not all(copy.episode is episode and episode.index == n and copy.is_unchanged for n, (copy, episode) in pairs):
+        return False
+    kinds = zip(*(map(str, episode.entry.files) for episode in old), strict=True)
+    return all(names[-1] == max(names, key=lambda name: (len(name), name)) for names in kinds)
 
 
 def _refuse(why: str) -> None:

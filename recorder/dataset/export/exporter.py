@@ -39,7 +39,7 @@ from recorder.meta.format.schema import Format
 from recorder.meta.ledger.discards import DISCARDS, discards_bytes, read_discards
 from recorder.meta.ledger.records import REASONS, Record
 from recorder.text import Progress, Tell
-from recorder.writers.adoption import inspect
+from recorder.writers.adoption import inspect, unless_as_written
 from recorder.writers.workspace.plan import Plan
 
 ALL_REASONS = "all"
@@ -148,7 +148,9 @@ def write(
 def require_consistent(dataset: Dataset, tell: Tell) -> None:
     """Raises if the lists and the files disagree, unless a recorder is adding an episode right now."""
     try:
-        strays = inspect(dataset.layout, dataset.reconciled.entries, dataset.reconciled)
+        strays = inspect(
+            dataset.layout, dataset.reconciled.entries, unless_as_written(dataset.layout, dataset.reconciled)
+        )
     except DatasetError:
         if dataset.is_as_opened():
             raise

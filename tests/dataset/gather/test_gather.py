@@ -298,3 +298,12 @@ def test_the_pieces_of_a_gathered_take_are_not_added(stations, root, gather, tmp
     gather()
     command("export", stations[0], "--cut", "0=0.1:0.2", "--output", pieces := tmp_path / "pieces")
     assert "Leaving out 2 episodes" in command("merge", pieces, "--into", root) and len(Dataset(root)) == 5
+
+
+def test_shared_videos_stay_as_they_are(tmp_path, root):
+    shared = annotated.shared_files(tmp_path / "shared", "libx264")
+    command("merge", shared, "--into", root)
+    files = stamps(root / "data", "*.parquet") | stamps(root, "*.mp4")
+    command("merge", shared, other := record(tmp_path / "other", [5]), "--into", root)
+    assert all(stamp(path) == old for path, old in files.items()) and len(files) == 4
+    assert contents(root) == contents(shared) + contents(other)
