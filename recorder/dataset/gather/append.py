@@ -10,16 +10,20 @@ from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.compose.features import common_features, stored_features
 from recorder.dataset.edit.rewrite import Rewrite
 from recorder.dataset.export.exporter import nearest_format
+from recorder.dataset.export.frame_options import FrameOptions
 from recorder.dataset.export.history import HISTORY
 from recorder.dataset.export.new_folder import copy_licences
 from recorder.dataset.export.request import ExportRequest
 from recorder.dataset.read.dataset import Dataset
 from recorder.errors import DatasetError, NeedsOptionsError
 from recorder.meta.format.info import INFO
+from recorder.meta.format.mends import Mends
 from recorder.text import Progress, Tell
 from recorder.writers.adoption import inspect, unless_as_written
 from recorder.writers.store import Store
 from recorder.writers.workspace.plan import Plan
+
+_NEW_OPTIONS = "--new-options"
 
 
 def stage_first_takes(
@@ -47,7 +51,13 @@ def stage_takes(
             found = folder.reconciled
             inspect(folder.layout, found.entries, unless_as_written(folder.layout, found))
     request = replace(request, version=nearest_format(gathered))
-    with Dataset(_exported(plan, gathered.root, request, takes, tell, progress)) as staged:
+    try:
+        folder = _exported(plan, gathered.root, request, takes, tell, progress)
+    except NeedsOptionsError as error:  # its options make the sources fit each other, but perhaps not this dataset
+        if request.frames != FrameOptions():
+            raise NeedsOptionsError(error.lead, [*error.options, _NEW_OPTIONS]) from None
+        raise _refusal(_difference(error), gathered, [source for source in request.sources if len(source)]) from None
+    with Dataset(folder) as staged:
         _require_fit(gathered, staged)
         new = [EpisodeCopy.of(e, reason=take.record.reason) for e, take in zip(staged, takes, strict=True)]
         kept, aside = ([copy for copy in new if copy.record.verdict == each] for each in ("kept", "discarded"))
@@ -72,6 +82,24 @@ def _renaming(tell: Tell, staged: Path, root: Path) -> Tell:
     return lambda text: tell(text.replace(str(staged), str(root)))
 
 
+def _difference(error: DatasetError) -> str:
+    """A refusal without its last sentence, which is the advice."""
+    text = error.lead if isinstance(error, NeedsOptionsError) else str(error)
+    return f"{text.rpartition('. ')[0] or text.rstrip('.')}."
+
+
+def _refusal(problem: str, gathered: Dataset, datasets: Sequence[Dataset]) -> DatasetError:
+    """Replaces a merge's advice, because only the new takes can change."""
+    mends = Mends(both=False)
+    for dataset in datasets:
+        mends.fps(dataset.fps, gathered.fps)
+        mends.robot_type(dataset.info.robot_type, gathered.info.robot_type)
+        mends.features(*(stored_features(each, lambda _: None) for each in (dataset, gathered)))
+    if mends.is_whole and mends.options:
+        return NeedsOptionsError(f"{problem} {mends.condition}", [*mends.options, _NEW_OPTIONS])
+    return DatasetError(f"{problem} Leave that source out, or gather into a new folder.")
+
+
 def _require_fit(gathered: Dataset, staged: Dataset) -> None:
     """A merge would leave out the `capture.*` columns that some takes lack. Here, that would lose stored data."""
     try:
@@ -79,7 +107,7 @@ def _require_fit(gathered: Dataset, staged: Dataset) -> None:
     except NeedsOptionsError as error:
         raise NeedsOptionsError(error.lead.replace(str(staged.root), "the new takes"), error.options) from None
     except DatasetError as error:
-        raise DatasetError(str(error).replace(str(staged.root), "the new takes")) from None
+        raise _refusal(_difference(error).replace(str(staged.root), "the new takes"), gathered, [staged]) from None
     if lacking := sorted(stored_features(gathered, lambda _: None).keys() - common.keys()):
         raise DatasetError(
             f"{gathered.root} has {', '.join(lacking)}, which not every source has. "

@@ -74,6 +74,7 @@ FIELDS = {
         TakeField("lower_body_policy", lambda e: e.collection.lower_body_policy),
         TakeField("controller_model_path", lambda e: e.collection.controller_model_path),
         TakeField("profile", lambda e: e.record.profile),
+        TakeField("imported_from", lambda e: e.record.imported and e.record.imported.file),
         TakeField("date", _dated(lambda at: at.date().isoformat()), "time", remedy=_UNDATED),
         TakeField("time", _dated(str), "time", remedy=_UNDATED),
         TakeField("hour", _dated(lambda at: at.hour), "number", limits=(0, 23), remedy=_UNDATED),

@@ -1,5 +1,6 @@
 import json
 import random
+import shlex
 import shutil
 from datetime import datetime, timedelta, timezone
 
@@ -307,3 +308,15 @@ def test_shared_videos_stay_as_they_are(tmp_path, root):
     command("merge", shared, other := record(tmp_path / "other", [5]), "--into", root)
     assert all(stamp(path) == old for path, old in files.items()) and len(files) == 4
     assert contents(root) == contents(shared) + contents(other)
+
+
+@pytest.mark.parametrize("others", [0, 1])
+def test_the_command_for_a_station_with_a_typo_works(stations, root, others):
+    a, b = stations
+    command("merge", a, "--into", root)
+    command("reshape", b, "--rename", "front=fornt")
+    with pytest.raises(RecorderError, match="differ: only the") as refusal:
+        command("merge", b, *[a] * others, "--into", root)
+    assert ".recorder" not in str(refusal.value)
+    command(*shlex.split(str(refusal.value).splitlines()[-1])[1:])
+    assert state(root).keys() == {0, 1, 2, 3, 4} and Dataset(root).cameras == [CAMERA]
