@@ -4,19 +4,26 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import cv2
+
 from benchmarks import footage
 from benchmarks.datasets import ROWS, SMALL, one_take, repeated
+from benchmarks.failures import FilmedTake, Room
 from benchmarks.peers.features import TASK, video_keys
 from benchmarks.processes import run_to_end
 from benchmarks.rows import Row, limit, ratio
 from benchmarks.suites import MOST_GROWTH, Options
 from recorder import Dataset
+from recorder.builder.scenes import SceneWatch
 from recorder.dataset.check.sync.run import measure_sync
 from recorder.dataset.quality.groups import groups_of
 from recorder.dataset.quality.measure import measure
 from recorder.dataset.quality.rules import PEERS, judge
+from recorder.dataset.scene.pictures import TakePictures
 from recorder.media.thumbnails import thumbnail
 from tests.support.command import RECORDER
+
+_SCENE_ROWS = 450  # the cost is the same for a take of any length
 
 
 def at_scale(take: Dataset, episodes: int, scratch: Path) -> Iterator[Row]:
@@ -32,7 +39,7 @@ def at_scale(take: Dataset, episodes: int, scratch: Path) -> Iterator[Row]:
         )
 
 
-def verdict(pictures: list[footage.Picture], scratch: Path) -> Row:
+def verdict(pictures: list[footage.Picture], scratch: Path) -> Iterator[Row]:
     began = time.process_time()
     take = one_take(scratch / "take", pictures, ROWS)
     writing_ms = (time.process_time() - began) * 1e3
@@ -46,7 +53,22 @@ def verdict(pictures: list[footage.Picture], scratch: Path) -> Row:
         judge(measures, [measures] * PEERS)
     ours = (time.process_time() - began) * 1e3 / repeats
     share = limit(ours / writing_ms, "≤", 0.05, "{:.0%}")._replace(ratio=f"{ours / writing_ms:.1%}")
-    return Row("Judging a take: CPU", f"{ours:.1f} ms", share, beside=f"writing it {writing_ms:.0f} ms")
+    yield Row("Judging a take: CPU", f"{ours:.1f} ms", share, beside=f"writing it {writing_ms:.0f} ms")
+    yield scenes(100, writing_ms, scratch)
+
+
+def scenes(takes: int, writing_ms: float, scratch: Path) -> Row:
+    """Includes each time that the usual scene is learnt. Every 20th take drops the object."""
+    room, watch, seconds = Room(0, ("above",)), SceneWatch(scratch / "no dataset"), 0.0
+    for number in range(takes):
+        take = FilmedTake(room, number, "drop" if number % 20 == 19 else None)
+        first, last = (cv2.resize(take.image("above", row), (640, 480)) for row in (0, len(take) - 1))
+        began = time.process_time()
+        watch.add(TASK, TakePictures.of_ends(str(number), {"above": (first, last)}, len(take)))
+        seconds += time.process_time() - began
+    ours, beside_ms = seconds * 1e3 / takes * len(video_keys()), writing_ms * _SCENE_ROWS / ROWS
+    share = limit(ours / beside_ms, "≤", 0.02, "{:.0%}")._replace(ratio=f"{ours / beside_ms:.1%}")
+    return Row("Comparing a take's images: CPU", f"{ours:.1f} ms", share, beside=f"writing it {beside_ms:.0f} ms")
 
 
 def sync(take: Dataset, episodes: int, scratch: Path) -> Row:
@@ -63,7 +85,7 @@ def sync(take: Dataset, episodes: int, scratch: Path) -> Row:
 
 def run(options: Options) -> Iterator[Row]:
     pictures = footage.load(options.video, ROWS)
-    yield verdict(pictures, options.scratch)
+    yield from verdict(pictures, options.scratch)
     small = one_take(options.scratch / "small", pictures, ROWS, SMALL)
     yield from at_scale(small, 200 if options.quick else 2000, options.scratch)
     yield sync(small, 200 if options.quick else 2000, options.scratch)

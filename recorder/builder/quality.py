@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 
+from recorder.builder.scenes import SceneWatch, pictures_of_new
 from recorder.dataset.check.sync.session import SessionSync
 from recorder.dataset.quality.groups import groups_of
 from recorder.dataset.quality.measure import measure
@@ -14,12 +15,15 @@ from recorder.dataset.quality.rules import PEERS, flaws_of, judge, own_warnings,
 from recorder.journal.reports import Notice
 from recorder.meta.format.schema import IMAGE_PREFIX
 from recorder.meta.ledger.measures import Measures
-from recorder.meta.ledger.records import Record, readable_records
+from recorder.meta.ledger.records import Advice, Record, readable_records
 from recorder.writers.episode import FinishedEpisode
 from recorder.writers.store import Store
 from recorder.writers.template import Template
 
 _LEDGER_TAIL_BYTES = 4_000_000  # several hundred takes, so the cost does not grow with the dataset
+_CHECK_RIG = "Check the rig; this is not said for every take."
+_PUT_BACK = "If that was not meant, put it back."
+_REDO = "If it went wrong, undo it (u) and record it again."
 
 
 def assess(store: Store, template: Template, contents: FinishedEpisode, record: Record) -> None:
@@ -30,10 +34,13 @@ def assess(store: Store, template: Template, contents: FinishedEpisode, record: 
     if record.reason is None:
         flaws, said = flaws_of(record.measures, list(_peers(store)[task].values())), _said(store)
         record.warnings = own_warnings(flaws)
-        record.rig_warnings = [flaw.text for flaw in flaws if flaw.is_shared and flaw.text not in said]
-        said.update(record.rig_warnings)
+        of_rig = [flaw.text for flaw in flaws if flaw.is_shared and flaw.text not in said]
+        said.update(of_rig)
+        record.advice = [Advice(text=text, remedy=_CHECK_RIG, spoken=text) for text in of_rig]
+        with suppress(Exception):  # this is only advice, and must never keep a take from being stored
+            record.advice += _scene_advice(store, template, contents, record)
         if store.opening_s:
-            with suppress(Exception):  # this is only advice, and must never keep a take from being stored
+            with suppress(Exception):
                 _sync(store).add(template, contents.columns, contents.openings, record.latencies_s)
             watch_sync(store)
     note_verdict(store, record)
@@ -60,6 +67,8 @@ def warnings_for(store: Store, record: Record) -> list[str]:
 def note_verdict(store: Store, record: Record) -> None:
     """A take counts as a peer while it is kept. Call this when a stored take's verdict is reversed."""
     _remember(_peers(store), record)
+    if record.reason is not None and record.measures:
+        _scenes(store).remove(record.measures.task, record.id)
 
 
 def notices(record: Record) -> Iterator[Notice]:
@@ -70,14 +79,37 @@ def notices(record: Record) -> Iterator[Notice]:
     for warning in record.warnings:  # a warning about NaN comes first, and the note replaces its text
         message, note = note or f"Episode {record.episode_index}: {warning}.", None
         yield Notice(event="warning", take=record.id, message=message, spoken=warning, stream=_camera(record, warning))
-    for warning in record.rig_warnings:
-        message = f"Episode {record.episode_index}: {warning}. Check the rig; this is not said for every take."
-        yield Notice(event="warning", take=record.id, message=message, spoken=warning)
+    for advice in record.advice:
+        message = f"Episode {record.episode_index}: {advice.text}. {advice.remedy}"
+        yield Notice(event="warning", take=record.id, message=message, spoken=advice.spoken, stream=advice.camera)
+
+
+def _scene_advice(store: Store, template: Template, contents: FinishedEpisode, record: Record) -> list[Advice]:
+    """At most one sentence, on the oddest sight. A camera that has a warning of its own is left out."""
+    faulty = {_camera(record, warning) for warning in record.warnings}
+    colour = (key for key, spec in template.videos.items() if not spec.depth)
+    cameras = [key for key in colour if key.removeprefix(IMAGE_PREFIX) not in faulty]
+    if not cameras or record.labels.success is False:
+        return []
+    pictures = pictures_of_new(record.id, contents, cameras, template.info.fps)
+    for oddity in _scenes(store).add(contents.tasks[0], pictures):
+        camera, name = spoken_camera(oddity.camera), oddity.camera.removeprefix(IMAGE_PREFIX)
+        if oddity.kind == "camera":
+            text = oddity.what.replace("the camera", camera)
+            return [Advice(text=text, remedy=_PUT_BACK, spoken=text, camera=name)]
+        text = f"{oddity.what}, on the {camera}"
+        return [Advice(text=text, remedy=_REDO, spoken=f"That take {text}", camera=name)]
+    return []
 
 
 def _camera(record: Record, warning: str) -> str | None:
     keys = [key for key in record.measures.cameras if spoken_camera(key) in warning] if record.measures else []
     return max(keys, key=lambda key: len(spoken_camera(key))).removeprefix(IMAGE_PREFIX) if keys else None
+
+
+@lru_cache(1)
+def _scenes(store: Store) -> SceneWatch:
+    return SceneWatch(store.workspace.root)
 
 
 @lru_cache(1)

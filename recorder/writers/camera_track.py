@@ -59,6 +59,7 @@ class CameraTrack:
         self.histogram = Histogram(depth=spec.depth)
         self.thumbnails: Thumbnails = {}
         self.opening: list[NDArray[Any]] = []  # a thumbnail for each of the first `opening_rows`; none of depth
+        self._ends: list[Any] = []  # the first and the latest image
         self._opening_rows = 0 if spec.depth else opening_rows
         self.undecoded: list[int] = []  # rows whose image did not decode, and which repeat a nearby image
         self.depth_pixels = self.clipped_pixels = 0
@@ -110,6 +111,12 @@ class CameraTrack:
     def copied(self) -> int | None:
         """How many of the camera's own packets were stored. None if none could be."""
         return self._video.copied if isinstance(self._video, PassthroughWriter) else None
+
+    def ends(self) -> list[Pixels]:
+        """The first and the last image, in RGB. None of depth, or of packets that were stored undecoded."""
+        if self._spec.depth or any(isinstance(each, CodedFrame) for each in self._ends):
+            return []
+        return [each.to_ndarray(format="rgb24") if isinstance(each, av.VideoFrame) else each for each in self._ends]
 
     def clipping(self) -> str | None:
         """A phrase that can follow the camera's name. None if no depth was out of range."""
@@ -221,5 +228,6 @@ class CameraTrack:
         if video.frames >= self._next_sample:
             self._sample(video.frames, pixels)
         video.write(pixels)
+        self._ends = [self._ends[0] if self._ends else pixels, pixels]
         while video.frames < self.histogram.rows:  # the first image also fills the rows before it
             video.repeat()

@@ -34,6 +34,7 @@ class FinishedEpisode:
     problems: list[str] = field(default_factory=list)  # what could not be stored as it was sent
     thumbnails: dict[str, Thumbnails] = field(default_factory=dict)
     openings: dict[str, list[Array]] = field(default_factory=dict)  # see `CameraTrack.opening`
+    ends: dict[str, list[Array]] = field(default_factory=dict)  # see `CameraTrack.ends`
 
     def stored_rate(self, fps: int) -> float | None:
         """Stored bytes per second of recording. None if the episode is shorter than a second."""
@@ -108,8 +109,9 @@ class EpisodeBuffer:
         histograms = {key: track.histogram for key, track in self.tracks.items()}
         thumbnails = {key: track.thumbnails for key, track in self.tracks.items()}
         openings = {key: track.opening for key, track in self.tracks.items() if track.opening}
+        ends = {key: track.ends() for key, track in self.tracks.items()}
         problems = list(self.problems())
-        return FinishedEpisode(self._tasks, columns, videos, histograms, None, problems, thumbnails, openings)
+        return FinishedEpisode(self._tasks, columns, videos, histograms, None, problems, thumbnails, openings, ends)
 
     def problems(self) -> Iterator[str]:
         """What could not be stored as it was sent. Call this after `finish`."""

@@ -47,7 +47,9 @@ class TaskScenes:
     A camera that fewer than `LEAST_TAKES` of them have is not compared. The cost grows with the takes: give a sample.
     """
 
-    def __init__(self, takes: Sequence[TakePictures]) -> None:
+    def __init__(self, takes: Sequence[TakePictures], least_move: float = 1) -> None:
+        """A camera whose view is no odder than `least_move` counts as not moved."""
+        self._least_move = least_move
         self._positions: dict[str, CameraPositions] = {}
         self._scenes: dict[tuple[str, int], UsualScene] = {}
         for camera in dict.fromkeys(camera for take in takes for camera in take.cameras):
@@ -103,7 +105,7 @@ class TaskScenes:
 
     def _scene(self, take: TakePictures, camera: str) -> tuple[UsualScene, float]:
         label, moved = self._positions[camera].nearest(take.cameras[camera].view)
-        return self._scenes[camera, label], moved
+        return self._scenes[camera, label], moved if moved > self._least_move else 0
 
     def _oddities(self, take: TakePictures, camera: str) -> Iterator[Oddity]:
         (scene, moved), last = self._scene(take, camera), take.cameras[camera].rows[-1]

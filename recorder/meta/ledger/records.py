@@ -79,6 +79,15 @@ class ImportedFrom(BaseModel):
     state: str = ""  # only on a recording's last take: a digest of its files' paths, sizes and times
 
 
+class Advice(BaseModel):
+    """A warning that holds only for the moment: a rig's flaw when it is first seen, or an odd picture."""
+
+    text: str
+    remedy: str
+    spoken: str
+    camera: str | None = None
+
+
 class Record(BaseModel):
     model_config = ConfigDict(extra="allow")
 
@@ -103,7 +112,7 @@ class Record(BaseModel):
     pixels: dict[str, str] = {}  # a packed histogram for each camera
     measures: Measures | None = None
     warnings: list[str] = []  # the quality warnings at recording time
-    rig_warnings: list[str] = Field([], exclude=True)  # what this take first showed of the rig. Said, and not stored
+    advice: list[Advice] = Field([], exclude=True)  # from its commit. It is said, and not stored
     content: Content | None = None
     earlier_rows: list[str] = []  # `Content.rows` before each reshape that changed the state or the action
     checksums: dict[str, str] = {}  # of each video, as it was recorded
@@ -122,7 +131,7 @@ class Record(BaseModel):
 
     @property
     def problems_and_warnings(self) -> list[str]:
-        return [*self.problems, *self.warnings]
+        return [*self.problems, *self.warnings, *(each.text for each in self.advice)]
 
     @property
     def has_own_id(self) -> bool:

@@ -1,11 +1,17 @@
 """What is said about a take: by the pure functions, and by a running recorder."""
 
+import json
+from contextlib import closing
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from recorder import DatasetWriter
+from recorder.dataset.check.remedies import Remedy
+from recorder.dataset.check.run import check
 from recorder.dataset.quality.groups import groups_of
 from recorder.dataset.quality.measure import measure
 from recorder.dataset.quality.rules import judge
@@ -13,7 +19,10 @@ from recorder.dataset.read.dataset import Dataset
 from recorder.media.thumbnails import thumbnail
 from recorder.meta.format.schema import Feature
 from recorder.meta.ledger.measures import Measures
-from tests.support.command import Recording
+from recorder.meta.ledger.records import LEDGER
+from recorder.web.review.dataset_cache import DatasetCache
+from recorder.web.review.quality import QualityScanner
+from tests.support.command import Recording, until
 from tests.support.pictures import jpeg, numbered
 from tests.support.reading import ledger
 
@@ -127,3 +136,52 @@ def test_the_recorder_judges_kept_takes_against_those_of_an_earlier_run(tmp_path
     assert {"front camera is black", "gripper never moved"} <= {event["spoken"] for event in said}
     assert all(e["take"] == kept["take"] and recording.events.index(e) > recording.events.index(kept) for e in said)
     assert ledger(root)[1]["warnings"] == [event["spoken"] for event in said]
+
+
+def test_an_impact_that_a_release_called_a_jump_is_none(root):
+    features = {key: {"dtype": "float32", "shape": (2,)} for key in ("action", "observation.wrench")}
+    with DatasetWriter.create(root, fps=30, features=features, task="task") as writer:
+        for glitch in (0, 3):
+            for row in range(90):
+                action = np.sin(row / 20 + np.arange(2)) + glitch * (row == 50)
+                writer.add_frame({"action": action, "observation.wrench": np.full(2, 40.0 * (row == 30))})
+            writer.save_episode()
+    header, *lines = (root / LEDGER).read_text().splitlines()
+    old = {"task": "task", "seconds": 3, "groups": {"state.wrench": {"column": "observation.wrench", "jump": 40}}}
+    stored = {"measures": old, "warnings": ["wrench jumped", "much shorter than usual"]}
+    (root / LEDGER).write_text("\n".join([header, *(json.dumps(json.loads(line) | stored) for line in lines), ""]))
+    record = Dataset(root)[0].record
+    assert record.warnings == ["much shorter than usual"] and judge(record.measures, []) == []
+    assert judge(take(), [record.measures] * 2) == []
+    cache = DatasetCache(root)
+    with closing(QualityScanner(cache)) as scanner:
+        scanner.request_scan()
+        until(lambda: scanner.results.is_final(cache.current()))
+    assert list(scanner.results.warnings.values()) == [[], ["action jumped"]]
+    assert [(finding.episode, finding.message) for finding in check(root).findings] == [(1, "action jumped")]
+
+
+@pytest.mark.parametrize(
+    ("held", "jumps", "remedy"), [(0, 1, Remedy.REVIEW), (1, 0, Remedy.LOOK), (4, 0, Remedy.CHECK_RIG)]
+)
+def test_only_a_spoilt_take_among_good_ones_gets_advice_to_discard_it(root, held, jumps, remedy):
+    features = {key: {"dtype": "float32", "shape": (2,)} for key in ("observation.state", "action")}
+    with DatasetWriter.create(root, fps=30, features=features, task="task") as writer:
+        for number in range(4):
+            for row in range(120):
+                read = row // 20 * 20 if number < held else row
+                state, action = (np.sin(each / 30 + number + np.arange(2)) for each in (read, row))
+                writer.add_frame({"observation.state": state + (number < jumps and row == 60), "action": action})
+            writer.save_episode()
+    assert [finding.kind for finding in check(root).findings] == [remedy] * (held + jumps)
+
+
+@pytest.mark.parametrize(("rows", "deep"), [(10, False), (50, True)])
+def test_check_finds_images_that_are_held_in_every_take(root, rows, deep):
+    features = {"front": {"dtype": "video", "shape": numbered(0).shape}, "action": {"dtype": "float32", "shape": (1,)}}
+    with DatasetWriter.create(root, fps=30, features=features, task="task") as writer:
+        for row in range(200):
+            writer.add_frame({"front": numbered(row // rows), "action": [np.sin(row / 40)]})
+        writer.save_episode()
+    (finding,) = check(root, deep=deep).findings
+    assert finding.message.startswith("front camera holds its images" if deep else "front shows only about 3 new")
