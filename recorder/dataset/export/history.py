@@ -16,6 +16,7 @@ from pydantic_core import to_jsonable_python
 
 from recorder.dataset.columns.changes import ColumnChanges
 from recorder.dataset.query.fields import folder_of
+from recorder.dataset.query.outcomes import outcome_of
 from recorder.dataset.read.dataset import Dataset, Episode
 
 HISTORY = Path("meta/recorder/history.jsonl")
@@ -31,12 +32,16 @@ class HistoryLine(BaseModel):
     at: AwareDatetime
     sources: list[UsedSource]
     options: dict[str, JsonValue]  # those that were given
+    failures_left_out: int = 0  # they were set aside, so the result's success rate lacks them
 
 
-def history_line(request: Any, sources: Sequence[Dataset], written: Sequence[Episode]) -> bytes:
+def history_line(
+    request: Any, sources: Sequence[Dataset], written: Sequence[Episode], left_out: Sequence[Episode] = ()
+) -> bytes:
     counts = Counter(map(folder_of, written))
     used = [UsedSource(path=str(source.root), takes=counts[source.root]) for source in sources]
     line = HistoryLine(at=datetime.now(timezone.utc), sources=used, options=options_of(request))
+    line.failures_left_out = sum(outcome_of(episode) == "failure" for episode in left_out)
     return line.model_dump_json().encode() + b"\n"
 
 

@@ -14,6 +14,7 @@ from recorder.dataset.columns.reshape import in_views, reshaped
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.export import exporter, new_folder, trim
 from recorder.dataset.export.conversion import FrameConversion
+from recorder.dataset.export.duplicates import as_episode
 from recorder.dataset.export.frame_options import FrameOptions
 from recorder.dataset.export.held_out import write_splits
 from recorder.dataset.export.history import history_line, options_of
@@ -75,7 +76,8 @@ class ExportRequest:
         version = self.version or exporter.nearest_format(self.sources[0])
         discarded = [take.record for take in takes if take.record.reason is not None]
         export = exporter.Export(self.sources, copies, version, self.link, discarded, self.raw)
-        export.history = history_line(self, self.sources, [copy.episode for copy in copies])
+        aside = [as_episode(take) for take in takes if take.record.reason is not None]
+        export.history = history_line(self, self.sources, [copy.episode for copy in copies], aside)
         new_folder.require_free(output.expanduser().absolute(), self.sources)
         conversion = FrameConversion(self.frames, tell)
         target = exporter.checked_target(export, tell, self.plain, conversion)

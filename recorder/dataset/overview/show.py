@@ -73,6 +73,9 @@ def _success_lines(facts: Facts) -> Iterator[str]:
         yield f"no rate: {counted(marked, 'failure')}, and no take is marked as a success"
     if marked and unmarked:
         yield f"not counting {counted(unmarked, 'kept take')} with no outcome"
+    last = (line for each in facts["datasets"] for line in each["history"][-1:])
+    if marked and (failures := sum(line["failures_left_out"] for line in last)):
+        yield f"an export or merge left out {counted(failures, 'failure')}: ask its sources for the true rate"
 
 
 def _history_lines(history: Sequence[Facts]) -> Iterator[str]:

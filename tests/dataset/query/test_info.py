@@ -31,6 +31,12 @@ def test_a_failure_that_was_set_aside_counts_here_and_on_the_review_page(week):
     assert "75%  (3 of 4; 95% interval 30% to 95%)" in command("info", week)
 
 
+def test_an_export_owns_up_to_the_failures_that_it_left_out(week, root):
+    command("export", week, "--output", root)
+    said = command("info", root)
+    assert "left out 1 failure" in said and f"Made from  {week}" in said
+
+
 def test_there_is_no_rate_where_only_failures_were_marked(root):
     command("discard", record(root, range(3)), 0, "--reason", "failure")
     assert facts_of(root)["success_rate"] is None and "no rate: 1 failure" in command("info", root)
