@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.peers.features import JOINTS, TASK, video_keys
-from benchmarks.peers.protocol import cpu_seconds, serve
+from benchmarks.peers.protocol import serve
 
 Tools = dict[str, Callable[[list[str], Path, Sequence[int]], object]]  # of the sources, the output, episodes to remove
 
@@ -85,9 +85,9 @@ def lerobot() -> Tools:
 
 
 def measure(tools: Tools, job: str, sources: list[str], output: str, episodes: Sequence[int] = ()) -> dict[str, float]:
-    began, cpu_before = time.perf_counter(), cpu_seconds()
+    began = time.perf_counter()
     tools[job](sources, Path(output), episodes)
-    return {"seconds": time.perf_counter() - began, "cpu_s": cpu_seconds() - cpu_before}
+    return {"seconds": time.perf_counter() - began}
 
 
 if __name__ == "__main__":
