@@ -52,12 +52,12 @@ def stage_takes(
             inspect(folder.layout, found.entries, unless_as_written(folder.layout, found))
     request = replace(request, version=nearest_format(gathered))
     try:
-        folder = _exported(plan, gathered.root, request, takes, tell, progress)
+        exported = _exported(plan, gathered.root, request, takes, tell, progress)
     except NeedsOptionsError as error:  # its options make the sources fit each other, but perhaps not this dataset
         if request.frames != FrameOptions():
             raise NeedsOptionsError(error.lead, [*error.options, _NEW_OPTIONS]) from None
         raise _refusal(_difference(error), gathered, [source for source in request.sources if len(source)]) from None
-    with Dataset(folder) as staged:
+    with Dataset(exported) as staged:
         _require_fit(gathered, staged)
         new = [EpisodeCopy.of(e, reason=take.record.reason) for e, take in zip(staged, takes, strict=True)]
         kept, aside = ([copy for copy in new if copy.record.verdict == each] for each in ("kept", "discarded"))

@@ -52,7 +52,7 @@ def working_seconds(episodes: Sequence[Episode]) -> dict[Episode, float]:
         if at := episode.record.recorded_at:
             station = folder_of(episode), episode.collection.robot_id, episode.collection.operator
             stations[station].append((at.timestamp(), episode))
-    found = {}
+    found: dict[Episode, float] = {}
     for takes in stations.values():
         takes.sort(key=lambda pair: pair[0])
         pauses = {
