@@ -13,8 +13,8 @@ from recorder.dataset.read.dataset import Episode
 from recorder.meta.format.arrays import Array
 from recorder.meta.ledger.content import identifying_columns
 
-_FEWEST, _MOST = 3, 8  # between the first row and the last
-_SHARE_OF_REAL_TIME = 0.004  # that looking may take
+_FEWEST, _MOST = 2, 8  # between the first row and the last
+_SHARE_OF_REAL_TIME = 0.0035  # that looking may take
 _PICTURE_S, _PIXEL_S = 0.0015, 0.0025 / (640 * 480)  # the cost of one picture
 _BY_TIME = 0.1  # the rest of the spacing follows the motion
 

@@ -27,7 +27,7 @@ ScoresOf = Callable[[Episode], EpisodeScores]
 _MOST_USUAL, _MOST_SUCCESSES, _MOST_FAILURES = 64, 32, 16
 _CLOSER_LOOKS = 6
 _LEFT = {"end": 0.15, "way": 0.3, "start": 0.3, "camera": 0.3}  # the most quality that is left after a warning
-_SLIGHT = 0.4  # the share of quality that an oddity costs just short of a warning
+_SLIGHT = 0.6  # the share of quality that an oddity costs just short of a warning
 
 
 class ImageScorer:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
+import cv2
 import msgpack
 import numpy as np
 import simplejpeg
@@ -28,6 +29,7 @@ class PictureStore:
     """A file is named after the take's id and video, so it follows a take through edits, and is never out of date."""
 
     def __init__(self, shard_folder: Path, dataset: Dataset) -> None:
+        cv2.setNumThreads(0)  # OpenCV's threads spin while idle, and cost more than they save on small pictures
         self.cameras = colour_cameras(dataset)
         self.decoded: set[str] = set()  # ids of the episodes that were not in the store
         self.unreadable: set[str] = set()

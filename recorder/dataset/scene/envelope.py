@@ -27,7 +27,14 @@ class Envelope:
             self._least, self._most = np.minimum(self._least, change[1]), np.maximum(self._most, change[0])
         self._least, self._most = self._least.copy(), self._most.copy()
 
-    def outside(self, change: Array) -> Array:
-        """For each place, in units of the usual takes' spread."""
-        apart = np.maximum((change[0] - self._most) / self._above, (self._least - change[1]) / self._below).clip(0)
-        return np.asarray(np.sqrt(np.einsum("pk,pk->p", apart, apart) / apart.shape[1]))
+    def apart(self, change: Array) -> Array:
+        """How far outside the range each place and kind is, in units of the usual takes' spread."""
+        more, less = (change[0] - self._most) / self._above, (self._least - change[1]) / self._below
+        return np.asarray(np.maximum(more, less).clip(0))
+
+    def outside(self, change: Array) -> float:
+        return float(by_place(self.apart(change)).max())
+
+
+def by_place(apart: Array) -> Array:
+    return np.asarray(np.sqrt(np.einsum("pk,pk->p", apart, apart) / apart.shape[1]))

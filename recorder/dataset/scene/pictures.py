@@ -16,8 +16,8 @@ from recorder.meta.format.arrays import Array
 
 def shrink(rgb: Array) -> Array:
     """Makes a picture from an image of any size."""
-    if rgb.shape[1] > 4 * PICTURE_SIZE[0]:  # averaging every pixel costs as much as decoding them
-        rgb = cv2.resize(rgb, (4 * PICTURE_SIZE[0], 4 * PICTURE_SIZE[1]), interpolation=cv2.INTER_NEAREST)
+    if rgb.shape[1] > 2 * PICTURE_SIZE[0]:  # averaging every pixel costs as much as decoding them
+        rgb = cv2.resize(rgb, (2 * PICTURE_SIZE[0], 2 * PICTURE_SIZE[1]), interpolation=cv2.INTER_LINEAR)
     return np.asarray(cv2.resize(rgb, PICTURE_SIZE, interpolation=cv2.INTER_AREA))
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recorder.dataset.scene.change import change_between
-from recorder.dataset.scene.envelope import TAIL, Envelope
+from recorder.dataset.scene.envelope import TAIL, Envelope, by_place
 from recorder.dataset.scene.marks import MarkedFailures
 from recorder.dataset.scene.pictures import TakePictures
 from recorder.meta.format.arrays import Array
@@ -21,6 +21,7 @@ _FEW = 9  # the limit is doubled for so many takes, because few takes show littl
 _NOISY = 3.0  # the limit is at least so many times the median take's distance
 _FIRST_TAIL, _REFITS = 0.25, 3
 _OWN_WEIGHT = 0.65
+_CLUTTER = 3.0
 _STAGES, _STAGE_PICTURES, _STAGE_REACH = 12, 32, 0.12
 
 
@@ -73,7 +74,7 @@ class UsualScene:
         if self._outside(take)[1].max() < self._limit / 10:  # it starts as usual
             return False
         backwards = change_between(seen.pictures[-1], seen.pictures[0])
-        return bool(2 * envelope.outside(backwards).max() < envelope.outside(seen.change_at(-1)).max())
+        return 2 * envelope.outside(backwards) < envelope.outside(seen.change_at(-1))
 
     def is_unchanged(self, take: TakePictures) -> bool:
         usual = np.median([self._known[each].own[0].sum() for each in self._takes])
@@ -82,7 +83,7 @@ class UsualScene:
     @cached_property
     def shows_outcome(self) -> bool:
         """Whether a take that changed nothing would be odd. A wrist camera may see the same at both ends."""
-        return bool(self._envelopes[0].outside(np.zeros_like(self._known[self._takes[0]].own)).max() > self._limit)
+        return bool(self._envelopes[0].outside(np.zeros_like(self._known[self._takes[0]].own)) > self._limit)
 
     def like_failure(self, take: TakePictures) -> tuple[str, float]:
         return self._marked.nearest(take.cameras[self._camera].change_at(-1))
@@ -94,7 +95,7 @@ class UsualScene:
             if (stage := min(int(progress * _STAGES), _STAGES - 1)) not in self._stages:
                 self._stages[stage] = self._fit_stage((stage + 0.5) / _STAGES)
             if fitted := self._stages[stage]:
-                found[seen.rows[number]] = float(fitted[0].outside(seen.change_at(number)).max()) / fitted[1]
+                found[seen.rows[number]] = fitted[0].outside(seen.change_at(number)) / fitted[1]
         return found
 
     def _changes(self, take: TakePictures) -> EndChanges:
@@ -111,7 +112,10 @@ class UsualScene:
         ]
 
     def _outside(self, take: TakePictures) -> list[Array]:
-        return [envelope.outside(each) for envelope, each in zip(self._envelopes, self._changes(take), strict=True)]
+        """For each of the take's `EndChanges`, by place. What is odd at both ends is new clutter, and not a failure."""
+        own, start, end = (each.apart(seen) for each, seen in zip(self._envelopes, self._changes(take), strict=True))
+        clutter = np.minimum(start, end)
+        return [by_place(own) / (1 + _CLUTTER * by_place(clutter)), by_place(start - clutter), by_place(end - clutter)]
 
     def _advancing(self, take: TakePictures) -> list[tuple[int, float]]:
         """The number and progress of each picture on the way. In a retry, progress does not tell where the arm is."""
@@ -135,7 +139,7 @@ class UsualScene:
             return None
         changes = [take.cameras[self._camera].change_at(number) for take, number, _ in near]
         envelope = Envelope(changes)
-        return envelope, _limit([float(envelope.outside(change).max()) for change in changes])
+        return envelope, _limit([envelope.outside(change) for change in changes])
 
 
 def _combined(own: float, *others: float) -> float:
