@@ -31,16 +31,29 @@ def change_between(before: Array, after: Array) -> Array:
 
     A change of light and a sway of the camera do not count.
     """
+    old, new = colours_of(before, after)
+    amounts = np.dstack(
+        [cv2.resize(exceeding(*pair), _CELLS, interpolation=cv2.INTER_AREA) for pair in ((new, old), (old, new))]
+    )
+    shapes = np.dstack([cv2.blur(amounts, shape, borderType=cv2.BORDER_CONSTANT) for shape in _SHAPES])
+    rows = np.maximum(shapes[::2], shapes[1::2])
+    grid = np.sqrt(np.maximum(rows[:, ::2], rows[:, 1::2]).clip(0, 1)) * 255
+    return np.array([_pooled(grid * _INSIDE, _REACHES[:-1]), _pooled(grid, _REACHES[1:])])
+
+
+def colours_of(before: Array, after: Array) -> tuple[Array, Array]:
+    """How much of each of ten colours each pixel has, with both pictures in the same light and position."""
     old, new = (cv2.LUT(picture, _LOG) for picture in (before, after))
     gain = np.clip(np.median((new - old)[::4, ::4].reshape(-1, 3), axis=0), -_MOST_GAIN, _MOST_GAIN)
     new -= gain
     old = _aligned(old, new)
     old, new = ((picture.reshape(-1, 3) @ _COLOURS.T).reshape(*picture.shape[:2], -1) for picture in (old, new))
-    amounts = np.dstack([_exceeding(new, old), _exceeding(old, new)])
-    shapes = np.dstack([cv2.blur(amounts, shape, borderType=cv2.BORDER_CONSTANT) for shape in _SHAPES])
-    rows = np.maximum(shapes[::2], shapes[1::2])
-    grid = np.sqrt(np.maximum(rows[:, ::2], rows[:, 1::2]).clip(0, 1)) * 255
-    return np.array([_pooled(grid * _INSIDE, _REACHES[:-1]), _pooled(grid, _REACHES[1:])])
+    return old, new
+
+
+def exceeding(colours: Array, other: Array) -> Array:
+    """How much more of each colour a pixel has than the other picture has there or next to it."""
+    return np.asarray(cv2.threshold(colours - cv2.dilate(other, _NEIGHBOURS) - _NOISE, 0, 0, cv2.THRESH_TOZERO)[1])
 
 
 def _pooled(grid: Array, reaches: tuple[int, ...]) -> Array:
@@ -50,12 +63,6 @@ def _pooled(grid: Array, reaches: tuple[int, ...]) -> Array:
     return np.vstack(
         [level[n // 2 :: n + 1, n // 2 :: n + 1].reshape(-1, grid.shape[2]) for n, level in enumerate(levels)]
     )
-
-
-def _exceeding(picture: Array, other: Array) -> Array:
-    """How much more of each colour a cell has than the other picture has anywhere within a pixel."""
-    more = cv2.threshold(picture - cv2.dilate(other, _NEIGHBOURS) - _NOISE, 0, 0, cv2.THRESH_TOZERO)[1]
-    return np.asarray(cv2.resize(more, _CELLS, interpolation=cv2.INTER_AREA))
 
 
 def _aligned(picture: Array, onto: Array) -> Array:

@@ -77,7 +77,7 @@ class TaskScenes:
     def compare(self, take: TakePictures) -> list[Oddity]:
         """The greatest oddity of each kind, however slight. The oddest comes first."""
         found = [each for camera in self._positions if camera in take.cameras for each in self._oddities(take, camera)]
-        if any(oddity.kind == "end" and oddity.is_warning and oddity.row for oddity in found):
+        if any(oddity.what == _ENDED and oddity.is_warning for oddity in found):
             # A failure can look reversed from one camera, so all that see it must agree.
             last = {camera: seen.rows[-1] for camera, seen in take.cameras.items()}
             found = [replace(o, row=last[o.camera], what=_ENDED) if o.what == _BACKWARDS else o for o in found]
@@ -124,6 +124,8 @@ class TaskScenes:
         name, likeness = scene.like_failure(take)
         if likeness > 1 >= end and take.success is None:
             yield Oddity("end", camera, last, likeness, f"ended like {name}, which is marked as a failure")
+        if max(start, end) <= 1:
+            yield Oddity("end", camera, last, scene.outline(take), "left something in an unusual pose")
         way = list(scene.on_the_way(take).items()) if start <= 1 else []
         # One odd picture may be a passing shadow, or a hand that took another path.
         for (row, oddness), (_, following) in pairwise(way):

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from recorder.dataset.scene.change import PICTURE_SIZE, change_between
+from recorder.dataset.scene.outlines import outlines_of
 from recorder.dataset.scene.views import view_of
 from recorder.meta.format.arrays import Array
 
@@ -34,6 +35,10 @@ class CameraPictures:
         if (number := number % len(self.rows)) not in self._changes:
             self._changes[number] = change_between(self.pictures[0], self.pictures[number])
         return self._changes[number]
+
+    @cached_property
+    def outlines(self) -> Array:
+        return outlines_of(self.pictures[0], self.pictures[-1])
 
     @cached_property
     def view(self) -> Array:

@@ -11,12 +11,14 @@ import numpy as np
 from recorder.dataset.scene.change import change_between
 from recorder.dataset.scene.envelope import TAIL, Envelope, by_place
 from recorder.dataset.scene.marks import MarkedFailures
+from recorder.dataset.scene.outlines import UsualOutlines
 from recorder.dataset.scene.pictures import TakePictures
 from recorder.meta.format.arrays import Array
 
 LEAST_TAKES = 6
 
 _ODD = 0.55  # spreads outside the envelope
+_ODD_OUTLINE = 3.3  # standard deviations
 _FEW = 9  # the limit is doubled for so many takes, because few takes show little of the usual variety
 _NOISY = 3.0  # the limit is at least so many times the median take's distance
 _FIRST_TAIL, _REFITS = 0.25, 3
@@ -60,6 +62,10 @@ class UsualScene:
             if refit == _REFITS or (refit and admitted == self._takes):
                 break
             self._takes = admitted
+        self._outlines = UsualOutlines([take.cameras[camera].outlines for take in self._takes])
+        apart = {take: self._outlines.outside(take.cameras[camera].outlines) for take in self._takes}
+        vouched = (1.2 * value for take, value in apart.items() if take.success)
+        self._outline_limit = max([_limit(list(apart.values()), _ODD_OUTLINE), *vouched])
 
     def ends(self, take: TakePictures) -> tuple[float, float]:
         """The oddness of the take's start, and of its end."""
@@ -67,6 +73,9 @@ class UsualScene:
         if start.max() > 2 * end.max() and start.max() > 0.7:
             return _combined(own.max(), start.max()), float(np.sqrt(own * end).max())
         return min(float(own.max()), float(start.max())), _combined(own.max(), end.max())
+
+    def outline(self, take: TakePictures) -> float:
+        return self._outlines.outside(take.cameras[self._camera].outlines) / self._outline_limit
 
     def is_backwards(self, take: TakePictures) -> bool:
         """Whether the take is far more usual with its start and its end exchanged."""
@@ -146,5 +155,5 @@ def _combined(own: float, *others: float) -> float:
     return float(own**_OWN_WEIGHT * max(*others, own / 20) ** (1 - _OWN_WEIGHT))
 
 
-def _limit(usual: Sequence[float]) -> float:
-    return max(_ODD * (1 + (_FEW / len(usual)) ** 1.5), _NOISY * float(np.median(usual)))
+def _limit(usual: Sequence[float], least: float = _ODD) -> float:
+    return max(least * (1 + (_FEW / len(usual)) ** 1.5), _NOISY * float(np.median(usual)))

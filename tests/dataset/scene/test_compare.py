@@ -49,6 +49,21 @@ def test_a_failure_is_named(failure, what):
     assert oddity.is_failure == (failure in ("missed grasp", "drop", "reversed"))
 
 
+def test_an_object_that_falls_over_at_the_right_place_is_noticed():
+    in_the_bin = [n for n in range(40, 50) if (t := FilmedTake(ROOM, n, "knocked over")).wrong_from == t.take.starts[2]]
+    assert in_the_bin
+    for number in in_the_bin:
+        assert scenes().warnings(ends(number, "knocked over"))[0].is_failure
+
+
+def test_clutter_that_stays_through_a_take_is_no_failure():
+    def with_mug(image):
+        image[8:26, 15:30] = (250, 20, 200)
+        return image
+
+    assert not scenes().warnings(ends(40, change=with_mug))
+
+
 def test_failures_that_are_alike_do_not_excuse_each_other():
     failed = [ends(number, "missed grasp") for number in range(40, 45)]
     takes = [*good()[:18], *failed]
