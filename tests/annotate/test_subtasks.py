@@ -158,6 +158,13 @@ def test_an_episode_unlike_its_task_is_named_and_a_slight_release_is_found(root)
         np.testing.assert_allclose(spans[2][1:], [truth["lift"], truth["release"]], atol=9)
 
 
+def test_a_hand_that_only_points_grasps_nothing(root):
+    work = [("reach", 1.5, CUP, 1), ("press", 1.5, (1.15, 1, 0), 1), ("return", 1.5, HOME, 1)]
+    truths = recorded(root, [[PLAIN[0], ("", 0.5, HOME, 1), *work, ("", 0.5, HOME, 0)]] * 2)
+    assert all("no grasp" in findings["misfit"] for findings in found(root, FIVE))
+    assert_begin_at(root, "reach,press,return", truths, "press return", rows=12)
+
+
 def test_without_a_gripper_one_marked_episode_is_enough(root):
     truths = recorded(root, [PLAIN] * 3, lambda arm, _: (arm, ARM))
     assert "no gripper or hand" in command("annotate", root, "--subtasks", "pick,place")

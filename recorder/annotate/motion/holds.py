@@ -20,6 +20,7 @@ _BEGUN, _DONE = 0.12, 0.85  # shares of one opening or closing
 _IN_PLACE, _ON_ITS_WAY = 0.06, 0.3  # shares of a hold's travel
 _LEAST_TRAVEL = 0.1  # share of the arm's usual range
 _FROM_HOME = 0.4  # share of the arm's usual range; nearer to its first pose, an object is unlikely
+_AT_HOME = 0.3  # share of the arm's usual range
 _UNFINISHED = 0.4  # the likelihood of a hold that never ends
 _SHORTEST_S, _SETTLE_S = 0.2, 0.2
 _SEARCHED_AT_ONCE = 128  # rows
@@ -39,6 +40,7 @@ class Hold:
     grasp: Contact | None  # None if the episode starts with the object in the hand
     release: Contact | None  # None if it ends so
     weight: float  # high if the arm travels far, and is slow and away from home at both ends
+    is_gesture: bool = False  # closes and opens at home: the hand only takes a shape, such as to press a button
 
 
 class _Change(NamedTuple):
@@ -88,7 +90,8 @@ class _Arm:
             release = self._contact(opening, int(np.clip(start, opening.begun, last)), end)
         likelihood = self._likelihood(closing) if closing else 1.0
         likelihood *= self._likelihood(opening) if opening else _UNFINISHED * self._off_home(-1)
-        return Hold(grasp, release, travel / self._reach * likelihood)
+        from_home = self._away(0, np.array([first, last])).max() if closing and opening else np.inf
+        return Hold(grasp, release, travel / self._reach * likelihood, bool(from_home < _AT_HOME * self._reach))
 
     def _contact(self, change: _Change, start: int, end: int) -> Contact:
         end = max(end, change.half, start + max(1, round(_SHORTEST_S * self._fps)))

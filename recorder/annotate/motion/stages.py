@@ -22,13 +22,17 @@ _PARTS = {"early": (0.0, 0.5), "late": (0.5, 1.0), "any": (0.0, 1.0)}
 
 
 def find_cuts(ref_path: ReferencePath, fps: float, count: int | None) -> list[float] | None:
-    """The progress at the path's slowest points. None if they are too few for `count` subtasks."""
+    """The progress at the path's slowest points. A long slow part is a subtask. None if there are too few."""
     poses = ref_path.path.poses
     last, margin = len(poses) - 1, _MARGIN_S * fps / ref_path.step
     speed = np.linalg.norm(velocity(poses), axis=1)
     slow = runs(speed < (_SLOW if count is None else _SLOW_IF_NAMED) * speed.mean())
     cuts: list[int] = []
-    for point in sorted((start + int(speed[start:end].argmin()) for start, end in slow), key=speed.__getitem__):
+    points: list[int] = []
+    for start, end in sorted(slow, key=lambda run: speed[run[0] : run[1]].min()):
+        is_subtask = count is not None and count > 2 and end - start > 2 * margin and start > 0 and end <= last
+        points += [start, end] if is_subtask else [start + int(speed[start:end].argmin())]
+    for point in points:
         if margin <= point <= last - margin and all(abs(point - cut) >= 2 * margin for cut in cuts):
             cuts.append(point)
     if count is not None and len(cuts) < count - 1:

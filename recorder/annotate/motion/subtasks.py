@@ -123,7 +123,7 @@ class SubtaskModel:
     def _holds(self, motion: Motion, slight: bool = False) -> list[Hold]:
         holds = [hold for hand in self._hands for hold in hand.holds(motion.track, self._starts_holding, slight)]
         released = [hold for hold in holds if hold.release]  # a hand that closes at the end is usually at rest
-        return holds if self._ends_holding else released or holds
+        return [hold for hold in (holds if self._ends_holding else released or holds) if not hold.is_gesture]
 
     def _timeline(self, motion: Motion, slight: bool = False) -> _Timeline:
         return _Timeline(motion, self._rule.phases(self._holds(motion, slight), self._count))
