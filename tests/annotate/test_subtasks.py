@@ -193,6 +193,16 @@ def test_each_corrected_episode_moves_its_own_boundary_in_the_rest(root):
         assert (new[0], new[4]) == (old[0], old[4])
 
 
+def test_mending_one_odd_episode_leaves_the_rest(root):
+    early = [PLAIN[0], ("reach", 1, (0.5, 0.5, 0.5), 0), ("", 0.3, (0.6, 0.6, 0.4), 0.7), ("", 1, CUP, 0.7), *PLAIN[2:]]
+    truths = recorded(root, [early, *[PLAIN] * 4])
+    command("annotate", root, "--subtasks", FIVE)
+    before, truth = in_force(root), truths[0]
+    assert before[0][2][1] < truth["grasp"]
+    mark(root, 0, *with_boundary(with_boundary(before[0], 2, truth["lift"]), 1, truth["grasp"]))
+    assert in_force(root)[1:] == before[1:]
+
+
 def test_a_new_name_carries_from_one_episode_and_a_new_subtask_from_two(root):
     def names():
         command("annotate", root)

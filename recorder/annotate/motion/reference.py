@@ -40,7 +40,9 @@ class ReferenceEpisodes:
         self.joints, self.episodes = joints, _sample(episodes)
         marks = {episode: marks_in(episode) for episode in episodes}
         is_new = not any(episode.labels.auto or spans for episode, spans in marks.items())
-        self.asked = list(names or asked_names(episodes) or (all_tasks.asked if all_tasks and is_new else ()))
+        self.asked: list[str] = list(
+            names or asked_names(episodes) or (all_tasks.asked if all_tasks and is_new else ())
+        )
         self.names = list(names) or names_in_use(self.asked, marks)
         alike = [episode for episode, spans in marks.items() if spans and names_of(spans) == self.names]
         self.others = all_tasks if len(episodes) < _ENOUGH else None
