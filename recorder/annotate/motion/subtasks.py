@@ -23,7 +23,7 @@ from recorder.text import counted
 
 _RULES = PhaseRule(0.4, hands_apart=False), PhaseRule(0.4, hands_apart=True), PhaseRule(0.15, hands_apart=False)
 _SAME_S = 0.05  # a mark this near to the automatic boundary was left as it was
-_ASTRAY = 0.08  # in progress: an automatic boundary this far from its usual place is a mistake in that episode
+_ASTRAY, _LEAST_SPREAD = 2.5, 0.03  # a boundary this many spreads from its usual pose is a mistake in that episode
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,10 @@ class _Timeline:
 
     def positions(self, rows: Array) -> Array:
         return np.asarray(np.interp(self._clock[rows], self._edges, np.arange(len(self._edges))))
+
+    def arm_at(self, rows: Array) -> Array:
+        track = self.motion.track
+        return np.asarray(track.poses[np.minimum(rows, len(track.poses) - 1)][:, ~track.is_gripper])
 
     def progress_at(self, rows: Array) -> Array:
         return np.asarray(self.motion.progress[np.minimum(rows, len(self.motion.progress) - 1)])
@@ -172,11 +176,13 @@ def _marked_positions(
     marked = np.array([line.positions(rows) for line, rows in marks])
     if automatic is None:
         return np.asarray(np.median(marked, axis=0))
-    usual, moved = _usual_progress(automatic, timelines), []
+    poses = np.array([line.arm_at(line.rows(automatic)) for line in timelines])
+    usual, moved = np.median(poses, axis=0), []
+    spread = np.maximum(np.median(np.linalg.norm(poses - usual, axis=2), axis=0), _LEAST_SPREAD)
     for line, rows in marks:
         found = line.rows(automatic)
-        before, after = (np.abs(line.progress_at(each) - usual) for each in (found, rows))
-        only_mends_this_one = (before > _ASTRAY) & (after < before / 2)
+        before, after = (np.linalg.norm(line.arm_at(each) - usual, axis=1) for each in (found, rows))
+        only_mends_this_one = (before > _ASTRAY * spread) & (after < before / 2)
         moved.append((np.abs(rows - found) > _SAME_S * line.motion.track.fps) & ~only_mends_this_one)
     positions = automatic.copy()
     for number, chosen in enumerate(np.transpose(moved)):
