@@ -112,8 +112,8 @@ class CameraTrack:
         """How many of the camera's own packets were stored. None if none could be."""
         return self._video.copied if isinstance(self._video, PassthroughWriter) else None
 
-    def ends(self) -> list[Pixels]:
-        """The first and the last image, in RGB. None of depth, or of packets that were stored undecoded."""
+    def ends(self) -> list[NDArray[Any]]:
+        """The first and the last image, in RGB. Empty for depth, and for packets that were stored undecoded."""
         if self._spec.depth or any(isinstance(each, CodedFrame) for each in self._ends):
             return []
         return [each.to_ndarray(format="rgb24") if isinstance(each, av.VideoFrame) else each for each in self._ends]

@@ -27,7 +27,7 @@ def largest_jump(limb: Limb, stale: Array | None, state: Array | None) -> float:
         return 0
     least = max(_LEAST, _LEAST_SHARE * limb.reach)
     steps, largest = np.abs(np.diff(limb.values, axis=0)), 0.0
-    for place in np.flatnonzero(steps.max(axis=0) > least):
+    for place in np.flatnonzero(steps.max(axis=0) > least).tolist():
         each = steps[:, place]
         if stale is not None:
             each = each / _rows_spanned((each == 0) & stale[1:])

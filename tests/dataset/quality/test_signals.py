@@ -10,6 +10,7 @@ from recorder.dataset.quality.measure import measure
 from recorder.dataset.quality.rules import flaws_of_all, judge
 from recorder.dataset.read.dataset import Dataset
 from recorder.meta.format.schema import Feature
+from recorder.meta.ledger.measures import Measures
 
 ROWS, FPS = 300, 30
 JOINTS = ["shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper"]
@@ -217,3 +218,20 @@ def test_real_takes_raise_no_alarm_until_a_fault_is_planted(real_data):
         assert judge(measures(columns, glitch), []) == ["right arm jumped"]
         (warning,) = judge(measures(columns, state[np.arange(len(state)) // 20 * 20]), [])
         assert warning.endswith("readings are held for many rows")
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.integers(1, 80),
+    st.sampled_from([1, 5, 30, 1000]),
+    st.sampled_from([JOINTS, None]),
+    st.lists(st.tuples(st.integers(0, 1), st.slices(80), st.slices(6), st.floats()), max_size=4),
+)
+def test_any_state_and_action_give_measures_that_the_ledger_can_hold(rows, fps, names, damage):
+    take = [values[::3][:rows] for values in teleop(0)]
+    for column, at, places, value in damage:
+        take[column][at, places] = value
+    groups = groups_of(dict.fromkeys((STATE, ACTION), Feature(dtype="float64", shape=(6,), names=names)), None)
+    with np.errstate(all="raise", under="ignore"):
+        measures = measure("task", rows / fps, dict(zip((STATE, ACTION), take, strict=True)), groups, {})
+    assert Measures.model_validate_json(measures.model_dump_json()) == measures
