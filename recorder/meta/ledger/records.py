@@ -112,7 +112,7 @@ class Record(BaseModel):
     pixels: dict[str, str] = {}  # a packed histogram for each camera
     measures: Measures | None = None
     warnings: list[str] = []  # the quality warnings at recording time
-    advice: list[Advice] = Field([], exclude=True)  # from its commit. It is said, and not stored
+    advice: list[Advice] = Field(default=[], exclude=True)  # from its commit. It is said, and not stored
     content: Content | None = None
     earlier_rows: list[str] = []  # `Content.rows` before each reshape that changed the state or the action
     checksums: dict[str, str] = {}  # of each video, as it was recorded
