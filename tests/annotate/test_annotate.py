@@ -17,9 +17,9 @@ from hypothesis.extra.numpy import arrays
 from benchmarks.takes import PHASES, errors, simulate, write_takes
 from recorder import Dataset
 from recorder.annotate.motion.holds import fit_hands
-from recorder.annotate.motion.joints import Limb
+from recorder.annotate.motion.joints import GraspingLimb
 from recorder.annotate.motion.reference_path import fit_reference_path
-from recorder.annotate.motion.subtasks import Motion, SubtaskModel
+from recorder.annotate.motion.subtasks import SubtaskModel, TakeMotion
 from recorder.annotate.motion.trajectory import Trajectory, typical_speed
 from recorder.dataset.edit.editor import editing
 from recorder.dataset.edit.subtask_columns import set_labels
@@ -147,8 +147,8 @@ def test_progress_never_falls_and_subtasks_are_in_order_for_any_motion(poses, na
     tracks = [Trajectory(each, np.array([False, False, True]), typical_speed(poses), 10) for each in poses]
     if tracks := [track for track in tracks if track.length > 1]:
         reference = fit_reference_path(tracks, 10)
-        motions = [Motion(track, reference.follow(track).progress) for track in tracks]
-        hands = fit_hands([Limb(np.array([2]), np.array([0, 1]))], tracks, names)
+        motions = [TakeMotion(track, reference.follow(track).progress) for track in tracks]
+        hands = fit_hands([GraspingLimb(np.array([2]), np.array([0, 1]))], tracks, names)
         model = SubtaskModel(reference, hands, motions, names, [])
         for motion in motions:
             assert (np.diff([0, *motion.progress, 1]) >= 0).all()

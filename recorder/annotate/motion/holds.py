@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recorder.annotate.motion import meanings
-from recorder.annotate.motion.joints import Limb, smoothed
+from recorder.annotate.motion.joints import GraspingLimb, smoothed
 from recorder.annotate.motion.trajectory import Trajectory
 from recorder.meta.format.arrays import Array
 
@@ -43,7 +43,7 @@ class Hold:
     is_gesture: bool = False  # closes and opens at home: the hand only takes a shape, such as to press a button
 
 
-class _Change(NamedTuple):
+class _HandChange(NamedTuple):
     """One opening or closing, with the rows at which it has begun, is half done and is done."""
 
     rises: bool
@@ -54,7 +54,7 @@ class _Change(NamedTuple):
 
 @dataclass(frozen=True)
 class Hand:
-    limb: Limb
+    limb: GraspingLimb
     axis: Array  # the direction in which the hand's values change as it closes
     span: float  # usual range along the axis
     reach: float  # usual range of the arm
@@ -63,7 +63,7 @@ class Hand:
         closure, arm = track.poses[:, self.limb.hand] @ self.axis, _Arm(track, self.limb.arm, self.reach)
         span = float(np.clip(np.ptp(closure), self.span / 2, self.span))
         changes = list(_changes(closure, (_SLIGHT_SWING if slight else _SWING) * span))
-        ends: list[_Change | None] = [None, *changes] if starts_holding else [*changes, None]
+        ends: list[_HandChange | None] = [None, *changes] if starts_holding else [*changes, None]
         pairs = ((a, b) for a, b in pairwise(ends) if (a.rises if a else b and not b.rises))
         return [hold for pair in pairs if (hold := arm.hold(*pair))]
 
@@ -74,7 +74,7 @@ class _Arm:
         self._speed = smoothed(np.linalg.norm(track.velocities[:, indices], axis=1, keepdims=True), track.fps)[:, 0]
         self._usual_speed = float((self._speed**2).sum() / (self._speed.sum() or 1)) or 1.0
 
-    def hold(self, closing: _Change | None, opening: _Change | None) -> Hold | None:
+    def hold(self, closing: _HandChange | None, opening: _HandChange | None) -> Hold | None:
         first, last = closing.half if closing else 0, opening.half if opening else len(self._poses)
         away = self._away(first, slice(first, max(last, first + 1)))
         if (travel := float(away.max())) <= _LEAST_TRAVEL * self._reach:
@@ -93,11 +93,11 @@ class _Arm:
         from_home = self._away(0, np.array([first, last])).max() if closing and opening else np.inf
         return Hold(grasp, release, travel / self._reach * likelihood, bool(from_home < _AT_HOME * self._reach))
 
-    def _contact(self, change: _Change, start: int, end: int) -> Contact:
+    def _contact(self, change: _HandChange, start: int, end: int) -> Contact:
         end = max(end, change.half, start + max(1, round(_SHORTEST_S * self._fps)))
         return Contact(start, end, change.done - change.begun <= max(1, _SUDDEN_S * self._fps))
 
-    def _settled(self, change: _Change) -> int:
+    def _settled(self, change: _HandChange) -> int:
         return change.done + round(_SETTLE_S * self._fps)
 
     def _stay(self, first: int, last: int, travel: float) -> tuple[int, int]:
@@ -118,7 +118,7 @@ class _Arm:
                 return int(outside[0])
         return len(self._poses) if step > 0 else 0
 
-    def _likelihood(self, change: _Change) -> float:
+    def _likelihood(self, change: _HandChange) -> float:
         """An arm slows for an object. A hand that only gets ready, or relaxes, does so on the way or at home."""
         slow = np.exp(-self._speed[change.begun : change.done + 1].mean() / self._usual_speed)
         return float(slow) * self._off_home(change.half)
@@ -130,7 +130,7 @@ class _Arm:
         return np.asarray(np.linalg.norm(self._poses[rows] - self._poses[origin], axis=-1))
 
 
-def fit_hands(limbs: Sequence[Limb], tracks: Sequence[Trajectory], names: Sequence[str]) -> list[Hand]:
+def fit_hands(limbs: Sequence[GraspingLimb], tracks: Sequence[Trajectory], names: Sequence[str]) -> list[Hand]:
     """The hands that work. No convention says which way a hand closes, so the way with the likelier holds wins."""
     hands = [_hand(limb, tracks) for limb in limbs if len(limb.arm)]
     reach, widest = max((hand.reach for hand in hands), default=0), max((hand.span for hand in hands), default=0)
@@ -152,7 +152,7 @@ def closing_as(hands: Sequence[Hand], closing: Array) -> list[Hand]:
     return [replace(hand, axis=-hand.axis) if closing[hand.limb.hand] @ hand.axis < 0 else hand for hand in hands]
 
 
-def _hand(limb: Limb, tracks: Sequence[Trajectory]) -> Hand:
+def _hand(limb: GraspingLimb, tracks: Sequence[Trajectory]) -> Hand:
     centred = [track.poses[:, limb.hand] - track.poses[:, limb.hand].mean(axis=0) for track in tracks]
     axis = np.linalg.eigh(sum(each.T @ each / len(each) for each in centred))[1][:, -1]
     span = np.quantile([np.ptp(each @ axis) for each in centred], 0.75)
@@ -161,13 +161,13 @@ def _hand(limb: Limb, tracks: Sequence[Trajectory]) -> Hand:
     return Hand(limb, axis, float(span), float(reach))
 
 
-def _changes(closure: Array, swing: float) -> Iterator[_Change]:
+def _changes(closure: Array, swing: float) -> Iterator[_HandChange]:
     for first, last in pairwise(_extrema(closure, swing)):
         share = (closure[first : last + 1] - closure[first]) / (closure[last] - closure[first])
         half, most, done = (int(np.argmax(share >= level)) for level in (0.5, 0.7, _DONE))
         begun = int(np.flatnonzero(share[:half] < _BEGUN)[-1])
         begun = max(begun, half - 3 * (most + 1 - half))  # fingers may drift long before they move in earnest
-        yield _Change(bool(closure[last] > closure[first]), first + begun, first + half, first + done)
+        yield _HandChange(bool(closure[last] > closure[first]), first + begun, first + half, first + done)
 
 
 def _extrema(values: Array, swing: float) -> list[int]:

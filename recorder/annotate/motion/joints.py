@@ -84,7 +84,7 @@ def velocity(values: Array) -> Array:
     return np.asarray(np.gradient(values, axis=0)) if len(values) > 1 else np.zeros_like(values)
 
 
-class Limb(NamedTuple):
+class GraspingLimb(NamedTuple):
     """Indices in the pose."""
 
     hand: Array
@@ -99,7 +99,7 @@ class PoseScale:
     used: Array  # indices of the values that form the pose
     weights: Array
     is_gripper: Array  # for each value of the pose
-    limbs: list[Limb]
+    limbs: list[GraspingLimb]
 
     def pose(self, smooth: Array) -> Array:
         return np.asarray(smooth[:, self.used] * self.weights)
@@ -132,7 +132,7 @@ def fit_scale(joints: JointColumns, takes: Sequence[Array]) -> PoseScale:
     for own in (is_gripper & (hand == each) for each in dict.fromkeys(hand[is_gripper])):
         side = joints.side[own][0]
         arm = body & np.isin(joints.side, [side, ""]) if side else body
-        limbs.append(Limb(np.flatnonzero(own[used]), np.flatnonzero(arm[used])))
+        limbs.append(GraspingLimb(np.flatnonzero(own[used]), np.flatnonzero(arm[used])))
     return PoseScale(units, used, weights[used], is_gripper[used], limbs)
 
 

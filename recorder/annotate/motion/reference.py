@@ -13,7 +13,7 @@ from recorder.annotate.motion.joints import JointColumns, fit_scale, smoothed
 from recorder.annotate.motion.naming import asked_names, names_in_use, names_of
 from recorder.annotate.motion.quaternions import Quaternions
 from recorder.annotate.motion.reference_path import fit_reference_path
-from recorder.annotate.motion.subtasks import Motion, SubtaskModel
+from recorder.annotate.motion.subtasks import SubtaskModel, TakeMotion
 from recorder.annotate.motion.trajectory import Trajectory, typical_speed
 from recorder.dataset.edit.subtask_columns import marks_in
 from recorder.dataset.quality.angles import Angles
@@ -105,8 +105,10 @@ class TaskReference:
         path, examples = self.ref_path, self._examples
         assert path is not None
         tracks = ((self.track(self.values(self._joints.read(e))), spans) for e, spans in examples.marked.items())
-        marked = [(Motion(track, path.follow(track).progress), spans) for track, spans in tracks if track.length > 1]
-        motions = [Motion(track, path.follow(track).progress) for track in self._tracks]
+        marked = [
+            (TakeMotion(track, path.follow(track).progress), spans) for track, spans in tracks if track.length > 1
+        ]
+        motions = [TakeMotion(track, path.follow(track).progress) for track in self._tracks]
         hands = fit_hands(self.scale.limbs, self._tracks, examples.names)
         if examples.others:
             hands = closing_as(hands, examples.others.reference.closing[self.scale.used])

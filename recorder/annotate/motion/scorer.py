@@ -13,7 +13,7 @@ from recorder.annotate.motion.joints import JointColumns, smoothed
 from recorder.annotate.motion.naming import asked_names, names_of
 from recorder.annotate.motion.reference import ReferenceEpisodes
 from recorder.annotate.motion.reference_path import PathProgress
-from recorder.annotate.motion.subtasks import Motion
+from recorder.annotate.motion.subtasks import TakeMotion
 from recorder.annotate.motion.trajectory import Trajectory, active_rows
 from recorder.annotate.scorer import AnnotationSettings, EpisodeScores, SignalDescriptors
 from recorder.dataset.edit.subtask_columns import marks_in
@@ -77,7 +77,7 @@ class MotionScorer:
         if reference.ref_path is not None and track.length > 1:
             followed = reference.ref_path.follow(track)
             progress = followed.progress
-            subtasks, misfit = reference.subtasks.label(Motion(track, progress))
+            subtasks, misfit = reference.subtasks.label(TakeMotion(track, progress))
             flaws |= _flaws(followed, track, reference.moving_rows, reference.ref_path.deviation)
             unusual = _unusual(followed, track, reference.moving_rows)
         else:

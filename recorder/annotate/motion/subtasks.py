@@ -27,15 +27,15 @@ _ASTRAY, _LEAST_SPREAD = 2.5, 0.03  # a boundary this many spreads from its usua
 
 
 @dataclass(frozen=True)
-class Motion:
+class TakeMotion:
     track: Trajectory
     progress: Array
 
 
-class _Timeline:
+class _TakeLandmarks:
     """Converts between rows and positions. Position 2.5 is half way through the third phase, without its pauses."""
 
-    def __init__(self, motion: Motion, phases: Phases) -> None:
+    def __init__(self, motion: TakeMotion, phases: Phases) -> None:
         self.motion, self.phases, rows = motion, phases, len(motion.progress)
         # Mostly progress, which skips retries. Time keeps the clock running where an episode is unlike the others.
         clock = motion.progress + 0.2 * motion.track.clock / motion.track.length + 0.02 * np.arange(rows) / rows
@@ -64,9 +64,9 @@ class SubtaskModel:
         self,
         ref_path: ReferencePath,
         hands: Sequence[Hand],
-        examples: Sequence[Motion],
+        examples: Sequence[TakeMotion],
         names: Sequence[str],
-        marked: Sequence[tuple[Motion, Sequence[Span]]],
+        marked: Sequence[tuple[TakeMotion, Sequence[Span]]],
     ) -> None:
         self._starts_holding, self._ends_holding = meanings.may_start_holding(names), meanings.ends_holding(names)
         self._hands, self._is_named = hands, bool(names)
@@ -89,7 +89,7 @@ class SubtaskModel:
             self._cuts = find_cuts(ref_path, examples[0].track.fps, len(names) or None)
         self.names = list(names) or numbered(len(self._cuts or ()) + 1)
 
-    def label(self, motion: Motion) -> tuple[list[Span], str]:
+    def label(self, motion: TakeMotion) -> tuple[list[Span], str]:
         """Returns the subtasks. If the names do not fit the episode, returns none, and what the episode has instead."""
         if self._cuts is None:
             return [], self._task_misfit()
@@ -116,7 +116,7 @@ class SubtaskModel:
             found += f", which do not divide into these {counted(len(self.names), 'subtask')}"
         return found
 
-    def _find_phases(self, rule: PhaseRule, examples: Sequence[Motion]) -> list[_Timeline]:
+    def _find_phases(self, rule: PhaseRule, examples: Sequence[TakeMotion]) -> list[_TakeLandmarks]:
         """Finds the task's usual phases. Returns the examples that have them."""
         counts = Counter(rule.count(self._holds(motion)) for motion in examples)
         self._rule, self._count = rule, counts.most_common(1)[0][0]
@@ -124,15 +124,15 @@ class SubtaskModel:
         self._kinds: str = Counter(timeline.phases.kinds for timeline in timelines).most_common(1)[0][0]
         return [timeline for timeline in timelines if timeline.phases.kinds == self._kinds]
 
-    def _holds(self, motion: Motion, slight: bool = False) -> list[Hold]:
+    def _holds(self, motion: TakeMotion, slight: bool = False) -> list[Hold]:
         holds = [hold for hand in self._hands for hold in hand.holds(motion.track, self._starts_holding, slight)]
         released = [hold for hold in holds if hold.release]  # a hand that closes at the end is usually at rest
         return [hold for hold in (holds if self._ends_holding else released or holds) if not hold.is_gesture]
 
-    def _timeline(self, motion: Motion, slight: bool = False) -> _Timeline:
-        return _Timeline(motion, self._rule.phases(self._holds(motion, slight), self._count))
+    def _timeline(self, motion: TakeMotion, slight: bool = False) -> _TakeLandmarks:
+        return _TakeLandmarks(motion, self._rule.phases(self._holds(motion, slight), self._count))
 
-    def _fitted_timeline(self, motion: Motion) -> _Timeline:
+    def _fitted_timeline(self, motion: TakeMotion) -> _TakeLandmarks:
         """Looks again if a release is missing: a gripper may open only just enough to let go."""
         timeline = self._timeline(motion)
         if timeline.phases.kinds.endswith(CARRY) and not self._kinds.endswith(CARRY):
@@ -141,7 +141,7 @@ class SubtaskModel:
         return timeline
 
 
-def _named_positions(names: Sequence[str], timelines: Sequence[_Timeline]) -> Array | None:
+def _named_positions(names: Sequence[str], timelines: Sequence[_TakeLandmarks]) -> Array | None:
     kinds = timelines[0].phases.kinds
     if not names:  # a binary gripper's switch is one boundary, not two
         is_sudden = np.mean([timeline.phases.is_sudden for timeline in timelines]) > 0.5
@@ -165,12 +165,12 @@ def _named_positions(names: Sequence[str], timelines: Sequence[_Timeline]) -> Ar
     return np.array(positions, float)
 
 
-def _usual_progress(positions: Array, timelines: Sequence[_Timeline]) -> Array:
+def _usual_progress(positions: Array, timelines: Sequence[_TakeLandmarks]) -> Array:
     return np.asarray(np.median([line.progress_at(line.rows(positions)) for line in timelines], axis=0))
 
 
 def _marked_positions(
-    automatic: Array | None, marks: Sequence[tuple[_Timeline, Array]], timelines: Sequence[_Timeline]
+    automatic: Array | None, marks: Sequence[tuple[_TakeLandmarks, Array]], timelines: Sequence[_TakeLandmarks]
 ) -> Array:
     """A boundary moves if at least half of the marked episodes move it. So each may correct a different one."""
     marked = np.array([line.positions(rows) for line, rows in marks])
