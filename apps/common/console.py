@@ -9,10 +9,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
-from recorder.capture.commands import Command, Keymap
+from recorder.capture.commands import Command, Keymap, NewTask
 from recorder.capture.describe import await_descriptions
 from recorder.capture.events import Display, Event, Status
 from recorder.capture.inputs import Inputs, Keys, open_connections
+from recorder.capture.last_run import LastRunFile
 from recorder.capture.loop import CaptureLoop
 from recorder.capture.signals import StopSignals
 from recorder.capture.takes.schedule import TaskSchedule
@@ -88,23 +89,24 @@ def run_session(
         if web:
             from recorder.web.live.page import live_page
 
-            page = held.enter_context(live_page(*web, display))
-            display, more_keys = DisplayGroup([display, page.panel]), [*more_keys, page.panel]
+            page, announcer = held.enter_context(live_page(*web, display))
+            display, more_keys = DisplayGroup([display, announcer, page.panel]), [*more_keys, page.panel]
         log = held.enter_context(closing(RunLog(workspace)))
-        display = DisplayGroup([display, log])
+        last = held.enter_context(closing(LastRunFile(workspace, list(schedule.tasks), signals)))
+        display = DisplayGroup([display, log, last])
         clock = Clock()
         keys = [*more_keys, *_open_keys(held, workspace, profile, display)]
-        early: list[Command] = []
+        early: list[Command] = [] if last.run.task == last.run.tasks[0] else [NewTask(last.run.task)]
         try:
             if profile.described:
-                idle = Status("waiting", str(workspace.root), next(iter(schedule.tasks)), 0, False, 0, (), 0, None, ())
+                idle = Status("waiting", str(workspace.root), last.run.task, 0, False, 0, (), 0, None, ())
                 complete = await_descriptions(profile, keys, clock, display, signals, idle)
                 if complete is None:
                     return 0
-                profile, early = complete
+                profile, early = complete[0], early + complete[1]
             sources = profile.heard_sources()
             inputs = Inputs(profile, held.enter_context(open_connections(profile, sources, display)), keys, clock)
-            loop = CaptureLoop(workspace, profile, schedule, inputs, clock, display)
+            loop = CaptureLoop(workspace, profile, schedule, inputs, clock, display, last.run.take)
             if page:
                 page.show(profile.cameras, loop.images)
             gc.freeze()  # a full collection of all that has been imported would hold capture up for 20 ms

@@ -33,10 +33,12 @@ from recorder.journal.reports import (
     Level,
     Notice,
     Prepared,
+    Recalled,
     Report,
     Unreadable,
     WorkerSettings,
 )
+from recorder.meta.format.info import DISCARDED, INFO, read_info
 from recorder.meta.format.score_files import OLD_SCORES, score_files
 from recorder.meta.format.withheld_scores import is_from_default_scorer
 from recorder.meta.ledger.records import Committed
@@ -58,6 +60,7 @@ class BuilderWorker:
         self._settings, self._output = settings, output
         self._workspace = Workspace(settings.root)
         self._unreported = dict.fromkeys(settings.unreported)
+        self._recall = settings.recall
         self._setups: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._woken, self._input_ended = threading.Event(), threading.Event()
         threading.Thread(target=self._listen, args=[lines], name="input", daemon=True).start()
@@ -101,6 +104,9 @@ class BuilderWorker:
                 self._unreported[take_of(journal)] = None
                 self.report(Building(take=take_of(journal)))
                 self._build(store, journal)
+            elif self._recall:
+                self.report(_recalled(store, self._recall))
+                self._recall = None
             elif ended:
                 for notice in quality.sync_notices(store):
                     self.report(notice)
@@ -180,6 +186,14 @@ class BuilderWorker:
             self._woken.set()
         self._input_ended.set()
         self._woken.set()
+
+
+def _recalled(store: Store, take: str) -> Recalled:
+    if (record := store.records().get(take)) is None:
+        return Recalled(take=take, stored=None)
+    root = store.workspace.root
+    fps = read_info(root if (root / INFO).exists() else root / DISCARDED).fps
+    return Recalled(take=take, stored=Committed.of(record), seconds=record.length / fps)
 
 
 def main() -> int:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from concurrent.futures import Future
+from dataclasses import dataclass, field
 
 from recorder.meta.profile.controls import Action
 
@@ -19,6 +20,29 @@ class NewTask:
 
 
 Command = Action | ChooseTask | NewTask
+Offers = Mapping[Action, str]  # each action that would do something now, and the state and take that it would act on
+
+
+@dataclass(frozen=True)
+class Tap:
+    """A command from a screen, which may have shown a state that has passed."""
+
+    command: Command
+    offer: str | None  # the one that was shown; None if it is known to have passed
+    outcome: Future[bool] = field(default_factory=Future)  # whether it was accepted. Cancelling withdraws the tap
+
+
+def accepted(given: Command | Tap, offers: Offers) -> Command | None:
+    """A key is always accepted, and a tap only if its offer still stands."""
+    if not isinstance(given, Tap):
+        return given
+    if not given.outcome.set_running_or_notify_cancel():
+        return None
+    action = given.command if isinstance(given.command, Action) else Action.NEXT_TASK
+    stands = action in offers and offers[action] == given.offer
+    given.outcome.set_result(stands)
+    return given.command if stands else None
+
 
 PROMPT = "prompt:"
 _DEFAULT_KEYS: dict[str, Command] = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from recorder.capture.commands import Command, chooses_task
+from recorder.capture.commands import Command, accepted, chooses_task
 from recorder.capture.events import Display, Status, StreamStatus
 from recorder.capture.inputs import Inputs, Keys, open_connections
 from recorder.capture.signals import StopSignals
@@ -36,7 +36,9 @@ def await_descriptions(
             display.status(replace(idle, streams=tuple(streams)))
             for name, frames, _ in inputs.wait(0, clock.now() + SECOND // 10):
                 received[name] = _read(bytes(frames[-1]), endpoints[name])
-            commands = inputs.commands(from_all=True)
+            commands = [
+                command for given in inputs.commands(from_all=True) if (command := accepted(given, idle.offers))
+            ]
             if signals.came or Action.FINISH in commands:
                 return None
             chosen += (command for command in commands if chooses_task(command))

@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 
 from pydantic import BaseModel
 
-from recorder.capture.commands import Keymap
+from recorder.capture.commands import Keymap, Offers
 from recorder.journal.reports import Notice, Undone
 from recorder.meta.ledger.records import Committed
 from recorder.meta.profile.controls import Action
@@ -83,11 +83,13 @@ class StreamStatus:
 
 @dataclass(frozen=True)
 class TakeStatus:
-    number: int  # in this run, from 1
+    number: int | None  # in this run, from 1; None for the take of a run that was cut short
     seconds: float
-    state: TakeState
+    state: TakeState  # `saving` until the disk has its latest verdict
     reason: str | None
     episode_index: int | None
+    success: bool | None = None
+    problems: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,10 @@ class Status:
     wanted: tuple[int, int] | None = None  # takes kept in this run, of how many
     subtask: str | None = None
     intervening: bool = False
+    next_task: str | None = None  # if it is not the open take's
+    obstacle: str | None = None  # why no take can start
+    last_take: TakeStatus | None = None  # the last one that got a verdict
+    offers: Offers = field(default_factory=lambda: {Action.FINISH: "waiting"})
     keys: dict[Action, str] = field(default_factory=Keymap().hints)
 
 

@@ -11,7 +11,7 @@ from operator import itemgetter
 
 import zmq
 
-from recorder.capture.commands import Command
+from recorder.capture.commands import Command, Tap
 from recorder.capture.events import Display
 from recorder.journal.reports import Notice
 from recorder.meta.profile.profile import Profile
@@ -48,7 +48,7 @@ class Keys(ABC):
         return True
 
     @abstractmethod
-    def read(self, now_ns: int) -> Iterable[Command]:
+    def read(self, now_ns: int) -> Iterable[Command | Tap]:
         """Never waits. Called when `pollable` is readable, and also ten times a second."""
 
 
@@ -122,7 +122,7 @@ class Inputs:
             if is_urgent or now >= min(due_ns, latest_ns) or not urgent.isdisjoint(self.readable):
                 return sorted(arrivals, key=itemgetter(2))  # a driver notes arrival times in its own process
 
-    def commands(self, from_all: bool) -> list[Command]:
+    def commands(self, from_all: bool) -> list[Command | Tap]:
         now = self._clock.now()
         chosen = (keys for keys in self.keys if from_all or keys.pollable in self.readable)
         return [command for keys in chosen for command in keys.read(now)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable
 
-from recorder.capture.commands import Command, Keymap, command_named
+from recorder.capture.commands import Command, Keymap, Tap, accepted, command_named
 from recorder.capture.events import Display, Event, Ready, Status, TaskStatus
 from recorder.capture.inputs import Arrival, Inputs
 from recorder.capture.journal_router import JournalRouter, long_lead_in_sources
@@ -42,7 +42,9 @@ class CaptureLoop:
         inputs: Inputs,
         clock: Clock,
         display: Display,
+        recall: str | None = None,
     ) -> None:
+        """`recall` is the last take of a run that was cut short. The operator is told what became of it."""
         self._profile, self._inputs, self._clock, self._display = profile, inputs, clock, display
         self._root, self._schedule = str(workspace.root), schedule
         self._now = self._clock.now()
@@ -50,7 +52,7 @@ class CaptureLoop:
         self._receiver = Receiver(profile, self._note_problem)
         self.images = self._receiver.images
         self._monitor = StreamMonitor(profile, self._receiver, self._emit, self._now)
-        self._builder = Supervisor(workspace, self._emit, profile.hook, schedule.shows_tasks)
+        self._builder = Supervisor(workspace, self._emit, profile.hook, schedule.shows_tasks, recall)
         self._writer = JournalWriter(workspace, self._builder.poke)
         self._router = JournalRouter(workspace.journals, self._writer, long_lead_in_sources(profile))
         self._takes = TakeStateMachine(schedule, round(profile.max_take_s * SECOND))
@@ -159,11 +161,16 @@ class CaptureLoop:
             if self._writer.closed:
                 self._builder.finish()
 
-    def _act(self, command: Command) -> None:
-        self._apply(self._takes.act(command, self._now, obstacle=self._obstacle(), can_ask=self._can_ask()))
+    def _act(self, given: Command | Tap) -> None:
+        obstacle = self._obstacle()
+        if command := accepted(given, self._takes.offers(obstacle)):
+            self._apply(self._takes.act(command, self._now, obstacle=obstacle, can_ask=self._can_ask()))
 
     def _obstacle(self) -> str | None:
         self._check_streams()
+        return self._known_obstacle()
+
+    def _known_obstacle(self) -> str | None:
         if obstacle := self._monitor.obstacle():
             return obstacle
         if not self._ready:
@@ -251,10 +258,12 @@ class CaptureLoop:
         self._next_status = self._now + _STATUS_NS
         schedule, takes, tracker, disk = self._schedule, self._takes, self._builder.tracker, self._disk_budget()
         countdown = takes.countdown_ns(self._now)
+        task = takes.take_task if takes.state in ("recording", "asking") else takes.next_task
+        obstacle = self._known_obstacle() if takes.state == "idle" else None
         status = Status(
             state="waiting" if takes.state == "idle" and not self._ready else takes.state,
             root=self._root,
-            task=takes.take_task if takes.state in ("recording", "asking") else takes.next_task,
+            task=task,
             elapsed_s=takes.elapsed_ns(self._now) / SECOND,
             had_outage=takes.outage_stream is not None,
             episodes=tracker.episodes,
@@ -270,6 +279,10 @@ class CaptureLoop:
             wanted=(takes.kept, schedule.num_episodes) if schedule.num_episodes else None,
             subtask=takes.subtask,
             intervening=takes.intervening or (takes.state == "recording" and self._receiver.is_intervening),
+            next_task=None if task == takes.next_task else takes.next_task,
+            obstacle=obstacle,
+            last_take=tracker.last(self._effect_runner.last_finished),
+            offers=takes.offers(obstacle),
             keys=self._key_hints,
         )
         self._display.status(status)

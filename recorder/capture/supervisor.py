@@ -49,9 +49,14 @@ class Supervisor:
     _unread: bytes  # the start of a report whose line has not ended yet
 
     def __init__(
-        self, workspace: Workspace, emit: Callable[[Event], None], hook: Hook | None, count_tasks: bool = False
+        self,
+        workspace: Workspace,
+        emit: Callable[[Event], None],
+        hook: Hook | None,
+        count_tasks: bool = False,
+        recall: str | None = None,
     ) -> None:
-        self.tracker = TakeTracker(emit)
+        self.tracker = TakeTracker(emit, recall)
         self.prepared = False
         self.done = False
         self._workspace, self._emit, self._hook = workspace, emit, hook
@@ -129,6 +134,7 @@ class Supervisor:
             count_tasks=self._count_tasks,
             skip=skip,
             unreported=list(self.tracker.pending),
+            recall=self.tracker.recall,
             pause_s=pause_s,
         )
         self._unread = b""

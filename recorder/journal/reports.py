@@ -22,6 +22,7 @@ class WorkerSettings(BaseModel):
     count_tasks: bool = False
     skip: list[str] = []  # takes that keep failing
     unreported: list[str] = []  # takes that an earlier builder may have committed just before it died
+    recall: str | None = None  # the last take of a run that was cut short; answered by `Recalled`
     pause_s: float = 0  # delay before starting, used when builders keep dying
 
 
@@ -42,6 +43,8 @@ class Notice(BaseModel):
     stream: str | None = None
     take: str | None = None
     spoken: str | None = None  # a short form of the message, for speech
+    # A reply to a command, or the last take's verdict. Displays drop such a notice once that has passed.
+    about: Literal["command", "verdict"] | None = Field(None, exclude=True)
 
 
 class Prepared(BaseModel):
@@ -78,6 +81,15 @@ class Unreadable(BaseModel):
     kept_at: str
 
 
+class Recalled(BaseModel):
+    """What recovery has made of the take that `WorkerSettings.recall` names."""
+
+    event: Literal["recalled"] = "recalled"
+    take: str
+    stored: Committed | None
+    seconds: float = 0
+
+
 class Failed(BaseModel):
     """The builder is exiting because of this error."""
 
@@ -85,5 +97,5 @@ class Failed(BaseModel):
     message: str
 
 
-Report = Prepared | Counted | Building | Empty | Unreadable | Failed | Committed | Undone | Notice
+Report = Prepared | Counted | Building | Empty | Unreadable | Recalled | Failed | Committed | Undone | Notice
 REPORT: TypeAdapter[Report] = TypeAdapter(Annotated[Report, Field(discriminator="event")])

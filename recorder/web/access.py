@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hmac
 import secrets
 
 from starlette.datastructures import MutableHeaders
@@ -12,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from recorder.web.user_token import Token
 
 _WRONG_TOKEN = "This link lacks the token, or has an old one. Open the whole link that the terminal shows."
+_PROOF = "/proof/"
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; media-src 'self'; "
@@ -31,6 +33,9 @@ class AccessGuard:
     """ASGI middleware. It serves the app under `/TOKEN/`, so pages must use relative links.
 
     The token is not a cookie, because browsers send a cookie to every port of the host.
+
+    Another program may take the port once this one has ended. So each answer carries a challenge and its proof, and a
+    page that has lost contact asks for that proof at `/proof/CHALLENGE` before it sends the token again.
     """
 
     def __init__(self, app: ASGIApp, token: Token) -> None:
@@ -46,14 +51,22 @@ class AccessGuard:
                 headers = MutableHeaders(scope=message)
                 headers.update(_HEADERS)
                 headers.setdefault("Cache-Control", "no-cache")
+                if refusal is None:
+                    headers["Token-Proof"] = f"{(challenge := secrets.token_hex(8))} {self._proof(challenge, scope)}"
             await send(message)
 
         self._token.refresh()
-        answer = self._intercept(Request(scope)) or self._app
-        await answer({**scope, "root_path": self.root}, receive, send_guarded)
+        refusal = self._intercept(Request(scope))
+        await (refusal or self._app)({**scope, "root_path": self.root}, receive, send_guarded)
+
+    def _proof(self, challenge: str, scope: Scope) -> str:
+        """It depends on the port, so that the user's other page cannot be asked for it."""
+        return hmac.new(self.root.encode(), f"{scope['server'][1]} {challenge}".encode(), "sha256").hexdigest()
 
     def _intercept(self, request: Request) -> Response | None:
         host, path = request.headers.get("host", ""), request.scope["path"]
+        if path.startswith(_PROOF):
+            return PlainTextResponse(self._proof(path.removeprefix(_PROOF), request.scope))
         if not secrets.compare_digest(path[: len(self.root)].encode(), self.root.encode()):
             return PlainTextResponse(_WRONG_TOKEN, 403)
         if path == self.root:

@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -159,6 +161,23 @@ def test_every_take_that_begins_ends_and_is_judged_once(timing, script):
             verdicts, whole_parts = [*verdicts, (effect, whole_parts)], 0
     earlier = sum(n for last, n in verdicts if last.reason not in ("operator", "redo") and last.success is not False)
     assert takes.kept == earlier + sum(last.reason is None for last, _ in verdicts)
+
+
+@given(TIMING, st.lists(st.tuples(COMMANDS, st.integers(0, 600), st.booleans())))
+def test_an_offer_always_has_the_same_effect_and_is_used_up_by_it(timing, script):
+    takes, now, meanings = machine(**timing), 0, {}
+    takes.ready(0)
+    for command, wait, blocked in script:
+        now, obstacle = now + wait * SECOND, "no" if blocked else None
+        takes.tick(now)
+        for action, offer in takes.offers(obstacle).items():
+            trial = deepcopy(takes)
+            effects = trial.act(action, now, can_ask=True)
+            if action is not Action.NEXT_TASK:
+                meaning = trial.state == "asking", [e for e in effects if isinstance(e, Amend)], takes.state
+                assert meanings.setdefault((action, offer), meaning) == meaning
+                assert trial.offers(None).get(action) != offer or effects[0] == Amend(takes._verdict)
+        takes.outage("arm") if command == "outage" else takes.act(command, now, obstacle=obstacle, can_ask=True)
 
 
 def test_marks_become_spans_of_rows():

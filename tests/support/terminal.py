@@ -57,11 +57,11 @@ class Pty:
 
 
 class InTerminal(Pty):
-    def __init__(self, *arguments, env=None):
+    def __init__(self, *arguments, env=None, prefix=()):
         super().__init__()
         self.settings_before = termios.tcgetattr(self.tty)
         self.process = subprocess.Popen(
-            ["setsid", "--ctty", RECORDER, *map(str, arguments)],
+            ["setsid", "--ctty", *prefix, RECORDER, *map(str, arguments)],
             stdin=self.tty,
             stdout=self.tty,
             stderr=self.tty,

@@ -3,6 +3,8 @@
 import os
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from starlette.responses import PlainTextResponse
@@ -14,8 +16,10 @@ from recorder.web.browser import has_desktop
 from recorder.web.server import Server
 from recorder.web.user_token import stored_token, token_file
 from tests.support.command import run, until
+from tests.support.editing import record
 from tests.support.qr_code import scanned
 from tests.support.review import fetch
+from tests.support.terminal import InTerminal
 
 APP = PlainTextResponse("the page")
 
@@ -39,6 +43,34 @@ def test_a_link_survives_a_restart_until_the_token_is_renewed(file):
         renewed = run("token", "--renew").stdout.strip()
         until(lambda: fetch(link, "/").status == 403)
         assert renewed != token and second.link == f"{bare}/{renewed}/" and fetch(second.link, "/").status == 200
+
+
+def test_a_server_proves_that_it_has_the_token_for_its_own_port_only():
+    with Server(APP) as ours, Server(APP) as other:
+        challenge, proof = fetch(ours.link, "/").headers["Token-Proof"].split()
+        bare = [server.link.rsplit("/", 2)[0] for server in (ours, other)]
+        assert [fetch(link, f"/proof/{challenge}").body.decode() == proof for link in bare] == [True, False]
+        assert "Token-Proof" not in fetch(bare[0], "/").headers
+
+
+@pytest.mark.heavy
+def test_review_opens_a_browser_without_the_token_in_its_arguments(tmp_path, root):
+    from tests.support.browser import chromium, page_at
+
+    for name in ("lynx", "graphical"):
+        (tmp_path / name).write_text(f'#!/bin/sh\necho "$@" > {tmp_path}/{name}.arguments\n')
+        (tmp_path / name).chmod(0o700)
+    desktop = {"DISPLAY": ":none", "SSH_CONNECTION": "", "SSH_TTY": "", "RECORDER_BROWSER": "1"}
+    desktop["BROWSER"] = f"{tmp_path}/lynx:{tmp_path}/graphical"
+    with InTerminal("review", record(root, [0]), "--port", "0", env=desktop) as terminal, chromium() as browser:
+        given = until(lambda: "".join(path.read_text() for path in tmp_path.glob("graphical.arguments")).strip())
+        file = Path(urlsplit(given).path)
+        assert stored_token() not in given and not (file.stat().st_mode | file.parent.stat().st_mode) & 0o077
+        with page_at(browser, given) as page:
+            page.wait_for_url(f"http://127.0.0.1:*/{stored_token()}/**")
+            page.locator("figure").first.wait_for()
+        terminal.type("\x03")
+        assert terminal.wait() == 0 and not file.exists() and not (tmp_path / "lynx.arguments").exists()
 
 
 def test_pages_that_start_together_share_one_token():

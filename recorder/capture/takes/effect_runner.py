@@ -86,7 +86,7 @@ class EffectRunner:
                 self._amend(SetVerdict(reason, verdict.success), self._last_parts)  # first: a crash sets the rest aside
         self.awaited[take] = verdict.reason is None
         self._router.mark(Mark(kind="verdict", at_ns=now_ns, reason=verdict.reason, success=verdict.success))
-        self._tracker.stopped(take, self._seconds, verdict.reason)
+        self._tracker.stopped(take, self._seconds, verdict.reason, verdict.success)
         self._emit(Stopped(take=take, reason=verdict.reason, success=verdict.success, seconds=round(self._seconds, 3)))
 
     def _amend(self, verdict: SetVerdict, parts: list[str]) -> None:
@@ -96,4 +96,5 @@ class EffectRunner:
             take=parts[-1], earlier_parts=parts[:-1], reason=verdict.reason, success=verdict.success, in_place=in_place
         )
         self.awaited |= {part.take: part.reason is None for part in amendment.by_part() if part.take in self.awaited}
+        self._tracker.amended(amendment)
         self._router.amend(amendment)

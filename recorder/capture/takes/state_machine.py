@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Literal
 
-from recorder.capture.commands import ChooseTask, Command, NewTask, chooses_task
+from recorder.capture.commands import ChooseTask, Command, NewTask, Offers, chooses_task
 from recorder.capture.events import CANNOT_START, TaskChosen
 from recorder.capture.takes.effects import Amend, Begin, Effect, End, SetVerdict
 from recorder.capture.takes.schedule import TaskSchedule, tidy_task
@@ -29,7 +29,7 @@ _VERDICTS = {
 
 
 def _say(message: str, spoken: str | None = None) -> list[Effect]:
-    return [Notice(event="info", message=message, spoken=spoken)]
+    return [Notice(event="info", message=message, spoken=spoken, about="command")]
 
 
 def _nanoseconds(seconds: float | None) -> int | None:
@@ -48,6 +48,7 @@ class TakeStateMachine:
         self.kept = 0  # in this run
         self._schedule, self._max_take_ns = schedule, max_take_ns
         self._episode_ns, self._reset_ns = _nanoseconds(schedule.episode_time_s), _nanoseconds(schedule.reset_time_s)
+        self._closed = 0  # takes that have got a verdict
         self._start_ns = self._end_ns = self._finish_due_ns = self._subtask = 0
         self._start_due_ns: int | None = None  # in timed mode
         self._held_up = False  # a timed take was due, and could not start
@@ -78,6 +79,27 @@ class TakeStateMachine:
         if self.state != "idle" or self._start_due_ns is None or self.is_complete:
             return None
         return max(0, self._start_due_ns - now_ns)
+
+    def offers(self, obstacle: str | None) -> Offers:
+        """An action's offer changes whenever the action would come to mean something else."""
+        if self.state == "finishing":
+            return {}
+        now = f"{self.state} {self._closed}"
+        offers = dict.fromkeys((Action.FINISH, Action.NEXT_TASK), now)
+        if self._verdict:
+            changes = {Action.UNDO: self._reversed()}
+            if self.state == "idle" and self._reset_ns is not None:
+                changes |= {action: verdict for action, verdict in _VERDICTS.items() if action != Action.START_OR_SAVE}
+            judged = f"{now} {self._verdict.reason} {self._verdict.success}"
+            offers |= {action: judged for action, verdict in changes.items() if self._can_amend(verdict)}
+        if self.state == "recording":
+            offers |= dict.fromkeys(_VERDICTS, now)
+            offers |= {Action.SUBTASK: f"{now} {self._subtask}", Action.INTERVENTION: f"{now} {self.intervening}"}
+        elif self.state == "asking":
+            offers |= {action: now for action in _VERDICTS if action is not Action.REDO}
+        elif not obstacle and not self.is_complete:
+            offers[Action.START_OR_SAVE] = now
+        return offers
 
     def ready(self, now_ns: int) -> None:
         if self._reset_ns is not None:
@@ -114,6 +136,7 @@ class TakeStateMachine:
         self._had_outage = self.outage_stream is not None
         verdict, effects = self._end(verdict, now_ns)
         self._verdict = self._undone = None
+        self._closed += 1
         self._last_parts, self._last_parts_kept, self._open_parts = self._open_parts, True, 0
         self._count(verdict)
         return effects
@@ -128,7 +151,7 @@ class TakeStateMachine:
         if is_overruled_by_outage(verdict.reason) and stream:
             message = f"Not saved: {stream} had an outage during this take, so it is set aside."
             verdict = replace(verdict, reason="outage")
-            effects += [verdict, Notice(event="warning", message=message, stream=stream)]
+            effects += [verdict, Notice(event="warning", message=message, stream=stream, about="verdict")]
         else:
             effects.append(verdict)
         return verdict, effects
@@ -205,18 +228,26 @@ class TakeStateMachine:
     def _undo(self) -> list[Effect]:
         if self._verdict is None:
             return _say("There is no take whose verdict could be undone.", "Nothing to undo")
-        return self._amend(self._undone or SetVerdict("operator" if self._verdict.reason is None else None))
+        return self._amend(self._reversed())
+
+    def _reversed(self) -> SetVerdict:
+        assert self._verdict
+        return self._undone or SetVerdict("operator" if self._verdict.reason is None else None)
+
+    def _can_amend(self, verdict: SetVerdict) -> bool:
+        return not (self._had_outage and is_overruled_by_outage(verdict.reason))
 
     def _amend(self, verdict: SetVerdict) -> list[Effect]:
         assert self._verdict
-        if self._had_outage and is_overruled_by_outage(verdict.reason):
+        if not self._can_amend(verdict):
             message = "The last take had an outage, so it stays set aside. `recorder restore` can bring it back."
-            return [Notice(event="warning", message=message, spoken="Not saved. Outage")]
+            return [Notice(event="warning", message=message, spoken="Not saved. Outage", about="verdict")]
         reverses = (verdict.reason is None) != (self._verdict.reason is None)
         self._undone = self._verdict if reverses else None
         self._count(verdict)
         fate = "kept" if verdict.reason is None else "set aside"
-        return [Amend(verdict), *_say(f"The last take is now {fate}.", f"Last take {fate}")]
+        message, spoken = f"The last take is now {fate}.", f"Last take {fate}"
+        return [Amend(verdict), Notice(event="info", message=message, spoken=spoken, about="verdict")]
 
     def _count(self, verdict: SetVerdict) -> None:
         self.kept += (verdict.reason is None) - (self._verdict is not None and self._verdict.reason is None)

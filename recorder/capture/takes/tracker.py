@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from recorder.capture.events import Event, Finished, TakeState, TakeStatus
-from recorder.journal.reports import Building, Counted, Empty, Notice, Report, Undone, Unreadable
+from recorder.capture.takes.fate import fate_of
+from recorder.journal.reports import Building, Counted, Empty, Level, Notice, Recalled, Report, Undone, Unreadable
+from recorder.meta.ledger.pending import Amendment
 from recorder.meta.ledger.records import Committed, problem_note
 
 
@@ -22,12 +24,22 @@ class _Take:
     episode_index: int | None = None
     stale: dict[str, int] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+    success: bool | None = None
+    amendments: list[Amendment] = field(default_factory=list)  # that the builder has not applied yet
+
+    def status(self) -> TakeStatus:
+        state, reason, success = self.state, self.reason, self.success
+        if self.amendments and state not in ("empty", "failed") and reason != "outage":
+            state, reason, success = "saving", self.amendments[-1].reason, self.amendments[-1].success
+        return TakeStatus(self.number, self.seconds or 0, state, reason, self.episode_index, success, (*self.problems,))
 
 
 class TakeTracker:
     """Passes on to `emit` those of the builder's reports that the operator should see."""
 
-    def __init__(self, emit: Callable[[Event], None]) -> None:
+    def __init__(self, emit: Callable[[Event], None], recall: str | None = None) -> None:
+        self.recall = recall  # the last take of a run that was cut short, until the builder has found it
+        self._recalled = TakeStatus(None, 0, "saving", None, None) if recall else None
         self.episodes = 0  # in the dataset
         self.stored_rate: float | None = None
         self.by_task: Counter[str] = Counter()  # kept episodes in the dataset
@@ -41,9 +53,14 @@ class TakeTracker:
     def add(self, take: str) -> _Take:
         return self.pending.setdefault(take, _Take(len(self.pending) + len(self._settled) + 1))
 
-    def stopped(self, take: str, seconds: float, reason: str | None) -> None:
-        if take in self.pending:
-            self.pending[take].seconds, self.pending[take].reason = seconds, reason
+    def stopped(self, take: str, seconds: float, reason: str | None, success: bool | None) -> None:
+        if found := self.pending.get(take):
+            found.seconds, found.reason, found.success = seconds, reason, success
+
+    def amended(self, amendment: Amendment) -> None:
+        for part in amendment.by_part():
+            if found := self._find(part.take):
+                found.amendments.append(part)
 
     def handle(self, report: Report) -> None:
         match report:
@@ -66,6 +83,9 @@ class TakeTracker:
                 if known := self._settled.get(report.take):
                     self._warn_of([] if known.state == "kept" else known.problems, report)
                     known.state, known.reason, known.episode_index = report.verdict, report.reason, report.episode_index
+                    known.success = known.amendments.pop(0).success if known.amendments else known.success
+            case Recalled():
+                self._tell_of_last_run(report)
             case Empty():
                 self.settle(report.take, "empty")
                 message = "The take was empty, so nothing was stored."
@@ -75,8 +95,29 @@ class TakeTracker:
                 message = f"The journal of take {report.take} is too damaged to store. It is kept at {report.kept_at}."
                 self._emit(Notice(event="error", message=message, take=report.take))
             case Notice():
-                self._undo_failed |= report.event == "error" and report.take is not None
+                if report.event == "error" and report.take is not None:
+                    self._undo_failed = True
+                    for known in self._settled.values():  # a split take's parts share one amendment
+                        known.amendments.clear()
                 self._emit(report)
+
+    def _tell_of_last_run(self, report: Recalled) -> None:
+        self.recall, stored = None, report.stored
+        self._recalled = TakeStatus(None, 0, "empty", None, None)
+        if stored:
+            self._recalled = TakeStatus(None, report.seconds, stored.verdict, stored.reason, stored.episode_index)
+        fate = fate_of(self._recalled)
+        remedy = f" `recorder restore DIR {report.take}` brings it back." if stored and stored.reason else ""
+        level: Level = "warning" if fate.tone == "bad" else "info"
+        message = f"{fate.headline}. {fate.remark}{remedy}"
+        self._emit(Notice(event=level, message=message, take=report.take, spoken=fate.headline, about="verdict"))
+
+    def _find(self, take: str) -> _Take | None:
+        return self._settled.get(take) or self.pending.get(take)
+
+    def last(self, take: str | None) -> TakeStatus | None:
+        """`take` is the last one of this run that got a verdict, if any has."""
+        return found.status() if take and (found := self._find(take)) else self._recalled
 
     def _warn_of(self, problems: list[str], stored: Committed | Undone) -> None:
         for number, problem in enumerate(problems if stored.verdict == "kept" else ()):
@@ -124,8 +165,4 @@ class TakeTracker:
         takes = sorted(
             [*islice(reversed(self._settled.values()), count), *self.pending.values()], key=lambda take: take.number
         )
-        return tuple(
-            TakeStatus(take.number, take.seconds, take.state, take.reason, take.episode_index)
-            for take in takes
-            if take.seconds is not None
-        )[-count:]
+        return tuple(take.status() for take in takes if take.seconds is not None)[-count:]

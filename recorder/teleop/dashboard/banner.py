@@ -79,6 +79,8 @@ def banner_for(status: Status) -> Banner:
         case "idle" if down:
             trouble = ", ".join(f"{stream.name} is {stream.state}" for stream in down)
             return Banner("IDLE", "amber", f"no take can start: {trouble}")
+        case "idle" if status.obstacle:
+            return Banner("IDLE", "amber", f"no take can start: {status.obstacle}")
         case "idle" if status.countdown_s is not None:
             return Banner(f"RESET {left}", "blue", f"{start} starts the next take now")
         case "idle":

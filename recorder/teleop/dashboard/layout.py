@@ -60,6 +60,7 @@ def render(status: Status, notices: Sequence[Notice], width: int, height: int, l
         *draw_banner(banner_for(status), width, scale),
         *gap,
         *_task(status.task, width, most_lines=2 if height >= 30 else 1),
+        *(_task(status.next_task, width, 1, "next") if status.next_task else ()),
         *_tasks(status.tasks, width, most=max(0, (height - 16) // 2)),
         _gauges(status, width),
         *([span(f" {line}", "cyan")] for line in (wrap(f"page {link}", width - 1) if link else ())),
@@ -70,12 +71,12 @@ def render(status: Status, notices: Sequence[Notice], width: int, height: int, l
     return [Segment.adjust_line_length(row, width, pad=False) for row in rows]
 
 
-def _task(task: str, width: int, most_lines: int) -> list[Row]:
+def _task(task: str, width: int, most_lines: int, label: str = "task") -> list[Row]:
     room = width - 7
     lines = wrap(task, room)
     if len(lines) > most_lines:
         lines = (*lines[: most_lines - 1], shorten(" ".join(lines[most_lines - 1 :]), room))
-    return [[span("      " if index else " task ", "dim"), span(line, "bold")] for index, line in enumerate(lines)]
+    return [[span("      " if index else f" {label} ", "dim"), span(line, "bold")] for index, line in enumerate(lines)]
 
 
 def _gauges(status: Status, width: int) -> Row:
@@ -149,9 +150,11 @@ def _tables(status: Status, width: int, height: int) -> list[Row]:
 
 
 def _notices(notices: Sequence[Notice], width: int, height: int) -> list[Row]:
-    """The most severe and newest notices that fit, shown oldest first. Only the top-ranked notice may be cut."""
+    """The last verdict, then the most severe and newest notices that fit. Oldest first; only the top one may be cut."""
     severity = list(NOTICE_STYLES)
-    ranked = sorted(range(len(notices)), key=lambda index: (severity.index(notices[index].event), -index))
+    ranked = sorted(
+        range(len(notices)), key=lambda n: (notices[n].about != "verdict", severity.index(notices[n].event), -n)
+    )
     chosen: dict[int, list[Row]] = {}
     for index in ranked[:MOST_NOTICES]:
         notice = notices[index]

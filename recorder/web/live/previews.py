@@ -50,18 +50,22 @@ class Previews:
             with suppress(ValueError):  # a damaged image, which the builder reports
                 if isinstance(image, DepthMap) and camera.depth:
                     depths, unit_m = TransformedDepth(image, camera, camera.depth.unit_m).depths()
-                    rgb = coloured(_shrunk(depths, cv2.INTER_NEAREST), unit_m)
+                    rgb = coloured(shrunk(depths, cv2.INTER_NEAREST), unit_m)
                 else:
                     shared = next((pixels for other, pixels in decoded if other == image), None) or SharedImage(image)
                     decoded.append((image, shared))
-                    rgb = _shrunk(TransformedImage(shared, camera).rgb(), cv2.INTER_LINEAR)
-                jpeg = simplejpeg.encode_jpeg(rgb, quality=75, colorsubsampling="420")
+                    rgb = shrunk(TransformedImage(shared, camera).rgb(), cv2.INTER_LINEAR)
+                jpeg = preview_jpeg(rgb)
             self._made[name] = image, jpeg
         self._due = began + max(PERIOD_S, (time.thread_time() - cpu_before) / CORE_SHARE)
         return [jpeg for _, jpeg in self._made.values()]
 
 
-def _shrunk(pixels: NDArray[Any], method: int) -> NDArray[Any]:
+def preview_jpeg(rgb: NDArray[Any]) -> bytes:
+    return bytes(simplejpeg.encode_jpeg(rgb, quality=75, colorsubsampling="420"))
+
+
+def shrunk(pixels: NDArray[Any], method: int) -> NDArray[Any]:
     height, width = pixels.shape[:2]
     if (scale := LONGEST_SIDE / max(width, height)) >= 1:
         return pixels

@@ -1,37 +1,35 @@
-"""`recorder record --web`: over plain HTTP, and in a browser."""
+"""`recorder record --web`: over plain HTTP. What the page does is in test_live_page.py."""
 
 import asyncio
-import re
-import signal
 import socket
-import time
 from contextlib import closing, contextmanager
-from urllib.parse import urlsplit
+from dataclasses import replace
+from urllib.parse import urlencode, urlsplit
 
 import cv2
 import numpy as np
 import pytest
 import simplejpeg
 
-from recorder.capture.commands import ChooseTask
-from recorder.capture.events import Started, Status
-from recorder.journal.reports import Notice
+from recorder.capture.commands import accepted
+from recorder.capture.events import Status
 from recorder.meta.profile.controls import Action
 from recorder.meta.profile.rig import Camera
 from recorder.sources.images import DepthMap, Jpeg, RawImage
 from recorder.sources.video import VideoStream
 from recorder.teleop.dashboard.layout import render
-from recorder.web.live.panel import DOUBLE_TAP_S, OperatorPanel
+from recorder.web.live.panel import OperatorPanel
 from recorder.web.live.previews import Previews
+from recorder.web.live.usual_start import usual_starts
 from tests.support.command import TASK, Recording, until
-from tests.support.pictures import BITS, has_true_colours, jpeg, number_on, numbered
+from tests.support.pictures import has_true_colours, jpeg, number_on, numbered
 from tests.support.reading import read_episodes
 from tests.support.review import fetch
 from tests.support.robot import assert_paired
 from tests.support.video import Video
+from tests.support.writing import CAMERA, create, frame
 
 IDLE = Status("idle", "/data", TASK, 0, False, 0, (), 0, None, ())
-MARKUP = "<img src=x onerror=alert(1)> & <b>pour</b>"
 
 
 def test_previews_are_framed_small_in_true_colours_and_shared():
@@ -66,35 +64,53 @@ def test_previews_are_framed_small_in_true_colours_and_shared():
     assert all(map(has_true_colours, shown.values())) and shown["large"].shape == (360, 640, 3)
 
 
-def test_a_double_tap_acts_once_and_a_late_tap_not_at_all(monkeypatch):
+@pytest.fixture
+def now(monkeypatch):
     now = [100.0]
     monkeypatch.setattr("recorder.web.live.panel.time", type("Clock", (), {"monotonic": lambda: now[0]}))
-    start = Action.START_OR_SAVE
-    with closing(OperatorPanel()) as panel:
+    return now
 
-        def look(after_s):
-            now[0] += after_s
-            panel.status(IDLE)
-            return panel.view()["at"]
 
-        def tap(command, seen_at):
-            return panel.press(command, seen_at), panel.read(0)
+def test_a_tap_is_refused_if_it_is_late_withdrawn_or_from_another_run(now):
+    with closing(OperatorPanel()) as panel, closing(OperatorPanel()) as other_run:
+
+        def tap(shown_by, delay_s=0, withdraw=False):
+            shown_by.status(IDLE)
+            view = shown_by.view()
+            outcome = panel.tap(Action.FINISH, view["offers"]["finish"], view["at"])
+            now[0] += delay_s
+            assert not withdraw or outcome.cancel()
+            return [accepted(each, IDLE.offers) for each in panel.read(0)]
 
         assert not panel.can_ask and panel.view() is None
-        before = look(0)
-        assert tap(start, before) == (True, [start]) and panel.can_ask
-        now[0] += 0.1
-        panel.event(Started(take="a", task=TASK))
-        assert tap(start, look(0.2)) == (True, [])
-        after = look(1)
-        assert tap(start, before) == (False, [])  # from a second phone, which still showed Start
-        assert tap(ChooseTask(2), before) == (True, [ChooseTask(2)])
-        assert tap(start, after) == (True, [start])
-        for level in ("error", "info", "info", "info", "warning"):
-            panel.event(Notice(event=level, message=str(look(0.1))))
-        assert [notice["level"] for notice in panel.view()["notices"]] == ["error", "warning", "info"]
-        now[0] += 6
-        assert tap(Action.DISCARD, after) == (False, []) and not panel.can_ask and panel.view() is None
+        assert tap(panel) == [Action.FINISH]
+        assert tap(panel, withdraw=True) == tap(other_run) == tap(panel, delay_s=6) == [None]
+        assert not panel.can_ask and panel.view() is None
+
+
+def test_a_question_waits_ten_minutes_for_a_viewer(now):
+    with closing(OperatorPanel()) as panel:
+        panel.status(replace(IDLE, state="asking"))
+        panel.view()
+        now[0] += 599
+        assert panel.can_ask
+        now[0] += 2
+        assert not panel.can_ask
+
+
+def test_the_overlay_is_the_start_that_most_takes_of_the_task_had(root):
+    rng = np.random.default_rng(0)
+    scene, other = (cv2.resize(rng.integers(0, 255, (6, 12, 3), np.uint8), (192, 64)) for _ in range(2))
+    views = [scene[:, :96]] * 4 + [scene[:, 30:126]] * 3 + [scene[:, 60:156]] * 2
+    with create(root) as writer:
+        for task, image in [*(("pour", view) for view in views), ("wipe", other[:, :96])]:
+            for number in range(3):
+                writer.add_frame(frame(number) | {CAMERA: image if number == 0 else image // 2, "task": task})
+            writer.save_episode()
+    for task, expected in (("pour", views[0]), ("wipe", other[:, :96])):
+        (usual,) = usual_starts(root, task).values()
+        assert np.abs(usual.astype(int) - expected).mean() < 8
+    assert usual_starts(root, "fold") == {}
 
 
 def test_the_dashboard_shows_the_whole_link():
@@ -112,8 +128,9 @@ def press(link, name, state, **headers):
 
     def attempt():
         view = view_when(link, lambda view: view["state"] == state)
-        status = fetch(link, f"/press/{name}?at={view['at']}", method="POST", **headers).status
-        return status != 409 and status  # on a slow machine, the view may have grown too old
+        query = urlencode({"at": view["at"], "offer": view["offers"].get(name, "")})
+        status = fetch(link, f"/press/{name}?{query}", method="POST", **headers).status
+        return status not in (409, 503) and status  # on a slow machine, the view may have grown too old
 
     return until(attempt)
 
@@ -125,12 +142,12 @@ def stalled_viewer(link):
     with socket.socket() as connection:
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1)
         connection.connect(("127.0.0.1", place.port))
-        connection.sendall(f"GET {place.path}pictures HTTP/1.1\r\nHost: localhost\r\n\r\n".encode() * 100)
+        connection.sendall(f"GET {place.path}images HTTP/1.1\r\nHost: localhost\r\n\r\n".encode() * 100)
         yield
 
 
 def test_a_take_beside_a_stalled_viewer_is_whole_and_the_token_is_not_logged(tmp_path, root, robot):
-    flags = "--web-host", "0.0.0.0", "--web-port", "0"
+    flags = "--web-port", "0"
     with Recording(root, robot.write_patient_profile(tmp_path), *flags) as recording:
         link = recording.next("web")["link"]
         bare, token, _ = link.rsplit("/", 2)
@@ -149,59 +166,3 @@ def test_a_take_beside_a_stalled_viewer_is_whole_and_the_token_is_not_logged(tmp
     assert_paired(episode, late=robot.late)
     (log,) = (path.read_text() for path in root.glob(".logs/*"))
     assert "Kept take" in log and token not in log
-
-
-@pytest.mark.heavy
-def test_takes_are_recorded_from_a_phone(tmp_path, root, robot):
-    from tests.support.browser import PHONE, chromium, page_at
-
-    flags = "--task", MARKUP, "--web", "--web-port", "0"
-    with (
-        chromium() as browser,
-        Recording(root, robot.write_patient_profile(tmp_path), *flags) as recording,
-        page_at(browser, recording.next("web")["link"], PHONE) as page,
-    ):
-
-        def sign(text):
-            page.locator("#headline", has_text=text).wait_for()
-
-        def double_tap(*names, until_then):
-            """Again and again, since a page that a slow machine holds up refuses taps."""
-
-            def attempt():
-                for name in names:
-                    button = page.get_by_role("button", name=name, exact=True)
-                    button.evaluate_all("found => found.forEach((button) => { button.click(); button.click(); })")
-                    time.sleep(DOUBLE_TAP_S + 0.1)
-                return until_then()
-
-            until(attempt, f"{names} to act")
-
-        def picture():
-            copy = "c => [c.width, Array.from(c.getContext('2d').getImageData(0, 0, c.width, c.height).data)]"
-            width, values = page.locator("figure:not(.down) canvas").evaluate(copy)
-            return np.reshape(values, (-1, width, 4))[..., :3]
-
-        recording.next("ready")
-        sign("IDLE")
-        first = picture()
-        assert has_true_colours(first)
-        until(lambda: 0 < (number_on(picture()) - number_on(first)) % 2**BITS < 2**BITS / 2, "a later picture")
-        until(lambda: page.locator("#tasks button", has_text=MARKUP).tap() or page.inner_text("#task") == MARKUP)
-        double_tap("Start", until_then=lambda: recording.all("started"))
-        sign(re.compile("REC (?!0:00)"))
-        double_tap("Save", until_then=lambda: recording.all("stopped"))
-        recording.next("committed", verdict="kept")
-        assert len(recording.all("started")) == 1
-
-        sign("IDLE")
-        recording.process.send_signal(signal.SIGSTOP)
-        sign("NO CONNECTION")
-        page.locator("#buttons:not(:has(:enabled))").wait_for()
-        recording.process.send_signal(signal.SIGCONT)
-        sign("IDLE")
-        double_tap("Finish", "Finish the run", until_then=lambda: recording.process.poll() is not None)
-        assert recording.wait() == 0
-    (episode,) = read_episodes(root)
-    assert recording.all("started")[0]["task"] == MARKUP
-    assert_paired(episode, late=robot.late)
