@@ -9,15 +9,24 @@ import time
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+from urllib.parse import quote, unquote_to_bytes
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PlainSerializer, PlainValidator, ValidationInfo
 
 from recorder.errors import RecorderError
 
 
+def _path(value: str | Path, info: ValidationInfo) -> Path:
+    return Path(os.fsdecode(unquote_to_bytes(str(value))) if info.mode == "json" else value)
+
+
+# JSON holds only Unicode, and a file's name may have any bytes.
+JobPath = Annotated[Path, PlainValidator(_path), PlainSerializer(lambda path: quote(bytes(path)), str, "json")]
+
+
 class Job(BaseModel):
-    logs: Path = Path()  # a new folder for each run
+    logs: JobPath = Path()  # a new folder for each run
     shares: list[list[str]] = []  # the names of each rank's items
 
     @abstractmethod

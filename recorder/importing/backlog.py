@@ -88,4 +88,9 @@ class Backlog:
 
 
 def _name(path: Path, part: str = "") -> str:
-    return (f"{path}/{part}" if part else str(path)).encode(errors="replace").decode()
+    return path_text(path) + (f"/{part}" if part else "")
+
+
+def path_text(path: Path) -> str:
+    """Bytes that are not UTF-8 are spelled out, so that two such names stay two."""
+    return bytes(path).decode(errors="backslashreplace")

@@ -17,6 +17,7 @@ from recorder.meta.user_input import expanded, read_lines
 from recorder.sources.clocks import SECOND
 
 _COLUMNS = {"file": "file", "start": "start", "stop": "stop", "end": "stop", "task": "task"}
+_NOTES = re.compile(r"((note|comment|remark)s?)?", re.IGNORECASE)  # columns that are passed over
 _TIME = re.compile(r"(?:(?:(\d{1,3}):)?(\d{1,4}):)?(\d{1,10}(?:\.\d*)?|\.\d+)")
 
 
@@ -80,7 +81,7 @@ def _from_file(path: Path) -> dict[str, list[TimedCut]]:
     delimiter = max(",;\t", key=header.count)
     rows = ((number, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))) for number, line in lines)
     columns = [_COLUMNS.get(name.strip().lower(), name.strip()) for name in next(rows)[1]]
-    for name in (name for name in columns if name and name not in _COLUMNS):
+    for name in (name for name in columns if name not in _COLUMNS and not _NOTES.fullmatch(name)):
         raise InputError(f"{path} has the column {name!r}. {suggest(name, _COLUMNS)}")
     if "start" not in columns or "stop" not in columns:
         raise InputError(f"{path} needs the columns start and stop.")

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
-from pathlib import Path
 
 from pydantic import BaseModel
 
 from recorder.builder.episode import MadeEpisode, make_episode
 from recorder.builder.shards import Shard, ShardWriter
-from recorder.cluster.job import Job
+from recorder.cluster.job import Job, JobPath
 from recorder.errors import FULL_DISK, InputError, cause_of
 from recorder.importing.cut_list import TimedCut
 from recorder.importing.identity import content_digest, digest, episode_digest
@@ -25,16 +24,18 @@ from recorder.meta.profile.profile import Profile
 from recorder.plugins import RECORDINGS
 from recorder.sources.clocks import SECOND
 from recorder.sources.recordings.base import Recording
+from recorder.text import printable
 from recorder.writers.episode import EpisodeBuffer
 from recorder.writers.template import Template
 
 Span = tuple[int, int | None] | None
+DAMAGED = "damaged"
 _MOST_LEFT_OUT = 0.25  # of a take, at its start
 
 
 class ListedRecording(BaseModel):
     format: str
-    path: Path
+    path: JobPath
     part: str
     rate_hz: int | None
     file: str  # as the ledger gets it
@@ -70,9 +71,10 @@ class ImportJob(Job):
     choice: TakeChoice
     usual: Shapes
     usual_endpoints: list[str]
-    shard_dir: Path
+    shard_dir: JobPath
     recordings: dict[str, ListedRecording]
     imported: dict[str, list[Span]]  # what the dataset has, by each recording's `content_digest`
+    kept: dict[str, list[Span]]  # of those, what is not set aside
 
     def shard(self, name: str) -> Shard:
         return Shard(self.shard_dir / digest(self._settings, self.recordings[name].model_dump_json()))
@@ -108,7 +110,7 @@ class ImportJob(Job):
         pieces = RecordingPieces(opening, self.choice, listed.times)
         every = pieces.all()
         new = {"t" + digest(content, piece.span_ns)[:12]: piece for piece in every if piece.span_ns not in earlier}
-        if any(_overlap(piece.span_ns, span) for piece in new.values() for span in earlier):
+        if any(_overlap(piece.span_ns, span) for piece in new.values() for span in self.kept.get(content, [])):
             raise InputError("it was imported before, with other cuts. Import it into another folder.")
         made.known = len(every) - len(new)
         for piece in new.values():
@@ -137,7 +139,7 @@ class ImportJob(Job):
         if opening.rows_per_s not in (0, fps := self.profile.fps):
             made.remarks.append(f"Files of {opening.rows_per_s} rows a second were resampled to the profile's {fps}.")
         for each in made.takes if recording.damage else ():
-            each.record.reason, each.why = "damaged", "; ".join(list(dict.fromkeys(recording.damage))[:3])
+            each.record.reason, each.why = DAMAGED, "; ".join(list(dict.fromkeys(recording.damage))[:3])
             each.record.problems.append(f"its recording is damaged: {each.why}")
         return made
 
@@ -160,7 +162,7 @@ class ImportJob(Job):
 
 
 def refusal_for(error: Exception) -> str:
-    return f"{cause_of(error).rstrip('.')}.".replace("?.", "?")
+    return printable(f"{cause_of(error).rstrip('.')}.".replace("?.", "?"))
 
 
 def _judge(take: ReplayedTake, record: Record, stop_ns: int, profile: Profile) -> str | None:
@@ -174,11 +176,16 @@ def _judge(take: ReplayedTake, record: Record, stop_ns: int, profile: Profile) -
     if record.reason != "outage":
         return piece.problems[0] if piece.reason else None
     stalest = max(record.health, key=lambda name: record.health[name].stale_rows, default="a stream")
-    why = take.outage or (piece.problems[-1] if piece.late_ns > SECOND else f"too much of {stalest} is missing")
+    is_late = piece.late_ns > SECOND and not take.outage
+    why = take.outage or (piece.problems[-1] if is_late else f"too much of {stalest} is missing")
     why = "; ".join([why, *(text.rstrip(".") for text in take.complaints.values())])
-    if {key for key, _, part in profile.parts() if part.source == stalest} == {DEFAULT_COLUMN["action"]}:
-        why += f". If {stalest} sends only while the operator moves, give it `latched: true`, and use a new folder"
-    return why
+    cause = take.silent or (piece.late_stream if is_late else stalest)
+    is_command = {key for key, _, part in profile.parts() if part.source == cause} == {DEFAULT_COLUMN["action"]}
+    if take.pause or not is_command:
+        return take.pause or why
+    if is_late:
+        return f"{why}. If the robot was at rest until then, `recorder restore` keeps the take"
+    return f"{why}. If {cause} sends only while the operator moves, give it `latched: true`, and use a new folder"
 
 
 def _overlap(one: Span, other: Span) -> bool:

@@ -34,6 +34,8 @@ class RecordingOpening:
         self._require_endpoints()
         self._read()
         self._require_samples()
+        if question := self.receiver.dating.long_delay():
+            raise InputError(question)
         self.setup = self.receiver.setup()
 
     def shapes(self) -> Shapes:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pydantic import BaseModel
 
@@ -13,9 +13,10 @@ from recorder.capture.takes.schedule import tidy_task
 from recorder.errors import InputError
 from recorder.importing.cut_list import TimedCut
 from recorder.importing.opening import RecordingOpening
-from recorder.importing.topics import TopicField, source_of
+from recorder.importing.topics import PRESS, TopicField, source_of
 from recorder.sources.clocks import SECOND
 
+_LONGEST_PRESS_NS = SECOND * 3 // 4
 _UNIX_FROM_NS = 10**9 * SECOND  # a later time is a date, and an earlier one counts from the start
 
 
@@ -39,6 +40,7 @@ class Piece:
     task: str = ""  # from the list of cuts
     header_task: str = ""
     late_ns: int = 0  # how much of its start is left out
+    late_stream: str = ""  # for want of which
     reason: str | None = None  # why it is set aside
     problems: list[str] = field(default_factory=list)
 
@@ -63,7 +65,7 @@ class RecordingPieces:
             pieces = [Piece(min(opening.first_times_ns.values()) - SECOND // opening.profile.fps, None)]
         ready_ns, last = opening.latest_start()
         for piece in pieces:
-            piece.late_ns = ready_ns - max(piece.start_ns, opening.first_ns)
+            piece.late_ns, piece.late_stream = ready_ns - max(piece.start_ns, opening.first_ns), last
             if (late_s := piece.late_ns / SECOND) > 1:
                 piece.problems.append(f"its first {late_s:.1f} s are left out, because {last} had sent nothing yet")
             piece.start_ns = max(piece.start_ns, ready_ns)
@@ -80,15 +82,22 @@ class RecordingPieces:
         return tidy_task(task)
 
     def _at_times(self, times: Sequence[TimedCut]) -> Iterator[Piece]:
-        first_ns = self._first_ns()
+        first_ns, arrival_at = self._first_ns(), self._opening.recording.arrival_at
         for cut in times:
             start_ns, stop_ns = (t if t is None or is_date(t) else first_ns + t for t in (cut.start_ns, cut.stop_ns))
-            yield _piece(start_ns or 0, stop_ns, first_ns, task=cut.task)
+            piece = _piece(start_ns or 0, stop_ns, first_ns, task=cut.task)
+            yield replace(piece, start_ns=arrival_at(piece.start_ns), stop_ns=stop_ns and arrival_at(stop_ns))
 
     def _by_level(self, typed: str) -> Iterator[Piece]:
-        edges = [at_ns for at_ns, _ in TopicField(typed, self._opening.recording, self._opening.found).levels()]
-        if not edges:
+        topic = TopicField(typed, self._opening.recording, self._opening.found)
+        if not (edges := topic.edges()):
             raise InputError(f"{typed} is never on in it.")
+        spans_ns = [stop_ns - start_ns for start_ns, stop_ns in zip(edges[::2], edges[1::2], strict=False)]
+        if spans_ns and max(spans_ns) < _LONGEST_PRESS_NS and not topic.is_by_presses:
+            presses = f"--cut-by {typed.partition('=')[0]}={PRESS}"
+            raise InputError(
+                f"{typed} is on only for moments. If one press starts a take and the next ends it, give {presses}."
+            )
         first_ns = self._first_ns()
         for start_ns, stop_ns in zip(edges[::2], [*edges[1::2], None], strict=False):
             piece = _piece(start_ns, stop_ns, first_ns)

@@ -28,6 +28,8 @@ class ReplayedTake:
     batches: deque[list[RawMessage | Mark]] = field(default_factory=deque)
     has_ended: bool = False
     outage: str | None = None  # what was wrong with a required stream
+    silent: str | None = None  # that stream
+    pause: str | None = None  # if all were silent at once
     complaints: dict[str, str] = field(default_factory=dict)  # the first about each stream
 
 
@@ -48,8 +50,10 @@ class Replay:
         self._by_path: dict[Path, ReplayedTake] = {}
         self._open: ReplayedTake | None = None
         self._ticks = self._play()
-        if not opening.recording.damage:  # else its index may be wrong
-            last_ns = opening.first_ns + round((opening.recording.seconds or 0) * SECOND)
+        recording = opening.recording
+        last_ns = recording.arrival_at(opening.first_ns + round((recording.seconds or 0) * SECOND))
+        self._length_ns = last_ns - opening.first_ns if recording.seconds else 0
+        if not recording.damage:  # else its index may be wrong
             for _, piece in pieces:
                 self._require_short(min(last_ns, piece.stop_ns or last_ns) - piece.start_ns - _IDLE_ENDS_NS)
 
@@ -71,8 +75,11 @@ class Replay:
                 yield take.batches.popleft()
 
     def _play(self) -> Iterator[bool]:
-        router, now_ns, due_ns, due_bytes = self._router, 0, 0, 0
+        router, now_ns, last_ns, due_ns, due_bytes = self._router, 0, 0, 0, 0
         for source, frames, now_ns in self._opening.recording.messages(self._opening.sources):
+            if self._open and now_ns - last_ns > SECOND:
+                self._note_pause(self._open, last_ns, now_ns)
+            last_ns = now_ns
             self._start_and_stop(now_ns)
             if raw := self._receiver.receive(source, frames, now_ns):
                 router.add(raw)
@@ -82,8 +89,8 @@ class Replay:
                 due_ns, due_bytes = now_ns + _TICK_NS, router.bytes_seen + _TICK_BYTES
                 self._check_streams(now_ns)
                 router.flush(now_ns)
-                if seconds := self._opening.recording.seconds:
-                    self.share_done = min(1, (now_ns - self._opening.first_ns) / SECOND / seconds)
+                if self._length_ns > 0:
+                    self.share_done = min(1, (now_ns - self._opening.first_ns) / self._length_ns)
                 yield True
             if router.is_idle and not self._waiting:
                 return
@@ -124,13 +131,20 @@ class Replay:
     def _check_streams(self, now_ns: int) -> None:
         self._monitor.check(now_ns)
         if take := self._open:
-            for name in self._monitor.outages():
-                if (state := self._receiver.health[name].state(now_ns)) != "waiting" and not take.outage:
-                    at_s = (now_ns - take.piece.start_ns) / SECOND
-                    take.outage = f"{name} is {state} at {at_s:.0f} s"
+            # A cut may start just where a pause ends.
+            for name in self._monitor.outages() if now_ns - take.piece.start_ns > SECOND else ():
+                health = self._receiver.health[name]
+                if (state := health.state(now_ns)) != "waiting" and not take.outage:
+                    since_s = max(0, health.changed_ns - take.piece.start_ns) / SECOND
+                    take.outage, take.silent = f"{name} is {state} from {since_s:.1f} s", name
             for doubt in self._receiver.dating.doubts():
                 if doubt.problem:
                     self._router.note(doubt.kind + doubt.stream, doubt.problem, now_ns)
+
+    def _note_pause(self, take: ReplayedTake, *ends_ns: int) -> None:
+        start_s, end_s = ((at_ns - self._opening.first_ns) / SECOND for at_ns in ends_ns)
+        if not (take.pause or take.outage):
+            take.pause = f"nothing was recorded from {start_s:.1f} s to {end_s:.1f} s. Cut that out with --cut-at"
 
     def _note_problem(self, problem: StreamProblem) -> None:
         if self._open and problem.kind != "restarted":

@@ -13,12 +13,13 @@ from recorder.builder.shards import SHARDS, delete_shards, shards_done
 from recorder.cluster.job import new_logs, split_evenly, work_folder
 from recorder.cluster.processes import run_in_order
 from recorder.errors import InputError, RecorderError
-from recorder.importing.backlog import Backlog
+from recorder.importing.backlog import Backlog, path_text
 from recorder.importing.identity import size_of
-from recorder.importing.job import ImportJob, ShardedRecording, ShardedTake, Span
+from recorder.importing.job import DAMAGED, ImportJob, ShardedRecording, Span
 from recorder.importing.pieces import TakeChoice
 from recorder.importing.summary import ImportSummary
 from recorder.meta.ledger.discards import id_digest, read_discards
+from recorder.meta.ledger.records import Record
 from recorder.meta.profile.profile import Profile
 from recorder.text import Progress, Tell
 from recorder.writers.preflight import require_same_scaling, require_whole_numbers_fit
@@ -36,9 +37,9 @@ class BacklogImport:
         self._backlog, self._profile, self._choice, self._tell = backlog, profile, choice, tell
         self._workspace = Workspace(output)
         self._folder = work_folder(self._workspace.root, "import")
-        self._summary = ImportSummary(output=str(output), fps=profile.fps)
+        self._summary = ImportSummary(output=path_text(output), fps=profile.fps)
         self._ids: set[str] = set()
-        self._rows: set[str] = set()
+        self._rows: set[tuple[str, bool]] = set()  # each take's digest, and whether it is set aside as damaged
         self._discards: Container[str] = ()
 
     def run(self, workers: int, progress: Progress) -> ImportSummary:
@@ -75,12 +76,13 @@ class BacklogImport:
             yield store
 
     def _job(self, store: Store) -> ImportJob | None:
-        backlog, imported, whole = self._backlog, defaultdict[str, list[Span]](list), set()
+        backlog, whole = self._backlog, set()
+        imported, kept = defaultdict[str, list[Span]](list), defaultdict[str, list[Span]](list)
         for record in store.records().values():
-            self._ids.add(record.id)
+            self._remember(record)
             if origin := record.imported:
                 imported[origin.content].append(origin.span_ns)
-                self._rows.add(origin.rows)
+                kept[origin.content] += [] if record.reason else [origin.span_ns]
                 whole.add(origin.state)
         new = []
         for name in backlog.recordings:
@@ -110,6 +112,7 @@ class BacklogImport:
             shard_dir=self._folder / SHARDS,
             recordings={name: backlog.listed(name) for name in new},
             imported=imported,
+            kept=kept,
         )
 
     def _commit_recording(self, store: Store, job: ImportJob, name: str, failure: str | None) -> None:
@@ -118,13 +121,15 @@ class BacklogImport:
             self._summary.refuse(name, f"the process that read it {failure or 'left nothing'}. Run the command again.")
             return
         made = ShardedRecording.model_validate_json(about)
+        if self._backlog.state(name) != job.recordings[name].state:
+            made.refusal = "it is still being written. Run the command again when it is complete."
         if made.refusal:
             shard.delete()
             if made.is_disk_full:
                 raise RecorderError(f"{made.refusal} Then run the command again: it goes on from {name}.")
             self._summary.refuse(name, made.refusal)
             return
-        new = [take for take in made.takes if not self._is_known(take)]
+        new = [take for take in made.takes if not self._is_known(take.record)]
         self._summary.already += not new
         self._summary.note(name, made.notes, made.remarks)
         for take in new:
@@ -134,12 +139,17 @@ class BacklogImport:
                 contents, in_place = shard.contents(take.contents, plan), self._profile.discards == "flag"
                 quality.assess(store, job.template, contents, take.record)
                 store.commit(plan, job.template, contents, take.record, in_place=in_place)
-            self._ids.add(take.record.id)
-            self._rows.add(take.record.imported.rows)
+            self._remember(take.record)
             self._summary.add(name, take.record, take.why, take.notes)
         shard.delete()
 
-    def _is_known(self, take: ShardedTake) -> bool:
-        record = take.record
-        is_repeated = record.imported is not None and record.imported.rows in self._rows
+    def _remember(self, record: Record) -> None:
+        self._ids.add(record.id)
+        if record.imported:
+            self._rows.add((record.imported.rows, record.reason == DAMAGED))
+
+    def _is_known(self, record: Record) -> bool:
+        """A take from a damaged copy does not stand for the same take from a whole one."""
+        rows = record.imported.rows if record.imported else ""
+        is_repeated = not self._rows.isdisjoint({(rows, False), (rows, record.reason == DAMAGED)})
         return is_repeated or record.id in self._ids or id_digest(record) in self._discards

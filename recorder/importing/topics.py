@@ -14,6 +14,8 @@ from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.reader import call_protocol
 from recorder.sources.recordings.base import Recording
 
+PRESS = "press"  # as a value: one press of a button starts a take, and the next one ends it
+
 
 def source_of(found: FoundSource) -> Source:
     return Source.model_validate({"endpoint": found.endpoint, **found.settings})
@@ -24,6 +26,7 @@ class TopicField:
 
     def __init__(self, typed: str, recording: Recording, found: Sequence[FoundSource]) -> None:
         place, _, self._equals = (piece.strip() for piece in typed.partition("="))
+        self.is_by_presses = self._equals.lower() == PRESS
         topics = {each.endpoint.partition(":")[2].strip("/"): each for each in found}
         schemes = {each.endpoint.partition(":")[0] for each in found}
         place = place.partition(":")[2] if place.partition(":")[0] in schemes else place
@@ -32,12 +35,13 @@ class TopicField:
             raise InputError(f"it has no topic {self._topic}. {suggest(topic, topics)}")
         self._recording, self._source = recording, source_of(topics[topic])
 
-    def levels(self) -> Iterator[tuple[int, bool]]:
-        """Each change of the level, with its arrival time."""
-        was = False
+    def edges(self) -> list[int]:
+        """The arrival times at which takes start and stop, in turn."""
+        edges: list[int] = []
         for at_ns, fields, field in self._messages():
-            if (is_on := self._is_on(fields, field)) != was:
-                yield at_ns, (was := is_on)
+            if self._is_on(fields, field) != len(edges) % 2:
+                edges.append(at_ns)
+        return edges[::2] if self.is_by_presses else edges
 
     def texts(self) -> Iterator[tuple[int, str]]:
         """Each change of the text. An empty text is left out."""
@@ -52,9 +56,10 @@ class TopicField:
         if isinstance(sent := find(fields, field), str):
             if not self._equals:
                 raise InputError(f"{self._topic} holds text, such as {sent[:40]!r}. Give {self._topic}=TEXT.")
+            self.is_by_presses = False  # it is a text like any other
             return sent.strip().lower() == self._equals.lower()
         value = numbers(fields, field, 1)[0]
-        wanted = {"true": "1", "false": "0"}.get(self._equals.lower(), self._equals)
+        wanted = {"true": "1", "false": "0", PRESS: ""}.get(self._equals.lower(), self._equals)
         with suppress(ValueError):
             return bool(value == float(wanted) if wanted else value > 0.5)
         raise InputError(f"{self._topic} holds numbers, so it never equals {self._equals!r}.")

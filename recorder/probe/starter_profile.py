@@ -26,6 +26,7 @@ from recorder.probe.topics import ProbedTopic
 from recorder.probe.values import ProbedCamera
 from recorder.probe.words import UniqueNames
 from recorder.sources.description import Description, completed
+from recorder.sources.protocols.ros2.protocol import BY_ARRIVAL
 
 _INCIDENTAL = {"buttons", "settings", "diagnostics"}
 _NO_CAMERA = "calibration that fits no camera. See `calibration` in docs/signals.md"
@@ -169,6 +170,9 @@ class StarterProfile:
         if name_lists := {path: names for part in parts for path, names in part.name_lists.items()}:
             source["match"] = source.get("match", {}) | name_lists
         source |= self._pace(name, topic, parts, has_cameras)
+        if topic.protocol == "ros2" and topic.has_unusable_stamps and not source.get("latched"):
+            source["time_field"] = BY_ARRIVAL
+            self.source_guesses.setdefault(name, "by arrival: its stamps are coarse, or do not keep pace with time")
         times = [field.path for field in topic.fields.values() if field.is_time and not topic.found.rows_per_s]
         is_stamped = topic.timeline().stamps or any(c.timeline.stamps for c in self.cameras if c.topic is topic)
         if times and not is_stamped and not source.get("latched"):
@@ -208,10 +212,20 @@ class StarterProfile:
                 self.source_guesses[name] = "latched: it is seldom sent, so rows take its latest value"
             # The zeros of a source that has not been heard must not pass for a state or an action.
             return {"latched": True} if kinds - _INCIDENTAL else {"latched": True, "required": False}
+        if may_rest and kinds == {"command"} and self._rests(topic):
+            self.source_guesses[name] = "latched: it is sent only at times, so rows take its latest value"
+            return {"latched": True}
         if is_slow:
             self.source_guesses[name] = f"rate_hz: {usual_rate(timeline.rate_hz)}, slower than the rows"
             return {"rate_hz": usual_rate(timeline.rate_hz)}
         return {}
+
+    def _rests(self, topic: ProbedTopic) -> bool:
+        """Whether it falls silent while a camera or a state goes on, unlike in a paused recording."""
+        parts = (part for feature in self.features.values() for part in feature.parts)
+        others = [*(part.topic for part in parts if part.role.kind == "state"), *(c.topic for c in self.cameras)]
+        middles = ((start + end) / 2 for start, end in topic.timeline().silences())
+        return any(other.timeline().flows_at(middle) for middle in middles for other in others)
 
     def _has_other_lead(self, topic: ProbedTopic) -> bool:
         parts = (part for feature in self.features.values() for part in feature.parts)

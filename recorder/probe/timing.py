@@ -5,6 +5,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from recorder.sources.fields import MalformedError
 from recorder.sources.stamps import StampUnit
 
 _MOST_VALUES = 5000  # of one series
+_OUTAGE_S = 1
 _USUAL_FPS = 30  # only a stream's repeated stamps are judged by it
 
 
@@ -48,6 +50,14 @@ class ProbedTimes:
     def is_steady(self) -> bool:
         gaps = np.diff(self._times())
         return gaps.size > 1 and bool(np.mean(abs(gaps / gaps.mean() - 1) < 0.5) > 0.8)
+
+    def silences(self) -> list[tuple[float, float]]:
+        """Those that would be outages."""
+        return [(last, next_) for last, next_ in pairwise(self.arrivals) if next_ - last > _OUTAGE_S]
+
+    def flows_at(self, time: float) -> bool:
+        """After the last message that was sampled, it is taken to go on."""
+        return not any(start < time < end for start, end in self.silences())
 
     @property
     def jitter_s(self) -> float:

@@ -127,6 +127,11 @@ class ProbedTopic:
     def time_field(self) -> str | None:
         return self._time_field
 
+    @property
+    def has_unusable_stamps(self) -> bool:
+        """Its protocol reads stamps that the recorder would not accept."""
+        return bool(self._stamps.values) and self.is_continuous and not self.timeline().stamps
+
     def counter_field(self) -> str | None:
         return next((field.path for field in self._scalars() if field.counts_by_one and not field.is_time), None)
 

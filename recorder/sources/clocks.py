@@ -144,6 +144,17 @@ class ClockMap:
                 return self._sharing(early), self._sharing(late), late.least - early.least
         return None
 
+    def long_delay(self) -> tuple[list[str], list[str], int] | None:
+        """Like `ambiguous`, for streams whose old stamps are read as delay, though the profile names no clock."""
+        periodic = [delays for delays in self._live if delays.stream and not delays.stream.latched]
+        unnamed = [delays for delays in periodic if delays.stream and not delays.stream.clock]
+        latest = max(unnamed, key=lambda delays: delays.least - delays.offset, default=None)
+        if latest is None or latest.least - latest.offset < ONE_CLOCK_WITHIN:
+            return None
+        near = (d for d in unnamed if d.least - d.offset >= ONE_CLOCK_WITHIN > abs(latest.least - d.least))
+        late = [delays.name for delays in near]
+        return [name for name in self._sharing(latest) if name not in late], late, latest.least - latest.offset
+
     def offsets(self) -> dict[str, tuple[int, int]]:
         """For each live stream: how far its clock seems to be behind the system's, and how much of that is new."""
         return {

@@ -78,13 +78,18 @@ class Dating:
 
     def ambiguity(self, at_once: bool = False) -> str | None:
         """Asks whether two near clocks are one, and gives the profile's line for each answer."""
-        if not (found := self._clocks.ambiguous(at_once)):
-            return None
-        early, late, apart_ns = found
+        return self._question(*found) if (found := self._clocks.ambiguous(at_once)) else None
+
+    def long_delay(self) -> str | None:
+        """The same question for a recording, which does not say which computer sent each stream."""
+        return self._question(*found) if (found := self._clocks.long_delay()) else None
+
+    def _question(self, early: list[str], late: list[str], apart_ns: int) -> str:
+        others, one = (f"those of {', '.join(early)}", "shared") if early else ("the recording computer's time", SYNCED)
         return (
-            f"The stamps of {', '.join(late)} are {apart_ns / SECOND:.2f} s behind those of {', '.join(early)}. "
+            f"The stamps of {', '.join(late)} are {apart_ns / SECOND:.2f} s behind {others}. "
             "The profile must say why. "
-            f"If they share a clock and the messages come late, add `clock: shared` to {self._places(early + late)}. "
+            f"If they share a clock and the messages come late, add `clock: {one}` to {self._places(early + late)}. "
             f"If they have two clocks, add `clock: {late[0]}` to {self._places(late)}."
         )
 

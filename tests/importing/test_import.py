@@ -197,6 +197,60 @@ def test_a_level_cuts_a_long_bag_and_a_topic_names_each_task(tmp_path):
     assert [take.reason for take in summary.takes] == [None, None, "interrupted"]
 
 
+def test_one_press_of_a_button_can_start_a_take_and_the_next_end_it(tmp_path):
+    presses = [(0.49, True), (0.6, False), (1.49, True), (1.7, False), (1.99, True), (2.1, False), (2.49, True)]
+    bag = write_rosbag2(
+        tmp_path / "bag", nth(0, seconds=3, extra=flags("/pedal", "std_msgs/Bool", *presses)).messages()
+    )
+    assert "give --cut-by /pedal=press" in imported(bag, tmp_path / "out", cut_by="/pedal").refused[str(bag)]
+    imported(bag, tmp_path / "out", cut_by="/pedal=press")
+    assert [e.shown().tolist() for e in read_episodes(tmp_path / "out")] == [list(range(15, 45)), list(range(60, 75))]
+
+
+def test_a_paused_bag_is_set_aside_and_can_then_be_cut(tmp_path):
+    rig = nth(0, seconds=5)
+    summary, _ = one_bag(tmp_path, [m for m in rig.messages() if not rig.ns(1.5) < m.log_ns < rig.ns(3.5)])
+    assert summary.takes[0].why.startswith("nothing was recorded from 1.5 s to 3.5 s")
+    summary = imported(tmp_path / "bag", tmp_path / "out", cut_at="0-1.5,3.5-")
+    assert [take.reason for take in summary.takes] == [None, None]
+    assert [episode.shown()[0] for episode in read_episodes(tmp_path / "out")] == [1, 106]
+
+
+def test_a_whole_copy_is_imported_after_a_damaged_one(tmp_path):
+    bag, root = write_ros1(tmp_path / "run.bag", RIG.messages()), tmp_path / "out"
+    whole = bag.read_bytes()
+    (cuts := tmp_path / "cuts.csv").write_text("file,start,stop,Notes\nrun,0.1,0.5,good\nagain,0.1,0.5,\n")
+    for name in ("run.bag", "again.bag"):
+        (tmp_path / name).write_bytes(whole[: len(whole) * 2 // 3 + len(name)])
+    assert [take.reason for take in imported(tmp_path, root, cut_at=str(cuts)).takes] == ["damaged"]
+    bag.write_bytes(whole)
+    assert [take.reason for take in imported(bag, root, cut_at="0.1-0.5").takes] == [None]
+
+
+def test_a_bag_that_changes_meanwhile_waits_for_the_next_run(bags, root, monkeypatch):
+    def grow(self, listed, *rest, make=ImportJob._make):
+        os.utime(next(bags.glob("take_2/*.mcap")))
+        return make(self, listed, *rest)
+
+    with monkeypatch.context() as growing:
+        growing.setattr(ImportJob, "_make", grow)
+        assert "still being written" in imported(bags, root).refused[str(bags / "take_2")]
+    assert len(imported(bags, root).takes) == 1 and len(read_episodes(root)) == 3
+
+
+def test_names_that_are_not_utf8_stay_apart(bags, root):
+    names = [os.fsdecode(name) for name in (b"caf\xe8 %41", b"caf\xe9 %41", b"\xff.bag")]
+    (bags / "take_1").rename(bags / names[0])
+    (bags / "take_2").rename(bags / names[1])
+    (bags / names[2]).write_bytes(b"#ROSBAG V2.0\n")
+    assert list(imported(bags, root).refused) == [rf"{bags}/\xff.bag"]
+    assert [line["imported"]["file"] for line in ledger(root)[:2]] == [r"bags/caf\xe8 %41", r"bags/caf\xe9 %41"]
+    backlog = Backlog([write_rosbag2(bags / "new", nth(4).messages(), "sqlite3").rename(bags / f"{names[0]}2")])
+    job = BacklogImport(backlog, root, RIG.profile(), TakeChoice(task="wipe"), print).for_cluster(1)
+    sent = ImportJob.model_validate_json(job.save().read_bytes())
+    assert sent.recordings == job.recordings
+
+
 def test_a_list_of_times_can_grow_but_not_change(tmp_path):
     bag, root = write_rosbag2(tmp_path / "day", nth(0, seconds=4).messages()), tmp_path / "out"
     (cuts := tmp_path / "cuts.csv").write_text("File;Start;End;Task\r\n\r\nday;0,49;1,49;pour\r\n", "utf-8-sig")
@@ -260,6 +314,6 @@ def test_slurm_gives_the_same_import_and_rebuild_and_lerobot_loads_them(bags, ro
     for command, output in (("import", "far away"), ("rebuild", "there")):
         done_files = (tmp_path / f".{output}.{command}").glob("logs/*/*.done")
         assert sum(len(path.read_text().splitlines()) for path in done_files) == 3
-    assert fingerprint(tmp_path / "far away") == fingerprint(root)
+    assert stored(tmp_path / "far away") == stored(root)
     assert stored(tmp_path / "there") == stored(tmp_path / "here")
     assert run_in("lerobot-0.7.1", "lerobot_load.py", root)[str(root)]["frames"] == 135

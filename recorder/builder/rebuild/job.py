@@ -6,13 +6,12 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cached_property
-from pathlib import Path
 
 from pydantic import BaseModel
 
 from recorder.builder.rebuild.take import RebuiltTake, TakeRebuild
 from recorder.builder.shards import Shard
-from recorder.cluster.job import Job
+from recorder.cluster.job import Job, JobPath
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import RecorderError
 from recorder.meta.ledger.content import signature
@@ -30,11 +29,11 @@ class _Sharded(BaseModel):
 
 
 class RebuildJob(Job):
-    root: Path
+    root: JobPath
     profile: Profile
     template: Template
     link: bool
-    shard_dir: Path
+    shard_dir: JobPath
 
     @cached_property
     def episodes(self) -> dict[str, Episode]:

@@ -61,6 +61,10 @@ class Recording(ABC):
         Memory does not grow with the recording. After damage it adds to `damage`, and goes on where it can.
         """
 
+    def arrival_at(self, log_ns: int) -> int:
+        """The `received_ns` of a moment on the file's own timeline, as a player shows it."""
+        return log_ns
+
     def held_open(self) -> AbstractContextManager[object]:
         """For a caller that reads it several times. A format that is slow to open can keep its files open."""
         return nullcontext()

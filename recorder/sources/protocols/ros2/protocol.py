@@ -21,7 +21,7 @@ from recorder.sources.stamps import is_pair, stamp_ns
 
 TYPE_FIELD = "$type"
 _TIME = {"sec", "nanosec"}
-_BY_ARRIVAL = "none"  # a `time_field`
+BY_ARRIVAL = "none"  # a `time_field`
 
 
 class Ros2Messages(WireProtocol):
@@ -36,7 +36,7 @@ class Ros2Messages(WireProtocol):
 
     def stamp(self, fields: Fields) -> int | None:
         if path := self.source.time_field:
-            return None if path.lower() == _BY_ARRIVAL else super().stamp(fields)
+            return None if path.lower() == BY_ARRIVAL else super().stamp(fields)
         for stamp in _stamps(fields):
             if type(stamp) is dict and stamp.keys() == _TIME:
                 return int(stamp["sec"] * SECOND + stamp["nanosec"]) or None

@@ -15,9 +15,11 @@ from recorder.sources.discovery import FoundSource
 from recorder.sources.recordings.bags.channels import endpoint_of, found_sources, plain_endpoint, schema_for
 from recorder.sources.recordings.bags.compression import ZSTD_START, decompress_message
 from recorder.sources.recordings.bags.metadata import OUTCOMES, record_entries
+from recorder.sources.recordings.bags.simulated_time import CLOCK_ENDPOINT, SimulatedTime
 from recorder.sources.recordings.bags.storage import BagChannel, Storage, UnreadableError
 from recorder.sources.recordings.base import OUTCOME_KEYS, TASK_KEYS, RecordedMessage, Recording
 from recorder.sources.schemas import SchemaFrame
+from recorder.text import printable
 
 _MOST_NOTES = 20
 _MOST_HELD = 2  # files; the start of a bag is read most often
@@ -26,6 +28,7 @@ _LATEST_NS = 2**63 - 1
 
 class Bag(Recording):
     _held: dict[Path, Storage] | None = None
+    _found: list[FoundSource] | None = None
 
     @staticmethod
     @abstractmethod
@@ -44,19 +47,19 @@ class Bag(Recording):
                 used = storage.used_channels()
                 channels |= {(channel, number in used): None for number, channel in storage.channels.items()}
         self.seconds = (max(times_ns) - min(times_ns)) / 1e9 if times_ns else None
-        return found_sources(channels)
+        self._found = found_sources(channels)
+        return self._found
 
     def messages(self, sources: Mapping[str, Source]) -> Iterator[RecordedMessage]:
         names: dict[str, list[str]] = {}
         for name, source in sources.items():
             names.setdefault(plain_endpoint(source.endpoint), []).append(name)
-        latest_ns = 0
-        for message in _joined(self._messages_in(storage, names) for storage in self._storages()):
-            if message.received_ns < latest_ns:
-                self.note(self.path, "some messages are out of order")
-                continue
-            latest_ns = message.received_ns
-            yield message
+        simulated = self._simulated
+        for message in self._logged(names):
+            yield message._replace(received_ns=simulated.at(message.received_ns)) if simulated else message
+
+    def arrival_at(self, log_ns: int) -> int:
+        return self._simulated.at(log_ns) if self._simulated else log_ns
 
     @contextmanager
     def held_open(self) -> Iterator[None]:
@@ -81,13 +84,32 @@ class Bag(Recording):
             return record_entries(storage.metadata())
 
     def note(self, file: Path, problem: str) -> None:
-        text = problem if file == self.path else f"{file.name}: {problem}"
+        text = printable(problem if file == self.path else f"{file.name}: {problem}")
         if text not in self.damage and len(self.damage) < _MOST_NOTES:
             self.damage.append(text)
 
     @cached_property
     def _entries(self) -> dict[str, str]:
         return self.read_metadata()
+
+    @cached_property
+    def _simulated(self) -> SimulatedTime | None:
+        found = self._found or self.sources()
+        if not any(each.endpoint == CLOCK_ENDPOINT and each.about.endswith("/Clock") for each in found):
+            return None
+        simulated = SimulatedTime(self._logged({CLOCK_ENDPOINT: ["clock"]}))
+        others = {each.endpoint: [each.endpoint] for each in found if not each.left_out}
+        return simulated if simulated.is_used_by(self._logged(others)) else None
+
+    def _logged(self, names: Mapping[str, list[str]]) -> Iterator[RecordedMessage]:
+        """With their log times. `names` has the sources of each endpoint."""
+        latest_ns = 0
+        for message in _joined(self._messages_in(storage, names) for storage in self._storages()):
+            if message.received_ns < latest_ns:
+                self.note(self.path, "some messages are out of order")
+                continue
+            latest_ns = message.received_ns
+            yield message
 
     def _opened(self, file: Path) -> Storage:
         storage = (self._held or {}).get(file) or self.open_storage(file, partial(self.note, file))
