@@ -19,11 +19,13 @@ Probed = tuple[Recording, list[ProbedEndpoint]]
 
 
 def earlier_profile(root: Path) -> Profile | None:
-    """That of the dataset's latest imported take. A new guess might differ from it."""
+    """That of the latest imported take, or else of a take from ROS topics. A new guess might differ from it."""
     with Dataset(root) as dataset:
         imported = [episode for episode in dataset.everything if episode.record.imported]
-        if not (profile := next((profile for _, profile in profiles_by_age(imported)), None)):
+        if not (profile := next((profile for _, profile in profiles_by_age(imported or dataset.everything)), None)):
             return None
+    if not imported and any(source.transport != "ros2" for source in profile.sources.values()):
+        return None
     if profile.hook and not profile.hook.is_built_in:  # a dataset must not make us run code
         raise InputError(f"The takes in {root} were made with a hook. Give their profile with --profile.")
     return profile.changed(collection=CollectionInfo())  # other people may have recorded the new files

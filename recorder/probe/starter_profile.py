@@ -24,7 +24,7 @@ from recorder.probe.stated import stated_parts
 from recorder.probe.timing import ProbedTimes
 from recorder.probe.topics import ProbedTopic
 from recorder.probe.values import ProbedCamera
-from recorder.probe.words import UniqueNames
+from recorder.probe.words import VELOCITY, UniqueNames, among
 from recorder.sources.description import Description, completed
 from recorder.sources.protocols.ros2.protocol import BY_ARRIVAL
 
@@ -212,7 +212,8 @@ class StarterProfile:
                 self.source_guesses[name] = "latched: it is seldom sent, so rows take its latest value"
             # The zeros of a source that has not been heard must not pass for a state or an action.
             return {"latched": True} if kinds - _INCIDENTAL else {"latched": True, "required": False}
-        if may_rest and kinds == {"command"} and self._rests(topic):
+        is_velocity = among([*topic.words, *(word for part in parts for word in part.words)], VELOCITY)
+        if may_rest and kinds == {"command"} and not is_velocity and self._rests(topic):  # a target holds by itself
             self.source_guesses[name] = "latched: it is sent only at times, so rows take its latest value"
             return {"latched": True}
         if is_slow:

@@ -130,7 +130,8 @@ class ProbedTopic:
     @property
     def has_unusable_stamps(self) -> bool:
         """Its protocol reads stamps that the recorder would not accept."""
-        return bool(self._stamps.values) and self.is_continuous and not self.timeline().stamps
+        is_judged = bool(self._stamps.values) and self.is_continuous and self.arrivals[-1] - self.arrivals[0] > 1
+        return is_judged and not self.timeline().stamps
 
     def counter_field(self) -> str | None:
         return next((field.path for field in self._scalars() if field.counts_by_one and not field.is_time), None)

@@ -87,6 +87,15 @@ def test_the_command_guesses_a_profile_and_a_rerun_adds_only_what_is_new(bags, r
     assert sorted(path.name for path in root.parent.iterdir()) == sorted(["bags", root.name, f"{root.name}.probe"])
 
 
+def test_a_dataset_of_live_ros_takes_lends_its_profile(bags, root):
+    imported(bags / "take_1", root)
+    path = root / "meta/recorder/ledger.jsonl"
+    lines = [json.loads(line) for line in path.read_text().splitlines()]
+    path.write_text("".join(json.dumps({k: v for k, v in line.items() if k != "imported"}) + "\n" for line in lines))
+    done = run("import", bags / "take_2", "--output", root, "--task", "wipe")
+    assert "Using the profile of the takes" in done.stderr and len(ledger(root)) == 2
+
+
 def test_a_discarded_take_does_not_come_back(bags, root):
     imported(bags, root)
     assert run("discard", root, "1").returncode == 0
