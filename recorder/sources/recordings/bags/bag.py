@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from recorder.errors import InputError
 from recorder.meta.profile.rig import Source
@@ -15,11 +16,13 @@ from recorder.sources.discovery import FoundSource
 from recorder.sources.recordings.bags.channels import endpoint_of, found_sources, plain_endpoint, schema_for
 from recorder.sources.recordings.bags.compression import ZSTD_START, decompress_message
 from recorder.sources.recordings.bags.metadata import OUTCOMES, record_entries
-from recorder.sources.recordings.bags.simulated_time import CLOCK_ENDPOINT, SimulatedTime
 from recorder.sources.recordings.bags.storage import BagChannel, Storage, UnreadableError
 from recorder.sources.recordings.base import OUTCOME_KEYS, TASK_KEYS, RecordedMessage, Recording
 from recorder.sources.schemas import SchemaFrame
 from recorder.text import printable
+
+if TYPE_CHECKING:
+    from recorder.sources.recordings.bags.simulated_time import SimulatedTime
 
 _MOST_NOTES = 20
 _MOST_HELD = 2  # files; the start of a bag is read most often
@@ -94,6 +97,8 @@ class Bag(Recording):
 
     @cached_property
     def _simulated(self) -> SimulatedTime | None:
+        from recorder.sources.recordings.bags.simulated_time import CLOCK_ENDPOINT, SimulatedTime  # loads a decoder
+
         found = self._found or self.sources()
         if not any(each.endpoint == CLOCK_ENDPOINT and each.about.endswith("/Clock") for each in found):
             return None
