@@ -77,9 +77,9 @@ class RecordingPieces:
         for (since_ns, task), (until_ns, _) in zip(self._tasks, [*self._tasks[1:], (stop_ns, "")], strict=False):
             held[task] += max(0, min(until_ns, stop_ns) - max(since_ns, piece.start_ns))
         sent = max(+held, key=held.__getitem__, default=None)
-        if not (task := piece.task or sent or self._fallback):
+        if not (chosen := piece.task or sent or self._fallback):
             raise InputError(f"{self._choice.task_topic} gives its first task after a take. Give one with --task.")
-        return tidy_task(task)
+        return tidy_task(chosen)
 
     def _at_times(self, times: Sequence[TimedCut]) -> Iterator[Piece]:
         first_ns, arrival_at = self._first_ns(), self._opening.recording.arrival_at

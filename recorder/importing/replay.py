@@ -59,7 +59,7 @@ class Replay:
 
     def takes(self) -> Iterator[tuple[ReplayedTake, Iterator[list[RawMessage | Mark]]]]:
         """Read all of a take's batches before the next take. A piece that starts after the last message gives none."""
-        while self._started or next(self._ticks, False) or self._started:
+        while self._started or self._tick() or self._started:
             if self._started:
                 take = self._started.popleft()
                 yield take, self._batches(take)
@@ -70,9 +70,13 @@ class Replay:
         take.has_ended = isinstance(items[-1], Mark) and items[-1].kind == "end"
 
     def _batches(self, take: ReplayedTake) -> Iterator[list[RawMessage | Mark]]:
-        while take.batches or (not take.has_ended and next(self._ticks, False)) or take.batches:
+        while take.batches or (not take.has_ended and self._tick()) or take.batches:
             while take.batches:
                 yield take.batches.popleft()
+
+    def _tick(self) -> bool:
+        """Plays a little further. False at the end."""
+        return next(self._ticks, False)
 
     def _play(self) -> Iterator[bool]:
         router, now_ns, last_ns, due_ns, due_bytes = self._router, 0, 0, 0, 0

@@ -45,7 +45,7 @@ class RebuildJob(Job):
             if (shard := self._shard(self.episodes[name])).about() is None:
                 with suppress(RecorderError, OSError), shard.writing() as writer, closing(writer.new_plan()) as plan:
                     take = TakeRebuild(self.episodes[name], self.profile).run(self.template, plan, self.link)
-                    sharded = _Sharded(**vars(take) | {"contents": writer.add(take.contents)})
+                    sharded = _Sharded.model_validate(vars(take) | {"contents": writer.add(take.contents)})
                     writer.finish(sharded.model_dump_json())
             yield name
 
@@ -54,7 +54,7 @@ class RebuildJob(Job):
         if not self.shard_dir.exists() or (about := (shard := self._shard(episode)).about()) is None:
             return TakeRebuild(episode, self.profile).run(self.template, plan, self.link)
         sharded = _Sharded.model_validate_json(about)
-        return RebuiltTake(**dict(sharded) | {"contents": shard.contents(sharded.contents, plan)})
+        return RebuiltTake(shard.contents(sharded.contents, plan), sharded.record, sharded.reused, sharded.rows_cut)
 
     @cached_property
     def _settings(self) -> str:

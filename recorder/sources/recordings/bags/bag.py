@@ -67,7 +67,7 @@ class Bag(Recording):
     @contextmanager
     def held_open(self) -> Iterator[None]:
         """Opening may decompress or scan a whole file."""
-        self._held = held = {}
+        self._held = held = dict[Path, Storage]()
         try:
             yield
         finally:
