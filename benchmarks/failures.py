@@ -79,10 +79,10 @@ class FilmedTake:
         if self.failure == "moved camera" and view == self._camera:
             x, y, turn = x + 0.09 * cos(self._bearing), y + 0.09 * sin(self._bearing), turn + 0.05
         warp = cv2.getRotationMatrix2D((width / 2, height / 2), np.degrees(turn), 1.05)
-        warp[:, 2] += x * width, y * width
-        image = cv2.warpAffine(image, warp, self.room.size, borderMode=cv2.BORDER_REPLICATE)
+        warp = warp + np.array([(0, 0, x), (0, 0, y)]) * width
+        seen = cv2.warpAffine(image, warp, self.room.size, borderMode=cv2.BORDER_REPLICATE)
         noise = np.random.default_rng([self.number, row]).integers(-4, 5, (height, width, 1), np.int8)
-        return np.asarray(np.clip(image * self.room.light(self.number + row / len(self)) + noise, 0, 255), np.uint8)
+        return np.asarray(np.clip(seen * self.room.light(self.number + row / len(self)) + noise, 0, 255), np.uint8)
 
     def _scene(self, row: int) -> tuple[WorldState, Setting]:
         worlds, setting, failure = self.take.worlds, self._setting, self.failure
@@ -106,8 +106,8 @@ class FilmedTake:
         palm = np.array([width, 1.2 * height]) / 2 + width * (0.22 + 0.35 * gone**2) * outward
         fingers = [(palm - 0.1 * width * (np.add(outward, (0, spread))), 0.016) for spread in (-0.6, -0.2, 0.2, 0.6)]
         for end, thickness in [(palm + width * outward, 0.07), *fingers]:
-            ends = np.array([palm, end], int).tolist()
-            cv2.line(image, *ends, self._skin, max(1, round(thickness * width)), cv2.LINE_AA)
+            first, second = np.array([palm, end], int).tolist()
+            cv2.line(image, first, second, self._skin, max(1, round(thickness * width)), cv2.LINE_AA)
 
 
 def _colours(random: Random, count: int) -> list[Color]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
+from math import sqrt
 
 import numpy as np
 
@@ -61,9 +62,9 @@ class ImageScorer:
             return
         if self._compared:
             yield f"Compared the images of {counted(self._compared, 'episode')}, and decoded {len(store.decoded)} anew."
-        if self._compared < total:
+        if (uncompared := total - self._compared - len(store.unreadable)) > 0:
             yield (
-                f"Judged {counted(total - self._compared, 'episode')} by the joints alone: images are compared "
+                f"Judged {counted(uncompared, 'episode')} by the joints alone: images are compared "
                 f"once a task has {LEAST_TAKES} episodes with video."
             )
         if store.unreadable:
@@ -147,4 +148,4 @@ def _usual(episodes: Sequence[Episode]) -> list[Episode]:
 
 
 def _cost(oddity: Oddity) -> float:
-    return round(1 - _LEFT[oddity.kind] / oddity.oddness**0.5, 4)
+    return round(1 - _LEFT[oddity.kind] / sqrt(oddity.oddness), 4)

@@ -76,6 +76,6 @@ def _aligned(picture: Array, onto: Array) -> Array:
 
 
 def _shift(picture: Array, onto: Array) -> Array | None:
-    greys = [cv2.transform(each, _LIGHTNESS[None]) for each in (picture, onto)]
-    (x, y), _ = cv2.phaseCorrelate(*greys, _WINDOW)
+    first, second = (cv2.transform(each, _LIGHTNESS[None]) for each in (picture, onto))
+    (x, y), _ = cv2.phaseCorrelate(first, second, _WINDOW)
     return np.array([[1, 0, x], [0, 1, y]]) if 0.3 < np.hypot(x, y) < _MOST_SWAY * PICTURE_SIZE[0] else None

@@ -14,7 +14,7 @@ _SNAP_S = 0.25
 
 
 def colour_cameras(dataset: Dataset) -> list[str]:
-    return [key for key in dataset.stored_cameras if dataset.features[key].depth_scale is None]
+    return [key for key in dataset.stored_cameras if not dataset.features[key].is_depth]
 
 
 def read_pictures(episode: Episode, camera: str, rows: Sequence[int], videos: VideoPool) -> CameraPictures:

@@ -88,7 +88,7 @@ def test_marks_for_a_cause_that_no_camera_saw_teach_nothing():
 def test_a_marked_success_excuses_takes_like_it():
     other_way = ends(40, "missed grasp")
     assert scenes().warnings(other_way)
-    assert not TaskScenes([*good(), ends(40, "missed grasp", success=True)]).warnings(other_way)
+    assert not TaskScenes([*good(), ends(41, "missed grasp", success=True)]).warnings(other_way)
 
 
 def test_a_few_takes_are_not_compared():
