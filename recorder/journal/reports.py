@@ -44,7 +44,7 @@ class Notice(BaseModel):
     take: str | None = None
     spoken: str | None = None  # a short form of the message, for speech
     # A reply to a command, or the last take's verdict. Displays drop such a notice once that has passed.
-    about: Literal["command", "verdict"] | None = Field(None, exclude=True)
+    about: Literal["command", "verdict"] | None = Field(default=None, exclude=True)
 
 
 class Prepared(BaseModel):

@@ -9,10 +9,10 @@ from recorder.text import minutes_seconds
 
 _DISCARDS = {"operator": "discarded", "redo": "discarded for a redo", "failure": "set aside as a failure"}
 _CAUSES = {
-    "outage": "A stream had an outage",
-    "recovered": "A crash cut it short",
-    "interrupted": "The run ended during it",
-    "disk_full": "The disk was full",
+    "outage": "a stream had an outage",
+    "recovered": "a crash cut it short",
+    "interrupted": "the run ended during it",
+    "disk_full": "the disk was full",
 }
 
 
@@ -23,7 +23,7 @@ class Fate(NamedTuple):
 
 
 def fate_of(take: TakeStatus) -> Fate:
-    name = "The last run's take" if take.number is None else f"Take {take.number}"
+    name = "Last run's take" if take.number is None else f"Take {take.number}"
     length = f"{minutes_seconds(round(take.seconds))} long"
     if take.state in ("empty", "failed"):
         why = (
@@ -33,8 +33,8 @@ def fate_of(take: TakeStatus) -> Fate:
     if take.state == "saving" and take.number is None:
         return Fate(f"{name} is being recovered", "dim", "")
     if take.reason is not None and take.reason not in _DISCARDS:
-        cause = _CAUSES.get(take.reason, f"It is marked {take.reason}")
-        return Fate(f"{name} was not saved", "bad", f"{cause}, so it is set aside ({length}).")
+        cause = _CAUSES.get(take.reason, f"it is marked {take.reason}")
+        return Fate(f"{name} was not saved", "bad", f"Set aside: {cause}. {length}.")
     verdict = _DISCARDS[take.reason] if take.reason else "saved as a success" if take.success else "saved"
     if take.state == "saving":
         return Fate(f"{name} is being {verdict}", "warn" if take.reason else "dim", f"{length}.")

@@ -16,6 +16,7 @@ from recorder.capture.commands import Command, Tap
 from recorder.capture.events import Event, Finished, Status
 from recorder.capture.inputs import Keys
 from recorder.capture.takes.fate import fate_of
+from recorder.journal.reports import Notice
 from recorder.meta.profile.controls import Action
 from recorder.teleop.dashboard.banner import banner_for
 from recorder.teleop.dashboard.notices import SHOWN_FOR_S, RecentNotices
@@ -84,6 +85,8 @@ class OperatorPanel(Keys):
         # The fate replaces notices about verdicts. A stream's trouble is in the banner too, so it comes last.
         notices = [notice for notice in reversed(self._notices.current()) if notice.about != "verdict"]
         notices.sort(key=lambda notice: (notice.stream is not None, -SHOWN_FOR_S[notice.event]))
+        if status.next_task:
+            notices.insert(0, Notice(event="info", message=f"For the next take: {status.next_task}"))
         return asdict(status) | {
             "at": at,
             "keys": None,

@@ -125,10 +125,10 @@ def test_after_a_kill_the_take_is_accounted_for_and_its_task_is_chosen(rig, root
     until(lambda: (root / "discarded/meta/info.json").exists())
 
     recording = rig.record()
-    fate(page, "The last run's take was not saved")
-    expect(page.locator("#detail")).to_contain_text("A crash cut it short")
+    fate(page, "Last run's take was not saved")
+    expect(page.locator("#detail")).to_contain_text("a crash cut it short")
     expect(page.locator("#task")).to_have_text("wipe")
-    assert f"recorder restore DIR {take}" in recording.next("warning", "The last run's take was not saved")["message"]
+    assert f"recorder restore DIR {take}" in recording.next("warning", "Last run's take was not saved")["message"]
     tap(page, "Start")
     assert recording.next("started")["task"] == "wipe"
 
@@ -209,7 +209,7 @@ def test_a_lost_network_decides_nothing_and_a_locked_phone_learns_of_the_finish(
     tap(page, "Start")
     sign(page, "REC")
     tap(page, "wipe")
-    expect(page.locator("#next")).to_have_text("For the next take: wipe")
+    expect(page.get_by_text("For the next take: wipe")).to_be_in_viewport(ratio=1)
     expect(page.locator("#task")).to_have_text(TASK)
     tap(page, "Finish")
     tap(page, "Finish the run")

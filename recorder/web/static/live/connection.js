@@ -22,7 +22,7 @@ export function lostSign(error, last, seenAt) {
   if (error instanceof Refused) return sign("NO CONNECTION", error.message, before);
   // A closed port fails at once, where a lost network mostly gives no answer.
   if (error.name === "TypeError" && navigator.onLine) {
-    const outlook = wasOpen && "Once the recorder is back, this page says what became of it.";
+    const outlook = wasOpen && "If a crash cut it short, the next run says what became of it.";
     return sign("NO RECORDER", "The recorder has stopped, or this device has left its network.", before, outlook);
   }
   return sign("NO CONNECTION", "Check the network.", before, wasOpen && "The recorder may still have it open.");

@@ -50,7 +50,6 @@ export function showFacts(view) {
   write($("whose"), state === "recording" || state === "asking" ? "This take" : "Task");
   write($("task"), view.task);
   $("task").classList.toggle("above-buttons", view.tasks.length > 0);
-  write($("next"), view.next_task ? `For the next take: ${view.next_task}` : "");
   fillRows($("streams"), line, view.streams.map(streamRow));
   write($("gauges"), [
     wanted ? `${wanted[0]} of ${wanted[1]} kept` : counted(view.episodes, "episode"),
