@@ -1,4 +1,4 @@
-"""`recorder review` in headless Chromium: the first screen of few and of many episodes, and scrubbing a long one."""
+"""`recorder review` in headless Chromium: the first screen of few and of many episodes, their grid, and scrubbing."""
 
 import time
 from collections.abc import Iterator
@@ -30,6 +30,11 @@ WAIT_FOR_SCREEN = """async () => {
   const isDrawn = () => all(".track canvas").length && all("video").every((video) => video.readyState > 1)
     && all(".row img").length && all(".row img").filter(inView).every((image) => image.naturalWidth);
   while (!isDrawn()) await new Promise(requestAnimationFrame);
+}"""
+WAIT_FOR_GRID = """async () => {
+  const inView = () => [...document.querySelectorAll(".ends img")]
+    .filter((node) => node.getBoundingClientRect().top < innerHeight);
+  while (!inView().length || !inView().every((image) => image.naturalWidth)) await new Promise(requestAnimationFrame);
 }"""
 DRAG = """async (seconds) => {
   const scrubber = document.getElementById("scrubber"), box = scrubber.getBoundingClientRect();
@@ -73,14 +78,14 @@ def long_take(short: Dataset, root: Path, repeats: int) -> Dataset:
     return long
 
 
-def first_screen(browser: Browser, root: Path) -> tuple[float, float]:
+def first_screen(browser: Browser, root: Path, is_grid: bool = False) -> tuple[float, float]:
     """Seconds from opening the link, and from the command. Server and browser both start with nothing cached."""
     with page_at(browser, "about:blank") as page:
         began = time.perf_counter()
         with reviewing(root) as link:
             listening = time.perf_counter()
-            page.goto(link)
-            page.evaluate(WAIT_FOR_SCREEN)
+            page.goto(link + "#/grid" * is_grid)
+            page.evaluate(WAIT_FOR_GRID if is_grid else WAIT_FOR_SCREEN)
             return time.perf_counter() - listening, time.perf_counter() - began
 
 
@@ -90,6 +95,13 @@ def first_screens(browser: Browser, roots: dict[int, Path]) -> Iterator[Row]:
     for since, (base, ours) in zip(("link", "command"), np.median(rounds, axis=0).T, strict=True):
         what, growth = f"First screen of {many:,} episodes, from the {since}", ratio(ours / base, "≤", MOST_GROWTH)
         yield Row(what, f"{ours:.2f} s", growth, beside=f"of {few} {base:.2f} s")
+
+
+def first_grids(browser: Browser, roots: dict[int, Path]) -> Row:
+    rounds = [[first_screen(browser, root, is_grid=True)[0] for root in roots.values()] for _ in range(REPEATS)]
+    (few, many), (base, ours) = roots, np.median(rounds, axis=0)
+    what, growth = f"First screen of the grid of {many:,} episodes", ratio(ours / base, "≤", MOST_GROWTH)
+    return Row(what, f"{ours:.2f} s", growth, beside=f"of {few} {base:.2f} s")
 
 
 def scrubbing(browser: Browser, long: Dataset) -> Row:
@@ -115,4 +127,5 @@ def run(options: Options) -> Iterator[Row]:
     long = long_take(short, scratch / "long", 60 if options.quick else 15 * 60)
     with chromium() as browser:
         yield from first_screens(browser, roots)
+        yield first_grids(browser, roots)
         yield scrubbing(browser, long)

@@ -28,7 +28,7 @@ from tests.support.components import run_in
 from tests.support.editing import SCORES, command
 from tests.support.hub import Hub
 from tests.support.other_tool import reorder
-from tests.support.review import fetch, reviewing
+from tests.support.review import change, reviewing
 
 SARM = "scores/sarm.parquet"
 TAKES = [simulate(seed, failing=0) for seed in range(5000, 5005)]
@@ -162,10 +162,9 @@ def test_a_merge_never_mixes_scorers(scored, tmp_path):
 def test_a_correction_in_the_review_page_reaches_the_other_takes(scored):
     before = in_force(scored)
     marks = with_boundary(before[0], 2, before[0][2][1] + 8)
-    edit = {"kind": "subtasks", "id": Dataset(scored)[0].id}
     with reviewing(scored) as link:
         spans = [{"name": name, "start": start, "end": end} for name, start, end in marks]
-        assert fetch(link, "/api/edit", edit | {"value": spans}).status == 200
+        assert change(link, "subtasks", **{Dataset(scored)[0].id: spans}).status == 200
         until(lambda: not (scored / UPDATE_DUE).exists() and not Workspace(scored).folder.exists())
     after = in_force(scored)
     assert after[0] == marks

@@ -27,6 +27,24 @@ def reviewing(root, *flags):
         assert (process.returncode, errors) == (0, "")
 
 
+@contextmanager
+def serving(root):
+    """The same page from this process, which starts sooner."""
+    from recorder.web.review.app import Review
+    from recorder.web.review.dataset_cache import DatasetCache
+    from recorder.web.server import Server
+
+    with closing(Review(DatasetCache(root))) as review, Server(review.app) as running:
+        yield running.link
+
+
+def change(link, kind, **values):
+    """Sets each episode's value, by id, over the one that the page would show now."""
+    shown = {name: fetch(link, f"/api/episodes/{name}").json[kind] for name in values}
+    changes = {name: {"was": shown[name], "value": value} for name, value in values.items()}
+    return fetch(link, "/api/edit", {"kind": kind, "changes": changes})
+
+
 def fetch(link, path, edit=None, method=None, **headers):
     """`path` is below the link's own. It asks on loopback, whichever address the link has."""
     place = urlsplit(link)

@@ -89,11 +89,13 @@ class Editor:
         restore: Iterable[str] = (),
         relabel: Mapping[str, str] = {},
         in_place: bool = False,
+        places: Mapping[str, Place] = {},
         progress: Progress = lambda *_: None,
     ) -> list[Move]:
         """Discards, restores and relabels in one change. Returns every episode whose number changed.
 
         `discard` gives each reason. With `in_place`, those episodes are only flagged. Restored episodes go to the end.
+        `places` overrules both for the episodes that it names, as an undo needs.
         """
         dataset, restore = self.dataset, list(dict.fromkeys(restore))
         everything = dataset.everything
@@ -114,10 +116,13 @@ class Editor:
             copies[name].record = copies[name].record.amended({"reason": reason, "labels": labels}, also="verdict")
         leaving = [] if in_place else [name for name in discard if copies[name].episode.dataset is dataset]
         coming = [name for name in restore if name not in discard and copies[name].episode.dataset is not dataset]
-        moving = {*leaving, *coming}
+        leaving, coming = ([name for name in each if name not in places] for each in (leaving, coming))
+        moving = {*leaving, *coming, *places}
         main = [copies[e.id] for e in dataset if e.id not in moving] + [copies[name] for name in coming]
         discarded = [copies[e.id] for e in dataset.discarded or () if e.id not in moving]
         discarded += [copies[name] for name in leaving]
+        for name, place in sorted(places.items(), key=lambda pair: pair[1].index):
+            (discarded if place.discarded else main).insert(place.index, copies[name])
         touched = {copies[name].episode.dataset is dataset for name in (*discard, *restore, *relabel)}
         changed = main if moving or True in touched else None, discarded if moving or False in touched else None
         with self.plan() as plan:

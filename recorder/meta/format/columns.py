@@ -56,7 +56,8 @@ def read_parquet(path: Path, columns: Sequence[str] | None = None, *, schema_onl
         with pq.ParquetFile(str(path), pre_buffer=False) as file:
             return file.schema_arrow.empty_table() if schema_only else file.read(columns, use_threads=False)
     except (pa.ArrowException, OSError) as error:
-        raise DatasetError(f"{path} is missing or damaged ({error}). Restore it, or use another folder.") from None
+        why = "no such file" if isinstance(error, FileNotFoundError) else error
+        raise DatasetError(f"{path} is missing or damaged ({why}). Restore it, or use another folder.") from None
 
 
 def write_parquet(table: pa.Table, path: Path) -> None:

@@ -14,6 +14,7 @@ from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import DatasetError
 from recorder.media.decode import open_video
 from recorder.media.depth_colours import coloured
+from recorder.meta.format.arrays import Array
 from recorder.meta.format.depth import METRES
 from recorder.meta.format.schema import IMAGE_PREFIX
 from recorder.web.review.dataset_cache import GoneError, stamp_of
@@ -26,6 +27,10 @@ def shown_cameras(dataset: Dataset) -> list[str]:
     return dataset.stored_cameras or dataset.cameras
 
 
+def camera_of(dataset: Dataset, key: str) -> dict[str, Any]:
+    return {"key": key, "name": key.removeprefix(IMAGE_PREFIX), "size": dataset.features[key].size}
+
+
 def cameras_of(episode: Episode) -> list[dict[str, Any]]:
     """Describes each camera. If its `video` is None, the page shows it frame by frame."""
     cameras = []
@@ -36,7 +41,7 @@ def cameras_of(episode: Episode) -> list[dict[str, Any]]:
                 stream = file.streams.video[0]
                 first_s = float((stream.start_time or 0) * (stream.time_base or 0))
                 video = {"stamp": stamp_of(path), "start": first_s + episode.entry.videos[key].start_s}
-        cameras.append({"key": key, "name": key.removeprefix(IMAGE_PREFIX), "size": feature.size, "video": video})
+        cameras.append(camera_of(episode.dataset, key) | {"video": video})
     return cameras
 
 
@@ -50,11 +55,22 @@ def frame_jpeg(episode: Episode, key: str, row: int, width: int | None = None) -
     """Scales the image to `width`, if that is given."""
     if not 0 <= row < len(episode):
         raise GoneError(f"Episode {episode.index} has no frame {row}.")
+    return as_jpeg(rgb_of(episode, key, row, width))
+
+
+def rgb_of(episode: Episode, key: str, row: int, width: int | None) -> Array:
     image = episode.frame(key, row)
     rgb = image if image.dtype == np.uint8 else coloured(image, METRES["mm"])
-    if width:
-        rgb = cv2.resize(rgb, (width, max(1, width * rgb.shape[0] // rgb.shape[1])), interpolation=cv2.INTER_AREA)
-    return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), quality=88, colorsubsampling="420"))
+    if not width:
+        return rgb
+    size = width, max(1, width * rgb.shape[0] // rgb.shape[1])
+    if rgb.shape[1] > 2 * width:  # averaging is fast only by a whole factor
+        rgb = cv2.resize(rgb, (2 * size[0], 2 * size[1]), interpolation=cv2.INTER_LINEAR)
+    return np.asarray(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA))
+
+
+def as_jpeg(rgb: Array, quality: int = 88) -> bytes:
+    return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), quality=quality, colorsubsampling="420"))
 
 
 def thumbnail_jpeg(episode: Episode) -> bytes:

@@ -1,71 +1,89 @@
-"""The list of episodes, a page at a time, and the overview."""
+"""The order and the rows of the list of episodes, and the overview."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import groupby
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, NonNegativeInt
+from pydantic import BaseModel
 
 from recorder.dataset.overview.facts import overview
+from recorder.dataset.query.choice import episodes_where
 from recorder.dataset.read.dataset import Episode
+from recorder.web.review.concerns import Concerns, concerns_of
 from recorder.web.review.dataset_cache import DatasetVersion
-from recorder.web.review.quality import UNREADABLE, QualityResults
+from recorder.web.review.edits import success_of
+from recorder.web.review.quality import QualityResults
 
-PAGE = 20
 _BARS = 16
+_GROUPS = ("Worth a look", "Nothing found wrong", "Discarded")  # of "Worst first"
 
 
 class Query(BaseModel):
     text: str = ""
+    where: str = ""
     show: Literal["all", "kept", "discarded", "warnings", "success", "failure", "unjudged"] = "all"
     sort: Literal["number", "newest", "worst", "shortest", "longest", "task", "operator"] = "number"
-    page: NonNegativeInt = 0
 
 
 def row_of(version: DatasetVersion, episode: Episode, quality: QualityResults) -> dict[str, Any]:
+    concerns = concerns_of(episode, quality)
     return {
         "id": episode.id,
         "number": episode.index,
         "aside": version.is_in_discarded(episode),
         "task": episode.task,
+        "frames": len(episode),
         "seconds": episode.seconds,
         "operator": episode.collection.operator,
         "reason": episode.reason,
-        "success": episode.labels.success,
+        "verdict": version.verdict_of(episode),
+        "success": success_of(episode),
         "note": episode.labels.note,
-        "warnings": quality.warnings.get(episode.id),
+        "checked": episode.id in quality.warnings,
+        "damage": concerns.damage,
+        "warnings": concerns.warnings,
+        "odd": [{"camera": each.camera, "is_last": each.row > 0} for each in concerns.oddities],
+        "quality": episode.labels.auto and episode.labels.auto.quality,
         "filmed": bool(episode.dataset.cameras),
     }
 
 
-def page_of(version: DatasetVersion, quality: QualityResults, query: Query) -> dict[str, Any]:
-    """Filters and sorts all episodes. `provisional` is true while the quality scan may still change the result."""
+def order_of(version: DatasetVersion, quality: QualityResults, query: Query) -> dict[str, Any]:
+    """The ids of all matching episodes. `provisional` is true while the quality scan may still change the result."""
 
-    def warnings(episode: Episode) -> list[str]:
-        return quality.warnings.get(episode.id, [])
+    @cache
+    def concerns(episode: Episode) -> Concerns:
+        return concerns_of(episode, quality)
+
+    def is_kept(episode: Episode) -> bool:
+        return version.verdict_of(episode) is None
 
     def has_words(episode: Episode) -> bool:
         said = [episode.id, *episode.tasks, episode.collection.operator, episode.reason, episode.labels.note]
-        text = " ".join(filter(None, [*said, *warnings(episode)])).casefold()
-        whole = {str(episode.index), *text.split()}  # a number must match a whole word, not the middle of an id
-        return all(word in (whole if word.isdecimal() else text) for word in words)
+        text = " ".join(filter(None, [*said, *concerns(episode).texts])).casefold()
+        number = version.number_of(episode)
+        whole = {number, f"#{number}", str(episode.index), *text.split()}
+        return all(word in (whole if _is_number(word) else text) for word in words)
+
+    def group_of(episode: Episode) -> int:
+        return int(concerns(episode).is_clear) if is_kept(episode) else 2
 
     def badness(episode: Episode) -> tuple[float, ...]:
         stale = sum(health.stale_rows for health in episode.record.health.values()) / max(1, len(episode))
-        found, failed = warnings(episode), episode.labels.success is False
-        quality = episode.labels.auto.quality if episode.labels.auto else 1
-        return episode.reason is not None, -(UNREADABLE in found), -len(found), -failed, quality, -stale
+        return group_of(episode), concerns(episode).rank, -stale
 
     shows: dict[str, Callable[[Episode], object]] = {
-        "kept": lambda e: e.reason is None,
-        "discarded": lambda e: e.reason is not None,
-        "warnings": warnings,
-        "success": lambda e: e.labels.success,
-        "failure": lambda e: e.labels.success is False,
-        "unjudged": lambda e: e.labels.success is None and e.reason is None,
+        "kept": is_kept,
+        "discarded": lambda e: not is_kept(e),
+        "warnings": lambda e: concerns(e).texts,
+        "success": success_of,
+        "failure": lambda e: success_of(e) is False,
+        "unjudged": lambda e: success_of(e) is None and is_kept(e),
     }
     keys: dict[str, Callable[[Episode], Any]] = {
         "newest": lambda e: (-e.record.recorded_at.timestamp() if e.record.recorded_at else 0, -e.index),
@@ -75,23 +93,35 @@ def page_of(version: DatasetVersion, quality: QualityResults, query: Query) -> d
         "task": lambda e: e.task.casefold(),
         "operator": lambda e: (e.collection.operator or "").casefold(),
     }
-    chosen, words = list(version.episodes.values()), query.text.casefold().split()
+    notes: list[str] = []
+    words, where = query.text.casefold().split(), query.where.strip()
+    chosen = episodes_where([version.dataset], where, notes.append) if where else list(version.episodes.values())
     if query.show in shows:
         chosen = list(filter(shows[query.show], chosen))
     if words:
         chosen = list(filter(has_words, chosen))
     if query.sort in keys:
         chosen.sort(key=keys[query.sort])
-    pages = max(1, -(-len(chosen) // PAGE))
-    page = min(query.page, pages - 1)
-    needs_warnings = query.sort == "worst" or query.show == "warnings" or bool(words)
+    is_provisional = not quality.covers(version) and (query.sort == "worst" or query.show == "warnings" or bool(words))
     return {
-        "rows": [row_of(version, episode, quality) for episode in chosen[page * PAGE :][:PAGE]],
-        "matches": len(chosen),
-        "first": page * PAGE,
-        "page": page,
-        "pages": pages,
-        "provisional": needs_warnings and not quality.is_final(version),
+        "ids": [episode.id for episode in chosen],
+        "headings": _headings(chosen, group_of, is_provisional) if query.sort == "worst" else {},
+        "notes": notes,
+        "provisional": is_provisional,
+    }
+
+
+def _is_number(word: str) -> bool:
+    """A number must match a whole word, not the middle of an id."""
+    return word.removeprefix("#").removeprefix("discarded/").isdecimal()
+
+
+def _headings(episodes: Sequence[Episode], group_of: Callable[[Episode], int], is_provisional: bool) -> dict[str, str]:
+    """By the id of each group's first episode."""
+    groups = ((group, list(members)) for group, members in groupby(episodes, group_of))
+    return {
+        members[0].id: f"{_GROUPS[group]}{' so far' * (is_provisional and group == 1)}: {len(members):,}"
+        for group, members in groups
     }
 
 
@@ -99,7 +129,7 @@ def overview_of(version: DatasetVersion, quality: QualityResults) -> dict[str, A
     facts, kept = overview([version.dataset]), version.dataset.kept
     seconds = [episode.seconds for episode in kept]
     counts, edges = np.histogram(seconds, _BARS, (0, max(seconds, default=0) or 1))
-    warnings = Counter(warning for episode in kept for warning in quality.warnings.get(episode.id, ()))
+    warnings = Counter(warning for episode in kept for warning in concerns_of(episode, quality).kinds)
     warnings.update(dict.fromkeys(quality.of_all, len(kept)))
     return facts | {
         **{name: list(facts[name].items()) for name in ("tasks", "operators", "discards")},  # JavaScript reorders keys

@@ -13,8 +13,8 @@ from recorder.dataset.export.label_columns import INTERVENTION
 from recorder.dataset.quality.groups import groups_of
 from recorder.dataset.read.dataset import Episode
 from recorder.meta.format.arrays import Array, first_sightings, runs
-from recorder.meta.format.schema import Feature, stale_columns, window_times_column
-from recorder.web.review.dataset_cache import DatasetVersion
+from recorder.meta.format.schema import CAPTURE_PREFIX, Feature, stale_columns, window_times_column
+from recorder.web.review.dataset_cache import DatasetVersion, GoneError
 
 BUCKETS = 600
 LEVELS = 1000  # from a chart's `low` to its `high`
@@ -59,6 +59,7 @@ def timeline(version: DatasetVersion, episode: Episode) -> dict[str, Any]:
     return {
         "progress": _chart("progress", progress, (0, 1)) if progress else None,
         "charts": [_chart(part, sides) for part, sides in parts.items()],
+        "has_windows": any(_is_signal_window(*each) for each in dataset.features.items()),
         "stale": {
             stream: stretches(columns[key][:, 0])
             for stream, key in stale_columns(columns).items()
@@ -66,6 +67,23 @@ def timeline(version: DatasetVersion, episode: Episode) -> dict[str, Any]:
         },
         "interventions": helped or (stretches(columns[INTERVENTION][:, 0]) if INTERVENTION in columns else []),
     }
+
+
+def windows(episode: Episode, row: int) -> list[dict[str, Any]]:
+    """A chart of each window's samples in one row, as a policy gets them."""
+    if not 0 <= row < len(episode):
+        raise GoneError(f"Episode {episode.index} has no frame {row}.")
+    charts = []
+    for key, feature in episode.dataset.info.columns.items():
+        if _is_signal_window(key, feature):
+            samples = episode[key][row].reshape(feature.shape[0], -1)
+            lines = _lines(feature.sample, samples, list(range(samples.shape[1])), None)
+            charts.append(_chart(key.removeprefix("observation."), [("state", *lines)]) | {"samples": len(samples)})
+    return charts
+
+
+def _is_signal_window(key: str, feature: Feature) -> bool:
+    return feature.is_window and not key.startswith(CAPTURE_PREFIX)  # the samples' times are windows too
 
 
 def _lines(feature: Feature, values: Array, places: list[int], times: Array | None) -> tuple[list[str], Array]:

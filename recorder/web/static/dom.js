@@ -16,11 +16,6 @@ export function say(node, text) {
   node.textContent = text ?? "";
 }
 
-/** Does not overwrite text that the user is typing. */
-export function fill(input, value) {
-  if (input !== document.activeElement) input.value = value;
-}
-
 export function selectAll(input) {
   input?.focus();
   input?.select();

@@ -1,41 +1,37 @@
 // The open episode: its heading, player and timeline.
 import { $, el, numberOf } from "./dom.js";
-import { chipsOf } from "./list.js";
+import { acrossReloads } from "./memory.js";
 import { Player } from "./player.js";
-import { ask, episodePath, state } from "./store.js";
+import { chipsOf } from "./rows.js";
+import { ask, chosenId, episodePath, loader, state } from "./store.js";
 import * as timeline from "./timeline.js";
+import * as windows from "./windows.js";
 
 export let episode = null;
 export let player = null;
-let wanted = null;
 let answered = null; // the id that was last shown, or failed to load
-let asked = 0;
 let drawnAt = null; // the dataset's stamp when the timeline was drawn
 let drawn = null;
+let resumed = acrossReloads("frame", () => episode && { id: episode.id, frame: player.frame });
 
-export const chosenId = () => decodeURIComponent(location.hash.match(/^#\/episode\/(.+)/)?.[1] ?? "") || null;
 export const isOpening = () => chosenId() !== answered;
 
-export async function open(id) {
-  wanted = id;
+/** If loading it again fails, the episode stays on show, since the user may be typing in it. */
+export const load = loader($("episode-error"), async () => {
+  const id = chosenId();
   if (episode?.id !== id) player?.seek(player.frame);
-  await load();
-}
-
-export async function load() {
-  const turn = ++asked;
-  let fresh = null;
+  let fresh = episode?.id === id ? episode : null;
   try {
-    fresh = wanted && (await ask(episodePath(wanted)));
+    fresh = id && (await ask(episodePath(id)));
   } finally {
-    if (turn === asked) {
+    if (id === chosenId()) {
       show(fresh);
-      answered = wanted;
+      answered = id;
+      loadTimeline();
       $("episode").dispatchEvent(new Event("opened"));
     }
   }
-  if (fresh && turn === asked && drawnAt !== state.stamp) await loadTimeline(fresh.id, state.stamp);
-}
+});
 
 function show(fresh) {
   const old = episode;
@@ -43,11 +39,13 @@ function show(fresh) {
   if (!isSame && $("labels").contains(document.activeElement)) document.activeElement.blur(); // saves what was typed
   episode = fresh;
   $("episode").hidden = !fresh;
+  if (!isSame) windows.showOf(null);
   if (!isSame || JSON.stringify(old.cameras) !== JSON.stringify(fresh.cameras)) {
-    const frame = isSame ? player.frame : 0;
+    const frame = isSame ? player.frame : fresh && resumed?.id === fresh.id ? resumed.frame : 0;
     player?.close();
-    player = fresh && new Player(fresh, (at) => timeline.moveCursor(at, fresh.frames));
+    player = fresh && new Player(fresh, (at) => (timeline.moveCursor(at, fresh.frames), windows.moveTo(at)));
     player?.seek(frame);
+    resumed = null;
   }
   if (!fresh) return;
   $("title").textContent = `Episode ${numberOf(fresh)}`;
@@ -61,13 +59,16 @@ function show(fresh) {
   $("episode").dispatchEvent(new Event("shown"));
 }
 
-async function loadTimeline(id, stamp) {
+const loadTimeline = loader($("timeline-error"), async () => {
+  if (!episode || drawnAt === state.stamp) return;
+  const [{ id }, { stamp }] = [episode, state];
   const series = await ask(`${episodePath(id)}/timeline`);
   if (episode?.id !== id) return;
   const text = JSON.stringify(series);
   if (text !== drawn) timeline.draw(episode, series);
   [drawn, drawnAt] = [text, stamp];
-}
+  windows.showOf(series.has_windows ? id : null);
+});
 
 export function changeSpeed(by) {
   const speed = $("speed");

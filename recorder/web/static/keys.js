@@ -1,16 +1,19 @@
+// The keyboard's commands. A control that has the focus gets its own keys first.
 import { $, el, selectAll } from "./dom.js";
+import { apply, saved, undo } from "./edits.js";
 import { changeSpeed, episode, isOpening, player } from "./episode.js";
+import * as grid from "./grid.js";
 import * as labels from "./labels.js";
-import { step } from "./list.js";
-import { apply } from "./pending.js";
-import { complain, saved, state, undo } from "./store.js";
+import { step, turn } from "./list.js";
+import { isGrid } from "./store.js";
+import { expectText, hideStrayText, isText, isTyping, takeAsStray, whileTyping } from "./typing.js";
 
 const held = []; // keys pressed before their episode or input field had loaded
 let awaited = 0;
 
 function holdKeysFor(promise) {
   awaited += 1;
-  promise.catch(complain).then(() => {
+  promise.catch(reportError).then(() => {
     awaited -= 1;
     release();
   });
@@ -18,55 +21,74 @@ function holdKeysFor(promise) {
 
 export const goBy = (by) => holdKeysFor(step(by));
 const viewing = (action) => (event) => episode && action(event);
-const editing = (action) => viewing(() => state.read_only || action());
-const rename = editing(() => holdKeysFor(saved().then(labels.nameSubtask))); // the B key may still be creating the subtask
+/** If there turns out to be no field, the text that follows is still no command. */
+const typingIn = (focus) => () => {
+  expectText();
+  if (episode) focus();
+};
+const rename = typingIn(() => holdKeysFor(saved().then(() => episode && labels.nameSubtask()))); // B may still be at work
 const stepFrames = (by) => viewing(({ shiftKey }) => player.seek(player.frame + by * (shiftKey ? Math.round(episode.fps) : 1)));
+const moveInGrid = (across, down) => ({ shiftKey }) => grid.move(across, down, shiftKey);
+const marks = (judge) => ({ s: () => judge(true), f: () => judge(false), c: () => judge(null) });
 
 // Each entry has the keys' label, their description, and each key's action.
-const KEYS = [
-  ["J K", "Next or previous episode", { j: () => goBy(1), k: () => goBy(-1) }],
-  ["Space", "Play or pause", { " ": viewing(() => player.toggle()) }],
-  ["← →", "One frame; with Shift, one second", { arrowleft: stepFrames(-1), arrowright: stepFrames(1) }],
-  ["Home End", "First or last frame", { home: stepFrames(-Infinity), end: stepFrames(Infinity) }],
-  ["- +", "Slower or faster", { "-": () => changeSpeed(-1), "+": () => changeSpeed(1), "=": () => changeSpeed(1) }],
-  ["S F", "Success or failure; again to clear", { s: editing(() => labels.judge(true)), f: editing(() => labels.judge(false)) }],
-  ["D", "Put on the list to discard or restore", { d: editing(labels.toggleDiscard) }],
-  ["Shift A", "Apply that list", { a: ({ shiftKey }) => shiftKey && apply() }],
-  ["T N", "Edit the task or note; Enter saves, Esc cancels", { t: editing(() => selectAll($("task"))), n: editing(() => $("note").focus()) }],
-  ["B", "Start a subtask at this frame", { b: editing(labels.split) }],
-  ["M", "Move the nearest boundary to this frame", { m: editing(labels.moveNearest) }],
-  ["R X", "Rename or remove this frame's subtask", { r: rename, x: editing(labels.removeSubtask) }],
-  ["U", "Undo", { u: () => holdKeysFor(undo()) }],
-  ["/", "Search", { "/": () => selectAll($("search")) }],
-  ["?", "These keys", { "?": () => $("keys").togglePopover() }],
-];
-const ACTIONS = Object.assign({}, ...KEYS.map(([, , actions]) => actions));
-const REPEATING = ["j", "k", "arrowleft", "arrowright"];
-let beforeTyping = "";
+const KEYS = {
+  "An episode": [
+    ["J K", "Next or previous episode", { j: () => goBy(1), k: () => goBy(-1) }],
+    ["Space", "Play or pause", { " ": viewing(() => player.toggle()) }],
+    ["← →", "One frame; with Shift, one second", { arrowleft: stepFrames(-1), arrowright: stepFrames(1) }],
+    ["Home End", "First or last frame", { home: stepFrames(-Infinity), end: stepFrames(Infinity) }],
+    ["- +", "Slower or faster", { "-": () => changeSpeed(-1), "+": () => changeSpeed(1), "=": () => changeSpeed(1) }],
+    ["S F C", "Success, failure, or clear the mark", marks(viewing(labels.judge))],
+    ["D", "Put on the list to discard or restore", { d: viewing(labels.toggleDiscard) }],
+    ["T N", "Edit the task or note; Enter saves, Esc cancels", { t: typingIn(() => selectAll($("task"))), n: typingIn(() => $("note").focus()) }],
+    ["B", "Start a subtask at this frame", { b: viewing(labels.split) }],
+    ["M", "Move the nearest boundary to this frame", { m: viewing(labels.moveNearest) }],
+    ["R X", "Rename or remove this frame's subtask", { r: rename, x: viewing(labels.removeSubtask) }],
+  ],
+  "The grid": [
+    ["← → ↑ ↓", "Move; with Shift, select on the way", { arrowleft: moveInGrid(-1, 0), arrowright: moveInGrid(1, 0), arrowup: moveInGrid(0, -1), arrowdown: moveInGrid(0, 1) }],
+    ["Space Enter", "Select or open that take", {}],
+    ["W", "Select the unjudged takes with warnings", { w: () => holdKeysFor(saved().then(grid.selectSuspects)) }],
+    ["A", "Select all unjudged takes", { a: () => holdKeysFor(saved().then(grid.selectUnjudged)) }],
+    ["E Esc", "Select every take, or none", { e: grid.selectEvery, escape: grid.selectNone }],
+    ["S F C D", "Judge the selected takes", { ...marks(grid.judge), d: grid.toggleDiscard }],
+    ["J K", "Next or previous page", { j: () => holdKeysFor(turn(1)), k: () => holdKeysFor(turn(-1)) }],
+  ],
+  Everywhere: [
+    ["G", "To the grid, and back", { g: () => (location.hash = isGrid() ? "#/" : "#/grid") }],
+    ["Shift A", "Apply the list of discards and restores", { "shift a": apply }],
+    ["U", "Undo", { u: () => holdKeysFor(undo()) }],
+    ["/", "Search", { "/": () => (expectText(), selectAll($("search"))) }],
+    ["?", "These keys", { "?": () => $("keys").togglePopover() }],
+  ],
+};
+const actionsIn = (view) => Object.assign(Object.create(null), ...[...KEYS[view], ...KEYS.Everywhere].map(([, , actions]) => actions));
+const [EPISODE_ACTIONS, GRID_ACTIONS] = ["An episode", "The grid"].map(actionsIn);
 
-const isTyping = () => document.activeElement.matches("input, textarea");
-const isUndo = ({ ctrlKey, metaKey, key }) => (ctrlKey || metaKey) && key === "z";
-const isChord = ({ ctrlKey, metaKey, altKey }) => ctrlKey || metaKey || altKey;
-const keyOf = (event) => (isUndo(event) ? "u" : isChord(event) ? "" : event.key.toLowerCase());
-const isText = (event) => event.key.length === 1 && !isChord(event);
+function actionOf({ key, ctrlKey, metaKey, altKey, shiftKey }) {
+  const actions = isGrid() ? GRID_ACTIONS : EPISODE_ACTIONS;
+  if (ctrlKey || metaKey || altKey) return !altKey && key === "z" ? actions.u : undefined;
+  return (shiftKey && actions[`shift ${key.toLowerCase()}`]) || actions[key.toLowerCase()];
+}
 
-function whileTyping(event) {
-  const field = document.activeElement;
-  if (event.isComposing || !(event.key === "Escape" || (event.key === "Enter" && !event.shiftKey))) return;
-  event.preventDefault();
-  if (event.key === "Escape") {
-    field.value = beforeTyping;
-    field.dispatchEvent(new Event("cancel"));
-  }
-  field.blur();
+/** A menu takes every key, a button takes Space and Enter, and the list of keys takes Esc. */
+function isForControl({ key }) {
+  const control = document.activeElement;
+  if (key === "Escape" && control.matches("select")) control.blur();
+  if (key === "Escape") return control.matches("select") || $("keys").matches(":popover-open");
+  return control.matches("select") || (key === " " && control.matches("button")) || (key === "Enter" && control.matches("button, a"));
 }
 
 function onKey(event) {
   if (isTyping()) return whileTyping(event);
-  const key = keyOf(event);
-  if (!Object.hasOwn(ACTIONS, key)) return;
+  const action = actionOf(event);
+  const isOurs = action || isText(event) || ["Enter", "Escape"].includes(event.key);
+  if (isOurs && takeAsStray(event, Boolean(action))) return event.preventDefault();
+  if (!action) return;
   event.preventDefault();
-  if (!event.repeat || REPEATING.includes(key)) ACTIONS[key](event);
+  hideStrayText();
+  if (!event.repeat || /^(j|k|Arrow.*)$/.test(event.key)) action(event);
 }
 
 function release() {
@@ -79,16 +101,13 @@ function release() {
 }
 
 $("episode").addEventListener("opened", release);
-addEventListener("focusin", ({ target }) => (beforeTyping = target.value));
 addEventListener("keydown", (event) => {
-  const isOurs = isText(event) || Object.hasOwn(ACTIONS, keyOf(event)) || ["Enter", "Escape", "Backspace"].includes(event.key);
+  if (!event.key || (!isTyping() && isForControl(event))) return;
+  const isOurs = isText(event) || actionOf(event) || ["Enter", "Escape", "Backspace"].includes(event.key);
   if (!isOurs || isTyping() || !(awaited || isOpening())) return onKey(event);
   event.preventDefault();
   if (!event.repeat) held.push(event);
 });
 
-$("keys").append(
-  ...KEYS.map(([names, what]) =>
-    el("p", null, el("span", null, names.split(" ").map((name) => el("kbd", null, name))), what),
-  ),
-);
+const keyLine = ([names, what]) => el("p", null, el("span", null, names.split(" ").map((name) => el("kbd", null, name))), what);
+$("keys").append(...Object.entries(KEYS).map(([view, keys]) => el("section", null, el("h2", null, view), keys.map(keyLine))));

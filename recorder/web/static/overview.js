@@ -1,5 +1,5 @@
 import { $, clock, count, counted, el, percent } from "./dom.js";
-import { ask, state } from "./store.js";
+import { ask, loader, state } from "./store.js";
 
 const MOST_BARS = 50;
 const HEALTH = ["stale_rows", "lost", "rejected", "dropped", "clock_steps", "episodes"];
@@ -43,7 +43,7 @@ function success({ successes, failures, unmarked, success_rate: rate, success_in
   return figure(whole(rate), `succeeded, of ${count(successes + failures)} (${interval.map(whole).join(" to ")})${rest}`);
 }
 
-export async function load() {
+export const load = loader($("overview-error"), async () => {
   const facts = await ask("api/overview");
   const checked = state.final ? "" : ` (${count(state.inspected)} of ${count(state.episodes)} checked)`;
   $("overview").replaceChildren(
@@ -62,4 +62,4 @@ export async function load() {
     panel(`Quality warnings${checked}`, bars(facts.warnings, "warn"), state.final ? "None." : "None so far."),
     panel("Stream health", health(facts.health), facts.recorded ? "No stream had a problem." : "Only recorder record measures it."),
   );
-}
+});

@@ -1,29 +1,25 @@
 // Chooses the view from the address, and brings it up to date when the dataset changes.
+import "./clicks.js";
 import { $, say } from "./dom.js";
 import * as episode from "./episode.js";
 import { goBy } from "./keys.js";
 import * as list from "./list.js";
+import { writeAddress } from "./order.js";
 import * as overview from "./overview.js";
 import * as pending from "./pending.js";
-import { complain, hasFailed, linkTo, onChange, poll, state, undo } from "./store.js";
+import { chosenId, isGrid, onChange, poll, state } from "./store.js";
 
-const wide = matchMedia("(min-width: 900px)");
-const { chosenId } = episode;
 const isOverview = () => location.hash === "#/overview";
 
-async function showView() {
-  const id = chosenId();
+function showView() {
   $("empty").hidden = state.episodes !== 0;
   $("browse").hidden = !state.episodes || isOverview();
   $("overview").hidden = !state.episodes || !isOverview();
-  $("browse").classList.toggle("open", id !== null);
-  $("to-list").ariaCurrent = isOverview() ? null : "page";
-  $("to-overview").ariaCurrent = isOverview() ? "page" : null;
-  await Promise.all([episode.open(id), isOverview() && overview.load()]);
-}
-
-function openFirst() {
-  if (wide.matches && !chosenId() && !isOverview() && list.firstId()) location.replace(linkTo(list.firstId()));
+  $("browse").classList.toggle("open", chosenId() !== null);
+  const current = isOverview() ? "to-overview" : isGrid() ? "to-grid" : "to-list";
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.id === current ? "page" : null;
+  if (!isOverview()) say($("overview-error"), null);
+  return Promise.all([episode.load(), state.episodes && isOverview() && overview.load()]);
 }
 
 onChange(async () => {
@@ -31,20 +27,17 @@ onChange(async () => {
   $("name").textContent = state.name;
   say($("read-only"), state.read_only && `Read-only. ${state.read_only}`);
   pending.show();
-  await Promise.all([list.load().then(openFirst), showView()]).catch(complain);
+  await Promise.all([list.load(), showView()]);
+  list.openOne();
 });
 
 addEventListener("hashchange", () => {
-  if (!hasFailed()) say($("error"), null);
-  showView().catch(complain);
-  if (chosenId()) list.choose(chosenId());
-  if (chosenId() && !wide.matches) scrollTo(0, 0);
-  openFirst();
+  writeAddress(); // an older entry of the history may have other filters
+  showView();
+  list.follow();
+  if (chosenId()) scrollTo(0, 0);
 });
 
-$("undo").onclick = undo;
 $("next").onclick = () => goBy(1);
 $("previous").onclick = () => goBy(-1);
-$("error").onclick = () => say($("error"), null);
-list.choose(chosenId());
 poll();

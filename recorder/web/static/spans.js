@@ -19,21 +19,33 @@ export function split(spans, frame, frames) {
   return [...cut, { start: frame, end, name: freshName(whole) }, ...after];
 }
 
-/** Every subtask keeps at least one frame. */
-export function moveBoundary(spans, from, to, frames) {
-  const edges = [...new Set(spans.flatMap(({ start, end }) => [start, end]))];
-  const below = Math.max(-1, ...edges.filter((edge) => edge < from));
-  const above = Math.min(frames + 1, ...edges.filter((edge) => edge > from));
+const edgesOf = (spans) => spans.flatMap(({ start, end }) => [start, end]);
+
+/** How far a boundary can move. Every subtask keeps at least one frame. */
+function limitsOf(spans, from, frames) {
+  const below = Math.max(-1, ...edgesOf(spans).filter((edge) => edge < from));
+  const above = Math.min(frames + 1, ...edgesOf(spans).filter((edge) => edge > from));
   const low = below < 0 || spans.some(({ end }) => end === from) ? below + 1 : below;
   const high = above > frames || spans.some(({ start }) => start === from) ? above - 1 : above;
-  const target = clamp(to, low, high);
-  if (!edges.includes(from) || target === from) return null;
+  return [low, high];
+}
+
+/** For a typed frame number, which is refused if it does not fit. A dragged boundary stops at its limit. */
+export function setEdge(spans, index, side, text, frames) {
+  const [low, high] = limitsOf(spans, spans[index][side], frames);
+  if (!/^\d+$/.test(text) || Number(text) < low || Number(text) > high) throw new Error(`Give a frame from ${low} to ${high}.`);
+  return moveBoundary(spans, spans[index][side], Number(text), frames);
+}
+
+export function moveBoundary(spans, from, to, frames) {
+  const target = clamp(to, ...limitsOf(spans, from, frames));
+  if (!edgesOf(spans).includes(from) || target === from) return null;
   const moved = (edge) => (edge === from ? target : edge);
   return spans.map((span) => ({ ...span, start: moved(span.start), end: moved(span.end) }));
 }
 
 export function moveNearest(spans, to, frames) {
-  const edges = spans.flatMap(({ start, end }) => [start, end]).filter((edge) => edge > 0 && edge < frames);
+  const edges = edgesOf(spans).filter((edge) => edge > 0 && edge < frames);
   return moveBoundary(spans, edges.sort((a, b) => Math.abs(a - to) - Math.abs(b - to))[0], to, frames);
 }
 

@@ -1,87 +1,80 @@
-// The server's latest state, and the queue of edits to send.
+// The server's latest state, and the loading of whatever depends on it.
 import { $, say } from "./dom.js";
 
 const POLL_MS = 1000;
+const BUSY = 409;
 const listeners = [];
-const undos = [];
-let queue = Promise.resolve();
-let waiting = 0;
-let asked = 0;
-let outcome = ""; // the result of the edits since the queue was last empty
+let isOutdated = true; // the listeners must run, even if the state is the same
 
-export let state = { pending: [], episodes: null };
-export const pendingOf = (id) => state.pending.find((move) => move.id === id);
 export const episodePath = (id) => `api/episodes/${encodeURIComponent(id)}`;
 export const linkTo = (id) => `#/episode/${encodeURIComponent(id)}`;
-export const saved = () => queue;
-export const hasFailed = () => outcome === "Not saved";
+export const chosenId = () => decodeURIComponent(location.hash.match(/^#\/episode\/(.+)/)?.[1] ?? "") || null;
+export const isGrid = () => location.hash === "#/grid";
 export const onChange = (listener) => listeners.push(listener);
-export const complain = (error) => say($("error"), error.message);
+/** Whether the same request may succeed later: the server was away, or the dataset was in use. */
+export const isPassing = ({ status }) => status === 0 || status === BUSY;
+export const isWritable = () => !state.read_only && $("offline").hidden;
+const pause = () => new Promise((done) => setTimeout(done, POLL_MS));
 
 export async function ask(path, options) {
-  const response = await fetch(path, options).catch(() => {
-    throw new Error("recorder review does not answer. Start it again.");
-  });
+  const fail = (message, status) => Promise.reject(Object.assign(new Error(message), { status }));
+  const response = await fetch(path, options).catch(() => fail("recorder review does not answer. Start it again.", 0));
   if (response.ok) return response.json();
   const isJson = response.headers.get("content-type") === "application/json";
-  throw new Error(isJson ? (await response.json()).error : await response.text(), { cause: response.status });
+  return fail(isJson ? (await response.json()).error : await response.text(), response.status);
 }
 
-async function refresh(always) {
-  const turn = ++asked;
-  const fresh = await ask("api/state");
-  if (!always && (turn !== asked || JSON.stringify(fresh) === JSON.stringify(state))) return;
-  state = fresh;
+/** Runs `work` once at a time. A call resolves after a run that began after the call, so no answer overtakes another. */
+export function serial(work) {
+  let [running, next] = [Promise.resolve(), null];
+  const begin = () => {
+    next = null;
+    return work();
+  };
+  return () => (next ??= running = running.then(begin, begin));
+}
+
+/** A load's error is shown in `banner` until the same load succeeds. A passing error is tried again at the next poll. */
+export const loader = (banner, load) =>
+  serial(async () => {
+    try {
+      await load();
+      say(banner, null);
+    } catch (error) {
+      if (error.status === undefined) throw error;
+      say(banner, error.status ? error.message : null); // the poll reports a server that is away
+      isOutdated ||= isPassing(error);
+    }
+  });
+
+async function askState() {
+  try {
+    const fresh = await ask("api/state");
+    say($("offline"), null);
+    return fresh;
+  } catch (error) {
+    say($("offline"), error.message);
+    isOutdated = true;
+    return null;
+  }
+}
+
+export let state = null;
+while (!(state = await askState())) await pause();
+
+const update = serial(async () => {
+  const fresh = await askState();
+  if (!fresh || (!isOutdated && JSON.stringify(fresh) === JSON.stringify(state))) return;
+  if (fresh.path !== state.path) return location.reload(); // another dataset is now served at this address
+  [state, isOutdated] = [fresh, false];
   await Promise.all(listeners.map((listener) => listener()));
+});
+
+export function refresh() {
+  isOutdated = true;
+  return update();
 }
 
 export async function poll() {
-  try {
-    if (!document.hidden && !waiting) await refresh();
-    say($("offline"), null);
-  } catch (error) {
-    say($("offline"), error.message);
-  }
-  setTimeout(poll, POLL_MS);
+  for (; ; await pause()) if (!document.hidden) await update().catch(reportError);
 }
-
-/** Sends one edit at a time. `build` runs just before sending, so it sees the result of earlier edits. */
-export function edit(build, { done, failed } = {}) {
-  const hash = location.hash;
-  if (!waiting++) {
-    outcome = "";
-    say($("error"), null);
-  }
-  $("saving").textContent = "Saving…";
-  queue = queue.then(async () => {
-    try {
-      const body = await build();
-      if (body) {
-        const { undo } = await ask("api/edit", { method: "POST", body: JSON.stringify(body) });
-        if (body === undos.at(-1)?.undo) location.hash = undos.pop().hash;
-        else undos.push({ undo, hash: body.id ? linkTo(body.id) : hash });
-        if (!hasFailed()) outcome = body.kind === "queue" ? "List updated" : "Saved";
-      }
-      done?.();
-    } catch (error) {
-      outcome = "Not saved";
-      complain(error);
-      failed?.(error);
-    }
-    await refresh(true).catch(complain);
-    $("undo").disabled = !undos.length;
-    if (!--waiting) $("saving").textContent = outcome;
-  });
-  return queue;
-}
-
-export function undo() {
-  const failed = ({ cause }) => [400, 404].includes(cause) && undos.pop(); // this undo can never succeed, and would block the others
-  return edit(() => undos.at(-1)?.undo, { failed });
-}
-
-addEventListener("input", ({ target }) => target.matches("textarea, .subtask *") && !waiting && ($("saving").textContent = ""));
-addEventListener("beforeunload", (event) => {
-  document.activeElement.blur(); // saves what was typed
-  if (waiting) event.preventDefault();
-});

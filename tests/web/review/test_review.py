@@ -2,36 +2,30 @@
 
 import os
 import socket
-from contextlib import closing, contextmanager
 from types import SimpleNamespace
 
 import numpy as np
 import psutil
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from recorder import Dataset, RecorderError
+from recorder.dataset.edit.editor import editing
 from recorder.dataset.hub.manifest import packed
 from recorder.web import server
 from recorder.web.review import listing
-from recorder.web.review.app import Review
 from recorder.web.review.dataset_cache import DatasetCache
 from recorder.web.review.quality import QualityResults
 from recorder.web.review.series import reduced, stretches
 from recorder.writers.workspace.workspace import Workspace
 from tests.support.command import until
-from tests.support.editing import command, record, set_episode_key
+from tests.support.editing import SCORES, annotate, command, contents, record, set_episode_key
 from tests.support.reading import fingerprint, read_lines
-from tests.support.review import fetch
+from tests.support.review import change, fetch, serving
 from tests.support.writing import CAMERA, add, create, frame
-
-
-@contextmanager
-def serving(root):
-    with closing(Review(DatasetCache(root))) as review, server.Server(review.app) as running:
-        yield running.link
 
 
 def ids(root):
@@ -49,7 +43,12 @@ def test_only_its_own_page_is_answered(root):
             {"Sec_Fetch_Site": "same-site"},
         ):
             assert fetch(link, video, **headers).status == 403
-            assert fetch(link, "/api/edit", {"kind": "note", "id": name, "value": "x"}, **headers).status == 403
+            assert (
+                fetch(
+                    link, "/api/edit", {"kind": "note", "changes": {name: {"was": "", "value": "x"}}}, **headers
+                ).status
+                == 403
+            )
         assert fetch(link, "/", Sec_Fetch_Site="cross-site", Sec_Fetch_Dest="document").status == 200
         assert fetch(link, "/", Sec_Fetch_Site="cross-site", Sec_Fetch_Dest="iframe").status == 403
         part, stored = fetch(link, video, Range="bytes=4-99"), next(root.rglob("*.mp4"))
@@ -99,6 +98,14 @@ def test_reading_just_as_an_edit_ends_is_no_error(root, monkeypatch):
     assert len(DatasetCache(root).current().episodes) == 1
 
 
+def applying(link):
+    moves = fetch(link, "/api/state").json["pending"]
+    changes = {
+        move["id"]: {"was": move, "value": {"reason": move["verdict"], "verdict": move["verdict"]}} for move in moves
+    }
+    return {"kind": "apply", "changes": changes}
+
+
 def test_edits_are_stored_and_undone(root):
     first, second, third = ids(record(root, range(3), "v2.1"))
     theirs = [{"start": 0, "end": 3, "text": "theirs"}]
@@ -106,39 +113,69 @@ def test_edits_are_stored_and_undone(root):
     with serving(root) as link:
         for kind, value in {"task": "<b>é</b>", "success": False, "note": "n", "subtasks": []}.items():
             before = fetch(link, f"/api/episodes/{first}").json[kind]
-            undo = fetch(link, "/api/edit", {"kind": kind, "id": first, "value": value}).json["undo"]
+            undo = change(link, kind, **{first: value}).json["undo"]
             assert fetch(link, f"/api/episodes/{first}").json[kind] == value != before
             assert fetch(link, "/api/edit", undo).status == 200
             assert fetch(link, f"/api/episodes/{first}").json[kind] == before
+            assert fetch(link, "/api/edit", undo).json == {"undo": None}  # as when an answer is lost
         assert read_lines(root / "meta/episodes.jsonl")[0]["sub_tasks"] == theirs
-        overlapping = [{"start": 0, "end": 2}, {"start": 1, "end": 3}]
-        for kind, value in (("task", " "), ("subtasks", overlapping), ("subtasks", [{"start": 0, "end": 4}]), ("x", 0)):
-            assert fetch(link, "/api/edit", {"kind": kind, "id": first, "value": value}).status == 400
-        fetch(link, "/api/edit", {"kind": "queue", "add": {first: "Blurry", second: "redo"}})
+        for spans in ([(0, 2, "a"), (1, 3, "b")], [(0, 4, "a")], [(0, 3, " ")]):
+            value = [{"start": start, "end": end, "name": name} for start, end, name in spans]
+            assert change(link, "subtasks", **{first: value}).status == 400
+        assert change(link, "task", **{first: " "}).status == change(link, "id", **{first: ""}).status == 400
+        change(link, "verdict", **{first: "Blurry", second: "redo"})
     with packed(root, print) as manifest:
         assert not any("pending" in name for name in manifest.metadata)
 
     with serving(root) as link:
+        seen = applying(link)
         command("discard", root, second)
-        assert [(move["id"], move["reason"]) for move in fetch(link, "/api/state").json["pending"]] == [
+        assert fetch(link, "/api/edit", seen).status == 412
+        assert [(move["id"], move["verdict"]) for move in fetch(link, "/api/state").json["pending"]] == [
             (first, "blurry")
         ]
         with create(root):
             assert "in use" in fetch(link, "/api/state").json["read_only"]
-            assert fetch(link, "/api/edit", {"kind": "apply", "moves": {first: "blurry"}}).status == 409
-        undo = fetch(link, "/api/edit", {"kind": "apply", "moves": {first: "blurry", second: None}}).json["undo"]
+            assert fetch(link, "/api/edit", applying(link)).status == 409
+        change(link, "verdict", **{second: None})
+        assert fetch(link, "/api/edit", applying(link)).status == 200
         assert ids(root) == [third, second, first]
         assert not list(root.rglob("pending*")) and not (root / ".recorder").exists()
-        fetch(link, "/api/edit", undo)
-        assert [(e.id, e.reason) for e in Dataset(root).everything] == [
-            (third, None),
-            (first, None),
-            (second, "operator"),
-        ]
 
 
-def test_the_worst_come_first_from_any_page(root, monkeypatch):
-    monkeypatch.setattr(listing, "PAGE", 2)
+def test_an_edit_of_many_changes_all_or_none(root):
+    first, second = ids(record(root, range(2)))
+    with serving(root) as link:
+        undo = change(link, "success", **{first: True, second: True}).json["undo"]
+        change(link, "success", **{second: False})
+        refusal = fetch(link, "/api/edit", undo)
+        assert refusal.status == 412 and "mark of episode 1 changed elsewhere" in refusal.json["error"]
+    assert [episode.labels.success for episode in Dataset(root)] == [True, False]
+
+
+@pytest.mark.parametrize("version", ["v2.1", "v3.0"])
+def test_undoing_any_applied_list_puts_every_episode_back(root, version):
+    names = ids(annotate(record(root, range(6), version)))
+    with editing(root) as editor:
+        editor.apply(discard={names[0]: "redo", names[4]: "outage"})
+        editor.apply(discard={names[2]: "flagged"}, in_place=True)
+
+    def stored():
+        places = [(e.id, e.dataset.root, e.index, e.reason) for e in Dataset(root).everything]
+        return places, contents(root), contents(root / "discarded"), pq.read_table(root / SCORES).to_pydict()
+
+    before, random = stored(), np.random.default_rng(0)
+    with serving(root) as link:
+        for chosen in (names, *(random.choice(names, 3, replace=False).tolist() for _ in range(2))):
+            moves = {name: None if Dataset(root).find(name).reason else "blurry" for name in chosen}
+            listed = change(link, "verdict", **moves).json["undo"]
+            undo = fetch(link, "/api/edit", applying(link)).json["undo"]
+            assert {name: Dataset(root).find(name).reason for name in chosen} == moves
+            assert [fetch(link, "/api/edit", each).status for each in (undo, listed)] == [200, 200]
+            assert stored() == before and not list(root.rglob("pending*"))
+
+
+def test_the_worst_come_first(root, monkeypatch):
     with create(root) as writer:
         for take in range(4):
             add(writer, range(5))
@@ -146,19 +183,23 @@ def test_the_worst_come_first_from_any_page(root, monkeypatch):
             writer.save_episode()
     (root / Dataset(root)[3].entry.videos[CAMERA].path).write_bytes(b"damaged")
     names, before = ids(root), fingerprint(root)
-    assert listing.page_of(DatasetCache(root).current(), QualityResults(), listing.Query(sort="worst"))["provisional"]
+    assert listing.order_of(DatasetCache(root).current(), QualityResults(), listing.Query(sort="worst"))["provisional"]
     with serving(root) as link:
         until(lambda: fetch(link, "/api/state").json["final"])
-        worst = fetch(link, "/api/episodes?sort=worst").json
-        assert [row["warnings"] for row in worst["rows"]] == [["cannot be read"], ["action has NaN"]]
-        assert (worst["pages"], worst["provisional"]) == (2, False)
-        assert [row["id"] for row in fetch(link, "/api/episodes?text=nan+BLOCKS&page=7").json["rows"]] == [names[2]]
+        worst = fetch(link, "/api/order?sort=worst").json
+        assert (worst["ids"], worst["provisional"]) == ([names[n] for n in (3, 2, 0, 1)], False)
+        rows = fetch(link, f"/api/episodes?id={names[3]}&id=gone&id={names[2]}").json["rows"]
+        assert [row["damage"] + row["warnings"] for row in rows] == [
+            ["front images cannot be read"],
+            ["action has NaN"],
+        ]
+        assert fetch(link, "/api/order?text=nan+BLOCKS").json["ids"] == [names[2]]
         _, chart = fetch(link, f"/api/episodes/{names[2]}/timeline").json["charts"]
         assert (chart["low"], chart["high"]) == (-16, 20)
         assert [line["levels"][-1] for line in chart["lines"]] == [1000, 1000, -1, -1]
         assert fetch(link, "/api/overview").json["tasks"] == [["stack the blocks", 4]]
         monkeypatch.setattr(os, "access", lambda _, mode: mode != os.W_OK)  # root may write whatever the mode bits say
-        assert "may not write" in fetch(link, "/api/edit", {"kind": "queue", "add": {names[0]: "x"}}).json["error"]
+        assert "may not write" in change(link, "verdict", **{names[0]: "x"}).json["error"]
     assert fingerprint(root) == before
 
 
