@@ -23,7 +23,6 @@ from recorder.errors import BusyError, InputError, RecorderError, cause_of
 from recorder.meta.format.subtask_entries import subtasks_of
 from recorder.web.review import edits, images, listing, series
 from recorder.web.review.dataset_cache import DatasetCache, DatasetVersion, GoneError, stamp_of
-from recorder.web.review.ends import EndImages
 from recorder.web.review.quality import QualityScanner
 from recorder.web.server import STATIC, static_files
 
@@ -37,8 +36,7 @@ _EDIT: TypeAdapter[edits.Edit] = TypeAdapter(edits.Edit)
 
 class Review:
     def __init__(self, cache: DatasetCache) -> None:
-        self._cache, self._ends = cache, EndImages()
-        self._scanner = QualityScanner(cache, self._ends)
+        self._cache, self._scanner = cache, QualityScanner(cache)
         # The length is in the key because a trimmed episode keeps its id.
         self._cached_thumbnail = lru_cache(_THUMBNAILS)(lambda name, _: images.thumbnail_jpeg(cache.current()[name]))
         views = {
@@ -143,7 +141,8 @@ class Review:
 
     def _end_images(self, request: Request, version: DatasetVersion) -> Response:
         episode = _requested_episode(request, version)
-        if not (jpeg := self._ends.jpeg(episode, episode.dataset.camera_key(request.query_params.get("camera", "")))):
+        camera = episode.dataset.camera_key(request.query_params.get("camera", ""))
+        if not (jpeg := self._scanner.ends.jpeg(episode, camera)):
             raise GoneError(f"The images of episode {episode.index} cannot be read.")
         return Response(jpeg, media_type="image/jpeg")
 

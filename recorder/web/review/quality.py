@@ -57,10 +57,11 @@ class QualityResults:
 class QualityScanner:
     """Uses the measures in the ledger. What it has to read is read once, and stays in memory."""
 
-    def __init__(self, cache: DatasetCache, ends: EndImages) -> None:
+    def __init__(self, cache: DatasetCache) -> None:
         self.results = QualityResults()
         self.on_screen: set[str] = set()  # ids of the episodes to scan first
-        self._cache, self._ends, self._oddities = cache, ends, OddityFinder(ends)
+        self.ends = EndImages()  # the grid shows the same ones
+        self._cache, self._oddities = cache, OddityFinder(self.ends)
         self._files: dict[str, Hashable] = {}  # each episode's files, as they were when its rows were read
         self._without_rows: set[str] = set()
         self._measures: dict[tuple[str, int], Measures | None] = {}  # by id and length
@@ -129,7 +130,7 @@ class QualityScanner:
     def _damage(self, episode: Episode) -> list[str]:
         parts = ["rows"] if episode.id in self._without_rows else []
         if episode.id in self._oddities.found:  # its images have been read
-            cameras = [key for key in shown_cameras(episode.dataset) if not self._ends.jpeg(episode, key)]
+            cameras = [key for key in shown_cameras(episode.dataset) if not self.ends.jpeg(episode, key)]
             parts += [f"{key.removeprefix(IMAGE_PREFIX)} images" for key in cameras]
         if not parts and self._measures.get((episode.id, len(episode)), True) is None:
             parts = ["rows or images"]
