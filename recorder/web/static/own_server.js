@@ -17,8 +17,7 @@ export async function fetchOwn(path, options = {}) {
     }
     const answer = await fetch(path, options);
     const next = answer.headers.get("Token-Proof");
-    if (!next) throw new OtherServer();
-    [known, heardAt] = [next.split(" "), Date.now()];
+    [known, heardAt] = next ? [next.split(" "), Date.now()] : [known, 0];
     return answer;
   } catch (error) {
     if (error.name !== "AbortError") heardAt = 0;
