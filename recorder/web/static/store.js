@@ -1,5 +1,6 @@
 // The server's latest state, and the loading of whatever depends on it.
 import { $, say } from "./dom.js";
+import { fetchOwn, OtherServer } from "./own_server.js";
 
 const POLL_MS = 1000;
 const BUSY = 409;
@@ -18,7 +19,8 @@ const pause = () => new Promise((done) => setTimeout(done, POLL_MS));
 
 export async function ask(path, options) {
   const fail = (message, status) => Promise.reject(Object.assign(new Error(message), { status }));
-  const response = await fetch(path, options).catch(() => fail("recorder review does not answer. Start it again.", 0));
+  const response = await fetchOwn(path, options).catch((error) =>
+    fail(error instanceof OtherServer ? error.message : "recorder review does not answer. Start it again.", 0));
   if (response.ok) return response.json();
   const isJson = response.headers.get("content-type") === "application/json";
   return fail(isJson ? (await response.json()).error : await response.text(), response.status);
