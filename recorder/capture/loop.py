@@ -29,6 +29,7 @@ from recorder.writers.workspace.workspace import Workspace
 _TICK_NS = SECOND * 9 // 100  # journals are flushed this often, so a killed recorder loses about this much
 _TICK_SLACK_NS = SECOND // 20  # a tick may wait this long for a message, which saves a wake-up
 _STATUS_NS = SECOND // 2
+_SLOW_START_NS = 3 * SECOND  # until then, old stamps may be of messages that waited in a queue
 
 
 class CaptureLoop:
@@ -59,7 +60,10 @@ class CaptureLoop:
         self._effect_runner = EffectRunner(self._router, self._builder.tracker, self._receiver, self._emit)
         self._key_hints = Keymap(profile.controls.bindings).hints()
         self._bytes_seen = deque([(self._now, 0)], maxlen=50)  # (time, total) at the latest ticks
-        self._ready_ns = 0
+        self._of_unknown_hosts = {
+            name for name, stream in profile.streams().items() if profile.sources[stream.source].transport == "ros2"
+        }
+        self._ready_ns = self._delayed_since = 0
         self._ready = self._closing = self._disk_failed = False
         self._next_tick = self._next_status = self._next_timing_check = self._stalled_until = 0
 
@@ -142,6 +146,11 @@ class CaptureLoop:
         if refusal := dating.bad_stamps() or dating.ambiguity():
             raise RecorderError(refusal)
         if self._monitor.obstacle() or not self._monitor.has_lead_in(self._now) or not dating.is_settled():
+            return
+        if question := dating.long_delay(self._of_unknown_hosts):
+            self._delayed_since = self._delayed_since or self._now
+            if self._now - self._delayed_since > _SLOW_START_NS:
+                raise RecorderError(question)
             return
         if self._effect_runner.setup is None:
             self._effect_runner.setup = self._receiver.setup()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from recorder.meta.profile.profile import Profile
@@ -80,9 +80,10 @@ class Dating:
         """Asks whether two near clocks are one, and gives the profile's line for each answer."""
         return self._question(*found) if (found := self._clocks.ambiguous(at_once)) else None
 
-    def long_delay(self) -> str | None:
-        """The same question for a recording, which does not say which computer sent each stream."""
-        return self._question(*found) if (found := self._clocks.long_delay()) else None
+    def long_delay(self, of: Container[str] | None = None) -> str | None:
+        """The same question where it is not known which computer sent a stream: in a recording, or for those named."""
+        found = self._clocks.long_delay()
+        return self._question(*found) if found and (of is None or any(name in of for name in found[1])) else None
 
     def _question(self, early: list[str], late: list[str], apart_ns: int) -> str:
         others, one = (f"those of {', '.join(early)}", "shared") if early else ("the recording computer's time", SYNCED)

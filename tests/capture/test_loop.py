@@ -144,3 +144,15 @@ def test_a_short_window_is_named_before_the_recorder_is_ready(rig, root):
     first = rig.named("warning", "ready")[0]
     assert first.stream == "arm" and f"sends {TICKS_PER_ROW} for each row, and its window is 2" in first.message
     assert "force lacks" in Dataset(root)[0].record.problems[0]
+
+
+def test_old_stamps_of_a_ros_topic_may_be_another_computers_clock(rig, root):
+    def over_ros(**arm):
+        sources = {name: dict(source) for name, source in PROFILE.sources.items()}
+        return PROFILE.changed(sources=sources | {"arm": sources["arm"] | {"endpoint": "ros2:/arm"} | arm})
+
+    rig.arm_stamp = lambda seconds: seconds - 0.4
+    with pytest.raises(RecorderError, match=r"arm are 0\.40 s behind .* add `clock: arm` to sources\.arm"):
+        rig.record(root, iter(()), over_ros())
+    rig.record(root, iter(()), over_ros(clock="arm"))
+    assert rig.named("ready")

@@ -25,7 +25,7 @@ _DERIVATIVE = 0.9  # the correlation of a velocity with its position's slope
 Places = list[tuple[str, int]]  # columns, and places in them
 
 
-class RowRun(NamedTuple):
+class ComparedRows(NamedTuple):
     """Consecutive rows of one episode, thinned by `Comparer.stride`."""
 
     columns: dict[str, Array]
@@ -54,7 +54,9 @@ class Comparer:
         used = [*(key for places in compared for key, _ in places), *flags.values(), *self._times.values()]
         self.columns = list(dict.fromkeys(used))
 
-    def clip(self, columns: Mapping[str, Array], thumbnails: Mapping[str, Sequence[Array]], rows: range) -> RowRun:
+    def clip(
+        self, columns: Mapping[str, Array], thumbnails: Mapping[str, Sequence[Array]], rows: range
+    ) -> ComparedRows:
         """`columns` are a whole episode's. `thumbnails` has an image for each of `rows`, or lacks the camera."""
         kept = {key: columns[key][rows] for key in self.columns}
         motion = {}
@@ -63,13 +65,13 @@ class Comparer:
             if len(fresh := np.flatnonzero(stale == 0)) > 1:
                 found = image_motion(np.stack(images)[fresh])
                 motion[key] = ImageMotion(*(self._spread(steps, fresh, len(rows)) for steps in found))
-        return RowRun(kept, motion)
+        return ComparedRows(kept, motion)
 
-    def camera_delays(self, clips: Sequence[RowRun], keys: Sequence[str]) -> dict[str, Delay | Doubt]:
+    def camera_delays(self, clips: Sequence[ComparedRows], keys: Sequence[str]) -> dict[str, Delay | Doubt]:
         """How far each camera lags the state, by the camera's name."""
         return {_camera_name(key): self._camera_delay(clips, key) for key in keys}
 
-    def _camera_delay(self, clips: Sequence[RowRun], key: str) -> Delay | Doubt:
+    def _camera_delay(self, clips: Sequence[ComparedRows], key: str) -> Delay | Doubt:
         clips = [clip for clip in clips if key in clip.motion]
         if not self._joints or not clips:
             return Doubt.SHORT if self._joints else Doubt.NO_STATE
@@ -80,7 +82,7 @@ class Comparer:
         found = estimate_delay([([np.abs(each) for each in steps], change), (steps, flow)], self._fps)
         return found if isinstance(found, Doubt) else found._replace(dated_ms=self._dated_ms(clips, key, values))
 
-    def _dated_ms(self, clips: Sequence[RowRun], key: str, joints: Sequence[Array]) -> float:
+    def _dated_ms(self, clips: Sequence[ComparedRows], key: str, joints: Sequence[Array]) -> float:
         """A camera's frames fall between the state's samples, at another phase in each run. That is no latency."""
         sources = [stream for stream in self.sources if stream in self._times]
         if not sources or (camera := capture_columns(_camera_name(key)))[0] not in self.columns:
@@ -95,11 +97,11 @@ class Comparer:
         fresh = (joined(camera[1]) == 0) & (joined(self.sources[source]) == 0)
         return float((joined(self._times[source]) - joined(camera[0]))[fresh].mean() / 1e6) if fresh.any() else 0
 
-    def state_delays(self, clips: Sequence[RowRun]) -> dict[str, Delay | Doubt]:
+    def state_delays(self, clips: Sequence[ComparedRows]) -> dict[str, Delay | Doubt]:
         """How far each part of the state lags its action. An arm and a hand often differ by far."""
         return {name: self._state_delay(clips, *pair) for name, pair in self._parts.items()}
 
-    def _state_delay(self, clips: Sequence[RowRun], action: Places, state: Places) -> Delay | Doubt:
+    def _state_delay(self, clips: Sequence[ComparedRows], action: Places, state: Places) -> Delay | Doubt:
         if not clips:
             return Doubt.SHORT
         sides = [[_values(clip, places) for clip in clips] for places in (action, state)]
@@ -113,7 +115,7 @@ class Comparer:
         found = estimate_delay([(leading, following)], self._fps)
         return Doubt.NO_TARGET if found is Doubt.UNRELATED else found
 
-    def _steps(self, clip: RowRun, values: Array) -> Array:
+    def _steps(self, clip: ComparedRows, values: Array) -> Array:
         finite, filled = np.isfinite(values), fill_non_finite(values)
         stale = ~finite[:, finite.any(axis=0)].all(axis=1)
         repeats = np.append(False, ~np.diff(filled, axis=0).any(axis=1))
@@ -157,14 +159,14 @@ def _parts(numeric: Mapping[str, Feature], modality: Modality | None) -> Iterato
     yield from parts.items()
 
 
-def _values(clip: RowRun, places: Places) -> Array:
+def _values(clip: ComparedRows, places: Places) -> Array:
     """Of a window of samples, takes the latest."""
     keys = {key for key, _ in places}
     latest = {key: clip.columns[key].reshape(len(clip.columns[key]), -1, _width(clip, key))[:, -1] for key in keys}
     return np.stack([latest[key][:, place] for key, place in places], axis=1).astype(np.float64)
 
 
-def _width(clip: RowRun, key: str) -> int:
+def _width(clip: ComparedRows, key: str) -> int:
     return int((1, *clip.columns[key].shape[1:])[-1])
 
 

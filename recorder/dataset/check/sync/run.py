@@ -14,7 +14,7 @@ from math import ceil
 import numpy as np
 
 from recorder.dataset.check.findings import Report
-from recorder.dataset.check.sync.compare import Comparer, RowRun
+from recorder.dataset.check.sync.compare import ComparedRows, Comparer
 from recorder.dataset.check.sync.remedy import remedy
 from recorder.dataset.check.sync.report import Batch, BatchLags, Lag, SyncReport, agreed
 from recorder.dataset.read.dataset import Dataset, Episode
@@ -56,7 +56,7 @@ def measure_sync(dataset: Dataset, progress: Progress = lambda *_: None) -> Sync
     batches, states, done = [], [], 0
     with ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1)) as threads:
         for episodes, sample in zip(groups, samples, strict=True):
-            clips: list[RowRun] = []
+            clips: list[ComparedRows] = []
             for read in threads.map(partial(_read, comparer), sample):
                 clips += read
                 progress(done := done + 1, sum(map(len, samples)))
@@ -90,7 +90,7 @@ def _cut(length: int, fps: float, stride: int) -> Iterator[range]:
     return (range(a, b, stride) for a, b in pairwise(length * n // max(count, 1) for n in range(count + 1)))
 
 
-def _read(comparer: Comparer, sampled: tuple[Episode, list[range]]) -> list[RowRun]:
+def _read(comparer: Comparer, sampled: tuple[Episode, list[range]]) -> list[ComparedRows]:
     episode, clips = sampled[0], []
     with suppress(DatasetError):
         columns = episode.columns(comparer.columns)

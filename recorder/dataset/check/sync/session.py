@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from recorder.dataset.check.sync.compare import Comparer, RowRun
+from recorder.dataset.check.sync.compare import ComparedRows, Comparer
 from recorder.dataset.check.sync.remedy import latency_settings
 from recorder.dataset.check.sync.report import Batch, Lag
 from recorder.meta.format.arrays import Array
@@ -20,7 +20,7 @@ class SessionSync:
     """Samples a run's first takes. Later takes cost nothing."""
 
     def __init__(self) -> None:
-        self._clips: list[RowRun] = []
+        self._clips: list[ComparedRows] = []
         self._seconds = 0.0
         self._latencies_s: dict[str, float] = {}
         self._comparer: Comparer | None = None
