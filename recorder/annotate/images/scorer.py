@@ -148,4 +148,4 @@ def _usual(episodes: Sequence[Episode]) -> list[Episode]:
 
 
 def _cost(oddity: Oddity) -> float:
-    return round(1 - _LEFT[oddity.kind] / sqrt(oddity.oddness), 4)
+    return round(float(1 - _LEFT[oddity.kind] / sqrt(oddity.oddness)), 4)

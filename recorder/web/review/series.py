@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recorder.dataset.export.label_columns import INTERVENTION
 from recorder.dataset.quality.groups import groups_of
+from recorder.dataset.query.outcomes import INTERVENTION
 from recorder.dataset.read.dataset import Episode
 from recorder.meta.format.arrays import Array, first_sightings, runs
 from recorder.meta.format.schema import CAPTURE_PREFIX, Feature, stale_columns, window_times_column
