@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -207,13 +208,15 @@ class Appender:
 
     def _record_signatures(self, plan: Plan) -> None:
         """Records the signatures of the new episodes' files, which are now complete."""
-        files = []
+        files, of_file, source_of = [], cache(signature), cache(lambda path: plan.source_of(self.root / path))
         for entry, record in self._new_entries:
-            data, *videos = (plan.source_of(self.root / path) for path in entry.files)
+            data, *videos = map(source_of, entry.files)
             assert record.content
-            record.content.data = signature(data)
+            record.content.data = of_file(data)
             clips = zip(entry.videos.items(), videos, strict=True)
-            record.content.videos = {key: clip_signature(file, clip, self.info.fps) for (key, clip), file in clips}
+            record.content.videos = {
+                key: clip_signature(file, clip, self.info.fps, of_file) for (key, clip), file in clips
+            }
             files += [data, *videos]
         self._hashes, self._new_entries = self._hashes + file_hashes(files), []
 

@@ -28,7 +28,7 @@ from recorder.meta.ledger.records import Record
 from recorder.writers.adoption import with_current_content
 
 _EPISODE_SAMPLES = 3  # frames of each camera, for one episode's statistics
-_JOINT_SAMPLES = 24  # frames of each camera, for all episodes that need no statistics of their own
+JOINT_SAMPLES = 24  # frames of each camera, for all episodes that need no statistics of their own
 
 StoredCamera = tuple[Layout, Entry, str]  # one episode's images
 
@@ -78,7 +78,7 @@ def episode_histogram(
         return histogram
 
 
-def joint_histogram(videos: VideoPool, episodes: Sequence[StoredCamera], count: int = _JOINT_SAMPLES) -> Histogram:
+def joint_histogram(videos: VideoPool, episodes: Sequence[StoredCamera], count: int = JOINT_SAMPLES) -> Histogram:
     """Samples one histogram for all the episodes, at a cost that does not grow with their number."""
     feature = episodes[0][0].info.features[episodes[0][2]]
     depth = feature.depth_scale if feature.is_video else still_scale(feature.depth_scale)

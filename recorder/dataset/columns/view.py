@@ -34,6 +34,7 @@ class ReshapedDataset(Dataset):
         self.modality = below.modality and mapped_modality(below.modality, step)
         self.tasks = {number: step.tasks.get(text, text) for number, text in below.tasks.items()}
         self._by_index = {episode.index: episode for episode in below}
+        self._made_from: dict[tuple[str, ...], list[str]] = {}
         records = RecordMapper(step)
         self.episodes = [Episode(self, self._entry(e.entry), records.mapped(e.record, e.tasks)) for e in below]
         for episode in self.episodes if step.robot_type else ():
@@ -70,7 +71,10 @@ class ReshapedDataset(Dataset):
         needed = None if names is None else list(dict.fromkeys(old for key in names for old in self._inputs(key)))
         table = self._below.rows_of(episode.entry, None if needed is None else needed or ["episode_index"])
         available, columns = self._names(table.column_names), dict[str, pa.Array]()
-        for key in available if names is None else (key for key in names if key in available):
+        keys = available if names is None else [key for key in names if key in available]
+        if step.functions.keys().isdisjoint(keys) and step.values.keys().isdisjoint(keys):
+            return table.select([step.origins.get(key, key) for key in keys]).rename_columns(keys)
+        for key in keys:
             if key in step.functions:
                 columns[key] = step.functions[key](episode)
             else:
@@ -90,9 +94,11 @@ class ReshapedDataset(Dataset):
 
     def _names(self, stored: Sequence[str]) -> list[str]:
         """A column that no feature declares passes, so that the Composer can refuse it."""
-        step, found = self._step, set(stored)
-        made = [key for key in step.features if found.issuperset(self._inputs(key))]
-        return made + [name for name in stored if name not in step.before and name not in step.features]
+        if (names := tuple(stored)) not in self._made_from:
+            step, found = self._step, set(stored)
+            made = [key for key in step.features if found.issuperset(self._inputs(key))]
+            self._made_from[names] = made + [n for n in stored if n not in step.before and n not in step.features]
+        return self._made_from[names]
 
     def _vector(self, key: str, episode: Episode, table: pa.Table) -> pa.Array:
         feature, parts = self.features[key], []

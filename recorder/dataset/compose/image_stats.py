@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -13,10 +15,18 @@ from recorder.media.sample import EpisodeImages, sample_histogram
 from recorder.media.stills import still_scale
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.depth import METRES
+from recorder.meta.format.fitted_histogram import fitted_histogram
 from recorder.meta.format.info import Info
 from recorder.meta.format.stats import QUANTILES, Histogram, Stats, valid_rgb_stats
 from recorder.writers.appender import NumberedEpisode
-from recorder.writers.survey import StoredCamera, cameras_with_stats, episode_histogram, joint_histogram, sampling_pool
+from recorder.writers.survey import (
+    JOINT_SAMPLES,
+    StoredCamera,
+    cameras_with_stats,
+    episode_histogram,
+    joint_histogram,
+    sampling_pool,
+)
 
 _MOST_ROWS = 0.8  # a copy with a smaller share of its episode is sampled anew
 _SAMPLES = 3
@@ -25,8 +35,8 @@ _SAMPLES = 3
 class ImageStats:
     """An episode's statistics come from its record, else from another tool's entry, else from sampled frames.
 
-    Another tool's entries cannot be summed to the dataset's quantiles. So all episodes that have one share a
-    single sample of frames, which keeps a large merge fast.
+    All episodes with another tool's entry share one histogram, for the dataset's statistics. It is fitted to the
+    entries if it can be, and else sampled. That keeps a large merge fast.
     """
 
     def __init__(self, copies: Sequence[EpisodeCopy], info: Info) -> None:
@@ -41,10 +51,15 @@ class ImageStats:
                 rows.histograms[key] = histogram = _own_sample(copy, key)
                 copy.record.pixels = copy.record.pixels | {key: histogram.pack()}
             elif (stored := self._stored.get((episode, key))) and not _is_replaced(copy, key):
-                joint, sampled = self._joint_sample(key)
+                joint, sampled = self._joint_histogram(key)
                 rows.histograms[key] = Histogram(joint.counts, rows.length)
-                lacking = (name for name in QUANTILES if name not in stored)
-                quantiles = {name: np.clip(sampled[name], stored["min"], stored["max"]).tolist() for name in lacking}
+                lacking = [name for name in QUANTILES if name not in stored]
+                inside = (
+                    np.clip([sampled[name] for name in lacking], stored["min"], stored["max"]).tolist()
+                    if lacking
+                    else []
+                )
+                quantiles = dict(zip(lacking, inside, strict=True))
                 rows.stored_stats[key] = sampled | quantiles | stored | {"count": [rows.length]}
             else:
                 if key not in copy.record.pixels:
@@ -56,15 +71,22 @@ class ImageStats:
     def close(self) -> None:
         self._videos.close()
 
-    def _joint_sample(self, key: str) -> tuple[Histogram, Stats]:
+    def _joint_histogram(self, key: str) -> tuple[Histogram, Stats]:
         if key not in self._joint:
             copies = [copy for copy in self._copies if self._stored.get((copy.episode, key)) and key not in copy.images]
             copies = [copy for copy in copies if copy.record.reason is None] or copies
-            for copy in copies:
-                _require_inside(copy, key)
-            joint = joint_histogram(self._videos, [_stored_camera(copy.episode, key) for copy in copies])
+            stored = [self._stored[copy.episode, key] or {} for copy in copies]
+            sample, joint = partial(self._sample, copies, key), None
+            if not any(_is_replaced(copy, key) for copy in copies):
+                joint = fitted_histogram(stored, [len(copy.rows) for copy in copies], partial(sample, _SAMPLES))
+            joint = joint or sample(JOINT_SAMPLES)
             self._joint[key] = joint, joint.stats()
         return self._joint[key]
+
+    def _sample(self, copies: Sequence[EpisodeCopy], key: str, count: int) -> Histogram:
+        for copy in {(copy.episode.dataset, _file_of(copy, key)): copy for copy in copies}.values():
+            _require_inside(copy, key)
+        return joint_histogram(self._videos, [_stored_camera(copy.episode, key) for copy in copies], count)
 
 
 def _own_sample(copy: EpisodeCopy, key: str) -> Histogram:
@@ -101,8 +123,12 @@ def _stored_camera(episode: Episode, key: str) -> StoredCamera:
 
 def _require_inside(copy: EpisodeCopy, key: str) -> None:
     """Raises if the file that would be sampled is a link that leads outside its dataset."""
+    copy.episode.dataset.file(_file_of(copy, key))
+
+
+def _file_of(copy: EpisodeCopy, key: str) -> Path:
     entry = copy.episode.entry
-    copy.episode.dataset.file(entry.videos[key].path if key in entry.videos else entry.data)
+    return entry.videos[key].path if key in entry.videos else entry.data
 
 
 def _is_replaced(copy: EpisodeCopy, key: str) -> bool:

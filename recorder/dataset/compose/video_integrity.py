@@ -13,6 +13,7 @@ from av.bitstream import BitStreamFilterContext
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import DatasetError
 from recorder.media.decode import open_video
+from recorder.media.sample_table import intact_frame_times
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.layouts.base import Clip
 from recorder.meta.ledger.content import checksum
@@ -65,6 +66,8 @@ def valid_packet_times(path: Path) -> Array:
             codec = stream.codec_context.codec.canonical_name
             searched = None if codec in _WITHOUT_ZERO_RUNS else len(_ZEROS)
             splitter = BitStreamFilterContext(_SPLITTERS[codec], stream) if codec in _SPLITTERS else None
+            if (times := intact_frame_times(path, codec, stream.codec_context.extradata or b"")) is not None:
+                return times
             for packet in video.demux(stream):
                 if (pts := packet.pts) is None or packet.is_corrupt or packet.is_discard:
                     continue

@@ -15,7 +15,7 @@ from recorder.dataset.columns.changes import ColumnChanges
 from recorder.dataset.columns.reshape import reshaped
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.compose.target import TargetFeatures
-from recorder.dataset.edit.reshaping import stage_reshape
+from recorder.dataset.edit.reshaping import changes_only_texts, stage_reshape, stage_task_texts
 from recorder.dataset.edit.rewrite import Rewrite, remove_empty_folders
 from recorder.dataset.read.dataset import Dataset
 from recorder.dataset.read.folder import holds_discards
@@ -147,7 +147,11 @@ class Editor:
             )
         for folder in (folder for folder in (stored, stored.discarded) if folder is not None):
             inspect(folder.layout, folder.reconciled.entries, folder.reconciled)
-        (dataset,) = reshaped([stored], ColumnChanges(**changes))
+        (dataset,) = reshaped([stored], asked := ColumnChanges(**changes))
+        if changes_only_texts(dataset, asked):
+            with self.plan() as plan:
+                self.stage_amendments(plan, stage_task_texts(plan, dataset))
+            return len(dataset.everything)
         main, discarded = ([EpisodeCopy.of(e) for e in folder or ()] for folder in (dataset, dataset.discarded))
         with self.plan() as plan:
             stage_reshape(plan, dataset, self._tell)

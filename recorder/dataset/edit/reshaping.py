@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
+from recorder.dataset.columns.changes import ColumnChanges
 from recorder.dataset.columns.view import ReshapedDataset
 from recorder.dataset.compose.features import MASKS
 from recorder.dataset.read.dataset import Dataset
@@ -38,6 +40,23 @@ def stage_reshape(plan: Plan, dataset: Dataset, tell: Tell) -> None:
         tell(f"Keeping {counted(kept, 'old file')} in {dataset.root / STRAYS}. Delete that folder to free the space.")
         if any(episode.record.raw for episode in dataset.everything):
             tell("The raw files are not changed, so they still hold what was sent.")
+
+
+def changes_only_texts(dataset: Dataset, changes: ColumnChanges) -> bool:
+    """Whether tasks are renamed, and each keeps its number, so that no row changes."""
+    listed = [[*folder.tasks.values()] for folder in (dataset, dataset.discarded) if folder is not None]
+    are_distinct = all(len({*texts}) == len(texts) for texts in listed)
+    return are_distinct and bool(changes.rename_task) and not replace(changes, rename_task={})
+
+
+def stage_task_texts(plan: Plan, dataset: Dataset) -> dict[str, dict[str, object]]:
+    """Writes the lists of tasks and episodes. Returns the amendments of the records, by id."""
+    for folder in (folder for folder in (dataset, dataset.discarded) if folder is not None):
+        old = folder.stored.tasks
+        for change in folder.layout.with_task_texts({old[number]: text for number, text in folder.tasks.items()}):
+            plan.write(folder.root / change.path, change.data)
+        plan.write(folder.root / INFO, folder.file(INFO).read_bytes())  # by which a reader notices a commit
+    return {e.id: {"edited": e.record.edited, "measures": e.record.measures} for e in dataset.everything}
 
 
 def _files_with_losses(dataset: ReshapedDataset) -> list[Path]:

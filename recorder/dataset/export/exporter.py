@@ -38,7 +38,7 @@ from recorder.meta.format.info import INFO, Info
 from recorder.meta.format.schema import Format
 from recorder.meta.ledger.discards import DISCARDS, discards_bytes, read_discards
 from recorder.meta.ledger.records import REASONS, Record
-from recorder.text import Progress, Tell
+from recorder.text import Progress, Tell, counted
 from recorder.writers.adoption import inspect, unless_as_written
 from recorder.writers.workspace.plan import Plan
 
@@ -142,7 +142,7 @@ def write(
         for dataset in export.datasets:
             dataset.require_unedited()
     if composer.retimed:
-        tell(f"Set the timestamps of {composer.retimed} episodes to frame_index / fps, as LeRobot needs.")
+        tell(f"Set the timestamps of {counted(composer.retimed, 'episode')} to frame_index / fps, as LeRobot needs.")
 
 
 def require_consistent(dataset: Dataset, tell: Tell) -> None:

@@ -196,6 +196,9 @@ class Dataset(DatasetFiles):
         """The text of each task, by `task_index`."""
         tasks = self.layout.tasks
         self.require_unedited()  # an edit may have renumbered them
+        listed = () if self.is_as_opened() else self.layout.episodes()
+        if any(now.tasks != then.tasks for now, then in zip(listed, self.reconciled.entries, strict=False)):
+            raise BusyError(f"A task of {self.root} was renamed while it was being read. Run the command again.")
         return tasks
 
     @property

@@ -20,6 +20,7 @@ IMAGE_PREFIX = "observation.images."
 CAPTURE_PREFIX = "capture."
 WINDOW_TIMES_SUFFIX = ".window_ns"
 SUCCESS = "next.success"  # in an export, NaN in this column means that nobody marked the outcome
+_NUMERIC = {"bool", "float16", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))}
 
 
 class Encoder(UserInput):
@@ -54,7 +55,7 @@ class Feature(BaseModel):
 
     @property
     def is_numeric(self) -> bool:
-        return re.fullmatch(r"bool|float(16|32|64)|u?int(8|16|32|64)", self.dtype) is not None
+        return self.dtype in _NUMERIC
 
     @property
     def is_window(self) -> bool:

@@ -86,7 +86,7 @@ def valid_rgb_stats(stored: Any) -> Stats | None:
     """Returns another tool's statistics of a colour camera, without the count. None if no images could have them."""
     try:
         names = [*_NAMES[:4], *(name for name in QUANTILES if stored.get(name) is not None)]
-        table = np.array([np.reshape(stored[name], 3) for name in names], np.float64)
+        table = np.array([np.array(stored[name], np.float64).reshape(3) for name in names])
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
         return None
     low, high, mean, std = table[:4]

@@ -6,8 +6,9 @@ import base64
 import hashlib
 import os
 import stat
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 from typing import Annotated
@@ -27,6 +28,8 @@ _END_BYTES = 8192
 _SAMPLED_ROWS = 24
 _HASH_BYTES = 6  # eight characters of base64
 _MIX = np.uint64(0x9E3779B97F4A7C15)
+
+Signer = Callable[[str | Path], str]  # `signature`, or a cache of it for episodes that share files
 
 
 class Content(BaseModel):
@@ -58,15 +61,16 @@ def identifying_values(columns: Sequence[Array]) -> Array:
     """Joins the columns as float32, so that float32 and float64 copies are equal."""
     with np.errstate(over="ignore"):
         joined: Array = np.hstack([each.reshape(len(each), -1).astype("<f4") for each in columns])
-    np.nan_to_num(joined, copy=False)
-    return joined
+    return joined if np.isfinite(joined).all() else np.nan_to_num(joined, copy=False)
 
 
 def content_of_rows(columns: Sequence[Array]) -> Content:
     if not columns or not len(columns[0]) or not (values := identifying_values(columns)).any():
         return Content()
     hashes = _mixed(_mixed(values.view("<u4") + (np.arange(values.shape[1], dtype=np.uint64) << np.uint64(32))).sum(1))
-    smallest = np.unique(hashes)[:_SAMPLED_ROWS].astype(">u8").view(np.uint8).reshape(-1, 8)[:, :_HASH_BYTES]
+    hashes.sort()  # `np.unique` takes ten times as long
+    distinct = hashes[np.concatenate([[True], hashes[1:] != hashes[:-1]])]
+    smallest = distinct[:_SAMPLED_ROWS].astype(">u8").view(np.uint8).reshape(-1, 8)[:, :_HASH_BYTES]
     digest = hashlib.sha256(values.tobytes()).hexdigest()[:24]
     return Content(rows=digest, sample=base64.urlsafe_b64encode(smallest.tobytes()).decode())
 
@@ -101,24 +105,24 @@ def checksum(path: Path) -> str:
     return f"{ends} {crc:08x}"
 
 
-def clip_signature(file: str | Path, clip: Clip, fps: float) -> str:
-    return (found := signature(file)) and f"{found}@{round(clip.start_s * fps)}"
+def clip_signature(file: str | Path, clip: Clip, fps: float, of_file: Signer = signature) -> str:
+    return (found := of_file(file)) and f"{found}@{round(clip.start_s * fps)}"
 
 
-def video_signatures(layout: Layout, entry: Entry) -> dict[str, str]:
+def video_signatures(layout: Layout, entry: Entry, of_file: Signer = signature) -> dict[str, str]:
     """Leaves out cameras whose file is missing."""
     clips = entry.videos.items()
-    found = {key: clip_signature(f"{layout.root}/{clip.path}", clip, layout.info.fps) for key, clip in clips}
+    found = {key: clip_signature(f"{layout.root}/{clip.path}", clip, layout.info.fps, of_file) for key, clip in clips}
     return {key: each for key, each in found.items() if each}
 
 
 def read_contents(layout: Layout, entries: Sequence[Entry]) -> Iterator[Content]:
     """`Content.data` is empty for an episode whose rows cannot be read."""
-    keys = identifying_columns(layout.info.features)
+    keys, of_file = identifying_columns(layout.info.features), cache(signature)
     for entry, columns in zip(entries, read_columns(layout, entries, keys), strict=True):
         content = content_of_rows(columns or [])
-        content.data = "" if columns is None else signature(layout.root / entry.data)
-        content.videos = video_signatures(layout, entry)
+        content.data = "" if columns is None else of_file(f"{layout.root}/{entry.data}")
+        content.videos = video_signatures(layout, entry, of_file)
         yield content
 
 

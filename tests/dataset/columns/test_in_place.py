@@ -6,6 +6,7 @@ import pytest
 from recorder import Dataset, RecorderError
 from recorder.builder.rebuild.run import rebuild
 from recorder.dataset.edit import editing
+from recorder.dataset.read.folder import stamp
 from tests.support import foreign
 from tests.support.editing import SCORES, annotate, command, contents, record
 from tests.support.reading import fingerprint
@@ -50,6 +51,26 @@ def test_both_folders_change_and_no_video_is_written(root, version):
     assert [(e.id, e.labels, e.reason, e.entry.extra) for e in Dataset(root).everything] == facts
     assert inodes(root) == videos and (root / SCORES).read_bytes() == scores
     command("restore", root, 0)
+
+
+def test_a_task_gets_a_new_text_without_any_row_being_written(root, version):
+    annotate(record(root, range(3), version))
+    command("discard", root, 1)
+    opened, before = Dataset(root), [contents(folder) for folder in (root, root / "discarded")]
+    rows = {path: stamp(path) for path in root.glob("**/data/*/*")}
+    swap = {"task 0": "task 1", "task 1": "task 0"}
+    with editing(root) as editor:
+        assert editor.reshape(rename_task=swap) == 3
+    for folder, old in zip((root, root / "discarded"), before, strict=True):
+        renamed = [e | {key: [swap.get(text, text) for text in e[key]] for key in ("tasks", "task")} for e in old]
+        assert contents(folder) == renamed != old and not complaints(folder)
+    assert len(rows) == 3 and all(stamp(path) == old for path, old in rows.items())
+    assert all("task" in e.record.edited for e in Dataset(root).everything if e.task in swap)
+    with pytest.raises(RecorderError, match="renamed while it was being read"):
+        _ = opened.tasks
+    command("restore", root, 0)
+    command("reshape", root, "--rename-task", "task 0", "task 1")
+    assert "task 0" not in Dataset(root).tasks.values() and not complaints(root)
 
 
 def test_what_is_dropped_waits_in_strays(root):

@@ -102,6 +102,7 @@ class Layout(ABC):
         self.has_episode_stats = info.codebase_version != "v2.0"
         self.started_empty = self.has_fixed_splits = False
         self._video_files: dict[str, list[Path]] = {}
+        self._paths: dict[str, Path] = {}  # episodes that share a file share its path, which is slow to make and hash
         self._new_tasks: dict[int, str] = {}
         self._task_numbers: dict[str, int] | None = None
 
@@ -163,6 +164,10 @@ class Layout(ABC):
                 if isinstance(index, int | float):
                     found.setdefault(index, {}).update({} if stats is None else {key: stats})
         return found
+
+    @abstractmethod
+    def with_task_texts(self, texts: Mapping[str, str]) -> Iterator[Change]:
+        """The lists, with these tasks under their new texts. The texts of all tasks must stay distinct."""
 
     @abstractmethod
     def path_values(self, index: int) -> dict[str, int]:
@@ -258,7 +263,9 @@ class Layout(ABC):
 
     def _fill(self, template: str, **values: int | str) -> Path:
         try:
-            return inside(self.root, template.format(**values))
+            if (name := template.format(**values)) not in self._paths:
+                self._paths[name] = inside(self.root, name)
+            return self._paths[name]
         except (KeyError, IndexError, ValueError, TypeError):
             key, usual = ("video_path", self.VIDEO_PATH) if "video_key" in values else ("data_path", self.DATA_PATH)
             problem = f"has {template!r}, which is not a {self.info.codebase_version} path"

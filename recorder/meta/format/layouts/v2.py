@@ -74,6 +74,15 @@ class LayoutV2(Layout):
             lines.append(_encoded(others | dict(extras[int(line["episode_index"])])))
         yield Change(EPISODES, b"\n".join([*lines, b""]))
 
+    def with_task_texts(self, texts: Mapping[str, str]) -> Iterator[Change]:
+        tasks = ({"task_index": number, "task": texts.get(text, text)} for number, text in sorted(self.tasks.items()))
+        episodes = (
+            line | {"tasks": [texts.get(text, text) for text in task_list(line.get("tasks"))]}
+            for line in map(json.loads, self._lines(EPISODES, self.info.total_episodes))
+        )
+        for name, lines in (TASKS, tasks), (EPISODES, episodes):
+            yield Change(name, b"\n".join([*map(_encoded, lines), b""]))
+
     def list_files(self) -> list[Path]:
         return [EPISODES, EPISODE_STATS, TASKS]
 

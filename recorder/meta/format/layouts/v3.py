@@ -106,6 +106,14 @@ class LayoutV3(Layout):
                 table = table.append_column(key, pa.array([row.get(key) for row in rows], kind))
             yield Change(path.relative_to(self.root), parquet_bytes(table))
 
+    def with_task_texts(self, texts: Mapping[str, str]) -> Iterator[Change]:
+        yield Change(TASKS, encode_tasks({number: texts.get(text, text) for number, text in self.tasks.items()}))
+        for path in self._episode_files():
+            table = read_parquet(path)
+            tasks = [[texts.get(text, text) for text in task_list(each)] for each in table["tasks"].to_pylist()]
+            table = table.set_column(table.column_names.index("tasks"), "tasks", pa.array(tasks, pa.list_(pa.string())))
+            yield Change(path.relative_to(self.root), parquet_bytes(table))
+
     def list_files(self) -> list[Path]:
         return [TASKS, *(path.relative_to(self.root) for path in self._episode_files())]
 
