@@ -1,5 +1,6 @@
 """Datasets of any size for the suites that read them, made without encoding each episode."""
 
+import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -57,4 +58,10 @@ def with_shared_files(take: Dataset, root: Path, episodes: int, lerobot: Program
     lerobot.ask(
         job="convert", sources=[repeated(take, root.with_suffix(".v21"), episodes, "v2.1", seed=seed)], output=root
     )
+    return root
+
+
+def between_keyframes(shared: Path, root: Path, lerobot: Program) -> Path:
+    """A copy that LeRobot has encoded again, so that most episodes start between two keyframes."""
+    lerobot.ask(job="encode again", sources=[shutil.copytree(shared, root)], output=root)
     return root

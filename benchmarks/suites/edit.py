@@ -8,7 +8,7 @@ from statistics import median
 from typing import NamedTuple
 
 from benchmarks import footage
-from benchmarks.datasets import ROWS, one_take, repeated, with_shared_files
+from benchmarks.datasets import ROWS, between_keyframes, one_take, repeated, with_shared_files
 from benchmarks.processes import LEROBOT, BenchmarkError, Program, peer
 from benchmarks.rows import Row, ratio
 from benchmarks.suites import Options
@@ -62,8 +62,7 @@ def beside_lerobot(take: Dataset, episodes: int, repeats: int, scratch: Path) ->
         shared = with_shared_files(take, scratch / "shared", episodes, lerobot)
         other = repeated(take, scratch / "other", episodes, seed=1)
         other_shared = with_shared_files(take, scratch / "other shared", episodes, lerobot, seed=1)
-        uneven = Path(shutil.copytree(shared, scratch / "uneven"))
-        lerobot.ask(job="encode again", sources=[uneven], output=uneven)
+        uneven = between_keyframes(shared, scratch / "uneven", lerobot)
         forms = ("a file each", new), ("shared files", shared)
         for case in (
             Case("convert", "v2.1 to v3.0", [old]),

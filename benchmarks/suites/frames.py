@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks import footage
-from benchmarks.datasets import ROWS, one_take, repeated, with_shared_files
+from benchmarks.datasets import ROWS, between_keyframes, one_take, repeated, with_shared_files
 from benchmarks.peers.features import FPS, SIZE
 from benchmarks.processes import LEROBOT, BenchmarkError, Program, peer
 from benchmarks.rows import Row, limit, ratio
@@ -74,11 +74,13 @@ def with_stills(take: Dataset, root: Path, episodes: int) -> Path:
 def beside_lerobot(take: Dataset, many: int, few: int, repeats: int, scratch: Path) -> Iterator[Row]:
     with peer("editing", "lerobot", component=LEROBOT) as converter:
         shared = with_shared_files(take, scratch / "shared", many, converter)
+        uneven = between_keyframes(shared, scratch / "uneven", converter)
     with peer("frames", "ours") as ours, peer("frames", "lerobot", component=LEROBOT) as lerobot:
         both = ours, lerobot
         for files, target, source in (
             ("a file each", 2, repeated(take, scratch / "own", many)),
-            ("shared files", 10, shared),
+            ("shared files", 2, shared),  # LeRobot copies packets too, if episodes start at keyframes
+            ("shared files, between keyframes", 10, uneven),
         ):
             request = {"job": "split", "share": TEST_SHARE, "sides": our_sides(source)}
             yield compare(f"Split: {{}}, {files}", target, both, repeats, source, **request)

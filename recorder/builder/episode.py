@@ -162,6 +162,7 @@ def _record_of(header: TakeHeader, rows: RowBuilder) -> Record:
     return Record(
         id=header.take,
         reason=next((mark.reason for mark in reversed(rows.marks) if mark.kind == "verdict"), "recovered"),
+        goes_on=any(mark.goes_on for mark in rows.marks),
         recorded_at=datetime.fromtimestamp(header.start_ns / 1e9, timezone.utc).astimezone(),
         profile=header.setup.profile.name,
         collection=header.setup.profile.collection,

@@ -59,6 +59,7 @@ class Mark(BaseModel):
     reason: str | None = None
     success: bool | None = None
     name: str = ""
+    goes_on: bool = False  # this verdict ends only one part of a take, at its length limit
     health: dict[str, StreamHealth] = {}
 
 

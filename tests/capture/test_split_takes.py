@@ -5,6 +5,7 @@ import pytest
 from recorder import Dataset
 from recorder.builder import undo
 from recorder.dataset.edit.editor import editing
+from recorder.dataset.query.rates import success_of
 from recorder.meta.ledger.pending import Amendment
 from recorder.meta.profile.controls import Action
 from recorder.writers.workspace.journal_names import journal_name
@@ -47,6 +48,13 @@ def record(root, *steps):
 )
 def test_the_operators_verdict_covers_every_part(root, ending, expected):
     assert record(root, SAVE, 2.4, *ending) == expected
+
+
+@pytest.mark.parametrize(("ending", "counts"), [(Action.FAILURE, (0, 1, 0)), (Action.SUCCESS, (1, 0, 0))])
+def test_a_long_take_counts_once_in_the_success_rate(root, ending, counts):
+    assert len(record(root, SAVE, 1.4, ending)) == 2
+    rate = success_of(Dataset(root).everything)
+    assert (rate["successes"], rate["failures"], rate["unmarked"]) == counts
 
 
 def test_an_undo_during_a_long_take_means_the_take_before_it(root):

@@ -85,7 +85,10 @@ class EffectRunner:
             if self._last_parts and (reason := reason_for_earlier_parts(verdict.reason, verdict.success)):
                 self._amend(SetVerdict(reason, verdict.success), self._last_parts)  # first: a crash sets the rest aside
         self.awaited[take] = verdict.reason is None
-        self._router.mark(Mark(kind="verdict", at_ns=now_ns, reason=verdict.reason, success=verdict.success))
+        said = Mark(
+            kind="verdict", at_ns=now_ns, reason=verdict.reason, success=verdict.success, goes_on=verdict.goes_on
+        )
+        self._router.mark(said)
         self._tracker.stopped(take, self._seconds, verdict.reason, verdict.success)
         self._emit(Stopped(take=take, reason=verdict.reason, success=verdict.success, seconds=round(self._seconds, 3)))
 

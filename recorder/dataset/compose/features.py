@@ -9,10 +9,11 @@ from typing import Protocol
 
 import pyarrow as pa
 
+from recorder.dataset.quality.groups import limbs_of
 from recorder.dataset.read.dataset import Dataset
 from recorder.errors import DatasetError, NeedsOptionsError
 from recorder.media.stills import decode_still
-from recorder.meta.format.info import INFO
+from recorder.meta.format.info import INFO, MODALITY
 from recorder.meta.format.layouts.versions import layout_type
 from recorder.meta.format.mends import Mends
 from recorder.meta.format.relative_stats import ACTION, RelativeStats, why_not_relative, with_relative_stats
@@ -93,7 +94,9 @@ def common_features(
     if conversion:
         each = list(conversion.converted(dict(zip(datasets, each, strict=True))).values())
     for other, features in zip(datasets[1:], each[1:], strict=True):
-        if differences := _differences(datasets[0], each[0], other, features, fps):
+        one, two = datasets[0].modality, other.modality
+        conflicts = one.conflicts(two) if one and two else []
+        if differences := _differences(datasets[0], each[0], other, features, fps) or conflicts:
             problem = f"{datasets[0].root} and {other.root} differ: {'; '.join(differences)}."
             raise _refusal(problem, datasets, each, fps, first_stays)
     _tell_of_scaling(datasets, tell)
@@ -104,18 +107,29 @@ def common_features(
 def _refusal(
     problem: str, datasets: Sequence[Dataset], each: Sequence[dict[str, Feature]], fps: int | None, first_stays: bool
 ) -> DatasetError:
-    """The options suit all the datasets at once. They take the names that most datasets have."""
+    """The options suit all the datasets at once. They take the names that most have, or else the better spelt."""
     names = [[(key, feature.sample.flat_names()) for key, feature in sorted(features.items())] for features in each]
-    usual, mends = (
-        (0, Mends(both=False)) if first_stays else (names.index(max(names, key=names.count)), Mends(both=True))
-    )
+    likeliest = max(range(len(each)), key=lambda n: (names.count(names[n]), -_unknown_words(each[n])))
+    usual, mends, slices_differ = 0 if first_stays else likeliest, Mends(both=not first_stays), False
     for dataset, features in zip(datasets, each, strict=True):
         mends.fps(fps or dataset.fps, fps or datasets[usual].fps)
         mends.robot_type(dataset.info.robot_type, datasets[usual].info.robot_type or datasets[0].info.robot_type)
         mends.features(features, each[usual])
+        have, want = dataset.modality, datasets[usual].modality
+        is_alike = not _differences(dataset, features, datasets[usual], each[usual], fps)
+        if is_alike and have and want and have.conflicts(want):
+            slices_differ = True
+            mends.slices(have, want, features)
     if mends.is_whole and mends.options:
         return NeedsOptionsError(f"{problem} {mends.condition}", mends.options)
-    return DatasetError(f"{problem} Keep them as two datasets.")
+    advice = f"If one {MODALITY} is wrong, correct it. If not, keep" if slices_differ else "Keep"
+    return DatasetError(f"{problem} {advice} them as two datasets.")
+
+
+def _unknown_words(features: dict[str, Feature]) -> int:
+    """How many names show no limb. Between `elbow` and `elbw`, that tells which one is the typo."""
+    values = (name for feature in features.values() if feature.is_numeric for name in feature.sample.flat_names() or ())
+    return len(limbs_of([*features, *values]).get("", ()))
 
 
 def _tell_of_scaling(datasets: Sequence[Dataset], tell: Tell) -> None:
@@ -148,8 +162,7 @@ def _differences(
             pairs.append((f"the shape of {key}", list(one.shape), list(two.shape)))
             names = zip(one.sample.flat_names() or (), two.sample.flat_names() or (), strict=False)
             pairs += [(f"value {n} of {key}", x, y) for n, (x, y) in enumerate(names) if x != y][:1]
-    found = lone + [f"{what} is {x!r} in the first and {y!r} in the second" for what, x, y in pairs if x != y]
-    return found or (a.modality.conflicts(b.modality) if a.modality and b.modality else [])
+    return lone + [f"{what} is {x!r} in the first and {y!r} in the second" for what, x, y in pairs if x != y]
 
 
 def in_format(features: dict[str, Feature], version: str, fps: float, tell: Tell) -> dict[str, Feature]:

@@ -16,7 +16,7 @@ from pydantic_core import to_jsonable_python
 
 from recorder.dataset.columns.changes import ColumnChanges
 from recorder.dataset.query.fields import folder_of
-from recorder.dataset.query.outcomes import outcome_of
+from recorder.dataset.query.rates import success_of
 from recorder.dataset.read.dataset import Dataset, Episode
 
 HISTORY = Path("meta/recorder/history.jsonl")
@@ -41,7 +41,7 @@ def history_line(
     counts = Counter(map(folder_of, written))
     used = [UsedSource(path=str(source.root), takes=counts[source.root]) for source in sources]
     line = HistoryLine(at=datetime.now(timezone.utc), sources=used, options=options_of(request))
-    line.failures_left_out = sum(outcome_of(episode) == "failure" for episode in left_out)
+    line.failures_left_out = success_of(left_out)["failures"]
     return line.model_dump_json().encode() + b"\n"
 
 

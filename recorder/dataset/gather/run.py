@@ -26,8 +26,11 @@ from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.dataset.read.folder import holds_discards
 from recorder.errors import BusyError, DatasetError, InputError, for_a_person
 from recorder.meta.format.info import INFO
+from recorder.meta.format.score_files import DEFAULT_SCORES
 from recorder.text import Progress, Tell, counted
 from recorder.writers.store import Store, open_store
+from recorder.writers.workspace.plan import Plan
+from recorder.writers.workspace.score_guard import default_scores
 from recorder.writers.workspace.workspace import Workspace
 
 _ATTEMPTS = 5
@@ -178,7 +181,15 @@ class Gathering:
                 dates = {e.id: e.record.edited for e in self._editor.dataset.everything}
                 amended = {name: {"edited": dates[name] | carried} for name, carried in changes.dates.items()}
                 self._editor.stage_amendments(plan, amended)
+            if any("auto" in carried for carried in changes.dates.values()):
+                self._stage_scores(plan)
             stage_seen(plan, self._root, updated)
+
+    def _stage_scores(self, plan: Plan) -> None:
+        """Once a source is annotated, the gathered dataset is scored with its options, and that is kept up to date."""
+        scores = (folder / DEFAULT_SCORES for folder in (self._root, *(each.root for each in self._request.sources)))
+        plan.last_scores = next(filter(default_scores, scores), plan.last_scores)
+        plan.write(self._root / INFO, (self._root / INFO).read_bytes())  # the commit takes the totals from it
 
     def _add(self, takes: Sequence[SourceTake]) -> None:
         """One commit, which also notes that they were gathered."""

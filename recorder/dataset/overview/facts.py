@@ -14,7 +14,7 @@ from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.export.duplicates import apply_discards, as_episode, group_duplicates, merge_duplicates
 from recorder.dataset.export.history import read_history
 from recorder.dataset.export.split_takes import without_overlaps
-from recorder.dataset.query.choice import matching
+from recorder.dataset.query.choice import matching, prepared_for
 from recorder.dataset.query.comparisons import as_number, folded
 from recorder.dataset.query.fields import fields_of, find_field
 from recorder.dataset.query.rates import success_of, working_seconds
@@ -36,6 +36,7 @@ def overview(
 ) -> dict[str, Any]:
     """Tasks, operators and hours cover the kept takes that match. Stream health and rates cover all that match."""
     takes = _each_once(datasets, tell) if len(datasets) > 1 else [e.judged for e in datasets[0].everything]
+    takes = list(prepared_for(takes, [where or "", *by], tell))
     chosen, working = list(compress(takes, matching(takes, where, tell))), working_seconds(takes)
     named = set(datasets)
     kept = [e for e in chosen if e.reason is None or (e.dataset.holds_discards and e.dataset in named)]

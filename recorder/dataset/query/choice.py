@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
+from recorder.dataset.quality.episodes import with_warnings
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import InputError
-from recorder.text import Tell, counted
+from recorder.text import Tell
 
 
 def matching(
@@ -24,13 +26,19 @@ def matching(
         raise InputError(f"`where` must be text, such as \"operator = 'ana'\", not {where!r:.60}.")
     from recorder.dataset.query.where import WhereParser  # sqlglot takes 0.1 s to import
 
+    episodes = prepared_for(episodes, [where], tell)
     ids = {episode.id for episode in episodes}
     known = [*episodes, *(episode for episode in also if episode.id not in ids or not episode.record.has_own_id)]
     parser = WhereParser(known, tell, _refuse if strict and known else tell)
     condition = parser.parse(where)
-    if "warnings" in parser.named and (count := sum(not (e.record.measures or e.record.warnings) for e in episodes)):
-        tell(f"No warnings are stored for {counted(count, 'take')}, which may have some: see `recorder check`.")
     return [condition.holds(lambda field, episode=episode: field.values(episode)) for episode in episodes]  # type: ignore[misc]
+
+
+def prepared_for(episodes: Sequence[Episode], typed: Iterable[str], tell: Tell) -> Sequence[Episode]:
+    """Finds the warnings that are not stored, if a condition or a field's name asks for them. That decodes images."""
+    unquoted = (re.sub(r"'[^']*'", "", text) for text in typed)
+    is_asked = any(re.search(r"(?i)\bwarnings?\b", text) for text in unquoted)
+    return with_warnings(episodes, tell) if is_asked else episodes
 
 
 def episodes_where(datasets: Sequence[Dataset], where: str | None, tell: Tell) -> list[Episode]:

@@ -30,7 +30,7 @@ def success_of(episodes: Iterable[Episode]) -> dict[str, Any]:
 
     There is no rate if only failures were marked and other takes were kept: those may well be the successes.
     """
-    counts = Counter(outcome_of(episode) or episode.verdict for episode in episodes)
+    counts = Counter(outcome_of(episode) or episode.verdict for episode in _one_for_each_take(episodes))
     successes, failures, unmarked = counts["success"], counts["failure"], counts["kept"]
     has_rate = bool(successes or (failures and not unmarked))
     return {
@@ -40,6 +40,17 @@ def success_of(episodes: Iterable[Episode]) -> dict[str, Any]:
         "success_rate": successes / (successes + failures) if has_rate else None,
         "success_interval": list(wilson_interval(successes, successes + failures)) if has_rate else None,
     }
+
+
+def _one_for_each_take(episodes: Iterable[Episode]) -> list[Episode]:
+    """A take counts by its last part, and by the piece that has its outcome. Other pieces of a success have none."""
+    found: dict[object, Episode] = {}
+    for episode in episodes:
+        record, outcome = episode.record, outcome_of(episode)
+        take = record.take if record.is_piece else episode
+        if outcome == "success" or not (record.goes_on or (take in found and outcome_of(found[take]))):
+            found[take] = episode
+    return list(found.values())
 
 
 def working_seconds(episodes: Sequence[Episode]) -> dict[Episode, float]:

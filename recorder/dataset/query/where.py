@@ -58,7 +58,6 @@ class WhereParser:
         """`known` are the takes whose values are spelt right. `on_unknown` is called for what none of them has."""
         self._known, self._tell, self._on_unknown = known, cache(tell), on_unknown
         self._values: dict[str, list[list[Any]]] = {}
-        self.named: set[str] = set()  # the fields that the condition uses
 
     def parse(self, text: str) -> Condition:
         try:
@@ -136,7 +135,6 @@ class WhereParser:
         except InputError as error:
             self._on_unknown(str(error))
             field = info_field(name.removeprefix(INFO_PREFIX))
-        self.named.add(field.name)
         return field
 
     def _compared(self, field: TakeField, sign: str, node: Any) -> Condition:

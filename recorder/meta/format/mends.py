@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
@@ -11,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from recorder.meta.format.info import DISCARDED
+from recorder.meta.format.modality import Modality
 from recorder.meta.format.schema import CAPTURE_PREFIX, IMAGE_PREFIX, STANDARD, Feature, even
 
 _ALIKE = 0.8  # of two spellings of one name
@@ -29,6 +31,7 @@ class Mends:
         self._dtype: dict[str, str] = {}
         self._drop: dict[str, None] = {}
         self._sizes: dict[str, tuple[int, int]] = {}
+        self._stretched: set[str] = set()
         self._settings: dict[str, str] = {}
         self.is_whole = True  # whether the options remove every difference
 
@@ -49,6 +52,7 @@ class Mends:
         """What the user must judge. It leads into a command."""
         doubts = ["the renamed are the same"] * bool(self._rename)
         doubts += ["you can spare anything that it leaves out"] * bool(self._drop or self._choose)
+        doubts += ["its images may be stretched (else add --crop)"] * bool(self._stretched - self._drop.keys())
         return f"If {' and '.join(doubts)}, this mends it" if doubts else "This mends it"
 
     def fps(self, have: float, want: float) -> None:
@@ -79,6 +83,20 @@ class Mends:
         for old, key in keys.items():
             (self._camera if have[old].is_camera or want[key].is_camera else self._column)(key, have[old], want[key])
 
+    def slices(self, have: Modality, want: Modality, features: Mapping[str, Feature]) -> None:
+        """Puts a vector's slices in the wanted order. If its values have names, those decide the order instead."""
+        old, new = have.slices(), want.slices()
+        for key in sorted({at[0] for name, at in new.items() if old.get(name, at) != at}):
+            order = sorted((name for name in new if new[name][0] == key), key=new.__getitem__)
+            feature, edges = features.get(key), [0, *(new[name][2] for name in order)]
+            self._choose[key] = [name.partition(".")[2] for name in order]
+            self.is_whole &= (
+                feature is not None
+                and not feature.flat_names()
+                and edges == [*(new[name][1] for name in order), feature.shape[-1]]
+                and all(n in old and (old[n][0], old[n][2] - old[n][1]) == (key, new[n][2] - new[n][1]) for n in order)
+            )
+
     def resume_advice(self, root: Path) -> str:
         """What to do about a dataset that new episodes do not fit."""
         if not (self.is_whole and self.options):
@@ -98,6 +116,8 @@ class Mends:
         if have.size not in (want.size, even(want.size)):
             sizes = [have.size, want.size, self._sizes.get(key, want.size)] if self._both else [want.size]
             self._sizes[key] = even(min(sizes, key=lambda size: size[0] * size[1]))
+            if not math.isclose(have.size[0] * want.size[1], have.size[1] * want.size[0], rel_tol=0.02):
+                self._stretched.add(key)
         if self._exact and have.dtype != want.dtype:
             self.is_whole &= self._both or want.is_video
             self._settings["--to-video"] = ""

@@ -95,6 +95,7 @@ class Record(BaseModel):
     episode_index: int = -1  # set by the commit
     length: int = 0
     reason: str | None = None  # why it was discarded; None if kept
+    goes_on: bool = False  # the take reached its length limit, and its next part is another episode
     recorded_at: datetime | None = None  # in the station's time zone; 0.1.0 wrote UTC
     profile: str | None = None
     imported: ImportedFrom | None = None

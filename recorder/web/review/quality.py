@@ -8,17 +8,14 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain
 
-from recorder.dataset.quality.groups import groups_of
-from recorder.dataset.quality.measure import measure
+from recorder.dataset.quality.episodes import measured
 from recorder.dataset.quality.rules import flaws_of_all
 from recorder.dataset.read.dataset import Episode
 from recorder.dataset.read.folder import stamp
 from recorder.dataset.scene.compare import Oddity
 from recorder.errors import BusyError, RecorderError
-from recorder.media.sample import EpisodeImages, sample_thumbnails
 from recorder.meta.format.schema import IMAGE_PREFIX
 from recorder.meta.ledger.measures import Measures
 from recorder.web.review.damage import has_rows, unless_unreadable
@@ -160,15 +157,6 @@ def _stored(episode: Episode) -> Measures | None:
 
 
 def _measured(episode: Episode) -> Measures | None:
-    dataset, old = episode.dataset, episode.record.measures
-    cameras = old.cameras if old else {}  # the recording saw more images than a sample does
     with unless_unreadable():
-        thumbnails = {
-            key: sample_thumbnails(EpisodeImages(len(episode), partial(episode.frame, key)))
-            for key in shown_cameras(dataset)
-            if not dataset.features[key].is_depth and key not in cameras
-        }
-        groups = groups_of(dataset.info.columns, dataset.modality)
-        found = measure(episode.task, episode.seconds, episode.columns(), groups, thumbnails, from_video=True)
-        return found.model_copy(update={"cameras": cameras | found.cameras})
+        return measured(episode)
     return None

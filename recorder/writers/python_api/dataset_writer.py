@@ -186,6 +186,7 @@ class DatasetWriter:
                 "The episode reached %d s, the most that LeRobot reads. It continues as a new episode.", MAX_EPISODE_S
             )
             full, self._draft = self._draft, None
+            full.record.goes_on = True
             self._parts.append(full)
             self._committer.hold(full)
         if self._draft is None or len(self._draft.episode) % self._fps == 0:

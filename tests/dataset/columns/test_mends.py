@@ -1,5 +1,6 @@
 """Each refusal prints a command. Here a shell splits that command, and it is run."""
 
+import json
 import re
 import subprocess
 
@@ -11,7 +12,7 @@ from recorder.dataset.check.run import check
 from tests.support import depth
 from tests.support.editing import command
 from tests.support.remedies import Person
-from tests.support.reshaping import COLUMNS, GRIP, NAMES, NOTE, STATE, VECTOR, WRIST, complaints, recorded
+from tests.support.reshaping import COLUMNS, GRIP, NAMES, NOTE, STATE, VECTOR, WRIST, complaints, recorded, slices
 from tests.support.scripted import ScriptedRig, Sender, camera
 from tests.support.writing import CAMERA, add, create
 
@@ -70,6 +71,31 @@ def test_a_refused_merge_prints_the_merge_that_works(usual, tmp_path, case):
     assert len(merged) == 3 and merged.features[STATE].names == NAMES and WRIST in merged.cameras
     assert merged[0][STATE][0].tolist() == ([4, 3, 2, 1, 0] if case == "order" else [0, 1, 2, 3, 4])
     assert not complaints(out)
+
+
+def test_of_two_spellings_a_merge_takes_the_known_word_and_tells_of_stretching(tmp_path):
+    typo, right = (named(name, *NAMES[1:]) for name in ("elbw", "elbow"))
+    typo[WRIST] = COLUMNS[WRIST] | {"shape": (96, 96, 3)}
+    sources = [recorded(tmp_path / str(n), range(n, n + 4), features=each) for n, each in enumerate((typo, right))]
+    with pytest.raises(RecorderError, match=r"may be stretched(?s:.*)elbw=elbow"):
+        command("merge", *sources, "--output", tmp_path / "out")
+
+
+@pytest.mark.parametrize("names", [None, NAMES])
+def test_slices_in_another_order_are_mended_unless_names_contradict_them(tmp_path, names):
+    features, out = COLUMNS | {STATE: VECTOR | {"names": names}}, tmp_path / "out"
+    orders = {"arm": (0, 3), "hand": (3, 5)}, {"hand": (0, 2), "arm": (2, 5)}
+    for n, order in enumerate(orders):
+        state = {name: {"start": start, "end": end} for name, (start, end) in order.items()}
+        recorded(tmp_path / str(n), range(10 * n, 10 * n + 4), features=features)
+        modality = {"state": state, "action": {}, "video": {}, "annotation": {}}
+        (tmp_path / f"{n}/meta/modality.json").write_text(json.dumps(modality))
+    with pytest.raises(RecorderError, match="is wrong, correct it" if names else "=arm,hand") as refusal:
+        command("merge", tmp_path / "0", tmp_path / "1", "--output", out)
+    if not names:
+        follow(refusal)
+        assert (Dataset(out)[1][STATE] == Dataset(tmp_path / "1")[0][STATE][:, [2, 3, 4, 0, 1]]).all()
+        assert slices(out) == orders[0]
 
 
 @pytest.mark.parametrize("case", DIFFERENT)

@@ -121,7 +121,7 @@ def test_an_encoder_that_is_not_exact_is_not_trusted(root, out, monkeypatch):
 
 
 def test_timestamps_off_the_grid_are_put_on_it(real_data, out):
-    assert "timestamps of 1 episodes" in command("export", real_data / "gr1_sim_v20", "--output", out, "--episodes", 3)
+    assert "timestamps of 1 episode " in command("export", real_data / "gr1_sim_v20", "--output", out, "--episodes", 3)
     assert np.array_equal(Dataset(out)[0]["timestamp"], np.arange(412) / 20)
 
 

@@ -4,6 +4,7 @@ import shlex
 import shutil
 from datetime import datetime, timedelta, timezone
 
+import pyarrow.parquet as pq
 import pytest
 
 from recorder import Dataset
@@ -243,6 +244,17 @@ def test_scores_splits_and_other_tools_keys_follow(tmp_path, root, version):
     assert read_json(root / "meta/stats.json")["action"]["mean"] == pytest.approx(
         read_json(fresh / "meta/stats.json")["action"]["mean"]
     )
+
+
+def test_a_station_that_is_annotated_later_gives_scores_for_all_takes(stations, root, gather):
+    gather()
+    command("annotate", stations[0])
+    assert "Updating the scores" in gather()
+    assert pq.read_table(root / "scores/progress.parquet")["index"].to_pylist() == [
+        *range(sum(map(len, Dataset(root))))
+    ]
+    before = fingerprint(root)
+    assert "Updating" not in gather() and fingerprint(root) == before
 
 
 @pytest.mark.parametrize("name", ["g1_real_v21", "g1_real_v30"])

@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 
 from recorder import Dataset, export_dataset, select_episodes
 from recorder.dataset.query.choice import matching
+from recorder.dataset.query.rates import success_of
 from recorder.errors import InputError
 from recorder.training.mixture import Mixture
 from tests.support.editing import command
 from tests.support.takes import label, record, take_of, takes_in, wait_in_the_review_page
+from tests.support.writing import CAMERA, create, frame
 
 
 @pytest.fixture(scope="module")
@@ -119,6 +121,7 @@ def test_a_mistake_is_named(takes, where, said):
 def test_missing_values_and_idle_patterns_are_told(takes):
     told = []
     assert chosen(takes, "quality > 0.5 and warning not like '%blak%'", told.append) == "0"
+    told = [text for text in told if not text.startswith("Finding the warnings")]
     assert "quality has no value in 4 takes" in told[0] and "like '%blak%'" in told[1]
 
 
@@ -194,3 +197,22 @@ def test_another_tools_columns_give_outcomes_and_interventions(root, tmp_path):
     assert [[e.index for e in select_episodes(out, where)] for where in conditions] == [[0], [1], [2]]
     with pytest.raises(InputError, match="recorder annotate"):
         select_episodes(out, "quality > 0.5")
+
+
+def test_warnings_that_are_not_stored_are_found(root):
+    with create(root) as writer:
+        for is_black in (False, True):
+            for number in range(60):
+                row = frame(number)
+                writer.add_frame(row | {CAMERA: row[CAMERA] * (not is_black)})
+            writer.save_episode()
+    assert not any(episode.record.warnings for episode in Dataset(root))
+    assert [episode.index for episode in select_episodes(root, "warning like '%black%'")] == [1]
+    assert "black" in command("info", root, "--by", "warning")
+    assert "Finding" not in command("info", root, "--where", "not task like '%warning%'")
+
+
+def test_the_pieces_of_a_take_count_once_in_the_success_rate(week, tmp_path):
+    export_dataset(week, tmp_path / "out", include=["failure"], cut=[(None, 0.1, 0.2)])
+    rate = success_of(pieces := Dataset(tmp_path / "out"))
+    assert len(pieces) == 10 and (rate["successes"], rate["failures"], rate["unmarked"]) == (3, 1, 1)
