@@ -12,6 +12,8 @@ from recorder.meta.ledger.measures import Kind
 
 _FEWEST_STEPS = 10  # a value that changes fewer times is a switch, such as a gripper's command
 _LEAST, _LEAST_SHARE = 0.05, 0.15  # in the value's unit, and of the widest range in its column
+_FASTEST = 4.5  # widest ranges a second. With few rows a second, a slower motion may take only one step
+_LAG_S = 1
 _HAND_SHARE, _START_SHARE = 0.5, 0.3
 _START_S = 0.5
 _TIMES_USUAL, _TIMES_AROUND = 8, 5
@@ -56,6 +58,8 @@ def _is_glitch(limb: Limb, place: int, steps: Array, at: int) -> bool:
         return False  # like a force or a sound between impacts
     command = None if limb.targets is None else limb.targets[:, place]
     outside = range(at + 1, at + 2) if back is None else range(min(at, back) + 1, max(at, back) + 1)
+    if size * limb.fps < _FASTEST * limb.reach and not _is_contradicted(limb, place, outside, size):
+        return False
     if _may_grip(kind, values if command is None else command):  # it snaps and twitches, but within its range
         if size < _HAND_SHARE * limb.reach or (command is None and (back is None or is_switch)):
             return False
@@ -68,6 +72,15 @@ def _is_glitch(limb: Limb, place: int, steps: Array, at: int) -> bool:
         recent = command[max(0, at - limb.rows(1)) : at + 2]
         return bool(after > before) and _is_beyond(values[outside], recent, size)  # or it went where it was sent
     return not is_switch or (back is not None and limb.is_state)
+
+
+def _is_contradicted(limb: Limb, place: int, rows: range, size: float) -> bool:
+    """In these rows a joint is far from its recent commands, or a command is far from where the joint then goes."""
+    other, lag = limb.counterparts.get(place), limb.rows(_LAG_S)
+    if other is None or (not limb.is_state and rows.stop + lag // 2 > len(other)):
+        return False
+    first, last = (rows.start - lag, rows.stop + 1) if limb.is_state else (rows.start - 1, rows.stop + lag)
+    return _is_beyond(limb.values[rows, place], other[max(0, first) : last], 2 * size)
 
 
 def _may_grip(kind: Kind, values: Array) -> bool:

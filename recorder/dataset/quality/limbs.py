@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class Limb:
     commands: Array | None = None  # of a state: the action for this limb, in any space
     paired: Array | None = None  # the action's value for each of `values`, in any unit
     targets: Array | None = None  # `paired`, once the limb is seen to follow it
+    counterparts: dict[int, Array] = field(default_factory=dict)  # by place: a joint's target, or a target's joint
 
     @property
     def is_hand(self) -> bool:
@@ -51,6 +52,20 @@ def limbs_of(columns: Mapping[str, Array], groups: Mapping[str, Group], fps: flo
         if limb.is_state:
             limb.commands, limb.paired = _commands(name, kept[name], groups, columns)
     return limbs
+
+
+def link_counterparts(limbs: Collection[Limb]) -> None:
+    """Call it once the states' `targets` are set."""
+    joints: dict[bytes, Array] = {}
+    for limb in limbs:
+        if limb.targets is not None:
+            limb.counterparts = dict(enumerate(limb.targets.T))
+            joints |= {target.tobytes(): joint for target, joint in zip(limb.targets.T, limb.values.T, strict=True)}
+    for limb in limbs:
+        if not limb.is_state:
+            limb.counterparts = {
+                n: joints[key] for n, each in enumerate(limb.values.T) if (key := each.tobytes()) in joints
+            }
 
 
 def _commands(

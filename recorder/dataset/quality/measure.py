@@ -13,7 +13,7 @@ from recorder.dataset.quality.following import following
 from recorder.dataset.quality.groups import Group
 from recorder.dataset.quality.holds import holds
 from recorder.dataset.quality.jumps import largest_jump
-from recorder.dataset.quality.limbs import Limb, limbs_of
+from recorder.dataset.quality.limbs import Limb, limbs_of, link_counterparts
 from recorder.dataset.quality.rules import FOLLOWED
 from recorder.media.thumbnails import Thumbnails
 from recorder.meta.format.arrays import Array
@@ -50,6 +50,7 @@ def measure(
     fps = max(map(len, numeric.values()), default=1) / (seconds or 1)
     limbs = limbs_of(clean, groups, fps)
     motions = {name: _motion(groups[name], limb, stale) for name, limb in limbs.items()}
+    link_counterparts(limbs.values())
     states = [limb for limb in limbs.values() if limb.is_state]
     has_targets = any(limb.targets is not None and not limb.is_hand for limb in states)
     state = np.hstack([limb.values for limb in states]) if states and not has_targets else None

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.takes import simulate
 from recorder.dataset.quality.groups import groups_of
 from recorder.dataset.quality.measure import measure
 from recorder.dataset.quality.rules import flaws_of_all, judge
@@ -30,12 +31,12 @@ def teleop(seed, lag=4):
     return state, action[60:].copy()
 
 
-def measured(state, action, names=JOINTS, more=None, state_names=None):
+def measured(state, action, names=JOINTS, more=None, state_names=None, fps=FPS):
     columns = {STATE: state, ACTION: action} | (more or {})
     named = {STATE: state_names or names, ACTION: names}
     features = {k: Feature(dtype="float32", shape=v.shape[1:], names=named.get(k)) for k, v in columns.items()}
     flat = {key: values.reshape(len(values), -1) for key, values in columns.items()}  # as `check` reads them
-    return measure("task", len(state) / FPS, flat, groups_of(features, None), {})
+    return measure("task", len(state) / fps, flat, groups_of(features, None), {})
 
 
 def said(*args, peers=(), **more):
@@ -161,6 +162,32 @@ def test_a_glitch_of_a_joint_is_a_jump(names, rows, column):
         take = teleop(seed)
         take[column][rows, seed % 5] += 1
         assert any(warning.endswith(" jumped") for warning in said(*take, names)), seed
+
+
+def at_rate(values, fps):
+    rows = np.arange(0, len(values) - 1, FPS / fps)
+    return np.transpose([np.interp(rows, np.arange(len(values)), each) for each in np.transpose(values)])
+
+
+@pytest.fixture(scope="module")
+def brisk_takes():
+    return [simulate(seed, failing=0.15) for seed in range(20)]
+
+
+@pytest.mark.parametrize("fps", [5, 10, 15, 24, 100])
+def test_quick_motion_is_no_jump_at_any_rate(brisk_takes, fps):
+    takes = (measured(at_rate(take.state, fps), at_rate(take.action, fps), None, fps=fps) for take in brisk_takes)
+    assert not any(flaws_of_all(dict(enumerate(takes))).values())
+
+
+@pytest.mark.parametrize("fps", [5, 10, 100])
+@pytest.mark.parametrize("lasts", [1, None])
+@pytest.mark.parametrize("column", [0, 1])
+def test_a_glitch_is_found_at_any_rate(fps, lasts, column):
+    for seed in SEEDS:
+        take = [at_rate(values, fps) for values in teleop(seed)]
+        take[column][6 * fps :, seed % 5][:lasts] += 1.5
+        assert any(each.endswith((" jumped", " its commands")) for each in said(*take, fps=fps)), seed
 
 
 def test_a_gripper_may_snap_and_twitch_but_not_leave_its_range():
