@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from recorder.dataset.read.dataset import Dataset, Episode
+from recorder.errors import BusyError, DatasetError
 from recorder.meta.format.arrays import runs
 from recorder.meta.format.schema import SUCCESS
 from recorder.meta.labels import Span
@@ -15,7 +16,8 @@ from recorder.meta.ledger.records import LEDGER, NEVER
 
 INTERVENTION = "intervention"
 _OUTCOMES = {True: "success", False: "failure", None: None}
-_from_column: WeakKeyDictionary[Dataset, dict[int, bool]] = WeakKeyDictionary()
+_from_column: WeakKeyDictionary[Dataset, dict[int, bool | None]] = WeakKeyDictionary()
+_is_ever_true: WeakKeyDictionary[Dataset, bool] = WeakKeyDictionary()
 
 
 def outcome_of(episode: Episode) -> str | None:
@@ -25,7 +27,7 @@ def outcome_of(episode: Episode) -> str | None:
     if episode.reason == "failure" and not is_marked_since:
         return "failure"
     if success is None and "success" not in edited:
-        success = _stored_outcomes(episode.dataset).get(episode.index)
+        success = _stored_outcome(episode)
     return _OUTCOMES[success]
 
 
@@ -35,19 +37,40 @@ def interventions_of(episode: Episode) -> Sequence[Span]:
     return [Span(start=start, end=end) for start, end in runs(episode[INTERVENTION] > 0)]
 
 
-def _stored_outcomes(dataset: Dataset) -> dict[int, bool]:
+def _stored_outcome(episode: Episode) -> bool | None:
     """A column that is never true says nothing: many tools write one and never set it."""
-    if dataset not in _from_column:
-        columns = ((e.index, e[SUCCESS]) for e in dataset) if _has_flags(dataset, SUCCESS) else ()
-        found = {n: bool((values > 0).any()) for n, values in columns if np.isfinite(values).any()}
-        if INTERVENTION in dataset.features and (dataset.root / LEDGER).exists():
-            found = {n: True for n in found if found[n]}  # in our older exports, false may mean unmarked
-        _from_column[dataset] = found if any(found.values()) else {}
-    return _from_column[dataset]
+    dataset = episode.dataset
+    if (found := _column_says(episode)) is not False:
+        return found
+    if INTERVENTION in dataset.features and (dataset.root / LEDGER).exists():
+        return None  # in our older exports, false may mean unmarked
+    if dataset not in _is_ever_true:
+        _is_ever_true[dataset] = any(map(_column_says, dataset))
+    return False if _is_ever_true[dataset] else None
+
+
+def _column_says(episode: Episode) -> bool | None:
+    """None also if the rows cannot be read, so that one damaged episode does not hide the others."""
+    if not _declares_flags(episode.dataset, SUCCESS):
+        return None
+    known = _from_column.setdefault(episode.dataset, {})
+    if episode.index not in known:
+        try:
+            values = episode[SUCCESS]
+        except BusyError:
+            raise
+        except DatasetError:
+            values = np.empty(0)
+        known[episode.index] = bool((values > 0).any()) if np.isfinite(values).any() else None
+    return known[episode.index]
+
+
+def _declares_flags(dataset: Dataset, key: str) -> bool:
+    feature = dataset.features.get(key)
+    return feature is not None and feature.is_numeric and feature.shape == (1,)
 
 
 def _has_flags(dataset: Dataset, key: str) -> bool:
-    feature = dataset.features.get(key)
-    if feature is None or not feature.is_numeric or feature.shape != (1,) or not dataset.episodes:
+    if not _declares_flags(dataset, key) or not dataset.episodes:
         return False
     return key in dataset.episodes[0].table([key]).column_names

@@ -25,4 +25,7 @@ function onClick(event) {
 addEventListener("click", onClick, true);
 addEventListener("pointerdown", () => (isPointing = true), true);
 addEventListener("keydown", () => (isPointing = false), true);
+addEventListener("keydown", (event) => {
+  if (event.repeat && event.key === "Enter" && event.target.matches("button:not(.repeats)")) event.preventDefault(); // it is held down
+});
 addEventListener("change", ({ target }) => isPointing && target.matches("select") && target.blur());

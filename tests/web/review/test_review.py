@@ -25,7 +25,7 @@ from tests.support.command import until
 from tests.support.editing import SCORES, annotate, command, contents, record, set_episode_key
 from tests.support.reading import fingerprint, read_lines
 from tests.support.review import change, fetch, serving
-from tests.support.writing import CAMERA, add, create, frame
+from tests.support.writing import CAMERA, FEATURES, add, create, frame
 
 
 def ids(root):
@@ -173,6 +173,24 @@ def test_undoing_any_applied_list_puts_every_episode_back(root, version):
             assert {name: Dataset(root).find(name).reason for name in chosen} == moves
             assert [fetch(link, "/api/edit", each).status for each in (undo, listed)] == [200, 200]
             assert stored() == before and not list(root.rglob("pending*"))
+
+
+def test_another_tools_outcomes_are_shown_and_can_be_cleared_beside_a_damaged_episode(root):
+    with create(root, FEATURES | {"next.success": {"dtype": "bool", "shape": (1,)}}) as writer:
+        for take in range(3):
+            add(writer, range(9 * take, 9 * take + 3), **{"next.success": np.array([take == 1])})
+            writer.save_episode()
+    (root / Dataset(root)[0].entry.data).unlink()
+    with serving(root) as link:
+
+        def shown():
+            return [row["success"] for row in fetch(link, "/api/episodes").json["rows"]]
+
+        assert shown() == [None, True, False]
+        undo = change(link, "success", **{ids(root)[1]: None}).json["undo"]
+        assert shown() == [None, None, False]
+        fetch(link, "/api/edit", undo)
+        assert shown() == [None, True, False]
 
 
 def test_the_worst_come_first(root, monkeypatch):
