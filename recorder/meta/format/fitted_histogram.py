@@ -37,7 +37,10 @@ def fitted_histogram(
             shares = _interpolated(np.transpose(knots), weights)
             quantiles = np.searchsorted(shares.cumsum(), list(QUANTILES.values()))
         else:
-            shares, quantiles = _within(sampled[channel], knots[0].min(), knots[-1].max()), np.empty(0, np.intp)
+            shares, quantiles = (
+                _within(sampled[channel], float(knots[0].min()), float(knots[-1].max())),
+                np.empty(0, np.intp),
+            )
             if np.abs(moments - _POWERS @ shares).max() > _TYPICAL:
                 return None
         if (fitted := _with_moments(shares, moments, quantiles)) is None:
@@ -56,7 +59,7 @@ def _interpolated(knots: Floats, weights: Floats) -> Floats:
 
 def _within(counts: Floats, low: float, high: float) -> Floats:
     ends = [round(low * _TOP), round(high * _TOP)]
-    shares = np.bincount(np.clip(np.arange(len(counts)), *ends), counts, len(counts))
+    shares = np.bincount(np.arange(len(counts)).clip(ends[0], ends[1]), counts, len(counts))
     shares[ends] += _TRACE * max(shares.sum(), 1)
     return np.asarray(shares / shares.sum())
 
