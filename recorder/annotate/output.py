@@ -18,12 +18,12 @@ from recorder.annotate.scorer import AnnotationSettings, EpisodeScores, SignalDe
 from recorder.dataset.edit.editor import Editor
 from recorder.dataset.edit.subtask_columns import stage_labels
 from recorder.dataset.read.dataset import Dataset, Episode
-from recorder.dataset.read.scores import DATASET_KEY, KEYS, OLD_COLUMNS
+from recorder.dataset.read.scores import KEYS, OLD_COLUMNS
 from recorder.errors import DatasetError
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import read_parquet
 from recorder.meta.format.score_files import OLD_SCORES, UPDATE_DUE, score_files
-from recorder.meta.format.withheld_scores import is_from_default_scorer
+from recorder.meta.format.withheld_scores import DATASET_KEY, is_from_default_scorer
 from recorder.text import Progress, Tell
 from recorder.writers.workspace.plan import Plan
 

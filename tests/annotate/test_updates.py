@@ -105,6 +105,15 @@ def test_gathered_takes_get_scores(scored, tmp_path):
     assert_up_to_date(scored)
 
 
+def test_gathering_from_a_larger_annotated_source_sets_no_scores_aside(root, tmp_path):
+    station = write_takes(tmp_path / "station", TAKES[:2])
+    command("merge", station, "--into", root)
+    command("annotate", write_takes(station, TAKES[2:3]), *NAMED)
+    assert "out of date" not in command("merge", station, "--into", root)
+    assert not (root / ".strays").exists()
+    assert_up_to_date(root)
+
+
 def test_a_repair_scores_again_what_another_tool_renumbered(root):
     command("annotate", filmed(root, TAKES[:2]), *NAMED)
     reorder(root, [1, 0])

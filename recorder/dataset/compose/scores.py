@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +10,17 @@ import pyarrow as pa
 
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.read.dataset import Dataset
-from recorder.dataset.read.scores import DATASET_KEY, KEYS, OLD_COLUMNS, read_scores, stale_scores, withheld
+from recorder.dataset.read.scores import KEYS, OLD_COLUMNS, read_scores, stale_scores, withheld
 from recorder.errors import DatasetError
 from recorder.meta.format.score_files import DEFAULT_SCORES, OLD_SCORES, score_files
-from recorder.meta.format.withheld_scores import Withheld, is_from_default_scorer, must_be_whole, provenance, with_mark
+from recorder.meta.format.withheld_scores import (
+    Withheld,
+    is_from_default_scorer,
+    must_be_whole,
+    provenance,
+    with_mark,
+    with_totals,
+)
 
 Scores = dict[Dataset, tuple[pa.Schema, dict[int, pa.Table]]]  # as `read_scores` gives them
 _SARM = Path("scores/sarm.parquet")
@@ -40,7 +45,7 @@ def carried_scores(copies: Sequence[EpisodeCopy], root: Path) -> Iterator[tuple[
                 tables.append(_renumbered(table, copy, number, first_row, schemas[0]))
             first_row += len(copy.rows)
         if tables := [table for table in tables if len(table)]:
-            schema = _with_totals(schemas[0], len(copies), first_row)
+            schema = with_totals(schemas[0], len(copies), first_row)
             is_outdated = must_be_whole(name, schema) and _is_outdated(name, copies, scores)
             yield name, with_mark(schema, Withheld.OUTDATED if is_outdated else None), tables
 
@@ -104,11 +109,3 @@ def _renumbered(table: pa.Table, copy: EpisodeCopy, number: int, first_row: int,
         table, frames = table.filter(inside), frames[inside]
     keys = dict(zip(KEYS, (first_row + frames, np.full(len(frames), number), frames), strict=True))
     return pa.table({name: keys[name] if name in keys else table[name] for name in schema.names}, schema)
-
-
-def _with_totals(schema: pa.Schema, episodes: int, frames: int) -> pa.Schema:
-    metadata = dict(schema.metadata or {})
-    with suppress(KeyError, ValueError, TypeError):  # LeRobot's older file has no totals. Damaged ones stay
-        totals = {"total_episodes": episodes, "total_frames": frames}
-        metadata[DATASET_KEY] = json.dumps(json.loads(metadata[DATASET_KEY]) | totals).encode()
-    return schema.with_metadata(metadata)

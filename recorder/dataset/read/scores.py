@@ -16,7 +16,7 @@ from recorder.errors import DatasetError
 from recorder.meta.format.columns import read_parquet
 from recorder.meta.format.layouts.base import Entry
 from recorder.meta.format.score_files import score_files
-from recorder.meta.format.withheld_scores import Withheld, why_withheld, with_mark
+from recorder.meta.format.withheld_scores import DATASET_KEY, Withheld, why_withheld, with_mark
 
 OLD_COLUMNS = {  # each column of the older file, and what the newer files call it
     "progress_sparse": ("progress", "sarm.sparse_progress"),
@@ -24,7 +24,6 @@ OLD_COLUMNS = {  # each column of the older file, and what the newer files call 
 }
 KEYS = ("index", "episode_index", "frame_index")
 DAMAGED = "is damaged"
-DATASET_KEY = b"lerobot.scores.dataset"
 
 
 def check_scores(dataset: Dataset, name: Path, listed: Sequence[Entry]) -> tuple[str | None, int]:

@@ -17,6 +17,7 @@ import pyarrow as pa
 from recorder.meta.format.score_files import DEFAULT_SCORES, OLD_SCORES
 
 _VERSION_KEY, _INFO_KEY = b"lerobot.scores.schema_version", b"lerobot.scores.info"
+DATASET_KEY = b"lerobot.scores.dataset"
 _KEY = b"teleop-recorder.withheld"
 _OLD_PREFIX, _WITHHELD_PREFIX = "progress_", "progress_withheld_until_annotated_again_"
 
@@ -63,3 +64,11 @@ def must_be_whole(name: Path, schema: pa.Schema) -> bool:
     if name == DEFAULT_SCORES and is_from_default_scorer(schema):
         return True
     return any(column.startswith(_OLD_PREFIX if name == OLD_SCORES else "sarm.") for column in schema.names)
+
+
+def with_totals(schema: pa.Schema, episodes: int, frames: int) -> pa.Schema:
+    metadata = dict(schema.metadata or {})
+    with suppress(KeyError, ValueError, TypeError):  # LeRobot's older file has no totals. Damaged ones stay
+        totals = {"total_episodes": episodes, "total_frames": frames}
+        metadata[DATASET_KEY] = json.dumps(json.loads(metadata[DATASET_KEY]) | totals).encode()
+    return schema.with_metadata(metadata)

@@ -18,6 +18,7 @@ from recorder.meta.format.withheld_scores import (
     must_be_whole,
     why_withheld,
     with_mark,
+    with_totals,
 )
 
 
@@ -37,7 +38,8 @@ class ScoreFile(NamedTuple):
         )
 
     def copy(self, target: Path, why: Withheld | None, *, empty: bool = False) -> None:
-        schema = with_mark(self.schema, why)
+        """An empty copy may stand in a smaller dataset, where the old totals would make it look stale."""
+        schema = with_mark(with_totals(self.schema, 0, 0) if empty else self.schema, why)
         with pq.ParquetFile(self.path) as source, pq.ParquetWriter(target, schema) as copy:
             for group in range(0 if empty else source.num_row_groups):
                 copy.write_table(pa.table(source.read_row_group(group, use_threads=False).columns, schema=schema))
