@@ -158,6 +158,7 @@ def test_progress_never_falls_and_subtasks_are_in_order_for_any_motion(poses, na
             assert [0, *(span.end for span in spans)] == [*(s.start for s in spans), len(motion.progress) * bool(spans)]
 
 
+@pytest.mark.usefixtures("updates_in_process")
 def test_marks_win_and_trainers_stay_in_step_through_every_edit(root, tmp_path, takes, version, monkeypatch):
     monkeypatch.setattr(v3, "EPISODES_PER_FILE", 2)
     write_takes(root, takes[:4], version)

@@ -9,6 +9,8 @@ from benchmarks.failures import TASK_FAILURES, FilmedTake, Room, auroc, outcomes
 from recorder import Dataset
 from tests.support.editing import command
 
+pytestmark = pytest.mark.usefixtures("updates_in_process")
+
 ROOM, STEP = Room(700, ("above",), (96, 72)), 6
 PLANTED = {2: "missed grasp", 7: "drop", 11: "reversed", 14: "hand", 19: "moved camera"}
 TAKES = [FilmedTake(ROOM, number, PLANTED.get(number)) for number in range(22)]

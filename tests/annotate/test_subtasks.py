@@ -14,6 +14,8 @@ from tests.annotate.test_annotate import in_force, mark
 from tests.annotate.test_annotate_rigs import write
 from tests.support.editing import command
 
+pytestmark = pytest.mark.usefixtures("updates_in_process")
+
 FIVE = "reach,grasp,carry,release,return"
 ARM = ["x", "y", "z"]
 HOME, CUP, ABOVE_CUP, ABOVE_TRAY, TRAY = (0, 0, 1), (1, 1, 0), (1, 1, 0.6), (1, -1, 0.6), (1, -1, 0)
@@ -163,6 +165,14 @@ def test_a_hand_that_only_points_grasps_nothing(root):
     truths = recorded(root, [[PLAIN[0], ("", 0.5, HOME, 1), *work, ("", 0.5, HOME, 0)]] * 2)
     assert all("no grasp" in findings["misfit"] for findings in found(root, FIVE))
     assert_begin_at(root, "reach,press,return", truths, "press return", rows=12)
+
+
+def test_a_push_after_a_long_aim_is_no_part_of_the_return(root):
+    aim = [("", 2, (0.85, 1, 0), 1), ("", 0.4, (1.2, 1, 0), 1), ("push", 1, (1.35, 1, 0), 1)]
+    steps = [PLAIN[0], ("", 0.5, HOME, 1), ("reach", 1.5, CUP, 1), *aim, ("return", 1.5, (0.5, 0, 1), 1)]
+    truths = recorded(root, [steps] * 3)
+    starts = [findings["subtasks"][2]["start"] for findings in found(root, "reach,press,return")]
+    np.testing.assert_allclose(starts, [truth["return"] for truth in truths], atol=12)
 
 
 def test_without_a_gripper_one_marked_episode_is_enough(root):

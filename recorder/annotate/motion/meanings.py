@@ -103,6 +103,12 @@ def ends_holding(names: Sequence[str]) -> bool:
     return next((verb in (_GRASP, _PICK) for verb in verbs if verb in (_GRASP, _PICK, _PLACE, _RELEASE)), False)
 
 
+def returns_empty_handed(names: Sequence[str]) -> bool:
+    """As in `reach,press,return`. A hand that closes for good is then at rest, and holds nothing."""
+    may_be_free = all({_APPROACH, _RETURN, _UNKNOWN} & {*meanings_of(name)} for name in names)
+    return bool(names) and may_be_free and meanings_of(names[-1])[0] is _RETURN
+
+
 def boundaries(names: Sequence[str], kinds: str) -> list[Boundary] | None:
     """Where each name after the first begins among these phases. None if the names cannot describe them."""
 

@@ -9,13 +9,14 @@ import numpy as np
 from recorder.annotate.motion.joints import velocity
 from recorder.annotate.motion.meanings import Part
 from recorder.annotate.motion.reference_path import ReferencePath
-from recorder.annotate.motion.trajectory import Trajectory
+from recorder.annotate.motion.trajectory import Trajectory, typical_speed
 from recorder.meta.format.arrays import Array, runs
 
 POINTS = 41  # at which a phase is searched for turns
 _MARGIN_S = 0.3  # no cut is this near to either end of the path
 _SLOW, _SLOW_IF_NAMED = 0.25, 0.6  # shares of the mean speed
 _NEAR_PAUSE_S = 0.2
+_WAY_BACK = 0.15  # the least share of the arm's travel that a return has
 _LEG = 5  # points before and after a turn
 _CLEAR = 0.35  # a turn of 30 degrees, or a third less speed than both before and after
 _PARTS = {"early": (0.0, 0.5), "late": (0.5, 1.0), "any": (0.0, 1.0)}
@@ -38,6 +39,15 @@ def find_cuts(ref_path: ReferencePath, fps: float, count: int | None) -> list[fl
     if count is not None and len(cuts) < count - 1:
         return None
     return sorted(cut / last for cut in cuts[: None if count is None else count - 1])
+
+
+def last_departure(track: Trajectory) -> int:
+    """The row at which the arm leaves the last place where it was slow, to travel a good way."""
+    speed = np.linalg.norm(track.velocities[:, ~track.is_gripper], axis=1)
+    is_far = speed[::-1].cumsum()[::-1] >= _WAY_BACK * speed.sum()
+    return int(
+        np.flatnonzero(is_far & (speed <= _SLOW * typical_speed([track.poses[:, ~track.is_gripper]]))).max(initial=0)
+    )
 
 
 def turns(track: Trajectory, rows: Array) -> Array:

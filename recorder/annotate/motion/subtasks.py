@@ -15,7 +15,7 @@ from recorder.annotate.motion.meanings import CARRY, FREE
 from recorder.annotate.motion.naming import numbered
 from recorder.annotate.motion.phases import PhaseRule, Phases, described
 from recorder.annotate.motion.reference_path import ReferencePath
-from recorder.annotate.motion.stages import POINTS, clearest_turns, find_cuts, first_rows, turns
+from recorder.annotate.motion.stages import POINTS, clearest_turns, find_cuts, first_rows, last_departure, turns
 from recorder.annotate.motion.trajectory import Trajectory
 from recorder.meta.format.arrays import Array
 from recorder.meta.labels import Span
@@ -69,6 +69,7 @@ class SubtaskModel:
         marked: Sequence[tuple[TakeMotion, Sequence[Span]]],
     ) -> None:
         self._starts_holding, self._ends_holding = meanings.may_start_holding(names), meanings.ends_holding(names)
+        self._returns_empty = meanings.returns_empty_handed(names)
         self._hands, self._is_named = hands, bool(names)
         self._positions: Array | None = None
         for rule in (*_RULES, _RULES[0]):  # if none fits, the first describes the task
@@ -87,6 +88,7 @@ class SubtaskModel:
             self._cuts = np.median([motion.progress[rows] for motion, rows in marks], axis=0).tolist()
         elif len(names) == 1 or (self._kinds == FREE and not meanings.needs_a_hold(names)):
             self._cuts = find_cuts(ref_path, examples[0].track.fps, len(names) or None)
+        self._finds_return = self._returns_empty and not marks and self._kinds == FREE
         self.names = list(names) or numbered(len(self._cuts or ()) + 1)
 
     def label(self, motion: TakeMotion) -> tuple[list[Span], str]:
@@ -100,6 +102,8 @@ class SubtaskModel:
             return [], f"{described(timeline.phases.kinds)}, where the task has {described(self._kinds)}"
         else:
             starts = first_rows(self._cuts, motion.progress, motion.track)
+            if self._finds_return and 0 < len(starts) == len(self._cuts):  # a push is too small to show in progress
+                starts[-1] = max(starts[-1], last_departure(motion.track))
         edges = [0]
         for start in starts:
             edges.append(min(max(start, edges[-1] + 1), rows))
@@ -127,7 +131,9 @@ class SubtaskModel:
     def _holds(self, motion: TakeMotion, slight: bool = False) -> list[Hold]:
         holds = [hold for hand in self._hands for hold in hand.holds(motion.track, self._starts_holding, slight)]
         released = [hold for hold in holds if hold.release]  # a hand that closes at the end is usually at rest
-        return [hold for hold in (holds if self._ends_holding else released or holds) if not hold.is_gesture]
+        if self._returns_empty or (released and not self._ends_holding):
+            holds = released
+        return [hold for hold in holds if not hold.is_gesture]
 
     def _timeline(self, motion: TakeMotion, slight: bool = False) -> _TakeLandmarks:
         return _TakeLandmarks(motion, self._rule.phases(self._holds(motion, slight), self._count))
