@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 os.environ["RECORDER_SPEAK"] = os.environ["RECORDER_BROWSER"] = "0"
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does; idle threads spin
 pytest.register_assert_rewrite("tests.support")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
