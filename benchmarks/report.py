@@ -22,8 +22,7 @@ def setting(video: Path | None) -> str:
     footage = f"`{video.name}`" if video else "the simulator's"
     return (
         f"Machine: {model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores, "
-        f"{psutil.virtual_memory().total / 2**30:.0f} GiB; {platform.system()}, Python {platform.python_version()}, "
-        f"av {version('av')}. Footage: {footage}."
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB; {platform.system()}. Footage: {footage}."
     )
 
 
@@ -32,7 +31,8 @@ def top(setting: str) -> str:
 
 
 def heading(suite: str) -> str:
-    return line(f"**{suite}** (machine {psutil.cpu_percent(0.5):.0f}% busy before)")
+    versions = f"Python {platform.python_version()}, av {version('av')}"
+    return line(f"**{suite}** ({versions}; machine {psutil.cpu_percent(0.5):.0f}% busy before)")
 
 
 def misses(lines: Iterable[str]) -> int:
