@@ -43,8 +43,9 @@ def require_same(gathered: Dataset, options: Mapping[str, Any], may_change: bool
     before, now = earlier_options(gathered), lasting(options)
     if before is not None and before != now and not may_change:
         old, new = ({k: v for k, v in a.items() if b.get(k) != v} for a, b in ((before, now), (now, before)))
+        same = "Give the same options" + " (--no-raw, since a merge copies raw files by default)" * bool(new.get("raw"))
         raise InputError(
-            f"{gathered.root} was made {_with(old, new)}, and this run is {_with(new, old)}. Give the same options, "
+            f"{gathered.root} was made {_with(old, new)}, and this run is {_with(new, old)}. {same}, "
             "gather into a new folder, or add --new-options to use these for the takes from now on."
         )
 

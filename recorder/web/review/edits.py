@@ -31,7 +31,7 @@ class ConflictError(RecorderError):
     """The value that an edit would replace is not the one that the page showed."""
 
 
-class Change(BaseModel, Generic[T]):
+class ValueChange(BaseModel, Generic[T]):
     was: T
     value: T
 
@@ -40,7 +40,7 @@ class BaseEdit(BaseModel, Generic[T]):
     """Changes one thing about any number of episodes: all of them, or none."""
 
     kind: str
-    changes: dict[str, Change[T]]  # by id
+    changes: dict[str, ValueChange[T]]  # by id
     is_undo: bool = False
 
     @abstractmethod
@@ -147,7 +147,7 @@ class SetSubtasks(BaseEdit[list[Span]]):
             raise InputError("The last automatic subtask cannot be removed. Rename it, or move its ends.")
 
 
-class SetVerdict(BaseEdit[str | None]):
+class SetWaitingVerdict(BaseEdit[str | None]):
     """Changes the list of pending discards and restores. A value is the reason to discard, or None to keep."""
 
     kind: Literal["verdict"]
@@ -193,7 +193,7 @@ class Apply(BaseEdit[Standing]):
             editor.set_pending({name: why for name, why in version.pending.items() if name not in values} | again)
 
 
-Edit = Annotated[SetNote | SetTask | SetSuccess | SetSubtasks | SetVerdict | Apply, Field(discriminator="kind")]
+Edit = Annotated[SetNote | SetTask | SetSuccess | SetSubtasks | SetWaitingVerdict | Apply, Field(discriminator="kind")]
 _NOUNS = {"success": "mark", "subtasks": "list of subtasks", "apply": "verdict"}
 
 

@@ -104,6 +104,7 @@ def test_an_export_may_remove_the_take_that_its_source_discarded(hub, data, tmp_
     discard(data, 1)
     succeeds(hub, "export", data, "--output", out := tmp_path / "out")
     succeeds(hub, "push", out, ID)
+    (out / "meta/recorder/history.jsonl").unlink()  # it names local paths, and is not pushed
     assert published(hub) == contents(out)
 
 

@@ -167,6 +167,6 @@ def test_metadata_of_the_wrong_type_gives_one_line_or_does_no_harm(original, roo
             try:
                 command(*arguments)
             except RecorderError as error:
-                assert "\n" not in str(error)
+                assert all(line.startswith("  recorder ") for line in str(error).splitlines()[1:])  # a remedy
                 refused += 1
     assert refused > 200 / every
