@@ -235,6 +235,24 @@ def test_a_new_name_carries_from_one_episode_and_a_new_subtask_from_two(root):
     assert names() == "pick,place"
 
 
+def test_numbered_subtasks_are_removed_by_two_episodes_and_return_when_the_marks_are_undone(root):
+    def last():
+        command("annotate", root)
+        return in_force(root)[-1]
+
+    recorded(root, [PLAIN] * 3)
+    own, before = last(), in_force(root)
+    for number, count in enumerate((len(own), len(own) - 1)):
+        first, second, *rest = before[number]
+        mark(root, number, (first[0], first[1], second[2]), *rest)
+        assert len(last()) == count
+    mark(root, 1)
+    mark(root, 0, ("reach", *before[0][0][1:]), *before[0][1:])
+    assert last()[0][0] == "reach"
+    mark(root, 0)
+    assert last() == own
+
+
 def can_position(image):
     yellow = cv2.inRange(cv2.cvtColor(image, cv2.COLOR_RGB2HSV), (17, 110, 70), (36, 255, 255))
     return np.argwhere(yellow).mean(axis=0)

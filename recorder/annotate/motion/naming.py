@@ -30,16 +30,24 @@ def names_in_use(asked: Sequence[str], marks: Mapping[Episode, Sequence[Span]]) 
     whole = {episode: names_of(spans) for episode, spans in marks.items() if _are_subtasks(spans, len(episode))}
     autos = [episode.labels.auto for episode in marks if episode.labels.auto]
     if not asked:
-        earlier = (names_of(auto.subtasks) for auto in autos)
-        return _commonest(whole.values()) or _commonest(names for names in earlier if names != numbered(len(names)))
+        earlier, counts = [names_of(auto.subtasks) for auto in autos], Counter(map(tuple, whole.values()))
+        count = len(_commonest(earlier))
+        lone = {names for names, n in counts.items() if n == 1 and len(names) != count and _has_numbered(names)}
+        marked = _commonest(names for names in whole.values() if tuple(names) not in lone)
+        # Partly numbered names came from a mark, and end with it.
+        return marked or _commonest(names for names in earlier if not _has_numbered(names))
     since = Counter(
         tuple(names)
         for episode, names in whole.items()
         if names == asked or (episode.labels.auto and names != episode.labels.auto.overruled)
     )
-    named = {names: n for names, n in since.items() if not {*names} & {*numbered(len(names))}}
+    named = {names: n for names, n in since.items() if not _has_numbered(names)}
     rivals = {names: n for names, n in named.items() if len(names) == len(asked) or n > 1}
     return list(max(rivals, key=lambda names: (rivals[names], list(names) != asked), default=asked))
+
+
+def _has_numbered(names: Sequence[str]) -> bool:
+    return not {*names}.isdisjoint(numbered(len(names)))
 
 
 def _commonest(sequences: Iterable[Sequence[str]]) -> list[str]:
