@@ -82,9 +82,10 @@ class OperatorPanel(Keys):
         finished, at, status = self.finished, self._status_at, self.latest  # in this order, so none is too new
         if status is None or (now - at > TIMEOUT_S and not finished):
             return None
-        # The fate replaces notices about verdicts. A stream's trouble is in the banner too, so it comes last.
+        # The fate replaces notices about verdicts. A stream's trouble is in the banner too, so it comes last,
+        # after the warnings about a stored take, which can be undone only until the next one.
         notices = [notice for notice in reversed(self._notices.current()) if notice.about != "verdict"]
-        notices.sort(key=lambda notice: (notice.stream is not None, -SHOWN_FOR_S[notice.event]))
+        notices.sort(key=lambda notice: (bool(notice.stream and not notice.take), -SHOWN_FOR_S[notice.event]))
         if status.next_task:
             notices.insert(0, Notice(event="info", message=f"For the next take: {status.next_task}"))
         return asdict(status) | {

@@ -17,7 +17,7 @@ export const saved = () => queue;
 const valueOf = (row, kind) => (written.has(kind + row.id) ? written.get(kind + row.id) : row[kind]);
 
 function complain(what, error) {
-  failure = { what, at: Date.now(), isPassing: isPassing(error) && !isWritable() };
+  failure = { what, at: Date.now(), stamp: state.stamp, isPassing: isPassing(error) && !isWritable() };
   say($("error"), `Not saved: ${what}. ${error.message}`);
 }
 
@@ -114,7 +114,12 @@ function showUndo() {
   $("undo").title = undos.length ? `Undo ${undos.at(-1).what}` : "";
 }
 
-onChange(() => failure?.isPassing && isWritable() && withdrawComplaint());
+onChange(() => {
+  const told = failure;
+  if (told?.isPassing && isWritable()) withdrawComplaint();
+  // A refusal is about the dataset as it was, such as before a repair.
+  else if (told && told.stamp !== state.stamp) setTimeout(() => failure === told && withdrawComplaint(), READING_MS);
+});
 $("undo").onclick = undo;
 $("error").onclick = withdrawComplaint;
 addEventListener("input", () => waiting || ($("saving").textContent = "")); // what is being typed is not saved

@@ -13,6 +13,7 @@ import simplejpeg
 
 from recorder.capture.commands import accepted
 from recorder.capture.events import Status
+from recorder.journal.reports import Notice
 from recorder.meta.profile.controls import Action
 from recorder.meta.profile.rig import Camera
 from recorder.sources.images import DepthMap, Jpeg, RawImage
@@ -86,6 +87,15 @@ def test_a_tap_is_refused_if_it_is_late_withdrawn_or_from_another_run(now):
         assert tap(panel) == [Action.FINISH]
         assert tap(panel, withdraw=True) == tap(other_run) == tap(panel, delay_s=6) == [None]
         assert not panel.can_ask and panel.view() is None
+
+
+def test_a_warning_about_the_last_take_comes_before_the_streams_trouble():
+    with closing(OperatorPanel()) as panel:
+        panel.status(IDLE)
+        panel.event(Notice(event="warning", take="t1", stream="front", message="Episode 7: odd end on front."))
+        panel.event(Notice(event="warning", stream="arm", message="arm is slow."))
+        panel.event(Notice(event="error", stream="wrist", message="wrist has gone silent."))
+        assert [notice["text"].split()[1] for notice in panel.view()["notices"]] == ["Episode", "wrist", "arm"]
 
 
 def test_a_question_waits_ten_minutes_for_a_viewer(now):

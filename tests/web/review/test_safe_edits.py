@@ -238,3 +238,16 @@ def test_a_new_folder_is_shown_before_its_first_take(browser, root):
             add(writer, range(3))
             writer.save_episode()
             until(lambda: page.locator(".row").count() == 1)
+
+
+def test_the_repair_that_a_refusal_names_ends_the_refusal(browser, root):
+    first, _, last = takes(root, 3)
+    (root / Dataset(root)[1].entry.data).unlink()
+    with serving(root) as link, page_at(browser, link) as page:
+        open_episode(page, 1)
+        press(page, "d")
+        expect(page.locator("#error")).to_contain_text("--repair")
+        command("check", root, "--repair")
+        expect(page.locator("#error")).to_be_hidden()
+        expect(page.locator(".row")).to_have_count(2)
+        assert [episode.id for episode in Dataset(root)] == [first, last]

@@ -21,6 +21,7 @@ export function complain(text) {
 export function showNotices(latest) {
   notices = latest;
   const all = complaint.until > performance.now() ? [complaint, ...notices] : notices;
+  if (all[0]?.text !== $("notices").firstChild?.textContent) $("notices").scrollTop = 0;
   fillRows($("notices"), line, all.map(({ level, text }) => [`banner ${LEVELS[level]}`, text]));
 }
 
@@ -35,6 +36,7 @@ export function showSign({ headline, remark, tone }) {
 export function showFate(fate, seenAt) {
   const { headline, tone, remark } = fate ?? NO_FATE;
   $("fate").className = `banner ${seenAt ? "dim" : tone}`;
+  if (headline !== $("verdict").textContent) $("fate").scrollTop = 0;
   write($("verdict"), headline);
   write($("detail"), seenAt ? `As of ${seenAt.toLocaleTimeString()}.` : remark);
 }
