@@ -58,7 +58,7 @@ def timed_import(folder: Path, frames: int) -> float:
 
 def run(options: Options) -> Iterator[Row]:
     clip = footage.Clip.of(footage.load(options.video, options.take_s * FPS))
-    for count in (2,) if options.quick else (4, 20):
+    for count in (2,) if options.quick else (4, 12):
         bags = Bags(clip, options.take_s).write(folder := options.scratch / str(count), count)
         ours, theirs = timed_import(folder, count * options.take_s * FPS), {}
         for setting in ("fastest", "default"):

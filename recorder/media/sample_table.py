@@ -21,7 +21,7 @@ _OBU_TYPES = np.isin(np.arange(16), (1, 2, 3, 4, 5, 6, 7, 15))
 UnitEnds = Callable[[Array, Array], Array]  # of the bytes, and where units start. Raises ValueError for a bad header
 
 
-class Samples(NamedTuple):
+class SampleTable(NamedTuple):
     starts: Array
     ends: Array
     seconds: Array  # when each is shown
@@ -59,7 +59,7 @@ def _tables(file: BufferedReader, size: int) -> dict[bytes, bytes]:
     return found
 
 
-def _samples(file: BufferedReader, size: int) -> Samples:
+def _samples(file: BufferedReader, size: int) -> SampleTable:
     tables = _tables(file, size)
 
     def rows(name: bytes, width: int, dtype: str = ">u4", count_at: int = 4) -> Array:
@@ -91,10 +91,10 @@ def _samples(file: BufferedReader, size: int) -> Samples:
             raise ValueError("the edit list hides frames")
     if durations.min() <= 0:
         raise ValueError("time does not advance")
-    return Samples(starts, starts + sizes, seconds)
+    return SampleTable(starts, starts + sizes, seconds)
 
 
-def _blocks(file: BufferedReader, samples: Samples) -> Iterator[tuple[Array, Array, Array]]:
+def _blocks(file: BufferedReader, samples: SampleTable) -> Iterator[tuple[Array, Array, Array]]:
     """Some whole samples at a time. A file that is mapped instead would kill the process if its mount were lost."""
     edges = np.flatnonzero(np.diff(samples.starts // _BLOCK_BYTES)) + 1
     buffer = np.empty(_BLOCK_BYTES + (samples.ends - samples.starts).max(), np.uint8)
