@@ -96,6 +96,8 @@ def make_episode(
 
         def add(message: RawMessage) -> None:
             decoded = DecodedMessage(readers[message.source], message.frames, next(numbers))
+            if message.fields:
+                decoded.fields = message.fields
             for camera in decoded.reader.cameras:
                 if not videos[camera].add(decoded, message.received_ns):  # the journal lacks a frame that capture had
                     message = message._replace(samples={s: t for s, t in message.samples.items() if s != camera})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -10,6 +11,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 
@@ -58,6 +60,10 @@ def failure(status: int) -> str | None:
 
 def _work(job: Job, name: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
+    gc.freeze()  # a garbage collection would copy every page that is shared with the parent
+    if sys.platform == "linux":
+        with suppress(OSError):  # threads then take turns less often, and keep their data in the CPU's cache
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
     for _ in job.work([name]):
         pass

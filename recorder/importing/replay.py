@@ -40,7 +40,7 @@ class Replay:
         """`pieces` have their takes' ids, and are in order."""
         self.share_done = 0.0  # of the recording, if its length is known
         self._opening, self._waiting, profile = opening, deque(pieces), opening.profile
-        self._receiver = Receiver(profile, self._note_problem)
+        self._receiver = Receiver(profile, self._note_problem, keeps_fields=True)
         self._receiver.dating = opening.receiver.dating
         self._receiver.dating.rewind()
         self._monitor = StreamMonitor(profile, self._receiver, lambda _: None, opening.first_ns)

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from recorder.meta.ledger.records import StreamHealth
 from recorder.meta.profile.setup import RecordingSetup
+from recorder.sources.fields import Fields
 from recorder.sources.protocols.payloads import Payload
 
 HEADER_TOPIC = "/header"
@@ -24,6 +25,7 @@ class RawMessage(NamedTuple):
     received_ns: int
     samples: dict[str, Dated]  # for each stream with a valid sample in this message; a rejected message has none
     frames: list[Payload]
+    fields: Fields | None = None  # the decoded frames, where no journal lies between the receiver and the builder
 
     def time_ns(self, stream: str) -> int:
         """The sample's time on our clock, before the stream's latency is taken off."""

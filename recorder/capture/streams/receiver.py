@@ -35,7 +35,10 @@ class StreamProblem(NamedTuple):
 
 
 class Receiver:
-    def __init__(self, profile: Profile, on_problem: Callable[[StreamProblem], None]) -> None:
+    def __init__(
+        self, profile: Profile, on_problem: Callable[[StreamProblem], None], keeps_fields: bool = False
+    ) -> None:
+        self._keeps_fields = keeps_fields
         self.health = {name: StreamActivity(stream) for name, stream in profile.streams().items()}
         self.sizes = {name: camera.size for name, camera in profile.cameras.items() if camera.size}
         self.dating = Dating(profile)
@@ -124,6 +127,8 @@ class Receiver:
             for stream in streams:
                 self._reject(stream, error)
             return unused if message.size < MAX_MESSAGE_BYTES else None
+        if self._keeps_fields:
+            message = RawMessage(source, received_ns, message.samples, frames, fields)
         action = self._press(source, fields)
         for stream in streams:
             try:
