@@ -7,14 +7,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.footage import Picture
+from benchmarks.footage import Picture, frames_of
 from benchmarks.peers.features import FPS, JOINTS, SIZE, TASK, VECTORS, features, video_keys
 from benchmarks.processes import Program
 from recorder import Dataset, DatasetWriter
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.export import exporter
+from recorder.media.encode import VideoSpec, VideoWriter
 from recorder.meta.format.arrays import Array
-from recorder.meta.format.schema import Format
+from recorder.meta.format.schema import Encoder, Format
 from recorder.meta.ledger.records import new_id
 
 ROWS = 150
@@ -62,6 +63,13 @@ def with_shared_files(take: Dataset, root: Path, episodes: int, lerobot: Program
 
 
 def between_keyframes(shared: Path, root: Path, lerobot: Program) -> Path:
-    """A copy that LeRobot has encoded again, so that most episodes start between two keyframes."""
-    lerobot.ask(job="encode again", sources=[shutil.copytree(shared, root)], output=root)
+    """A copy with a keyframe every 7 frames, so that most episodes start between two."""
+    lerobot.ask(job="encode again", sources=[shutil.copytree(shared, root)], output=root)  # for `info.json`
+    spec = VideoSpec.of(SIZE, FPS, Encoder(options={"g": "7"}))
+    for video in list(root.glob("videos/*/*/*.mp4")):  # LeRobot has kept the source's keyframes too
+        writer = VideoWriter(uneven := video.with_suffix(".uneven"), spec)
+        for picture in frames_of(video):
+            writer.write(picture)
+        writer.close()
+        uneven.replace(video)
     return root
