@@ -80,7 +80,10 @@ def test_a_journaled_take_is_stored_once(root, version, takes, depth):
     [pytest.param([None], marks=pytest.mark.heavy), [None, None], pytest.param(["operator"], marks=pytest.mark.heavy)],
     ids=["first", "second", "discard"],
 )
-def test_the_python_writer_stores_all_of_a_save_or_none(root, version, takes):
+def test_the_python_writer_stores_all_of_a_save_or_none(root, version, takes, monkeypatch):
+    # On a slow machine, the periodic sync would store the open take, which this test does not cover.
+    monkeypatch.setattr("recorder.writers.python_api.frame_journal._SYNC_EVERY_S", 600)
+
     def open_writer():
         return DatasetWriter.create(root, 30, FEATURES, "stack", format=version)
 
@@ -96,9 +99,7 @@ def test_the_python_writer_stores_all_of_a_save_or_none(root, version, takes):
         save(writer, takes[-1])
         when_done = disk.synced_image()
     outcomes = recoveries(root, disk.images, lambda: open_writer().close(), lambda _: False)
-    synced_while_open = (*takes[:-1], "recovered")  # on a slow machine, the journal is synced before the verdict
-    found = {tuple(reasons_of_whole_takes(root)) for _ in outcomes} - {synced_while_open}
-    assert found == {tuple(takes[:-1]), tuple(takes)}
+    assert {tuple(reasons_of_whole_takes(root)) for _ in outcomes} == {tuple(takes[:-1]), tuple(takes)}
     restore(when_done, root)
     assert reasons_of_whole_takes(root) == takes  # with no recovery at all
 
