@@ -154,6 +154,15 @@ def test_sarm_scores_are_withheld_while_a_take_lacks_them_and_for_good_after_a_r
         rabc_weights(Dataset(root), Rabc(), 15)
 
 
+def test_sarm_scores_are_withheld_once_their_task_is_renamed(root, tmp_path):
+    renaming = "--rename-task", Dataset(with_sarm_scores(write_takes(root, TAKES[:2])))[0].task, "Another task"
+    command("export", root, "--output", out := tmp_path / "out", *renaming)
+    assert is_accepted(root / SARM)
+    command("reshape", root, *renaming)
+    for folder in (root, out):
+        assert not is_accepted(folder / SARM) and not is_accepted(folder / OLD_SCORES) and is_whole(folder, SARM)
+
+
 def test_a_merge_never_mixes_scorers(scored, tmp_path):
     sarm = with_sarm_scores(write_takes(tmp_path / "sarm", TAKES[3:]))
     command("discard", scored, 0, 1)

@@ -56,10 +56,16 @@ def _is_outdated(name: Path, copies: Sequence[EpisodeCopy], scores: Scores) -> b
     sources = {copy.episode.dataset for copy in scored}
     models = [_model(scores[dataset][0]) for dataset in sources]
     return (
-        any(copy.task is not None and [copy.task] != list(copy.episode.tasks) for copy in scored)
+        any(map(_has_new_task, scored))
         or any(model != models[0] for model in models)
         or any(withheld(dataset, name) is Withheld.OUTDATED for dataset in sources)
     )
+
+
+def _has_new_task(copy: EpisodeCopy) -> bool:
+    episode, stored = copy.episode, copy.episode.dataset.stored
+    scored = episode if stored is episode.dataset else stored[episode.index]  # a reshape may have renamed its task
+    return (list(episode.tasks) if copy.task is None else [copy.task]) != list(scored.tasks)
 
 
 def _model(schema: pa.Schema) -> object:

@@ -11,9 +11,11 @@ from recorder.dataset.compose.features import MASKS
 from recorder.dataset.read.dataset import Dataset
 from recorder.errors import DatasetError
 from recorder.meta.format.info import INFO, MODALITY, json_bytes
+from recorder.meta.format.withheld_scores import is_from_default_scorer
 from recorder.text import Tell, counted
 from recorder.writers.adoption import STRAYS, place_for_stray, set_strays_aside, unlisted_files
 from recorder.writers.workspace.plan import Plan
+from recorder.writers.workspace.score_guard import guarded_files
 
 
 def stage_reshape(plan: Plan, dataset: Dataset, tell: Tell) -> None:
@@ -43,7 +45,9 @@ def stage_reshape(plan: Plan, dataset: Dataset, tell: Tell) -> None:
 
 
 def changes_only_texts(dataset: Dataset, changes: ColumnChanges) -> bool:
-    """Whether tasks are renamed, and each keeps its number, so that no row changes."""
+    """Whether tasks are renamed, and each keeps its number, so that no row changes and no score is outdated."""
+    if any(not is_from_default_scorer(file.schema) for file in guarded_files(dataset.root)):
+        return False
     listed = [[*folder.tasks.values()] for folder in (dataset, dataset.discarded) if folder is not None]
     are_distinct = all(len({*texts}) == len(texts) for texts in listed)
     return are_distinct and bool(changes.rename_task) and not replace(changes, rename_task={})
