@@ -1,4 +1,4 @@
-"""Trains a small policy on CPU, in one process or several. docs/training.md has the `torchrun` command.
+"""Trains a small policy on CPU, in one process or several. docs/how-to/train.md has the `torchrun` command.
 
 python examples/train_policy.py recordings/demo --output runs/demo
 """

@@ -1,4 +1,4 @@
-# A Unitree G1 under GR00T SONIC, recorded into the dataset that GR00T's own exporter writes. See docs/sonic.md.
+# A Unitree G1 under GR00T SONIC, recorded into the dataset that GR00T's own exporter writes. See docs/how-to/sonic.md.
 # `recorder sonic` runs this profile with that exporter's flags. GR00T's datasets and models depend on every name,
 # type and position below, even the odd ones.
 name: g1_sonic

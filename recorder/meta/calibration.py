@@ -1,4 +1,4 @@
-"""A camera's intrinsics, as they are kept with an episode. See docs/signals.md."""
+"""A camera's intrinsics, as they are kept with an episode. See docs/reference/profile.md."""
 
 from __future__ import annotations
 

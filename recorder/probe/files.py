@@ -16,7 +16,7 @@ from recorder.probe.values import ProbedCamera
 _HEADING = """\
 # Written by `recorder probe`. Before you collect a dataset, check the guesses that it marked with ?, above all
 # each camera's `colors` and which parts are the action. Delete what you do not need.
-# docs/profiles.md describes every field.
+# docs/reference/profile.md describes every field.
 """
 
 

@@ -53,7 +53,8 @@ class _Subscription:
         if zmq.EVENT_CONNECTED in events:
             return (
                 "Something listens there, but it is not a PUB socket, or it wants a password or a key.",
-                "Check the port. PUSH and REP sockets (LeKiwi, GELLO) cannot be subscribed to: see docs/rigs.md.",
+                "Check the port. PUSH and REP sockets (LeKiwi, GELLO) cannot be subscribed to: "
+                "see docs/how-to/rigs.md.",
             )
         if zmq.EVENT_CONNECT_RETRIED not in events:
             return "No answer from that host.", "Check its address, the cable or Wi-Fi, and any firewall."

@@ -29,7 +29,7 @@ from recorder.sources.description import Description, completed
 from recorder.sources.protocols.ros2.protocol import BY_ARRIVAL
 
 _INCIDENTAL = {"buttons", "settings", "diagnostics"}
-_NO_CAMERA = "calibration that fits no camera. See `calibration` in docs/signals.md"
+_NO_CAMERA = "calibration that fits no camera. See `calibration` in docs/reference/profile.md"
 
 
 class StarterProfile:

@@ -1,4 +1,4 @@
-"""Sends state and images from your own code to `recorder record --profile publisher`. See docs/publishing.md."""
+"""Sends state and images from your own code to `recorder record --profile publisher`. See docs/how-to/rigs.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""From recordings to training batches. See docs/training.md."""
+"""From recordings to training batches. See docs/how-to/train.md."""
 
 from lazy_loader import attach_stub
 

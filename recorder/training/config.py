@@ -1,4 +1,4 @@
-"""The training config: which datasets to load, and how. It follows Evo-1's format. See docs/training.md."""
+"""The training config: which datasets to load, and how. It follows Evo-1's format. See docs/how-to/train.md."""
 
 from __future__ import annotations
 

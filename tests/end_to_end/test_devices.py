@@ -79,7 +79,7 @@ def test_cameras_and_a_microphone_are_recorded_at_their_capture_times_and_rebuil
 
 
 def test_the_manuals_profile_is_simulated(root, tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/devices.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/how-to/devices.md").read_text()
     (path := tmp_path / "desk.yaml").write_text(manual.partition("```yaml\n")[2].partition("```")[0])
     with Simulator(load_profile(path)) as simulator:
         moved = [f"--endpoint={name}={source.endpoint}" for name, source in simulator.profile.sources.items()]

@@ -110,7 +110,9 @@ def test_an_unknown_name_gets_the_nearest_built_in():
 
 def test_built_in_and_documented_profiles_are_valid(tmp_path):
     assert all(load_profile(name).name == name for name in built_in_profiles())
-    first_example = (Path(__file__).parents[2] / "docs/profiles.md").read_text().split("```yaml")[1].split("```")[0]
+    first_example = (
+        (Path(__file__).parents[2] / "docs/reference/profile.md").read_text().split("```yaml")[1].split("```")[0]
+    )
     assert load(tmp_path, first_example).cameras
 
 

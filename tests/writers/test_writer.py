@@ -332,7 +332,7 @@ def test_no_thread_or_descriptor_is_left_behind(root):
 
 
 def test_the_documented_example_runs(tmp_path):
-    example = "".join(re.findall(r"```python\n(.*?)```", (PROJECT / "docs/python-api.md").read_text(), re.DOTALL))
+    example = "".join(re.findall(r"```python\n(.*?)```", (PROJECT / "docs/how-to/python.md").read_text(), re.DOTALL))
     done = run_python(example, tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout == "episode 0: 60 frames\n0 open the gripper (60, 2) (240, 320, 3)\n1 60\n"

@@ -1,4 +1,4 @@
-"""Scores progress with a SARM model, with the same results as LeRobot. See docs/annotation-at-scale.md."""
+"""Scores progress with a SARM model, with the same results as LeRobot. See docs/how-to/annotate.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Rebuilds one take. docs/rebuilding.md has the rules."""
+"""Rebuilds one take. docs/how-to/mend.md has the rules."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The options of `export` and `merge` that change which frames are written, and how. See docs/reshaping.md."""
+"""The options of `export` and `merge` that change which frames are written, and how. See docs/how-to/export.md."""
 
 from __future__ import annotations
 

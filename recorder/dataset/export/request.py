@@ -119,7 +119,7 @@ def export_dataset(
     shift: Mapping[str, float] = {},
     **options: Any,
 ) -> Written:
-    """Does what `recorder export` does. Its remarks go to the `recorder` logger. See docs/python-api.md."""
+    """Does what `recorder export` does. Its remarks go to the `recorder` logger. See docs/how-to/python.md."""
     if format not in (None, *get_args(Format)):
         raise InputError(f"{format!r} is not a format. Use {' or '.join(get_args(Format))}.")
     frames = FrameOptions.taken_from(options)

@@ -1,4 +1,4 @@
-"""Datasets to and from the Hugging Face Hub. It needs the `hub` extra. See docs/hub.md."""
+"""Datasets to and from the Hugging Face Hub. It needs the `hub` extra. See docs/how-to/hub.md."""
 
 from recorder.dataset.hub.download import pull
 from recorder.dataset.hub.upload import Push, push

@@ -1,1 +1,1 @@
-"""Chooses takes by what is known of them, and computes their rates. See docs/querying.md."""
+"""Chooses takes by what is known of them, and computes their rates. See docs/reference/queries.md."""

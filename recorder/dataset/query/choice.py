@@ -49,7 +49,7 @@ def episodes_where(datasets: Sequence[Dataset], where: str | None, tell: Tell) -
 
 
 def select_episodes(dataset: Dataset | str | os.PathLike[str], where: str, *, discarded: bool = False) -> list[Episode]:
-    """The kept episodes that meet the condition, and with `discarded` the others too. See docs/querying.md."""
+    """The kept episodes that meet the condition, and with `discarded` the others too. See docs/reference/queries.md."""
     opened = dataset if isinstance(dataset, Dataset) else Dataset(dataset)
     found = episodes_where([opened], where, logging.getLogger("recorder").warning)
     return [episode for episode in found if discarded or episode.judged.reason is None]

@@ -1,4 +1,4 @@
-"""Reads a LeRobot dataset of any version from any tool, without torch. See docs/python-api.md."""
+"""Reads a LeRobot dataset of any version from any tool, without torch. See docs/how-to/python.md."""
 
 from __future__ import annotations
 

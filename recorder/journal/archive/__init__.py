@@ -1,1 +1,1 @@
-"""A take's messages, kept in `raw/` after its commit. docs/rebuilding.md describes the file."""
+"""A take's messages, kept in `raw/` after its commit. docs/how-to/mend.md describes the file."""

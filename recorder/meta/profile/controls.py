@@ -1,4 +1,4 @@
-"""The `controls` of a profile: which key or button asks for what. See docs/profiles.md."""
+"""The `controls` of a profile: which key or button asks for what. See docs/reference/profile.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A profile describes one rig: its publishers, cameras and features. See docs/profiles.md."""
+"""A profile describes one rig: its publishers, cameras and features. See docs/reference/profile.md."""
 
 from __future__ import annotations
 

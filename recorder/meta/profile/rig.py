@@ -1,4 +1,4 @@
-"""A profile's sources, cameras and features. See docs/profiles.md."""
+"""A profile's sources, cameras and features. See docs/reference/profile.md."""
 
 from __future__ import annotations
 

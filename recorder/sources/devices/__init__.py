@@ -1,1 +1,1 @@
-"""The transports for cameras and microphones that are plugged into this machine. See docs/devices.md."""
+"""The transports for cameras and microphones that are plugged into this machine. See docs/how-to/devices.md."""

@@ -26,7 +26,7 @@ def find_recordings(paths: Iterable[Path], rate_hz: int | None = None) -> list[R
             raise InputError(f"{path} does not exist. Check its spelling.")
         if not (claimed := list(_search(path, set()))):
             formats = ", ".join(RECORDINGS.names())
-            raise InputError(f"{path} holds no recording in a known format ({formats}). See docs/importing.md.")
+            raise InputError(f"{path} holds no recording in a known format ({formats}). See docs/how-to/import.md.")
         for each, reader in claimed:
             found.setdefault(each.resolve(), [reader(each, part) for part in reader.parts(each)])
     recordings = [recording for parts in found.values() for recording in parts]

@@ -1,4 +1,4 @@
-"""Proof that a dataset trains: the results of one seeded step of a LeRobot policy. See docs/snapshot.md."""
+"""Proof that a dataset trains: the results of one seeded step of a LeRobot policy. See docs/how-to/train.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The Python API for programs with their own control loop. See docs/python-api.md."""
+"""The Python API for programs with their own control loop. See docs/how-to/python.md."""
 
 from __future__ import annotations
 
