@@ -1,4 +1,4 @@
-"""Turns timestamped samples into rows. The rules are in docs/reference/profile.md. Times are integer nanoseconds.
+"""Turns timestamped samples into rows. The rules are in docs/start/pairing.md. Times are integer nanoseconds.
 
 The lead is the reference stream: every other stream is matched to the lead's sample for the row.
 """

@@ -214,7 +214,7 @@ class ClockMap:
         return bool(is_one)
 
     def _reading(self, early: _Delays, late: _Delays) -> bool | None:
-        """The table in docs/reference/profile.md. None is ambiguous."""
+        """The table in docs/start/pairing.md. None is ambiguous."""
         apart, first, second = late.least - early.least, early.stream, late.stream
         if first is None or second is None:
             return self._is_ours(early if first else late)
