@@ -14,7 +14,7 @@ Addition = ColumnFunction | tuple[ColumnFunction, Mapping[str, Any]]  # with an 
 
 @dataclass(frozen=True)
 class ColumnChanges:
-    """Applied in this order, so each uses the names that the earlier ones give. See docs/how-to/export.md."""
+    """Applied in this order, so each uses the names that the earlier ones give. See docs/how-to/edit.md."""
 
     rename: Mapping[str, str] = field(default_factory=dict)
     add: Mapping[str, Addition] = field(default_factory=dict)
