@@ -9,10 +9,13 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.rows import COLUMNS, MISS, line
+from benchmarks import chart, headlines
+from benchmarks.rows import COLUMNS, FAILED, MISS, cells_of, line
 from benchmarks.suites import SUITES
 
 BEGIN, END = "<!-- make bench: begin -->\n", "<!-- make bench: end -->\n"
+HEADLINES = "<!-- headlines: begin -->\n", "<!-- headlines: end -->\n"
+MISSES = "<!-- misses: begin -->\n", "<!-- misses: end -->\n"
 _SUITE = re.compile(r"^\| \*\*(\w+)\*\* .*(?:\n\| (?!\*\*).*)*", re.MULTILINE)  # a heading and the rows under it
 
 
@@ -41,23 +44,43 @@ def misses(lines: Iterable[str]) -> int:
 
 def foreign_suites(page: Path, setting: str) -> list[str]:
     """Those in the page that `update` would drop."""
-    table = _split(page)[1]
+    table = _table(page)
     return [] if table.startswith(top(setting)) else _SUITE.findall(table)
 
 
 def update(page: Path, setting: str, suite: str, lines: list[str]) -> None:
-    """Replaces the suite's lines, and keeps those of other suites if they have the same setting."""
-    before, table, after = _split(page)
+    """Replaces the suite's lines, and keeps those of other suites if they have the same setting.
+
+    The headlines, their chart and the list of misses follow from the table.
+    """
+    table = _table(page)
     held = {match[1]: match[0] for match in _SUITE.finditer(table) if table.startswith(top(setting))}
     held[suite] = "\n".join(lines)
-    parts = [held[name] for name in SUITES if name in held]
-    summary = f"Targets missed: {misses(parts)}."
-    if absent := [name for name in SUITES if name not in held]:
+    held = {name: held[name] for name in SUITES if name in held}
+    found, text = headlines.measured(held), page.read_text(encoding="utf-8")
+    for (begin, end), content in (
+        ((BEGIN, END), "\n".join([top(setting), *held.values()])),
+        (HEADLINES, headlines.table(found)),
+        (MISSES, _summary(held)),
+    ):
+        text = f"{text.split(begin)[0]}{begin}{content}\n{end}{text.split(end)[1]}"
+    page.write_text(text, encoding="utf-8")
+    gains = {name: [case.gain for case in cases] for name, cases in found.items()}
+    page.with_suffix(".svg").write_text(chart.svg(gains), encoding="utf-8")
+
+
+def _summary(suites: dict[str, str]) -> str:
+    summary = f"Targets missed: {misses(suites.values())}."
+    if absent := [name for name in SUITES if name not in suites]:
         summary += f" Not measured: {', '.join(absent)}."
-    page.write_text("\n".join([before + BEGIN + top(setting), *parts, "", summary, END + after]), encoding="utf-8")
+    rows = [(name, each) for name, lines in suites.items() for each in lines.splitlines()]
+    listed = [
+        f"- `{name}`: {cells_of(row)[0]}{' (failed)' * (FAILED in row)}"
+        for name, row in rows
+        if MISS in row or FAILED in row
+    ]
+    return "\n".join([summary, "", *listed]).rstrip()
 
 
-def _split(page: Path) -> tuple[str, str, str]:
-    before, rest = page.read_text(encoding="utf-8").split(BEGIN)
-    table, after = rest.split(END)
-    return before, table, after
+def _table(page: Path) -> str:
+    return page.read_text(encoding="utf-8").split(BEGIN)[1].split(END)[0]

@@ -1,10 +1,12 @@
 """The one shape of row that every suite yields, and the targets that a row is held to."""
 
 import operator
+import traceback
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 COLUMNS = ("Measure", "Ours", "Beside", "Ratio", "Target")
-MISS = "**MISS**"
+MISS, FAILED = "**MISS**", "**FAILED**"
 
 Relation = Literal["≥", "≤", "<"]
 _RELATIONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
@@ -38,6 +40,24 @@ class Row:
         ratios = "; ".join(check.ratio for check in self.checks if check.ratio)
         targets = "; ".join(check.target if check.met else f"{check.target} {MISS}" for check in self.checks)
         return line(self.measure, self.ours, self.beside, ratios, targets)
+
+
+def failure(measure: str) -> Row:
+    """Call it while an exception is handled, which it prints."""
+    traceback.print_exc()
+    return Row(measure, FAILED)
+
+
+def attempt(measure: str, make: Callable[..., Row], *arguments: object) -> Row:
+    """So that a case that fails does not cost a suite its other rows."""
+    try:
+        return make(*arguments)
+    except Exception:
+        return failure(measure)
+
+
+def cells_of(text: str) -> list[str]:
+    return [cell.strip() for cell in text.split("|")[1:-1]]
 
 
 def line(*cells: str) -> str:

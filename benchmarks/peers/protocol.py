@@ -4,6 +4,7 @@ import json
 import re
 import resource
 import sys
+import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -11,7 +12,11 @@ from pathlib import Path
 def serve(answer: Callable[..., Mapping[str, object]]) -> None:
     events, sys.stdout = sys.stdout, sys.stderr  # libraries print
     for line in sys.stdin:
-        print(json.dumps({"event": "done", **answer(**json.loads(line))}), file=events, flush=True)
+        try:
+            event = {"event": "done", **answer(**json.loads(line))}
+        except Exception:
+            event = {"event": "error", "message": traceback.format_exc()}
+        print(json.dumps(event), file=events, flush=True)
 
 
 def cpu_seconds() -> float:

@@ -1,6 +1,7 @@
 """The benchmarks still run and measure the right things. No speed is asserted."""
 
 import sys
+from xml.etree import ElementTree
 
 import pytest
 from click.testing import CliRunner
@@ -9,7 +10,7 @@ from benchmarks import __main__ as bench
 from benchmarks import commits, footage, report
 from benchmarks.datasets import one_take
 from benchmarks.processes import BenchmarkError, Program, peer, run_to_end
-from benchmarks.rows import MISS, Row, limit, line, ratio
+from benchmarks.rows import FAILED, MISS, Row, attempt, limit, line, ratio
 from benchmarks.scenes import Scene, Stage
 from benchmarks.suites import check, edit, growth, matrix, record, scale
 
@@ -21,7 +22,9 @@ def pictures():
 
 @pytest.fixture
 def page(tmp_path, monkeypatch):
-    (path := tmp_path / "performance.md").write_text(f"above\n{report.BEGIN}{report.END}below\n")
+    (path := tmp_path / "performance.md").write_text(
+        "".join(["above\n", *report.HEADLINES, *report.MISSES, report.BEGIN, report.END, "below\n"])
+    )
     monkeypatch.setattr(bench, "PAGE", path)
     return path
 
@@ -54,7 +57,7 @@ def test_a_suite_replaces_only_its_own_rows(page):
     publish(page, "Machine: A", "record", f"recorded {MISS}")
     text = publish(page, "Machine: A", "edit", "fresh")
     assert text.startswith("above\n") and text.endswith("below\n") and text.count("Machine") == 1
-    assert "stale" not in text and text.index("recorded") < text.index("fresh")
+    assert "stale" not in text and text.index("| recorded") < text.index("fresh")
     assert "Targets missed: 1. Not measured: matrix, scale" in text
     assert publish(page, "Machine: A", "edit", "fresh") == text
 
@@ -76,9 +79,38 @@ def test_only_a_full_run_is_written_and_only_if_asked(flags, status, written, pa
     assert ("too slow" in page.read_text(encoding="utf-8")) == written
 
 
+def test_a_failure_costs_no_other_row(page, monkeypatch):
+    def failing(_):
+        yield attempt("broken case", lambda: Row("never", str(1 / 0)))
+        yield Row("next case", "1 s")
+        raise BenchmarkError("the peer died")
+
+    monkeypatch.setattr(record, "run", failing)
+    monkeypatch.setattr(check, "run", lambda _: [Row("next suite", "1 s")])
+    result = CliRunner().invoke(bench.main, ["record", "check", "--update-docs"])
+    assert result.exit_code == 1 and "the peer died" in result.stderr and result.stdout.endswith("above: record.\n")
+    text = page.read_text(encoding="utf-8")
+    assert "| next case |" in text and "| next suite |" in text and text.count(FAILED) == 2
+
+
+def test_the_headlines_and_the_chart_follow_the_table(page):
+    ours, theirs = record.Result(2, 200, 1, 1, 18, 39), record.Result(16, 900, 5, 1, 10, 40)
+    rows = [*record.rows_of(record.NORMAL, ours, theirs, theirs)]
+    rows += record.rows_of(record.NOISY, ours._replace(cpu_ms=4), theirs, theirs)
+    report.update(page, "Machine: A", "record", [line("**record** (idle)"), *map(str, rows)])
+    text = page.read_text(encoding="utf-8")
+    assert (
+        "| 4.00 ms | 16.00 ms | 4.0x better | 4.0x better |" in text and "| 18.0 kB | 10.0 kB | 1.80x worse |" in text
+    )
+    dots = ElementTree.parse(page.with_suffix(".svg")).findall("{*}circle")
+    eight, four, memory, size, _ = (float(dot.get("cx")) for dot in dots)
+    assert size < four < memory < eight
+
+
 def test_the_page_has_a_place_for_the_table_and_each_suites_method():
     text = bench.PAGE.read_text(encoding="utf-8")
-    assert all(f"**`{name}`**" in text.split(report.END)[1] for name in bench.SUITES) and report.BEGIN in text
+    assert all(f"**`{name}`**" in text.split(report.BEGIN)[0] for name in bench.SUITES)
+    assert all(mark in text for mark in (*report.HEADLINES, *report.MISSES, report.END))
 
 
 def test_cpu_is_read_from_the_programs_own_clock():
