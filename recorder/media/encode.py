@@ -19,6 +19,7 @@ from av.codec.codec import UnknownCodecError
 from numpy.typing import NDArray
 
 from recorder.errors import InputError, suggest
+from recorder.media.priority import keeping_priority
 from recorder.meta.format.depth import PIX_FMT, DepthScale
 from recorder.meta.format.schema import Encoder
 
@@ -137,6 +138,14 @@ def codec_name(encoder: Encoder) -> str:
     return _find(encoder).canonical_name
 
 
+def encode_frame(stream: av.VideoStream, frame: av.VideoFrame | None) -> list[av.Packet[av.VideoStream]]:
+    """The first frame opens the encoder, and None flushes it."""
+    if stream.codec_context.is_open:
+        return stream.encode(frame)
+    with keeping_priority():
+        return stream.encode(frame)
+
+
 class VideoWriter:
     def __init__(
         self, file: Path | IO[bytes], spec: VideoSpec, on_packet: OnPacket | None = None, threads: int = 1
@@ -159,7 +168,7 @@ class VideoWriter:
         self.frames = 0
 
     def unused_options(self) -> list[str]:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), keeping_priority():
             warnings.simplefilter("ignore")  # av 19 also warns of unused options, before our error
             self._stream.codec_context.open(strict=False)
         return list(self._stream.codec_context.options)
@@ -181,7 +190,7 @@ class VideoWriter:
 
     def _encode(self, frame: av.VideoFrame | None) -> None:
         context = self._stream.codec_context
-        for packet in self._stream.encode(frame):
+        for packet in encode_frame(self._stream, frame):
             if self._on_packet and packet.pts is not None:
                 codec, extradata = context.codec.canonical_name, b"" if packet.pts else context.extradata or b""
                 self._on_packet(Packet(packet.pts, bytes(packet), packet.is_keyframe, codec, extradata))

@@ -14,6 +14,7 @@ from av.video.frame import PictureType
 
 from recorder.errors import DatasetError
 from recorder.media.decode import VideoFile
+from recorder.media.encode import encode_frame
 from recorder.meta.format.arrays import Array
 
 _SVT = {"preset": "10", "svtav1-params": "lossless=1"}
@@ -59,7 +60,7 @@ def _encode(
         stored = frame.pts, frame.time_base
         try:
             frame.pts, frame.time_base, frame.pict_type = row, tick, PictureType.NONE
-            output.mux(stream.encode(frame))
+            output.mux(encode_frame(stream, frame))
         finally:
             frame.pts, frame.time_base = stored  # the reader finds its position from these
     output.mux(stream.encode(None))

@@ -7,6 +7,7 @@ import pytest
 from recorder.dataset.compose import video_integrity
 from recorder.errors import DatasetError
 from recorder.media import sample_table
+from recorder.media.encode import encode_frame
 
 OPTIONS = {"libx264": {"bf": "2"}, "libx265": {"x265-params": "log-level=none"}, "libsvtav1": {"preset": "12"}}
 
@@ -17,7 +18,7 @@ def video(request, tmp_path):
     with av.open(path := tmp_path / "video.mp4", "w") as file:
         stream = file.add_stream(request.param, 30, OPTIONS[request.param], width=64, height=64)
         for _ in range(12):
-            file.mux(stream.encode(av.VideoFrame.from_ndarray(random.integers(90, 130, (64, 64, 3), np.uint8))))
+            file.mux(encode_frame(stream, av.VideoFrame.from_ndarray(random.integers(90, 130, (64, 64, 3), np.uint8))))
         file.mux(stream.encode())
     return path
 

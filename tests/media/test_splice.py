@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recorder.media.decode import VideoFile
+from recorder.media.encode import encode_frame
 from recorder.media.splice import splice
 
 FRAMES = 72
@@ -29,7 +30,7 @@ def film(path, encoder, options, pix_fmt, size):
         context = stream.codec_context
         context.width, context.height, context.pix_fmt = *size, pix_fmt
         for row in range(FRAMES):
-            video.mux(stream.encode(av.VideoFrame.from_ndarray(scene[:, row : row + size[0]].copy())))
+            video.mux(encode_frame(stream, av.VideoFrame.from_ndarray(scene[:, row : row + size[0]].copy())))
         video.mux(stream.encode(None))
     return path
 

@@ -93,6 +93,8 @@ def test_messages_keep_their_arrival_times_while_capture_stalls(order, capfd):
         until(wait)
         time.sleep(0.6)
         arrivals = wait()
+        while len(arrivals) <= 5:  # only on a busy machine
+            arrivals += until(wait)
     assert len(arrivals) > 5 and not warnings and all(frames[2] == LARGE for _, frames, _ in arrivals)
     delays = sorted(abs(received - int(frames[1])) for _, frames, received in arrivals)
     assert delays[len(delays) // 2] < SECOND // 100

@@ -10,6 +10,8 @@ import sys
 from pathlib import Path
 
 PROJECT = Path(__file__).parents[2]
+# As root, LeRobot's AV1 encoder takes real-time priority, and the tests beside it would get no CPU.
+NO_REAL_TIME = ["setpriv", "--bounding-set=-sys_nice"] if sys.platform == "linux" and not os.geteuid() else []
 ROS_PACKAGES = ["ros-rclpy[fastrtps]", "ros-sensor-msgs", "ros-trajectory-msgs"]
 COMPONENTS = {  # name: Python versions, requirements
     # Below 3.14, so that tests meet the statistics of `datasketches` too.
@@ -30,7 +32,7 @@ def python_of(name):
 
 def run_in(name, script, *arguments, env=None):
     """Runs a script of tests/scripts offline, and returns the JSON on the last line that it prints."""
-    command = [python_of(name), PROJECT / "tests/scripts" / script, *map(str, arguments)]
+    command = [*NO_REAL_TIME, python_of(name), PROJECT / "tests/scripts" / script, *map(str, arguments)]
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(PROJECT / ".envs/hf"), "PYTHONPATH": str(PROJECT)}
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | offline | (env or {}))
     assert done.returncode == 0, done.stderr[-4000:]

@@ -15,6 +15,7 @@ from apps.main import cli
 from recorder import Dataset
 from recorder.dataset.compose.target import TargetFeatures
 from recorder.dataset.edit.editor import editing
+from recorder.media.encode import encode_frame
 
 from .reading import read_episodes, read_json, read_lines
 from .writing import CAMERA, add, create, frame, write
@@ -115,7 +116,7 @@ def shared_files(root: Path, encoder, lengths=(8, 5, 11), options=None):
         stream.codec_context.height, stream.codec_context.width, _ = frame(0)[CAMERA].shape
         for number in range(starts[-1]):
             noise = np.random.default_rng(number).integers(0, 8, frame(0)[CAMERA].shape, np.uint8)
-            video.mux(stream.encode(av.VideoFrame.from_ndarray(frame(number)[CAMERA] + noise)))
+            video.mux(encode_frame(stream, av.VideoFrame.from_ndarray(frame(number)[CAMERA] + noise)))
         video.mux(stream.encode(None))
     for name in ("data/file_index", f"videos/{CAMERA}/file_index"):
         set_episode_key(root, name, [0] * len(lengths))

@@ -83,7 +83,7 @@ def film(path, numbers, size=SIZE, rate=30, times_ms=None, codec="libx264"):
         for row, number in enumerate(numbers):
             frame = av.VideoFrame.from_ndarray(numbered(number, size))
             frame.pts = row if times_ms is None else times_ms[row]
-            file.mux(stream.encode(frame))
+            file.mux(encode_frame(stream, frame))
         file.mux(stream.encode(None))
 
 
