@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from recorder.media.encode import encode_frame
+
 from .other_tool import V3_LIST
 from .pictures import SIZE, numbered
 from .reading import read_json, read_lines
