@@ -19,7 +19,7 @@ def depth_map(number, farthest=10_000):
 
 
 def stated_error(millimetres):
-    """As docs/how-to/rigs.md has it, for LeRobot's whole millimetres."""
+    """As docs/reference/profile.md has it, for LeRobot's whole millimetres."""
     return np.where(millimetres <= 5500, 1, 2)
 
 
