@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q -n 4 --dist worksteal
 
-.PHONY: demo install lint test test-all bench components release-check
+.PHONY: demo install lint test test-all bench docs components release-check
 
 demo: install
 	$(BIN)/recorder demo
@@ -25,6 +25,9 @@ test-all: test components
 bench: .venv/.dev
 	$(BIN)/python -m tests.support.components lerobot-0.7.1 ros2
 	$(BIN)/python -m benchmarks $(ARGS)
+
+docs: install
+	$(BIN)/python docs/generate.py
 
 release-check: .venv/.dev
 	$(BIN)/python -m tests.release $(ARGS)

@@ -33,7 +33,13 @@ _CLUSTER_OPTIONS = ("workers", "stage", "shard_dir", "logs_dir", "slurm", *SBATC
     callback=lambda _context, _option, text: None if text is None else user_path(text),
     help="A SARM model: a folder or a Hub id.",
 )
-@click.option("--head-mode", type=click.Choice(["sparse", "dense", "both"]), default="sparse", show_default=True)
+@click.option(
+    "--head-mode",
+    type=click.Choice(["sparse", "dense", "both"]),
+    default="sparse",
+    show_default=True,
+    help="Which of the SARM model's heads gives the scores.",
+)
 @click.option("--device", help="Where the model runs, such as cuda or cpu.  [default: a GPU if there is one]")
 @click.option("--stride", type=click.IntRange(1), default=1, metavar="N", help="Run the model on every Nth frame.")
 @click.option("--workers", type=click.IntRange(1), metavar="N", help="Score in N processes, or N SLURM tasks.")

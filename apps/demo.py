@@ -42,7 +42,7 @@ def demo(folder: Path, manual: bool, speak: bool, web: tuple[str, int] | None) -
     command = "recorder" if shutil.which("recorder") == sys.argv[0] else shlex.quote(sys.argv[0])  # after `make demo`
     hints = {
         f"{command} demo --manual": "press the keys yourself",
-        f"{command} record --help": "your own robot: see docs/reference/profile.md",
+        f"{command} record --help": "your own robot: see docs/how-to/rigs.md",
     }
     if (workspace.root / "meta").exists():
         discards = f", and its discarded takes in {folder / 'discarded'}" * (workspace.root / "discarded").exists()

@@ -11,7 +11,9 @@ from .common.printing import say
 @options.folder
 @click.argument("episodes", metavar="[EPISODE]...", nargs=-1)
 @options.where
-@click.option("--reason", default="operator", show_default=True, help="Why. `export --include` selects by it.")
+@click.option(
+    "--reason", default="operator", show_default=True, help="The reason to store. `export --include` can select by it."
+)
 def discard(folder: Path, episodes: tuple[str, ...], where: str | None, reason: str) -> None:
     """Move episodes to DIR/discarded, and renumber the rest.
 

@@ -77,7 +77,11 @@ def _lags(_context: click.Context, _parameter: click.Parameter, given: tuple[str
 @click.option("--episodes", metavar="0-9,12", help="Only these numbers or ids, in this order.")
 @click.option("--raw", is_flag=True, help="Also copy raw/, which may hold more than was chosen for the dataset.")
 @click.option(
-    "--shift", multiple=True, metavar="CAMERA=MS", callback=_lags, help="Undo a lag that `check --sync` reports."
+    "--shift",
+    multiple=True,
+    metavar="CAMERA=MS",
+    callback=_lags,
+    help="Correct a camera's lag, as `check --sync` reports it.",
 )
 def export(folder: Path, episodes: str | None, **how: Any) -> None:
     """Copy a dataset's kept episodes into a new dataset, as v3.0 or v2.1."""

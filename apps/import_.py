@@ -23,8 +23,14 @@ if TYPE_CHECKING:
 @options.profile(help="The rig.  [default: that of DIR's takes, or a guess]")
 @click.option("--task", help="The task, in words.  [default: the one that each recording names]")
 @click.option("--task-topic", metavar="TOPIC[:FIELD]", help="Take each episode's task from this topic.")
-@click.option("--cut-by", metavar="TOPIC[:FIELD][=VALUE]", help="Make an episode of each span in which this is on.")
-@click.option("--cut-at", metavar="TIMES|FILE", help="Cut at 12.5,30, keep 0-12.5,20-31, or follow a CSV file.")
+@click.option(
+    "--cut-by",
+    metavar="TOPIC[:FIELD][=VALUE]",
+    help="Make an episode of each span in which this field is on, or has VALUE.",
+)
+@click.option(
+    "--cut-at", metavar="TIMES|FILE", help="Seconds to cut at (12.5,30), spans to keep (0-12.5,20-31), or a CSV file."
+)
 @click.option("--action", type=click.Choice(["next-state"]), help="Use the next row's state as the action.")
 @options.row_rate
 @options.take_settings

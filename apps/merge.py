@@ -14,7 +14,9 @@ from .export import OUTPUT_OPTIONS, request_of, write_dataset
 @click.command(params=[*OUTPUT_OPTIONS])
 @click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=PATH)
 @click.option("--output", metavar="OUT", type=PATH, help="A new folder for the result.")
-@click.option("--into", metavar="ALL", type=PATH, help="Add only what this dataset lacks. It is created if need be.")
+@click.option(
+    "--into", metavar="ALL", type=PATH, help="Add new takes to the dataset ALL, which is created if it is missing."
+)
 @click.option("--new-options", is_flag=True, help="With --into: accept options that differ from the last run's.")
 @click.option("--raw/--no-raw", default=True, show_default=True, help="Copy each episode's raw messages.")
 def merge(folders: tuple[Path, ...], output: Path | None, into: Path | None, new_options: bool, **how: Any) -> None:

@@ -21,7 +21,9 @@ _TASK = ["--task", "What the robot is to do"]
 
 @click.command(context_settings={"show_default": True})
 @click.argument("places", metavar="[ENDPOINT|PATH]...", nargs=-1)
-@click.option("--seconds", type=FiniteFloat(0, 600, min_open=True), default=3, metavar="SECONDS", help="Listen time.")
+@click.option(
+    "--seconds", type=FiniteFloat(0, 600, min_open=True), default=3, metavar="SECONDS", help="How long to listen."
+)
 @click.option(
     "--output",
     "--out",

@@ -14,7 +14,7 @@ from .common.values import PATH
 
 @click.command()
 @options.folder
-@options.profile(required=True)
+@options.profile(required=True, help="The corrected profile: a YAML file, or a built-in name.")
 @click.option("--output", required=True, metavar="OUT", type=PATH, help="A new folder for the result.")
 @click.option("--episodes", metavar="0-9,12", help="Only these numbers or ids, in this order.")
 @click.option("--link", is_flag=True, help="Hard-link unchanged videos instead of copying them, where possible.")

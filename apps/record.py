@@ -28,7 +28,9 @@ if TYPE_CHECKING:
 @click.option("--target", multiple=True, type=click.IntRange(1), metavar="N", help="Episodes to record per task.")
 @options.subtasks
 @click.option("--episode-time", type=FiniteFloat(0.1, 900), metavar="SECONDS", help="Save each take after this long.")
-@click.option("--reset-time", type=FiniteFloat(0, 86400), metavar="SECONDS", help="Auto-start after this pause.")
+@click.option(
+    "--reset-time", type=FiniteFloat(0, 86400), metavar="SECONDS", help="Start each take by itself, after this pause."
+)
 @click.option("--num-episodes", type=click.IntRange(1), metavar="N", help="Finish after keeping N episodes.")
 @options.speak
 @click.option("--voice", help="A voice or language of the system's speech program.")

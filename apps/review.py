@@ -18,7 +18,14 @@ from .common.values import LISTENING_PORT
     metavar="ADDRESS",
     help="The address to listen on. Use 0.0.0.0 to reach it from a phone.",
 )
-@click.option("--port", "--web-port", type=LISTENING_PORT, default=8420, metavar="PORT", help="0 picks a free port.")
+@click.option(
+    "--port",
+    "--web-port",
+    type=LISTENING_PORT,
+    default=8420,
+    metavar="PORT",
+    help="The page's port. 0 picks a free one.",
+)
 @click.option(
     "--browser/--no-browser", default=True, envvar="RECORDER_BROWSER", help="Open the page, if this is a desktop."
 )

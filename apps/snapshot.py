@@ -14,15 +14,36 @@ from .common.values import PATH, FiniteFloat
 
 @click.command(context_settings={"show_default": True})
 @options.folder
-@click.option("--policy", type=click.Choice(["act", "diffusion"], case_sensitive=False), default="act")
+@click.option(
+    "--policy",
+    type=click.Choice(["act", "diffusion"], case_sensitive=False),
+    default="act",
+    help="The LeRobot policy to train.",
+)
 @click.option("--output", metavar="OUT", type=PATH, help="A new folder for the snapshot.")
 @click.option("--against", metavar="OLD", type=PATH, help="Fail if anything differs from the snapshot OLD.")
-@click.option("--tolerance", type=FiniteFloat(0), default=1e-5, help="A number may change by this * (1 + |old|).")
-@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", callback=options.pairs, help="Policy setting.")
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N")
-@click.option("--batch-size", type=click.IntRange(1, 64), default=2, metavar="N")
+@click.option(
+    "--tolerance",
+    type=FiniteFloat(0),
+    default=1e-5,
+    help="For --against: a number may change by this times (1 + |old|).",
+)
+@click.option(
+    "--set",
+    "overrides",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=options.pairs,
+    help="Change a setting of the policy.",
+)
+@click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Sets the weights and the batch."
+)
+@click.option("--batch-size", type=click.IntRange(1, 64), default=2, metavar="N", help="Samples in the batch.")
 @click.option("--action", metavar="COLUMN", default="action", help="The column to learn.")
-@click.option("--camera", "cameras", multiple=True, metavar="NAME", help="Cameras to use.  [default: all colour]")
+@click.option(
+    "--camera", "cameras", multiple=True, metavar="NAME", help="A camera to use.  [default: all colour cameras]"
+)
 def snapshot(folder: Path, output: Path | None, against: Path | None, tolerance: float, **how: Any) -> None:
     """Prove that a dataset trains, with one seeded step of a LeRobot policy."""
     from recorder.dataset.export.new_folder import require_free

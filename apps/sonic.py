@@ -22,23 +22,29 @@ WRIST_CAMERAS = ("left_wrist", "right_wrist")
 
 # GR00T's exporter parses its flags with tyro, which accepts `_` for `-`.
 @click.command(context_settings={"token_normalize_func": lambda flag: flag.replace("_", "-"), "show_default": True})
-@click.option("--dataset-name", metavar="NAME", help="An existing dataset is resumed.  [default: the date and time]")
-@click.option("--root-output-dir", default="outputs", metavar="DIR", type=click.Path(), help="The parent folder.")
+@click.option(
+    "--dataset-name",
+    metavar="NAME",
+    help="The dataset's folder. An existing one is resumed.  [default: the date and time]",
+)
+@click.option(
+    "--root-output-dir", default="outputs", metavar="DIR", type=click.Path(), help="The folder that holds the dataset."
+)
 @click.option("--task-prompt", default="demo", help="The task, in words.")
 @click.option("--data-collection-frequency", default=50, type=click.IntRange(1), metavar="HZ", help="Rows per second.")
 @click.option("--camera-host", default="localhost", metavar="HOST", help="The camera server.")
-@click.option("--camera-port", default=5555, type=PORT, metavar="PORT")
+@click.option("--camera-port", default=5555, type=PORT, metavar="PORT", help="The camera server's port.")
 @click.option("--sonic-zmq-host", default="localhost", metavar="HOST", help="Sends pose, planner and manager_state.")
-@click.option("--sonic-zmq-port", default=5556, type=PORT, metavar="PORT")
+@click.option("--sonic-zmq-port", default=5556, type=PORT, metavar="PORT", help="The port on --sonic-zmq-host.")
 @click.option("--state-zmq-host", default="localhost", metavar="HOST", help="Sends g1_debug and robot_config.")
-@click.option("--state-zmq-port", default=5557, type=PORT, metavar="PORT")
+@click.option("--state-zmq-port", default=5557, type=PORT, metavar="PORT", help="The port on --state-zmq-host.")
 @click.option("--robot-config-timeout", default=0.0, metavar="SECONDS", help="Wait for robot_config; 0 is no limit.")
 @click.option("--record-wrist-cameras/--no-record-wrist-cameras", help="Record left_wrist and right_wrist too.")
 @click.option(
     "--text-to-speech/--no-text-to-speech", default=True, envvar="RECORDER_SPEAK", help="Say aloud what happens."
 )
 @click.option(
-    "--profile", default="g1_sonic", metavar="FILE", help="An edited copy of that profile. Flags override it."
+    "--profile", default="g1_sonic", metavar="FILE", help="Your edited copy of the profile g1_sonic. Flags override it."
 )
 @options.endpoints
 @options.live_page

@@ -29,8 +29,12 @@ def slurm_options(job_name: str) -> Callable[[Command], Command]:
     options = [
         click.option("--slurm", is_flag=True, help=about),
         click.option("--partition", help="SLURM partition.  [default: the cluster's]"),
-        click.option("--cpus-per-task", type=click.IntRange(1), default=2, show_default=True, help="SLURM CPUs."),
-        click.option("--mem-per-cpu", default="2G", metavar="SIZE", show_default=True, help="SLURM memory."),
+        click.option(
+            "--cpus-per-task", type=click.IntRange(1), default=2, show_default=True, help="CPUs for each SLURM task."
+        ),
+        click.option(
+            "--mem-per-cpu", default="2G", metavar="SIZE", show_default=True, help="SLURM memory for each CPU."
+        ),
         click.option("--time", default="04:00:00", show_default=True, help="SLURM time limit of each task."),
         click.option("--job-name", default=job_name, show_default=True, help="SLURM job name."),
     ]

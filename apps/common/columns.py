@@ -62,9 +62,17 @@ COLUMN_OPTIONS = (
         callback=lambda *arguments: _each_once(arguments[2]),
     ),
     click.Option(["--robot-type"], metavar="NAME", help="Set the robot type."),
-    click.Option(["--relative-stats"], type=int, metavar="CHUNK", help="Action statistics relative to the state."),
     click.Option(
-        ["--absolute"], multiple=True, metavar="WORD", help="Values that are not relative.  [default: gripper]"
+        ["--relative-stats"],
+        type=int,
+        metavar="CHUNK",
+        help="Store statistics of actions relative to the state, for chunks of this many rows.",
+    ),
+    click.Option(
+        ["--absolute"],
+        multiple=True,
+        metavar="WORD",
+        help="For --relative-stats: values with WORD in their name stay absolute.  [default: gripper]",
     ),
 )
 

@@ -6,16 +6,23 @@ from .options import pairs
 
 FRAME_OPTIONS = (
     click.Option(["--fps"], type=int, metavar="N", help="Lower the rate, by keeping the nearest rows."),
-    click.Option(["--any-rate"], multiple=True, metavar="ACTION", help="For --fps: ACTION holds no row-to-row steps."),
+    click.Option(
+        ["--any-rate"],
+        multiple=True,
+        metavar="ACTION",
+        help="For --fps: confirm that ACTION holds targets, not changes from row to row.",
+    ),
     click.Option(["--crop"], multiple=True, metavar="[CAMERA=]X,Y,W,H", help="Keep this part of each image."),
     click.Option(["--resize"], multiple=True, metavar="[CAMERA=]WxH", help="Resize the images, after any --crop."),
-    click.Option(["--encoder"], metavar="NAME", help="Encode colour as compact, h264, av1 or with an FFmpeg encoder."),
+    click.Option(
+        ["--encoder"], metavar="NAME", help="Encode colour cameras again: compact, h264, av1 or an FFmpeg encoder."
+    ),
     click.Option(
         ["--encoder-option", "encoder_options"],
         multiple=True,
         metavar="KEY=VALUE",
         callback=pairs,
-        help="Such as crf=18.",
+        help="An encoder setting, such as crf=18.",
     ),
     click.Option(["--to-video"], is_flag=True, help="Turn `image` columns into videos."),
     click.Option(["--cut"], multiple=True, metavar="[EPISODE=]START:END", help="Cut out these seconds."),
@@ -24,13 +31,15 @@ FRAME_OPTIONS = (
         ["--split-at"],
         multiple=True,
         type=click.Choice(["subtasks", "interventions"]),
-        help="Make an episode of each span, and of the rows between.",
+        help="Split each episode where its subtasks or interventions begin and end.",
     ),
     click.Option(["--subtask-as-task"], is_flag=True, help="Give each piece its subtask's name as its task."),
-    click.Option(["--shortest"], type=float, metavar="SECONDS", help="Leave out shorter pieces."),
+    click.Option(["--shortest"], type=float, metavar="SECONDS", help="Leave out pieces that are shorter than this."),
     click.Option(
         ["--split"], multiple=True, metavar="NAME=SHARE", help="Write OUT/train and OUT/NAME, as in test=0.2."
     ),
     click.Option(["--hold-out-tasks"], is_flag=True, help="For --split: give each side whole tasks."),
-    click.Option(["--seed"], type=int, metavar="N", help="For --split.  [default: 0]"),
+    click.Option(
+        ["--seed"], type=int, metavar="N", help="For --split: the seed that chooses the episodes.  [default: 0]"
+    ),
 )

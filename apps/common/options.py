@@ -20,7 +20,7 @@ DEMO_TASK = "Put the red cube in the blue bin"
 folder = click.argument("folder", metavar="DIR", type=PATH)
 WHERE: dict[str, Any] = {
     "metavar": "EXPR",
-    "help": "Only these takes, as in SQL: \"operator = 'ana' AND seconds > 5\".",
+    "help": "Only takes that meet this SQL condition: \"operator = 'ana' AND seconds > 5\".",
 }
 where = click.option("--where", **WHERE)
 json_output = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
@@ -28,7 +28,7 @@ row_rate = click.option(
     "--rate",
     type=click.IntRange(1, 1000),
     metavar="HZ",
-    help="The rows a second of files that do not say, such as ALOHA's.",
+    help="Rows a second, for files that state no rate, such as ALOHA's.",
 )
 
 
@@ -57,8 +57,14 @@ def live_page(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the --web options, and passes `web` to the command: (host, port), or None."""
 
     @click.option("--web", is_flag=True, help="Serve a live page, with the cameras and the operator's buttons.")
-    @click.option("--web-host", metavar="ADDRESS", help="Use 0.0.0.0 to reach it from a phone.  [default: 127.0.0.1]")
-    @click.option("--web-port", type=LISTENING_PORT, metavar="PORT", help="0 picks a free port.  [default: 8421]")
+    @click.option(
+        "--web-host",
+        metavar="ADDRESS",
+        help="The page's address. Use 0.0.0.0 to reach it from a phone.  [default: 127.0.0.1]",
+    )
+    @click.option(
+        "--web-port", type=LISTENING_PORT, metavar="PORT", help="The page's port. 0 picks a free one.  [default: 8421]"
+    )
     @wraps(command)
     def serving(web: bool, web_host: str | None, web_port: int | None, **arguments: Any) -> None:
         address = web_host or "127.0.0.1", 8421 if web_port is None else web_port
@@ -82,7 +88,7 @@ endpoints = click.option(
     multiple=True,
     metavar="SOURCE=ADDRESS",
     callback=pairs,
-    help="Change the HOST, PORT or HOST:PORT of one source, or of `keys`.",
+    help="Change the HOST, PORT or HOST:PORT of one source. The key channel is `keys`.",
 )
 
 
@@ -98,7 +104,9 @@ subtasks = click.option(
 )
 
 _TAKE_OPTIONS = (
-    click.option("--format", "version", type=FORMAT, help="For a new dataset.  [default: the profile's, or v3.0]"),
+    click.option(
+        "--format", "version", type=FORMAT, help="The format of a new dataset.  [default: the profile's, or v3.0]"
+    ),
     click.option(
         "--discards",
         type=click.Choice(["move", "flag"], case_sensitive=False),
@@ -114,7 +122,13 @@ _TAKE_OPTIONS = (
     click.option(
         "--encoder", metavar="NAME", help="An FFmpeg encoder, such as h264_nvenc, hevc or av1.  [default: h264]"
     ),
-    click.option("--encoder-option", multiple=True, metavar="KEY=VALUE", callback=pairs, help="Such as crf=18."),
+    click.option(
+        "--encoder-option",
+        multiple=True,
+        metavar="KEY=VALUE",
+        callback=pairs,
+        help="An encoder setting, such as crf=18.",
+    ),
 )
 
 

@@ -15,6 +15,8 @@ _GROOT_NAMES = {
 
 
 class CollectionInfo(UserInput):
+    """Who collected an episode, and on which robot. The fields match the options of `recorder record`."""
+
     operator: str | None = None
     support_operator: str | None = None
     robot_id: str | None = None

@@ -35,7 +35,7 @@ class FoundSource:
     # The rest is for a recording that is rows already.
     rows_per_s: int = 0
     layout: Sequence[StatedPart] | None = None  # in order. With None, the probe guesses it
-    is_simulated: bool = False  # so that its images may stay identical
+    is_simulated: bool = False  # if True, identical images are not an outage
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,10 @@ _LATEST_STAMP_S = 2**63 / 1e9
 
 
 class Publisher:
-    """Never waits for a recorder, whether it is slow or absent. `send` may be called from several threads."""
+    """Sends state and images from your own code to `recorder record --profile publisher`.
+
+    It never waits for a recorder that is slow or absent. `send` may be called from several threads.
+    """
 
     def __init__(
         self,
@@ -97,6 +100,7 @@ class Publisher:
             self._describe()
 
     def close(self) -> None:
+        """Closes the socket. Leaving a `with` block does the same."""
         with self._lock:
             self._context.destroy()
 

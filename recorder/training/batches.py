@@ -87,15 +87,19 @@ class EvenSampler(DistributedSampler):  # type: ignore[misc]
 
 @dataclass(frozen=True)
 class Loaders:
+    """What `make_loaders` returns: this rank's data loaders."""
+
     train: DataLoader
     validation: DataLoader
     mixture: Mixture
 
     @property
     def normaliser(self) -> Normaliser:
+        """The scaling of states and actions. Save it with the policy."""
         return self.mixture.normaliser
 
     def set_epoch(self, epoch: int) -> None:
+        """Chooses an epoch's order and augmentation. Without this call, each full pass starts the next epoch."""
         self.train.sampler.set_epoch(epoch)
 
     def episode(self, number_or_id: int | str, dataset: str | None = None, batch_size: int = 1) -> DataLoader:
@@ -113,9 +117,10 @@ def make_loaders(
     world_size: int | None = None,
     **options: Any,
 ) -> Loaders:
-    """`options` are fields of the config, and arguments of `DataLoader` such as `num_workers`.
+    """Returns loaders for training and validation. `config` is a dataset's folder, a YAML file or a dict.
 
-    By default, the rank and world size come from the process group, or else from `torchrun`'s variables.
+    `options` are fields of the config, and arguments of `DataLoader` such as `num_workers`. By default, the rank and
+    world size come from the process group, or else from `torchrun`'s variables.
     """
     passed_on = {name: options.pop(name) for name in _LOADER_OPTIONS & options.keys()}
     if isinstance(config, Mixture) and (options or normaliser):

@@ -1,4 +1,4 @@
-"""The training config: which datasets to load, and how. It follows Evo-1's format. See docs/how-to/train.md."""
+"""The training config: which datasets to load, and how. It follows Evo-1's format."""
 
 from __future__ import annotations
 
@@ -86,6 +86,8 @@ class DatasetConfig(UserInput):
 
 
 class Config(UserInput):
+    """Which datasets to load, and how. The fields are in docs/reference/training.md."""
+
     data_groups: dict[str, dict[str, DatasetConfig]]
     where: str | None = None  # applies to every dataset, beside each one's own
     max_state_dim: Width | None = None  # these three default to the largest that any dataset needs

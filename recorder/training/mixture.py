@@ -21,7 +21,10 @@ from recorder.training.views import assign_slots, colour_cameras, short_name, vi
 
 
 class Mixture:
-    """`config` is a dataset's folder, a YAML file or a dict, and `settings` replace its top-level fields."""
+    """The samples of one or more datasets, without torch. `train[n]` and `validation[n]` give NumPy arrays.
+
+    `config` is a dataset's folder, a YAML file or a dict, and `settings` replace its top-level fields.
+    """
 
     def __init__(
         self, config: Given, normaliser: Normaliser | str | os.PathLike[str] | None = None, **settings: Any

@@ -55,13 +55,16 @@ class Scale(BaseModel):
 
 
 class Normaliser(BaseModel):
-    """`embodiment` is a name, an `embodiment_id` or a batch of equal ids. Leave it out if there is only one."""
+    """Scales states and actions for a policy, and back again. It needs no torch.
+
+    `embodiment` is a name, an `embodiment_id` or a batch of equal ids. Leave it out if there is only one.
+    """
 
     method: Scaling
     embodiments: dict[str, dict[str, Scale]]  # in the order of their ids; by section, or by an array's feature
 
     def normalise(self, section: str, values: Any, embodiment: str | int | None = None) -> Array:
-        """The last axis is the robot's vector. NaN and infinity become 0."""
+        """Scales a `state` or an `action`. The last axis is the robot's vector. NaN and infinity become 0."""
         centre, spread = self._scale(section, embodiment)
         raw = as_array(values, section)
         if raw.shape[-1:] != centre.shape:
@@ -79,6 +82,7 @@ class Normaliser(BaseModel):
         return raw
 
     def embodiment_id(self, name: str) -> int:
+        """Returns the id that batches give this embodiment."""
         if name not in self.embodiments:
             raise InputError(f"The normaliser has no embodiment {name!r}. {suggest(name, self.embodiments)}")
         return list(self.embodiments).index(name)
@@ -93,6 +97,7 @@ class Normaliser(BaseModel):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Normaliser:
+        """Reads a file that `save` wrote."""
         try:
             return cls.model_validate_json(expanded(path).read_bytes())
         except (OSError, TypeError, ValidationError) as error:

@@ -1,6 +1,8 @@
 import re
 from pathlib import Path
 
+from docs import generate
+
 PROJECT = Path(__file__).parents[2]
 PAGES = [PROJECT / "README.md", PROJECT / "CONTRIBUTING.md", *sorted(PROJECT.glob("docs/**/*.md"))]
 
@@ -23,3 +25,8 @@ def test_every_link_resolves_and_every_page_is_linked():
             assert not anchor or anchor in anchors(target), f"{page.name} links to {path}#{anchor}"
             linked.add(target)
     assert linked >= {page.resolve() for page in PAGES[1:]}
+
+
+def test_the_generated_pages_are_up_to_date():
+    for page, text in generate.pages():
+        assert page.read_text("utf-8") == text, f"{page.name} is out of date: run `make docs`"

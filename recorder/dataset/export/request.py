@@ -34,10 +34,12 @@ from recorder.writers.workspace.score_guard import guarded
 
 
 class Written(NamedTuple):
+    """What an export wrote."""
+
     version: Format
     episodes: int
     frames: int
-    left_out: int  # discarded episodes
+    left_out: int  # the number of discarded episodes that were not copied
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,10 @@ def export_dataset(
     shift: Mapping[str, float] = {},
     **options: Any,
 ) -> Written:
-    """Does what `recorder export` does. Its remarks go to the `recorder` logger. See docs/how-to/python.md."""
+    """Copies a dataset, as `recorder export` does. The arguments match that command's options.
+
+    Remarks go to the `recorder` logger. See docs/how-to/python.md.
+    """
     if format not in (None, *get_args(Format)):
         raise InputError(f"{format!r} is not a format. Use {' or '.join(get_args(Format))}.")
     frames = FrameOptions.taken_from(options)

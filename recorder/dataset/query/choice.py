@@ -49,7 +49,10 @@ def episodes_where(datasets: Sequence[Dataset], where: str | None, tell: Tell) -
 
 
 def select_episodes(dataset: Dataset | str | os.PathLike[str], where: str, *, discarded: bool = False) -> list[Episode]:
-    """The kept episodes that meet the condition, and with `discarded` the others too. See docs/reference/queries.md."""
+    """Returns the kept episodes that meet a condition. With `discarded`, it searches discarded episodes too.
+
+    See docs/reference/queries.md.
+    """
     opened = dataset if isinstance(dataset, Dataset) else Dataset(dataset)
     found = episodes_where([opened], where, logging.getLogger("recorder").warning)
     return [episode for episode in found if discarded or episode.judged.reason is None]

@@ -32,6 +32,8 @@ _ATTEMPTS = 5
 
 @dataclass(frozen=True, eq=False)
 class Episode:
+    """One episode of a `Dataset`. `len(episode)` is its number of rows."""
+
     dataset: Dataset = field(repr=False)
     entry: Entry = field(repr=False)
     record: Record = field(repr=False)
@@ -44,39 +46,47 @@ class Episode:
 
     @property
     def index(self) -> int:
+        """The episode's number. An edit may change it."""
         return self.entry.index
 
     @property
     def id(self) -> str:
-        """Unlike the index, the id never changes in an edit."""
+        """The episode's id. No edit changes it."""
         return self.record.id
 
     @property
     def seconds(self) -> float:
+        """The episode's duration."""
         return len(self) / self.dataset.fps
 
     @property
     def tasks(self) -> list[str]:
+        """The text of each task in the episode."""
         return self.entry.tasks
 
     @property
     def task(self) -> str:
+        """The text of the first task."""
         return self.tasks[0] if self.tasks else ""
 
     @property
     def verdict(self) -> Verdict:
+        """Either `kept` or `discarded`."""
         return self.record.verdict
 
     @property
     def reason(self) -> str | None:
+        """Why the episode was discarded. None if it is kept."""
         return self.record.reason
 
     @property
     def collection(self) -> CollectionInfo:
+        """Who collected the episode, and on which robot."""
         return self.record.collection
 
     @property
     def labels(self) -> Labels:
+        """The episode's labels, such as its subtasks and interventions."""
         return self.record.labels
 
     @property
@@ -91,7 +101,7 @@ class Episode:
         return None if self.why_no_raw() else self.dataset.root / self.record.raw_file
 
     def why_no_raw(self) -> str | None:
-        """A phrase that can follow "episode 3: ". None if the episode has its raw messages."""
+        """Returns why `raw` is None, as a phrase. Returns None if the episode has its raw messages."""
         record = self.record
         if record.raw is None:
             return "its raw messages were not kept"
@@ -108,6 +118,7 @@ class Episode:
         return self.dataset.columns_of(self.entry, names)
 
     def __getitem__(self, name: str) -> Array:
+        """`episode[name]` returns one column, with a row for each frame. Copy the array before you change it."""
         return self.columns([name])[name]
 
     def samples(self, name: str) -> tuple[Array, Array]:
@@ -121,6 +132,7 @@ class Episode:
         return times[is_new].ravel(), values[is_new]
 
     def calibration(self, camera: str) -> Calibration | None:
+        """Returns the camera's intrinsics for the stored video, or None if none were recorded."""
         return self.record.calibration.get(self.dataset.camera_key(camera))
 
     def frame(self, camera: str, row: int) -> Array:
@@ -130,19 +142,22 @@ class Episode:
         return self.dataset.image_of(self.entry, self.dataset.camera_key(camera), row % len(self))
 
     def frames(self, camera: str) -> Iterator[Array]:
+        """Yields the camera's images in order, which is the quickest way to read them."""
         return (self.frame(camera, row) for row in range(len(self)))
 
 
 class Dataset(DatasetFiles):
-    """A dataset as it was when opened. Threads and worker processes can share it.
+    """Reads a v2.0, v2.1 or v3.0 dataset, as it was when opened. Threads and worker processes can share it.
 
-    Reading an episode raises BusyError if its files have changed since then.
+    `len` and iteration cover its episodes, also those that are flagged as discarded. `fps`, `features`, `cameras` and
+    `info` give its metadata. Reading an episode raises BusyError if its files have changed since the opening.
     """
 
     damaged_files: Set[Path] = frozenset()  # files that an edit or export must not copy unchanged
     reconciled = Reconciled()
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
+        """Opens the dataset in the folder `root`. Use it in a `with` block, or call `close`."""
         root = expanded(root).resolve()
         earlier = None
         for attempts_left in reversed(range(_ATTEMPTS)):
@@ -183,6 +198,7 @@ class Dataset(DatasetFiles):
         return iter(self.episodes)
 
     def __getitem__(self, number_or_id: int | str) -> Episode:
+        """`dataset[3]` or `dataset[id]` returns an episode."""
         name = str(number_or_id).strip().lower()
         if isinstance(number_or_id, int) and -len(self) <= number_or_id < 0:
             return self.episodes[number_or_id]
@@ -219,10 +235,12 @@ class Dataset(DatasetFiles):
 
     @cached_property
     def modality(self) -> Modality | None:
+        """GR00T's `modality.json`, or None."""
         return read_modality(self.root)
 
     @cached_property
     def discarded(self) -> Dataset | None:
+        """The dataset in `discarded/`, or None."""
         discarded = Dataset(self.root / DISCARDED) if self.file(DISCARDED / INFO).exists() else None
         self.require_unedited()  # otherwise an episode that was just moved could be in both folders, or in neither
         return discarded

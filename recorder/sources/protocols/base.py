@@ -18,9 +18,10 @@ _TOPIC_CHARACTERS = frozenset(f"{string.ascii_letters}{string.digits}_-./".encod
 
 
 class WireProtocol:
-    """Most protocols implement only `decode`. A message for which any method raises is counted as rejected.
+    """Turns a message's bytes into named fields. Most subclasses implement only `decode`.
 
-    Keep no state between messages: the builder decodes only those that a row picks, in another process.
+    If any method raises, the message is counted as rejected. Keep no state between messages: the builder decodes only
+    the messages that a row uses, in another process.
     """
 
     ONLY_CAMERA = ""  # the image's field, if every message holds exactly one image
@@ -31,7 +32,7 @@ class WireProtocol:
         self._topic = source.topic.encode()
 
     def decode(self, payload: Payload) -> Fields:
-        """The fields in the bytes after the topic."""
+        """Returns the fields of a message. `payload` is the bytes after the topic."""
         raise MalformedError("its protocol has neither `decode` nor `unpack`. Add one of them")
 
     def unpack(self, frames: Sequence[Payload]) -> Fields | None:

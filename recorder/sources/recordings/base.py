@@ -18,6 +18,8 @@ OUTCOME_KEYS = ("success", "succeeded", "is_success")
 
 
 class RecordedMessage(NamedTuple):
+    """One message that a `Recording` yields."""
+
     source: str  # its name in the profile
     frames: list[Payload]  # as a transport would give them
     received_ns: int  # Unix time on the recording computer, or any steady time if the file has no date
@@ -43,7 +45,7 @@ class Recording(ABC):
 
     @classmethod
     def parts(cls, path: Path) -> list[str]:
-        """The recordings in a path that `claims` took, in order."""
+        """The names of the recordings in a path that `claims` accepted, in order."""
         return [""]
 
     def files(self) -> list[Path]:

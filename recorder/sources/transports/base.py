@@ -24,8 +24,8 @@ class LinkDownError(RecorderError):
 class Transport(ABC):
     """Receives the messages of one source. Capture calls it from its only thread, so no method may wait."""
 
-    PROTOCOL: str | None = None  # for a source that names none
-    TIME_FIELD: str | None = None  # for a source that has that protocol, and names no `time_field`
+    PROTOCOL: str | None = None  # the protocol of a source that names none
+    TIME_FIELD: str | None = None  # the `time_field` of a source that has that protocol, and names none
     RETRY_S = 0.5  # the wait before it is opened again, if it failed again before its first message
 
     pollable: "Pollable | HasFileno"  # readable while a message is waiting
@@ -45,4 +45,5 @@ class Transport(ABC):
         """The waiting messages, if any. `now()` gives the arrival time, in nanoseconds. Raise if the link is lost."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Releases the socket or the device."""

@@ -29,11 +29,14 @@ _STOP_S = 1
 
 
 class DriverTransport(Transport):
-    """Subclasses write `drive`. The class must be importable by its module and name."""
+    """A `Transport` whose driver runs in a process of its own, so that it may wait, hang or crash.
+
+    Subclasses write `drive`. The class must be importable by its module and name.
+    """
 
     pollable: Socket
-    RETRY_S = 3  # a new process costs much of a second of CPU
-    HUNG_AFTER_S = 5.0  # without a call of `outbox.send` or `outbox.alive`
+    RETRY_S = 3  # the wait before a restart, since a new process costs almost a second of CPU
+    HUNG_AFTER_S = 5.0  # the driver is killed after this long without a call of `outbox.send` or `outbox.alive`
 
     @classmethod
     @abstractmethod

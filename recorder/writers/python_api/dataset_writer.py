@@ -132,7 +132,7 @@ class DatasetWriter:
         self._frames_given += 1
 
     def save_episode(self) -> Saved:
-        """Returns at once. The episode then survives a kill. The future's result is None if there were no frames."""
+        """Ends the episode, which then survives a kill. Returns a Future at once; its result is None without frames."""
         return self._end(None)
 
     def save_episode_as_discarded(self, reason: str = "operator") -> Saved:
@@ -140,6 +140,7 @@ class DatasetWriter:
         return self._end(check_text(reason, "The reason"), all_parts=True)
 
     def skip_and_start_new_episode(self) -> Saved:
+        """Like `save_episode_as_discarded`, with the reason `redo`."""
         return self._end("redo", all_parts=True)
 
     def close(self) -> None:
