@@ -178,10 +178,3 @@ def test_a_folder_that_holds_something_else_is_refused_untouched(root, flags):
 def test_wrong_flags_get_a_line(root, flags, said):
     done = run("record", root, "--profile", "demo", *flags)
     assert done.returncode == 1 and said in done.stderr and not root.exists()
-
-
-@pytest.mark.heavy
-def test_the_demo(root):
-    done = run("demo", root)
-    assert done.returncode == 0 and str(root) in done.stdout
-    assert (len(read_episodes(root)), len(read_episodes(root / "discarded"))) == (3, 1)

@@ -14,8 +14,8 @@ PROJECT = Path(__file__).parents[2]
 NO_REAL_TIME = ["setpriv", "--bounding-set=-sys_nice"] if sys.platform == "linux" and not os.geteuid() else []
 ROS_PACKAGES = ["ros-rclpy[fastrtps]", "ros-sensor-msgs", "ros-trajectory-msgs"]
 COMPONENTS = {  # name: Python versions, requirements
-    # Below 3.14, so that tests meet the statistics of `datasketches` too.
-    "lerobot-0.7.1": (">=3.12,<3.14", ["lerobot[dataset,sarm]==0.7.1", "-e", f"{PROJECT}[cluster]"]),
+    # Below 3.14, where `lerobot-train` cannot parse its flags. So tests meet the statistics of `datasketches` too.
+    "lerobot-0.7.1": (">=3.12,<3.14", ["lerobot[training]==0.7.1", "lerobot[sarm]", "-e", f"{PROJECT}[cluster]"]),
     # Apart, because diffusers needs huggingface_hub 1, and the others are tested with the newest.
     "snapshot": ("3.14", ["lerobot==0.7.1", "-e", f"{PROJECT}[snapshot]"]),
     "lerobot-0.3.3": (">=3.10,<3.13", ["lerobot==0.3.3", "av<16"]),  # its torchvision cannot open a video with av 19
