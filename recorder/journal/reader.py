@@ -13,7 +13,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, cast
 
-import msgpack
 from mcap.data_stream import ReadDataStream
 from mcap.exceptions import EndOfFile, McapError
 from mcap.opcode import Opcode
@@ -22,6 +21,7 @@ from mcap.stream_reader import MAGIC_SIZE, breakup_chunk
 from zlib_ng.zlib_ng import crc32  # faster than the zlib function that mcap uses
 
 from recorder.files import has_data_from
+from recorder.journal.messages import unpack_message
 from recorder.journal.records import HEADER_TOPIC, MARK_TOPIC, PAYLOAD_ENCODING, Item, Mark, RawMessage, TakeHeader
 from recorder.meta.profile.rig import STORED, Stream
 from recorder.sources.schemas import SchemaFrame, schema_frame
@@ -145,7 +145,7 @@ class JournalReader:
                 elif topic == MARK_TOPIC:
                     yield Mark.model_validate_json(bytes(record.data))
                 else:
-                    samples, frames = msgpack.unpackb(record.data, use_list=False)
+                    samples, frames = unpack_message(record.data)
                     if streams := self._streams_of_version_1:  # it has only times, with the latency taken off
                         offsets = {
                             name: at + streams[name].latency_ns - record.log_time for name, at in samples.items()

@@ -76,6 +76,15 @@ def test_messages_of_any_size_come_back_and_mcap_itself_reads_them(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("streams", [1, 500])
+def test_large_frames_come_back_among_small_ones(tmp_path, streams):
+    header, (message, _), *marks = batches("ta", 1)
+    frames = list(map(os.urandom, [0, 5, 2**18, 300, 2**18 - 1, 2**19, 70_000]))
+    message = message._replace(frames=frames, samples={f"camera_{n}": (START_NS, n) for n in range(streams)})
+    path, _ = write_journal(tmp_path, "ta", [header, [message], *marks])
+    assert read(path, path.read_bytes()) == ([header, [message], *marks], False)
+
+
 def test_a_zeroed_checksum_does_not_pass_for_no_checksum(sample):
     made, path, content, ends = sample
     chunks, damaged = read(path, content[: ends[1] + 33] + bytes(16) + content[ends[1] + 49 :])
