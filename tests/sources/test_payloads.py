@@ -41,6 +41,27 @@ def test_arrays_come_back_as_sent(array):
     np.testing.assert_array_equal(unpack_msgpack(packb({"a": array}))["a"], array, strict=True)
 
 
+@pytest.mark.parametrize("name", ["a", "ab"])
+def test_large_arrays_are_aligned_and_images_are_not_copied(name):
+    random = np.random.default_rng(0)
+    sent = {name: random.integers(0, 255, (200, 200, 3), np.uint8), "t": 1.5, "depth": np.arange(40_000, dtype="u2")}
+    fields = unpack_msgpack(payload := packb(sent))
+    np.testing.assert_equal(fields, sent)
+    assert np.shares_memory(fields[name], np.frombuffer(payload, np.uint8)) and fields["depth"].flags.aligned
+
+
+def test_bytes_that_only_look_like_a_large_array_stay_as_sent():
+    inner = packb({"a": np.ones(70_000, np.uint8)})
+    for sent in ({"wrapped": inner}, {"wrapped": inner[:100], "rest": bytes(70_000)}, {"a": {b"data": inner}}):
+        assert unpack_msgpack(packb(sent)) == sent
+
+
+@pytest.mark.parametrize("spoil", [lambda data: data[:-1], lambda data: data + b"\0", lambda data: b"\x91" + data])
+def test_a_spoilt_message_with_a_large_array_is_refused(spoil):
+    with pytest.raises(MalformedError):
+        unpack_msgpack(spoil(packb({"a": np.ones(70_000, np.uint8)})))
+
+
 @given(st.dictionaries(st.sampled_from([b"nd", b"type", b"kind", b"shape", b"data"]), LEAVES | SHAPES | ARRAYS))
 def test_a_damaged_array_is_refused_or_holds_plain_numbers(damage):
     with suppress(MalformedError):

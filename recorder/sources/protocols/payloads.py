@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import os
 import re
+from contextlib import suppress
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -20,6 +22,10 @@ PACKED_HEADER_BYTES = 1280
 _NUMBER_TYPE = re.compile(r"[<>|=]?(b1|[iu][1248]|f[248])")
 _PACKED_TYPES = {"f16": "f2", "f32": "f4", "f64": "f8", "bool": "b1", "u8": "u1"}
 _PACKED_TYPES |= {f"i{8 * size}": f"i{size}" for size in (1, 2, 4, 8)}
+_ARRAY_DATA = re.compile(rb"\xc4\x04data(\xc6(.{4}))", re.DOTALL)  # msgpack-numpy's key, and a length from 64 KiB on
+_SEARCHED_BYTES = 4096  # before each large array
+_TOKEN = os.urandom(16)
+_INVALID_MSGPACK = (ValueError, TypeError, RecursionError, msgpack.UnpackException)
 
 
 def unpack_msgpack(payload: Payload) -> Fields:
@@ -27,14 +33,40 @@ def unpack_msgpack(payload: Payload) -> Fields:
         if len(payload) <= MAX_VALUES:  # then there is no need to count, as each value takes a byte
             fields = msgpack.unpackb(payload, object_hook=_map_or_array, strict_map_key=False)
         else:
-            fields = _unpack_counting(payload)
+            fields = _unpack_uncopied(memoryview(payload)) or _unpack_counting(payload)
     except MalformedError:
         raise
-    except (ValueError, TypeError, RecursionError, msgpack.UnpackException):
+    except _INVALID_MSGPACK:
         raise MalformedError("it is not valid msgpack, or is too large or deep") from None
     if not isinstance(fields, dict):
         raise MalformedError("it is not a msgpack map")
     return fields
+
+
+def _unpack_uncopied(payload: memoryview) -> Any:
+    """msgpack would copy each raw image. So it gets tokens in place of large arrays, which stay views of `payload`.
+
+    Returns None if there is no such array, or if what looked like one was part of another value.
+    """
+    rest, arrays, end = bytearray(), dict[bytes, memoryview](), 0
+    while len(rest) < MAX_VALUES and (found := _ARRAY_DATA.search(payload, end, end + _SEARCHED_BYTES)):
+        token = _TOKEN + b"%d" % end
+        rest += payload[end : found.start(1)]
+        rest += msgpack.packb(token)
+        end = found.end() + int.from_bytes(found[2], "big")
+        arrays[token] = payload[found.end() : end].toreadonly()
+    if not arrays or not 0 <= len(payload) - end <= MAX_VALUES - len(rest):
+        return None
+
+    def map_or_array(entries: dict[Any, Any]) -> Any:
+        if b"nd" not in entries or (data := arrays.pop(entries.get(b"data", b""), None)) is None:
+            return _map_or_array(entries)
+        return np.require(_numpy_array(entries | {b"data": data}), requirements="A")  # aligned, as a copy would be
+
+    with suppress(*_INVALID_MSGPACK):
+        fields = msgpack.unpackb(rest + payload[end:], object_hook=map_or_array, strict_map_key=False)
+        return None if arrays else fields
+    return None
 
 
 def _unpack_counting(payload: Payload) -> Any:
