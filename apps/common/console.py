@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
+from recorder.allocator import reuse_freed_memory
 from recorder.capture.commands import Command, Keymap, NewTask
 from recorder.capture.describe import await_descriptions
 from recorder.capture.events import Display, Event, Status
@@ -109,6 +110,7 @@ def run_session(
             loop = CaptureLoop(workspace, profile, schedule, inputs, clock, display, last.run.take)
             if page:
                 page.show(profile.cameras, loop.images)
+            reuse_freed_memory()
             gc.freeze()  # a full collection of all that has been imported would hold capture up for 20 ms
             return loop.run(signals, early)
         except (RecorderError, OSError) as error:

@@ -19,6 +19,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from recorder.allocator import reuse_freed_memory
 from recorder.builder import quality
 from recorder.builder.from_journal import build_journal
 from recorder.builder.hooks import HookRunner
@@ -198,6 +199,7 @@ def _recalled(store: Store, take: str) -> Recalled:
 
 def main() -> int:
     os.nice(10)
+    reuse_freed_memory()
     gc.freeze()  # otherwise each full garbage collection scans every imported module
     output = os.dup(1)
     os.dup2(2, 1)  # keeps an encoder's prints out of the reports

@@ -15,6 +15,7 @@ from contextlib import suppress
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 
+from recorder.allocator import reuse_freed_memory
 from recorder.cluster.job import Job
 
 _TICK_S = 0.5
@@ -60,6 +61,7 @@ def failure(status: int) -> str | None:
 
 def _work(job: Job, name: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
+    reuse_freed_memory()
     gc.freeze()  # a garbage collection would copy every page that is shared with the parent
     if sys.platform == "linux":
         with suppress(OSError):  # threads then take turns less often, and keep their data in the CPU's cache

@@ -56,6 +56,7 @@ _LOSSLESS = (
 )
 _RATE_OPTIONS = {"qp", "crf", "cq", "b", "q", "global_quality"}
 _BITS_PER_PIXEL = 0.4  # for other encoders, whose own default is far too low
+_HELD_PIXELS = 5_000_000  # half a second at 640x480
 BT601, LIMITED_RANGE = 6, 1  # FFmpeg's numbers for what OpenCV's conversion produces
 
 
@@ -148,8 +149,15 @@ def encode_frame(stream: av.VideoStream, frame: av.VideoFrame | None) -> list[av
 
 class VideoWriter:
     def __init__(
-        self, file: Path | IO[bytes], spec: VideoSpec, on_packet: OnPacket | None = None, threads: int = 1
+        self,
+        file: Path | IO[bytes],
+        spec: VideoSpec,
+        on_packet: OnPacket | None = None,
+        threads: int = 1,
+        holds: bool = False,
     ) -> None:
+        """If it `holds`, a run of frames waits for `encode_held`. Encoding them together saves CPU cache misses."""
+        self._most_held_pixels = _HELD_PIXELS if holds else 0
         os.environ.setdefault("SVT_LOG", "1")  # errors only
         cv2.setNumThreads(0)  # OpenCV's thread pool spins while idle, and costs more than it saves on one image
         self._spec, self._on_packet = spec, on_packet
@@ -165,6 +173,7 @@ class VideoWriter:
             context.colorspace, context.color_range = BT601, LIMITED_RANGE
         context.thread_count = threads  # usually 1, because cameras are encoded side by side
         self._last: av.VideoFrame | None = None
+        self._held: list[av.VideoFrame] = []
         self.frames = 0
 
     def unused_options(self) -> list[str]:
@@ -180,12 +189,20 @@ class VideoWriter:
 
     def repeat(self) -> None:
         assert self._last is not None
-        self._last.pts = self.frames
+        self._held.append(self._last)
         self.frames += 1
-        self._encode(self._last)
+        if len(self._held) * self._spec.size[0] * self._spec.size[1] >= self._most_held_pixels:
+            self.encode_held()
+
+    def encode_held(self) -> None:
+        held, self._held = self._held, []
+        for number, frame in enumerate(held, self.frames - len(held)):
+            frame.pts = number
+            self._encode(frame)
 
     def close(self) -> None:
         with self._container:
+            self.encode_held()
             self._encode(None)
 
     def _encode(self, frame: av.VideoFrame | None) -> None:

@@ -143,6 +143,8 @@ class CameraTrack:
                     with _CORES:
                         for image in batch:
                             self._encode(image)
+                        if isinstance(self._video, VideoWriter):
+                            self._video.encode_held()
                 if not self._writer(None).frames and self.histogram.rows:
                     self._write(self._spec.blank())
             finally:
@@ -157,9 +159,10 @@ class CameraTrack:
         if self._video is None and isinstance(first, CodedFrame):
             self._video = PassthroughWriter(self.path, self._spec, first)
             self.opening, self._opening_rows = [], 0  # every frame would have to be decoded for them
+        elif self._video is None and self._spec.encoder == STILLS:
+            self._video = StillsWriter(self.path, self._spec, self._on_packet)
         elif self._video is None:
-            kind = StillsWriter if self._spec.encoder == STILLS else VideoWriter
-            self._video = kind(self.path, self._spec, self._on_packet)
+            self._video = VideoWriter(self.path, self._spec, self._on_packet, holds=True)
         return self._video
 
     def _encode(self, image: FrameImage | None) -> None:
