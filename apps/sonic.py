@@ -9,6 +9,7 @@ import click
 from recorder.errors import InputError
 
 from .common import options
+from .common.cluster import was_given
 from .common.values import user_path
 from .record import record_into
 
@@ -74,15 +75,19 @@ def sonic(
     signals = options.catch_stop_signals()
     from recorder.capture.takes.schedule import TaskSchedule, tidy_task
 
+    # A flag's default must not replace what an edited profile says.
+    places = {
+        "cameras": given_place("camera", camera_host, camera_port),
+        "pose": given_place("sonic_zmq", sonic_zmq_host, sonic_zmq_port),
+        "g1_debug": given_place("state_zmq", state_zmq_host, state_zmq_port),
+    }
+    fps = data_collection_frequency if was_given("data_collection_frequency") else None
+
     def apply_flags(rig: Profile) -> Profile:
         if missing := SOURCES - rig.sources.keys():
             raise InputError(f"{profile} has no source {min(missing)!r}. Start from: recorder profiles g1_sonic")
-        places = {
-            "cameras": f"tcp://{camera_host}:{camera_port}",
-            "pose": f"tcp://{sonic_zmq_host}:{sonic_zmq_port}",
-            "g1_debug": f"tcp://{state_zmq_host}:{state_zmq_port}",
-        }
-        rig = rig.moved(places=places).moved(places=endpoints).changed(fps=data_collection_frequency)
+        rig = rig.moved(places={name: place for name, place in places.items() if place}).moved(places=endpoints)
+        rig = rig.changed(fps=fps)
         if robot_config_timeout > 0:
             with_timeout = dict(rig.sources["robot_config"]) | {"give_up_after_s": robot_config_timeout}
             rig = rig.changed(sources=rig.sources | {"robot_config": with_timeout})
@@ -95,6 +100,11 @@ def sonic(
         dataset_name = datetime.now().strftime("%Y-%m-%d-%H-%M-%S")
     folder = Path(user_path(f"{root_output_dir or '.'}/{dataset_name}"))
     record_into(folder, profile, apply_flags, make_schedule, signals, speak=text_to_speech, **session)
+
+
+def given_place(flag: str, host: str, port: int) -> str:
+    """HOST:PORT, without the parts that the command line does not give."""
+    return (host if was_given(f"{flag}_host") else "") + (f":{port}" if was_given(f"{flag}_port") else "")
 
 
 def with_wrist_cameras(rig: Profile) -> Profile:

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from recorder.apps import sonic as command
 
-from recorder.meta.profile.profile import load_profile
+from recorder.meta.profile.profile import find_profile, load_profile
 from tests.support import sonic
 from tests.support.command import Recording, run, until
 from tests.support.components import run_in
@@ -146,6 +146,13 @@ def test_the_exporters_flags(monkeypatch, joiner):
     folder, task, rig, places = parsed(monkeypatch, *re.sub(r"\b-\b", joiner, flags).split())
     assert (folder, task, rig.fps) == ("my_sets/my_set", "pick_up", 25)
     assert places == ["a:1", *2 * ["c:3"], *3 * ["b:2"]] and rig.controls.zmq_keys == "tcp://localhost:5580"
+
+
+def test_only_given_flags_override_an_edited_profile(monkeypatch, tmp_path):
+    edited = find_profile("g1_sonic").read_text().replace("localhost:555", "g1:666").replace("fps: 50", "fps: 25")
+    (path := tmp_path / "g1.yaml").write_text(edited)
+    _, _, rig, places = parsed(monkeypatch, "--profile", str(path), "--camera-host", "a", "--state-zmq-port", "3")
+    assert rig.fps == 25 and places == ["a:6665", *2 * ["g1:3"], *3 * ["g1:6666"]]
 
 
 def arrow_type(kind, size):
