@@ -1,5 +1,7 @@
 """Datasets of any size for the suites that read them, made without encoding each episode."""
 
+import json
+import os
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -7,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.footage import Picture, frames_of
+from benchmarks.footage import Picture
 from benchmarks.peers.features import FPS, JOINTS, SIZE, TASK, VECTORS, features, video_keys
 from benchmarks.processes import Program
 from recorder import Dataset, DatasetWriter
@@ -15,6 +17,7 @@ from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.export import exporter
 from recorder.media.encode import VideoSpec, VideoWriter
 from recorder.meta.format.arrays import Array
+from recorder.meta.format.info import INFO
 from recorder.meta.format.schema import Encoder, Format
 from recorder.meta.ledger.records import new_id
 
@@ -54,6 +57,11 @@ def repeated(
     return root
 
 
+def fresh_copy(source: Path, copy: Path) -> None:
+    """Links the videos, which no tool changes in place."""
+    shutil.copytree(source, copy, copy_function=lambda a, b: (os.link if a.endswith(".mp4") else shutil.copy2)(a, b))
+
+
 def with_shared_files(take: Dataset, root: Path, episodes: int, lerobot: Program, seed: int = 0) -> Path:
     """What LeRobot's converter makes of `repeated`. `lerobot` runs peers/editing.py."""
     lerobot.ask(
@@ -62,14 +70,20 @@ def with_shared_files(take: Dataset, root: Path, episodes: int, lerobot: Program
     return root
 
 
-def between_keyframes(shared: Path, root: Path, lerobot: Program) -> Path:
-    """A copy with a keyframe every 7 frames, so that most episodes start between two."""
-    lerobot.ask(job="encode again", sources=[shutil.copytree(shared, root)], output=root)  # for `info.json`
-    spec = VideoSpec.of(SIZE, FPS, Encoder(options={"g": "7"}))
-    for video in list(root.glob("videos/*/*/*.mp4")):  # LeRobot has kept the source's keyframes too
-        writer = VideoWriter(uneven := video.with_suffix(".uneven"), spec)
-        for picture in frames_of(video):
-            writer.write(picture)
-        writer.close()
-        uneven.replace(video)
+def between_keyframes(take: Dataset, root: Path, episodes: int, lerobot: Program) -> Path:
+    """Shared files with a keyframe every 7 frames, so that most episodes start between two."""
+    with_shared_files(take, root, episodes, lerobot)
+    sample = with_shared_files(take, root.with_name(f"{root.name} sample"), 1, lerobot)
+    lerobot.ask(job="encode again", sources=[sample], output=sample)  # for the settings that it notes in `info.json`
+    info, encoded = (json.loads((each / INFO).read_text()) for each in (root, sample))
+    (root / INFO).write_text(json.dumps(info | {"features": encoded["features"]}))
+    pictures = list(take[0].frames(video_keys()[0]))
+    spec = VideoSpec.of(pictures[0].shape[1::-1], FPS, Encoder(options={"g": "7"}))
+    writer = VideoWriter(uneven := root.with_suffix(".mp4"), spec)
+    for picture in pictures * episodes:
+        writer.write(picture)
+    writer.close()
+    for key in take.cameras:  # all show the same
+        (video,) = root.glob(f"videos/{key}/*/*.mp4")
+        shutil.copyfile(uneven, video)
     return root

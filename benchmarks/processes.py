@@ -67,7 +67,7 @@ class Program:
         self.process.stdin.close()
         self._errors.close()
 
-    def next(self, *names: str, timeout: float = 900) -> Event:
+    def next(self, *names: str, timeout: float = 400) -> Event:
         """The next event with one of these names; those before it are dropped."""
         with suppress(queue.Empty):
             while event := self._events.get(timeout=timeout):

@@ -1,9 +1,10 @@
 """The rig that recording is measured on: cameras and an arm, published on loopback from this process."""
 
+import heapq
 import json
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -128,6 +129,16 @@ class Rig:
         self.settings = profile.moved(places=places).model_dump(mode="json", exclude_none=True)
         views = zip(("ego_view", "left_wrist", "right_wrist"), self._names, strict=True)
         self.settings["cameras"] = {name: {"source": "cameras", "key": key} for name, key in views}
+
+    def computed(self, first_ns: int, seconds: float) -> Iterator[tuple[int, str, bytes]]:
+        """The arrival, source and frame of each message that the JPEG cameras and the arm would send."""
+
+        def sent(source: str, hz: int, compose: Callable[[int, float], bytes]) -> Iterator[tuple[int, str, bytes]]:
+            for number in range(round(seconds * hz)):
+                at_ns = first_ns + number * 10**9 // hz
+                yield at_ns + 10**6, source, compose(number, at_ns / 1e9)
+
+        return heapq.merge(sent("cams", self._fps, self._pictures), sent("arm", STATE_HZ, self._state))
 
     def record(self, root: Path, *flags: object) -> Program:
         self.profile.write_text(json.dumps(self.settings))

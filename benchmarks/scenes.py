@@ -133,7 +133,7 @@ class Stage:
         return Cost(rows * self.scene.cameras, done["cpu_s"], done["readable"] - done["began"])
 
     def bare(self, seconds: float) -> Cost:
-        """Only the decoding, conversion and encoding, with the recorder's settings."""
+        """Only the decoding, conversion and encoding, with the recorder's settings. The first run is a warm-up."""
         scene, scale = self.scene, DEFAULT_SCALE
         spec = VideoSpec.of(scene.size, scene.fps, Encoder())
         sent, decode = self.pictures, lambda picture: picture
@@ -142,14 +142,16 @@ class Stage:
         elif scene.kind == "depth":
             spec = VideoSpec.of_depth(scene.size, scene.fps, scale)
             sent, decode = depth_maps(self.pictures), lambda depths: scale.codes(depths, 0.001)
-        rows, run = round(seconds * scene.fps), round(_RUN_S * scene.fps)
-        began, before = time.monotonic(), time.process_time()
+        run = round(_RUN_S * scene.fps)
+        rows, began = round(seconds / _RUN_S) * run, time.monotonic()
         videos = [VideoWriter(self.folder / f"bare_{camera}.mp4", spec) for camera in range(scene.cameras)]
-        for first in range(0, rows, run):
+        ends = []
+        for first in range(0, run + rows, run):
             time.sleep(max(0, began + first / scene.fps - time.monotonic()))
             for camera, video in enumerate(videos):
-                for number in range(first, min(rows, first + run)):
+                for number in range(first, first + run):
                     video.write(decode(played(sent, number, camera)))
+            ends.append(time.process_time())
         for video in videos:
             video.close()
-        return Cost(rows * scene.cameras, time.process_time() - before, time.monotonic() - began)
+        return Cost(rows * scene.cameras, time.process_time() - ends[0], time.monotonic() - began)

@@ -12,9 +12,10 @@ import numpy as np
 from benchmarks.peers.features import JOINTS, TASK, video_keys
 from benchmarks.peers.protocol import serve
 
-Tools = dict[str, Callable[[list[str], Path, Sequence[int]], object]]  # of the sources, the output, episodes to remove
+Tools = dict[str, Callable[[list[str], Path, Sequence[int]], object]]  # of the sources, the output, chosen episodes
 
 STATE, ERROR, NEW_TASK, CHUNK = "observation.state", "observation.error", "tidy up", 50
+TEST_SHARE = 0.2
 ADDED = {"dtype": "float32", "shape": (JOINTS,), "names": None}
 
 
@@ -44,6 +45,7 @@ def ours() -> Tools:
         "remove": remove,
         "merge": merge,
         "convert": merge,
+        "split": exporting(split={"test": TEST_SHARE}),
         "drop a column": exporting(drop=[STATE]),
         "drop a camera": exporting(drop=video_keys()[-1:]),
         "add a column": exporting(add={ERROR: (lambda episode: episode["action"] - episode[STATE], ADDED)}),
@@ -65,6 +67,11 @@ def lerobot() -> Tools:
         convert_dataset("local/bench", root=sources[0], push_to_hub=False)
         Path(sources[0]).rename(output)
 
+    def split(sources: list[str], output: Path, test: Sequence[int]) -> None:
+        dataset = opened(sources[0])
+        train = [number for number in range(dataset.num_episodes) if number not in test]
+        tools.split_dataset(dataset, {"train": train, "test": list(test)}, output)
+
     def error(row: dict[str, Any], *_: int) -> object:
         return np.asarray(row["action"]) - np.asarray(row[STATE])
 
@@ -73,6 +80,7 @@ def lerobot() -> Tools:
         "remove": lambda roots, output, episodes: tools.delete_episodes(opened(roots[0]), episodes, output),
         "merge": lambda roots, output, _: tools.merge_datasets([*map(opened, roots)], "local/all", output),
         "convert": convert,
+        "split": split,
         "drop a column": lambda roots, output, _: tools.remove_feature(opened(roots[0]), STATE, output),
         "drop a camera": lambda roots, output, _: tools.remove_feature(opened(roots[0]), video_keys()[-1], output),
         "add a column": lambda roots, output, _: tools.add_features(opened(roots[0]), {ERROR: (error, ADDED)}, output),

@@ -1,4 +1,4 @@
-"""Times one split or encoding for each request, with our tools or LeRobot's. Imports are done beforehand."""
+"""Times one encoding for each request, with our tools or LeRobot's. Imports are done beforehand."""
 
 import logging
 import shutil
@@ -19,22 +19,16 @@ def ours() -> Tools:
 
     logging.disable(logging.WARNING)
 
-    def split(source: str, output: str, share: float, **_: Any) -> None:
-        export_dataset(source, output, split={"test": share})
-
     def encode(source: str, output: str, encoder: str | None = None) -> None:
         export_dataset(source, output, encoder=encoder, to_video=True)
 
-    return {"split": split, "encode": encode, "to_video": encode}
+    return {"encode": encode, "to_video": encode}
 
 
 def lerobot() -> Tools:
     from lerobot.configs.video import rgb_encoder_defaults
-    from lerobot.datasets.dataset_tools import convert_image_to_video_dataset, reencode_dataset, split_dataset
+    from lerobot.datasets.dataset_tools import convert_image_to_video_dataset, reencode_dataset
     from lerobot.datasets.lerobot_dataset import LeRobotDataset
-
-    def split(source: str, output: str, sides: dict[str, list[int]], **_: Any) -> None:
-        split_dataset(LeRobotDataset("local/bench", root=source), sides, output)
 
     def encode(source: str, output: str, **_: Any) -> None:
         shutil.copytree(source, output)  # as `lerobot-edit-dataset` does, since the function works in place
@@ -43,7 +37,7 @@ def lerobot() -> Tools:
     def to_video(source: str, output: str, **_: Any) -> None:
         convert_image_to_video_dataset(LeRobotDataset("local/bench", root=source), Path(output), "local/video")
 
-    return {"split": split, "encode": encode, "to_video": to_video}
+    return {"encode": encode, "to_video": to_video}
 
 
 def measure(tools: Tools, job: str, **arguments: Any) -> dict[str, float]:

@@ -74,18 +74,6 @@ def write(root: str, episodes: str, rows: str) -> None:
             writer.save_episode()
 
 
-def publish(episodes: str, rows: str) -> None:
-    import numpy as np
-
-    from recorder import Publisher
-    from recorder.sim.loopback import ANY_FREE_PORT
-
-    values = dict.fromkeys(VECTORS, np.zeros(JOINTS)) | {"front": np.zeros((120, 160, 3), np.uint8)}
-    with Publisher(ANY_FREE_PORT) as publisher:
-        for _ in range(int(episodes) * int(rows)):
-            publisher.send(values)
-
-
 def sample(root: str) -> None:
     from recorder.training import Mixture
 
@@ -104,7 +92,7 @@ def load(root: str, output: str) -> None:
     Normaliser.load(output)
 
 
-CALLS = {call.__name__: call for call in (command, review, recover, read, write, publish, sample, load)}
+CALLS = {call.__name__: call for call in (command, review, recover, read, write, sample, load)}
 
 
 def measured(call: str, *arguments: str) -> tuple[dict[str, float], list[str]]:

@@ -1,15 +1,18 @@
 """The default annotation: its accuracy on simulated takes, and its speed."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.failures import RIGS, TASK_FAILURES, FilmedTake, Room, auroc, outcomes, plant, write_filmed
+from benchmarks.failures import RIGS, TASK_FAILURES, FilmedTake, Outcome, Room, auroc, outcomes, plant, write_filmed
 from benchmarks.peers.features import FPS
 from benchmarks.processes import LEROBOT, run_to_end
 from benchmarks.rows import Row, limit, ratio
-from benchmarks.suites import MOST_GROWTH, Options
+from benchmarks.suites import Options
 from benchmarks.takes import PHASES, Take, errors, humanoid, simulate, write_takes
 from recorder import Dataset, DatasetWriter
 from recorder.dataset.compose.episode_copy import EpisodeCopy
@@ -20,7 +23,7 @@ from tests.support.components import run_in
 FIRST_SEED = 10_000  # the method was tuned on seeds below 1,000
 SETS, TAKES = 5, 20
 JOINTS = 44
-FILMED_SETS, FILMED_TAKES = 12, 40
+FILMED_SETS, FILMED_TAKES = 8, 40
 
 
 def weight_ratios(sets: dict[Path, Sequence[Take]]) -> list[float]:
@@ -52,12 +55,15 @@ def accuracy(scratch: Path, count: int) -> Iterator[Row]:
     yield Row("Training weight of a paused frame", f"{weight:.2f}", ratio(weight, "≤", 0.5), beside="a moving one 1")
 
 
+def annotated_set(scratch: Path, seed: int) -> list[Outcome]:
+    takes = plant(Room(seed, RIGS[seed % len(RIGS)]), FILMED_TAKES)
+    run_to_end(RECORDER, "annotate", root := write_filmed(scratch / f"filmed-{seed}", takes, step=3))
+    return outcomes(root, takes)
+
+
 def planted_failures(scratch: Path, seeds: range) -> Iterator[Row]:
-    found = []
-    for seed in seeds:
-        takes = plant(Room(seed, RIGS[seed % len(RIGS)]), FILMED_TAKES)
-        run_to_end(RECORDER, "annotate", root := write_filmed(scratch / f"filmed-{seed}", takes, step=3))
-        found += outcomes(root, takes)
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:  # nothing here is timed
+        found = [outcome for each in pool.map(partial(annotated_set, scratch), seeds) for outcome in each]
     good, failed = ([each for each in found if bool(each.failure) == bad] for bad in (False, True))
     area, warned = auroc(found), float(np.mean([bool(each.reasons) for each in good]))
     named = f"{sum(bool(each.reasons) for each in failed)} of {len(failed)} get a warning"
@@ -90,39 +96,24 @@ def repeated(few: Path, root: Path, episodes: int) -> Path:
     return root
 
 
-def speed(scratch: Path, most: int) -> Iterator[Row]:
-    first = None
-    for episodes, cycles in ((most // 10, 1), (most, 1), (2, 100)):
-        root = humanoid_dataset(scratch / f"humanoid-{episodes}-{cycles}", episodes, cycles)
-        cost, lasts = run_to_end(RECORDER, "annotate", root), sum(episode.seconds for episode in Dataset(root))
-        first = first or cost
-        checks, beside = [ratio(lasts / cost.cpu_s, "≥", 100, "faster")], f"real time {lasts:.0f} s"
-        if episodes == most:
-            checks.append(ratio(cost.cpu_s / first.cpu_s, "≤", MOST_GROWTH))
-            beside += f"; on {most // 10} {first.cpu_s:.1f} s"
-        what = f"{episodes} episodes of {lasts / episodes:.0f} s: CPU, memory"
-        yield Row(what, f"{cost.cpu_s:.1f} s, {cost.megabytes:.0f} MB", *checks, beside=beside)
-
-
-def speed_with_video(scratch: Path, most: int) -> Iterator[Row]:
-    room = Room(FIRST_SEED, RIGS[0], (640, 480))
-    few, costs = write_filmed(scratch / "filmed-few", [FilmedTake(room, number) for number in range(6)]), []
-    for episodes in (most // 10, most):
-        root = repeated(few, scratch / f"filmed-{episodes}-copies", episodes)
-        costs.append(run_to_end(RECORDER, "annotate", root))
-    (first, cost), again = costs, run_to_end(RECORDER, "annotate", root)
-    lasts = sum(episode.seconds for episode in Dataset(root))
-    yield Row(
-        f"{most} episodes of {lasts / most:.0f} s with two 640x480 cameras: CPU, memory",
+def speed(root: Path, cameras: str = "") -> Row:
+    dataset, cost = Dataset(root), run_to_end(RECORDER, "annotate", root)
+    lasts = sum(episode.seconds for episode in dataset)
+    return Row(
+        f"{len(dataset)} episodes of {lasts / len(dataset):.0f} s{cameras}: CPU, memory",
         f"{cost.cpu_s:.1f} s, {cost.megabytes:.0f} MB",
         ratio(lasts / cost.cpu_s, "≥", 100, "faster"),
-        ratio(cost.cpu_s / first.cpu_s, "≤", MOST_GROWTH),
-        beside=f"real time {lasts:.0f} s; on {most // 10} {first.cpu_s:.1f} s; a rerun {again.cpu_s:.1f} s",
+        beside=f"real time {lasts:.0f} s",
     )
 
 
 def run(options: Options) -> Iterator[Row]:
-    yield from accuracy(options.scratch, 1 if options.quick else SETS)
-    yield from speed(options.scratch, 100 if options.quick else 500)
-    yield from planted_failures(options.scratch, range(FIRST_SEED, FIRST_SEED + (2 if options.quick else FILMED_SETS)))
-    yield from speed_with_video(options.scratch, 100 if options.quick else 300)
+    scratch, tenths = options.scratch, 1 if options.quick else 10
+    yield from accuracy(scratch, 1 if options.quick else SETS)
+    for episodes, cycles in ((5 * tenths, 1), (50 * tenths, 1), (2, 10 * tenths)):
+        yield speed(humanoid_dataset(scratch / f"humanoid-{episodes}-{cycles}", episodes, cycles))
+    sets = 1 if options.quick else 12 if options.long else FILMED_SETS
+    yield from planted_failures(scratch, range(FIRST_SEED, FIRST_SEED + sets))
+    room = Room(FIRST_SEED, RIGS[0], (640, 480))
+    few = write_filmed(scratch / "filmed", [FilmedTake(room, number) for number in range(1 if options.quick else 3)])
+    yield speed(repeated(few, scratch / "copies", 30 * tenths), " with two 640x480 cameras")

@@ -1,4 +1,4 @@
-"""Removing, merging, converting and changing columns, beside LeRobot 0.7.1's own tools on the same data."""
+"""Removing, splitting, merging, converting and changing columns, beside LeRobot 0.7.1's own tools on the same data."""
 
 import os
 import shutil
@@ -8,15 +8,19 @@ from statistics import median
 from typing import NamedTuple
 
 from benchmarks import footage
-from benchmarks.datasets import ROWS, between_keyframes, one_take, repeated, with_shared_files
+from benchmarks.datasets import ROWS, between_keyframes, fresh_copy, one_take, repeated, with_shared_files
+from benchmarks.peers.editing import TEST_SHARE
 from benchmarks.processes import LEROBOT, BenchmarkError, Program, peer
-from benchmarks.rows import Row, ratio
+from benchmarks.rows import Row, attempt, ratio
 from benchmarks.suites import Options
 from recorder import Dataset
+from recorder.dataset.compose.episode_copy import EpisodeCopy
+from recorder.dataset.export.frame_options import FrameOptions
+from recorder.dataset.export.held_out import assigned
 from recorder.meta.format.info import read_info
 
 OF_COLUMNS = ("drop a column", "drop a camera", "add a column", "rename a task", "relative statistics")
-SLOW_S = 10  # a job that takes LeRobot longer is timed once
+SLOW_S = 3  # a job that takes LeRobot longer is timed once
 
 
 class Case(NamedTuple):
@@ -26,27 +30,35 @@ class Case(NamedTuple):
     target: int = 2  # 10 where LeRobot encodes, and we need not
 
 
-def measure(program: Program, case: Case, output: Path) -> float:
-    """Seconds, on fresh copies. Removing takes every tenth episode from the second on, so most are renumbered."""
-    folder = output.with_name("sources")
-    copies = [folder / str(number) for number in range(len(case.sources))]
+def chosen(case: Case) -> list[int]:
+    """Removing takes every tenth episode from the second on, so most are renumbered. A split takes those we draw."""
+    dataset = Dataset(case.sources[0])
+    if case.job == "split":
+        sides = assigned([EpisodeCopy.of(each) for each in dataset], FrameOptions(split={"test": TEST_SHARE}))
+        return [copy.episode.index for copy in sides["test"]]
+    return list(range(1, len(dataset), 10)) if case.job == "remove" else []
+
+
+def measure(program: Program, case: Case, folder: Path) -> float:
+    """Seconds, on fresh copies."""
+    shutil.rmtree(folder, ignore_errors=True)
+    copies, output = [folder / str(number) for number in range(len(case.sources))], folder / "output"
     for source, copy in zip(case.sources, copies, strict=True):
-        shutil.copytree(source, copy)
-    episodes = sum(read_info(copy).total_episodes for copy in copies)
-    removed = list(range(1, episodes, 10)) if case.job == "remove" else []
+        fresh_copy(source, copy)
+    episodes = chosen(case)
+    expected = sum(read_info(copy).total_episodes for copy in copies) - len(episodes) * (case.job == "remove")
     os.sync()
-    done = program.ask(job=case.job, sources=copies, output=output, episodes=removed)
-    if read_info(output if output.exists() else copies[0]).total_episodes != episodes - len(removed):
+    done = program.ask(job=case.job, sources=copies, output=output, episodes=episodes)
+    written = [path.parents[1] for path in output.rglob("meta/info.json")] or copies
+    if sum(read_info(root).total_episodes for root in written) != expected:
         raise BenchmarkError(f"The result of {case.job} has the wrong number of episodes.")
-    shutil.rmtree(folder)
-    shutil.rmtree(output, ignore_errors=True)
-    return done["seconds"]
+    return float(done["seconds"])
 
 
 def compare(case: Case, repeats: int, programs: Sequence[Program], scratch: Path) -> Row:
     rounds = []
     for _ in range(repeats):
-        rounds.append([measure(program, case, scratch / "output") for program in programs])
+        rounds.append([measure(program, case, scratch / "work") for program in programs])
         if rounds[-1][-1] > SLOW_S:
             break
     ours, theirs = map(median, zip(*rounds, strict=True))
@@ -60,23 +72,22 @@ def beside_lerobot(take: Dataset, episodes: int, repeats: int, scratch: Path) ->
     old, new = (repeated(take, scratch / version, episodes, version) for version in ("v2.1", "v3.0"))
     with peer("editing", "ours") as ours, peer("editing", "lerobot", component=LEROBOT) as lerobot:
         shared = with_shared_files(take, scratch / "shared", episodes, lerobot)
-        other = repeated(take, scratch / "other", episodes, seed=1)
         other_shared = with_shared_files(take, scratch / "other shared", episodes, lerobot, seed=1)
-        uneven = between_keyframes(shared, scratch / "uneven", lerobot)
+        few = [repeated(take, scratch / f"few {seed}", max(2, episodes // 5), seed=seed) for seed in (0, 1)]
+        uneven = between_keyframes(take, scratch / "uneven", max(3, episodes * 2 // 5), lerobot)
         forms = ("a file each", new), ("shared files", shared)
         for case in (
             Case("convert", "v2.1 to v3.0", [old]),
-            Case("merge", "a file each", [new, other]),
+            Case("merge", "a file each", few),
             Case("merge", "shared files", [shared, other_shared]),
-            Case("remove", "a file each", [new]),
-            Case("remove", "shared files", [shared]),
-            Case("remove", "shared files, between keyframes", [uneven], target=10),
+            *(Case(job, files, [root]) for job in ("remove", "split") for files, root in forms),
+            *(Case(job, "shared files, between keyframes", [uneven], target=10) for job in ("remove", "split")),
             *(Case(job, files, [root]) for job in OF_COLUMNS for files, root in forms),
         ):
-            yield compare(case, repeats, (ours, lerobot), scratch)
+            yield attempt(f"{case.job}, {case.files}", compare, case, repeats, (ours, lerobot), scratch)
 
 
 def run(options: Options) -> Iterator[Row]:
-    rows, episodes, repeats = (60, 15, 1) if options.quick else (ROWS, 50, 3)
+    rows, episodes, repeats = (20, 10, 1) if options.quick else (ROWS, 50, 3)
     take = one_take(options.scratch / "take", footage.load(options.video, rows), rows)
     yield from beside_lerobot(take, episodes, repeats, options.scratch)

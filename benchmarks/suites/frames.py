@@ -1,11 +1,10 @@
-"""Splitting and encoding beside LeRobot 0.7.1's own tools, and the `compact` encoder beside its default."""
+"""Encoding beside LeRobot 0.7.1's own tools, and the `compact` encoder beside its default."""
 
 import os
 import shutil
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import cv2
@@ -13,17 +12,14 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks import footage
-from benchmarks.datasets import ROWS, between_keyframes, one_take, repeated, with_shared_files
+from benchmarks.datasets import ROWS, one_take, repeated
 from benchmarks.peers.features import FPS, SIZE
 from benchmarks.processes import LEROBOT, BenchmarkError, Program, peer
 from benchmarks.rows import Row, limit, ratio
 from benchmarks.suites import Options
-from benchmarks.suites.edit import SLOW_S
 from recorder import Dataset
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.export import exporter
-from recorder.dataset.export.frame_options import FrameOptions
-from recorder.dataset.export.held_out import assigned
 from recorder.media.encode import VideoSpec
 from recorder.media.stills import as_stills
 from recorder.media.transcode import COMPACT, write_video
@@ -31,8 +27,8 @@ from recorder.meta.format.info import read_info
 from recorder.meta.format.schema import Encoder
 from recorder.meta.ledger.records import new_id
 
+EPISODES = 2
 LEROBOTS_DEFAULT = "libsvtav1"  # our settings for this encoder are LeRobot's: preset 12, CRF 30 and GOP 2
-TEST_SHARE = 0.2
 
 
 def seconds(program: Program, source: Path, **request: Any) -> float:
@@ -43,21 +39,6 @@ def seconds(program: Program, source: Path, **request: Any) -> float:
         raise BenchmarkError(f"The result of {request['job']} has the wrong number of frames, or has images.")
     shutil.rmtree(output)
     return float(done["seconds"])
-
-
-def compare(what: str, target: int, programs: Sequence[Program], repeats: int, source: Path, **request: Any) -> Row:
-    rounds: list[list[float]] = []
-    while len(rounds) < repeats and not (rounds and rounds[-1][-1] > SLOW_S):
-        rounds.append([seconds(program, source, **request) for program in programs])
-    ours, theirs = map(median, zip(*rounds, strict=True))
-    what = what.format(f"{read_info(source).total_episodes} episodes")
-    return Row(what, f"{ours:.2f} s", ratio(theirs / ours, "≥", target, "faster"), beside=f"LeRobot {theirs:.2f} s")
-
-
-def our_sides(root: Path) -> dict[str, list[int]]:
-    """LeRobot is asked for the same episodes that we draw."""
-    sides = assigned([EpisodeCopy.of(each) for each in Dataset(root)], FrameOptions(split={"test": TEST_SHARE}))
-    return {name: [copy.episode.index for copy in copies] for name, copies in sides.items()}
 
 
 def with_stills(take: Dataset, root: Path, episodes: int) -> Path:
@@ -71,27 +52,29 @@ def with_stills(take: Dataset, root: Path, episodes: int) -> Path:
     return root
 
 
-def beside_lerobot(take: Dataset, many: int, few: int, repeats: int, scratch: Path) -> Iterator[Row]:
-    with peer("editing", "lerobot", component=LEROBOT) as converter:
-        shared = with_shared_files(take, scratch / "shared", many, converter)
-        uneven = between_keyframes(shared, scratch / "uneven", converter)
+def beside_lerobot(pictures: Sequence[footage.Picture], scratch: Path) -> Iterator[Row]:
+    def take(rows: int) -> Dataset:
+        return one_take(scratch / f"take {rows}", pictures, rows)
+
+    rows, short = len(pictures), take(2)
+    jobs = (
+        ("Encode again", "encode", "libx264", repeated, take(rows)),
+        ("Images to video", "to_video", None, with_stills, take(rows // 2)),
+    )
     with peer("frames", "ours") as ours, peer("frames", "lerobot", component=LEROBOT) as lerobot:
-        both = ours, lerobot
-        for files, target, source in (
-            ("a file each", 2, repeated(take, scratch / "own", many)),
-            ("shared files", 2, shared),  # LeRobot copies packets too, if episodes start at keyframes
-            ("shared files, between keyframes", 10, uneven),
-        ):
-            request = {"job": "split", "share": TEST_SHARE, "sides": our_sides(source)}
-            yield compare(f"Split: {{}}, {files}", target, both, repeats, source, **request)
-        videos, stills = repeated(take, scratch / "videos", few), with_stills(take, scratch / "stills", few)
-        for what, source, job, encoder in (
-            ("Encode again: {}, both with LeRobot's encoder", videos, "encode", LEROBOTS_DEFAULT),
-            ("Encode again: {}, each with its default encoder", videos, "encode", "libx264"),
-            ("Images to video: {}, both with LeRobot's encoder", stills, "to_video", LEROBOTS_DEFAULT),
-            ("Images to video: {}, each with its default encoder", stills, "to_video", None),
-        ):
-            yield compare(what, 2, both, repeats, source, job=job, encoder=encoder)
+        for what, job, our_default, make, episode in jobs:
+            warm_up, source = make(short, scratch / f"{job} warm-up", 1), make(episode, scratch / job, EPISODES)
+            for program in (ours, lerobot):
+                seconds(program, warm_up, job=job, encoder=LEROBOTS_DEFAULT)
+            theirs = seconds(lerobot, source, job=job)
+            for how, encoder in (("both with LeRobot's", LEROBOTS_DEFAULT), ("each with its default", our_default)):
+                took = seconds(ours, source, job=job, encoder=encoder)
+                yield Row(
+                    f"{what}: {EPISODES} episodes of {len(episode[0])} rows, {how} encoder",
+                    f"{took:.2f} s",
+                    ratio(theirs / took, "≥", 2, "faster"),
+                    beside=f"LeRobot {theirs:.2f} s",
+                )
 
 
 def compact(pictures: Sequence[footage.Picture], noise: float, scratch: Path) -> Row:
@@ -112,8 +95,7 @@ def compact(pictures: Sequence[footage.Picture], noise: float, scratch: Path) ->
 
 
 def run(options: Options) -> Iterator[Row]:
-    rows, many, few, repeats = (16, 5, 2, 1) if options.quick else (ROWS, 50, 4, 3)
-    pictures = footage.load(options.video, rows)
+    pictures = footage.load(options.video, 8 if options.quick else ROWS)
     for noise in (0, 5):
         yield compact(pictures, noise, options.scratch)
-    yield from beside_lerobot(one_take(options.scratch / "take", pictures, rows), many, few, repeats, options.scratch)
+    yield from beside_lerobot(pictures, options.scratch)

@@ -1,4 +1,4 @@
-"""`merge --into` beside a whole merge, and at ten times the size."""
+"""`merge --into` beside a whole merge, and at five times the size."""
 
 import os
 import shutil
@@ -22,7 +22,7 @@ def run(options: Options) -> Iterator[Row]:
             os.sync()
             return float(program.ask(words=["command", "merge", *map(str, words)])["seconds"])
 
-        for episodes in (usual, 10 * usual):
+        for episodes in (usual, 5 * usual):
             folder = options.scratch / str(episodes)
             stations, gathered, adding = [repeated(take, folder / "old", episodes)], folder / "all", []
             seconds(*stations, "--into", gathered, "--link")

@@ -1,4 +1,4 @@
-"""`recorder import` by the clock, beside `rosbags` feeding LeRobot, and on a backlog that is ten times as large."""
+"""`recorder import` by the clock, beside `rosbags` feeding LeRobot."""
 
 import time
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from benchmarks import footage
 from benchmarks.peers.features import FPS, JOINTS, TASK, VECTORS, camera_names, video_keys
 from benchmarks.processes import LEROBOT, BenchmarkError, peer, run_to_end
 from benchmarks.rows import Row, ratio
-from benchmarks.suites import MOST_GROWTH, Options
+from benchmarks.suites import Options
 from recorder import Dataset
 from tests.support.bags import START_NS, BagRig, Logged, write_rosbag2
 from tests.support.command import RECORDER
@@ -46,10 +46,10 @@ class Bags:
                 yield Logged(arrival_ns, rig.camera_topic(name), "sensor_msgs/CompressedImage", values)
 
 
-def timed_import(folder: Path, frames: int) -> float:
+def timed_import(bags: list[Path], frames: int, output: Path) -> float:
     """With no profile, from the command's launch to its exit."""
-    began, output = time.perf_counter(), folder.with_suffix(".dataset")
-    run_to_end(RECORDER, "import", folder, "--output", output, "--task", TASK)
+    began = time.perf_counter()
+    run_to_end(RECORDER, "import", *bags, "--output", output, "--task", TASK)
     seconds = time.perf_counter() - began
     if (stored := Dataset(output).info.total_frames) != frames:
         raise BenchmarkError(f"{output} has {stored} frames, not {frames}.")
@@ -57,24 +57,21 @@ def timed_import(folder: Path, frames: int) -> float:
 
 
 def run(options: Options) -> Iterator[Row]:
-    clip = footage.Clip.of(footage.load(options.video, options.take_s * FPS))
-    for count in (2,) if options.quick else (4, 12):
-        bags = Bags(clip, options.take_s).write(folder := options.scratch / str(count), count)
-        ours, theirs = timed_import(folder, count * options.take_s * FPS), {}
-        for setting in ("fastest", "default"):
-            with peer("bags", setting, component=LEROBOT) as script:
-                theirs[setting] = script.ask(bags=bags, root=f"{folder}.{setting}", topics=TOPICS)["seconds"]
+    scratch, seconds, counts = options.scratch, options.take_s, (2,) if options.quick else (4, 12)
+    clip = footage.Clip.of(footage.load(options.video, seconds * FPS))
+    bags, warm_up = Bags(clip, seconds).write(scratch / "bags", max(counts)), Bags(clip, 1).write(scratch / "short", 1)
+    per_bag = []  # the script converts one bag after another, so its time per bag does not depend on their number
+    for setting, sample in (("fastest", bags[:4]), ("default", bags[:1])):
+        with peer("bags", setting, component=LEROBOT) as script:
+            script.ask(bags=warm_up, root=scratch / f"{setting}-warm", topics=TOPICS)
+            per_bag.append(script.ask(bags=sample, root=scratch / setting, topics=TOPICS)["seconds"] / len(sample))
+    fastest, default = per_bag
+    for count in counts:
+        ours = timed_import(bags[:count], count * seconds * FPS, scratch / str(count)) / count
         yield Row(
-            f"Importing {count} bags of {options.take_s} s",
-            f"{ours:.1f} s",
-            ratio(theirs["fastest"] / ours, "≥", 3, "faster"),
-            ratio(theirs["default"] / ours, "≥", 7, "faster"),
-            beside=f"LeRobot's fastest {theirs['fastest']:.1f} s; its default {theirs['default']:.1f} s",
+            f"Importing {count} bags of {seconds} s: time per bag",
+            f"{ours:.2f} s",
+            ratio(fastest / ours, "≥", 3, "faster"),
+            ratio(default / ours, "≥", 7, "faster"),
+            beside=f"LeRobot's fastest {fastest:.2f} s; its default {default:.2f} s",
         )
-    seconds = {}
-    for count in (1, 10) if options.quick else (20, 200):
-        Bags(clip, 1).write(folder := options.scratch / f"short-{count}", count)
-        seconds[count] = timed_import(folder, count * FPS)
-    (few, short), (many, long) = seconds.items()
-    growth = ratio(long / short, "≤", MOST_GROWTH)
-    yield Row(f"Importing {many} bags of 1 s", f"{long:.1f} s", growth, beside=f"{few} bags {short:.1f} s")

@@ -16,7 +16,7 @@ from benchmarks import footage
 from benchmarks.footage import Clip
 from benchmarks.peers.features import camera_names
 from benchmarks.rig import Rig
-from benchmarks.rows import Check, Row
+from benchmarks.rows import Check, Row, attempt
 from benchmarks.suites import Options
 from tests.support.reading import read_episodes
 
@@ -89,4 +89,4 @@ def measure(name: str, rig: Rig, root: Path, seconds: float) -> Row:
 def run(options: Options) -> Iterator[Row]:
     with Rig(Clip.of(footage.load(options.video, 90)), options.scratch) as rig:
         for number, name in enumerate(CASES):
-            yield measure(name, rig, options.scratch / str(number), options.take_s)
+            yield attempt(name, measure, name, rig, options.scratch / str(number), min(options.take_s, 5))

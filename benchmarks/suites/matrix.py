@@ -3,17 +3,17 @@
 import math
 import os
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from statistics import mean, median
 
 from benchmarks import footage
 from benchmarks.footage import Picture
-from benchmarks.peers.features import FPS, SIZE
+from benchmarks.peers.features import FPS
 from benchmarks.processes import LEROBOT, Program, peer
-from benchmarks.rows import Row, ratio
+from benchmarks.rows import Row, attempt, limit, ratio
 from benchmarks.scenes import WARM_UP_S, Cost, Scene, Stage
 from benchmarks.suites import Options
 from tests.support.command import RECORDER
@@ -39,6 +39,8 @@ RIGS = (
     Scene("SONIC, cameras at 30 Hz", swapped=True, version="v2.1", robot="sonic"),
     Scene("A 1 kHz stream as well", robot="arm and torques"),
 )
+BARE_S = 3
+BARE_LIMIT_FROM = 180  # images a second. With fewer, the fixed costs of a take outweigh the codec
 OVERLOAD_PER_CORE = 12, 28  # cameras, for LeRobot and for this recorder
 
 
@@ -47,29 +49,35 @@ def input_of(scene: Scene) -> Scene:
     return replace(scene, name="", version="", kind="raw" if scene.kind == "writer" else scene.kind)
 
 
-def shapes(pictures: list[Picture], options: Options, lerobot: Program, writer: Program) -> Iterator[Row]:
-    seconds, baselines = options.take_s, {}
-    for scene in SCENES:
-        stage = Stage.of(scene, pictures, options.scratch)
-        ours = (stage.fed_to(writer, seconds) if scene.kind == "writer" else stage.recorded(seconds)).cpu_ms
-        if input_of(scene) not in baselines:
-            bare = stage.bare(seconds).cpu_ms
-            baselines[input_of(scene)] = bare, None if scene.kind == "depth" else stage.fed_to(lerobot, seconds).cpu_ms
-        bare, theirs = baselines[input_of(scene)]
+def row_of(scene: Scene, ours: float, lerobot: float | None, bare: float | None) -> Row:
+    checks, beside = [], []
+    if lerobot:
+        checks.append(ratio(lerobot / ours, "≥", {PLAIN: 3, H264: 10}.get(scene, 2), "less"))
+        beside.append(f"LeRobot's fastest {lerobot:.2f} ms")
+    if bare:
         over_bare = ratio(ours / bare, "≤", 1.3)
-        checks, beside = [over_bare if scene.size >= SIZE else over_bare.without_target()], f"bare codec {bare:.2f} ms"
-        if theirs:
-            checks.insert(0, ratio(theirs / ours, "≥", 2, "less"))
-            beside = f"LeRobot's fastest {theirs:.2f} ms; {beside}"
-        yield Row(f"{scene.name}: CPU per image", f"{ours:.2f} ms", *checks, beside=beside)
+        checks.append(over_bare if scene.cameras * scene.fps >= BARE_LIMIT_FROM else over_bare.without_target())
+        beside.append(f"bare codec {bare:.2f} ms")
+    return Row(f"{scene.name}: CPU per image", f"{ours:.2f} ms", *checks, beside="; ".join(beside))
 
 
-def video_cameras(plain: Stage, seconds: float, lerobot: Program) -> Row:
-    """LeRobot gets the same pictures as JPEGs."""
-    ours = replace(plain, scene=H264).recorded(seconds).cpu_ms
-    theirs = plain.fed_to(lerobot, seconds).cpu_ms
-    less, beside = ratio(theirs / ours, "≥", 10, "less"), f"LeRobot's fastest {theirs:.2f} ms"
-    return Row(f"{H264.name}: CPU per image", f"{ours:.2f} ms", less, beside=beside)
+def shapes(pictures: list[Picture], options: Options, lerobot: Program, writer: Program) -> Iterator[Row]:
+    seconds = options.take_s
+
+    @cache
+    def baselines(scene: Scene) -> tuple[float | None, float]:
+        stage = Stage.of(scene, pictures, options.scratch)
+        theirs = None if scene.kind == "depth" else stage.fed_to(lerobot, seconds).cpu_ms
+        return theirs, stage.bare(min(seconds, BARE_S)).cpu_ms
+
+    def measure(scene: Scene) -> Row:
+        stage = Stage.of(scene, pictures, options.scratch)
+        ours = stage.fed_to(writer, seconds) if scene.kind == "writer" else stage.recorded(seconds)
+        theirs, bare = baselines(input_of(PLAIN if scene == H264 else scene))
+        return row_of(scene, ours.cpu_ms, theirs, None if scene == H264 else bare)
+
+    for scene in (PLAIN, H264, *SCENES[1:]):
+        yield attempt(scene.name, measure, scene)
 
 
 def rigs_and_idling(pictures: list[Picture], options: Options) -> Iterator[Row]:
@@ -79,8 +87,8 @@ def rigs_and_idling(pictures: list[Picture], options: Options) -> Iterator[Row]:
     costs = [Stage.of(scene, pictures, options.scratch).recorded(seconds).cpu_ms for scene in RIGS]
     with stage.recorder() as (rig, program, root):
         before = program.cpu_seconds()
-        time.sleep(seconds)
-        idle = (program.cpu_seconds() - before) / seconds
+        time.sleep(seconds / 2)
+        idle = (program.cpu_seconds() - before) / (seconds / 2)
         last = stage.cost_of_take(rig, program, root, seconds)
     plain, busy = mean([first.cpu_ms, last.cpu_ms]), last.cpu_s / seconds
     for scene, ours in zip(RIGS, costs, strict=True):
@@ -107,15 +115,13 @@ def capacity(stage: Stage, seconds: float, lerobot: Program) -> Iterator[Row]:
 
 
 def start_up() -> Row:
-    def milliseconds(command: list[str]) -> float:
+    def milliseconds() -> float:
         began = time.monotonic()
-        subprocess.run(command, check=True, capture_output=True)
+        subprocess.run([RECORDER, "--help"], check=True, capture_output=True)
         return (time.monotonic() - began) * 1e3
 
-    commands = [RECORDER, "--help"], [sys.executable, "-c", "import rich.console"]
-    ours, bare = map(median, zip(*(map(milliseconds, commands) for _ in range(7)), strict=True))
-    beside = f"importing `rich.console` {bare:.0f} ms"
-    return Row("`recorder --help`", f"{ours:.0f} ms", ratio(ours / bare, "≤", 3), beside=beside)
+    ours = median(milliseconds() for _ in range(7))
+    return Row("`recorder --help`", f"{ours:.0f} ms", limit(ours, "≤", 150, "{} ms"))
 
 
 def run(options: Options) -> Iterator[Row]:
@@ -125,7 +131,6 @@ def run(options: Options) -> Iterator[Row]:
         for program in (lerobot, writer):
             plain.fed_to(program, WARM_UP_S)
         yield from shapes(pictures, options, lerobot, writer)
-        yield video_cameras(plain, options.take_s, lerobot)
+        yield start_up()
+        yield from rigs_and_idling(pictures, options)
         yield from capacity(plain, options.take_s, lerobot)
-    yield from rigs_and_idling(pictures, options)
-    yield start_up()

@@ -64,7 +64,7 @@ def measure_lerobot(setting: str, stage: Stage, numbers: Numbers) -> Result:
 
 def rows_of(scene: Scene, ours: Result, default: Result, fastest: Result) -> Iterator[Row]:
     """`fastest` is of SWAPPED. The `matrix` suite holds the other scenes' CPU against that setting."""
-    less = ratio(default.cpu_ms / ours.cpu_ms, "≥", 5, "less")
+    less = ratio(default.cpu_ms / ours.cpu_ms, "≥", 8 if scene == NORMAL else 5, "less")
     checks, beside = [less.without_target() if scene.noise else less], f"LeRobot's default {default.cpu_ms:.2f} ms"
     if scene == SWAPPED:
         checks.append(ratio(fastest.cpu_ms / ours.cpu_ms, "≥", 2, "less"))

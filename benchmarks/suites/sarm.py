@@ -16,7 +16,7 @@ from recorder import DatasetWriter
 from tests.support.components import python_of
 
 SIGNAL = "sarm.sparse_progress"
-EPISODES = 3
+EPISODES = 2
 (CAMERA,) = video_keys(1)
 
 

@@ -12,12 +12,14 @@ from benchmarks.footage import Clip
 from benchmarks.peers.features import FPS
 from benchmarks.processes import BenchmarkError, Program, Usage, peak
 from benchmarks.rig import Rig
-from benchmarks.rows import Check, Row, limit, ratio
+from benchmarks.rows import Check, Row, attempt, limit, ratio
 from benchmarks.suites import Options
 from recorder.meta.format.layouts.v3 import EPISODES_PER_FILE
 
-FORMATS = ("v3.0", "v2.1")
-EPISODES = 2000
+# Each multiple of EPISODES_PER_FILE fills a v3.0 episodes file, which is the worst case for its commit.
+MARKS = {"v3.0": (20, EPISODES_PER_FILE, 2 * EPISODES_PER_FILE), "v2.1": (20, 200, 500)}
+LONG_MARKS = (20, EPISODES_PER_FILE, 2000)
+SLOWEST_COMMIT_MS, SLOWEST_RESUME_MS = 250, 500  # an operator would begin to notice
 BRISK_FPS, TAKE_S = 60, 0.035  # two rows
 MAX_PENDING = 4
 LONG_ROWS = 15 * 60 * FPS
@@ -79,7 +81,7 @@ def level(what: str, samples: Sequence[Usage], early: Usage, late: Usage) -> Row
 
 
 def many_episodes(clip: Clip, marks: Sequence[int], version: str, folder: Path) -> Iterator[Row]:
-    """`marks` are the episodes to look at. The first is the base for time, and the second for resources."""
+    """`marks` are the episodes to look at. The second is the base for memory, threads and files."""
     work = folder / version
     work.mkdir()
     root, idle, copies = work / "recorded", [], [work / str(mark) for mark in marks]
@@ -101,11 +103,14 @@ def many_episodes(clip: Clip, marks: Sequence[int], version: str, folder: Path) 
     schema, later = commits.schema_of(rig.profile), " and ".join(f"{mark:,}" for mark in marks[1:])
     resumes, saves = zip(*(commits.resume_and_commit(copy, schema) for copy in copies), strict=True)
     self_contained = Check("no old rows", not any(commits.needs_old_rows(copy, schema) for copy in copies))
-    for job, (first, *rest), more in (("commit", saves, []), ("resume", resumes, [self_contained])):
+    for job, (first, *rest), most, more in (
+        ("commit", saves, SLOWEST_COMMIT_MS, []),
+        ("resume", resumes, SLOWEST_RESUME_MS, [self_contained]),
+    ):
         yield Row(
             f"{what}: {job} at episodes {later}",
             "; ".join(f"{each:.1f} ms" for each in rest),
-            *(ratio(each / first, "≤", 5) for each in rest),
+            limit(max(rest), "≤", most, "{} ms"),
             *more,
             beside=f"at episode {marks[0]} {first:.1f} ms",
         )
@@ -128,9 +133,9 @@ def long_take(clip: Clip, rows: int, fps: int, version: str, folder: Path) -> Ro
 
 def run(options: Options) -> Iterator[Row]:
     clip = Clip.of(footage.load(options.video, 150))
-    # Each multiple of EPISODES_PER_FILE fills a v3.0 episodes file, which is the worst case for its commit.
-    marks = (20, 40, 60) if options.quick else (20, EPISODES_PER_FILE, EPISODES)
-    rows = LONG_ROWS // 30 if options.quick else LONG_ROWS
-    for version in FORMATS:
+    rows, fps = LONG_ROWS // 30 if options.quick else LONG_ROWS, FPS if options.long else HURRIED_FPS
+    for version, usual in MARKS.items():
+        marks = (20, 40, 60) if options.quick else LONG_MARKS if options.long else usual
         yield from many_episodes(clip, marks, version, options.scratch)
-        yield long_take(clip, rows, FPS if options.long else HURRIED_FPS, version, options.scratch)
+    for version in MARKS if options.long else ["v3.0"]:  # the formats differ only in the commit
+        yield attempt(f"One long take, {version}", long_take, clip, rows, fps, version, options.scratch)

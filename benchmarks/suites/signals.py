@@ -8,21 +8,15 @@ from typing import NamedTuple
 import msgpack
 import numpy as np
 
+from benchmarks.computed import START_NS, store_take
 from benchmarks.rows import Row, ratio
 from benchmarks.suites import MOST_GROWTH, Options
-from recorder.builder.episode import build_episode
 from recorder.capture.streams.receiver import Receiver
-from recorder.journal.records import Mark, TakeHeader
-from recorder.meta.ledger.records import new_id
 from recorder.meta.profile.profile import Profile
-from recorder.meta.profile.setup import RecordingSetup
 from recorder.sources.clocks import SECOND
 from recorder.sources.windows import window_for
-from recorder.writers.store import open_store
-from recorder.writers.workspace.workspace import Workspace
 
 FPS = 30
-EPOCH_NS = 1_800_000_000 * SECOND
 
 
 class Sensor(NamedTuple):
@@ -58,17 +52,12 @@ def cpu_seconds(sensor: Sensor, seconds: int, root: Path) -> tuple[float, float]
         },
     )
     period_ns, random = sensor.block * SECOND // sensor.hz, np.random.default_rng(0)
-    stop_ns = EPOCH_NS + seconds * SECOND
-    sent = [(at, sensor.message(at, random)) for at in range(EPOCH_NS - SECOND, stop_ns + SECOND // 10, period_ns)]
+    stop_ns = START_NS + seconds * SECOND
+    sent = [(at, sensor.message(at, random)) for at in range(START_NS - SECOND, stop_ns + SECOND // 10, period_ns)]
     receiver, began = Receiver(profile, print), time.process_time()
     heard = [message for at, frame in sent if (message := receiver.receive("sensor", [frame], at + 10**6))]
     captured = time.process_time()
-    setup = RecordingSetup(profile=profile, sizes={})
-    header = TakeHeader(take=new_id(), task="task", start_ns=EPOCH_NS, setup=setup, periods_ns={"sensor": period_ns})
-    marks = [Mark(kind=kind, at_ns=stop_ns) for kind in ("stop", "verdict", "end")]
-    workspace = Workspace(root)
-    with workspace.claim(), open_store(workspace, print) as store:
-        build_episode(header, [marks, heard], store, lambda _: None)
+    store_take(receiver, heard, seconds, root)
     return captured - began, time.process_time() - captured
 
 

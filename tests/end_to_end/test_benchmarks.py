@@ -47,9 +47,19 @@ def test_a_recording_is_held_to_each_target():
     assert [report.misses(map(str, record.rows_of(scene, ours, theirs, theirs))) for scene in scenes] == [5, 4, 1]
 
 
+def test_the_limit_against_the_bare_codec_applies_from_180_images_a_second():
+    scenes = matrix.PLAIN, Scene("Raw", kind="raw"), Scene("Many", cameras=6)
+    targets = [[(each.target, each.met) for each in matrix.row_of(scene, 2, 5, 1).checks] for scene in scenes]
+    assert targets == [
+        [("≥ 3x", False), ("none", True)],
+        [("≥ 2x", True), ("none", True)],
+        [("≥ 2x", True), ("≤ 1.3x", False)],
+    ]
+
+
 def test_growth_is_that_of_the_worse_input():
-    row = growth.row_of(growth.JOBS[0], growth.Cost(1, 10), growth.Cost(9, 200), growth.Cost(11, 10))
-    assert [(each.ratio, each.met) for each in row.checks] == [("11.00x", True), ("20.00x", False)]
+    row = growth.row_of(growth.JOBS[0], growth.Cost(1, 10), growth.Cost(9, 400), growth.Cost(11, 10))
+    assert [(each.ratio, each.met) for each in row.checks] == [("11.00x", True), ("", False)]
 
 
 def test_a_suite_replaces_only_its_own_rows(page):
@@ -173,7 +183,15 @@ def test_the_scale_suite_gives_its_rows(pictures, tmp_path):
 @pytest.mark.heavy
 def test_each_edit_is_made_with_both_tools(pictures, tmp_path):
     rows = edit.beside_lerobot(one_take(tmp_path / "take", pictures, 50, (64, 48)), 3, 1, tmp_path)
-    assert {row.measure.split(":")[0].lower() for row in rows} == {"convert", "merge", "remove", *edit.OF_COLUMNS}
+    rows = list(rows)
+    assert FAILED not in {row.ours for row in rows}
+    assert {row.measure.split(":")[0].lower() for row in rows} == {
+        "convert",
+        "merge",
+        "remove",
+        "split",
+        *edit.OF_COLUMNS,
+    }
 
 
 @pytest.mark.heavy
