@@ -16,6 +16,7 @@ from recorder.journal.reports import Notice
 from recorder.meta.format.schema import IMAGE_PREFIX
 from recorder.meta.ledger.measures import Measures
 from recorder.meta.ledger.records import Advice, Record, readable_records
+from recorder.text import canonical
 from recorder.writers.episode import FinishedEpisode
 from recorder.writers.store import Store
 from recorder.writers.template import Template
@@ -32,7 +33,7 @@ def assess(store: Store, template: Template, contents: FinishedEpisode, record: 
     groups = groups_of(info.columns, template.modality)
     record.measures = measure(task, len(contents.tasks) / info.fps, contents.columns, groups, contents.thumbnails)
     if record.reason is None:
-        flaws, said = flaws_of(record.measures, list(_peers(store)[task].values())), _said(store)
+        flaws, said = flaws_of(record.measures, list(_peers(store)[canonical(task)].values())), _said(store)
         record.warnings = own_warnings(flaws)
         of_rig = [flaw.text for flaw in flaws if flaw.is_shared and flaw.text not in said]
         said.update(of_rig)
@@ -61,14 +62,14 @@ def sync_notices(store: Store) -> Iterator[Notice]:
 def warnings_for(store: Store, record: Record) -> list[str]:
     """The quality warnings for a take that is about to be kept."""
     measures = record.measures
-    return judge(measures, list(_peers(store)[measures.task].values())) if measures else []
+    return judge(measures, list(_peers(store)[canonical(measures.task)].values())) if measures else []
 
 
 def note_verdict(store: Store, record: Record) -> None:
     """A take counts as a peer while it is kept. Call this when a stored take's verdict is reversed."""
     _remember(_peers(store), record)
     if record.reason is not None and record.measures:
-        _scenes(store).remove(record.measures.task, record.id)
+        _scenes(store).remove(canonical(record.measures.task), record.id)
 
 
 def notices(record: Record) -> Iterator[Notice]:
@@ -92,7 +93,7 @@ def _scene_advice(store: Store, template: Template, contents: FinishedEpisode, r
     if not cameras or record.labels.success is False:
         return []
     pictures = pictures_of_new(record.id, contents, cameras, template.info.fps)
-    for oddity in _scenes(store).add(contents.tasks[0], pictures):
+    for oddity in _scenes(store).add(canonical(contents.tasks[0]), pictures):
         camera, name = spoken_camera(oddity.camera), oddity.camera.removeprefix(IMAGE_PREFIX)
         if oddity.kind == "camera":
             text = oddity.what.replace("the camera", camera)
@@ -134,7 +135,7 @@ def _peers(store: Store) -> dict[str, dict[str, Measures]]:
 
 def _remember(peers: dict[str, dict[str, Measures]], record: Record) -> None:
     if record.measures:
-        takes = peers[record.measures.task]
+        takes = peers[canonical(record.measures.task)]
         takes[record.id] = record.measures
         if record.reason is not None:
             del takes[record.id]

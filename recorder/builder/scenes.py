@@ -17,6 +17,7 @@ from recorder.errors import BusyError, DatasetError
 from recorder.media.decode import VideoFile
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.info import INFO
+from recorder.text import canonical
 from recorder.writers.episode import FinishedEpisode
 
 _LATEST = 24  # takes of a task
@@ -100,7 +101,7 @@ class SceneWatch:
         by_task = defaultdict(list)
         for episode in Dataset(self._root).kept if (self._root / INFO).exists() else ():
             if episode.labels.success is not False:
-                by_task[episode.task].append(episode)
+                by_task[canonical(episode.task)].append(episode)
         return defaultdict(list, {task: episodes[-_LATEST:] for task, episodes in by_task.items()})
 
     def _stored(self, task: str) -> Iterator[TakePictures]:

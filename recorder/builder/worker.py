@@ -44,6 +44,7 @@ from recorder.meta.format.score_files import OLD_SCORES, score_files
 from recorder.meta.format.withheld_scores import is_from_default_scorer
 from recorder.meta.ledger.records import Committed
 from recorder.meta.profile.setup import RecordingSetup
+from recorder.text import canonical
 from recorder.writers.preflight import require_same_scaling, require_whole_numbers_fit
 from recorder.writers.python_api.recovery import drop_stored_journals, recover_episode
 from recorder.writers.store import Store, open_store
@@ -129,7 +130,7 @@ class BuilderWorker:
     def _count(self, store: Store) -> None:
         root, episodes = self._workspace.root, store.episodes
         kept = Dataset(root).unflagged if self._settings.count_tasks and episodes else []
-        self.report(Counted(episodes=episodes, tasks=Counter(episode.task for episode in kept)))
+        self.report(Counted(episodes=episodes, tasks=Counter(canonical(episode.task) for episode in kept)))
 
     def _amend(self, store: Store) -> None:
         self._workspace.require_in_place()  # if the dataset has moved, a new builder starts at the new path

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from recorder.errors import InputError, suggest
 from recorder.meta.user_input import expanded, read_lines
 from recorder.sources.clocks import SECOND
+from recorder.text import canonical
 
 _COLUMNS = {"file": "file", "start": "start", "stop": "stop", "end": "stop", "task": "task"}
 _NOTES = re.compile(r"((note|comment|remark)s?)?", re.IGNORECASE)  # columns that are passed over
@@ -92,7 +93,7 @@ def _from_file(path: Path) -> dict[str, list[TimedCut]]:
             raise InputError(f"{where} has too many cells. Put a text that holds {delimiter!r} in double quotes.")
         row = defaultdict(str, zip(columns, map(str.strip, cells), strict=False))
         start, stop = (row[name].replace(",", ".") for name in ("start", "stop"))  # a spreadsheet's decimal comma
-        cuts[row["file"]].append(_span(start, stop, where, row["task"]))
+        cuts[row["file"]].append(_span(start, stop, where, canonical(row["task"])))
     if not cuts:
         raise InputError(f"{path} lists no times.")
     return cuts

@@ -13,6 +13,7 @@ from recorder.sources.fields import Fields, MalformedError, find, numbers
 from recorder.sources.protocols.base import WireProtocol
 from recorder.sources.reader import call_protocol
 from recorder.sources.recordings.base import Recording
+from recorder.text import canonical
 
 PRESS = "press"  # as a value: one press of a button starts a take, and the next one ends it
 
@@ -49,8 +50,8 @@ class TopicField:
         for at_ns, fields, field in self._messages():
             if not isinstance(text := find(fields, field), str):
                 raise InputError(f"{field!r} of {self._topic} is not text. Name a field as {self._topic}:FIELD.")
-            if text.strip() not in ("", was):
-                yield at_ns, (was := text.strip())
+            if canonical(text) not in ("", was):
+                yield at_ns, (was := canonical(text))
 
     def _is_on(self, fields: Fields, field: str) -> bool:
         if isinstance(sent := find(fields, field), str):

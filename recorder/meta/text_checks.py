@@ -6,6 +6,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from recorder.errors import InputError
+from recorder.text import canonical
 
 
 def check_text(text: object, what: str) -> str:
@@ -29,6 +30,7 @@ def as_json(value: object, what: str) -> Any:
 
 
 def check_task(task: object) -> str:
-    if not check_text(task, "The task").strip():
+    """Returns its canonical text."""
+    if not (text := canonical(check_text(task, "The task"))):
         raise InputError("The task is empty. Say in words what the robot is to do.")
-    return str(task)
+    return text

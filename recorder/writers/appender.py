@@ -161,6 +161,8 @@ class Appender:
             plan.put(self.root / path, staged)
 
         record.episode_index, record.length = entry.index, entry.length
+        if record.measures and (task := self.layout.spelling(record.measures.task)) != record.measures.task:
+            record.measures = record.measures.model_copy(update={"task": task})
         own = [key for key in rows.histograms if key not in rows.stored_stats]
         record.pixels = {key: record.pixels.get(key) or rows.histograms[key].pack() for key in own}
         finite = {key: np.isfinite(values) for key, values in numeric.items() if values.dtype.kind == "f"}

@@ -93,13 +93,13 @@ def test_values_of_every_kind_are_stored_as_given(root, version):
         "grid": (declared("float32", 2, 3), np.arange(6).reshape(3, 2).T),
     }
     with create(root, {key: feature for key, (feature, _) in kinds.items()}, task=None, format=version) as writer:
-        for task in ("积木を積む", 'say "hi"\u2028', "积木を積む"):
+        for task in ("积木を積む", 'say\n"hi"', "积木を積む"):
             writer.add_frame({key: value for key, (_, value) in kinds.items()} | {"task": task})
         writer.save_episode()
     [episode] = read_episodes(root)
     for key, (_, value) in kinds.items():
         assert np.array_equal(episode[key][2], np.squeeze(value))
-    assert episode.tasks == ["积木を積む", 'say "hi"\u2028'] and episode["task_index"].tolist() == [0, 1, 0]
+    assert episode.tasks == ["积木を積む", 'say\n"hi"'] and episode["task_index"].tolist() == [0, 1, 0]
     is_v3 = version == "v3.0"
     tasks = pq.read_table(root / "meta/tasks.parquet").to_pylist() if is_v3 else read_lines(root / "meta/tasks.jsonl")
     assert tasks == [{"task_index": number, "task": task} for number, task in enumerate(episode.tasks)]

@@ -10,6 +10,7 @@ from pathlib import Path
 from recorder.errors import InputError
 from recorder.meta.text_checks import check_task
 from recorder.meta.user_input import read_lines
+from recorder.text import canonical
 
 MAX_TASK_LENGTH = 2000
 
@@ -29,7 +30,7 @@ class TaskSchedule:
 
 
 def tidy_task(text: str) -> str:
-    task = check_task(text).strip()
+    task = check_task(text)
     if len(task) > MAX_TASK_LENGTH:
         raise InputError(f"The task is over {MAX_TASK_LENGTH} characters. Shorten it.")
     return task
@@ -50,7 +51,7 @@ def gather_tasks(typed: Sequence[str], file: Path | None, targets: Sequence[int]
 def read_tasks(path: Path) -> dict[str, int | None]:
     """One task a line. `| 50` at the end of a line sets a target. A line that starts with `# ` is a comment."""
     tasks: dict[str, int | None] = {}
-    for number, line in enumerate(map(str.strip, read_lines(path)), 1):
+    for number, line in enumerate(map(canonical, read_lines(path)), 1):
         if not line or re.match(r"#(\s|$)", line):
             continue
         counted = re.fullmatch(r"(.*)\|\s*(\d{1,9})", line)

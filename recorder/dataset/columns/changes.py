@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from recorder.dataset.read.dataset import Episode
+from recorder.text import canonical
 
 ColumnFunction = Callable[[Episode], Any]  # gives a value for each row, or one for all
 Addition = ColumnFunction | tuple[ColumnFunction, Mapping[str, Any]]  # with an entry as in `info.json`
@@ -29,6 +30,11 @@ class ColumnChanges:
 
     def __bool__(self) -> bool:
         return any(vars(self).values()) or self.relative_stats == 0
+
+    def new_task(self, task: str) -> str | None:
+        """What `rename_task` makes of this task, however either is spaced."""
+        alike = (new for old, new in self.rename_task.items() if canonical(old) == canonical(task))
+        return self.rename_task[task] if task in self.rename_task else next(alike, None)
 
     def described(self) -> dict[str, Any]:
         """The options that were given, as JSON can hold them. A function is given by its name."""

@@ -22,6 +22,7 @@ from recorder.errors import InputError
 from recorder.meta.format.relative_stats import RelativeStats, with_relative_stats
 from recorder.meta.format.schema import CAPTURE_PREFIX, IMAGE_PREFIX, capture_columns, stale_columns
 from recorder.meta.text_checks import check_task
+from recorder.text import canonical
 
 
 def renaming(dataset: Dataset, changes: ColumnChanges) -> ColumnMap:
@@ -50,8 +51,9 @@ def renaming(dataset: Dataset, changes: ColumnChanges) -> ColumnMap:
             step.streams[old] = new
             step.used.add(old)
     _rename_keys(step, dataset, {old: new for old, new in keys.items() if old in dataset.features}, changes)
-    texts = set(dataset.tasks.values())
-    step.tasks = {old: check_task(new) for old, new in changes.rename_task.items() if old in texts}
+    renamed = {text: new for text in dataset.tasks.values() if (new := changes.new_task(text)) is not None}
+    staying = {canonical(text): text for text in reversed(dataset.tasks.values()) if text not in renamed}
+    step.tasks = {old: staying.get(task := check_task(new), task) for old, new in renamed.items()}
     step.robot_type = changes.robot_type
     return step
 

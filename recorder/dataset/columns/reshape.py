@@ -20,6 +20,7 @@ from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import InputError, suggest
 from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD
 from recorder.meta.ledger.content import content_of_rows, identifying_columns
+from recorder.text import canonical
 from recorder.writers.adoption import with_current_content
 
 
@@ -33,8 +34,8 @@ def reshaped(sources: Sequence[Dataset], changes: ColumnChanges, chosen: Sequenc
     stack = _Steps(sources)
     stack.add(_with_undeclared)
     freed = stack.add(partial(renaming, changes=changes), "--rename", changes.rename)
-    tasks = [text for folder in _folders(sources) for text in folder.tasks.values()]
-    for old in (old for old in changes.rename_task if old not in tasks):
+    tasks = [canonical(text) for folder in _folders(sources) for text in folder.tasks.values()]
+    for old in (old for old in changes.rename_task if canonical(old) not in tasks):
         raise InputError(f"There is no task {old!r} to rename. {suggest(old, tasks)}")
     if changes.add:
         episodes = in_views(chosen[:1], stack.views) or [

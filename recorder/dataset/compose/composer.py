@@ -68,7 +68,7 @@ class Composer:
 
     def write(self, copies: Sequence[EpisodeCopy], tasks: Iterable[str], step: Callable[[], None]) -> None:
         """`tasks` are listed first, so that they keep their numbers. `step` is called after each episode."""
-        self._appender.layout.task_indices(tasks)
+        self._appender.layout.list_tasks(tasks)
         for _ in range(self._kept):
             step()
         self._add(copies[self._kept :], step)

@@ -21,6 +21,7 @@ from recorder.meta.format.withheld_scores import (
     with_mark,
     with_totals,
 )
+from recorder.text import canonical
 
 Scores = dict[Dataset, tuple[pa.Schema, dict[int, pa.Table]]]  # as `read_scores` gives them
 _SARM = Path("scores/sarm.parquet")
@@ -65,7 +66,8 @@ def _is_outdated(name: Path, copies: Sequence[EpisodeCopy], scores: Scores) -> b
 def _has_new_task(copy: EpisodeCopy) -> bool:
     episode, stored = copy.episode, copy.episode.dataset.stored
     scored = episode if stored is episode.dataset else stored[episode.index]  # a reshape may have renamed its task
-    return (list(episode.tasks) if copy.task is None else [copy.task]) != list(scored.tasks)
+    tasks = episode.tasks if copy.task is None else [copy.task]
+    return [*map(canonical, tasks)] != [*map(canonical, scored.tasks)]
 
 
 def _model(schema: pa.Schema) -> object:

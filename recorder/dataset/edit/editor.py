@@ -88,6 +88,7 @@ class Editor:
         discard: Mapping[str, str] = {},
         restore: Iterable[str] = (),
         relabel: Mapping[str, str] = {},
+        exact_tasks: bool = False,
         in_place: bool = False,
         places: Mapping[str, Place] = {},
         progress: Progress = lambda *_: None,
@@ -96,6 +97,7 @@ class Editor:
 
         `discard` gives each reason. With `in_place`, those episodes are only flagged. Restored episodes go to the end.
         `places` overrules both for the episodes that it names, as an undo needs.
+        So does `exact_tasks`, which keeps odd spaces in the new tasks.
         """
         dataset, restore = self.dataset, list(dict.fromkeys(restore))
         everything = dataset.everything
@@ -109,7 +111,9 @@ class Editor:
         if unknown := [name for name in (*discard, *restore, *relabel) if name not in copies]:
             raise InputError(f"{dataset.root} has no episode {unknown[0]}.")
         for name, task in relabel.items():
-            copies[name].task, copies[name].record = check_task(task), copies[name].record.amended({}, also="task")
+            tidied = check_task(task)
+            copies[name].task = task if exact_tasks else tidied
+            copies[name].record = copies[name].record.amended({}, also="task")
         verdicts = dict.fromkeys(restore) | dict(discard)
         for name, reason in verdicts.items():
             labels = (copies[name].episode if self._recording else copies[name].episode.judged).labels

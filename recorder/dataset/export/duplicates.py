@@ -20,6 +20,7 @@ from recorder.meta.labels import Labels
 from recorder.meta.ledger.content import Content, identifying_columns, identifying_values, read_contents
 from recorder.meta.ledger.discards import id_digest, later_discard, read_discards
 from recorder.meta.ledger.records import NEVER
+from recorder.text import canonical
 
 Value = TypeVar("Value")
 
@@ -68,7 +69,7 @@ def merge_duplicates(duplicates: Sequence[Episode]) -> EpisodeCopy:
         among = [episode for episode in duplicates if name not in LABELS_OF_ROWS or len(episode) == len(base)]
         labels[name] = _latest(among, name, lambda e, name=name: getattr(e.labels, name), blank)  # type: ignore[misc]
     reason = _latest(duplicates, "verdict", lambda episode: episode.reason, None)
-    tasks = _latest(duplicates, "task", lambda episode: episode.tasks, list[str]())
+    tasks = _latest(duplicates, "task", lambda episode: [*map(canonical, episode.tasks)], list[str]())
     first = max(duplicates, key=_provenance).record
     edited = {name: at for at, name in sorted((at, name) for e in duplicates for name, at in e.record.edited.items())}
     facts = {name: getattr(first, name) for name in ("id", "recorded_at", "profile", "collection", "health")}
@@ -80,7 +81,7 @@ def merge_duplicates(duplicates: Sequence[Episode]) -> EpisodeCopy:
     if not marks_of(base.labels.model_copy(update={"subtasks": []}), extra, len(base)) or base.labels.subtasks:
         extra = {name: value for name, value in extra.items() if not IS_SUBTASK_ENTRY(name)}  # we list them again
     copy = EpisodeCopy.of(replace(base, entry=replace(base.entry, extra=extra), record=record))
-    copy.task = tasks[0] if tasks and tasks != base.tasks else None
+    copy.task = tasks[0] if tasks and tasks != [*map(canonical, base.tasks)] else None
     copy.raw_from = raw_from
     return copy
 

@@ -14,7 +14,7 @@ from recorder.dataset.export import exporter
 from recorder.dataset.export.frame_options import TRAIN, FrameOptions
 from recorder.dataset.export.new_folder import new_dataset
 from recorder.errors import InputError
-from recorder.text import Progress, Tell, counted
+from recorder.text import Progress, Tell, canonical, counted
 
 
 def write_splits(
@@ -52,7 +52,8 @@ def assigned(copies: Sequence[EpisodeCopy], options: FrameOptions) -> dict[str, 
 
     tasks: dict[str, set[str]] = defaultdict(set)  # by take
     for copy in copies:
-        tasks[copy.record.take].add(copy.episode.task if options.subtask_as_task else copy.task or copy.episode.task)
+        task = copy.episode.task if options.subtask_as_task else copy.task or copy.episode.task
+        tasks[copy.record.take].add(canonical(task))
     if options.hold_out_tasks:
         units = _linked_tasks(tasks)
         order, noun = sorted(set(units.values()), key=lot), "task"

@@ -27,7 +27,7 @@ from recorder.dataset.read.folder import holds_discards
 from recorder.errors import BusyError, DatasetError, InputError, for_a_person
 from recorder.meta.format.info import INFO
 from recorder.meta.format.score_files import DEFAULT_SCORES
-from recorder.text import Progress, Tell, counted
+from recorder.text import Progress, Tell, canonical, counted
 from recorder.writers.store import Store, open_store
 from recorder.writers.workspace.plan import Plan
 from recorder.writers.workspace.score_guard import default_scores
@@ -112,7 +112,7 @@ class Gathering:
         own = {} if gathered is None else {episode.id: episode.judged for episode in gathered.everything}
         takes = source_takes(request.sources, gathered, seen)
         for copy in (take.latest for take in takes if request.columns.rename_task):
-            copy.task = request.columns.rename_task.get(copy.task or copy.episode.task, copy.task)
+            copy.task = request.columns.new_task(copy.task or copy.episode.task) or copy.task
         # Once a condition has been accepted, a station that was emptied must not make it an error.
         is_repeated = self._is_repeated = earlier_options(gathered) == lasting(options)
         fits = matching(
@@ -213,8 +213,8 @@ def _reshaped(
     """The request with its columns changed, and the takes as its sources then have them."""
     request = replace(request, given=options_of(request))
     if is_repeated and (renames := request.columns.rename_task):  # a station may no longer list a task
-        listed = {task for source in request.sources for episode in source.everything for task in episode.tasks}
-        renames = {old: new for old, new in renames.items() if old in listed}
+        listed = {canonical(task) for source in request.sources for each in source.everything for task in each.tasks}
+        renames = {old: new for old, new in renames.items() if canonical(old) in listed}
         request = replace(request, columns=replace(request.columns, rename_task=renames))
     if not request.columns:
         return request, [take.latest for take in takes]

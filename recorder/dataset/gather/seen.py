@@ -13,6 +13,7 @@ from recorder.dataset.read.dataset import Episode
 from recorder.errors import DatasetError
 from recorder.meta.labels import Labels
 from recorder.meta.ledger.records import NEVER
+from recorder.text import canonical
 from recorder.writers.workspace.plan import Plan
 
 GATHERED = Path("meta/recorder/gathered.jsonl")
@@ -42,7 +43,10 @@ def digest_of(value: object) -> str:
 
 def said_of(episode: Episode, is_waiting: bool = False) -> dict[str, Said]:
     """Leaves out what was never set."""
-    values = episode.labels.model_dump(exclude_defaults=True) | {"verdict": episode.reason, "task": episode.task}
+    values = episode.labels.model_dump(exclude_defaults=True) | {
+        "verdict": episode.reason,
+        "task": canonical(episode.task),
+    }
     edited = episode.record.edited
     return {
         name: Said(

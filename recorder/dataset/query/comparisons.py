@@ -6,7 +6,6 @@ import fnmatch
 import math
 import operator
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from typing import Any
 
 from recorder.dataset.query.fields import FIELDS, TakeField
 from recorder.errors import InputError, suggest
+from recorder.text import canonical
 
 _ORDERS = {"=": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _PERIOD = re.compile(r"(\d{4})(?:-(\d\d?)(?:-(\d\d?)(?:[ T](\d\d?)(?::(\d\d)(?::(\d\d))?)?)?)?)?")
@@ -33,7 +33,7 @@ class Comparison:
 
 
 def folded(text: object) -> str:
-    return unicodedata.normalize("NFC", str(text)).casefold().strip()
+    return canonical(str(text)).casefold()
 
 
 def compare(field: TakeField, sign: str, typed: str, is_number: bool) -> Comparison:

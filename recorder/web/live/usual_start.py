@@ -21,6 +21,7 @@ from recorder.dataset.scene.views import CameraPositions, view_of
 from recorder.errors import RecorderError
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.schema import IMAGE_PREFIX
+from recorder.text import canonical
 from recorder.web.live.previews import preview_jpeg, shrunk
 
 MOST_TAKES = 15
@@ -29,7 +30,7 @@ MOST_TAKES = 15
 def usual_starts(root: Path, task: str) -> dict[str, Array]:
     """By camera name, from kept takes that are spread over the dataset. Empty if the task has none."""
     with Dataset(root) as dataset:
-        takes = [episode for episode in dataset.kept if episode.task == task]
+        takes = [episode for episode in dataset.kept if canonical(episode.task) == task]
         sample = [takes[n] for n in np.linspace(0, len(takes) - 1, min(len(takes), MOST_TAKES)).astype(int)]
         return {
             camera.removeprefix(IMAGE_PREFIX): np.median(_in_usual_position(images), axis=0).astype(np.uint8)

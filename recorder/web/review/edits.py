@@ -21,6 +21,7 @@ from recorder.errors import BusyError, InputError, RecorderError
 from recorder.meta.format.subtask_entries import marks_of, subtasks_of
 from recorder.meta.labels import Labels, Span
 from recorder.meta.ledger.pending import MOVES
+from recorder.text import canonical
 from recorder.web.review.damage import explaining_damage, require_rows
 from recorder.web.review.dataset_cache import DatasetCache, DatasetVersion
 
@@ -54,13 +55,16 @@ class BaseEdit(BaseModel, Generic[T]):
         """The value that an undo writes."""
         return self.read(version, episode)
 
+    def is_alike(self, stored: T, sent: T) -> bool:
+        return stored == sent
+
     def due(self, version: DatasetVersion) -> dict[str, T]:
         """The values that are not stored yet. So an edit that is sent twice is made once."""
         values = {}
         for name, change in self.changes.items():
             if (now := self.read(version, version[name])) == change.value:
                 continue
-            if now != change.was:
+            if not self.is_alike(now, change.was):
                 raise ConflictError(
                     f"The {_NOUNS.get(self.kind, self.kind)} of episode {version.number_of(version[name])} changed "
                     f"elsewhere in the meantime, so nothing was {'undone' if self.is_undo else 'changed'}."
@@ -85,10 +89,13 @@ class SetTask(BaseEdit[str]):
     def read(self, version: DatasetVersion, episode: Episode) -> str:
         return episode.task
 
+    def is_alike(self, stored: str, sent: str) -> bool:
+        return canonical(stored) == canonical(sent)
+
     def write(self, version: DatasetVersion, editor: Editor, values: Mapping[str, str]) -> None:
         if any(len(set(version[name]["task_index"].tolist())) > 1 for name in values):
             raise InputError("This episode has several tasks. `recorder relabel` replaces them all, with no undo.")
-        editor.apply(relabel=values)
+        editor.apply(relabel=values, exact_tasks=self.is_undo)
 
 
 class SetSuccess(BaseEdit[StrictBool | None]):

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from recorder.dataset.overview.facts import overview
 from recorder.dataset.query.choice import episodes_where
 from recorder.dataset.read.dataset import Episode
+from recorder.text import canonical
 from recorder.web.review.concerns import Concerns, concerns_of
 from recorder.web.review.dataset_cache import DatasetVersion
 from recorder.web.review.edits import success_of
@@ -65,7 +66,7 @@ def order_of(version: DatasetVersion, quality: QualityResults, query: Query) -> 
 
     def has_words(episode: Episode) -> bool:
         said = [episode.id, *episode.tasks, episode.collection.operator, episode.reason, episode.labels.note]
-        text = " ".join(filter(None, [*said, *concerns(episode).texts])).casefold()
+        text = canonical(" ".join(filter(None, [*said, *concerns(episode).texts]))).casefold()
         number = version.number_of(episode)
         whole = {number, f"#{number}", str(episode.index), *text.split()}
         return all(word in (whole if _is_number(word) else text) for word in words)
@@ -94,7 +95,7 @@ def order_of(version: DatasetVersion, quality: QualityResults, query: Query) -> 
         "operator": lambda e: (e.collection.operator or "").casefold(),
     }
     notes: list[str] = []
-    words, where = query.text.casefold().split(), query.where.strip()
+    words, where = canonical(query.text).casefold().split(), query.where.strip()
     chosen = episodes_where([version.dataset], where, notes.append) if where else list(version.episodes.values())
     if query.show in shows:
         chosen = list(filter(shows[query.show], chosen))

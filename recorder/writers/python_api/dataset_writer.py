@@ -115,7 +115,7 @@ class DatasetWriter:
             raise InputError(
                 "The frame has no 'task', and the writer was created without one. Give a task in either place."
             )
-        check_task(task)
+        task = check_task(task)
         if "timestamp" in frame:
             self._check_timestamp(frame["timestamp"])
         with _as_our_error():

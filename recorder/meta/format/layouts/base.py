@@ -16,6 +16,7 @@ from recorder.errors import DatasetError
 from recorder.meta.format.info import INFO, Info, SettingError, has_lerobot_stats, inside
 from recorder.meta.format.layouts.list_damage import PARSE_ERRORS, UNKNOWN, ListDamage
 from recorder.meta.format.stats import Stats
+from recorder.text import canonical
 
 _MAX_NUMBER = 2**53  # a float64 holds every whole number below this
 StoredStats = tuple[Path, Any, str, Any]  # the file, the episode number, a feature, and its statistics or None
@@ -104,7 +105,6 @@ class Layout(ABC):
         self._video_files: dict[str, list[Path]] = {}
         self._paths: dict[str, Path] = {}  # episodes that share a file share its path, which is slow to make and hash
         self._new_tasks: dict[int, str] = {}
-        self._task_numbers: dict[str, int] | None = None
 
     def start_empty(self) -> None:
         """Ignores the existing lists: the episodes that are added will replace them."""
@@ -114,17 +114,34 @@ class Layout(ABC):
     def tasks(self) -> dict[int, str]:
         return self._read_tasks()
 
-    def task_indices(self, texts: Iterable[str]) -> dict[str, int]:
-        """The `task_index` of each text. Adds the tasks that are new."""
-        if self._task_numbers is None:
-            self._task_numbers = {text: index for index, text in reversed(self.tasks.items())}
-        numbers, wanted = self._task_numbers, dict.fromkeys(texts)
-        if new := [text for text in wanted if text not in numbers]:
+    @cached_property
+    def _task_numbers(self) -> dict[str, int]:
+        return {text: index for index, text in reversed(self.tasks.items())}
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {canonical(text): text for text in reversed(self.tasks.values())}
+
+    def spelling(self, task: str) -> str:
+        """The task as the dataset lists it, which may differ in spaces or invisible characters."""
+        return task if task in self._task_numbers else self._spellings.get(canonical(task), task)
+
+    def list_tasks(self, texts: Iterable[str]) -> None:
+        """Adds each text that is new, exactly as it is, so that a copy keeps all of its source's tasks."""
+        if new := [text for text in dict.fromkeys(texts) if text not in self._task_numbers]:
             for index, text in enumerate(new, max(self.tasks, default=-1) + 1):
+                self._spellings.setdefault(canonical(text), text)
                 self.tasks[index] = self._new_tasks[index] = text
-                numbers[text] = index
+                self._task_numbers[text] = index
         self.info.total_tasks = len(self.tasks)
-        return {text: numbers[text] for text in wanted}
+
+    def task_indices(self, texts: Iterable[str]) -> dict[str, int]:
+        """The `task_index` of each text. Adds the tasks that are not listed in any spelling."""
+        numbers = {}
+        for text in dict.fromkeys(texts):
+            self.list_tasks([listed := self.spelling(text)])
+            numbers[text] = self._task_numbers[listed]
+        return numbers
 
     def keep(self, entries: list[Entry]) -> bool:
         """After `start_empty`, copies the first entries of the existing list. False if they cannot be copied."""
@@ -136,7 +153,7 @@ class Layout(ABC):
     def add(self, new: NewEpisode) -> Entry:
         """Gives the next episode its number and its files."""
         stats = {key: stat for key, stat in new.stats.items() if has_lerobot_stats(key, self.info.features[key])}
-        entry = self._add(replace(new, stats=stats))
+        entry = self._add(replace(new, stats=stats, tasks=list(dict.fromkeys(map(self.spelling, new.tasks)))))
         self._count(1, new.length)
         return entry
 

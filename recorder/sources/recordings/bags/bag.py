@@ -19,7 +19,7 @@ from recorder.sources.recordings.bags.metadata import OUTCOMES, record_entries
 from recorder.sources.recordings.bags.storage import BagChannel, Storage, UnreadableError
 from recorder.sources.recordings.base import OUTCOME_KEYS, TASK_KEYS, RecordedMessage, Recording
 from recorder.sources.schemas import SchemaFrame
-from recorder.text import printable
+from recorder.text import canonical, printable
 
 if TYPE_CHECKING:
     from recorder.sources.recordings.bags.simulated_time import SimulatedTime
@@ -76,7 +76,7 @@ class Bag(Recording):
                 storage.close()
 
     def task(self) -> str | None:
-        return next((text for key in TASK_KEYS if (text := self._entries.get(key, "").strip())), None)
+        return next((text for key in TASK_KEYS if (text := canonical(self._entries.get(key, "")))), None)
 
     def succeeded(self) -> bool | None:
         texts = (self._entries.get(key, "").strip().lower() for key in OUTCOME_KEYS)
