@@ -78,8 +78,8 @@ def beside_lerobot(take: Dataset, episodes: int, repeats: int, scratch: Path) ->
         forms = ("a file each", new), ("shared files", shared)
         for case in (
             Case("convert", "v2.1 to v3.0", [old]),
-            Case("merge", "a file each", few),
             Case("merge", "shared files", [shared, other_shared]),
+            Case("merge", "a file each", few),
             *(Case(job, files, [root]) for job in ("remove", "split") for files, root in forms),
             *(Case(job, "shared files, between keyframes", [uneven], target=10) for job in ("remove", "split")),
             *(Case(job, files, [root]) for job in OF_COLUMNS for files, root in forms),
@@ -88,6 +88,6 @@ def beside_lerobot(take: Dataset, episodes: int, repeats: int, scratch: Path) ->
 
 
 def run(options: Options) -> Iterator[Row]:
-    rows, episodes, repeats = (20, 10, 1) if options.quick else (ROWS, 50, 3)
+    rows, episodes, repeats = (50, 5, 1) if options.quick else (ROWS, 50, 3)
     take = one_take(options.scratch / "take", footage.load(options.video, rows), rows)
     yield from beside_lerobot(take, episodes, repeats, options.scratch)
