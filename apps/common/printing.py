@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _PIPE_WIDTH = 1000  # wide, so that grep finds whole lines
 _QUIET_S = 1.0  # shorter jobs show no progress bar
 _LINE_EVERY_S = 10.0
+_REDRAW_EVERY_S = 0.1
 
 
 def say(*lines: str) -> None:
@@ -51,7 +52,7 @@ def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
 
     def report(done: int, total: int) -> None:
         nonlocal due, bar
-        if bar is None and time.monotonic() < due:
+        if time.monotonic() < due:
             return
         if not sys.stderr.isatty():
             due = time.monotonic() + _LINE_EVERY_S
@@ -61,9 +62,12 @@ def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
             from rich.console import Console
             from rich.progress import Progress
 
-            bar = shown.enter_context(Progress(console=Console(stderr=True), transient=True, redirect_stdout=False))
+            # No thread redraws it. A forked worker could inherit that thread's lock, and hang when it prints.
+            bar = Progress(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
+            shown.enter_context(bar)
             bar.add_task(doing)
-        bar.update(bar.task_ids[0], completed=done, total=total)
+        due = time.monotonic() + _REDRAW_EVERY_S
+        bar.update(bar.task_ids[0], completed=done, total=total, refresh=True)
 
     with ExitStack() as shown:
         yield report

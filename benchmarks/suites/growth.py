@@ -73,9 +73,7 @@ JOBS = (
     export("`export --format v2.1 --labels`", "--format v2.1 --labels"),
     export("`export --trim-idle`", "--trim-idle"),
     export("`export --where --split`", "--where seconds>1 --split test=0.2"),
-    export(
-        "`export --rename --join --dtype`", "--rename camera_0=a --join both=action,{state} --dtype both=float64"
-    ),
+    export("`export --rename --join --dtype`", "--rename camera_0=a --join both=action,{state} --dtype both=float64"),
     export("`export --relative-stats`", "--relative-stats 50"),
     export("`export --fps`", "--episodes 1-{tenth} --fps 15 --any-rate action"),
     export("`export --crop --resize`", "--episodes 1-{tenth} --crop 0,0,120,120 --resize 64x64"),

@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
@@ -38,7 +39,7 @@ def run_in_order(
                         running.pop(each).close()
                 while waiting and len(running) < workers:
                     process = context.Process(target=_work, args=(job, waiting[0]), daemon=True)
-                    process.start()
+                    _start(process)
                     running[waiting.popleft()] = process
                 if time.monotonic() > due:
                     due = time.monotonic() + _TICK_S
@@ -51,6 +52,14 @@ def run_in_order(
         for process in running.values():
             process.kill()
             process.join()
+
+
+def _start(process: BaseProcess) -> None:
+    """Python warns of a fork beside any thread. Arrow's and OpenCV's only wait, and a worker needs neither."""
+    with warnings.catch_warnings():
+        if threading.active_count() == 1:
+            warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
+        process.start()
 
 
 def failure(status: int) -> str | None:
