@@ -18,15 +18,16 @@ def check(folder: Path, deep: bool, repair: bool, sync: bool, as_json: bool) -> 
 
     The exit status is 1 if the dataset has a fault. Poor takes are only warnings.
     """
+    from recorder.cluster.job import cores
     from recorder.dataset.check import run
     from recorder.dataset.check.show import render
     from recorder.dataset.check.sync.run import check_sync
 
     if repair:
         with progress("Repairing") as step:
-            repaired, set_aside = run.repair(folder, tell, deep=deep, progress=step)
+            repaired, set_aside = run.repair(folder, tell, deep=deep, workers=cores(), progress=step)
     with progress("Checking") as step:
-        report = run.check(folder, deep=deep, progress=step)
+        report = run.check(folder, deep=deep, workers=cores(), progress=step)
     if repair:
         report.repaired, report.set_aside = repaired, set_aside
     with progress("Measuring sync") as step:

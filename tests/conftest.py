@@ -29,6 +29,12 @@ def own_token(tmp_path_factory):
     os.environ["RECORDER_TOKEN_FILE"] = str(tmp_path_factory.mktemp("token") / "token")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """So that no test reads or fills the user's cache of checks."""
+    os.environ["RECORDER_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
 def robot():
     from tests.support.robot import Robot

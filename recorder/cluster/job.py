@@ -77,8 +77,14 @@ def work_folder(root: Path, command: str) -> Path:
     beside = root.parent / f".{root.name}.{command}"
     if beside.exists() or not root.parent.exists() or os.access(root.parent, os.W_OK):
         return beside
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return cache / "teleop-recorder" / command / hashlib.sha256(bytes(root)).hexdigest()[:16]
+    return cache_folder(command, root)
+
+
+def cache_folder(command: str, root: Path) -> Path:
+    """A command's place for one dataset, in the user's cache folder."""
+    if not (cache := os.environ.get("RECORDER_CACHE")):
+        cache = f"{os.environ.get('XDG_CACHE_HOME') or Path.home() / '.cache'}/teleop-recorder"
+    return Path(cache, command, hashlib.sha256(bytes(root)).hexdigest()[:16])
 
 
 def new_logs(folder: Path) -> Path:

@@ -25,22 +25,14 @@ class EpisodeImages(NamedTuple):
     read: Callable[[int], Array]  # returns a row's image as RGB or depth codes, or raises DatasetError
 
 
-def sample_thumbnails(images: EpisodeImages, decode_others: Callable[[int], object] | None = None) -> Thumbnails:
-    """Samples evenly from the first row to the last.
+def sampled_rows(length: int, dense: bool = False) -> list[int]:
+    """Evenly from the first row to the last."""
+    rows = {(length - 1) * n // (_THUMBNAILS - 1) for n in range(_THUMBNAILS)} if length else set()
+    return sorted(rows.union(range(0, length, _DENSE_STEP) if dense else ()))
 
-    With `decode_others`, the sample is denser, and that function gets every other row, so all are decoded in order.
-    """
-    every = range(images.length)
-    rows = {every[-1] * n // (_THUMBNAILS - 1) for n in range(_THUMBNAILS)} if every else set()
-    if decode_others:
-        rows.update(every[::_DENSE_STEP])
-    thumbnails = {}
-    for row in every if decode_others else sorted(rows):
-        if row in rows:
-            thumbnails[row] = thumbnail(images.read(row))
-        elif decode_others:
-            decode_others(row)
-    return thumbnails
+
+def sample_thumbnails(images: EpisodeImages) -> Thumbnails:
+    return {row: thumbnail(images.read(row)) for row in sampled_rows(images.length)}
 
 
 def sample_histogram(episodes: Sequence[EpisodeImages], count: int, depth: DepthScale | None = None) -> Histogram:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from recorder.errors import DatasetError
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import to_numpy
 from recorder.meta.format.layouts.list_damage import PARSE_ERRORS
@@ -36,16 +38,43 @@ def numbers_in(path: Path, name: str) -> Array | None:
             table, rows = file.read([name], use_threads=False), file.metadata.num_rows
     except PARSE_ERRORS:
         return None
+    return numbers_of(table, name, rows)
+
+
+def numbers_of(table: pa.Table, name: str, rows: int) -> Array:
     try:
         return whole_numbers(to_numpy(table[name], STANDARD[name]))
     except PARSE_ERRORS:
         return np.full(rows, -1)
 
 
+def number_runs(numbers: Array) -> list[tuple[int, int]]:
+    """The number and the length of each run of equal numbers."""
+    edges = [0, *((numbers[1:] != numbers[:-1]).nonzero()[0] + 1).tolist(), len(numbers)] if len(numbers) else []
+    return [(int(numbers[start]), end - start) for start, end in pairwise(edges)]
+
+
 def whole_numbers(column: Array) -> Array:
     """The column as int64. A value that is negative or not whole becomes -1."""
     values = column.ravel()
     return np.where((values >= 0) & (values < 2**53) & (np.floor(values) == values), values, -1).astype(np.int64)
+
+
+class RunTables:
+    """Opens the file only when a run is asked for. Ask in file order."""
+
+    def __init__(self, path: Path, runs: Sequence[RowRun]) -> None:
+        self._tables = zip(runs, tables_of(path, runs), strict=False)
+        self._last: tuple[RowRun, pa.Table] | None = None
+
+    def of(self, run: RowRun) -> pa.Table:
+        """Raises DatasetError if the file is damaged."""
+        try:
+            while self._last is None or self._last[0] != run:
+                self._last = next(self._tables)
+        except (StopIteration, *PARSE_ERRORS):
+            raise DatasetError from None
+        return self._last[1]
 
 
 def tables_of(path: Path, runs: Sequence[RowRun]) -> Iterator[pa.Table]:

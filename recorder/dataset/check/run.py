@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from recorder.dataset.check.checked_dataset import CheckedDataset
@@ -12,6 +14,8 @@ from recorder.dataset.check.checks import metadata
 from recorder.dataset.check.checks.raw import check_raw_files
 from recorder.dataset.check.checks.repeats import check_repeats
 from recorder.dataset.check.findings import Finding, Report
+from recorder.dataset.check.reading.cache import cache_of, temporary_cache
+from recorder.dataset.check.reading.readings import Readings
 from recorder.dataset.check.remedies import BEFORE_REPAIR, SETTING_ASIDE, Remedy, with_folder
 from recorder.dataset.check.scan import Scan
 from recorder.dataset.check.trainers import readiness
@@ -28,8 +32,13 @@ from recorder.writers.adoption import STRAYS
 from recorder.writers.workspace.workspace import Workspace
 
 
-def check(root: str | os.PathLike[str], *, deep: bool = False, progress: Progress = lambda *_: None) -> Report:
-    """Writes nothing. Raises only if the folder is not a dataset, or its format is unknown."""
+def check(
+    root: str | os.PathLike[str], *, deep: bool = False, workers: int = 1, progress: Progress = lambda *_: None
+) -> Report:
+    """Writes nothing in the dataset. Raises only if the folder is not a dataset, or its format is unknown.
+
+    With several `workers` it may fork, which is safe only in a process without other threads.
+    """
     workspace = Workspace(root)
     report = Report(root=str(workspace.root), findings=_unfinished(workspace))
     if workspace.plan.exists() or (report.findings and not (workspace.root / INFO).exists()):
@@ -41,10 +50,11 @@ def check(root: str | os.PathLike[str], *, deep: bool = False, progress: Progres
             raise
         report.findings.append(_unreadable(workspace.root, error))
         return report
-    scan = _examine(checked, progress, deep=deep)
-    scan.takes.judge()
-    check_repeats(checked)
-    _check_discarded(checked)
+    with _readings(checked, deep=deep, measures=True) as readings:
+        scan = _examine(readings, workers, progress, verify=deep)
+        scan.takes.judge()
+        check_repeats(readings)
+    _check_discarded(checked, workers)
     ids = {episode.index: episode.id for episode in checked}
     for finding in checked.findings:
         finding.episode_id = "" if finding.episode is None else ids.get(finding.episode, "")
@@ -56,13 +66,19 @@ def check(root: str | os.PathLike[str], *, deep: bool = False, progress: Progres
 
 
 def repair(
-    root: str | os.PathLike[str], tell: Tell, *, deep: bool = False, progress: Progress = lambda *_: None
+    root: str | os.PathLike[str],
+    tell: Tell,
+    *,
+    deep: bool = False,
+    workers: int = 1,
+    progress: Progress = lambda *_: None,
 ) -> tuple[list[Finding], dict[str, str]]:
     """Rebuilds the dataset from its readable episodes. Returns the fixed findings, and where files were moved."""
     root = Workspace(root).root
     with editing(root.parent if holds_discards(root) else root, tell) as editor:
         checked = CheckedDataset(root, whole_records=True)
-        scan = _examine(checked, progress, deep=deep, for_repair=True)
+        with temporary_cache() as cache:  # a repair acts only on what it has just read
+            scan = _examine(Readings(checked, cache, deep=deep, measures=False), workers, progress, verify=True)
         for finding in (finding for finding in checked.findings if finding.kind in BEFORE_REPAIR):
             cause = "" if checked.episodes else "No episode can be read whole: "
             remedy = with_folder(finding.remedy, str(root))
@@ -83,9 +99,25 @@ def repair(
     return fixed, {path.as_posix(): place.as_posix() for path, place in aside.items()}
 
 
-def _examine(checked: CheckedDataset, progress: Progress, *, deep: bool = False, for_repair: bool = False) -> Scan:
-    scan = Scan(checked, deep=deep, for_repair=for_repair, progress=progress)
-    scan.run()
+@contextmanager
+def _readings(checked: CheckedDataset, *, deep: bool, measures: bool) -> Iterator[Readings]:
+    """A deep check takes nothing from the cache, and leaves there which files the next check must read as deeply."""
+    with cache_of(checked.root, "check") as cache:
+        if deep:
+            with temporary_cache() as empty:
+                yield (readings := Readings(checked, empty, deep=True, measures=measures))
+            cache.set_damaged(readings.damage)
+            readings.copy_checksums(cache)
+        else:
+            readings = Readings(checked, cache, deep=False, measures=measures)
+            readings.earlier_damage = cache.damaged()
+            yield readings
+            cache.drop_unused()
+
+
+def _examine(readings: Readings, workers: int, progress: Progress, *, verify: bool) -> Scan:
+    checked, scan = readings.checked, Scan(readings, verify=verify)
+    scan.run(workers, progress)
     metadata.check_lists(checked, scan.statistics.readers())
     metadata.check_totals(checked, scan.tasks.listed)
     metadata.check_cameras(checked, scan.videos.sizes)
@@ -93,7 +125,7 @@ def _examine(checked: CheckedDataset, progress: Progress, *, deep: bool = False,
     metadata.check_flags(checked)
     metadata.check_strays(checked, scan.places.unreadable)
     metadata.check_score_files(checked)
-    check_raw_files(checked, deep)
+    check_raw_files(readings)
     _refuse_if_nothing_is_left(checked)
     return scan
 
@@ -127,11 +159,12 @@ def _refuse_if_nothing_is_left(checked: CheckedDataset) -> None:
     checked.findings = [finding for finding in checked.findings if not finding.repairable]
 
 
-def _check_discarded(checked: CheckedDataset) -> None:
+def _check_discarded(checked: CheckedDataset, workers: int) -> None:
     """No trainer reads `discarded/`, but `restore` and `export` do."""
     if (checked.root / DISCARDED / INFO).is_file():
         try:
-            findings = _examine(CheckedDataset(checked.root / DISCARDED), lambda *_: None).checked.findings
+            with _readings(CheckedDataset(checked.root / DISCARDED), deep=False, measures=False) as readings:
+                findings = _examine(readings, workers, lambda *_: None, verify=False).checked.findings
             is_sound = all(finding.level != "fault" for finding in findings)
         except DatasetError:
             is_sound = False

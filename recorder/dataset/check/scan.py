@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.checks.rows import RowCheck
 from recorder.dataset.check.checks.statistics import StatisticsCheck
 from recorder.dataset.check.checks.takes import TakeCheck
@@ -16,23 +15,26 @@ from recorder.dataset.check.checks.tasks import TaskCheck
 from recorder.dataset.check.checks.timing import TimingCheck
 from recorder.dataset.check.checks.videos import VideoCheck
 from recorder.dataset.check.locate.row_places import RowLocator
-from recorder.dataset.check.row_reader import RowRun, tables_of
-from recorder.meta.format.layouts.list_damage import PARSE_ERRORS
+from recorder.dataset.check.reading.ahead import read_ahead
+from recorder.dataset.check.reading.readings import Readings
+from recorder.dataset.check.row_reader import RowRun, RunTables
+from recorder.dataset.quality.cameras import pauses_of
+from recorder.errors import DatasetError
 from recorder.text import Progress
 
 
 class Scan:
-    def __init__(self, checked: CheckedDataset, *, deep: bool, for_repair: bool, progress: Progress) -> None:
-        self.checked, self._for_repair, self._progress = checked, for_repair, progress
-        self.places, self.timing, self.tasks = RowLocator(checked), TimingCheck(checked), TaskCheck(checked)
-        self.rows = RowCheck(checked, self.timing)
-        self.videos = VideoCheck(checked, self.timing, deep, verify=deep or for_repair)
+    def __init__(self, readings: Readings, *, verify: bool) -> None:
+        checked = self.checked = readings.checked
+        self.readings = readings
+        self.places, self.timing, self.tasks = RowLocator(readings), TimingCheck(checked), TaskCheck(checked)
+        self.rows, self.videos = RowCheck(checked, self.timing), VideoCheck(readings, self.timing, verify)
         self.statistics, self.takes = StatisticsCheck(checked), TakeCheck(checked)
-        self._done = 0
 
-    def run(self) -> None:
+    def run(self, workers: int, progress: Progress) -> None:
         checked, places = self.checked, self.places
-        with closing(self.videos), closing(self.statistics):
+        with closing(self.readings), closing(self.statistics):
+            read_ahead(self.readings, workers, progress)
             places.find()
             self.videos.find(rows_moved=bool(places.moved), rows_are_whole=places.is_whole())
             places.report_unlisted()
@@ -48,23 +50,23 @@ class Scan:
             self.statistics.finish(places.has_unknown_rows())
 
     def _read(self, path: Path, runs: list[RowRun]) -> None:
-        tables = tables_of(self.checked.root / path, runs)
-        for run in runs:
-            try:
-                table = next(tables)
-            except (StopIteration, *PARSE_ERRORS):
-                for each in runs:  # a repair reads the file as a whole
-                    self.checked.mark_unreadable(path, each.number)
-                return
-            self._check(run.number, table)
+        tables = RunTables(self.checked.root / path, runs)
+        try:
+            for run in runs:
+                self._check(run, tables)
+        except DatasetError:
+            for each in runs:  # a repair reads the file as a whole
+                self.checked.mark_unreadable(path, each.number)
 
-    def _check(self, index: int, table: pa.Table) -> None:
-        entry = self.checked.entries[index]
-        columns = self.rows.check(entry, table)
-        thumbnails = self.videos.check(index, table)
-        task = self.tasks.add(entry, columns.get("task_index"))
-        self.statistics.add(index, columns)
-        if not self._for_repair:
-            self.takes.add(entry, task, columns, thumbnails)
-        self._done += 1
-        self._progress(self._done, len(self.checked.runs))
+    def _check(self, run: RowRun, tables: RunTables) -> None:
+        readings, entry = self.readings, self.checked.entries[run.number]
+        facts = readings.row_facts(run, tables, readings.deep)
+        if facts.stills and readings.was_damaged(run.path):
+            every = readings.row_facts(run, tables, every_row=True).stills
+            facts.stills |= {key: still for key, still in every.items() if not still.decodes}
+        self.rows.add(entry, facts)
+        images = self.videos.check(run.number, facts.stills)
+        task = self.tasks.add(entry, facts)
+        self.statistics.add(run.number, facts)
+        if readings.measures:
+            self.takes.add(run.number, task, facts, images, readings.motion(run, tables, pauses_of(images.values())))

@@ -12,6 +12,11 @@ _TURNS = (2 * np.pi, 360.0)
 _NEARLY = 0.03  # of a turn
 
 
+def may_wrap(values: Array) -> bool:
+    """A quick test: without a leap of nearly a turn, `Angles` changes nothing."""
+    return bool(np.abs(values[1:] - values[:-1]).max(initial=0) > (1 - _NEARLY) * min(_TURNS))
+
+
 class Angles:
     """A value counts as an angle if its range is about one turn, and it leaps that far between two rows."""
 

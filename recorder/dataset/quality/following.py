@@ -26,6 +26,7 @@ _MOVING = 0.2  # of the widest range among the limb's commands
 _PROPORTIONAL = 0.9  # the correlation of a position with its command in another unit
 _SELDOM = 0.2  # of a command's moves
 _MOST_ROWS = 1500
+_MOST_VALUES = 15_000  # that are compared at once: a short take with all its lags, a long one with each
 
 
 class Following(NamedTuple):
@@ -45,15 +46,16 @@ def following(limb: Limb) -> Following:
         return Following()
     state, command, ranges, kinds = state[:, usable], command[:, usable], ranges[usable], kinds[usable]
     moving, rows = ranges >= _MOVING * scale, len(state)
-    lags = np.unique(np.linspace(0, min(_LONGEST_LAG_S * fps, rows / 3), _LAGS).round().astype(int)).tolist()
+    lags = sorted({round(n * (min(_LONGEST_LAG_S * fps, rows / 3) / (_LAGS - 1))) for n in range(_LAGS)})
     move_rows = max(1, min(round(_MOVE_S * fps), rows // 3))
-    fits = [_moves_made(state[lag:], command[: rows - lag], move_rows, scale) for lag in lags]
-    best = int(np.argmax([made[moving].sum() for made in fits]))
+    fits = _moves_made(state, command, lags, move_rows, scale)
+    best = int(fits[:, moving].sum(axis=1).argmax())
     made, lag = fits[best], lags[best]
     followed = float(made[moving].mean())
 
-    dead = moving & _is_noise(state)
-    if not limb.is_hand and dead.sum() == moving.sum() >= 2 and _is_noise(state).all():
+    is_noise = _is_noise(state)
+    dead = moving & is_noise
+    if not limb.is_hand and is_noise.all() and moving.sum() >= 2:
         followed = 1  # in no unit or space does a robot stand still while it is told to move
     elif limb.is_hand:  # an object stops a hand, so only one that never stirs is at fault
         return Following(1, 1) if _ignores(state, command, moving) else Following(followed)
@@ -62,8 +64,12 @@ def following(limb: Limb) -> Following:
 
     gaps = _gaps(state, command, lag + round(_SLACK_S * fps), fps)
     gaps[:, dead] = ranges[dead] / 2
-    is_proportional = np.abs(_correlations(state[lag:], command[: rows - lag])) > _PROPORTIONAL
-    gaps[:, (kinds == Kind.HAND) | (moving & (made < _SELDOM) & is_proportional)] = 0
+    if (seldom := moving & (made < _SELDOM)).any():
+        gaps[:, seldom & (np.abs(_correlations(state[lag:], command[: rows - lag])) > _PROPORTIONAL)] = 0
+    gaps[:, kinds == Kind.HAND] = 0
+    lasts = np.ones((round(_GAP_S * fps) + 1, 1), np.uint8)
+    if not cv2.erode(gaps, lasts, borderValue=0).any():
+        return Following(followed)
     # A value that may be a gripper counts if it is dead, leaves the commands' range, or stops with all the others.
     doubtful = (kinds != Kind.ARM) & (kinds != Kind.HAND) & ~dead
     window = np.ones((round(_HALT_S * fps) + 1, 1), np.uint8)
@@ -73,19 +79,29 @@ def following(limb: Limb) -> Following:
     halted = ~made_then.any(axis=1) & (asked_then.sum(axis=1) >= max(2, 0.6 * moving.sum()))
     beyond = np.maximum(state - command.max(axis=0), command.min(axis=0) - state).clip(0) * (made > _SELDOM / 2)
     gaps[:, doubtful] = np.where(halted[:, None], gaps, np.minimum(gaps, beyond))[:, doubtful]
-    lasting = cv2.erode(gaps, np.ones((round(_GAP_S * fps) + 1, 1), np.uint8), borderValue=0)
-    return Following(followed, float(lasting.max() / scale))
+    return Following(followed, float(cv2.erode(gaps, lasts, borderValue=0).max() / scale))
 
 
-def _moves_made(state: Array, command: Array, rows: int, scale: float) -> Array:
-    """For each value, the share of the command's travel that the state made too, and at about the same place."""
-    asked, made = (each[rows:] - each[:-rows] for each in (command, state))
-    sizes = np.abs(asked)
-    alike = (np.abs(made - asked) < 0.4 * sizes) & (np.abs(state - command)[rows:] < 0.25 * scale)
+def _moves_made(state: Array, command: Array, lags: list[int], rows: int, scale: float) -> Array:
+    """For each lag and value, the share of the command's travel that the state made too, at about the same place."""
+    asked, moves = (each[rows:] - each[:-rows] for each in (command, state))
+    sizes, lengths = np.abs(asked), np.abs(moves)
+    tolerance, least, shares = 0.4 * sizes, 0.2 * sizes, np.empty((3, len(lags), state.shape[1]))
+    step = max(1, _MOST_VALUES // sizes.size)
+    for first in range(0, len(lags), step):
+        later = np.add.outer(lags[first : first + step], np.arange(len(asked)))
+        counted = sizes * (later < len(asked))[..., None]
+        made, place = moves.take(later, 0, mode="clip"), state[rows:].take(later, 0, mode="clip")
+        made -= asked
+        place -= command[rows:]
+        alike = (np.abs(made, out=made) < tolerance) & (np.abs(place, out=place) < 0.25 * scale)
+        stirred = lengths.take(later, 0, mode="clip") > least
+        shares[:, first : first + step] = [
+            np.ones(len(asked)) @ each for each in (counted * alike, counted * stirred, counted)
+        ]
+    followed, in_motion, whole = shares
     # Time at a standstill counts for less, or a limb that halts early would seem never to have followed.
-    travel = (sizes * np.where(np.abs(made) > 0.2 * sizes, 1, 0.2)).sum(axis=0)
-    shares: Array = (sizes * alike).sum(axis=0) / np.maximum(travel, 1e-30)
-    return shares
+    return np.asarray(followed / np.maximum(0.8 * in_motion + 0.2 * whole, 1e-30))
 
 
 def _is_velocity(state: Array, command: Array, lag: int, rows: int) -> bool:
@@ -99,15 +115,17 @@ def _gaps(state: Array, command: Array, lag: int, fps: float) -> Array:
     lead = round(_LEAD_S * fps)
     command, window = np.ascontiguousarray(command), np.ones((lag + lead + 1, 1), np.uint8)
     low, high = (extreme(command, window, anchor=(0, lag)) for extreme in (cv2.erode, cv2.dilate))
-    gaps = state - np.clip(state, low, high)
-    gaps = np.abs(gaps - np.clip(0, gaps.min(axis=0), gaps.max(axis=0)))
+    gaps = state - np.minimum(np.maximum(state, low), high)
+    gaps = np.abs(gaps - np.minimum(np.maximum(0, gaps.min(axis=0)), gaps.max(axis=0)))
     gaps[: round(_START_S * fps)] = 0  # the robot may start far from its first command
     return np.ascontiguousarray(gaps)
 
 
 def _is_noise(values: Array) -> Array:
     """Constant, or with no more motion than from one row to the next."""
-    found: Array = np.square(np.diff(values, axis=0)).mean(axis=0) >= (values - values[0]).var(axis=0)
+    steps, spread = values[1:] - values[:-1], values - values[0]
+    spread -= spread.sum(axis=0) / len(values)
+    found: Array = (steps * steps).sum(axis=0) / len(steps) >= (spread * spread).sum(axis=0) / len(values)
     return found
 
 

@@ -44,6 +44,8 @@ class Group(NamedTuple):
 
     def positions(self) -> Group:
         """Without forces, velocities and the like."""
+        if Kind.SENSOR not in self.kinds:
+            return self
         kept = [n for n, kind in enumerate(self.kinds) if kind is not Kind.SENSOR]
         return Group(self.column, [self.places[n] for n in kept], tuple(self.values[n] for n in kept if self.values))
 

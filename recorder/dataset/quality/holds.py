@@ -24,7 +24,7 @@ class Holds(NamedTuple):
 
 def holds(limb: Limb, stale: Array | None) -> Holds:
     """`stale` has a column for each stream. A limb at rest also repeats, but then it does not catch up in one step."""
-    span = np.ptp(limb.values, axis=0).max()
+    span = limb.span
     if span < max(_LEAST_RANGE, _LEAST_SHARE * limb.reach):
         return Holds()
     steps = np.abs(np.diff(limb.values, axis=0)).max(axis=1) / span
@@ -32,6 +32,8 @@ def holds(limb: Limb, stale: Array | None) -> Holds:
     starts, sizes = np.append(0, ends[:-1] + 1), steps[ends]
     lengths = ends - starts
     held = lengths >= max(2, limb.rows(_HAND_HOLD_S if limb.is_hand else _HOLD_S))
+    if not held.any():
+        return Holds(0, _frozen_tail(limb, ends, stale) / limb.fps)
     held &= np.append(steps, 0)[ends + 1] < sizes / 3
     if stale is not None:
         held &= ~(stale[ends] & ~stale[ends + 1]).any(axis=1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -26,9 +27,14 @@ class Limb:
     targets: Array | None = None  # `paired`, once the limb is seen to follow it
     counterparts: dict[int, Array] = field(default_factory=dict)  # by place: a joint's target, or a target's joint
 
-    @property
+    @cached_property
+    def span(self) -> float:
+        """The widest range of any of its values."""
+        return float(np.ptp(self.values, axis=0).max())
+
+    @cached_property
     def is_hand(self) -> bool:
-        return set(self.kinds) == {Kind.HAND}
+        return self.kinds.count(Kind.HAND) == len(self.kinds)
 
     @property
     def is_commanded(self) -> bool:
@@ -45,10 +51,9 @@ def limbs_of(columns: Mapping[str, Array], groups: Mapping[str, Group], fps: flo
         name: Limb(columns[group.column][:, group.places], group.kinds, fps, name.startswith("state."), 0)
         for name, group in kept.items()
     }
-    spans = {name: float(np.ptp(limb.values, axis=0).max()) for name, limb in limbs.items()}
     for name, limb in limbs.items():
         alike = (n for n, g in kept.items() if g.column == kept[name].column and limbs[n].is_hand == limb.is_hand)
-        limb.reach = max(spans[other] for other in alike)
+        limb.reach = max(limbs[other].span for other in alike)
         if limb.is_state:
             limb.commands, limb.paired = _commands(name, kept[name], groups, columns)
     return limbs

@@ -9,13 +9,14 @@ from pathlib import Path
 from mcap.stream_reader import StreamReader
 from mcap.writer import MCAP0_MAGIC
 
-from recorder.dataset.check.checked_dataset import CheckedDataset
+from recorder.dataset.check.reading.readings import Readings
 from recorder.dataset.check.remedies import Remedy
 from recorder.dataset.compose.raw_files import unowned_raw_files
 from recorder.meta.ledger.records import RAW
 
 
-def check_raw_files(checked: CheckedDataset, deep: bool) -> None:
+def check_raw_files(readings: Readings) -> None:
+    checked = readings.checked
     for episode in (episode for episode in checked if episode.record.raw):
         name, remedy = episode.record.raw_file, Remedy.DROP_RAW
         if not (checked.root / RAW).exists():
@@ -24,8 +25,9 @@ def check_raw_files(checked: CheckedDataset, deep: bool) -> None:
             message, remedy = obstacle[1], obstacle[2] if obstacle[0] == "link" else remedy
         elif not episode.record.raw_link_fits:
             message = "no longer explains the rows, which another tool changed"
-        elif not _is_whole(checked.root / name, deep):
+        elif not _is_whole(checked.root / name, readings.deep or readings.was_damaged(name)):
             message = "is cut short, damaged or unreadable"
+            readings.note_damage(name)
         else:
             continue
         checked.warn("raw", message, name, episode.index, remedy=remedy)

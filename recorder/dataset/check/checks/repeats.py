@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from recorder.dataset.check.checked_dataset import CheckedDataset
+from recorder.dataset.check.reading.readings import NUMBERS, Readings
 from recorder.dataset.check.remedies import Remedy
 from recorder.dataset.read.dataset import Episode
 from recorder.errors import DatasetError
@@ -25,15 +26,16 @@ _NOTABLE_SHARE = 1 / 3
 _LEAST_LEAPS = 3
 
 
-def check_repeats(checked: CheckedDataset) -> None:
+def check_repeats(readings: Readings) -> None:
     """Reads a short run from the middle of a few episodes."""
+    checked = readings.checked
     episodes = [episode for episode in checked.kept if len(episode) >= _ROWS]
     sample = episodes[:: -(-len(episodes) // _EPISODES)] if episodes else []
     for key in (key for key in checked.stored_cameras if not checked.features[key].is_depth):
         runs = []
         for episode in sample:
             with suppress(DatasetError):  # an unreadable image has its own finding
-                runs.append(_steps(episode, key))
+                runs.append(_known_steps(readings, episode, key))
         runs = [steps for steps in runs if len(steps) > 2 * _AROUND]
         if runs and (share := _held_share(runs) or _repeated_share(runs)) >= _NOTABLE_SHARE:
             name, hz = key.removeprefix(IMAGE_PREFIX), checked.fps * (1 - share)
@@ -41,16 +43,23 @@ def check_repeats(checked: CheckedDataset) -> None:
             checked.warn("repeats", message, remedy=Remedy.CAMERA_RATE)
 
 
-def _steps(episode: Episode, key: str) -> Array:
+def _known_steps(readings: Readings, episode: Episode, key: str) -> Array:
+    run, clip = readings.checked.runs[episode.index], episode.entry.videos.get(key)
+    path = clip.path if clip else run.path
+    question = readings.key(path, "steps", key, clip and clip.start_s, readings.facts_key(run, False))
+    return np.array(readings.answer(NUMBERS, question, partial(_steps, episode, key), path, run.path))
+
+
+def _steps(episode: Episode, key: str) -> list[float]:
     """The largest change of grey level in each step between frames."""
     rows = np.arange(_ROWS) + (len(episode) - _ROWS) // 2
     times = capture_columns(key.removeprefix(IMAGE_PREFIX))[0]
     if times in episode.dataset.features:  # the recorder has judged the repeats that it knew of
         rows = rows[np.unique(episode[times][rows], return_index=True)[1]]
     if len(rows) <= 2 * _AROUND + 1:
-        return np.zeros(0)
+        return []
     images = np.stack([thumbnail(episode.frame(key, row)) for row in rows.tolist()]).astype(np.int16)
-    steps: Array = np.abs(np.diff(images, axis=0)).max(axis=(1, 2))
+    steps: list[float] = np.abs(np.diff(images, axis=0)).max(axis=(1, 2)).tolist()
     return steps
 
 

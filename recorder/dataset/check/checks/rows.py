@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.checks.timing import TimingCheck
-from recorder.dataset.check.findings import BY_TIME, EVO, GROOT_15, GROOTS, LEROBOT, LEROBOTS, OPENPI, TRAINERS
+from recorder.dataset.check.findings import BY_TIME, EVO, GROOTS, LEROBOT, LEROBOTS, OPENPI, TRAINERS
+from recorder.dataset.check.reading.row_facts import RowFacts
 from recorder.dataset.check.remedies import Remedy
-from recorder.dataset.compose.features import infer_feature
-from recorder.meta.format.arrays import Array
-from recorder.meta.format.columns import to_numpy
 from recorder.meta.format.info import INFO
 from recorder.meta.format.layouts.base import Entry
 from recorder.meta.format.modality import DEFAULT_COLUMN
@@ -29,43 +25,41 @@ class RowCheck:
     def __init__(self, checked: CheckedDataset, timing: TimingCheck) -> None:
         self._checked, self._timing = checked, timing
         self._declared = checked.info.columns | checked.info.stills
-        self._expected = self._declared | STANDARD
         self._seen: list[Entry] = []
         self._lacking: dict[str, list[Entry]] = defaultdict(list)
         self._undeclared: dict[str, list[Entry]] = defaultdict(list)
         self._misshapen: dict[str, list[Entry]] = defaultdict(list)
         self._stored: dict[str, list[Feature | None]] = defaultdict(list)  # of undeclared or misshapen columns
-        self._types: dict[str, set[np.dtype[np.generic]]] = defaultdict(set)
+        self._types: dict[str, set[str]] = defaultdict(set)
         self._listed_scalars: dict[str, Path] = {}
         self._indices: dict[int, tuple[int, int]] = {}  # each episode's first and last
         self.absent: set[str] = set()  # declared columns that no episode holds
         self.has_new_list_type = False  # in the `huggingface` metadata, which the `datasets` of openpi rejects
         self.has_unmarked_stills = False  # that metadata does not mark the images, so openpi does not decode them
 
-    def check(self, entry: Entry, table: pa.Table) -> dict[str, Array]:
-        """Returns the numeric columns that can be read."""
-        columns, names, marks = {}, table.column_names, (table.schema.metadata or {}).get(b"huggingface", b"")
+    def add(self, entry: Entry, facts: RowFacts) -> None:
+        checked = self._checked
         self._seen.append(entry)
-        self.has_new_list_type |= b'"_type": "List"' in marks
-        for name in (name for name in names if name not in self._expected):
-            self._undeclared[name].append(entry)
-            self._note_form(name, table)
-        for key, feature in self._expected.items():
-            self.has_unmarked_stills |= feature.is_camera and b'"Image"' not in marks
-            if key not in names:
-                self._lacking[key].append(entry)
-            elif not feature.is_numeric:
-                continue
-            elif (values := _numbers(table[key], feature)) is None:
-                self._misshapen[key].append(entry)
-                self._note_form(key, table)
-            else:
-                columns[key] = values
-                self._types[key].add(values.dtype)
-                if feature.shape == (1,) and pa.types.is_nested(table[key].type):
-                    self._listed_scalars[key] = entry.data
-        self._check_numbers(entry, {key: columns[key].ravel() for key in STANDARD if key in columns})
-        return columns
+        self.has_new_list_type |= facts.has_new_list_type
+        self.has_unmarked_stills |= facts.has_unmarked_stills
+        for key in facts.lacking:
+            self._lacking[key].append(entry)
+        for entries, forms in (self._undeclared, facts.undeclared), (self._misshapen, facts.misshapen):
+            for key, form in forms.items():
+                entries[key].append(entry)
+                if form not in self._stored[key]:
+                    self._stored[key].append(form)
+        for key, kind in facts.types.items():
+            self._types[key].add(kind)
+        self._listed_scalars |= dict.fromkeys(facts.listed_scalars, entry.data)
+        if facts.order is not None:
+            checked.corrections[entry.index].order = np.array(facts.order)
+            checked.fault("index", "has its rows out of order", entry.data, entry.index)
+        if facts.indices:
+            self._indices[entry.index] = facts.indices
+        for key, message in facts.misnumbered.items():
+            checked.fault("index", message, entry.data, entry.index, blocks=_READERS[key])
+        self._timing.add_rows(entry.index, entry.data, facts)
 
     def finish(self) -> None:
         checked = self._checked
@@ -93,12 +87,6 @@ class RowCheck:
         report = self._checked.fault if self._checked.has_format_for(LEROBOT) else self._checked.warn
         report("column", f"does not declare the column {key}", INFO)
 
-    def _note_form(self, key: str, table: pa.Table) -> None:
-        form = infer_feature(table[key])
-        form = None if form and form.is_numeric and _numbers(table[key], form) is None else form
-        if form not in self._stored[key]:
-            self._stored[key].append(form)
-
     def _one_form(self, key: str) -> Feature | None:
         return self._stored[key][0] if len(self._stored[key]) == 1 else None
 
@@ -122,10 +110,11 @@ class RowCheck:
             checked.fault("shape", f"does not hold {key} as one number a row", entry.data, entry.index)
         due, declared = np.dtype(STANDARD[key].dtype), self._declared.get(key, STANDARD[key])
         is_scalar = declared.is_numeric and declared.shape in ((1,), ())
-        if not is_scalar or any((kind.kind == "f") != (due.kind == "f") for kind in self._types[key]):
+        types = list(map(np.dtype, self._types[key]))
+        if not is_scalar or any((kind.kind == "f") != (due.kind == "f") for kind in types):
             checked.features[key] = STANDARD[key].model_copy()
             checked.fault("column", f"does not have {key} as {due} [1]", INFO, blocks=LEROBOTS)
-        if key == "timestamp" and (key not in checked.features or np.dtype("float64") in self._types[key]):
+        if key == "timestamp" and (key not in checked.features or np.dtype("float64") in types):
             checked.features[key] = scalar("float64")  # a repair must not round them
 
     def _check_presence(self, key: str) -> None:
@@ -149,7 +138,7 @@ class RowCheck:
         if key not in checked.features:
             return
         stored, wanted = None if types else self._one_form(key), f"{declared.dtype} {list(declared.shape)}"
-        if types and (widest := np.result_type(*types)) != declared.dtype:
+        if types and (widest := np.result_type(*sorted(types))) != declared.dtype:
             loses_values = widest.kind == "f" and np.dtype(declared.dtype).kind != "f"
             if loses_values or (len(types) > 1 and not np.can_cast(widest, declared.dtype)):
                 stored = declared.model_copy(update={"dtype": str(widest)})
@@ -165,31 +154,3 @@ class RowCheck:
         for entry in entries:
             checked.corrections[entry.index].dropped.add(key)
             checked.fault("odd column", message, entry.data, entry.index, remedy=Remedy.DROP_COLUMN, blocks=LEROBOTS)
-
-    def _check_numbers(self, entry: Entry, columns: dict[str, Array]) -> None:
-        checked, frames = self._checked, np.arange(entry.length)
-        if "frame_index" in columns and "timestamp" in columns and (np.diff(columns["frame_index"]) < 0).any():
-            order = np.argsort(columns["frame_index"])
-            is_complete = np.array_equal(columns["frame_index"][order], frames)
-            if is_complete and (np.diff(columns["timestamp"][order]) > 0).all():
-                checked.corrections[entry.index].order = order
-                checked.fault("index", "has its rows out of order", entry.data, entry.index)
-                columns = {key: values[order] for key, values in columns.items()}
-        due: dict[str, Array] = {"frame_index": frames, "episode_index": np.full_like(frames, entry.index)}
-        if "index" in columns:
-            first, last = (int(value) for value in np.nan_to_num(columns["index"][[0, -1]], posinf=0, neginf=0))
-            due["index"], self._indices[entry.index] = frames + columns["index"][0], (first, last)
-        for key, values in due.items():
-            if key in columns and len(wrong := np.flatnonzero(columns[key] != values)):
-                message = f"has {key} {columns[key][wrong[0]]} in row {wrong[0]}, where {values[wrong[0]]} is expected"
-                checked.fault("index", message, entry.data, entry.index, blocks=_READERS[key])
-        if "timestamp" in columns:
-            self._timing.add_rows(entry.index, entry.data, columns["timestamp"])
-        else:
-            self._timing.too_coarse_for |= {GROOT_15, EVO}  # a repair may make them in float32
-
-
-def _numbers(column: pa.ChunkedArray, feature: Feature) -> Array | None:
-    with suppress(ValueError, TypeError, pa.ArrowException):
-        return to_numpy(column, feature)
-    return None

@@ -15,12 +15,12 @@ import numpy as np
 
 from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.findings import EVO, GROOT, GROOTS, LEROBOT, LEROBOTS
+from recorder.dataset.check.reading.row_facts import RowFacts
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.info import STATS, has_lerobot_stats
 from recorder.meta.format.layouts.list_damage import PARSE_ERRORS
 from recorder.meta.format.modality import DEFAULT_COLUMN, section_of
-from recorder.meta.format.relative_stats import ACTION, STATE, RelativeStats
-from recorder.meta.format.schema import CAPTURE_PREFIX, STANDARD
+from recorder.meta.format.relative_stats import ACTION, RelativeStats
 from recorder.meta.format.stats import Moments
 from recorder.writers.survey import cameras_with_stats
 
@@ -30,13 +30,11 @@ _GROOT_STATS = {*_COMPARED_STATS, "q01", "q99"}
 
 
 class StatisticsCheck:
-    """Skips indices and timestamps: no trainer normalises them, and LeRobot's edits leave their statistics stale."""
-
     def __init__(self, checked: CheckedDataset) -> None:
         self._checked = checked
         self._episodes: set[int] = set()
         self._offsets: dict[str, dict[int, int]] = defaultdict(dict)  # in the spool, by feature and episode
-        self._widths: dict[str, int] = {}
+        self._sizes: dict[str, int] = {}  # of one episode's moments, in bytes
         self._spool = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 - keeps memory use bounded
         self.stored: dict[str, Any] | None = None  # stats.json
         self._is_optional = checked.info.codebase_version == "v2.1"  # there, LeRobot does not read stats.json
@@ -44,20 +42,14 @@ class StatisticsCheck:
         self._relative_offsets: dict[int, int] = {}
         self._file_readers = (EVO,) if self._is_optional else (*LEROBOTS, EVO)
 
-    def add(self, index: int, columns: Mapping[str, Array]) -> None:
+    def add(self, index: int, facts: RowFacts) -> None:
         self._episodes.add(index)
-        for key, values in columns.items():
-            if key not in STANDARD and not key.startswith(CAPTURE_PREFIX) and values.size:
-                if (feature := self._checked.features.get(key)) and feature.is_window:
-                    values = values.reshape(-1, prod(feature.shape[1:]))
-                self._offsets[key][index], self._widths[key] = self._spool.tell(), values[0].size
-                self._spool.write(Moments.of(values.reshape(len(values), -1).astype(np.float64)).table.tobytes())
-        if self._relative and ACTION in self._widths and {ACTION, STATE} <= columns.keys() and len(columns[ACTION]):
-            parts = self._relative.values(
-                self._checked.features[ACTION], {key: columns[key] for key in (ACTION, STATE)}
-            )
+        for key, table in facts.moments.items():
+            self._offsets[key][index], self._sizes[key] = self._spool.tell(), len(table)
+            self._spool.write(table)
+        if facts.relative_moments:
             self._relative_offsets[index] = self._spool.tell()
-            self._spool.write(reduce(Moments.merged, map(Moments.of, parts)).table.tobytes())
+            self._spool.write(facts.relative_moments)
 
     def close(self) -> None:
         self._spool.close()
@@ -161,7 +153,7 @@ class StatisticsCheck:
 
     def _moments(self, key: str, start: int) -> Moments:
         self._spool.seek(start)
-        return Moments(np.frombuffer(self._spool.read(5 * 8 * self._widths[key])).reshape(5, -1))
+        return Moments(np.frombuffer(self._spool.read(self._sizes[key])).reshape(5, -1))
 
 
 def _is_refused(key: str, stats: Any) -> bool:

@@ -7,26 +7,18 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 
-import numpy as np
-
 from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.findings import TRAINERS
+from recorder.dataset.check.reading.row_facts import RowFacts
 from recorder.dataset.check.remedies import Remedy
 from recorder.dataset.export.duplicates import is_same_take
-from recorder.dataset.quality.groups import groups_of
-from recorder.dataset.quality.measure import measure
+from recorder.dataset.quality.cameras import ImageFacts, Pause, camera_measures
 from recorder.dataset.quality.rules import flaws_of_all
 from recorder.dataset.read.dataset import Episode
 from recorder.errors import DatasetError
-from recorder.media.thumbnails import Thumbnails
-from recorder.meta.format.arrays import Array
-from recorder.meta.format.layouts.base import Entry
-from recorder.meta.format.modality import DEFAULT_COLUMN
-from recorder.meta.format.schema import IMAGE_PREFIX, capture_columns, stale_columns
-from recorder.meta.ledger.content import content_of_rows, identifying_columns
 from recorder.meta.ledger.measures import Measures
 
-_MOSTLY, _NEARLY_ALL = 0.55, 0.9  # of a take's rows. A stream at half the dataset's rate is stale in half of them
+_NEARLY_ALL = 0.9  # of a take's rows
 _MOST, _MANY = 2 / 3, 3  # so many takes with one flaw point to the rig: a share, and a number
 _MOST_REPLAYS = 5  # episodes with equal rows but other images, that a possible copy is compared with
 
@@ -34,29 +26,24 @@ _MOST_REPLAYS = 5  # episodes with equal rows but other images, that a possible 
 class TakeCheck:
     def __init__(self, checked: CheckedDataset) -> None:
         self._checked = checked
-        self._groups = groups_of(checked.info.columns, checked.modality)
-        self._cameras = {capture_columns(key.removeprefix(IMAGE_PREFIX))[1] for key in checked.cameras}
         self._measures: dict[int, Measures] = {}
         self._stale: dict[str, dict[int, float]] = defaultdict(dict)  # shares of rows, by stream and episode
         self._same_rows: dict[str, list[int]] = defaultdict(list)  # episodes, by digest
         self._needed: set[str] = set()  # streams that a policy is known to depend on
 
-    def add(self, entry: Entry, task: str, columns: Mapping[str, Array], thumbnails: Mapping[str, Thumbnails]) -> None:
-        seconds = entry.length / self._checked.fps
-        self._measures[entry.index] = measure(task, seconds, columns, self._groups, thumbnails, from_video=True)
-        keys = identifying_columns(self._checked.features)
-        content = content_of_rows([columns[key] for key in keys if key in columns])
-        if len(content.row_hashes) > 1:
-            self._same_rows[content.rows].append(entry.index)
-        for stream, key in stale_columns(columns).items():
-            stale, times = columns[key][:, 0] != 0, columns.get(capture_columns(stream)[0])
-            if times is not None and key not in self._cameras:
-                stale &= times[:, 0] != 0  # an optional stream has time 0 until its first message
-            if stale.mean() > _MOSTLY:
-                self._stale[stream][entry.index] = float(stale.mean())
-                vectors = (columns[name] for name in DEFAULT_COLUMN.values() if name in columns)
-                if key in self._cameras or any(np.array_equal(v[1:][stale[1:]], v[:-1][stale[1:]]) for v in vectors):
-                    self._needed.add(stream)
+    def add(
+        self, index: int, task: str, facts: RowFacts, images: Mapping[str, ImageFacts], motion: Mapping[Pause, float]
+    ) -> None:
+        if take := facts.measures:
+            take.task = task
+            take.cameras = {key: camera_measures(each, motion, 1 / self._checked.fps) for key, each in images.items()}
+            self._measures[index] = take
+        if facts.digest:
+            self._same_rows[facts.digest].append(index)
+        for stream, stale in facts.stale.items():
+            self._stale[stream][index] = stale.share
+            if stale.is_needed:
+                self._needed.add(stream)
 
     def judge(self) -> None:
         checked = self._checked

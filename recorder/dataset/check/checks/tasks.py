@@ -8,9 +8,8 @@ import numpy as np
 
 from recorder.dataset.check.checked_dataset import NO_TASK, CheckedDataset
 from recorder.dataset.check.findings import LEROBOT
+from recorder.dataset.check.reading.row_facts import RowFacts
 from recorder.dataset.check.remedies import Remedy
-from recorder.dataset.check.row_reader import whole_numbers
-from recorder.meta.format.arrays import Array
 from recorder.meta.format.layouts.base import Entry
 
 
@@ -20,11 +19,10 @@ class TaskCheck:
         self._used: dict[int, list[int]] = {}
         self.listed: Mapping[int, str] = dict(checked.tasks)
 
-    def add(self, entry: Entry, column: Array | None) -> str:
+    def add(self, entry: Entry, facts: RowFacts) -> str:
         """Returns the episode's first task."""
-        numbers = [NO_TASK] if column is None else np.unique(whole_numbers(column)).tolist()
-        self._used[entry.index] = numbers
-        if column is not None and column.dtype.kind not in "iu":
+        numbers = self._used[entry.index] = facts.tasks
+        if np.dtype(facts.types.get("task_index", int)).kind not in "iu":
             self._checked.corrections[entry.index].tasks = {number: number for number in numbers}
         return self.listed.get(numbers[0], entry.tasks[0] if entry.tasks else "")
 

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from recorder.dataset.check.checked_dataset import CheckedDataset
-from recorder.dataset.check.findings import BY_TIME, EVO, GROOT_15, LEROBOTS
+from recorder.dataset.check.findings import BY_TIME, LEROBOTS
+from recorder.dataset.check.reading.row_facts import RowFacts
 from recorder.dataset.check.remedies import Remedy
 from recorder.media.decode import TOLERANCE_S
 from recorder.media.frame_times import copy_onto_grid, rate_of
@@ -40,15 +41,10 @@ class TimingCheck:
         self.other_rates: dict[int, float] = {}  # the true fps of episodes that run at another rate
         self.too_coarse_for: set[str] = set()  # trainers that the timestamps mislead even on the grid
 
-    def add_rows(self, index: int, path: Path, times: Array) -> None:
-        exact = np.arange(len(times)) / self._checked.fps
-        grid = exact.astype(times.dtype) if times.dtype.kind == "f" else exact
-        wrong = np.flatnonzero(~(np.abs(times - grid) <= TOLERANCE_S))
-        misled = self._misled(times)
-        self.too_coarse_for |= misled & self._misled(grid) if len(wrong) else misled
-        if len(wrong):
-            message = f"has time off the grid: {times[wrong[0]]:.4f} s in row {wrong[0]}, not {grid[wrong[0]]:.4f}"
-            self._problems[index].append(_Problem(path, message, rate_of(times), (*LEROBOTS, *sorted(misled))))
+    def add_rows(self, index: int, path: Path, facts: RowFacts) -> None:
+        self.too_coarse_for.update(facts.too_coarse_for)
+        if wrong := facts.off_grid:
+            self._problems[index].append(_Problem(path, wrong.message, wrong.rate, (*LEROBOTS, *wrong.misled)))
 
     def add_frames(self, index: int, path: Path, first_frame: int, times: Array) -> float:
         """Returns the frames' largest distance from the grid, in seconds."""
@@ -95,13 +91,6 @@ class TimingCheck:
             }
             entry = replace(episode.entry, videos=episode.entry.videos | moved)
             checked.episodes[number] = replace(episode, entry=entry)
-
-    def _misled(self, times: Array) -> set[str]:
-        """GR00T N1.5 takes the frame that is playing at a row's time, and Evo-1 the first one from that time on."""
-        edges, times = np.arange(-1, len(times) + 1) / self._checked.fps, times.astype(np.float64)
-        before, own, after = edges[:-2], edges[1:-1], edges[2:]
-        is_right = {GROOT_15: (own <= times) & (times < after), EVO: (before < times) & (times <= own)}
-        return {trainer for trainer, rows in is_right.items() if not rows.all()}
 
     def _other_rate(self, index: int) -> float | None:
         """The rate of the episode's rows and videos, if all are off the grid and agree on a rate other than the fps."""

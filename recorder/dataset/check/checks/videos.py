@@ -4,39 +4,34 @@ from __future__ import annotations
 
 import os
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-
-from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.checks.timing import TimingCheck
 from recorder.dataset.check.findings import LEROBOTS
 from recorder.dataset.check.locate.clip_places import ClipLocator, follow_ledger
+from recorder.dataset.check.reading.image_sample import ClipSample, StillFacts
+from recorder.dataset.check.reading.readings import Readings
 from recorder.dataset.check.remedies import Remedy
 from recorder.dataset.compose.video_integrity import is_as_recorded, valid_packet_times
+from recorder.dataset.quality.cameras import ImageFacts
 from recorder.errors import DatasetError
 from recorder.media.decode import TOLERANCE_S
-from recorder.media.frame_times import FrameTimes, read_frame_times
-from recorder.media.pool import VideoPool
-from recorder.media.sample import EpisodeImages, sample_thumbnails
-from recorder.media.stills import decode_still
-from recorder.media.thumbnails import Thumbnails
-from recorder.meta.format.arrays import Array
+from recorder.media.frame_times import FrameTimes
 from recorder.meta.format.info import INFO
 from recorder.meta.format.layouts.base import Clip, Entry
 
+_UNDECODABLE = "has an image of {} that does not decode"
+
 
 class VideoCheck:
-    def __init__(self, checked: CheckedDataset, timing: TimingCheck, deep: bool, verify: bool) -> None:
-        """`deep` decodes every image. `verify` also looks for the damage that would stop an export."""
-        self._checked, self._timing, self._deep, self._verify = checked, timing, deep, verify
-        self._set_aside = Remedy.SET_ASIDE_DEEP if deep else Remedy.SET_ASIDE
-        self._videos = VideoPool(max(1, len(checked.info.videos)))
+    def __init__(self, readings: Readings, timing: TimingCheck, verify: bool) -> None:
+        """`verify` also looks for the damage that would stop an export."""
+        checked = self._checked = readings.checked
+        self._readings, self._timing, self._verify = readings, timing, verify
         self._is_intact: dict[Path, bool] = {}
         self._searched: dict[Path, FrameTimes] = {}  # shared files, and files searched for misplaced clips
         self._unused: dict[Path, int] = {}  # how many frames of each file belong to no episode so far
@@ -51,7 +46,7 @@ class VideoCheck:
         """Corrects the clips in `checked.entries`, and drops the unlisted episodes that have no video."""
         checked = self._checked
         for key in self._keys:
-            has_moved = follow_ledger(checked, key)
+            has_moved = follow_ledger(self._readings, key)
             if checked.layout.SHARES_FILES:
                 may_search = checked.rows_are_in_order and not has_moved
                 ClipLocator(checked, key, self._cached_times).find(rows_moved, may_search)
@@ -64,34 +59,36 @@ class VideoCheck:
         self._lengths = Counter(entry.length for entry in checked.entries.values())
         self._may_hold_others = not rows_are_whole
 
-    def check(self, index: int, table: pa.Table) -> dict[str, Thumbnails]:
-        checked, thumbnails = self._checked, {}
-        stills = [key for key in checked.info.stills if key in table.column_names]
-        videos = [key for key in self._keys if index not in checked.lost and self._has_frames(index, key)]
-        for key in [*videos, *stills]:
+    def check(self, index: int, stills: Mapping[str, StillFacts]) -> dict[str, ImageFacts]:
+        """Returns what each colour camera's images show."""
+        checked, images = self._checked, {}
+        for key in [key for key in self._keys if index not in checked.lost and self._has_frames(index, key)]:
             entry = checked.entries[index]
-            # If a shared file is damaged inside, only decoding shows which of its episodes are affected.
-            every_row = self._deep or (key in videos and not self._is_intact.get(entry.videos[key].path, True))
             try:
-                if every_row or not checked.features[key].is_depth:
-                    thumbnails[key] = self._decode(entry, key, table, every_row)
+                images[key] = self._decode(entry, key)
             except DatasetError:
-                path = entry.data if key in stills else entry.videos[key].path
-                message = f"has an image of {key} that does not decode"
-                checked.mark_lost("damaged", message, path, index, self._set_aside)
-        return thumbnails
+                self._mark_damaged(_UNDECODABLE.format(key), entry.videos[key].path, index)
+        for key, still in stills.items():
+            images[key] = still.images
+            if still.size:
+                self.sizes[key][index] = still.size
+            if not still.decodes:
+                self._mark_damaged(_UNDECODABLE.format(key), checked.entries[index].data, index)
+        return {key: facts for key, facts in images.items() if facts}
 
     def finish(self) -> set[Path]:
         """Returns the files that hold more than their episodes' frames."""
-        self.close()
         surplus = {path: frames for path, frames in self._unused.items() if frames > 0}
         lost = {clip.path for index in self._checked.lost for clip in self._checked.entries[index].videos.values()}
         for path in (path for path in surplus if path not in lost):
             self._checked.warn("frames", f"has {surplus[path]} frames that belong to no episode", path)
         return {*surplus, *lost}
 
-    def close(self) -> None:
-        self._videos.close()
+    def _mark_damaged(self, message: str, path: Path, index: int) -> None:
+        readings = self._readings
+        remedy = Remedy.SET_ASIDE_DEEP if readings.deep or readings.was_damaged(path) else Remedy.SET_ASIDE
+        self._checked.mark_lost("damaged", message, path, index, remedy)
+        readings.note_damage(path)
 
     def _has_frames(self, index: int, key: str) -> bool:
         """Returns whether each row has a frame, with a timestamp close enough to the row's to be found."""
@@ -111,8 +108,9 @@ class VideoCheck:
         if self._is_other_episodes_file(clip.path):
             checked.mark_lost("shared", "is another episode's video too", clip.path, index)
             return False
-        if self._verify and not self._verified(clip.path, index, key) and self._users[clip.path] == 1:
-            checked.mark_lost("damaged", "is damaged inside", clip.path, index, self._set_aside)
+        verify = self._verify or self._readings.was_damaged(clip.path)
+        if verify and not self._verified(clip.path, index, key) and self._users[clip.path] == 1:
+            self._mark_damaged("is damaged inside", clip.path, index)
             return False
         self.sizes[key][index] = times.size
         self.codecs.add(times.codec)
@@ -155,37 +153,18 @@ class VideoCheck:
             return Path(os.path.relpath((root / path).resolve(), root)) in self._users
         return not self._checked.layout.SHARES_FILES and self._users[path] > 1
 
-    def _decode(self, entry: Entry, key: str, table: pa.Table, every_row: bool) -> Thumbnails:
-        """Raises DatasetError if an image does not decode. A depth camera has no thumbnails."""
-        checked, clip = self._checked, entry.videos.get(key)
-        depth = checked.features[key].depth_scale
-
-        def read(row: int, convert: bool = True) -> Array:
-            if clip is None:
-                pixels = decode_still(table[key][row].as_py(), key, depth)
-                self.sizes[key][entry.index] = pixels.shape[1], pixels.shape[0]
-                return pixels
-            with self._videos.video(checked.root / clip.path, checked.fps) as video:
-                if (frame := video.frame_at(clip.start_s + row / checked.fps)).is_corrupt:
-                    raise DatasetError
-                return video.pixels(frame) if convert else np.empty(0)
-
-        decode = partial(read, convert=False)
-        if not checked.features[key].is_depth:
-            return sample_thumbnails(EpisodeImages(len(table), read), decode if every_row else None)
-        for row in range(len(table)):
-            decode(row)
-        return {}
+    def _decode(self, entry: Entry, key: str) -> ImageFacts | None:
+        """Raises DatasetError if an image does not decode."""
+        readings, clip = self._readings, entry.videos[key]
+        sample = ClipSample(clip.start_s, entry.length, readings.deep, self._checked.features[key].is_depth)
+        # If a shared file is damaged inside, only decoding shows which of its episodes are affected.
+        if not readings.deep and (readings.was_damaged(clip.path) or not self._is_intact.get(clip.path, True)):
+            readings.images(clip.path, sample._replace(every_row=True))
+        return readings.images(clip.path, sample) if sample.is_decoded else None
 
     def _cached_times(self, path: Path) -> FrameTimes:
         self._searched[path] = self._frame_times(path)
         return self._searched[path]
 
     def _frame_times(self, path: Path) -> FrameTimes:
-        checked = self._checked
-        if path in self._searched:
-            return self._searched[path]
-        if not checked.obstacle(path):
-            with suppress(DatasetError), self._videos.video(checked.root / path, checked.fps) as video:
-                return read_frame_times(video)
-        return FrameTimes(checked.fps)
+        return self._searched[path] if path in self._searched else self._readings.frame_times(path)

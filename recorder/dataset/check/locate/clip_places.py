@@ -16,14 +16,16 @@ from typing import NamedTuple
 
 from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.findings import TRAINERS
+from recorder.dataset.check.reading.readings import Readings
 from recorder.dataset.compose.splits import runs
 from recorder.media.frame_times import FrameTimes
 from recorder.meta.format.layouts.base import Clip
 from recorder.meta.ledger.content import clip_signature, signature
 
 
-def follow_ledger(checked: CheckedDataset, key: str) -> bool:
+def follow_ledger(readings: Readings, key: str) -> bool:
     """Points each episode with a missing or swapped video to the video in its record. True if any episode changed."""
+    checked = readings.checked
     root, fps = checked.root, checked.fps
     stored = {
         n: record.content for n, record in checked.ledger.items() if record.content and key in record.content.videos
@@ -33,7 +35,7 @@ def follow_ledger(checked: CheckedDataset, key: str) -> bool:
     for index in sorted(stored.keys() & checked.runs.keys() - checked.unlisted):
         entry, own = checked.entries[index], stored[index].videos[key]
         clip = entry.videos[key]
-        now = clip_signature(f"{root}/{clip.path}", clip, fps)
+        now = clip_signature(clip.path, clip, fps, lambda path: readings.signature(Path(path)))
         if (
             now == own
             or uses[own] > 1

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from dataclasses import replace
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 
-from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.findings import EVO, LEROBOTS, TRAINERS
+from recorder.dataset.check.reading.readings import Readings
 from recorder.dataset.check.row_reader import RowRun, numbers_in
 from recorder.errors import DatasetError
 from recorder.meta.format.columns import read_parquet
@@ -21,8 +21,8 @@ from recorder.meta.ledger.content import signature
 class RowLocator:
     """Corrects `checked.entries` and fills `checked.runs`, going by the rows' `episode_index`."""
 
-    def __init__(self, checked: CheckedDataset) -> None:
-        self._checked = checked
+    def __init__(self, readings: Readings) -> None:
+        self._checked, self._readings = readings.checked, readings
         self._in_file: dict[Path, list[RowRun]] = {}
         self._numbered: dict[int, list[RowRun]] = defaultdict(list)
         self._as_listed: set[Path] = set()  # files that hold their listed episodes, under other numbers
@@ -41,12 +41,11 @@ class RowLocator:
         self._add_unlisted()
 
     def _read(self, path: Path) -> None:
-        numbers = None if self._checked.obstacle(path) else numbers_in(self._checked.root / path, "episode_index")
-        if numbers is None:
+        if (runs := self._readings.runs(path)) is None:
             self.unreadable.add(path)
             return
-        edges = [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(numbers)] if len(numbers) else []
-        self._in_file[path] = [RowRun(int(numbers[a]), path, a, b - a, len(numbers)) for a, b in pairwise(edges)]
+        *starts, rows = accumulate((length for _, length in runs), initial=0)
+        self._in_file[path] = [RowRun(n, path, at, length, rows) for (n, length), at in zip(runs, starts, strict=True)]
         for run in self._in_file[path]:
             self._numbered[run.number].append(run)
 
