@@ -6,7 +6,7 @@ import pytest
 
 from recorder import Dataset, RecorderError
 from recorder.media.decode import VideoFile
-from recorder.media.sample import EpisodeImages, sample_histogram, sample_thumbnails
+from recorder.media.sample import EpisodeImages, sample_histogram, sample_thumbnails, sampled_rows
 from tests.support.pictures import ORANGE, number_on
 from tests.support.writing import CAMERA, write
 
@@ -31,9 +31,8 @@ def test_thumbnails_run_from_the_first_row_to_the_last(dataset):
     assert list(sample_thumbnails(watched(dataset[1], []))) == [0, 1]
 
 
-def test_a_deep_sample_visits_every_row_once_in_order(dataset):
-    thumbnails = sample_thumbnails(watched(dataset[0], seen := []), seen.append)
-    assert seen == list(range(31)) and list(thumbnails) == [0, 6, 12, 15, 18, 24, 30]
+def test_a_dense_sample_has_the_rows_of_the_usual_one():
+    assert sampled_rows(31, dense=True) == [0, 6, 12, 15, 18, 24, 30]
 
 
 def test_a_histogram_weighs_episodes_by_their_rows(dataset):

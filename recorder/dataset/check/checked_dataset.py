@@ -6,6 +6,8 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ import pyarrow as pa
 from recorder.dataset.check.findings import FORMATS, GROOTS, TRAINERS, Finding
 from recorder.dataset.check.remedies import Remedy
 from recorder.dataset.check.row_reader import RowRun, whole_numbers
+from recorder.dataset.check.sharing import sharing_with
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import DatasetError
 from recorder.meta.format.arrays import Array
@@ -25,10 +28,11 @@ from recorder.meta.format.layouts.list_damage import ListDamage
 from recorder.meta.format.schema import STANDARD
 from recorder.meta.ledger.pending import PENDING, read_moves
 from recorder.meta.ledger.reconcile import reconcile
-from recorder.meta.ledger.records import LEDGER, Record, is_header, read_ledger, readable_records
+from recorder.meta.ledger.records import LEDGER, Record, checked_lines, is_header, readable_records
 
 NO_TASK = -1
 _LFS_POINTER = b"version https://git-lfs"
+_UNCHECKED_FIELDS: dict[str, object] = {"measures": None, "pixels": {}, "script_config": {}, "health": {}}
 
 
 @dataclass
@@ -67,16 +71,29 @@ class CheckedDataset(Dataset):
             self.waiting = {}
             message = "is damaged. It lists discards from the review page"
             self.fault("pending", message, PENDING, remedy=Remedy.CORRECT_FILE)
-        dropped: dict[str, object] = {} if whole_records else {"measures": None, "pixels": {}, "script_config": {}}
-        self.ledger = {record.episode_index: record.model_copy(update=dropped) for record in self._records()}
+        self._dropped = {} if whole_records else _UNCHECKED_FIELDS
+
+    @cached_property
+    def ledger(self) -> dict[int, Record]:
+        """Reports a damaged ledger when it is first used."""
+        if not (path := self.root / LEDGER).exists():
+            return {}
+        try:
+            with path.open("rb") as file:
+                return self._by_number(record for _, record in checked_lines(file, path))
+        except DatasetError as error:
+            with path.open("rb") as lines:
+                remedy = Remedy.REBUILD if is_header(lines.readline()) else Remedy.UPGRADE
+            self.fault("ledger", self._cause(error, LEDGER), LEDGER, remedy=remedy, blocks=())
+            return self._by_number(readable_records(self.root))
 
     def has_format_for(self, trainer: str) -> bool:
         return self.info.codebase_version in FORMATS[trainer]
 
     @property
     def rows_are_in_order(self) -> bool:
-        places = [(run.path, run.start) for _, run in sorted(self.runs.items())]
-        return places == sorted(places)
+        places = (run.place for _, run in sorted(self.runs.items()))
+        return all(before <= after for before, after in pairwise(places))
 
     def fault(self, code: str, message: str, file: Path | None = None, episode: int | None = None, **more: Any) -> None:
         """Takes the same arguments as `warn`. By default, a fault blocks every trainer."""
@@ -131,6 +148,8 @@ class CheckedDataset(Dataset):
 
     def obstacle(self, file: Path) -> tuple[str, str, Remedy] | None:
         """The code, message and remedy, if the file cannot even be opened."""
+        if self._folder.is_plain_file(file):
+            return None
         try:
             return None if self.file(file).is_file() else ("missing", "is missing", Remedy.SET_ASIDE)
         except (DatasetError, RuntimeError):
@@ -159,15 +178,12 @@ class CheckedDataset(Dataset):
         self.episodes = [Episode(self, entry, record) for entry, record in pairs if entry.index not in self.lost]
         found.unmatched += [record for entry, record in pairs if entry.index in self.lost]
 
-    def _records(self) -> Iterable[Record]:
-        try:
-            return read_ledger(self.root).values()
-        except DatasetError as error:
-            with (self.root / LEDGER).open("rb") as lines:
-                is_ours = is_header(lines.readline())
-            remedy = Remedy.REBUILD if is_ours else Remedy.UPGRADE
-            self.fault("ledger", self._cause(error, LEDGER), LEDGER, remedy=remedy, blocks=())
-            return readable_records(self.root)
+    def _by_number(self, records: Iterable[Record]) -> dict[int, Record]:
+        found, last = {}, None
+        for record in records:
+            vars(record).update(self._dropped)
+            last = found[record.episode_index] = sharing_with(last if self._dropped else None, record)
+        return found
 
     def _is_lfs_pointer(self, file: Path) -> bool:
         with (self.root / file).open("rb") as content:

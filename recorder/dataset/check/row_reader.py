@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -29,6 +30,15 @@ class RowRun(NamedTuple):
     start: int
     length: int
     file_rows: int
+
+    @property
+    def place(self) -> tuple[list[str], int]:
+        return path_order(self.path), self.start
+
+
+def path_order(path: Path) -> list[str]:
+    """Sorts as paths do. A path that is compared itself keeps its parts in memory."""
+    return str(path).split(os.sep)  # noqa: PTH206
 
 
 def numbers_in(path: Path, name: str) -> Array | None:

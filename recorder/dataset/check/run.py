@@ -14,6 +14,7 @@ from recorder.dataset.check.checks import metadata
 from recorder.dataset.check.checks.raw import check_raw_files
 from recorder.dataset.check.checks.repeats import check_repeats
 from recorder.dataset.check.findings import Finding, Report
+from recorder.dataset.check.reading.ahead import read_ahead
 from recorder.dataset.check.reading.cache import cache_of, temporary_cache
 from recorder.dataset.check.reading.readings import Readings
 from recorder.dataset.check.remedies import BEFORE_REPAIR, SETTING_ASIDE, Remedy, with_folder
@@ -116,8 +117,9 @@ def _readings(checked: CheckedDataset, *, deep: bool, measures: bool) -> Iterato
 
 
 def _examine(readings: Readings, workers: int, progress: Progress, *, verify: bool) -> Scan:
+    read_ahead(readings, workers, progress)  # before the ledger is loaded, so that the workers have that memory
     checked, scan = readings.checked, Scan(readings, verify=verify)
-    scan.run(workers, progress)
+    scan.run()
     metadata.check_lists(checked, scan.statistics.readers())
     metadata.check_totals(checked, scan.tasks.listed)
     metadata.check_cameras(checked, scan.videos.sizes)

@@ -15,12 +15,10 @@ from recorder.dataset.check.checks.tasks import TaskCheck
 from recorder.dataset.check.checks.timing import TimingCheck
 from recorder.dataset.check.checks.videos import VideoCheck
 from recorder.dataset.check.locate.row_places import RowLocator
-from recorder.dataset.check.reading.ahead import read_ahead
 from recorder.dataset.check.reading.readings import Readings
 from recorder.dataset.check.row_reader import RowRun, RunTables
 from recorder.dataset.quality.cameras import pauses_of
 from recorder.errors import DatasetError
-from recorder.text import Progress
 
 
 class Scan:
@@ -31,14 +29,13 @@ class Scan:
         self.rows, self.videos = RowCheck(checked, self.timing), VideoCheck(readings, self.timing, verify)
         self.statistics, self.takes = StatisticsCheck(checked), TakeCheck(checked)
 
-    def run(self, workers: int, progress: Progress) -> None:
+    def run(self) -> None:
         checked, places = self.checked, self.places
         with closing(self.readings), closing(self.statistics):
-            read_ahead(self.readings, workers, progress)
             places.find()
             self.videos.find(rows_moved=bool(places.moved), rows_are_whole=places.is_whole())
             places.report_unlisted()
-            in_order = sorted(checked.runs.values(), key=lambda run: (run.path, run.start))
+            in_order = sorted(checked.runs.values(), key=lambda run: run.place)
             for path, runs in groupby(in_order, lambda run: run.path):
                 self._read(path, list(runs))
             pa.default_memory_pool().release_unused()  # or later steps add to the peak of the largest file

@@ -37,6 +37,14 @@ class Folder:
                     raise DatasetError(f"{path} is not a plain file. Put the file that belongs there in its place.")
         return path
 
+    def is_plain_file(self, relative: Path) -> bool:
+        """A quick test. If it says False, `file` decides."""
+        try:
+            is_inside = str(relative).rpartition(os.sep)[0] in self._folders_inside
+            return is_inside and stat.S_ISREG(os.lstat(f"{self.root}/{relative}").st_mode)
+        except OSError:
+            return False
+
     def _require_inside(self, path: Path) -> None:
         real = Path(os.path.realpath(path))
         in_cache = next((above.parent for above in self.root.parents if above.name == "snapshots"), None)

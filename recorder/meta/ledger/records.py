@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 from urllib.parse import quote
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
@@ -236,19 +236,20 @@ def _records_in(path: Path, last_bytes: int | None = None) -> Iterator[Record]:
 
 def read_ledger(root: Path) -> dict[int, Record]:
     """Records by episode number. A later line replaces an earlier one with its number."""
-    path = root / LEDGER
-    if not path.exists():
+    if not (path := root / LEDGER).exists():
         return {}
-    records = {}
-    with path.open("rb") as lines:
-        if not is_header(next(lines, HEADER)):
-            raise DatasetError(f"{path} is not a version {VERSION} ledger. If a newer recorder wrote it, upgrade.")
-        for number, line in enumerate(lines, 2):
-            try:
-                if line.strip():
-                    record = Record.model_validate_json(line)
-                    records[record.episode_index] = record
-            except ValidationError:
-                if line.endswith(b"\n"):  # otherwise a commit is writing it just now
-                    raise DatasetError(f"{path}, line {number} is damaged. Fix or remove that line.") from None
-    return records
+    with path.open("rb") as file:
+        return {record.episode_index: record for _, record in checked_lines(file, path)}
+
+
+def checked_lines(file: BinaryIO, path: Path) -> Iterator[tuple[bytes, Record]]:
+    """Each line of the ledger at `path`, with its record. Raises at a damaged line."""
+    if not is_header(next(file, HEADER)):
+        raise DatasetError(f"{path} is not a version {VERSION} ledger. If a newer recorder wrote it, upgrade.")
+    for number, line in enumerate(file, 2):
+        try:
+            if line.strip():
+                yield line, Record.model_validate_json(line)
+        except ValidationError:
+            if line.endswith(b"\n"):  # otherwise a commit is writing it just now
+                raise DatasetError(f"{path}, line {number} is damaged. Fix or remove that line.") from None

@@ -7,12 +7,14 @@ from collections.abc import Hashable
 import numpy as np
 import simplejpeg
 
+from recorder.dataset.check.reading.cache import ReadingCache, key_of
 from recorder.dataset.read.dataset import Episode
 from recorder.dataset.read.folder import stamp
 from recorder.dataset.scene.pictures import TakePictures
 from recorder.dataset.scene.reading import colour_cameras
 from recorder.web.review.damage import unless_unreadable
 from recorder.web.review.images import as_jpeg, rgb_of, shown_cameras
+from recorder.web.review.kept_results import images_content
 
 _WIDTH, _QUALITY = 192, 80
 
@@ -27,14 +29,15 @@ def images_key(episode: Episode, camera: str) -> Hashable:
 class EndImages:
     """Keeps one small JPEG for each take and camera, with the two images side by side."""
 
-    def __init__(self) -> None:
+    def __init__(self, cache: ReadingCache) -> None:
+        self._cache = cache
         self._known: dict[tuple[str, str], tuple[Hashable, bytes | None]] = {}
 
     def jpeg(self, episode: Episode, camera: str) -> bytes | None:
         """None if an image cannot be read."""
         key, known = images_key(episode, camera), self._known.get((episode.id, camera))
         if known is None or known[0] != key:
-            known = self._known[episode.id, camera] = key, _read(episode, camera)
+            known = self._known[episode.id, camera] = key, self._kept(episode, camera)
         return known[1]
 
     def pictures(self, episode: Episode) -> TakePictures:
@@ -44,6 +47,12 @@ class EndImages:
                 both = simplejpeg.decode_jpeg(jpeg)
                 ends[camera] = both[:, :_WIDTH], both[:, _WIDTH:]
         return TakePictures.of_ends(episode.id, ends, len(episode))
+
+    def _kept(self, episode: Episode, camera: str) -> bytes | None:
+        key = key_of("ends", images_content(episode, camera))
+        if (jpeg := self._cache.get(key)) is None and (jpeg := _read(episode, camera)):
+            self._cache.put(key, jpeg)
+        return jpeg
 
 
 def _read(episode: Episode, camera: str) -> bytes | None:

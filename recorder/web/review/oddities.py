@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import hashlib
+import json
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
+from pydantic import TypeAdapter
+
+from recorder.dataset.check.reading.cache import ReadingCache, key_of
 from recorder.dataset.read.dataset import Episode
 from recorder.dataset.scene.compare import Oddity, TaskScenes
+from recorder.dataset.scene.pictures import TakePictures
 from recorder.dataset.scene.reading import colour_cameras
 from recorder.web.review.ends import EndImages, images_key
+from recorder.web.review.kept_results import images_content
 
+_ODDITIES = TypeAdapter(list[Oddity])
 _SAMPLE = 64
 _SAME_SAMPLE = 0.8  # while this share of a task's sample stays, its takes are not compared again
 
@@ -25,9 +32,9 @@ class _TaskComparison:
 class OddityFinder:
     """Marks play no part, so that judging takes costs no new comparison."""
 
-    def __init__(self, ends: EndImages) -> None:
+    def __init__(self, ends: EndImages, cache: ReadingCache) -> None:
         self.found: dict[str, list[Oddity]] = {}  # by id; only those that deserve a warning
-        self._ends = ends
+        self._ends, self._cache = ends, cache
         self._tasks: dict[str, _TaskComparison] = {}
 
     def compare(self, episodes: Sequence[Episode]) -> Iterator[None]:
@@ -48,12 +55,22 @@ class OddityFinder:
         known.compared = {take.id: images[take] for take in takes if known.compared.get(take.id) == images[take]}
         if not (due := [take for take in takes if take.id not in known.compared]):
             return
-        pictures = {}
-        for take in sample:
-            pictures[take] = self._ends.pictures(take)
-            yield
-        scenes = TaskScenes(list(pictures.values()))
+        peers, pictures, scenes = key_of([_content(take) for take in sample]), dict[Episode, TakePictures](), None
         for take in due:
-            self.found[take.id] = scenes.warnings(pictures.get(take) or self._ends.pictures(take))
+            if (kept := self._cache.get(key := key_of("oddities", peers, _content(take)))) is not None:
+                self.found[take.id] = _ODDITIES.validate_json(kept)
+            else:
+                for peer in (peer for peer in sample if peer not in pictures):
+                    pictures[peer] = self._ends.pictures(peer)
+                    yield
+                scenes = scenes or TaskScenes(list(pictures.values()))
+                own = pictures.get(take) or self._ends.pictures(take)
+                self.found[take.id] = scenes.warnings(own)
+                if len(own.cameras) == len(images[take]):  # or an image could not be read
+                    self._cache.put(key, json.dumps(list(map(asdict, self.found[take.id])), default=float).encode())
             known.compared[take.id] = images[take]
             yield
+
+
+def _content(take: Episode) -> object:
+    return take.id, [images_content(take, key) for key in colour_cameras(take.dataset)]

@@ -6,26 +6,34 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 
+from pydantic import TypeAdapter
+
+from recorder.dataset.check.reading.cache import cache_of, key_of
 from recorder.dataset.quality.episodes import measured
 from recorder.dataset.quality.rules import flaws_of_all
 from recorder.dataset.read.dataset import Episode
 from recorder.dataset.read.folder import stamp
 from recorder.dataset.scene.compare import Oddity
 from recorder.errors import BusyError, RecorderError
+from recorder.meta.format.info import MODALITY
 from recorder.meta.format.schema import IMAGE_PREFIX
 from recorder.meta.ledger.measures import Measures
 from recorder.web.review.damage import has_rows, unless_unreadable
 from recorder.web.review.dataset_cache import DatasetCache, DatasetVersion
 from recorder.web.review.ends import EndImages
 from recorder.web.review.images import shown_cameras
+from recorder.web.review.kept_results import images_content, kept_result, rows_content
 from recorder.web.review.oddities import OddityFinder
 
 _QUIET_S = 0.2
 _BATCH_S = 2
+_MEASURES: TypeAdapter[Measures | None] = TypeAdapter(Measures | None)
+_READABLE: TypeAdapter[bool | None] = TypeAdapter(bool | None)
 
 
 @dataclass(frozen=True)
@@ -52,13 +60,15 @@ class QualityResults:
 
 
 class QualityScanner:
-    """Uses the measures in the ledger. What it has to read is read once, and stays in memory."""
+    """Uses the measures in the ledger. What it has to read is read once, and kept for the next launch."""
 
     def __init__(self, cache: DatasetCache) -> None:
         self.results = QualityResults()
         self.on_screen: set[str] = set()  # ids of the episodes to scan first
-        self.ends = EndImages()  # the grid shows the same ones
-        self._cache, self._oddities = cache, OddityFinder(self.ends)
+        self._held = ExitStack()
+        self._kept = self._held.enter_context(cache_of(cache.root, "review"))
+        self.ends = EndImages(self._kept)  # the grid shows the same ones
+        self._cache, self._oddities = cache, OddityFinder(self.ends, self._kept)
         self._files: dict[str, Hashable] = {}  # each episode's files, as they were when its rows were read
         self._without_rows: set[str] = set()
         self._measures: dict[tuple[str, int], Measures | None] = {}  # by id and length
@@ -77,6 +87,7 @@ class QualityScanner:
         self._closed.set()
         self._wanted.set()
         self._thread.join()
+        self._held.close()
 
     def _run(self) -> None:
         while self._wanted.wait() and self._wait_for_quiet():
@@ -101,6 +112,7 @@ class QualityScanner:
                 if self._cache.current() is not version:
                     return
         self._publish(version, is_whole=True)
+        self._kept.drop_unused()
 
     def _wait_for_quiet(self) -> bool:
         """Waits until the page is idle. Returns False if the scanner was closed."""
@@ -112,17 +124,28 @@ class QualityScanner:
         for episode in episodes:
             files = tuple(stamp(f"{episode.dataset.root}/{path}") for path in episode.entry.files)
             if self._files.get(episode.id) != files:
-                (self._without_rows.discard if has_rows(episode) else self._without_rows.add)(episode.id)
+                (self._without_rows.discard if self._has_rows(episode) else self._without_rows.add)(episode.id)
                 self._files[episode.id] = files
                 if self._measures.get(key := (episode.id, len(episode))) is None:  # it may have been mended
                     self._measures.pop(key, None)
                 yield
 
     def _measure(self, episodes: Sequence[Episode]) -> Iterator[None]:
+        settings = {
+            each: key_of(each.fps, each.features, stamp(each.root / MODALITY)) for each in {e.dataset for e in episodes}
+        }
         for episode in episodes:
             if not _stored(episode) and (episode.id, len(episode)) not in self._measures:
-                self._measures[episode.id, len(episode)] = _measured(episode)
+                self._measures[episode.id, len(episode)] = self._kept_measures(episode, settings[episode.dataset])
                 yield
+
+    def _has_rows(self, episode: Episode) -> bool | None:
+        return kept_result(self._kept, _READABLE, ("rows", rows_content(episode)), lambda: has_rows(episode) or None)
+
+    def _kept_measures(self, episode: Episode, settings: int) -> Measures | None:
+        images = [images_content(episode, key) for key in shown_cameras(episode.dataset)]
+        question = "measures", rows_content(episode), images, settings, episode.record.measures
+        return kept_result(self._kept, _MEASURES, question, partial(_measured, episode))
 
     def _damage(self, episode: Episode) -> list[str]:
         parts = ["rows"] if episode.id in self._without_rows else []
@@ -149,6 +172,7 @@ class QualityScanner:
         found = {name: [*e.record.problems, *warnings.get(name, [])] for name, e in seen.items()}
         damage = {name: parts for name, episode in version.episodes.items() if (parts := self._damage(episode))}
         self.results = QualityResults(version.stamp, found, of_all, damage, dict(self._oddities.found), is_whole)
+        self._kept.flush()
 
 
 def _stored(episode: Episode) -> Measures | None:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shlex
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import accumulate, pairwise
 from pathlib import Path
 
@@ -121,12 +122,8 @@ def check_flags(checked: CheckedDataset) -> None:
 
 def check_strays(checked: CheckedDataset, unreadable: set[Path]) -> None:
     entries, root = checked.entries.values(), checked.root
-    own = {entry.data for entry in entries} | {clip.path for entry in entries for clip in entry.videos.values()}
-    own |= set(checked.layout.list_files())
-    for file in sorted(file for folder in _SCANNED for file in (root / folder).rglob("*") if not file.is_dir()):
-        path = file.relative_to(root)
-        if path in own:
-            continue
+    own = {str(path) for entry in entries for path in entry.files} | set(map(str, checked.layout.list_files()))
+    for path in sorted(Path(name) for folder in _SCANNED for name in _files_under(root, folder) if name not in own):
         hidden = any(part.startswith(".") for part in path.parts)
         if path in unreadable:
             checked.fault("damaged", "is cut short or damaged, and belongs to no listed episode", path)
@@ -139,6 +136,12 @@ def check_strays(checked: CheckedDataset, unreadable: set[Path]) -> None:
             checked.warn("stray", "belongs to no episode", path)
     if any(path.is_file() for path in (root / _LEFTOVERS).glob("*/episode[-_]*/*")):
         checked.warn("stray", "holds images of an episode that LeRobot did not save", _LEFTOVERS)
+
+
+def _files_under(root: Path, folder: str) -> Iterator[str]:
+    for parent, _, names in os.walk(root / folder):
+        inside = os.path.relpath(parent, root)
+        yield from (f"{inside}/{name}" for name in names)
 
 
 def check_score_files(checked: CheckedDataset) -> None:

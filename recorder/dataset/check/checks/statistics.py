@@ -24,9 +24,11 @@ from recorder.meta.format.relative_stats import ACTION, RelativeStats
 from recorder.meta.format.stats import Moments
 from recorder.writers.survey import cameras_with_stats
 
-_IN_MEMORY_BYTES = 8_000_000
+_IN_MEMORY_BYTES = 2_000_000
 _COMPARED_STATS = ("min", "max", "mean", "std")
 _GROOT_STATS = {*_COMPARED_STATS, "q01", "q99"}
+# For each compared statistic. LeRobot sums in float32, and takes the deviation as a difference of squares.
+_SLACK_OF_SPAN, _SLACK_OF_SIZE = np.array([[1e-4, 1e-4, 1e-3, 1e-2], [1e-5, 1e-5, 1e-3, 1e-2]])[..., None]
 
 
 class StatisticsCheck:
@@ -178,15 +180,14 @@ def _agrees(stored: Any, moments: Moments) -> bool:
     """Evo-1 writes a file with only `min` and `max`."""
     try:
         names = _COMPARED_STATS if "mean" in stored else _COMPARED_STATS[:2]
-        given = np.array([np.ravel(stored[name]) for name in names], np.float64)
+        given = np.array([np.array(stored[name], np.float64).ravel() for name in names])
         if given.shape[1] > moments.table.shape[1]:
             given = _pooled(given.reshape(len(names), -1, moments.table.shape[1]))
         parts = moments.table.reshape(5, -1, prod(given.shape[1:]))  # v3.0 pools all axes but the last
     except PARSE_ERRORS:
         return False
-    pooled = reduce(Moments.merged, map(Moments, parts.swapaxes(0, 1)))
-    true = np.nan_to_num(np.array(pooled.summary()), posinf=0, neginf=0)
+    true = np.array(reduce(Moments.merged, map(Moments, parts.swapaxes(0, 1))).summary())
+    true[~np.isfinite(true)] = 0
     span, size = true[1] - true[0], np.abs(true[:2]).max(axis=0)
-    # LeRobot sums in float32, and takes the deviation as a difference of squares.
-    slack = 1e-6 + span * np.array([[1e-4], [1e-4], [1e-3], [1e-2]]) + size * np.array([[1e-5], [1e-5], [1e-3], [1e-2]])
+    slack = 1e-6 + span * _SLACK_OF_SPAN + size * _SLACK_OF_SIZE
     return bool((np.abs(given - true[: len(names)]) <= slack[: len(names)]).all())

@@ -11,6 +11,7 @@ from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.findings import TRAINERS
 from recorder.dataset.check.reading.row_facts import RowFacts
 from recorder.dataset.check.remedies import Remedy
+from recorder.dataset.check.sharing import sharing_with
 from recorder.dataset.export.duplicates import is_same_take
 from recorder.dataset.quality.cameras import ImageFacts, Pause, camera_measures
 from recorder.dataset.quality.rules import flaws_of_all
@@ -37,7 +38,7 @@ class TakeCheck:
         if take := facts.measures:
             take.task = task
             take.cameras = {key: camera_measures(each, motion, 1 / self._checked.fps) for key, each in images.items()}
-            self._measures[index] = take
+            self._measures[index] = sharing_with(next(reversed(self._measures.values()), None), take)
         if facts.digest:
             self._same_rows[facts.digest].append(index)
         for stream, stale in facts.stale.items():

@@ -11,7 +11,7 @@ import numpy as np
 
 from recorder.dataset.check.findings import EVO, LEROBOTS, TRAINERS
 from recorder.dataset.check.reading.readings import Readings
-from recorder.dataset.check.row_reader import RowRun, numbers_in
+from recorder.dataset.check.row_reader import RowRun, numbers_in, path_order
 from recorder.errors import DatasetError
 from recorder.meta.format.columns import read_parquet
 from recorder.meta.format.layouts.base import Entry
@@ -31,7 +31,7 @@ class RowLocator:
 
     def find(self) -> None:
         checked = self._checked
-        for path in sorted({*checked.layout.data_files(), *(entry.data for entry in checked.listed)}):
+        for path in sorted({*(entry.data for entry in checked.listed), *checked.layout.data_files()}, key=path_order):
             self._read(path)
         self._renumber()
         self._place_misnumbered()
@@ -185,7 +185,9 @@ class RowLocator:
             path = checked.entries[index].data
             checked.fault("unlisted", "holds an episode that is not listed", path, index, blocks=(*LEROBOTS, EVO))
         placed, files = set(checked.runs.values()), {entry.data for entry in checked.entries.values()}
-        for run in (run for path in sorted(files - self._as_listed) for run in self._in_file.get(path, ())):
+        for run in (
+            run for path in sorted(files - self._as_listed, key=path_order) for run in self._in_file.get(path, ())
+        ):
             if run not in placed and run.number not in checked.lost:
                 message = f"has {run.length} rows of an episode {run.number}, which cannot be listed there"
                 checked.fault("stray", message, run.path)

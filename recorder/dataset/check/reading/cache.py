@@ -116,7 +116,9 @@ class ReadingCache:
     def _connected(self) -> sqlite3.Connection:
         if self._database is None:
             self.file.parent.mkdir(0o700, parents=True, exist_ok=True)
-            self._database = sqlite3.connect(self.file, _LOCKED_S, isolation_level=None, check_same_thread=False)
+            self._database = sqlite3.connect(
+                self.file, timeout=_LOCKED_S, isolation_level=None, check_same_thread=False
+            )
             self._database.executescript(_TABLES)
         return self._database
 

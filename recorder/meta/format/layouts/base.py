@@ -292,7 +292,8 @@ class Layout(ABC):
         """The files that a path template matches. A name with an extra suffix, like `file-000.old.mp4`, does not."""
         pattern = re.sub(r"\{(\w+)[^}]*\}", lambda m: glob.escape(key) if m[1] == "video_key" else "[0-9]*", template)
         dots = Path(template).name.count(".")
-        return sorted(path.relative_to(self.root) for path in self.root.glob(pattern) if path.name.count(".") <= dots)
+        names = sorted(glob.iglob(pattern, root_dir=self.root), key=lambda name: name.split("/"))  # noqa: PTH207
+        return [self._paths.get(name) or Path(name) for name in names if name.rpartition("/")[2].count(".") <= dots]
 
     def _miscounted(self, listed: int) -> DatasetError:
         return DatasetError(
