@@ -22,6 +22,7 @@ def run_suite(name: str, video: Path | None, quick: bool, long: bool) -> list[st
     click.echo(lines[0])
     with tempfile.TemporaryDirectory(prefix="recorder-bench-", ignore_cleanup_errors=True) as scratch:
         os.environ["RECORDER_TOKEN_FILE"] = f"{scratch}/token"
+        os.environ["RECORDER_CACHE"] = os.devnull  # so each check and each launch of the review page is a first one
         try:
             for row in import_module(f"benchmarks.suites.{name}").run(Options(Path(scratch), video, quick, long)):
                 lines.append(str(row))

@@ -28,8 +28,9 @@ _SCENE_ROWS = 450  # the cost is the same for a take of any length
 
 def at_scale(take: Dataset, episodes: int, scratch: Path) -> Iterator[Row]:
     roots = [repeated(take, scratch / str(count), count) for count in (episodes // 10, episodes)]
+    kept = {"RECORDER_CACHE": str(scratch / "cache")}
     for command in ("info", "check"):
-        few, many = (run_to_end(RECORDER, command, root) for root in roots)
+        few, many = (run_to_end(RECORDER, command, root, env=kept) for root in roots)
         yield Row(
             f"`{command}` on {episodes:,} episodes: CPU; memory",
             f"{many.cpu_s:.1f} s; {many.megabytes:.0f} MB",
@@ -37,6 +38,9 @@ def at_scale(take: Dataset, episodes: int, scratch: Path) -> Iterator[Row]:
             limit(max(few.megabytes, many.megabytes), "≤", 300, "{} MB"),
             beside=f"on {episodes // 10} {few.cpu_s:.1f} s",
         )
+    again = run_to_end(RECORDER, "check", roots[1], env=kept)
+    cheaper = ratio(many.cpu_s / again.cpu_s, "≥", 2, "less")
+    yield Row("A second `check` of them: CPU", f"{again.cpu_s:.1f} s", cheaper, beside=f"the first {many.cpu_s:.1f} s")
 
 
 def verdict(pictures: list[footage.Picture], scratch: Path) -> Iterator[Row]:

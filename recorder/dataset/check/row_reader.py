@@ -67,6 +67,8 @@ def number_runs(numbers: Array) -> list[tuple[int, int]]:
 def whole_numbers(column: Array) -> Array:
     """The column as int64. A value that is negative or not whole becomes -1."""
     values = column.ravel()
+    if values.dtype == np.int64 and values.view(np.uint64).max(initial=0) < 2**53:
+        return values
     return np.where((values >= 0) & (values < 2**53) & (np.floor(values) == values), values, -1).astype(np.int64)
 
 

@@ -139,7 +139,7 @@ def test_a_plain_check_keeps_reporting_what_a_deep_one_found(clean):
 
 
 def test_deep_checks_and_repairs_find_damage_that_left_a_file_its_status(clean):
-    with mock.patch.object(readings.Readings, "_status", lambda _, path: (cache.key_of(str(path)), True)):
+    with mock.patch.object(readings.Readings, "_status", lambda _, path: (bytes(path), True)):
         assert check(clean).sound
         faults.cut(faults.data(clean, 1))
         assert not any(finding.code == "damaged" for finding in check(clean).findings)

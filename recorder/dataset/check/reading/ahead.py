@@ -59,7 +59,7 @@ class ListedFiles:
             keys = [readings.key(path, *sample) for sample in self.videos[path] if sample.is_decoded]
         else:
             keys = [readings.facts_key(run, readings.deep) for run in self._listed_runs(path)]
-        return all(readings.cache.get(key) is not None for key in keys)
+        return all(map(readings.cache.has, keys))
 
     def read(self, paths: Sequence[Path]) -> Iterator[Path]:
         """Yields each file that it is done with."""
@@ -156,15 +156,16 @@ def read_ahead(readings: Readings, workers: int, progress: Progress) -> None:
     listed, done = ListedFiles(readings), 0
     stages = [[path for path in files if not listed.is_known(path)] for files in (listed.videos, listed.tables)]
     episodes, total = len(readings.checked.listed), sum(map(len, stages))
-    for paths in stages if readings.cache.works else ():
+    for paths in filter(None, stages) if readings.cache.works else ():
         shares = _shares(listed, paths, min(workers, MOST_WORKERS))
         for count in _in_workers(listed, shares, workers) if len(shares) > 1 else (1 for _ in listed.read(paths)):
             done += count
             progress(done * episodes // total, episodes)
+        readings.cache.refresh()
 
 
 def _shares(listed: ListedFiles, paths: list[Path], workers: int) -> list[list[Path]]:
-    if workers < 2 or not paths:
+    if workers < 2:
         return [paths]
     costs = [_cost_s(listed, path) for path in paths]
     total = sum(costs)

@@ -9,7 +9,8 @@ import threading
 import time
 import zlib
 from array import array
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -46,13 +47,22 @@ class ReadingCache:
         self._database: sqlite3.Connection | None = None
         self._new: dict[int, bytes] = {}
         self._used = array("q")
+        self._stored: Sequence[int] | None = None  # the file's keys, in order, so that a miss needs no query
+        self._flushed: set[int] = set()  # since then
         self._lock = threading.RLock()
+
+    def has(self, key: int) -> bool:
+        with self._lock:
+            self._used.append(key)
+            if self._stored is None:
+                self._stored = self._keys("SELECT key FROM entries ORDER BY key")
+            place = bisect_left(self._stored, key)
+            return key in self._stored[place : place + 1] or key in self._new or key in self._flushed
 
     def get(self, key: int) -> bytes | None:
         with self._lock:
-            self._used.append(key)
-            if key in self._new:
-                return self._new[key]
+            if not self.has(key) or key in self._new:
+                return self._new.get(key)
             for crc, value in self._run("SELECT crc, value FROM entries WHERE key = ?", key):
                 if isinstance(value, bytes) and crc == _crc(key, value):
                     return value
@@ -68,13 +78,20 @@ class ReadingCache:
     def flush(self) -> None:
         with self._lock:
             rows = [(key, self.owner, _crc(key, value), value) for key, value in self._new.items()]
+            self._flushed.update(self._new)
             self._new = {}
             self._run_for_each("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?)", rows)
+
+    def refresh(self) -> None:
+        """Lets it see what other processes have added since its first use."""
+        with self._lock:
+            self.flush()
+            self._stored, self._flushed = None, set()
 
     def drop_unused(self) -> None:
         """Deletes the owner's entries that nobody has asked this object for."""
         with self._lock:
-            stored = np.array(self._run("SELECT key FROM entries WHERE owner = ?", self.owner), np.int64).ravel()
+            stored = np.array(self._keys("SELECT key FROM entries WHERE owner = ?", self.owner), np.int64)
             unused = stored[~np.isin(stored, self._used)].reshape(-1, 1)
             self._run_for_each("DELETE FROM entries WHERE key = ?", unused.tolist())
 
@@ -102,6 +119,13 @@ class ReadingCache:
             except (sqlite3.Error, OSError) as error:
                 self._give_up(error)
                 return []
+
+    def _keys(self, statement: str, *values: object) -> Sequence[int]:
+        try:
+            return array("q", (key for (key,) in self._connected().execute(statement, values))) if self.works else ()
+        except (sqlite3.Error, OSError, TypeError) as error:
+            self._give_up(error)
+            return ()
 
     def _run_for_each(self, statement: str, rows: list[Any]) -> None:
         with self._lock:

@@ -46,21 +46,21 @@ class Readings:
         self.earlier_damage = set[str]()  # signatures of files, which are read as a deep check reads them
         self.damage = set[str]()
         self._videos = VideoPool(max(1, len(checked.info.videos)))
-        self._files: dict[Path, tuple[int, str]] = {}  # the key of each file's status, and its checksum
+        self._files: dict[Path, tuple[bytes, str]] = {}  # each file's status, and its checksum
 
     def checksum(self, path: Path, may_read: bool = True) -> str:
         """Empty if the file cannot be read, or is not known and may not be read."""
         if path not in self._files:
             status, is_settled = self._status(path)
-            if known := status and self.cache.get(status):
+            if known := status and self.cache.get(key_of(status)):
                 self._files[path] = status, known.decode()
             elif status and may_read and not self.checked.obstacle(path):
                 with suppress(OSError):
                     if found := checksum(self.checked.root / path):
                         self._files[path] = status, found
                     if found and is_settled:
-                        self.keep(status, found.encode(), path)
-        return self._files.get(path, (0, ""))[1]
+                        self.keep(key_of(status), found.encode(), path)
+        return self._files.get(path, (b"", ""))[1]
 
     def signature(self, path: Path) -> str:
         return self.checksum(path, may_read=False).partition(" ")[0] or signature(self.checked.root / path)
@@ -79,8 +79,8 @@ class Readings:
     def copy_checksums(self, other: ReadingCache) -> None:
         """Corrects those of its checksums that are wrong, because a disk changed a file and not its times."""
         for status, found in self._files.values():
-            if other.get(status) not in (None, found.encode()):
-                other.put(status, found.encode())
+            if other.get(key := key_of(status)) not in (None, found.encode()):
+                other.put(key, found.encode())
 
     def answer(self, kind: TypeAdapter[Value], key: int, read: Callable[[], Value], *paths: Path) -> Value:
         if (known := self.cache.get(key)) is not None:
@@ -158,11 +158,11 @@ class Readings:
     def close(self) -> None:
         self._videos.close()
 
-    def _status(self, path: Path) -> tuple[int, bool]:
-        """A key that changes with any write to the file, or 0 if there is no file; and whether the file is old."""
+    def _status(self, path: Path) -> tuple[bytes, bool]:
+        """What changes with any write to the file, or nothing if there is no file; and whether the file is old."""
         try:
             it = os.stat(f"{self.checked.root}/{path}")  # noqa: PTH116
         except OSError:
-            return 0, False
-        is_settled = time.time() - it.st_ctime > SETTLED_S
-        return key_of(it.st_dev, it.st_ino, it.st_size, it.st_mtime_ns, it.st_ctime_ns), is_settled
+            return b"", False
+        status = b"%x %x %x %x %x" % (it.st_dev, it.st_ino, it.st_size, it.st_mtime_ns, it.st_ctime_ns)
+        return status, time.time() - it.st_ctime > SETTLED_S
