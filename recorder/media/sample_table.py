@@ -1,7 +1,8 @@
-"""Checks all of an mp4's frames at once, from its sample table (ISO/IEC 14496-12). Demuxing is much slower."""
+"""Reads an mp4's sample table (ISO/IEC 14496-12), and checks all frames at once by it. Demuxing is much slower."""
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Callable, Iterator
 from io import BufferedReader
@@ -13,7 +14,9 @@ import numpy as np
 from recorder.meta.format.arrays import Array
 
 _PARENTS = (b"moov", b"trak", b"edts", b"mdia", b"minf", b"stbl")
-_TABLES = (b"mvhd", b"mdhd", b"elst", b"stts", b"ctts", b"stsc", b"stsz", b"stco", b"co64")
+_TABLES = (b"mvhd", b"mdhd", b"elst", b"stts", b"ctts", b"stsc", b"stsz", b"stco", b"co64", b"stss", b"stsd")
+_BIT_RATES = re.compile(rb"\0\0\0\x14btrt.{12}", re.DOTALL)
+_UNUSUAL = (ValueError, LookupError, ArithmeticError, OSError, struct.error)
 _BLOCK_BYTES = 1 << 21
 _LENGTH_SIZE_AT = {"h264": 4, "hevc": 21}  # the byte of `avcC` or `hvcC` that gives the size of a unit's length
 _OBU_TYPES = np.isin(np.arange(16), (1, 2, 3, 4, 5, 6, 7, 15))
@@ -25,6 +28,17 @@ class SampleTable(NamedTuple):
     starts: Array
     ends: Array
     seconds: Array  # when each is shown
+    keyframes: Array  # their numbers, in order
+    encoding: bytes  # equal in files that one decoder can read
+
+
+def read_sample_table(path: Path) -> SampleTable | None:
+    """None if the file is damaged or unusual."""
+    try:
+        with path.open("rb") as file:
+            return _samples(file, path.stat().st_size)
+    except _UNUSUAL:
+        return None
 
 
 def intact_frame_times(path: Path, codec: str, extradata: bytes) -> Array | None:
@@ -38,7 +52,7 @@ def intact_frame_times(path: Path, codec: str, extradata: bytes) -> Array | None
                 _walk(data, starts, ends, _obu_ends if codec == "av1" else _nal_ends)
                 if codec != "av1" and not data[: len(data) // 8 * 8].view(np.uint64).all():  # they escape zeros
                     return None
-    except (ValueError, LookupError, ArithmeticError, OSError, struct.error):
+    except _UNUSUAL:
         return None
     return np.sort(samples.seconds)
 
@@ -91,7 +105,10 @@ def _samples(file: BufferedReader, size: int) -> SampleTable:
             raise ValueError("the edit list hides frames")
     if durations.min() <= 0:
         raise ValueError("time does not advance")
-    return SampleTable(starts, starts + sizes, seconds)
+    keyframes = rows(b"stss", 1)[0] - 1 if b"stss" in tables else np.arange(len(sizes))
+    if keyframes[0] < 0 or (keyframes[1:] <= keyframes[:-1]).any():
+        raise ValueError("the keyframes are out of order")
+    return SampleTable(starts, starts + sizes, seconds, keyframes, _BIT_RATES.sub(b"", tables[b"stsd"]))
 
 
 def _blocks(file: BufferedReader, samples: SampleTable) -> Iterator[tuple[Array, Array, Array]]:

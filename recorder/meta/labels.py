@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
 
 class Span(BaseModel):
@@ -40,8 +40,8 @@ class Labels(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     success: bool | None = None
-    subtasks: list[Span] = []
-    interventions: list[Span] = []
+    subtasks: list[Span] = Field(default_factory=list)
+    interventions: list[Span] = Field(default_factory=list)
     note: str = ""
     auto: Automatic | None = None
 

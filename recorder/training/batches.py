@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from recorder.training.samples import Draw, Sample, Samples, batch_edges
 require_extra("training", "torch")
 
 import torch  # noqa: E402
-from torch.utils.data import DataLoader, DistributedSampler, default_collate  # noqa: E402
+from torch.utils.data import DataLoader, DistributedSampler, default_collate, get_worker_info  # noqa: E402
 
 Collator = Callable[[list[Sample]], Any]
 _LOADER_OPTIONS = {
@@ -35,21 +36,51 @@ _LOADER_OPTIONS = {
 }
 
 
+class _StackedSamples(list[Sample]):
+    """Samples whose images are views of the batch's `images`, so that `collate` need not copy them."""
+
+    images: torch.Tensor
+
+    def is_unchanged(self) -> bool:
+        """A caller may have replaced or reordered images before `collate`."""
+        own = [sample.get("images") for sample in self]
+        found = [(each.data_ptr(), each.shape, each.stride()) for each in own if isinstance(each, torch.Tensor)]
+        return found == [(each.data_ptr(), each.shape, each.stride()) for each in self.images]
+
+
 class Tensors:
     """A torch dataset of samples. A list of keys gives a list of samples."""
 
-    def __init__(self, samples: Samples) -> None:
+    def __init__(self, samples: Samples, stacks_images: bool = False) -> None:
         self.samples, config = samples, samples.config
         self._dtypes = {"images": config.image_dtype, "state": config.dtype, "action": config.dtype}
         self._dtypes |= dict.fromkeys(config.arrays, config.dtype)
+        has_one_shape = not config.keep_aspect and all(samples.images_shape)
+        self._stacks_images = stacks_images and has_one_shape and config.image_dtype in ("float32", "uint8")
 
     def __len__(self) -> int:
         return len(self.samples)
 
     def __getitem__(self, key: int | Draw | list[Draw]) -> Any:
-        if isinstance(key, list):
+        if not isinstance(key, list):
+            return self._tensors(self.samples[key])
+        if not self._stacks_images:
             return [self[each] for each in key]
-        return {name: _tensor(value, self._dtypes.get(name)) for name, value in self.samples[key].items()}
+        images = _empty_batch((len(key), *self.samples.images_shape), self.samples.config.image_dtype)
+        found = _StackedSamples(map(self._tensors, map(self.samples.read, key, images.numpy())))
+        found.images = images
+        return found
+
+    def _tensors(self, sample: Sample) -> Sample:
+        return {name: _tensor(value, self._dtypes.get(name)) for name, value in sample.items()}
+
+
+def _empty_batch(shape: tuple[int, ...], dtype: str) -> torch.Tensor:
+    """In a worker it is in shared memory, as `default_collate` makes it. `share_memory_` would copy it there."""
+    if get_worker_info() is None:
+        return torch.from_numpy(np.empty(shape, dtype))  # NumPy asks for huge pages
+    storage = torch.UntypedStorage._new_shared(prod(shape) * np.dtype(dtype).itemsize)
+    return torch.empty(0, dtype=getattr(torch, dtype), device="cpu").set_(storage).view(shape)
 
 
 def _tensor(value: Any, dtype: str | None) -> Any:
@@ -63,7 +94,11 @@ def _tensor(value: Any, dtype: str | None) -> Any:
 def collate(samples: Sequence[Sample]) -> Sample:
     """Stacks tensors. Text, and images that keep their aspect, become lists with an item for each sample."""
     columns = {key: [sample[key] for sample in samples] for key in samples[0]}
-    return {key: default_collate(each) if torch.is_tensor(each[0]) else each for key, each in columns.items()}
+    ready = {"images": samples.images} if isinstance(samples, _StackedSamples) and samples.is_unchanged() else {}
+    return {
+        key: ready[key] if key in ready else default_collate(each) if torch.is_tensor(each[0]) else each
+        for key, each in columns.items()
+    }
 
 
 class EvenSampler(DistributedSampler):  # type: ignore[misc]
@@ -149,7 +184,7 @@ def _start_method() -> str | None:
 
 
 def _loader(samples: Samples, batch_size: int, rank: int, world_size: int, **options: Any) -> DataLoader:
-    tensors = Tensors(samples)
+    tensors = Tensors(samples, stacks_images=options["collate_fn"] is collate)
     if options.get("num_workers") and options.get("multiprocessing_context") is None:
         options["multiprocessing_context"] = _start_method()
     return DataLoader(tensors, batch_size=None, sampler=EvenSampler(tensors, batch_size, rank, world_size), **options)

@@ -47,14 +47,34 @@ def _one_thread() -> dict[str, Any]:
     return option
 
 
+@cache
+def _converts_alike_to_planes(size: Size, colorspace: int, color_range: int) -> bool:
+    """Whether yuv420p gives the same pixels in gbrp as in rgb24. That depends on FFmpeg's version and on the CPU."""
+    frame, random = av.VideoFrame(*size, "yuv420p"), np.random.default_rng(0)
+    frame.colorspace, frame.color_range = colorspace, color_range
+    for plane in frame.planes:
+        plane.update(random.bytes(plane.buffer_size))
+    return np.array_equal(_through_rgb24(frame, VideoReformatter()), _through_gbrp(frame, VideoReformatter()))
+
+
+def _through_rgb24(frame: av.VideoFrame, converter: VideoReformatter) -> Sequence[Array]:
+    return cv2.split(converter.reformat(frame, format="rgb24", **_one_thread()).to_ndarray())
+
+
+def _through_gbrp(frame: av.VideoFrame, converter: VideoReformatter, **resizing: Any) -> Sequence[Array]:
+    rgb = converter.reformat(frame, format="gbrp", **resizing, **_one_thread())
+    width, height = rgb.width, rgb.height
+    green, blue, red = (np.frombuffer(memoryview(p), np.uint8).reshape(height, -1)[:, :width] for p in rgb.planes)
+    return red, green, blue
+
+
 def planes_of(frame: av.VideoFrame, size: Size, converter: VideoReformatter) -> Sequence[Array]:
     """Converts the colours and resizes in one step. At the video's own size, the pixels equal LeRobot's."""
-    width, height = size
-    if size == (frame.width, frame.height):
-        return cv2.split(converter.reformat(frame, format="rgb24", **_one_thread()).to_ndarray())
-    planes = converter.reformat(frame, width, height, "gbrp", interpolation="BICUBIC", **_one_thread()).planes
-    green, blue, red = (np.frombuffer(memoryview(p), np.uint8).reshape(height, -1)[:, :width] for p in planes)
-    return red, green, blue
+    if size != (frame.width, frame.height):
+        return _through_gbrp(frame, converter, width=size[0], height=size[1], interpolation="BICUBIC")
+    if frame.format.name == "yuv420p" and _converts_alike_to_planes(size, frame.colorspace, frame.color_range):
+        return _through_gbrp(frame, converter)
+    return _through_rgb24(frame, converter)
 
 
 def augmented(planes: Sequence[Array], limits: Augment, random: np.random.Generator) -> Sequence[Array]:
@@ -80,7 +100,6 @@ def augmented(planes: Sequence[Array], limits: Augment, random: np.random.Genera
 def fill(image: Array, planes: Sequence[Array]) -> None:
     """Copies the planes into `image`. A float image gets values from 0 to 1."""
     for channel, plane in zip(image, planes, strict=True):
-        if image.dtype == np.uint8:
-            channel[:] = plane
-        else:
-            np.divide(plane, np.float32(255), out=channel)
+        channel[:] = plane
+        if image.dtype != np.uint8:
+            channel /= np.float32(255)  # faster than dividing the bytes, which NumPy would convert piece by piece

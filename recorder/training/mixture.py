@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from math import prod
 from typing import Any
 
@@ -15,9 +17,21 @@ from recorder.training.config import Given, load_config
 from recorder.training.normaliser import Normaliser, Scale, Section
 from recorder.training.rows import RowStore
 from recorder.training.samples import SampleReader, Samples
-from recorder.training.source import SECTIONS, MixtureSource, SourceEpisode, narrow
+from recorder.training.source import SECTIONS, MixtureSource, SourceEpisode, narrow, row_blocks
 from recorder.training.split import held_out
 from recorder.training.views import assign_slots, colour_cameras, short_name, views_of
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Nearly all objects made while opening stay, so scanning them again and again would cost a quarter of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Mixture:
@@ -26,6 +40,7 @@ class Mixture:
     `config` is a dataset's folder, a YAML file or a dict, and `settings` replace its top-level fields.
     """
 
+    @_without_garbage_collection()
     def __init__(
         self, config: Given, normaliser: Normaliser | str | os.PathLike[str] | None = None, **settings: Any
     ) -> None:
@@ -111,7 +126,9 @@ class Mixture:
             if not (rows := sum(len(item.episode) for item in episodes)):
                 raise InputError(f"{name} has no episode to train on. Hold out fewer, or give a saved normaliser.")
             embodiments[name] = {
-                section: Scale.fit((getattr(item.rows(), section) for item in episodes), rows, vector.width, method)
+                section: Scale.fit(
+                    (getattr(each, section) for each in row_blocks(episodes)), rows, vector.width, method
+                )
                 for section, vector in group[0].vectors.items()
             }
             for key, (*axes, width) in self.arrays.items():  # one scale for each place on the last axis

@@ -35,13 +35,13 @@ class Scale(BaseModel):
         return self
 
     @classmethod
-    def fit(cls, episodes: Iterable[Array], rows: int, width: int, method: Scaling) -> Scale:
+    def fit(cls, blocks: Iterable[Array], rows: int, width: int, method: Scaling) -> Scale:
         """Quantiles come from a seeded sample of the rows, because every rank must get the same result."""
         if method == "none" or not width:
             return cls(centre=[0] * width, spread=[1] * width)
         moments, sample, random = Moments.of(np.empty((0, width))), [], np.random.default_rng(0)
-        for values in episodes:
-            moments = moments.merged(Moments.of(values.astype(np.float64)))
+        for values in blocks:
+            moments = moments.merged(Moments.of((values if method == "normal" else _bounds(values)).astype(np.float64)))
             if method == "bounds_q99":
                 sample.append(values[random.random(len(values)) < QUANTILE_ROWS / rows])
         low, high, mean, deviation = np.nan_to_num(moments.summary(), posinf=0, neginf=0)
@@ -52,6 +52,13 @@ class Scale(BaseModel):
         if method == "normal":
             return cls(centre=np.where(low < high, mean, low).tolist(), spread=(deviation * (low < high)).tolist())
         return cls(centre=((low + high) / 2).tolist(), spread=((high - low) / 2).tolist())
+
+
+def _bounds(values: Array) -> Array:
+    """Returns rows with the same finite minimum and maximum in each column, and only two rows if it can."""
+    columns = np.ascontiguousarray(values.T)  # NumPy is slow along the first axis of a narrow array
+    bounds = np.stack([columns.min(1), columns.max(1)])
+    return bounds if np.isfinite(bounds).all() else values
 
 
 class Normaliser(BaseModel):
@@ -109,7 +116,7 @@ class Normaliser(BaseModel):
         if embodiment is None and len(names) > 1:
             raise InputError(f"Say which embodiment this is. Choose from: {', '.join(names)}.")
         given = 0 if embodiment is None else embodiment
-        ids = np.unique(self.embodiment_id(given) if isinstance(given, str) else as_array(given, "embodiment_id"))
+        ids = [self.embodiment_id(given)] if isinstance(given, str) else np.unique(as_array(given, "embodiment_id"))
         if len(ids) != 1:
             raise InputError(f"These values are of {len(ids)} embodiments. Scale each embodiment's values separately.")
         number = int(ids[0])

@@ -27,11 +27,12 @@ class RowStore:
         self._file.seek(0)
         return RowStore, (self.dtype.name, self._file.read())
 
-    def add(self, rows: Array) -> int:
-        """Returns the offset of the first value, for `read`."""
+    def add(self, *parts: Array) -> int:
+        """Joins the parts on their last axis. Returns the offset of the first value, for `read`."""
         try:
             with np.errstate(over="ignore"):
-                self._file.write(rows.astype(self.dtype).tobytes())
+                rows = np.concatenate(parts, -1, dtype=self.dtype)
+            self._file.write(rows.tobytes())
             self._file.flush()
         except OSError as error:
             why = f"{tempfile.gettempdir()} cannot hold the states and actions ({error.strerror})"

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recorder.errors import InputError
-from recorder.media.pool import VideoPool
+from recorder.media.random_frames import RandomFrames
 from recorder.meta.format.arrays import Array
 from recorder.training.arrays import ArrayShapes
 from recorder.training.config import Config
@@ -37,15 +37,16 @@ class SampleReader:
     def __post_init__(self) -> None:
         self._has_subtasks = any(item.episode.labels.subtasks_in_force for item in self.episodes)
         self._has_weights = any(item.source.is_scored for item in self.episodes)
-        self._videos = VideoPool(OPEN_VIDEOS, share_decoders=True)
+        self.images_shape = (self.views, 3, *self.config.output_size[::-1])  # unless they keep their aspect
+        self._videos = RandomFrames(OPEN_VIDEOS)
 
-    def read(self, item: SourceEpisode, row: int, random: np.random.Generator | None) -> Sample:
+    def read(self, item: SourceEpisode, row: int, random: np.random.Generator | None, out: Array | None) -> Sample:
         """Augments the images if `random` is given."""
         source, horizon = item.source, self.config.action_horizon
         rows, steps = item.rows(row, horizon), np.arange(horizon)
         chunk = rows.action[np.minimum(steps, len(rows.action) - 1)]
         sample = {
-            "images": self._images(item, row, random),
+            "images": self._images(item, row, random, out),
             "image_mask": np.array([slot in source.views for slot in range(self.views)], bool),
             "prompt": source.dataset.tasks[int(rows.task[0])],
             **self._padded("state", rows.state[0], self.state_dim, source),
@@ -74,7 +75,9 @@ class SampleReader:
         mask[..., : raw.shape[-1]] = np.isfinite(raw)
         return {section: values, f"{section}_mask": mask}
 
-    def _images(self, item: SourceEpisode, row: int, random: np.random.Generator | None) -> Array | list[Array]:
+    def _images(
+        self, item: SourceEpisode, row: int, random: np.random.Generator | None, out: Array | None
+    ) -> Array | list[Array]:
         config, views = self.config, item.source.views
         dtype = np.uint8 if config.image_dtype == "uint8" else np.float32
         images: Array | list[Array]
@@ -82,8 +85,7 @@ class SampleReader:
             sizes = (views[slot].size if slot in views else (rule.patch, rule.patch) for slot in range(self.views))
             images = [np.empty((3, height, width), dtype) for width, height in sizes]
         else:
-            width, height = config.output_size
-            images = np.empty((self.views, 3, height, width), dtype)
+            images = np.empty(self.images_shape, dtype) if out is None else out
         for slot, image in enumerate(images):
             if slot in views:
                 planes = item.source.image(self._videos, item.episode, slot, row)
@@ -104,6 +106,7 @@ class Draw(NamedTuple):
 class Samples:
     def __init__(self, reader: SampleReader, episodes: Sequence[SourceEpisode], training: bool = False) -> None:
         self._reader, self.config, self.episodes, self.training = reader, reader.config, episodes, training
+        self.images_shape = reader.images_shape
         self._starts = np.cumsum([0, *(len(item.episode) for item in episodes)])
 
     def __len__(self) -> int:
@@ -113,11 +116,15 @@ class Samples:
         return (self[number] for number in range(len(self)))
 
     def __getitem__(self, key: int | Draw) -> Sample:
+        return self.read(key)
+
+    def read(self, key: int | Draw, out: Array | None = None) -> Sample:
+        """`out` is an array of `images_shape` to hold the images."""
         number, epoch, turn = key if isinstance(key, Draw) else Draw(key)
         number, config = range(len(self))[number], self.config
         position = int(self._starts.searchsorted(number, "right")) - 1
         random = np.random.default_rng([config.seed, epoch, number, turn]) if self.training and config.augment else None
-        return self._reader.read(self.episodes[position], number - int(self._starts[position]), random)
+        return self._reader.read(self.episodes[position], number - int(self._starts[position]), random, out)
 
     def order(self, epoch: int) -> Array:
         """Returns an epoch's sample numbers. For training, they are capped, weighted and shuffled."""

@@ -7,11 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.meta.format.arrays import Array
-from recorder.meta.ledger.content import content_of_rows
 
 
 class SplitKey(NamedTuple):
@@ -19,17 +16,14 @@ class SplitKey(NamedTuple):
     names: frozenset[str]  # its id, and a digest of its rows. Episodes that share a name are copies
 
     @classmethod
-    def of(cls, episode: Episode, columns: Sequence[Array]) -> SplitKey:
-        """`columns` are the episode's values in `split_columns`."""
-        if episode.record.has_own_id:
-            identity = episode.id.encode()
-        else:
-            values = np.hstack([each.reshape(len(episode), -1) for each in columns])
-            identity = np.nan_to_num(values.astype("<f4")).tobytes()
-        content = content_of_rows(columns)
-        digest = [content.rows] if len(content.row_hashes) > 1 else []  # constant rows do not identify an episode
-        draw = int.from_bytes(hashlib.sha256(identity).digest()[:8], "big") / 2**64
-        return cls(draw, frozenset([episode.id, *digest]))
+    def of(cls, episode: Episode, values: Array) -> SplitKey:
+        """`values` are the `identifying_values` of the episode's `split_columns`."""
+        content, row, own_id = values.tobytes(), values.shape[1] * values.itemsize, episode.id
+        digest = hashlib.sha256(content).digest()
+        identity = hashlib.sha256(own_id.encode()).digest() if episode.record.has_own_id else digest
+        varies = content[row:] != content[:-row] and values.any()  # constant rows do not identify an episode
+        names = [own_id, digest[:12].hex()] if varies else [own_id]
+        return cls(int.from_bytes(identity[:8], "big") / 2**64, frozenset(names))
 
 
 def split_columns(dataset: Dataset) -> list[str]:

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from math import prod
 
-import numpy as np
-
 from recorder.dataset.read.dataset import Dataset
 from recorder.errors import DatasetError, InputError, suggest
 from recorder.meta.format.arrays import Array
@@ -37,9 +35,8 @@ class VectorColumns:
         self.width = sum(end - start for _, start, end in self.parts)
         self.names = [name for key, a, b in self.parts for name in (dataset.features[key].flat_names() or [])[a:b]]
 
-    def of(self, columns: Mapping[str, Array], rows: int) -> Array:
-        parts = (columns[key].reshape(rows, -1)[:, start:end] for key, start, end in self.parts)
-        return np.hstack([np.empty((rows, 0)), *parts])
+    def parts_of(self, columns: Mapping[str, Array], rows: int) -> list[Array]:
+        return [columns[key].reshape(rows, -1)[:, start:end] for key, start, end in self.parts]
 
     def difference(self, other: VectorColumns) -> str | None:
         """Returns why the two vectors cannot share one normaliser, or None if they can."""

@@ -48,6 +48,11 @@ def test_a_script_without_a_main_guard_has_workers_on_the_newest_python(root):
     assert run_in("snapshot", "loader_workers.py", root) == 40
 
 
+def test_a_batch_holds_its_samples_images(root):
+    write(root, range(20))
+    assert run_in(LEROBOT, "loader_batches.py", root) == [True] * 13
+
+
 def test_the_example_trains_in_two_processes(demo):
     """The ranks meet through files, and talk over loopback."""
     folder = demo.parent

@@ -168,9 +168,11 @@ class Dataset(DatasetFiles):
                 if not attempts_left or self.is_as_opened():
                     raise
                 continue
+            if self.is_as_opened():
+                return
             # A running recorder keeps adding episodes. Two readings that agree on the earlier episodes are enough.
             now = [(e.id, e.entry, [self._stamps[path] for path in e.entry.files]) for e in self]
-            if self.is_as_opened() or (earlier is not None and now[: len(earlier)] == earlier):
+            if earlier is not None and now[: len(earlier)] == earlier:
                 return
             earlier = now
         raise BusyError(f"{root} keeps changing while it is read. Try again when the other command has finished.")

@@ -77,6 +77,15 @@ class DatasetFiles:
             raise DatasetError(f"{self.root / entry.data} lacks the column {missing[0]!r}. {_ADVICE}")
         return {name: self.column_in(entry, table, name) for name in names or declared if name in table.column_names}
 
+    def columns_of_run(self, entries: Sequence[Entry], names: Sequence[str]) -> dict[str, Array] | None:
+        """The joined columns of episodes that follow one another in one file. If None, `columns_of` must read each."""
+        first = entries[0]
+        with self.reading(first.data):
+            table = self._rows.of_run(self.file(first.data), entries, names)
+        if table is None or not {*names} <= self.info.columns.keys():
+            return None
+        return {name: self.column_in(first, table, name) for name in names}
+
     def image_of(self, entry: Entry, key: str, row: int) -> Array:
         depth = self.features[key].depth_scale
         if (clip := entry.videos.get(key)) is None:

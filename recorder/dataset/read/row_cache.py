@@ -27,10 +27,24 @@ class _RowFile:
         table = self._read(names)
         if len(table) == entry.length or "episode_index" not in table.column_names:
             return table
+        start, end = self._span(table, entry)
+        return table.slice(start, end - start)
+
+    def of_run(self, entries: Sequence[Entry], names: Sequence[str]) -> pa.Table | None:
+        table = self._read(names)
+        if not {*names, "episode_index"} <= {*table.column_names}:
+            return None
+        start = end = self._span(table, entries[0])[0]
+        for entry in entries:
+            if self._span(table, entry) != (end, end + entry.length):
+                return None
+            end += entry.length
+        return table.slice(start, end - start)
+
+    def _span(self, table: pa.Table, entry: Entry) -> tuple[int, int]:
         if self._spans is None:
             self._spans = _spans(table["episode_index"])
-        start, end = self._spans.get(entry.index, (0, 0))
-        return table.slice(start, end - start)
+        return self._spans.get(entry.index, (0, 0))
 
     def _read(self, names: Sequence[str] | None) -> pa.Table:
         if self._asked is not None and names is None:
@@ -71,6 +85,14 @@ class RowCache:
     def of_episode(self, path: Path, entry: Entry, names: Sequence[str] | None) -> pa.Table:
         """Returns the episode's rows. The table may have more columns than `names`, or fewer if the file lacks some."""
         with self._locks.setdefault(os.getpid(), threading.Lock()):
-            if self._file is None or self._file.path != path:
-                self._file = _RowFile(path)
-            return self._file.of_episode(entry, names)
+            return self._file_at(path).of_episode(entry, names)
+
+    def of_run(self, path: Path, entries: Sequence[Entry], names: Sequence[str]) -> pa.Table | None:
+        """Returns these episodes' rows. None unless they follow one another in the file, with the listed lengths."""
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            return self._file_at(path).of_run(entries, names)
+
+    def _file_at(self, path: Path) -> _RowFile:
+        if self._file is None or self._file.path != path:
+            self._file = _RowFile(path)
+        return self._file

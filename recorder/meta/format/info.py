@@ -99,7 +99,7 @@ def json_bytes(content: Any) -> bytes:
 def inside(root: Path, relative: str | Path) -> Path:
     """Returns a path that the dataset names. Raises if that path leaves the root."""
     path = Path(relative)
-    if path.is_absolute() or ".." in path.parts or not path.parts or "\0" in str(path):
+    if (text := str(path)) == "." or path.anchor or "\0" in text or (".." in text and ".." in path.parts):
         raise DatasetError(f"The dataset at {root} names {str(relative)!r}, which is outside it. Correct that path.")
     return path
 

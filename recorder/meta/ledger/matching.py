@@ -6,6 +6,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +28,7 @@ class Matching:
     def __init__(self, layout: Layout, entries: Sequence[Entry], ledger: Mapping[int, Record]) -> None:
         self._layout, self._entries, self._ledger = layout, entries, ledger
         self._todo, self.unmatched = dict(enumerate(entries)), dict(ledger)
+        self._signature = lru_cache(64)(signature)  # neighbours may share their files
         self.records: dict[int, Record] = {}
         self.contents: dict[int, Content] = {}  # only for the episodes that had to be read
         self._contradicted: set[int] = set()  # records that do not belong to the episode with their number
@@ -48,8 +50,8 @@ class Matching:
         content, layout = record.content, self._layout
         if not content or not content.data or record.length != entry.length:
             return False
-        same_rows = signature(f"{layout.root}/{entry.data}") == content.data
-        return same_rows and bool(content.rows or video_signatures(layout, entry) == content.videos)
+        same_rows = self._signature(f"{layout.root}/{entry.data}") == content.data
+        return same_rows and bool(content.rows or video_signatures(layout, entry, self._signature) == content.videos)
 
     def _accept(self, position: int, number: int) -> None:
         self.records[position] = self.unmatched.pop(number)

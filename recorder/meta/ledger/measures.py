@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 METHOD = 2  # rises when a measure changes its meaning
 
@@ -49,10 +49,10 @@ class Measures(BaseModel):
     method: int = 1
     task: str
     seconds: float
-    non_finite: list[str] = []  # columns
-    zero: list[str] = []  # columns that are all zero
-    groups: dict[str, Motion] = {}  # by `state.<name>` or `action.<name>`
-    cameras: dict[str, CameraMeasures] = {}
+    non_finite: list[str] = Field(default_factory=list)  # columns
+    zero: list[str] = Field(default_factory=list)  # columns that are all zero
+    groups: dict[str, Motion] = Field(default_factory=dict)  # by `state.<name>` or `action.<name>`
+    cameras: dict[str, CameraMeasures] = Field(default_factory=dict)
 
     @property
     def is_current(self) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -128,6 +129,9 @@ def _unknown_record(layout: Layout, ledger: Mapping[int, Record]) -> Record:
 
 def _derived_id(layout: Layout, entry: Entry, *more: int) -> str:
     """Stable at every reading, until an edit stores it. Different takes in two datasets can get the same id."""
-    path = layout.root / entry.data
-    facts = [entry.index, entry.length, entry.tasks, path.stat().st_size if path.exists() else 0, *more]
+    try:
+        size = os.stat(f"{layout.root}/{entry.data}").st_size  # noqa: PTH116
+    except OSError:
+        size = 0
+    facts = [entry.index, entry.length, entry.tasks, size, *more]
     return "e" + hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:12]

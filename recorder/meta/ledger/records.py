@@ -89,6 +89,7 @@ class Advice(BaseModel):
 
 
 class Record(BaseModel):
+    # The defaults are factories, because pydantic takes longer to copy a plain `[]` than to parse the field.
     model_config = ConfigDict(extra="allow")
 
     id: str
@@ -99,25 +100,27 @@ class Record(BaseModel):
     recorded_at: datetime | None = None  # in the station's time zone; 0.1.0 wrote UTC
     profile: str | None = None
     imported: ImportedFrom | None = None
-    collection: CollectionInfo = CollectionInfo()
-    script_config: dict[str, JsonValue] = {}
-    labels: Labels = Labels()
-    health: dict[str, StreamHealth] = {}
-    problems: list[str] = []  # what its data lacks for good, such as a slow camera's images. No edit removes them
-    latencies_s: dict[str, float] = {}  # the `latency_s` that each stream was dated with, unless it was 0
-    scaling: dict[str, str] = {}  # the `scale` and `offset` of each part that had any
-    calibration: dict[str, Calibration] = {}  # by the camera's feature
+    collection: CollectionInfo = Field(default_factory=CollectionInfo)
+    script_config: dict[str, JsonValue] = Field(default_factory=dict)
+    labels: Labels = Field(default_factory=Labels)
+    health: dict[str, StreamHealth] = Field(default_factory=dict)
+    # What its data lacks for good, such as a slow camera's images. No edit removes them.
+    problems: list[str] = Field(default_factory=list)
+    latencies_s: dict[str, float] = Field(default_factory=dict)  # each stream's `latency_s`, unless it was 0
+    scaling: dict[str, str] = Field(default_factory=dict)  # the `scale` and `offset` of each part that had any
+    calibration: dict[str, Calibration] = Field(default_factory=dict)  # by the camera's feature
     raw: RawLink | None = None
     excerpt: Excerpt | None = None  # set by an export that cuts rows
-    non_finite: dict[str, int] = {}  # rows with NaN or infinity, by feature
-    pixels: dict[str, str] = {}  # a packed histogram for each camera
+    non_finite: dict[str, int] = Field(default_factory=dict)  # rows with NaN or infinity, by feature
+    pixels: dict[str, str] = Field(default_factory=dict)  # a packed histogram for each camera
     measures: Measures | None = None
-    warnings: list[str] = []  # the quality warnings at recording time
-    advice: list[Advice] = Field(default=[], exclude=True)  # from its commit. It is said, and not stored
+    warnings: list[str] = Field(default_factory=list)  # the quality warnings at recording time
+    advice: list[Advice] = Field(default_factory=list, exclude=True)  # from its commit. It is said, and not stored
     content: Content | None = None
-    earlier_rows: list[str] = []  # `Content.rows` before each reshape that changed the state or the action
-    checksums: dict[str, str] = {}  # of each video, as it was recorded
-    edited: dict[str, AwareDatetime] = {}  # when `verdict`, `task`, `rows` or a label last changed, for merges
+    earlier_rows: list[str] = Field(default_factory=list)  # `Content.rows` before each reshape of state or action
+    checksums: dict[str, str] = Field(default_factory=dict)  # of each video, as it was recorded
+    # When `verdict`, `task`, `rows` or a label last changed, for merges.
+    edited: dict[str, AwareDatetime] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _drop_old_jumps(self) -> Record:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -37,13 +37,20 @@ Place = dict[str, int]
 
 
 def _place(row: Row, prefix: str) -> Place:
-    return {name: _whole(row, f"{prefix}/{name}") for name in ("chunk_index", "file_index")}
+    return {"chunk_index": _whole(row, f"{prefix}/chunk_index"), "file_index": _whole(row, f"{prefix}/file_index")}
 
 
 def _whole(row: Row, column: str) -> int:
-    if not is_whole(row[column]):
-        raise ValueError(f"{column} is {row[column]!r} in episode {row['episode_index']}")
-    return int(row[column])
+    if type(value := row[column]) is int and value >= 0:
+        return value
+    if not is_whole(value):
+        raise ValueError(f"{column} is {value!r} in episode {row['episode_index']}")
+    return int(value)
+
+
+@lru_cache(16)
+def _other_columns(names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if not _OWN_COLUMN.fullmatch(name)]
 
 
 def _prefixed(prefix: str, values: dict[str, Any]) -> Row:
@@ -244,9 +251,7 @@ class LayoutV3(Layout):
                 for key in self.info.videos
             }
             data = self._data_file(**_place(row, "data"))
-            extra = {
-                name: value for name, value in row.items() if value is not None and not _OWN_COLUMN.fullmatch(name)
-            }
+            extra = {name: row[name] for name in _other_columns(tuple(row)) if row[name] is not None}
             index, length, first_row = (_whole(row, name) for name in ("episode_index", "length", "dataset_from_index"))
             return Entry(index, length, task_list(row["tasks"]), first_row, data, videos, extra)
         except (TypeError, ValueError, OverflowError) as error:
