@@ -9,11 +9,12 @@ from benchmarks.peers.features import SIZE
 from benchmarks.processes import LEROBOT, peak, peer
 from benchmarks.rows import Row, limit, ratio
 from benchmarks.suites import Options
-from recorder import Dataset
+from recorder import Dataset, export_dataset
 
 DECODERS = ("torchcodec", "pyav")
 SIZES = ((448, 448), (224, 224), SIZE)
 WARM_UP = 30
+EXPORTS = {"exported at that size": {}, "exported with only keyframes": {"g": 1}}
 
 
 def beside_lerobot(take: Dataset, options: Options) -> Iterator[Row]:
@@ -22,13 +23,30 @@ def beside_lerobot(take: Dataset, options: Options) -> Iterator[Row]:
         with peer("editing", "lerobot", component=LEROBOT) as converter:
             own = repeated(take, options.scratch / "own", episodes)
             shared = with_shared_files(take, options.scratch / "shared", episodes, converter)
-        for files, root in (("a file each", own), ("shared files", shared)):
-            for width, height in SIZES:
-                request = {"root": root, "size": (height, width), "warm_up": WARM_UP, "count": count}
-                rate = ours.ask(reader="ours", **request)["rate"]
-                best, decoder = max((theirs.ask(reader=name, **request)["rate"], name) for name in DECODERS)
-                what, more = f"Samples per CPU second: {width}x{height}, {files}", ratio(rate / best, "≥", 2, "more")
+        for size in SIZES:
+            request, name = {"size": size[::-1], "warm_up": WARM_UP, "count": count}, "{}x{}".format(*size)
+            originals = []
+            for files, root in (("a file each", own), ("shared files", shared)):
+                rate = ours.ask(reader="ours", root=root, **request)["rate"]
+                best, decoder = max((theirs.ask(reader=each, root=root, **request)["rate"], each) for each in DECODERS)
+                originals.append(best)
+                what, more = f"Samples per CPU second: {name}, {files}", ratio(rate / best, "≥", 3, "more")
                 yield Row(what, f"{rate:.0f}", more, beside=f"LeRobot with {decoder} {best:.0f}")
+            for number, (how, encoding) in enumerate(EXPORTS.items() if size != SIZE else ()):
+                folder = options.scratch / f"{name}-{number}"
+                export_dataset(take.root, folder, resize=size, encoder_options=encoding)
+                root = repeated(small := Dataset(folder), folder.with_suffix(".repeated"), episodes)
+                rate = ours.ask(reader="ours", root=root, **request)["rate"]
+                yield Row(
+                    f"Samples per CPU second: {name}, {how}",
+                    f"{rate:.0f}, from {video_bytes(small) / video_bytes(take):.1f}x the bytes",
+                    ratio(rate / max(originals), "≥", 10, "more"),
+                    beside=f"LeRobot on the original {max(originals):.0f}",
+                )
+
+
+def video_bytes(take: Dataset) -> int:
+    return sum(path.stat().st_size for path in take.root.glob("videos/*/*/*.mp4"))
 
 
 def at_scale(take: Dataset, episodes: int, scratch: Path) -> Row:

@@ -102,7 +102,8 @@ class VideoFile:
             if frame is None or not -half < wanted - (frame.pts or 0) < 2 * half * DECODE_AHEAD:
                 frame, back = self._seek(wanted), 2 * half * DECODE_AHEAD
                 # With B-frames, a seek can land on a keyframe that is shown after the wanted frame.
-                while frame and (frame.pts or 0) > wanted + half and back < 2 * half * _FURTHEST_BACK:
+                # With intra refresh, the video can end before that keyframe has led to a whole picture.
+                while (not frame or (frame.pts or 0) > wanted + half) and back < 2 * half * _FURTHEST_BACK:
                     frame, back = self._seek(wanted - back), 2 * back
             while frame and (frame.pts or 0) < wanted - half:
                 frame = next(self._frames, None)

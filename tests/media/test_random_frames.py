@@ -94,7 +94,7 @@ def test_damage_raises_and_spoils_no_other_frame(tmp_path):
     cut(short)
     faults = {
         (bad, 7): "damaged",
-        (short, 0): "damaged",
+        (short, 0): "recorder check",
         (tmp_path / "d.mp4", 0): "missing",
         (whole, FRAMES): "no frame",
     }
