@@ -2,8 +2,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q -n 4 --dist worksteal
+# Without cached bytecode, every process that a test or a benchmark starts would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo install lint test test-all bench docs components release-check
+.PHONY: demo install lint test test-all test-exhaustive bench docs components release-check
 
 demo: install
 	$(BIN)/recorder demo
@@ -17,10 +19,13 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 test: .venv/.dev
-	$(PYTEST)
+	$(PYTEST) -m "not (slow or heavy or exhaustive)"
 
 test-all: test components
-	$(PYTEST) -n 2 -m heavy
+	$(PYTEST) -m "(slow or heavy) and not exhaustive"
+
+test-exhaustive: components
+	$(PYTEST) -m exhaustive
 
 bench: .venv/.dev
 	$(BIN)/python -m tests.support.components lerobot-0.7.1 ros2

@@ -12,6 +12,7 @@ import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 from urllib.request import ProxyHandler, build_opener
 
 import click
@@ -20,6 +21,7 @@ from recorder.extras import installs_on
 from tests.support.components import PROJECT, uv
 
 OLDEST = "3.10"
+OLDEST_MACOS = "14.0"
 WHEELS_ONLY = ("--only-binary", ":all:")
 DEMO = "recordings/demo"
 PACKAGED = {"recorder": "recorder", "apps": "recorder/apps", "hardware_configs": "recorder/hardware_configs"}
@@ -54,7 +56,7 @@ class Trial:
         """Returns the new environment's bin folder."""
         environment = Path(tempfile.mkdtemp(dir=self.folder))
         uv("venv", "--no-project", "--python", python, environment)
-        uv("pip", "install", "--compile-bytecode", "--python", environment / "bin/python", *requirements)
+        uv("pip", "install", "--python", environment / "bin/python", *requirements)
         return environment / "bin"
 
     def lowest(self, *extras):
@@ -149,6 +151,21 @@ def aarch64(trial):
     trial.resolve("--python-platform", "aarch64-manylinux_2_31", *WHEELS_ONLY)  # Ubuntu 20.04's glibc
 
 
+def macos(trial):
+    """Apple silicon. uv takes the oldest macOS to support from this variable."""
+    with mock.patch.dict(os.environ, MACOSX_DEPLOYMENT_TARGET=OLDEST_MACOS):
+        for python in (OLDEST, (trial.clone / ".python-version").read_text().strip()):
+            trial.resolve("--upgrade", "--python-platform", "aarch64-apple-darwin", *WHEELS_ONLY, python=python)
+
+
+def numpy1(trial):
+    """As beside ROS 2 Jazzy or SONIC: NumPy 1.26, and the newest of all else."""
+    try_out(trial, programs := trial.install("3.12", trial.wheel(), "numpy==1.26.4"))
+    run(programs, "recorder", "annotate", DEMO)
+    run(programs, "recorder", "export", DEMO, "--output", "exported", "--format", "v2.1")
+    run(programs, "recorder", "check", "exported", "--deep")
+
+
 def lerobot(trial):
     programs = trial.install(">=3.12,<3.15", trial.wheel(), "lerobot[dataset]==0.7.1")
     run(programs, "recorder", "demo")
@@ -157,19 +174,23 @@ def lerobot(trial):
 
 
 def lowest(trial):
-    quick_suite(trial, trial.install(OLDEST, "-e", f"{trial.clone}[dev]", *trial.lowest("hub", "cluster")))
+    programs = trial.install(OLDEST, "-e", f"{trial.clone}[dev]", *trial.lowest("hub", "cluster"))
+    assert run(programs, "python", "-c", "import numpy; print(numpy.__version__)").startswith("1.26.")
+    run_tests(trial, programs, "not (heavy or exhaustive)")
 
 
 def newest(trial):
-    quick_suite(trial, trial.install(newest_python(), "-e", f"{trial.clone}[dev]"))
+    programs = trial.install(newest_python(), "-e", f"{trial.clone}[dev]")
+    run_tests(trial, programs, "not (slow or heavy or exhaustive)")  # CI runs the slow ones with the newest libraries
 
 
-def quick_suite(trial, programs):
+def run_tests(trial, programs, marks):
     os.sync()  # or the install's files would keep the disk busy during timed tests
-    subprocess.run([programs / "pytest", "-q", "-n", "4", "--dist", "worksteal"], cwd=trial.clone, check=True)
+    command = [programs / "pytest", "-q", "-n", "4", "--dist", "worksteal", "-m", marks]
+    subprocess.run(command, cwd=trial.clone, check=True)
 
 
-STEPS = {step.__name__: step for step in (wheel, git, extras, aarch64, lerobot, lowest, newest)}
+STEPS = {step.__name__: step for step in (wheel, git, extras, aarch64, macos, numpy1, lerobot, lowest, newest)}
 
 
 @click.command()

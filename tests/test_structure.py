@@ -4,10 +4,13 @@ import ast
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 PROJECT = Path(__file__).parents[1]
 SOURCES = [path for folder in ("recorder", "apps") for path in (PROJECT / folder).rglob("*.py")]
 
 
+@pytest.mark.slow
 def test_each_class_name_exists_once():
     nodes = (node for path in SOURCES for node in ast.parse(path.read_text("utf-8")).body)
     names = Counter(node.name.lstrip("_") for node in nodes if isinstance(node, ast.ClassDef))

@@ -79,6 +79,8 @@ def _training(dataset: Dataset, settings: AnnotationSettings, signals: Sequence[
         "sample_weighting.type": "rabc",
         "sample_weighting.score_name": settings.score_name,
         "sample_weighting.signal_name": next(name for name in signals if name.endswith("progress")),
+        "policy.push_to_hub": "false",
+        "trackio.enable": "false",  # by default, the run's log goes to the Hub
     }
     yield "To train with RA-BC, add your policy's flags (pi0, pi05 or smolvla) to:"
     yield "  " + shlex.join(["lerobot-train", *(f"--{name}={value}" for name, value in flags.items())])

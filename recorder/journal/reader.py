@@ -147,9 +147,8 @@ class JournalReader:
                 else:
                     samples, frames = unpack_message(record.data)
                     if streams := self._streams_of_version_1:  # it has only times, with the latency taken off
-                        offsets = {
-                            name: at + streams[name].latency_ns - record.log_time for name, at in samples.items()
-                        }
+                        times = cast("dict[str, int]", samples)
+                        offsets = {name: at + streams[name].latency_ns - record.log_time for name, at in times.items()}
                         samples = {name: (0, offset) for name, offset in offsets.items()}
                     if (schema := self._first_frames.get(record.channel_id)) is not None:
                         frames = (schema, *frames)

@@ -34,6 +34,8 @@ from tests.support.hub import Hub
 from tests.support.pictures import number_on
 from tests.support.reading import read_json, read_lines
 
+pytestmark = pytest.mark.slow
+
 NAMED = ("--subtasks", ",".join(PHASES))
 
 

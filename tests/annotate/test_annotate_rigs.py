@@ -79,6 +79,7 @@ def test_the_subtask_of_a_binary_gripper_lasts_until_the_arm_moves_on(root):
         np.testing.assert_allclose([start for _, start in spans[:4]], truth, atol=5)
 
 
+@pytest.mark.slow
 def test_a_quaternions_sign_means_nothing_and_a_grippers_does(root, tmp_path):
     def posed(seed, signs=1):
         x, y, _, grip = take(seed).T
@@ -110,6 +111,7 @@ def test_another_tools_language_column_counts_as_marks_and_an_outdated_one_is_na
     assert [name for name, _ in named(ours)[0]] == ["c", "d"]
 
 
+@pytest.mark.slow
 def test_a_merge_scores_the_frames_that_had_no_score(root, tmp_path):
     command("annotate", write(root, take(0)), "--repo-id", "lab/cubes")
     assert "Updating" not in command("export", root, "--output", tmp_path / "copy")

@@ -29,6 +29,7 @@ def copy(annotated, tmp_path):
     return shutil.copytree(annotated.parent, tmp_path / "copy") / annotated.name
 
 
+@pytest.mark.slow
 def test_failures_rank_last_and_earn_no_more_progress(annotated):
     found = outcomes(annotated, TAKES)
     assert auroc(found) >= 0.95
@@ -41,6 +42,7 @@ def test_failures_rank_last_and_earn_no_more_progress(annotated):
     assert seconds == pytest.approx(TAKES[7].wrong_from / 30, abs=0.6)
 
 
+@pytest.mark.slow
 def test_a_rerun_decodes_only_new_takes_and_finds_the_same(copy):
     before = outcomes(copy, TAKES)
     for damaged in sorted(copy.parent.glob(".*/**/pictures/*"))[:1]:
@@ -52,6 +54,7 @@ def test_a_rerun_decodes_only_new_takes_and_finds_the_same(copy):
     assert decoded <= 3  # the new take, and perhaps a closer look at the missed grasp and the drop
 
 
+@pytest.mark.slow
 def test_each_task_is_compared_apart_and_few_takes_are_not(copy):
     write_filmed(copy, [FilmedTake(Room(701, ("above",), (96, 72)), n) for n in range(2)], STEP, "Another task")
     assert "Judged 2 episodes by the joints alone" in command("annotate", copy)
@@ -60,6 +63,7 @@ def test_each_task_is_compared_apart_and_few_takes_are_not(copy):
     )
 
 
+@pytest.mark.slow
 def test_an_unreadable_video_is_reported_and_blames_no_take(copy):
     episode = Dataset(copy)[0]
     (copy / episode.entry.videos["observation.images.above"].path).write_bytes(b"no video")
@@ -67,12 +71,14 @@ def test_an_unreadable_video_is_reported_and_blames_no_take(copy):
     assert not outcomes(copy, TAKES)[0].reasons
 
 
+@pytest.mark.slow
 def test_images_in_the_rows_are_compared(root):
     write_filmed(root, takes := TAKES[:10], 15, dtype="image")
     command("annotate", root)
     assert [number for number, each in enumerate(outcomes(root, takes)) if each.reasons] == [2, 7]
 
 
+@pytest.mark.slow
 def test_real_takes_that_do_the_task_backwards_rank_last(real_data, root):
     command("annotate", shutil.copytree(real_data / "g1_small_40", root))
     ranked = sorted(Dataset(root), key=lambda episode: episode.labels.auto.quality)

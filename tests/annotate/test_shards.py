@@ -56,6 +56,7 @@ def catch_up(root):
     return [episode.index for episode in outdated]
 
 
+@pytest.mark.slow
 def test_a_rerun_does_only_what_changed_and_the_merge_names_each_bad_shard(copy, monkeypatch):
     assert catch_up(copy) == [0, 1, 2, 3]
     assert catch_up(copy) == []

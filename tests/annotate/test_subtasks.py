@@ -95,6 +95,7 @@ def test_a_grasp_ends_when_the_object_starts_to_travel(root, rig, script, named)
     assert_begin_at(root, FIVE, truths, "grasp lift release return", rows=12 if rig is binary else 9)
 
 
+@pytest.mark.slow
 def test_other_names(root):
     truths = recorded(root, [PLAIN] * 3)
     for names, steps in {
@@ -111,6 +112,7 @@ def test_other_names(root):
         assert_begin_at(root, names, truths, steps)
 
 
+@pytest.mark.slow
 def test_two_objects_need_names_for_both(root):
     truths = recorded(root, [TWICE] * 3)
     assert_begin_at(root, "pick cup,place cup,pick lid,place lid", truths, "lift reach2 lift2")
@@ -175,6 +177,7 @@ def test_a_push_after_a_long_aim_is_no_part_of_the_return(root):
     np.testing.assert_allclose(starts, [truth["return"] for truth in truths], atol=12)
 
 
+@pytest.mark.slow
 def test_without_a_gripper_one_marked_episode_is_enough(root):
     truths = recorded(root, [PLAIN] * 3, lambda arm, _: (arm, ARM))
     assert "no gripper or hand" in command("annotate", root, "--subtasks", "pick,place")
@@ -189,6 +192,7 @@ def with_boundary(spans, number, row):
     return [tuple(span) for span in spans]
 
 
+@pytest.mark.slow
 def test_each_corrected_episode_moves_its_own_boundary_in_the_rest(root):
     truths = recorded(root, [PLAIN] * 5)
     command("annotate", root, "--subtasks", FIVE)
@@ -203,6 +207,7 @@ def test_each_corrected_episode_moves_its_own_boundary_in_the_rest(root):
         assert (new[0], new[4]) == (old[0], old[4])
 
 
+@pytest.mark.slow
 def test_mending_one_odd_episode_leaves_the_rest(root):
     early = [PLAIN[0], ("reach", 1, (0.5, 0.5, 0.5), 0), ("", 0.3, (0.6, 0.6, 0.4), 0.7), ("", 1, CUP, 0.7), *PLAIN[2:]]
     truths = recorded(root, [early, *[PLAIN] * 4])
@@ -213,6 +218,7 @@ def test_mending_one_odd_episode_leaves_the_rest(root):
     assert in_force(root)[1:] == before[1:]
 
 
+@pytest.mark.slow
 def test_a_new_name_carries_from_one_episode_and_a_new_subtask_from_two(root):
     def names():
         command("annotate", root)
@@ -235,6 +241,7 @@ def test_a_new_name_carries_from_one_episode_and_a_new_subtask_from_two(root):
     assert names() == "pick,place"
 
 
+@pytest.mark.slow
 def test_numbered_subtasks_are_removed_by_two_episodes_and_return_when_the_marks_are_undone(root):
     def last():
         command("annotate", root)

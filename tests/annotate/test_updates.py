@@ -30,6 +30,8 @@ from tests.support.hub import Hub
 from tests.support.other_tool import reorder
 from tests.support.review import change, reviewing
 
+pytestmark = pytest.mark.slow
+
 SARM = "scores/sarm.parquet"
 TAKES = [simulate(seed, failing=0) for seed in range(5000, 5005)]
 

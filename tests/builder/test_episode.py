@@ -71,6 +71,7 @@ def test_the_commit_itself_deletes_and_moves_the_input_files(root, monkeypatch):
     assert list(reasons(root)) == ["ta", "tb"]
 
 
+@pytest.mark.slow
 def test_the_builder_loads_neither_journal_files_nor_zeromq():
     code = "import sys, recorder.builder.episode; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()

@@ -25,6 +25,8 @@ from tests.support.damage import (
 from tests.support.journals import batches, write_journal
 from tests.support.robot import FPS
 
+pytestmark = pytest.mark.slow
+
 MB = 2**20
 
 

@@ -84,6 +84,7 @@ SETTINGS = {
 }
 
 
+@pytest.mark.slow
 @settings(max_examples=15, phases=[Phase.generate])
 @given(
     st.fixed_dictionaries(
@@ -101,6 +102,7 @@ def test_under_an_unchanged_profile_every_value_is_equal(tmp_path_factory, rig_s
     assert_equal(Dataset(root), Dataset(root.with_name("again")))
 
 
+@pytest.mark.slow
 def test_the_result_is_scored_as_its_source_was(root):
     rig = ScriptedRig({"front": camera(), "arm": Sender(200)})
     rig.record(root, 1)
@@ -209,6 +211,7 @@ def test_with_all_images_kept_a_camera_or_a_rate_can_be_added(root):
     assert shown(new) == list(range(181, 241)) and shown(new, "side") == list(range(1181, 1241))
 
 
+@pytest.mark.slow
 def test_edits_and_verdicts_carry_over(root):
     rig = ScriptedRig()
     ids = [rig.record(root, 1, reason).id for reason in (None, "failure", None)]
@@ -252,6 +255,7 @@ def test_an_episode_without_whole_raw_messages_is_named(root):
         assert list(root.parent.iterdir()) == [root]
 
 
+@pytest.mark.slow
 def test_the_printed_profile_rebuilds_the_dataset(root, tmp_path):
     ScriptedRig(changes={"sources.arm.latency_s": 0.01}).record(root, 0.5)
     (tmp_path / "rig.yaml").write_text(run("profiles", root).stdout)
@@ -317,6 +321,7 @@ def test_cameras_that_were_plugged_in_otherwise_in_some_takes_are_not_exchanged_
     assert rebuild(dataset, later.profile, tmp_path / "out", [dataset[0]]).videos_reused == 2
 
 
+@pytest.mark.slow
 def test_a_hook_that_has_moved_is_found_by_changing_one_line(root, tmp_path):
     (lab := tmp_path / "lab").mkdir()
     (lab / "travel.py").write_text(HOOK + "SCALE = 1")

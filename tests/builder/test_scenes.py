@@ -44,6 +44,7 @@ def run(root, version=None, from_files=False):
         yield commit
 
 
+@pytest.mark.slow
 def test_a_resumed_run_names_the_camera_of_an_odd_end_start_or_view(root, version):
     with run(root, version) as commit:
         assert not any(commit(ends(number)) for number in range(14))
@@ -64,6 +65,7 @@ def test_nothing_is_said_before_a_task_has_enough_takes(root):
         assert not any(commit(ends(number)) for number in range(5)) and not commit(ends(40, "moved camera"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["view", "end"])
 def test_a_change_that_the_operator_keeps_becomes_the_usual(root, change):
     def changed(number):

@@ -142,6 +142,7 @@ def test_a_frame_that_the_journal_lacks_is_a_loss(root, video):
 STREAMS = [H264, HEVC, Video(params=B_FRAMES), Video(params=f"{B_FRAMES}:open-gop=1"), Video("hevc", params=B_FRAMES)]
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(st.sampled_from(STREAMS), st.integers(0, 40), st.lists(st.tuples(st.integers(20, 90), st.integers(1, 34))))
 def test_whatever_is_lost_each_frame_is_exact_and_has_its_stamp(video, first, losses):
@@ -266,6 +267,7 @@ def test_a_frozen_camera_is_an_outage_and_the_latest_frame_can_be_shown(video, m
     assert rig_of(frozen.camera()).listen(4.21).health["front"].state(ns(4.21)) == "frozen"
 
 
+@pytest.mark.slow
 @BOTH
 @pytest.mark.parametrize("raw", ["signals", "all"])
 def test_a_take_is_rebuilt(root, tmp_path, video, raw):

@@ -68,6 +68,7 @@ def test_blocks_whose_stamps_jitter_stay_whole_and_in_order(root):
     assert (np.diff(values[:, 0]) == 1).all() and np.abs(seconds(times) - values[:, 0] / 8000).max() < 0.0041
 
 
+@pytest.mark.slow
 def test_a_window_that_loses_samples_is_a_problem_until_it_is_rebuilt(root):
     rig = rig_with(Sender(600), field="n", size=1, window=8)
     episode = recorded(root, rig)
@@ -80,6 +81,7 @@ def test_a_window_that_loses_samples_is_a_problem_until_it_is_rebuilt(root):
     assert Dataset(again)[0].record.problems == [] and (np.diff(Dataset(again)[0].samples(FORCE)[1][:, 0]) == 1).all()
 
 
+@pytest.mark.slow
 def test_a_window_added_the_next_day_equals_one_that_was_recorded(root):
     plain, windowed = (rig_with(Sender(500), field="force", size=1, **more) for more in ({}, {"window": 35}))
     plain.record(root)
@@ -154,6 +156,7 @@ def test_parts_that_make_no_column_are_refused(parts, complaint):
         Vector(parts={f"p{n}": {"source": "s", "field": "f"} | part for n, part in enumerate(parts)})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["v3.0", "v2.1"])
 def test_check_export_review_and_the_loader_take_windows_and_pads(root, version):
     rig = rig_of_all_kinds(format=version)

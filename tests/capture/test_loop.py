@@ -10,6 +10,8 @@ from tests.support.reading import read_episodes
 from tests.support.robot import FPS, TICKS_PER_ROW, assert_paired
 from tests.support.virtual_rig import PROFILE, VirtualRig
 
+pytestmark = pytest.mark.slow
+
 SAVE = Action.START_OR_SAVE
 
 

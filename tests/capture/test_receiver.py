@@ -194,6 +194,7 @@ def survives(source, frames):
                 assert str(error)
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(st.sampled_from(["arm", "cams"]), st.dictionaries(KEYS, VALUES, max_size=3))
 def test_fuzzed_values(source, changes):
@@ -201,6 +202,7 @@ def test_fuzzed_values(source, changes):
     survives(source, [topic + msgpack.packb(message | changes)])
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(st.sampled_from(["arm", "cams"]), st.lists(st.tuples(st.integers(0, 999), st.integers(0, 255)), max_size=4))
 def test_fuzzed_bytes(source, edits):

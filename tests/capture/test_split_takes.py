@@ -14,6 +14,8 @@ from tests.support.command import run
 from tests.support.journals import batches, build, write_journal
 from tests.support.virtual_rig import PROFILE, VirtualRig
 
+pytestmark = pytest.mark.slow
+
 SAVE = Action.START_OR_SAVE
 
 

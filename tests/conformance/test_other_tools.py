@@ -243,6 +243,7 @@ MIX_UPS = {  # how, and what the refusal says
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("original", "mix_up"),
     [(version, name) for name in MIX_UPS for version in ("v3.0", "v2.1") if version == "v3.0" or "listed" not in name],
@@ -256,6 +257,7 @@ def test_takes_with_each_others_files_are_refused_until_a_repair(four, tmp_path,
     assert before.items() <= said(four).items()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("original", ["v3.0"], indirect=True)
 @pytest.mark.parametrize("mix_up", ["tables exchanged", "listed with each other's table", "listed with one video"])
 def test_mixed_up_files_are_refused_and_repaired_without_a_ledger_too(four, tmp_path, mix_up):
@@ -265,6 +267,7 @@ def test_mixed_up_files_are_refused_and_repaired_without_a_ledger_too(four, tmp_
     a_repair_pairs_each_take_with_its_pictures(theirs, tmp_path / "out", [*map(numbers_of, range(4))])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", [0, 7])
 def test_overlapping_footage_in_a_shared_video_is_refused_until_a_repair(root, tmp_path, start):
     shared_files(root, "libx264", lengths=(8, 8, 8))

@@ -13,6 +13,8 @@ from tests.support.foreign import own_features, writable_copy
 from tests.support.stats import assert_describes_all_rows
 from tests.support.writing import write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def released(real_data, root, version):

@@ -142,6 +142,7 @@ def test_a_file_that_is_no_video_is_refused(tmp_path):
         footage.load(path, 10)
 
 
+@pytest.mark.slow
 def test_a_recorded_take_is_measured_and_resumed(pictures, tmp_path):
     result, numbers = record.measure_recorder(Stage.of(record.SWAPPED, pictures, tmp_path), 0.5)
     assert result.psnr > 28  # swapped colours would be far lower

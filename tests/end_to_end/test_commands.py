@@ -34,6 +34,7 @@ def pasted(output, start):
     return words.split("\0")[1:-1]
 
 
+@pytest.mark.slow
 def test_awkward_paths_work_in_every_command_and_in_those_that_it_prints(tmp_path, robot, monkeypatch):
     (home := tmp_path / AWKWARD).mkdir()
     (home / "link").symlink_to(AWKWARD)
@@ -109,6 +110,7 @@ def test_a_mistake_gets_a_line(line, status, said, tmp_path):
     assert done.returncode == status and said in done.stderr.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_output_survives_a_narrow_encoding_and_a_closed_pipe_or_stream(root):
     write(root, range(3), task="积木 é")
     assert "?? é" in run("info", root, env=os.environ | {"PYTHONIOENCODING": "latin-1"}, encoding="latin-1").stdout
@@ -120,6 +122,7 @@ def test_output_survives_a_narrow_encoding_and_a_closed_pipe_or_stream(root):
     assert done.stderr == "" and len(Dataset(root).discarded) == 1
 
 
+@pytest.mark.slow
 def test_ctrl_c_has_a_status_of_its_own(tmp_path):
     arguments = [RECORDER, "probe", f"ipc://{tmp_path}/quiet", "--seconds", "60"]
     heeded = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}  # a shell's background job ignores it
@@ -163,6 +166,7 @@ def test_an_extra_has_dependencies_on_just_the_pythons_that_it_is_said_to_instal
             assert chosen == installs_on(extra, minor), (extra, minor)
 
 
+@pytest.mark.slow
 def test_bash_completes_commands_profiles_and_paths():
     script = """
         eval "$(_RECORDER_COMPLETE=bash_source recorder)"

@@ -30,6 +30,8 @@ from tests.support.damage import (
 from tests.support.reading import read_episodes
 from tests.support.robot import TICK_S
 
+pytestmark = pytest.mark.slow
+
 FEATURES = {"observation.state": {"dtype": "float32", "shape": (2,)}}
 # In place of the real call, which a busy disk makes slow through no fault of ours.
 NOTE_SYNCS = """
@@ -173,7 +175,14 @@ def test_recover_leaves_a_folder_that_is_no_dataset_alone(root):
 
 @pytest.mark.heavy
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize(("version", "reader", "kills"), [("v3.0", "lerobot-0.7.1", 50), ("v2.1", "lerobot-0.3.3", 6)])
+@pytest.mark.parametrize(
+    ("version", "reader", "kills"),
+    [
+        ("v3.0", "lerobot-0.7.1", 12),
+        ("v2.1", "lerobot-0.3.3", 6),
+        pytest.param("v3.0", "lerobot-0.7.1", 50, marks=pytest.mark.exhaustive),
+    ],
+)
 def test_lerobot_loads_a_dataset_after_random_kills(robot, root, tmp_path, version, reader, kills):
     dice, saved = random.Random(kills), []
     profile = robot.write_profile(tmp_path, format=version)

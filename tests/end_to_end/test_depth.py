@@ -87,6 +87,7 @@ def write(root, maps, features=FEATURES, **options):
         writer.save_episode()
 
 
+@pytest.mark.slow
 def test_raw_and_png_depth_are_recorded_in_their_unit_and_never_blended(root, robot, tmp_path):
     with ranger(tmp_path, robot) as profile, Recording(root, profile) as recording:
         recording.next("ready")
@@ -101,6 +102,7 @@ def test_raw_and_png_depth_are_recorded_in_their_unit_and_never_blended(root, ro
     assert np.abs(gaps).min(axis=(2, 4)).max() < 2.3
 
 
+@pytest.mark.slow
 def test_v21_is_refused_before_the_first_take(root, robot, tmp_path):
     with ranger(tmp_path, robot) as profile, Recording(root, profile, "--format", "v2.1") as recording:
         recording.next("error", "is depth, which v2.1 cannot hold. Record a v3.0 dataset")

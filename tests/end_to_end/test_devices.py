@@ -20,6 +20,8 @@ from tests.support.devices import AlsaDevice, SoftwareRealSense, V4l2Devices, gr
 from tests.support.reading import ledger, read_episodes
 from tests.support.robot import Robot, bound
 
+pytestmark = pytest.mark.slow
+
 SOUND = {"observation.audio": {"dtype": "int16", "parts": {"mic": {"source": "mic", "field": "samples", "size": 1}}}}
 SOUND["observation.audio"]["parts"]["mic"]["window"] = 4000
 

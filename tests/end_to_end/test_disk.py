@@ -14,6 +14,8 @@ from tests.support.damage import assert_whole, begin, older_format_is_heavy, pro
 from tests.support.journals import batches, write_journal
 from tests.support.small_disk import small_disk
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def disk(tmp_path):

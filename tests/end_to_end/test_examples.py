@@ -5,10 +5,13 @@ import sys
 import tempfile
 
 import numpy as np
+import pytest
 
 from tests.support.command import Recording
 from tests.support.components import PROJECT
 from tests.support.reading import read_episodes
+
+pytestmark = pytest.mark.slow
 
 
 def started(example, endpoint, *arguments):

@@ -16,6 +16,8 @@ from tests.support.scripted import changed
 from tests.support.signals import AUDIO, FORCE, feature
 from tests.support.upstream import KeyedRecording
 
+pytestmark = pytest.mark.slow
+
 HZ, BLOCK = 2000, 480
 
 

@@ -12,6 +12,7 @@ from tests.support.reading import read_episodes
 from tests.support.robot import Robot, assert_paired
 
 
+@pytest.mark.slow
 def test_each_take_of_three_stations_is_gathered_once(root, tmp_path):
     folders, committed = [tmp_path / name / "takes" for name in "abc"], {}
     gathering = ["merge", *folders, "--into", root]

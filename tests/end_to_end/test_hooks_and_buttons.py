@@ -8,6 +8,8 @@ import pytest
 from tests.support.command import Recording, run, until
 from tests.support.reading import ledger, read_episodes, read_json
 
+pytestmark = pytest.mark.slow
+
 HOOK = """
 import os
 

@@ -53,6 +53,7 @@ def assert_true(episode, cameras):
         assert has_true_colours(next(iter(episode.frames(camera))))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("of_ros", [True, False])
 def test_every_format_imports_in_step_and_rebuilds(tmp_path, of_ros):
     names = [name for name in WRITERS if is_ros(name) == of_ros]

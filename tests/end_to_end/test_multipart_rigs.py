@@ -20,6 +20,8 @@ from tests.support.scripted import ScriptedRig, Sender, changed, shown
 from tests.support.upstream import KeyedRecording, Playing, packb
 from tests.support.video import FRAMES, Video, untouched, without_sets
 
+pytestmark = pytest.mark.slow
+
 H264, HEVC = Video(), Video("hevc")
 
 

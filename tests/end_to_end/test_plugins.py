@@ -12,6 +12,8 @@ from tests.support.command import TASK, Recording, run, until
 from tests.support.reading import read_episodes
 from tests.support.robot import Ticking, bound
 
+pytestmark = pytest.mark.slow
+
 PROJECT = Path(__file__).parents[2]
 EXAMPLE = PROJECT / "examples/plugin"
 BLOCKS = dict(re.findall(r"```(\w+)\n(.*?)```", (PROJECT / "CONTRIBUTING.md").read_text(), flags=re.DOTALL))

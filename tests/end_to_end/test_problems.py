@@ -66,6 +66,7 @@ def test_clipping_is_still_known_after_a_crash(root, tmp_path):
     assert problems(tmp_path / "left") == [[CLIPPED]]
 
 
+@pytest.mark.slow
 def test_the_operator_is_told_of_kept_takes_at_once_and_at_the_end(root):
     rig = VirtualRig()
     send = rig._send
@@ -86,6 +87,7 @@ def test_the_operator_is_told_of_kept_takes_at_once_and_at_the_end(root):
     assert f"Problems in 2 kept takes: {ROUNDED} (2 takes)." in event_text(summary)
 
 
+@pytest.mark.slow
 def test_a_problem_outlasts_edits_and_shows_in_every_report(root, tmp_path):
     with create(root, FEATURES) as writer:
         add(writer, 25_000)

@@ -79,6 +79,7 @@ def test_a_session_and_its_resumption(tmp_path, root, version):
     assert sorted(path.name for path in root.iterdir()) == [".logs", "data", "discarded", "meta", "raw", "videos"]
 
 
+@pytest.mark.slow
 def test_discards_flagged_in_place_stay_out_of_the_statistics(tmp_path, root, robot):
     with Recording(root, robot.write_profile(tmp_path, discards="flag")) as recording:
         recording.next("ready")
@@ -91,6 +92,7 @@ def test_discards_flagged_in_place_stay_out_of_the_statistics(tmp_path, root, ro
     assert read_json(root / "meta/stats.json")["action"]["min"] == kept["action"].min(axis=0).tolist()
 
 
+@pytest.mark.slow
 def test_recording_into_a_scored_dataset_updates_the_scores_afterwards(tmp_path, root, robot):
     profile = robot.write_profile(tmp_path)
     with Recording(root, profile) as recording:
@@ -110,6 +112,7 @@ def test_recording_into_a_scored_dataset_updates_the_scores_afterwards(tmp_path,
     assert set(pq.read_table(root / SCORES)["episode_index"].to_pylist()) == {0, 1}
 
 
+@pytest.mark.slow
 def test_an_empty_take_stores_nothing_and_says_so(tmp_path, root, robot):
     with Recording(root, robot.write_profile(tmp_path, fps=1)) as recording:
         recording.next("ready")
@@ -121,6 +124,7 @@ def test_an_empty_take_stores_nothing_and_says_so(tmp_path, root, robot):
     assert [path.name for path in root.iterdir()] == [".logs"]
 
 
+@pytest.mark.slow
 def test_a_take_at_its_limit_goes_on_as_another_with_no_row_lost(tmp_path, root, robot):
     with Recording(root, robot.write_profile(tmp_path, max_take_s=1)) as recording:
         recording.next("ready")
@@ -133,6 +137,7 @@ def test_a_take_at_its_limit_goes_on_as_another_with_no_row_lost(tmp_path, root,
     assert set(np.diff([*first.shown(), *second.shown()])) == {1}
 
 
+@pytest.mark.slow
 def test_a_source_can_lead_a_rig_with_no_camera(tmp_path, root, robot):
     with Recording(root, robot.write_profile(tmp_path, cameras={}, fps=30 * TICKS_PER_ROW)) as recording:
         recording.next("ready")
@@ -141,6 +146,7 @@ def test_a_source_can_lead_a_rig_with_no_camera(tmp_path, root, robot):
     assert set(np.diff(read_episodes(root)[0]["observation.state"][:, 0])) == {1}
 
 
+@pytest.mark.slow
 def test_overwrite_moves_the_old_dataset_aside_and_another_encoder_is_used(tmp_path, root, robot):
     for flags in ([], ["--overwrite", "--encoder", "hevc", "--encoder-option", "crf=20"]):
         before = fingerprint(root)
@@ -156,12 +162,14 @@ def test_overwrite_moves_the_old_dataset_aside_and_another_encoder_is_used(tmp_p
         assert video.streams.video[0].codec_context.name == "hevc"
 
 
+@pytest.mark.slow
 def test_an_encoder_is_tried_before_the_first_take(tmp_path, root, robot):
     with Recording(root, robot.write_profile(tmp_path, encoder={"options": {"presett": "slow"}})) as recording:
         assert recording.wait() == 1 and "presett" in recording.next("error")["message"]
     assert not recording.all("ready") and not root.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--overwrite"]])
 def test_a_folder_that_holds_something_else_is_refused_untouched(root, flags):
     root.mkdir()
@@ -171,6 +179,7 @@ def test_a_folder_that_holds_something_else_is_refused_untouched(root, flags):
     assert done.returncode == 1 and "thesis.tex" in done.stderr and fingerprint(root.parent) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "said"),
     [(["--task", " "], "task is empty"), (["--task", "t", "--endpoint", "leg=1"], "has no source 'leg'")],

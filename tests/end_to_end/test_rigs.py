@@ -22,6 +22,7 @@ def first_frame(episode, camera):
     return episode.frames[f"observation.images.{camera}"][0]
 
 
+@pytest.mark.slow
 def test_lerobots_g1_state_and_image_server_with_its_empty_messages(root):
     with Playing(upstream.lerobot_image_server) as cams, Playing(upstream.lerobot_g1_state, 100) as state:
         places = "--host", "localhost", "--endpoint", f"cams={cams.port}", "--endpoint", f"lowstate=:{state.port}"
@@ -46,6 +47,7 @@ class Touches:
         return Path.touch, (self.path,)
 
 
+@pytest.mark.slow
 def test_raw_arrays_keep_their_colours_and_a_pickled_one_is_refused(root, tmp_path):
     pickled = {b"nd": True, b"type": [["", "|O"]], b"kind": b"O", b"shape": [1]}
     pickled[b"data"] = pickle.dumps(Touches(tmp_path / "ran"))
@@ -67,6 +69,7 @@ def test_raw_arrays_keep_their_colours_and_a_pickled_one_is_refused(root, tmp_pa
     assert np.ptp(first_frame(episode, "grey").astype(int), axis=2).max() <= 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stalls", [pytest.param(False, marks=pytest.mark.heavy), True])
 def test_teleimager_may_repeat_a_frame_but_a_stalled_camera_is_an_outage(root, stalls):
     stereo = [upstream.side_by_side(n, 2) for n in range(4)]
@@ -104,6 +107,7 @@ def test_a_mosaic_is_cut_into_its_cameras(root):
         assert first_frame(episode, camera).shape == (480, 640, 3) and has_true_colours(first_frame(episode, camera))
 
 
+@pytest.mark.slow
 def test_a_camera_is_cropped_then_rotated_then_resized(root, tmp_path):
     def compose(tick, _):
         tiles = [np.rot90(numbered(tick + 100 * turns, (96, 96)), turns) for turns in range(4)]
@@ -173,7 +177,7 @@ def test_profiles_are_listed_and_printed(tmp_path):
 
 @pytest.mark.heavy
 def test_lerobots_own_image_server(tmp_path):
-    result = run_in("lerobot-0.7.1", "lerobot_image_server.py", tmp_path)
+    result = run_in("lerobot-0.7.1", "lerobot_image_server.py", tmp_path, env={})
     assert "protocol lerobot-camera" in result["probe"] and "image 96x64" in result["probe"]
     assert result["empty_messages"] > 0
     for folder in ("built_in", "starter"):

@@ -13,6 +13,7 @@ from tests.support.pictures import jpeg
 from tests.support.robot import PATIENT, TICK_S, Robot
 
 
+@pytest.mark.slow
 def test_a_lagging_camera_is_named_at_the_end_and_the_printed_remedy_mends_it(root, tmp_path):
     def joints(tick, message):
         return message | {"q": scene.state_at(tick * TICK_S), "target": scene.action_at(tick * TICK_S)}

@@ -16,6 +16,8 @@ from tests.support.reading import read_episodes
 from tests.support.robot import FPS, assert_paired
 from tests.support.terminal import InTerminal
 
+pytestmark = pytest.mark.slow
+
 TASKS = ["stack the blocks", "把杯子放进盒子"]
 FLAGS = ["--subtasks", "reach,grasp,place", "--target", "2"]
 # Each key, and what the run's log says once it has acted. First a success with every label, then a failure at the

@@ -47,6 +47,7 @@ def take(g1, recording, ending="c"):
     return recording.next("committed")
 
 
+@pytest.mark.slow
 def test_it_writes_the_exporters_dataset(g1, root):
     g1.headset = [sonic.pose(), manager_state(1)]
     with recording_of(g1, root, "--task_prompt=wave", "--record_wrist_cameras") as recording:
@@ -95,6 +96,7 @@ def test_it_writes_the_exporters_dataset(g1, root):
         assert has_true_colours(episode.frames[f"observation.images.{camera}"][0])
 
 
+@pytest.mark.slow
 def test_a_flood_loses_no_toggle(root):
     quiet, collect, abort = manager_state(0), manager_state(0, collect=True), manager_state(0, True, True)
     with G1(stamped=False) as g1, recording_of(g1, root) as recording:
@@ -106,6 +108,7 @@ def test_a_flood_loses_no_toggle(root):
         assert recording.stop() == 0 and len(recording.all("started")) == 3
 
 
+@pytest.mark.slow
 def test_it_gives_up_on_robot_config_when_told_to(g1, root):
     g1.config = None
     done = run(*g1.command("--root-output-dir", root, "--robot-config-timeout", "0.3"))
@@ -213,6 +216,7 @@ def begin_as_the_exporter(root, episodes, rows=6):
     return info
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("episodes", [0, 2])
 def test_it_resumes_a_dataset_that_the_exporter_began(g1, root, episodes):
     before = begin_as_the_exporter(root, episodes)

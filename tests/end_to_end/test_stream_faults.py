@@ -12,6 +12,8 @@ from tests.support.pictures import has_true_colours, jpeg, numbered
 from tests.support.reading import ledger, read_episodes, read_json
 from tests.support.robot import TICKS_PER_ROW, Robot, assert_paired
 
+pytestmark = pytest.mark.slow
+
 
 def wait_ticks(robot, ticks):
     end = robot.tick() + ticks

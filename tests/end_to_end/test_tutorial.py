@@ -8,7 +8,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from tests.support.components import COMPONENTS, PROJECT, python_of
+from tests.support.components import COMPONENTS, LOW_PRIORITY, PROJECT, python_of
 from tests.support.reading import read_episodes
 
 COMPONENT = "lerobot-0.7.1"
@@ -33,7 +33,11 @@ def test_the_tutorial_gives_a_policy(tmp_path):
     said = ""
     for language, code in STEPS:
         shortened = re.sub(r"--steps=\d+", "--steps=20", code)
-        command = [*{"sh": ["sh", "-ec"], "python": ["python", "-c"]}[language], shortened]
+        command = [
+            *LOW_PRIORITY * ("demo" not in code),
+            *{"sh": ["sh", "-ec"], "python": ["python", "-c"]}[language],
+            shortened,
+        ]
         done = subprocess.run(command, cwd=tmp_path, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
         assert done.returncode == 0, f"{code}\n{done.stdout[-2000:]}\n{done.stderr[-4000:]}"
         said += done.stdout + done.stderr

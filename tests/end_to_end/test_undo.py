@@ -3,6 +3,8 @@
 import signal
 import time
 
+import pytest
+
 import recorder
 from recorder.builder import quality
 from recorder.dataset.edit.editor import Editor
@@ -59,6 +61,7 @@ def test_an_undo_that_fails_holds_up_no_later_take(root, monkeypatch):
     assert verdicts(root) == {"aa": None, "bb": None}
 
 
+@pytest.mark.slow
 def test_an_empty_take_does_not_count_towards_the_run(tmp_path, root, robot):
     keys = """
         from recorder.meta.profile.controls import Action
@@ -77,6 +80,7 @@ def test_an_empty_take_does_not_count_towards_the_run(tmp_path, root, robot):
     assert [episode.labels.success for episode in recorder.Dataset(root).everything] == [True]
 
 
+@pytest.mark.slow
 def test_a_signal_during_start_up_ends_the_run_in_order(tmp_path, root, robot):
     at_import = f"""
         class Finder:
@@ -89,6 +93,7 @@ def test_a_signal_during_start_up_ends_the_run_in_order(tmp_path, root, robot):
         assert recording.wait() == 0 and not root.exists()
 
 
+@pytest.mark.slow
 def test_a_folder_whose_name_is_not_text_is_refused(tmp_path):
     done = run("record", tmp_path / "\udcff", "--profile", "demo", "--task", "t")
     assert done.returncode == 1 and "not valid Unicode" in done.stderr and not list(tmp_path.iterdir())

@@ -13,6 +13,8 @@ from tests.support.bags import START_NS, Logged, write_rosbag2
 from tests.support.reading import read_episodes
 from tests.support.scripted import changed
 
+pytestmark = pytest.mark.slow
+
 
 def restamped(messages, stamps):
     """`stamps` has a function of the true stamp, in nanoseconds, for some topics."""

@@ -21,6 +21,8 @@ from tests.support.components import run_in
 from tests.support.reading import fingerprint, ledger, read_episodes
 from tests.support.scripted import changed
 
+pytestmark = pytest.mark.slow
+
 RIG = BagRig(seconds=1.5)
 ARM, LEADER, FRONT = "/joint_states", "/leader/joint_states", RIG.camera_topic("front")
 

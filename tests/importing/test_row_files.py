@@ -30,6 +30,7 @@ def assert_rows(episode, camera, rows=ROWS, plus=0):
     assert not any(episode[key].any() for key in episode.dataset.features if key.endswith(".stale"))
 
 
+@pytest.mark.slow
 def test_the_command_asks_for_alohas_rate_and_then_needs_nothing_else(tmp_path, root):
     (folder := tmp_path / "aloha").mkdir()
     aloha(folder / "episode_2.hdf5")
@@ -56,6 +57,7 @@ def test_any_rate_and_length(tmp_path, root, fps, rows):
     assert not episode.record.problems
 
 
+@pytest.mark.slow
 def test_robomimic_and_a_rebuild_with_what_no_feature_used(tmp_path, root):
     profile = guessed(path := robomimic(tmp_path / "image.hdf5"))
     imported(path, root, profile)
@@ -90,6 +92,7 @@ def test_unitree(tmp_path, root):
     assert episode["observation.audio"][:, -1, 0].tolist() == [100 * row + 99 for row in range(ROWS)]
 
 
+@pytest.mark.slow
 def test_a_file_with_no_action_gets_the_next_state(tmp_path, root):
     with h5py.File(path := aloha(tmp_path / "a.hdf5", fps=50), "a") as file:
         del file["action"], file["base_action"]
@@ -97,6 +100,7 @@ def test_a_file_with_no_action_gets_the_next_state(tmp_path, root):
     assert done.returncode == 0 and np.array_equal(Dataset(root)[0]["action"], values(14)[[*range(1, ROWS), -1]])
 
 
+@pytest.mark.slow
 def test_damaged_and_odd_files_do_not_stop_the_others(tmp_path, root):
     (folder := tmp_path / "aloha").mkdir()
     for number in (1, 2, 3):

@@ -38,6 +38,7 @@ def places(content, ends):
     return st.integers(0, len(content)) | in_fields | st.integers(0, 100)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("zero_filled", [False, True])
 def test_a_torn_end_gives_every_whole_chunk_and_is_not_damage(sample, zero_filled):
     made, path, content, ends = sample
@@ -48,6 +49,7 @@ def test_a_torn_end_gives_every_whole_chunk_and_is_not_damage(sample, zero_fille
         assert read(path, torn) == (whole, False), cut
 
 
+@pytest.mark.slow
 @given(st.data())
 def test_damage_anywhere_costs_only_the_chunks_it_touches_and_is_never_silent(sample, data):
     made, path, content, ends = sample
@@ -117,6 +119,7 @@ def test_a_take_whose_stop_is_unreadable_ends_with_its_samples(root):
     assert list(stored(root)["ta"][1].shown()) == list(range(10))
 
 
+@pytest.mark.slow
 def test_an_unreadable_header_fails_one_run_and_blocks_nothing(root):
     path, _ = write_journal(root, "ta", batches("ta", 5))
     zero(path, 200, 300)

@@ -47,6 +47,7 @@ def test_a_small_set_has_exact_statistics_however_it_is_split(values, parts):
     assert_describes(column_stats(values), values)
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.integers(0, 2**32), st.integers(20_000, 300_000), st.integers(1, 80))
 def test_quantiles_of_a_large_set_are_within_half_a_percent_of_rank(seed, rows, episodes):
@@ -161,7 +162,7 @@ def test_pythons_with_either_kind_of_sketch_take_turns_on_a_dataset(root):
     for first in (0, 40):
         write(root, range(first, first + 10), features=STATE)
         assert_describes_all_rows(root, "observation.state")
-        assert run_in("lerobot-0.7.1", "append_episode.py", root, first + 20) == "kll_doubles_sketch"
+        assert run_in("lerobot-0.7.1", "append_episode.py", root, first + 20, env={}) == "kll_doubles_sketch"
         assert_describes_all_rows(root, "observation.state")
     assert len(read_episodes(root)) == 4
 

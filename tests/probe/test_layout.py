@@ -163,6 +163,7 @@ def test_fps_suits_the_cameras(rates, fps, slower):
     assert (profile.fps, stated[0], [hz for hz in stated if hz]) == (fps, None, slower)
 
 
+@pytest.mark.slow
 def test_near_clocks_are_shown_and_not_guessed():
     arm = sends("arm", 100, lambda n, t: {"t": t - 0.8, "q": moving(t, 6)}, endpoint="tcp://192.0.2.1:5000")
     senders = [camera("top", 30), arm]

@@ -33,6 +33,7 @@ def endpoint():
     context.destroy(linger=0)
 
 
+@pytest.mark.slow
 def test_slow_decoding_hides_neither_the_rate_nor_the_stamps(endpoint, monkeypatch):
     add = ProbedEndpoint.add
     monkeypatch.setattr(ProbedEndpoint, "add", lambda *message: (time.sleep(2 / HZ), add(*message)))

@@ -137,6 +137,7 @@ def test_the_starter_profile_of_each_protocol_records_as_it_is(rig, tmp_path):
     assert len(list(tmp_path.glob("set/videos/*"))) == len(list(tmp_path.glob("probe/*.png"))) == len(cameras)
 
 
+@pytest.mark.slow
 def test_a_starter_profile_of_many_publishers_records_as_it_is(tmp_path):
     with ExitStack() as held:
         rigs = ("gr00t", "lerobot", "jpeg", "prefixed", "framed", "sonic")

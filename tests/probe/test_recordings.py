@@ -77,6 +77,7 @@ def test_plain_json_is_dated_by_its_own_stamp_and_logs_are_left_out(tmp_path):
     assert list(sources.values()) == [{"endpoint": "file:/robot", "protocol": "mcap", "time_field": "timestamp"}]
 
 
+@pytest.mark.slow
 def test_the_command_passes_over_a_broken_recording_and_saves_a_profile(tmp_path):
     (tmp_path / "takes").mkdir()
     (tmp_path / "takes/a.mcap").touch()

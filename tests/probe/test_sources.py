@@ -21,6 +21,7 @@ from tests.support.upstream import Playing, packb
 from tests.support.video import Video
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["tcp", "udp"])
 def test_a_labs_own_transport_and_protocol_are_probed(tmp_path, scheme):
     with Sensor(scheme) as sensor:
@@ -31,6 +32,7 @@ def test_a_labs_own_transport_and_protocol_are_probed(tmp_path, scheme):
     assert all(line in text for line in (sensor.endpoint, "protocol: csv", "time_field: time", "observation.force"))
 
 
+@pytest.mark.slow
 def test_a_name_says_which_arm_leads(tmp_path):
     arm = sends("", 30, lambda n, t: {"q": moving(t, 6)})
     with Playing(lambda *now: [arm.compose(*now)]) as one, Playing(lambda *now: [arm.compose(*now)]) as other:

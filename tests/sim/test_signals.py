@@ -53,6 +53,7 @@ def test_each_message_fits_its_profile(protocol):
     assert (sent["microphone"][0], np.shape(sent["microphone"][1]["samples"])) == (100, (480, 1))
 
 
+@pytest.mark.slow
 def test_they_are_recorded_through_sockets(root, tmp_path):
     (path := tmp_path / "rig.yaml").write_text(profile_text(rig().model_dump(mode="json", exclude_defaults=True)))
     record_simulated(path, root)

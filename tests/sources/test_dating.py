@@ -31,6 +31,7 @@ def worst_error_ms(receiver, stream, hz, after_s=1):
     return max(abs(at - ns(number / hz)) for number, at in enumerate(times) if number / hz > after_s) / 1e6
 
 
+@pytest.mark.slow
 @given(st.sampled_from(list(STAMPS)), st.sampled_from([5, 30, 500]), st.floats(0, 0.03), st.integers(0, 99))
 @settings(max_examples=30)
 def test_stamps_of_any_unit_date_the_samples(kind, hz, jitter_s, seed):

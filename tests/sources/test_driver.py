@@ -87,6 +87,7 @@ def has_ended(pid):
         return True
 
 
+@pytest.mark.slow
 def test_messages_keep_their_arrival_times_while_capture_stalls(order, capfd):
     order.write_text("large")
     with listening(endpoint=f"scripted:{order}") as (wait, warnings):
@@ -102,6 +103,7 @@ def test_messages_keep_their_arrival_times_while_capture_stalls(order, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "said"),
     [("raise", ": it is unplugged. Trying"), ("crash", "its driver stopped: Killed"), ("hang", "does not answer")],
@@ -117,6 +119,7 @@ def test_each_fault_gives_one_warning_and_messages_resume(order, fault, said):
     assert len(warnings) == 2 and all(said in warning for warning in warnings)
 
 
+@pytest.mark.slow
 def test_a_hung_driver_is_out_of_reach_of_ctrl_c_and_dies_with_a_killed_recorder(order):
     order.write_text("hang")
     script = f"""

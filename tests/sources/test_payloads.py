@@ -122,6 +122,7 @@ def test_paths(path, expected):
         numbers(fields, f"{path}.none", 1)
 
 
+@pytest.mark.slow
 @given(trees(LEAVES | ARRAYS), st.lists(STEPS, min_size=1, max_size=4), st.integers(1, 3))
 def test_any_path_gives_numbers_or_is_refused(tree, steps, size):
     for dtype in ("float32", "int64"):
@@ -137,6 +138,7 @@ def probed(messages):
     return heard
 
 
+@pytest.mark.slow
 @given(trees(LEAVES | ARRAYS).map(packb) | trees(LEAVES).map(lambda tree: json.dumps(tree).encode()))
 def test_every_field_that_the_probe_offers_can_be_read(message):
     profile = StarterProfile([probed([message] * 4)]).profile() or {}

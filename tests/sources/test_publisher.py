@@ -46,6 +46,7 @@ def recording_of(root, endpoint, keys):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jpeg_quality", [None, 90])
 def test_what_is_sent_is_what_is_recorded(root, robot, jpeg_quality):
     with publishing(jpeg_quality=jpeg_quality) as publisher, recording_of(root, publisher.endpoint, robot) as recording:
@@ -65,6 +66,7 @@ def test_what_is_sent_is_what_is_recorded(root, robot, jpeg_quality):
     assert info["features"]["observation.state"] == {"dtype": "float32", "shape": [2], "names": ["tick", "zero"]}
 
 
+@pytest.mark.slow
 def test_a_publisher_that_comes_back_with_other_joints_is_not_recorded_as_the_same(root, robot):
     with publishing() as publisher:
         recording = recording_of(root, publisher.endpoint, robot)
@@ -74,6 +76,7 @@ def test_a_publisher_that_comes_back_with_other_joints_is_not_recorded_as_the_sa
         recording.next("error", "silent", stream="robot")
 
 
+@pytest.mark.slow
 def test_a_topic_that_starts_late_is_not_left_out_in_silence(root, robot):
     with publishing() as publisher, recording_of(root, publisher.endpoint, robot) as recording:
         recording.next("ready")
@@ -81,12 +84,14 @@ def test_a_topic_that_starts_late_is_not_left_out_in_silence(root, robot):
         recording.next("warning", "now sends something else", stream="robot")
 
 
+@pytest.mark.slow
 def test_waiting_for_a_description_says_where_and_can_be_ended(root, robot):
     with recording_of(root, robot.endpoints["arm"], robot) as recording:
         recording.next("info", robot.endpoints["arm"], stream="robot")
         assert recording.stop() == 0 and not root.exists()
 
 
+@pytest.mark.slow
 def test_a_task_that_is_set_before_the_description_comes_is_not_forgotten(root, robot):
     with recorder.Publisher(ANY_PORT) as absent:
         endpoint = absent.endpoint
@@ -126,6 +131,7 @@ def test_a_stamp_in_another_unit_a_feature_sent_twice_and_a_change_to_depth_are_
             publisher.send({"front": np.zeros((4, 4), np.uint16)})
 
 
+@pytest.mark.slow
 def test_integers_and_booleans_keep_their_kind_and_value(root, robot):
     sent = {
         "ticks": (np.array([123456789, -(2**62) - 1]), "int64"),

@@ -254,6 +254,7 @@ def rig():
     return ScriptedRosRig(senders, base=ros_profile(senders, cameras=cameras, features=features, align_to="front"))
 
 
+@pytest.mark.slow
 def test_a_compressed_image_may_be_video(root):
     video, ros = Video(), rig()
 
@@ -271,6 +272,7 @@ def raw_frames(episode, source):
     return [frame for message in ArchiveReader(episode.raw).messages([source]) for frame in message.frames]
 
 
+@pytest.mark.slow
 def test_raw_files_are_standard_and_rebuild_without_ros(root, tmp_path):
     assert rig().record(root).health == {}
     [episode] = Dataset(root)
@@ -347,6 +349,7 @@ def test_the_probe_gives_each_publisher_of_a_joint_topic_a_source():
     }
 
 
+@pytest.mark.slow
 def test_without_rclpy_each_command_gives_a_remedy(root, tmp_path):
     (path := tmp_path / "rig.yaml").write_text(json.dumps(rig().profile.model_dump(mode="json", exclude_defaults=True)))
     for arguments in (["probe", "ros2:", "--output", tmp_path], ["record", root, "--profile", path, "--task", "t"]):

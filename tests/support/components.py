@@ -7,11 +7,14 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 PROJECT = Path(__file__).parents[2]
-# As root, LeRobot's AV1 encoder takes real-time priority, and the tests beside it would get no CPU.
-NO_REAL_TIME = ["setpriv", "--bounding-set=-sys_nice"] if sys.platform == "linux" and not os.geteuid() else []
+# LeRobot must leave the CPU to the real-time tests beside it. As root, its AV1 encoder would take real-time priority.
+LOW_PRIORITY = ["nice", *(["setpriv", "--bounding-set=-sys_nice"] * (sys.platform == "linux" and not os.geteuid()))]
+SCRIPTS = PROJECT / "tests/scripts"
+OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(PROJECT / ".envs/hf"), "PYTHONPATH": str(PROJECT)}
 ROS_PACKAGES = ["ros-rclpy[fastrtps]", "ros-sensor-msgs", "ros-trajectory-msgs"]
 COMPONENTS = {  # name: Python versions, requirements
     # Below 3.14, where `lerobot-train` cannot parse its flags. So tests meet the statistics of `datasketches` too.
@@ -22,6 +25,7 @@ COMPONENTS = {  # name: Python versions, requirements
     # A third party's build of Kilted. NumPy is the version that Humble and SONIC need.
     "ros2": ("3.12", [*ROS_PACKAGES, "numpy==1.26.4", "-e", str(PROJECT)]),
 }
+_idle_servers = {}
 
 
 def python_of(name):
@@ -31,12 +35,35 @@ def python_of(name):
 
 
 def run_in(name, script, *arguments, env=None):
-    """Runs a script of tests/scripts offline, and returns the JSON on the last line that it prints."""
-    command = [*NO_REAL_TIME, python_of(name), PROJECT / "tests/scripts" / script, *map(str, arguments)]
-    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(PROJECT / ".envs/hf"), "PYTHONPATH": str(PROJECT)}
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | offline | (env or {}))
-    assert done.returncode == 0, done.stderr[-4000:]
-    return json.loads(done.stdout.splitlines()[-1])
+    """Runs a script of tests/scripts offline, and returns the JSON on the last line that it prints.
+
+    With `env`, even an empty one, the script gets a new process. Otherwise it may get a fork that has LeRobot imported.
+    """
+    arguments = [str(each) for each in (SCRIPTS / script, *arguments)]
+    if env is None and name.startswith("lerobot"):
+        status, output, errors = _run_in_fork(name, arguments)
+    else:
+        command = [*LOW_PRIORITY, python_of(name), *arguments]
+        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | OFFLINE | (env or {}))
+        status, output, errors = done.returncode, done.stdout, done.stderr
+    assert status == 0, errors[-4000:]
+    return json.loads(output.splitlines()[-1])
+
+
+def _run_in_fork(name, arguments):
+    server = _idle_servers.pop(name, None) or subprocess.Popen(  # it ends when its input closes
+        [*LOW_PRIORITY, python_of(name), SCRIPTS / "fork_server.py"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        env=os.environ | OFFLINE,
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        output, errors = Path(folder, "output"), Path(folder, "errors")
+        print(json.dumps([arguments, str(output), str(errors)]), file=server.stdin, flush=True)
+        status = next(int(line.split()[1]) for line in server.stdout if line.startswith("status "))
+        _idle_servers[name] = server
+        return status, output.read_text(), errors.read_text()
 
 
 def uv(*arguments):
@@ -59,7 +86,7 @@ def set_up(name):
     print(f"Setting up {name} in {folder}", flush=True)
     if not (folder / "bin/python").exists() or not installed.startswith(f"{versions}\n"):
         uv("venv", "--clear", "--no-project", "--python", versions, folder)
-    uv("pip", "install", "--compile-bytecode", "--python", python_of(name), *requirements)
+    uv("pip", "install", "--python", python_of(name), *requirements)
     stamp.write_text(wanted)
 
 

@@ -203,6 +203,7 @@ def test_only_visible_changes_are_drawn_and_notices_fade(terminal, monkeypatch):
     assert b"The disk is slow" not in frame
 
 
+@pytest.mark.slow
 def test_ascii_terminal_without_colour_ends_with_errors_and_summary(terminal):
     warnings = [Notice(event="warning", message=f"Slow {n}.") for n in range(9)]
     items = [*EVENTS, *warnings, replace(IDLE, task="杯 " * 90)]
@@ -219,6 +220,7 @@ def test_ascii_terminal_without_colour_ends_with_errors_and_summary(terminal):
     }
 
 
+@pytest.mark.slow
 def test_json_is_one_object_a_line_and_nothing_else():
     result = run_display([IDLE, *EVENTS], json=True)
     objects = [json.loads(line) for line in result.stdout.splitlines()]
@@ -230,6 +232,7 @@ def test_json_is_one_object_a_line_and_nothing_else():
     assert result.stderr == b"False", "rich was imported"
 
 
+@pytest.mark.slow
 def test_a_dumb_terminal_gets_plain_lines(terminal):
     result = run_display([IDLE, *EVENTS], terminal.tty, env={"TERM": "dumb", "PYTHONIOENCODING": "ascii"})
     text = terminal.wait_for(lambda: terminal.output.endswith(b"43 episodes.\r\n"))
@@ -240,6 +243,7 @@ def test_a_dumb_terminal_gets_plain_lines(terminal):
     assert result.stderr == b"False", "rich was imported"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reader", ["unread", "closed"])
 def test_a_useless_pipe_does_not_hold_up_the_exit(reader):
     read_end, write_end = os.pipe()
@@ -249,6 +253,7 @@ def test_a_useless_pipe_does_not_hold_up_the_exit(reader):
         assert run_display(EVENTS * 2000, writing, patience_s=0.2).stderr == b"False"
 
 
+@pytest.mark.slow
 def test_a_file_that_inherits_a_closed_stdout_is_left_alone(tmp_path):
     journal = tmp_path / "journal"
     code = f"journal = open({str(journal)!r}, 'w'); assert journal.fileno() == 1\n{CHILD}"

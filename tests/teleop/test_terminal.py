@@ -28,6 +28,7 @@ def reasons(root):
     return [record.get("reason") for record in ledger(root)]
 
 
+@pytest.mark.slow
 def test_a_session_by_the_keys(tmp_path, root, robot):
     with record(root, robot.write_profile(tmp_path, controls={})) as terminal:
         terminal.see("IDLE")
@@ -54,6 +55,7 @@ def test_a_session_by_the_keys(tmp_path, root, robot):
         assert_paired(episode)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["ctrl-c", "q twice", "hang up", "SIGTERM"])
 def test_however_it_ends_the_open_take_is_set_aside(tmp_path, root, robot, ending):
     with record(root, robot.write_profile(tmp_path)) as terminal:
@@ -76,12 +78,14 @@ def test_however_it_ends_the_open_take_is_set_aside(tmp_path, root, robot, endin
     assert reasons(root / "discarded") == ["interrupted"] and len(read_episodes(root / "discarded")[0]) >= 29
 
 
+@pytest.mark.slow
 def test_the_terminal_is_restored_after_an_error(tmp_path, root, robot):
     with record(root, robot.write_profile(tmp_path, encoder="h265x")) as terminal:
         assert terminal.wait() == 1 and "no video encoder 'h265x'" in terminal.text()
         assert termios.tcgetattr(terminal.tty) == terminal.settings_before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("output", ["unread", "closed"])
 def test_output_that_goes_nowhere_costs_nothing(tmp_path, root, robot, output):
     reader, writer = os.pipe()

@@ -279,6 +279,7 @@ def test_images_can_keep_their_aspect(sets):
     assert size_in_patches((30, 20), 256, KeepAspect()) == (84, 56)
 
 
+@pytest.mark.slow
 def test_shared_decoders_give_the_right_frames_in_any_order(sets, root, monkeypatch):
     monkeypatch.setattr("recorder.training.samples.OPEN_VIDEOS", 2)
     shared_files(root / "b-frames", "libx264")
@@ -331,6 +332,7 @@ def test_subtasks_and_weights_and_stale_scores(root):
         Mixture(root)
 
 
+@pytest.mark.slow
 def test_episodes_recorded_after_annotating_are_weighted_as_if_it_had_run_again(root, monkeypatch):
     monkeypatch.setattr("recorder.writers.workspace.workspace.update_scores", lambda *_, **__: None)
 

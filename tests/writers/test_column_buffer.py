@@ -25,6 +25,7 @@ def test_a_long_column_leaves_memory_and_no_file(tmp_path, monkeypatch):
     assert np.array_equal(values, rows.ravel()) and not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_take_is_the_same_when_its_columns_go_through_files(tmp_path, monkeypatch):
     usual = recorded(tmp_path / "usual", rig_of_all_kinds())
     monkeypatch.setattr(column_buffer, "MOST_IN_MEMORY", 1000)

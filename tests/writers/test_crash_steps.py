@@ -1,5 +1,7 @@
 """A kill or a power cut before each file operation of a commit, and of the recovery from it."""
 
+import random
+
 import numpy as np
 import pytest
 
@@ -53,7 +55,10 @@ def reasons_of_whole_takes(root):
 
 
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize("depth", ["one recovery", pytest.param("every recovery", marks=pytest.mark.heavy)])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "depth", ["one recovery", "some recoveries", pytest.param("every recovery", marks=pytest.mark.exhaustive)]
+)
 @pytest.mark.parametrize("takes", [[None], [None, None], ["operator"]], ids=["first", "second", "discard"])
 def test_a_journaled_take_is_stored_once(root, version, takes, depth):
     raw = "signals" if depth == "one recovery" else "none"  # each folder multiplies the states of repeated crashes
@@ -67,7 +72,11 @@ def test_a_journaled_take_is_stored_once(root, version, takes, depth):
     planned = [image for image in disk.images if ".recorder/plan.json" in image]
     assert len(set(map(essence, planned))) > 15
 
+    some = set(map(essence, random.Random(0).sample(planned, 4)))
+
     def again(image):
+        if depth == "some recoveries":
+            return essence(image) in some
         return depth == "every recovery" or essence(image) == essence(planned[0])
 
     recovered = recoveries(root, disk.images, lambda: build(root), again)
@@ -75,6 +84,7 @@ def test_a_journaled_take_is_stored_once(root, version, takes, depth):
     assert outcomes and all(outcome == (takes, len(takes) * (raw != "none")) for outcome in outcomes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "takes",
     [pytest.param([None], marks=pytest.mark.heavy), [None, None], pytest.param(["operator"], marks=pytest.mark.heavy)],

@@ -12,6 +12,8 @@ from recorder.errors import BusyError
 from tests.support.command import RECORDER, run
 from tests.support.writing import create, write
 
+pytestmark = pytest.mark.slow
+
 TURNS = """
 import json, sys, time
 from pathlib import Path

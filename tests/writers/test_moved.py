@@ -10,6 +10,8 @@ from tests.support.damage import assert_whole, begin, injected, reasons, saved_t
 from tests.support.reading import fingerprint
 from tests.support.writing import write
 
+pytestmark = pytest.mark.slow
+
 
 def two_takes(robot, root, tmp_path, midway):
     """`midway` happens during the second. Returns both ids, the exit status and all that was said."""

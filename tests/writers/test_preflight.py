@@ -62,6 +62,7 @@ def test_a_file_in_place_of_a_folder_is_refused(root, name):
         create(root)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -86,6 +87,7 @@ def test_a_camera_whose_name_is_too_long_for_a_folder_is_refused(root):
         create(root, {"積" * 100: FEATURES[CAMERA]})
 
 
+@pytest.mark.slow
 def test_record_refuses_whole_numbers_that_the_dataset_cannot_hold(robot, root, tmp_path):
     write(root, [1], features=FEATURES | {"mode": {"dtype": "int32", "shape": (1,)}})
     profile = robot.profile()

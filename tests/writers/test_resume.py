@@ -52,6 +52,7 @@ def test_the_writer_refuses_other_rows_naming_the_difference(root, version):
         assert fingerprint(root) == before
 
 
+@pytest.mark.slow
 def test_record_refuses_another_rig_naming_each_difference(root, tmp_path):
     write(root, [1])
     before = fingerprint(root)
@@ -98,6 +99,7 @@ def test_a_real_dataset_is_carried_on_in_its_own_layout(root, version, real_data
     assert np.allclose(read_json(root / "meta/stats.json")["action"]["q99"], np.quantile(actions, 0.99, axis=0))
 
 
+@pytest.mark.slow
 def test_groots_export_is_carried_on_by_record_and_by_the_writer(root, robot, tmp_path):
     foreign.groot_export(root)
     files, features = episode_files(root), read_json(root / "meta/info.json")["features"]

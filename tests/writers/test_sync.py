@@ -21,6 +21,7 @@ MACOS = """
 """
 
 
+@pytest.mark.slow
 def test_every_sync_of_a_recording_is_a_full_one(robot, root, tmp_path):
     env = injected(tmp_path, MACOS, MACOS) | {"SYNCS": str(tmp_path / "syncs")}
     with Recording(root, robot.write_profile(tmp_path), env=env) as recording:

@@ -235,6 +235,7 @@ def test_overwrite_moves_only_a_dataset_aside_and_only_for_one_that_works(root, 
     assert set(tmp_path.iterdir()) == {old, root}
 
 
+@pytest.mark.slow
 def test_a_writer_left_open_is_finished_at_exit_and_not_by_a_forked_child(tmp_path):
     code = """
 import os
@@ -317,6 +318,7 @@ def test_a_failed_encoder_delays_only_its_episode_and_close_says_so(root, monkey
     assert set_aside == list(range(len(set_aside))) and len(set_aside) >= 15
 
 
+@pytest.mark.slow
 def test_no_thread_or_descriptor_is_left_behind(root):
     def in_use():
         gc.collect()
@@ -331,6 +333,7 @@ def test_no_thread_or_descriptor_is_left_behind(root):
     assert sorted(path.name for path in root.iterdir()) == ["data", "meta", "videos"]
 
 
+@pytest.mark.slow
 def test_the_documented_example_runs(tmp_path):
     example = "".join(re.findall(r"```python\n(.*?)```", (PROJECT / "docs/how-to/python.md").read_text(), re.DOTALL))
     done = run_python(example, tmp_path)

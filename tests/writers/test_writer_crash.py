@@ -57,6 +57,7 @@ def takes(root):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "finisher"), [(signal.SIGKILL, "writer"), (signal.SIGTERM, "recover"), (signal.SIGKILL, "record")]
 )
@@ -95,6 +96,7 @@ def test_saved_episodes_come_back_once_and_in_order_though_the_encoders_are_behi
     assert check(root, deep=True).sound and not (root / ".recorder").exists()
 
 
+@pytest.mark.slow
 def test_what_was_left_is_seen_as_unfinished_and_is_not_stored_twice(root, tmp_path):
     write(root, [1])
     killed(root, "writer = create(root); stop_commits(); add(writer, [2]); writer.save_episode()")
@@ -107,6 +109,7 @@ def test_what_was_left_is_seen_as_unfinished_and_is_not_stored_twice(root, tmp_p
     assert takes(root) == [(None, [1]), (None, [2]), (None, [3])]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -124,6 +127,7 @@ def test_other_encoders_are_recovered(root, options):
     assert has_true_colours(Dataset(root)[0].frame(CAMERA, 7)) and check(root, deep=True).sound
 
 
+@pytest.mark.slow
 def test_depth_text_and_odd_sizes_come_back_as_they_would_have_been_stored(root, tmp_path):
     features = FEATURES | {
         CAMERA: {"dtype": "video", "shape": (63, 95, 3)},
@@ -151,6 +155,7 @@ def test_depth_text_and_odd_sizes_come_back_as_they_would_have_been_stored(root,
     assert np.allclose(stats[0][CAMERA]["mean"], stats[1][CAMERA]["mean"], atol=0.01)
 
 
+@pytest.mark.slow
 def test_images_in_the_table_come_back_exactly(root):
     with create(root) as writer:
         add(writer, [0])
@@ -162,6 +167,7 @@ def test_images_in_the_table_come_back_exactly(root):
     assert np.array_equal(list(Dataset(root)[0].frames(CAMERA)), list(map(numbered, range(100))))
 
 
+@pytest.mark.slow
 def test_the_discard_of_a_split_episode_survives_a_kill(root):
     code = """
         import recorder.writers.python_api.dataset_writer as module
@@ -185,6 +191,7 @@ def test_a_saved_episode_whose_last_images_missed_the_disk_is_set_aside(root, ca
     assert takes(root) == [("recovered", list(range(15)))] and "Only 15 of the 25 frames" in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", ["cut", "hole", "no header"])
 def test_a_torn_journal_gives_its_first_rows_and_a_damaged_one_is_kept(root, damage):
     killed(root, "w = create(root); stop_encoders_at(0); add(w, range(20))")

@@ -110,7 +110,8 @@ def fit_scale(joints: JointColumns, takes: Sequence[Array]) -> PoseScale:
     ranges = np.quantile([np.ptp(values, axis=0) for values in smooth], 0.75, axis=0)
     noise = [np.median(np.abs(np.diff(values, 2, axis=0)), axis=0) for values in takes if len(values) > 2]
     rounding = 1e-6 * np.median([np.abs(values).max(axis=0) for values in takes], axis=0)
-    moves = ranges > np.maximum(_ABOVE_NOISE * np.median(noise or [ranges * 0], axis=0), rounding)
+    usual_noise = np.median(noise, axis=0) if noise else 0
+    moves = (ranges > _ABOVE_NOISE * usual_noise) & (ranges > rounding)
     units, named = np.full(len(ranges), np.inf), joints.hand != ""
     for kind in (moves & (joints.is_state == state) & (named == grip) for state in (0, 1) for grip in (0, 1)):
         if kind.any():  # the lower limit keeps an arm that only sways from counting as much as the working arm

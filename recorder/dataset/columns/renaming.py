@@ -51,7 +51,7 @@ def renaming(dataset: Dataset, changes: ColumnChanges) -> ColumnMap:
             step.streams[old] = new
             step.used.add(old)
     _rename_keys(step, dataset, {old: new for old, new in keys.items() if old in dataset.features}, changes)
-    renamed = {text: new for text in dataset.tasks.values() if (new := changes.new_task(text)) is not None}
+    renamed = {text: named for text in dataset.tasks.values() if (named := changes.new_task(text)) is not None}
     staying = {canonical(text): text for text in reversed(dataset.tasks.values()) if text not in renamed}
     step.tasks = {old: staying.get(task := check_task(new), task) for old, new in renamed.items()}
     step.robot_type = changes.robot_type

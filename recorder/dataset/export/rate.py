@@ -116,7 +116,8 @@ def _longer_window(copy: EpisodeCopy, key: str, length: int) -> dict[str, Array]
     values, times = copy.episode.columns([key, window_times_column(key)]).values()
     is_new = first_sightings(times)
     ends = is_new.sum(axis=1).cumsum()[np.asarray(copy.rows), None]
-    places = np.maximum(ends + np.arange(1 - length, 1), np.minimum(ends, 1))  # place 0 is "no sample"
+    wanted, first = ends + np.arange(1 - length, 1), np.minimum(ends, 1)  # place 0 is "no sample"
+    places = np.maximum(wanted, first)
     columns = {key: values, window_times_column(key): times}
     return {name: np.concatenate([np.zeros_like(each[0, :1]), each[is_new]])[places] for name, each in columns.items()}
 

@@ -77,8 +77,10 @@ def following(limb: Limb) -> Following:
         cv2.morphologyEx(each[:, moving].copy(), cv2.MORPH_GRADIENT, window) > scale / 30 for each in (state, command)
     )
     halted = ~made_then.any(axis=1) & (asked_then.sum(axis=1) >= max(2, 0.6 * moving.sum()))
-    beyond = np.maximum(state - command.max(axis=0), command.min(axis=0) - state).clip(0) * (made > _SELDOM / 2)
-    gaps[:, doubtful] = np.where(halted[:, None], gaps, np.minimum(gaps, beyond))[:, doubtful]
+    above, below = state - command.max(axis=0), command.min(axis=0) - state
+    beyond = np.maximum(above, below).clip(0) * (made > _SELDOM / 2)
+    smaller = np.minimum(gaps, beyond)
+    gaps[:, doubtful] = np.where(halted[:, None], gaps, smaller)[:, doubtful]
     return Following(followed, float(cv2.erode(gaps, lasts, borderValue=0).max() / scale))
 
 

@@ -36,8 +36,11 @@ def change_between(before: Array, after: Array) -> Array:
         [cv2.resize(exceeding(*pair), _CELLS, interpolation=cv2.INTER_AREA) for pair in ((new, old), (old, new))]
     )
     shapes = np.dstack([cv2.blur(amounts, shape, borderType=cv2.BORDER_CONSTANT) for shape in _SHAPES])
-    rows = np.maximum(shapes[::2], shapes[1::2])
-    grid = np.sqrt(np.maximum(rows[:, ::2], rows[:, 1::2]).clip(0, 1)) * 255
+    upper, lower = shapes[::2], shapes[1::2]
+    rows = np.maximum(upper, lower)
+    left, right = rows[:, ::2], rows[:, 1::2]
+    largest = np.maximum(left, right).clip(0, 1)
+    grid = np.sqrt(largest) * 255
     return np.array([_pooled(grid * _INSIDE, _REACHES[:-1]), _pooled(grid, _REACHES[1:])])
 
 

@@ -52,7 +52,9 @@ class DepthScale(BaseModel):
         if depths.dtype == np.uint16:
             return np.asarray(_table(self, unit_m).take(depths), np.uint16)
         low, high = self._warped(np.array([self.depth_min, self.depth_max]))
-        metres = np.fmin(np.fmax(depths.astype(np.float64) * unit_m, self.depth_min), self.depth_max)
+        metres = depths.astype(np.float64) * unit_m
+        metres = np.fmax(metres, self.depth_min)
+        metres = np.fmin(metres, self.depth_max)
         return np.asarray(np.rint((self._warped(metres) - low) * (TOP_CODE / (high - low))), np.uint16)
 
     def count_clipped(self, depths: NDArray[Any], unit_m: float) -> int:

@@ -52,7 +52,10 @@ def fitted_histogram(
 def _interpolated(knots: Floats, weights: Floats) -> Floats:
     """Takes each episode's pixels to be spread evenly between two of its quantiles."""
     below = np.zeros(Histogram.LEVELS)
-    for weight, own in zip(weights, np.maximum.accumulate(np.minimum(knots, knots[:, -1:]), axis=1), strict=True):
+    highest = knots[:, -1:]
+    capped = np.minimum(knots, highest)
+    rising = np.maximum.accumulate(capped, axis=1)
+    for weight, own in zip(weights, rising, strict=True):
         below += weight * np.interp(_LEVELS + 0.5 / _TOP, own, list(_KNOTS.values()))
     return np.diff(below, prepend=0)
 

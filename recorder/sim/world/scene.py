@@ -179,7 +179,9 @@ def _draw_forearm(canvas: Canvas, skeleton: Skeleton) -> None:
 
 
 def _along(start: tuple[float, ...], end: tuple[float, ...], share: float) -> Points:
-    return np.asarray(start + share * np.subtract(end, start), float)
+    way = np.subtract(end, start)
+    point: Points = np.array(start, float) + share * way
+    return point
 
 
 def _draw_clock(image: RgbImage, clock_s: float) -> None:

@@ -125,6 +125,7 @@ def test_only_deep_decodes_every_frame(root):
     assert check(root).sound and found(check(root, deep=True)) == {("damaged", 0)}
 
 
+@pytest.mark.slow
 def test_poor_takes_are_warnings(root):
     spoilers = [{}, {}, {}, {"action": np.full(3, np.nan)}, {"action": np.zeros(3)}]
     spoilers += [{writing.CAMERA: np.full((64, 96, 3), level, np.uint8)} for level in (0, 255, 90)]
@@ -154,12 +155,14 @@ def test_the_command_given_for_each_trainer_gets_there(clean, tmp_path, version)
         assert name in ready(check(tmp_path / name))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "trainers"), [("g1_real_v21", {"openpi"}), ("g1_real_v30", {"LeRobot"})])
 def test_the_real_recordings_are_sound(real_data, name, trainers):
     report = check(real_data / name)
     assert [finding.code for finding in report.findings] == ["repeats"] and ready(report) == trainers
 
 
+@pytest.mark.slow
 def test_the_simulated_set_is_untidy_until_it_is_repaired(real_data, root):
     status, output = command("check", writable_copy(real_data / "gr1_sim_v20", root))
     assert status == 1
@@ -175,6 +178,7 @@ def test_the_simulated_set_is_untidy_until_it_is_repaired(real_data, root):
     assert check(root).sound
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "finding", "frames"), [(3, ("unlisted", 3), 1038), (1, ("numbering", None), 761)])
 def test_a_list_that_lacks_an_episode_of_shared_files(real_data, root, number, finding, frames):
     faults.unlist(writable_copy(real_data / "g1_real_v30", root), number)
@@ -184,6 +188,7 @@ def test_a_list_that_lacks_an_episode_of_shared_files(real_data, root, number, f
     assert {finding.code for finding in report.findings} <= {"repeats"} and report.frames == frames
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("group_rows", [1038, 400, 7])
 def test_a_shared_file_is_read_an_episode_at_a_time(real_data, root, group_rows):
     (path,) = writable_copy(real_data / "g1_real_v30", root).glob("data/*/*")
@@ -257,6 +262,7 @@ def test_what_groot_leaves(root):
     assert found(check(groot_export(root))) == {("flagged", 1), ("stray", None)}
 
 
+@pytest.mark.slow
 def test_a_folder_that_is_no_dataset_gets_one_line(tmp_path):
     done = run("check", tmp_path, "--repair")
     assert done.returncode == 1 and done.stderr.count("\n") == 1 and "not a LeRobot dataset" in done.stderr

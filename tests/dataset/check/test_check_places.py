@@ -67,6 +67,7 @@ WRONG_LISTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("files", GROUPS)
 @pytest.mark.parametrize("wrong", WRONG_LISTS)
 def test_a_wrong_list_loses_no_episode(originals, root, wrong, files):
@@ -85,6 +86,7 @@ POINTERS = {
 }
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(
     lengths=st.sampled_from(list(TAKES)),

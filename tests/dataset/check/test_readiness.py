@@ -130,6 +130,7 @@ def test_a_repair_keeps_float64_time_that_is_declared_as_float32(originals, root
     assert ready(root) == READERS["v2.1"]
 
 
+@pytest.mark.slow
 def test_both_groots_read_their_own_sample(real_data):
     assert ready(real_data / "gr1_sim_v20") == {GROOT, GROOT_15}
 

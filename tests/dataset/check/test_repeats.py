@@ -6,6 +6,8 @@ from recorder import DatasetWriter
 from recorder.dataset.check.run import check
 from tests.support import scene
 
+pytestmark = pytest.mark.slow
+
 RATES_HZ = {"front": 30, "wrist": 30, "front_2": 25, "wrist_2": 15, "wrist_3": 10}
 
 

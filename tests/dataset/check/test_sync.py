@@ -25,6 +25,8 @@ from tests.support import scene
 from tests.support.command import run
 from tests.support.raw import plant_raw
 
+pytestmark = pytest.mark.slow
+
 LAGS_MS = {"front": 0, "wrist": 0, "side": 83, "wrist_2": 150, "front_2": 300, "wrist_3": 300}
 FRONT = "observation.images.front"
 

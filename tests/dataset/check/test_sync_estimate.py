@@ -19,6 +19,7 @@ def steps(motion, lag_ms=0, fps=30, clips=range(8), seconds=6):
     return [np.diff(motion(10 * n + np.arange(seconds * fps) / fps - lag_ms / 1000), axis=0) for n in clips]
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.integers(0, 999), st.floats(-1000, 1000), st.sampled_from([10, 20, 30, 44]))
 def test_the_interval_holds_the_true_delay_whatever_the_units_and_noise(seed, lag_ms, fps):

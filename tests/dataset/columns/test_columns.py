@@ -175,6 +175,7 @@ def test_a_rename_that_fits_one_source_mends_its_typo(source, root, tmp_path):
     assert Dataset(root).features[STATE].names == NAMES and not complaints(root)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [{"choose": {STATE: [4, 0]}}, {"add": {"action": lambda e: e["action"] + 1}}])
 @pytest.mark.parametrize("is_ours", [True, False])
 def test_a_merge_knows_a_reshaped_take_and_its_discard(tmp_path, change, is_ours):

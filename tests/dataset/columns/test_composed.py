@@ -183,7 +183,8 @@ def source(tmp_path_factory):
     return root, pieces
 
 
-@pytest.mark.parametrize("seed", [*range(5), *(pytest.param(n, marks=pytest.mark.heavy) for n in range(5, 40))])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [*range(5), *(pytest.param(n, marks=pytest.mark.exhaustive) for n in range(5, 40))])
 def test_any_options_give_what_the_model_gives(source, tmp_path, seed):
     root, pieces = source
     model = Model(pieces, random.Random(seed))

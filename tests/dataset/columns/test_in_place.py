@@ -53,6 +53,7 @@ def test_both_folders_change_and_no_video_is_written(root, version):
     command("restore", root, 0)
 
 
+@pytest.mark.slow
 def test_a_task_gets_a_new_text_without_any_row_being_written(root, version):
     annotate(record(root, range(3), version))
     command("discard", root, 1)

@@ -98,6 +98,7 @@ def test_slices_in_another_order_are_mended_unless_names_contradict_them(tmp_pat
         assert slices(out) == orders[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", DIFFERENT)
 def test_a_refused_resume_prints_the_command_that_mends_the_dataset(tmp_path, case):
     settings, option = DIFFERENT[case]

@@ -30,6 +30,7 @@ def assert_relative(root, size, absolute):
     assert not complaints(root)
 
 
+@pytest.mark.slow
 def test_they_stay_true_through_recording_edits_and_exports(root):
     command("reshape", recorded(root), "--relative-stats", 3)
     assert_relative(root, 3, [2])

@@ -100,6 +100,7 @@ VERBS = st.sampled_from(["operator", "restore", "flagged", "task 0", "new task"]
 EDITS = st.tuples(VERBS, st.lists(st.integers(0, TAKES - 1), min_size=1, unique=True))
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(edits=st.lists(EDITS, min_size=3, max_size=5))
 def test_everything_follows_its_episode_through_any_edits(original, tmp_path_factory, edits):
@@ -193,6 +194,7 @@ def test_undoing_the_last_verdict_neither_reads_nor_writes_earlier_episodes(reco
     assert_statistics(recorded, [Take(number, "", "") for number in (0, 1, 2, 3, 5, 6)])
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(
     "edit",
@@ -262,6 +264,7 @@ def test_a_flag_is_lifted_and_a_stray_video_in_the_way_is_kept(root):
     assert {path.read_bytes() for path in (root / ".strays").rglob("*.mp4.*")} == {b"unfinished", b"in the way"}
 
 
+@pytest.mark.slow
 def test_shared_files_are_edited_without_changing_a_picture(root):
     before = contents(shared_files(root, "libx264"))
     command("relabel", root, 0, "--task", before[0]["tasks"][0])
@@ -272,6 +275,7 @@ def test_shared_files_are_edited_without_changing_a_picture(root):
     assert contents(root)[:2] == before[::2] and list(read_episodes(root)[2].shown()) == [50, 51, 52]
 
 
+@pytest.mark.slow
 def test_the_first_episode_of_a_shared_video_keeps_it_when_one_is_restored(root):
     before = contents(shared_files(root, "libx264"))
     write(root, range(50, 53))

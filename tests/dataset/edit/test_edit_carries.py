@@ -81,6 +81,7 @@ def five(tmp_path_factory):
     return root
 
 
+@pytest.mark.slow
 @settings(max_examples=5)
 @given(st.lists(st.integers(0, 4), min_size=1, unique=True))
 def test_each_episode_stays_in_its_split(five, tmp_path_factory, numbers):

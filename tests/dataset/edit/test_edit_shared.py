@@ -90,6 +90,7 @@ VERBS = st.sampled_from(["operator", "append", "restore", "flagged", "relabel", 
 STEPS = st.lists(st.tuples(VERBS, st.integers(0, TAKES)), min_size=3, max_size=4)  # takes count from the last
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(data_files=FILES, video_files=FILES, appended=st.booleans(), steps=STEPS)
 @example(data_files=[0] * TAKES, video_files=[0] * TAKES, appended=True, steps=[("operator", 0), ("restore", 0)])

@@ -162,6 +162,7 @@ class Lab:
 STEPS = [name for name in vars(Lab) if name.startswith(("we_", "they_")) and name != "they_change_one"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_no_take_is_lost_doubled_or_given_anothers_labels(root, version, seed, tmp_path):
     lab = Lab(root, version, f"{version} {seed}")

@@ -37,6 +37,7 @@ def mark_idle(root, name, *spans):
         editor.amend({name: {"labels": {"auto": {"quality": 1, "idle": idle}}}})
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(st.lists(st.tuples(st.sampled_from(["discard", "flag", "restore", "relabel"]), st.integers(0, 2)), max_size=5))
 def test_any_edits_leave_each_file_with_its_episode(tmp_path_factory, steps):
@@ -87,6 +88,7 @@ def test_a_recording_says_that_a_file_lost_its_episode(root, ids, caplog):
     assert f"raw/{ids[1]}.mcap" in caplog.text and with_own_raw(root) == [ids[0], *ids[2:]]
 
 
+@pytest.mark.slow
 def test_our_edits_never_mend_a_link_that_another_tool_broke(root, ids):
     other_tool.change_one(root, 2, lambda episode: episode.only(range(1, 5)))
     assert raw_findings(root) == [("warning", 2, "no longer explains the rows, which another tool changed")]

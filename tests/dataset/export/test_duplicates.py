@@ -26,6 +26,7 @@ def undated(root):
     (root / LEDGER).write_text("".join(json.dumps(line) + "\n" for line in lines))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_merge_keeps_a_take_once_with_the_latest_of_each_label(a, b, out, order):
     ids = [episode.id for episode in Dataset(a)]

@@ -59,6 +59,7 @@ def with_column(source, root, key, value):
     return root
 
 
+@pytest.mark.slow
 def test_to_the_other_format_and_back_changes_nothing(root, out, tmp_path, version):
     before = fingerprint(annotate(record(root, range(3), version)))
     command("export", root, "--output", out, "--format", OTHER[version])
@@ -98,6 +99,7 @@ def test_only_an_episode_that_cannot_stand_alone_is_encoded_again_and_no_picture
     assert third[0] not in source
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gone", range(6))
 def test_neighbours_in_a_shared_file_stay_together_and_a_removed_one_is_gone(root, gone):
     lengths = (8, 8, 3, 5, 8, 4)  # only the fourth starts between keyframes
@@ -125,6 +127,7 @@ def test_timestamps_off_the_grid_are_put_on_it(real_data, out):
     assert np.array_equal(Dataset(out)[0]["timestamp"], np.arange(412) / 20)
 
 
+@pytest.mark.slow
 def test_discards_are_left_out_unless_included(root, out, tmp_path):
     record(root, range(4))
     command("discard", root, 0, "--reason", "blurred")
@@ -278,6 +281,7 @@ def test_another_tools_image_statistics_are_carried_along(real_data, root, out):
     assert np.allclose(whole["mean"], np.mean([each["mean"] for each in theirs[1:]], axis=0), atol=0.02)
 
 
+@pytest.mark.slow
 def test_a_repair_samples_image_statistics_anew(real_data, root):
     foreign.writable_copy(real_data / "g1_real_v21", root)
     edit_json(root / "meta/info.json", total_frames=1)

@@ -90,6 +90,7 @@ def test_depth_keeps_its_distances_exactly(root):
     assert videos(converted(root, "copied", encoder="compact"), depth.KEY) == videos(root, depth.KEY)
 
 
+@pytest.mark.slow
 def test_compact_is_declared_as_lerobot_reads_it(root, tmp_path):
     out = converted(shared_files(root, "libx264"), encoder="compact")
     info = declared(out)["info"]

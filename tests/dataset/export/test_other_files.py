@@ -13,6 +13,7 @@ from tests.support.takes import (
 )
 
 
+@pytest.mark.slow
 def test_other_tools_notes_go_along_only_while_their_numbers_hold(a, out):
     files = {"notes.json": '{"0": "private"}', "scores.csv": "0,bad", "good.json": '{"list": [0, 2]}'}
     files["calibration.json"] = '{"front": {"matrix": [[1.5, 0], [0, 1]], "model": "pinhole"}}'

@@ -18,6 +18,7 @@ from tests.support.takes import (
 )
 
 
+@pytest.mark.slow
 def test_no_outcome_is_not_written_as_a_failure(a, out):
     label(a, 0, success=True)
     label(a, 1, success=False)

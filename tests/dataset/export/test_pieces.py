@@ -78,6 +78,7 @@ def test_only_the_last_piece_has_the_end_flags(root):
     ]
 
 
+@pytest.mark.slow
 def test_a_merge_prefers_all_the_pieces_to_the_whole(take):
     pieces = converted(take, "pieces", split_at="subtasks")
     assert numbers(merged(take, pieces)) == numbers(merged(pieces, take, name="reversed")) == THIRDS
@@ -89,6 +90,7 @@ def test_a_merge_prefers_all_the_pieces_to_the_whole(take):
     assert sorted(numbers(merged(pieces, take, finer, name="finest"))) == numbers(finer)
 
 
+@pytest.mark.slow
 def test_rows_that_were_cut_or_discarded_stay_out_of_a_merge(take):
     pieces = converted(take, "pieces", cut=["0.2:0.3", "0.6:0.7"])
     command("discard", pieces, 1)
@@ -96,6 +98,7 @@ def test_rows_that_were_cut_or_discarded_stay_out_of_a_merge(take):
         assert numbers(merged(take, source, name=f"with {source.name}")) == [ALL[:6], ALL[21:]]
 
 
+@pytest.mark.slow
 def test_pieces_take_later_changes_of_the_whole(take):
     pieces = converted(converted(take, "trimmed", cut=":0.1"), "pieces", split_at="subtasks")
     label(take, 0, success=False, interventions=spans((10, 25)))
@@ -112,11 +115,13 @@ def test_pieces_take_later_changes_of_the_whole(take):
     assert numbers(converted(included, "still")) == THIRDS
 
 
+@pytest.mark.slow
 def test_another_tools_takes_are_cut_and_recognised(root):
     out = converted(shared_files(root, "libx264"), cut="2=0.1:0.2")
     assert numbers(merged(root, out)) == numbers(out) == [ALL[:8], ALL[8:13], ALL[13:16], ALL[19:24]]
 
 
+@pytest.mark.slow
 def test_each_piece_can_be_rebuilt_from_its_raw_file(root):
     (rig := ScriptedRig()).record(root, seconds=1)
     pieces = Dataset(converted(root, cut="0.3:0.6", raw=True))
@@ -161,6 +166,7 @@ def sides(root, out, **options):
     return {path.name: {(e.task, e.record.take) for e in Dataset(path)} for path in out.iterdir()}
 
 
+@pytest.mark.slow
 def test_train_and_test_share_the_tasks_and_no_take(twelve, tmp_path):
     found = sides(twelve, tmp_path / "a", split={"test": 0.25})
     assert sorted(task for task, _ in found["test"]) == ["pour", "wipe", "wipe"]

@@ -75,6 +75,7 @@ def test_a_merge_encodes_only_the_faster_source(root, tmp_path):
         export_dataset(slow, tmp_path / "faster", fps=30)
 
 
+@pytest.mark.slow
 def test_windows_grow_and_keep_every_sample(root):
     rig = signals.rig_of_all_kinds()
     before = signals.recorded(root, rig, seconds=1)

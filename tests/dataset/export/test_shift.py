@@ -44,6 +44,7 @@ def two_cameras(tmp_path_factory):
     return root
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(st.integers(-8, 8).filter(bool), st.integers(-8, 8), st.sampled_from(["v2.1", "v3.0"]))
 def test_row_i_gets_frame_i_plus_the_shift(two_cameras, tmp_path_factory, front, wrist, version):
@@ -60,6 +61,7 @@ def packets(root):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoder", B_FRAMES)
 @pytest.mark.parametrize("frames", [3, -2])
 def test_a_shared_video_with_b_frames_is_encoded_again_only_at_the_cuts(root, out, version, encoder, frames):

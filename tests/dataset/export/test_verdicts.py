@@ -24,6 +24,7 @@ from tests.support.takes import (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wait", [wait_in_the_review_page, wait_as_an_undo])
 def test_a_discard_that_waits_holds_everywhere(a, b, out, wait):
     name = Dataset(a)[1].id

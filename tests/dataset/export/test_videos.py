@@ -42,6 +42,7 @@ def test_a_broken_video_is_not_exported(a, out, damage):
     command("export", a, "--output", out, "--episodes", "0,1,3")
 
 
+@pytest.mark.slow
 def test_one_changed_bit_in_a_recorded_video_is_found(root, out):
     features = {CAMERA: {"dtype": "video", "shape": (240, 320, 3)}}
     write(root, range(300), features=features)

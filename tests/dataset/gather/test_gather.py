@@ -25,6 +25,8 @@ from tests.support.reading import fingerprint, read_json
 from tests.support.takes import label, record, take_of, takes_in, wait_in_the_review_page
 from tests.support.writing import CAMERA, create, frame
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):

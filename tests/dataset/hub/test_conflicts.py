@@ -134,6 +134,7 @@ def test_a_replay_in_a_shared_video_is_told_by_its_images(hub, root, tmp_path):
     succeeds(hub, "push", out, ID)
 
 
+@pytest.mark.slow
 def test_a_replay_that_we_recorded_was_never_held(hub, data, tmp_path):
     with writing.create(replay := tmp_path / "replay") as writer:
         writing.add(writer, range(10, 13), **{writing.CAMERA: writing.frame(70)[writing.CAMERA]})

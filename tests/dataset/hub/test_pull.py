@@ -31,6 +31,7 @@ def test_an_interrupted_pull_is_no_dataset_and_goes_on(hub, data, tmp_path):
     assert contents(copy).keys() - {"README.md"} == contents(data).keys() - {gone}
 
 
+@pytest.mark.slow
 def test_a_timeout_of_years_is_accepted(data, tmp_path):
     with Hub(tmp_path / "home") as hub:
         hub.env["HF_HUB_ETAG_TIMEOUT"] = "1500000000"
@@ -39,6 +40,7 @@ def test_a_timeout_of_years_is_accepted(data, tmp_path):
     assert (tmp_path / "copy" / INFO).read_bytes() == (data / INFO).read_bytes()
 
 
+@pytest.mark.slow
 def test_pull_leaves_other_folders_alone(hub, data, tmp_path):
     succeeds(hub, "push", data, ID)
     discard(data, 0)

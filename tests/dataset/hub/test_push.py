@@ -117,6 +117,7 @@ def test_a_public_repository_needs_public(hub, data):
     assert repo.head == head
 
 
+@pytest.mark.slow
 def test_a_terminal_is_asked(hub, data):
     with InTerminal("push", data, ID, env=hub.env) as terminal:
         terminal.see("Push it? [y/N]")
@@ -194,6 +195,7 @@ def test_notes_are_shown_before_a_push_and_a_deleted_one_stays_behind(hub, data)
     assert not any(b"deleted" in content for content in published(hub).values())
 
 
+@pytest.mark.slow
 def test_a_waiting_discard_its_notes_and_a_broken_video_are_not_pushed(hub, data):
     (data / "meta/notes.json").write_text('{"1": "private"}')
     with editing(data) as editor:

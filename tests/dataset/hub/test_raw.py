@@ -30,6 +30,7 @@ def test_only_the_raw_files_of_kept_episodes_are_pushed_and_only_when_asked(hub,
     ]
 
 
+@pytest.mark.slow
 def test_a_link_to_a_raw_file_is_not_followed(hub, data):
     (data / "LICENSE").symlink_to(f"raw/{plant_raw(data)[0]}.mcap")
     assert "Leaving out LICENSE" in succeeds(hub, "push", data, ID)

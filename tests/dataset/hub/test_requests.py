@@ -61,6 +61,7 @@ def test_each_mistake_gets_one_line(hub, data, tmp_path):
     assert not (tmp_path / "copy").exists()
 
 
+@pytest.mark.slow
 def test_no_network_gets_one_line(hub, data):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -71,6 +72,7 @@ def test_no_network_gets_one_line(hub, data):
     assert done.stderr.count("\n") == 1
 
 
+@pytest.mark.slow
 def test_without_the_extra_it_says_how_to_install_it(hub, data, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['huggingface_hub'] = None")
     done = run("pull", ID, data, env=os.environ | hub.env | {"PYTHONPATH": str(tmp_path)})

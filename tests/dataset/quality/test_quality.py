@@ -117,6 +117,7 @@ def test_any_numbers_give_measures_that_the_ledger_can_hold(action):
     assert judge(measures, [measures] * 3) == [said for said in judge(measures, []) if "jumped" not in said]
 
 
+@pytest.mark.slow
 def test_the_recorder_judges_kept_takes_against_those_of_an_earlier_run(tmp_path, root, robot):
     profile = robot.write_profile(tmp_path)
     robot.arm.edit = lambda tick, message: message | {"hand": {"grip": tick}}

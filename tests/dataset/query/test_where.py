@@ -154,6 +154,7 @@ def test_sqlite_chooses_the_same_once_a_missing_value_compares_as_false(takes, c
         assert re.search("is (always|never) true", str(error))
 
 
+@pytest.mark.slow
 def test_every_command_chooses_alike(own_week, tmp_path):
     where = "policy = 'pi0' or operator = 'ana'"
     wait_in_the_review_page(own_week, Dataset(own_week)[0].id, "operator")

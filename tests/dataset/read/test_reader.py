@@ -76,6 +76,7 @@ def test_an_unknown_users_home_is_taken_for_a_folder_name():
         Dataset("~no-such-user/x")
 
 
+@pytest.mark.slow
 def test_a_folder_that_is_no_dataset_gets_one_line_and_stays_as_it_is(tmp_path):
     (tmp_path / "notes").write_text("mine")
     for folder in (tmp_path, tmp_path / "notes", tmp_path / "absent"):
@@ -154,6 +155,7 @@ def damages(root):
             yield lambda value, key=key: set_episode_key(root, key, [value] * 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("every", [7, pytest.param(1, marks=pytest.mark.heavy)])
 def test_metadata_of_the_wrong_type_gives_one_line_or_does_no_harm(original, root, tmp_path, every):
     shutil.copytree(original, root)

@@ -28,6 +28,7 @@ def scenes():
     return TaskScenes(good())
 
 
+@pytest.mark.slow
 def test_new_good_takes_get_no_warning():
     assert not [oddity for number in range(24, 36) for oddity in scenes().warnings(ends(number))]
 
@@ -72,6 +73,7 @@ def test_failures_that_are_alike_do_not_excuse_each_other():
         assert [take for take in takes if task.warnings(take)] == failed
 
 
+@pytest.mark.slow
 def test_failures_that_are_too_common_to_stand_out_are_learnt_from_marks():
     unmarked = [ends(number, "missed grasp") for number in range(40, 50)]
     assert not TaskScenes([*good()[:18], *unmarked]).warnings(unmarked[0])
@@ -95,6 +97,7 @@ def test_a_few_takes_are_not_compared():
     assert TaskScenes(good()[:5]).compare(ends(40, "drop")) == []
 
 
+@pytest.mark.slow
 def test_a_camera_that_stays_in_a_new_position_is_compared_there():
     moved = [ends(number, change=np.fliplr) for number in range(24, 38)]
     task = TaskScenes([*good(), *moved])

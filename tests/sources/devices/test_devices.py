@@ -93,6 +93,7 @@ def test_a_burst_of_blocks_is_dated_in_order_and_never_in_the_future():
     assert (np.diff(dated) > 0).all() and (dated <= moments).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", ["MJPG", "YUYV", "UYVY", "NV12", "YU12", "RGB3", "BGR3", "GREY"])
 def test_each_format_gives_true_colours(tmp_path, monkeypatch, code):
     devices, warnings = V4l2Devices(tmp_path), []
@@ -107,6 +108,7 @@ def test_each_format_gives_true_colours(tmp_path, monkeypatch, code):
     assert np.abs(rgb[:, 88:] - [0 if code == "GREY" else 255, 0, 0]).max() <= 2
 
 
+@pytest.mark.slow
 def test_cameras_are_listed_by_paths_that_stay_theirs(tmp_path):
     devices = V4l2Devices(tmp_path)
     devices.plug(0, model="C920", links=["by-id/usb-C920_A1", "by-path/port-1"])

@@ -322,6 +322,7 @@ def test_another_kind_of_file_is_refused_by_name(tmp_path, name, content):
         only(tmp_path).sources()
 
 
+@pytest.mark.slow
 def test_finding_bags_imports_no_decoder(tmp_path):
     for name, writer in WRITERS.items():
         writer(tmp_path / name, MESSAGES[:3])

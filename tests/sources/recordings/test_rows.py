@@ -268,6 +268,7 @@ def test_a_ruined_file_is_named(tmp_path, content, said):
         only(tmp_path).sources()
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_file(tmp_path):
     peaks = []
     for rows in (250, 1000):
@@ -338,6 +339,7 @@ JSON = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(JSON, st.lists(JSON, max_size=4), st.integers(1, 40), st.sampled_from([None, 2]), st.floats(0, 1))
 def test_json_is_read_alike_in_any_blocks_and_a_cut_leaves_a_prefix(info, items, block, indent, share):

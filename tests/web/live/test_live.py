@@ -156,6 +156,7 @@ def stalled_viewer(link):
         yield
 
 
+@pytest.mark.slow
 def test_a_take_beside_a_stalled_viewer_is_whole_and_the_token_is_not_logged(tmp_path, root, robot):
     flags = "--web-port", "0"
     with Recording(root, robot.write_patient_profile(tmp_path), *flags) as recording:

@@ -106,6 +106,7 @@ def applying(link):
     return {"kind": "apply", "changes": changes}
 
 
+@pytest.mark.slow
 def test_edits_are_stored_and_undone(root):
     first, second, third = ids(record(root, range(3), "v2.1"))
     theirs = [{"start": 0, "end": 3, "text": "theirs"}]
@@ -153,6 +154,7 @@ def test_an_edit_of_many_changes_all_or_none(root):
     assert [episode.labels.success for episode in Dataset(root)] == [True, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["v2.1", "v3.0"])
 def test_undoing_any_applied_list_puts_every_episode_back(root, version):
     names = ids(annotate(record(root, range(6), version)))

@@ -129,7 +129,10 @@ class Comparer:
         spread, spans = np.full((rows - 1, steps.shape[1]), np.nan), np.diff(fresh)
         if len(spans):
             divisors = np.where(spans - 1 <= _LONGEST_GAP_S * self._fps, spans, np.nan)
-            spread[fresh[0] : fresh[-1]] = np.repeat(steps / divisors[:, None], spans, axis=0)
+            shares = steps / divisors[:, None]
+            repeated = shares.repeat(spans, axis=0)
+            first, last = fresh[0], fresh[-1]
+            spread[first:last] = repeated
         return spread
 
 

@@ -144,8 +144,10 @@ def _sums(leading: Signal, following: Signal, reach: int) -> _RegressionSums:
     y, delays = np.concatenate(following), np.arange(-reach, reach + 1)
     folds = []
     for rows, ys in zip(np.array_split(np.flatnonzero(is_row), _FOLDS), np.array_split(y, _FOLDS), strict=True):
-        paired = is_row[rows - delays[:, None]]
-        xx, xy = zip(*((xs.T @ xs, xs.T @ ys) for xs in (x[rows - delay] for delay in delays)), strict=True)
+        delayed_rows = rows - delays[:, None]
+        paired, delayed = is_row[delayed_rows], (x[each] for each in delayed_rows)
+        products = [(xs.T @ xs, xs.T @ ys) for xs in delayed]
+        xx, xy = zip(*products, strict=True)
         folds.append((xx, xy, paired @ np.square(ys).sum(axis=1), paired.sum(axis=1)))
     return _RegressionSums(*map(np.array, zip(*folds, strict=True)))
 
@@ -166,7 +168,8 @@ def _agreement(view: _RegressionSums) -> Array:
 
 def _fit_without_each_fold(view: _RegressionSums, delays: slice) -> Array:
     """The share of y's variance that x explains, by the fold that is left out and by delay."""
-    xx, xy, yy = (sums[:, delays].sum(axis=0) - sums[:, delays] for sums in view[:3])
+    chosen = [sums[:, delays] for sums in view[:3]]
+    xx, xy, yy = (sums.sum(axis=0) - sums for sums in chosen)
     shares: Array = (np.linalg.solve(xx + _ridge(view), xy) * xy).sum(axis=(2, 3)) / (yy + 1e-9)
     return shares
 
