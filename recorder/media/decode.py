@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +64,7 @@ class VideoFile:
         self._frames: Iterator[av.VideoFrame] = iter(())
         self._last: av.VideoFrame | None = None
         self._is_at_start = True
+        self._needed_from = -inf  # ticks; earlier frames are decoded only for the frames that build on them
 
     def use_decoder_of(self, owner: VideoFile) -> None:
         """`owner` must be probed, have the same `encoding`, and not be read itself."""
@@ -98,6 +100,7 @@ class VideoFile:
     def frame_at(self, seconds: float) -> av.VideoFrame:
         wanted, half = self.ticks_at(seconds), 0.5 / self.fps / self.tick_s
         frame, self._last = self._last, None  # after an error, the next call seeks
+        self._needed_from = wanted - half
         with reading(self.path):
             if frame is None or not -half < wanted - (frame.pts or 0) < 2 * half * DECODE_AHEAD:
                 frame, back = self._seek(wanted), 2 * half * DECODE_AHEAD
@@ -114,6 +117,7 @@ class VideoFile:
 
     def keyframe_before(self, seconds: float) -> av.VideoFrame:
         """Decodes a single frame, however far apart the keyframes are."""
+        self._needed_from = -inf
         with reading(self.path):
             self._last = self._seek(self.ticks_at(seconds + 0.5 / self.fps))
         if self._last is None:
@@ -133,10 +137,16 @@ class VideoFile:
         self._container.close()
 
     def _seek(self, ticks: float) -> av.VideoFrame | None:
-        packets, decoder = self.packets(ticks), self._decoder
-        decoder.flush_buffers()
-        self._frames = (frame for packet in packets for frame in decoder.decode(packet))
+        packets = self.packets(ticks)
+        self._decoder.flush_buffers()
+        self._frames = (frame for packet in packets for frame in self._decode(packet))
         return next(self._frames, None)
+
+    def _decode(self, packet: av.Packet[Any]) -> list[av.VideoFrame]:
+        if self.encoding[0] == "h264":  # in HEVC, a higher temporal layer may build on a frame that FFmpeg would skip
+            is_needed = packet.pts is None or packet.pts >= self._needed_from
+            self._decoder.skip_frame = "DEFAULT" if is_needed else "NONREF"
+        return self._decoder.decode(packet)
 
     def _forget_position(self) -> None:
         """The next read will seek. This also gives the last frame's buffer back to the decoder."""

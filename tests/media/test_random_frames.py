@@ -21,6 +21,7 @@ FRAMES = 14
 ENCODERS = {
     "ours": Encoder(),
     "keyframes that are no IDR": Encoder(options={"x264-params": "intra-refresh=1:keyint=4"}),
+    "b-frames": Encoder(options={"preset": "medium", "tune": "psnr", "g": "9", "bf": "3", "b_strategy": "0"}),
     "hevc": Encoder(codec="hevc"),
     "av1": Encoder(codec="av1", options={"g": "8", "svtav1-params": "lp=1"}),
 }
