@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import gc
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -43,6 +44,7 @@ def import_(paths: tuple[Path, ...], output: Path, profile: str | None, as_json:
 
     The exit status is 1 if a recording was refused.
     """
+    gc.disable()  # collections would be a third of the start-up, during which only one core works
     from recorder.capture.takes.schedule import tidy_task
     from recorder.importing.backlog import Backlog
     from recorder.importing.pieces import TakeChoice
@@ -50,6 +52,8 @@ def import_(paths: tuple[Path, ...], output: Path, profile: str | None, as_json:
     from recorder.meta.profile.profile import load_profile
     from recorder.meta.user_input import explained
 
+    gc.freeze()
+    gc.enable()
     if given["cut_by"] is not None and given["cut_at"] is not None:
         raise click.UsageError("Give only one of --cut-by and --cut-at.")
     workers, choice = WorkerChoice(given), TakeChoice.model_validate(given)

@@ -196,18 +196,20 @@ class VideoWriter:
 
     def encode_held(self) -> None:
         held, self._held = self._held, []
+        packets: list[av.Packet[av.VideoStream]] = []
         for number, frame in enumerate(held, self.frames - len(held)):
             frame.pts = number
-            self._encode(frame)
+            packets += encode_frame(self._stream, frame)
+        self._mux(packets)
 
     def close(self) -> None:
         with self._container:
             self.encode_held()
-            self._encode(None)
+            self._mux(encode_frame(self._stream, None))
 
-    def _encode(self, frame: av.VideoFrame | None) -> None:
+    def _mux(self, packets: list[av.Packet[av.VideoStream]]) -> None:
         context = self._stream.codec_context
-        for packet in encode_frame(self._stream, frame):
+        for packet in packets:
             if self._on_packet and packet.pts is not None:
                 codec, extradata = context.codec.canonical_name, b"" if packet.pts else context.extradata or b""
                 self._on_packet(Packet(packet.pts, bytes(packet), packet.is_keyframe, codec, extradata))
