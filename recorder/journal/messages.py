@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import msgpack
 
@@ -28,8 +29,8 @@ def pack_message(samples: dict[str, Dated], frames: Sequence[Payload], packer: m
     return pieces
 
 
-def unpack_message(data: Payload) -> tuple[dict[str, Dated], Sequence[Payload]]:
-    """A large frame is a view of `data`."""
+def unpack_message(data: Payload) -> tuple[dict[str, Any], Sequence[Payload]]:
+    """A large frame is a view of `data`. In a journal of version 1, each sample is only a time."""
     if len(data) >= LARGE_BYTES:
         with suppress(msgpack.OutOfData):
             return _unpack_uncopied(memoryview(data))
