@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
@@ -14,7 +15,7 @@ from .printing import progress, say, tell
 
 if TYPE_CHECKING:
     from recorder.dataset.edit.editor import Move
-    from recorder.dataset.read.dataset import Episode
+    from recorder.dataset.read.dataset import Dataset, Episode
 
 _LONGEST_RANGE = 1_000_000
 
@@ -52,8 +53,8 @@ def edit(
 
     names = expand(typed) if typed or where is None else []
     if Workspace(folder).folder.exists():  # another edit may run first and renumber the episodes, so use their ids
-        before = Dataset(folder)
-        names = [before.find(name, among_discarded).id for name in names]
+        names = _ids(Dataset(folder), names, among_discarded)
+        gc.collect()  # a dataset and its episodes refer to each other, and a large one must not be in memory twice
     with editing(folder, tell) as editor, progress("Rewriting") as report:
         chosen = [editor.dataset.find(name, among_discarded) for name in names]
         if where is not None:
@@ -62,6 +63,10 @@ def edit(
         moves = editor.apply(**change(chosen), progress=report) if chosen else []
     _print_moves(moves)
     return len(set(chosen))
+
+
+def _ids(dataset: Dataset, names: Iterable[str], among_discarded: bool) -> list[str]:
+    return [dataset.find(name, among_discarded).id for name in names]
 
 
 def _print_moves(moves: list[Move]) -> None:

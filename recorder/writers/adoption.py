@@ -8,7 +8,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 
 import pyarrow as pa
@@ -90,11 +90,11 @@ def with_current_videos(layout: Layout, entry: Entry, record: Record, known: Con
 
 
 def stage_ledger(plan: Plan, root: Path, records: Iterable[Record], replace: bool = False) -> None:
-    lines = b"".join(record.line() for record in records)
+    lines = (record.line() for record in records)
     if replace or not (root / LEDGER).exists():
-        plan.write(root / LEDGER, HEADER + lines)
-    elif lines:
-        plan.append(root / LEDGER, lines)
+        plan.write(root / LEDGER, chain([HEADER], lines))
+    elif joined := b"".join(lines):
+        plan.append(root / LEDGER, joined)
 
 
 def set_outdated_aside(plan: Plan, root: Path, reconciled: Reconciled, tell: Tell) -> None:
@@ -192,7 +192,7 @@ def unlisted_files(layout: Layout, entries: Sequence[Entry], new_cameras: Iterab
     for top, suffix in (("data", ".parquet"), ("videos", ".mp4")):
         for folder, _, names in os.walk(f"{root}/{top}"):
             found.update(f"{folder[len(root) + 1 :]}/{name}" for name in names if name.endswith(suffix))
-    found -= {str(path) for entry in entries for path in entry.files}
+    found.difference_update(str(path) for entry in entries for path in entry.files)
     cameras = {*layout.info.videos, *new_cameras}  # videos of a camera that is not in `info.json` do no harm
     files = (name for name in map(Path, sorted(found)) if name.suffix != ".mp4" or cameras & {*name.parts})
     return [name for name in files if (layout.root / name).is_file()]

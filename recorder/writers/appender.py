@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -55,6 +55,13 @@ class NumberedEpisode:
     stored_stats: dict[str, Stats] = field(default_factory=dict)  # for cameras whose histogram is not this episode's
 
 
+class RenumberedRows(NamedTuple):
+    """An episode's data file, in which only the numbers of the episode and of its rows have changed."""
+
+    file: Path | None  # staged. None if the numbers are the same, so that the old file will do
+    signature: str
+
+
 class Appender:
     """From `add` until the commit, an Appender is ahead of the disk. If the commit fails, make a new Appender."""
 
@@ -64,7 +71,8 @@ class Appender:
         self.layout = layout_type(info.codebase_version)(root, info)
         self._all_discarded = all_discarded  # if so, the statistics cover the discarded episodes
         self._new_records: list[Record] = []
-        self._new_entries: list[tuple[Entry, Record]] = []
+        self._new_entries: list[tuple[Entry, Record] | bytes] = []  # or the hashes of a renumbered episode's files
+        self._renumbered: dict[int, str] = {}  # by new number: the data file's signature, which its record lacks
         self._replaces_ledger = False
         self._hashes = b""  # of the episodes' files, at the last flush
         self._strays: list[Path] = []
@@ -169,14 +177,38 @@ class Appender:
         bad_rows = {key: ~each.reshape(entry.length, -1).all(axis=1) for key, each in finite.items() if not each.all()}
         record.non_finite = {key: int(each.sum()) for key, each in bad_rows.items()}
         record.content = content_of_rows([numeric[key] for key in identifying_columns(features) if key in numeric])
-        self._new_records.append(record)
         self._new_entries.append((entry, record))
-        if record.reason is None or self._all_discarded:
-            self._summary.add(numeric, rows.histograms)
-        if record.reason is not None:
-            self.info.discarded_episode_indices = [*(self.info.discarded_episode_indices or ()), entry.index]
-        self._fill_missing_info(record)
+        self._note(entry, record)
+        if self.counts(record):
+            self.add_stats(numeric, rows.histograms)
         return entry
+
+    def add_renumbered(self, plan: Plan, old: Entry, record: Record, rows: RenumberedRows) -> Entry:
+        """Adds an episode that is at `root` now. The caller moves its videos, and calls `add_stats`."""
+        entry = self.layout.add_renumbered(old)
+        target, stored = self.root / entry.data, rows.file or self.root / old.data
+        if rows.file is None and entry.data == old.data:
+            plan.cancel_delete(target)
+        elif rows.file is None:
+            plan.keep_copy(stored, target)
+        else:
+            plan.put(target, rows.file)
+        self._renumbered[entry.index] = rows.signature
+        self._new_entries.append(file_hashes([stored, *(f"{self.root}/{c.path}" for c in old.videos.values())]))
+        self._note(entry, record)
+        return entry
+
+    def counts(self, record: Record) -> bool:
+        """Whether the dataset's statistics cover the episode."""
+        return record.reason is None or self._all_discarded
+
+    def add_stats(self, columns: Mapping[str, Array], cameras: Mapping[str, Histogram]) -> None:
+        self._summary.add(columns, cameras)
+
+    def use_schema(self, schema: pa.Schema) -> bool:
+        """Fixes the schema of the data files. Returns False if they have another one already."""
+        self._schema = schema if self._schema is None else self._schema
+        return bool(self._schema == schema)
 
     def describe(self, record: Record) -> None:
         """Copies the record's collection info and script config to `info.json`, if the record has them."""
@@ -197,7 +229,7 @@ class Appender:
             plan.write(root / MODALITY, json_bytes(modality.model_dump(mode="json", exclude_none=True)))
         if self._new_records:
             self._record_signatures(plan)
-            stage_ledger(plan, root, self._new_records, replace=self._replaces_ledger)
+            stage_ledger(plan, root, self._ledger_records(), replace=self._replaces_ledger)
             self.packed_summary = self._summary.pack(info, self._hashes)
             plan.write(root / SUMMARY, self.packed_summary)
             if (stats := self.layout.whole_set_stats(self._summary.stats())) is None:
@@ -205,13 +237,32 @@ class Appender:
             else:
                 plan.write(root / STATS, to_json(stats, indent=4) + b"\n")
             plan.delete(root / DERIVED_BY_GROOT)
-            self._new_records, self._replaces_ledger = [], False
+            self._new_records, self._renumbered, self._replaces_ledger = [], {}, False
         plan.write(root / INFO, json_bytes(info.model_dump(mode="json")))
+
+    def _note(self, entry: Entry, record: Record) -> None:
+        self._new_records.append(record)
+        if record.reason is not None:
+            self.info.discarded_episode_indices = [*(self.info.discarded_episode_indices or ()), entry.index]
+        self._fill_missing_info(record)
+
+    def _ledger_records(self) -> Iterator[Record]:
+        """A renumbered episode's record is copied only now, so that a large edit does not hold every record twice."""
+        for number, record in enumerate(self._new_records):
+            if number in self._renumbered and record.content:
+                content = record.content.model_copy(update={"data": self._renumbered[number]})
+                yield record.model_copy(update={"episode_index": number, "content": content})
+            else:
+                yield record
 
     def _record_signatures(self, plan: Plan) -> None:
         """Records the signatures of the new episodes' files, which are now complete."""
-        files, of_file, source_of = [], cache(signature), cache(lambda path: plan.source_of(self.root / path))
-        for entry, record in self._new_entries:
+        hashes, of_file, source_of = [], cache(signature), cache(lambda path: plan.source_of(self.root / path))
+        for added in self._new_entries:
+            if isinstance(added, bytes):
+                hashes.append(added)
+                continue
+            entry, record = added
             data, *videos = map(source_of, entry.files)
             assert record.content
             record.content.data = of_file(data)
@@ -219,8 +270,8 @@ class Appender:
             record.content.videos = {
                 key: clip_signature(file, clip, self.info.fps, of_file) for (key, clip), file in clips
             }
-            files += [data, *videos]
-        self._hashes, self._new_entries = self._hashes + file_hashes(files), []
+            hashes.append(file_hashes([data, *videos]))
+        self._hashes, self._new_entries = self._hashes + b"".join(hashes), []
 
     def _fill_missing_info(self, record: Record) -> None:
         self.info.script_config = self.info.script_config or record.script_config

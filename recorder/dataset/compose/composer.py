@@ -15,10 +15,12 @@ from recorder.dataset.compose.encoding import CameraEncoder, EncodedCamera
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.compose.image_stats import ImageStats
 from recorder.dataset.compose.measures import MeasureRenewal
+from recorder.dataset.compose.renumbering import Renumberer, renumberable_schema
 from recorder.dataset.compose.scores import carried_scores
 from recorder.dataset.compose.target import NUMBERING, TargetFeatures
 from recorder.dataset.compose.tasks import renumber_tasks
 from recorder.dataset.compose.videos import VideoCopier
+from recorder.dataset.read.dataset import Dataset
 from recorder.dataset.read.scores import write_scores
 from recorder.errors import DatasetError
 from recorder.media.decode import TOLERANCE_S
@@ -26,7 +28,7 @@ from recorder.media.stills import as_stills
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import read_parquet, to_numpy
 from recorder.meta.format.info import INFO, Info
-from recorder.meta.format.layouts.base import Placement
+from recorder.meta.format.layouts.base import Entry, Placement
 from recorder.meta.format.picked_rows import Rows
 from recorder.meta.format.schema import CAPTURE_PREFIX, Feature
 from recorder.meta.format.subtask_entries import proportion_files
@@ -52,6 +54,7 @@ class Composer:
         self._source_info = info.model_copy(update={"features": target.source_features})
         self._features = self._source_info.columns | self._source_info.stills
         self._kept = 0
+        self._old: tuple[Dataset, pa.Schema] | None = None
         self._measures = MeasureRenewal(target)
         self._types: dict[str, np.dtype[np.generic]] = {}  # the first episode fixes each column's type
         self.retimed = 0  # episodes whose timestamps moved by more than rounding
@@ -61,10 +64,14 @@ class Composer:
         entries, records = [copy.episode.entry for copy in copies], [copy.record for copy in copies]
         if copies and self._appender.keep(entries, records, summaries):
             self._kept = len(copies)
-            first = read_parquet(self._root / entries[-1].data, schema_only=True)
-            numeric = (key for key in first.column_names if key in self._features and self._features[key].is_numeric)
-            self._types = {key: to_numpy(first[key], self._features[key]).dtype for key in numeric}
+            self._use_types(read_parquet(self._root / entries[-1].data, schema_only=True))
         return self._kept
+
+    def renumber_from(self, old: Dataset) -> None:
+        """Lets the unchanged episodes of `old`, which is at `root` with the same features and tasks, be renumbered."""
+        if (schema := renumberable_schema(old, self._appender)) is not None:
+            self._old = old, schema
+            self._use_types(schema.empty_table())
 
     def write(self, copies: Sequence[EpisodeCopy], tasks: Iterable[str], step: Callable[[], None]) -> None:
         """`tasks` are listed first, so that they keep their numbers. `step` is called after each episode."""
@@ -81,34 +88,50 @@ class Composer:
                 self._plan.write(self._root / name, shares)
         self._appender.flush(self._plan, self._target.modality)
 
+    def _use_types(self, table: pa.Table) -> None:
+        numeric = (key for key in table.column_names if key in self._features and self._features[key].is_numeric)
+        self._types = {key: to_numpy(table[key], self._features[key]).dtype for key in numeric}
+
     def _add(self, copies: Sequence[EpisodeCopy], step: Callable[[], None]) -> None:
-        plan, layout, copying = self._plan, self._appender.layout, deque[Future[None]]()
+        plan, appender, copying = self._plan, self._appender, deque[Future[None]]()
         with ExitStack() as threads:
             cameras = {
-                key: threads.enter_context(closing(VideoCopier(origin, copies, layout, plan, self._link)))
+                key: threads.enter_context(closing(VideoCopier(origin, copies, appender.layout, plan, self._link)))
                 for key, origin in zip(self._info.videos, self._source_info.videos, strict=True)
             }
             image_stats = threads.enter_context(closing(ImageStats(copies, self._source_info)))
             encoder = threads.enter_context(closing(CameraEncoder(copies, plan)))
+            renumberer = self._old and threads.enter_context(closing(Renumberer(*self._old, copies, appender, plan)))
             for number, copy in enumerate(copies):
-                encoded = encoder.finished(number)
-                rows = self._rows(copy)
                 placements = {key: camera.placement(number) for key, camera in cameras.items()}
-                rows.videos = {key: (None, placement) for key, placement in placements.items()}
-                self._update_record(copy, rows, image_stats)
-                self._use_encoded(copy, rows, self._target.rekeyed(encoded))
-                link = copy.record.raw if copy.record.raw_link_fits else None
-                entry = self._appender.add_rows(plan, rows, copy.record)
-                self._renew_raw_link(copy, link)
-                for key in (key for key in cameras if not placements[key].shares_last_file and not rows.videos[key][0]):
+                encoded = encoder.finished(number)
+                if renumberer and (renumbered := renumberer.finished(self._kept + number)):
+                    entry = appender.add_renumbered(plan, copy.episode.entry, copy.record, renumbered)
+                else:
+                    encoded = self._target.rekeyed(encoded)
+                    entry = self._compose(copy, placements, encoded, image_stats)
+                for key in (key for key in cameras if not placements[key].shares_last_file and key not in encoded):
                     copying += filter(None, [cameras[key].stage(number, self._root / entry.videos[key].path)])
                 while len(copying) > (_VIDEOS_AHEAD if number + 1 < len(copies) else 0):
                     copying.popleft().result()
                 step()
 
+    def _compose(
+        self, copy: EpisodeCopy, videos: dict[str, Placement], encoded: dict[str, EncodedCamera], stats: ImageStats
+    ) -> Entry:
+        rows = self._rows(copy)
+        rows.videos = {key: (None, placement) for key, placement in videos.items()}
+        self._update_record(copy, rows, stats)
+        self._use_encoded(copy, rows, encoded)
+        link = copy.record.raw if copy.record.raw_link_fits else None
+        entry = self._appender.add_rows(self._plan, rows, copy.record)
+        self._renew_raw_link(copy, link)
+        return entry
+
     def _update_record(self, copy: EpisodeCopy, rows: NumberedEpisode, image_stats: ImageStats) -> None:
         """Also gives `rows` the image statistics."""
         dataset, entry, rekeyed = copy.episode.dataset, copy.episode.entry, self._target.rekeyed
+        copy.record = copy.record.model_copy() if copy.record is copy.episode.record else copy.record
         record = copy.record = with_current_videos(dataset.layout, entry, copy.record)
         image_stats.fill(copy, rows)
         rows.histograms, rows.stored_stats = rekeyed(rows.histograms), rekeyed(rows.stored_stats)

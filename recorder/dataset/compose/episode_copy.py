@@ -20,10 +20,10 @@ class ImageChange(NamedTuple):
     spec: VideoSpec | None  # None: stills that stay stills
 
 
-@dataclass
+@dataclass(slots=True)
 class EpisodeCopy:
     episode: Episode
-    record: Record  # a copy, which may be changed
+    record: Record  # a copy, which may be changed, unless `sharing` made this
     rows: Rows  # the rows to keep. At a lower rate they are not consecutive
     extra: dict[str, Any]  # other tools' keys in the list of episodes
     raw_from: Episode  # holds the raw file. In a merge, it may be another copy of the same take
@@ -38,6 +38,11 @@ class EpisodeCopy:
     def of(cls, episode: Episode, **record: object) -> EpisodeCopy:
         changed, extra = episode.record.model_copy(update=record), dict(episode.entry.extra)
         return cls(episode, changed, range(len(episode)), extra, raw_from=episode)
+
+    @classmethod
+    def sharing(cls, episode: Episode) -> EpisodeCopy:
+        """Saves the memory of copies. Replace `record` and `extra`, and do not change them."""
+        return cls(episode, episode.record, range(len(episode)), episode.entry.extra, raw_from=episode)
 
     def first_row_of(self, key: str) -> int:
         """The source's row that gives the first value or image of this feature."""

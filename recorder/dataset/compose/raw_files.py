@@ -16,8 +16,9 @@ from recorder.writers.workspace.plan import Plan
 
 def unowned_raw_files(dataset: Dataset, records: Iterable[Record]) -> list[Path]:
     """The dataset's raw files that belong to none of these records."""
-    found = {RAW / path.name for path in (dataset.root / RAW).glob("*.mcap")} - {record.raw_file for record in records}
-    return sorted(name for name in found if is_raw_file(name) and dataset.has_file(name))
+    found = {path.name for path in (dataset.root / RAW).glob("*.mcap")}
+    found.difference_update(record.raw_file.name for record in (records if found else ()))
+    return [RAW / name for name in sorted(found) if is_raw_file(RAW / name) and dataset.has_file(RAW / name)]
 
 
 def move_raw_files(plan: Plan, root: Path, copies: Sequence[EpisodeCopy], tell: Tell) -> None:

@@ -14,10 +14,11 @@ from recorder.media.cut import Cutter, copy_file
 from recorder.meta.format.layouts.base import Layout, Placement
 from recorder.writers.workspace.plan import Plan
 
+_OWN_FILE = Placement()
 _DRIFT = 0.25  # frames. A shared file's timestamps drift by one tick for each episode that was appended
 
 
-@dataclass
+@dataclass(slots=True)
 class _FrameRun:
     """Consecutive frames of one source file, which become one new file."""
 
@@ -60,21 +61,22 @@ class VideoCopier:
         key = self._key
         copied = {n: copy for n, copy in enumerate(self._copies) if key not in copy.images}
         datasets = dict.fromkeys(copy.episode.dataset for copy in copied.values())
-        users = Counter((dataset, e.entry.videos[key].path) for dataset in datasets for e in dataset)
-        files = {n: (copy.episode.dataset, copy.episode.entry.videos[key].path) for n, copy in copied.items()}
-        sharing = {n: file for n, file in files.items() if users[file] > 1 or not copied[n].is_whole}
+        users = {dataset: Counter(e.entry.videos[key].path for e in dataset) for dataset in datasets}
+        files = ((n, copy.episode.dataset, copy.episode.entry.videos[key].path) for n, copy in copied.items())
+        sharing = {n: (of, path) for n, of, path in files if users[of][path] > 1 or not copied[n].is_whole}
         for _, group in groupby(range(len(self._copies)), lambda n: sharing.get(n, n)):
             if (numbers := list(group))[0] not in copied:  # it is encoded, into a file of its own
-                yield _FrameRun(0), Placement()
+                yield _FrameRun(0), _OWN_FILE
                 continue
-            copies, (dataset, path) = [self._copies[n] for n in numbers], files[numbers[0]]
+            copies = [self._copies[n] for n in numbers]
+            dataset, path = copies[0].episode.dataset, copies[0].episode.entry.videos[key].path
             if (
-                len(copies) == users[dataset, path]
+                len(copies) == users[dataset][path]
                 and path not in dataset.damaged_files
                 and self._are_the_whole_file(copies)
             ):
                 run = _FrameRun(0, is_whole_file=True)
-                yield run, Placement()
+                yield run, _OWN_FILE
                 yield from ((run, Placement(self._start_s(copy), shares_last_file=True)) for copy in copies[1:])
             else:
                 yield from self._cut(copies)

@@ -25,14 +25,14 @@ from recorder.meta.ledger.pending import MOVES, PENDING, Moves, read_amendment, 
 from recorder.meta.ledger.records import LEDGER, read_ledger
 from recorder.meta.text_checks import check_task
 from recorder.text import Progress, Tell
-from recorder.writers.adoption import inspect, set_outdated_aside, stage_ledger, with_current_content
+from recorder.writers.adoption import inspect, set_outdated_aside, stage_ledger, unless_as_written, with_current_content
 from recorder.writers.store import Store, open_store
 from recorder.writers.workspace.journal_names import take_of
 from recorder.writers.workspace.plan import Plan, finish_plan
 from recorder.writers.workspace.workspace import Workspace
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Place:
     index: int
     discarded: bool  # in the `discarded/` folder
@@ -41,7 +41,7 @@ class Place:
         return f"{DISCARDED}/{self.index}" if self.discarded else str(self.index)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Move:
     id: str
     before: Place
@@ -101,10 +101,10 @@ class Editor:
         """
         dataset, restore = self.dataset, list(dict.fromkeys(restore))
         everything = dataset.everything
-        copies = {episode.id: EpisodeCopy.of(episode) for episode in everything}
+        copies = {episode.id: EpisodeCopy.sharing(episode) for episode in everything}
         for folder in (dataset, dataset.discarded):
             if folder is not None:
-                inspect(folder.layout, folder.reconciled.entries, folder.reconciled)
+                inspect(folder.layout, folder.reconciled.entries, unless_as_written(folder.layout, folder.reconciled))
         if len(copies) < len(everything):
             twice = next(episode.id for episode in dataset if copies[episode.id].episode is not episode)
             raise DatasetError(f"{twice} is the id of an episode in both folders. Change it in one {LEDGER}.")

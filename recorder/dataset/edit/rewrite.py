@@ -116,22 +116,26 @@ class Rewrite:
         if old is not None:
             summary = b"" if self._target or old.stored is not old else read_summary(root)
             hashes = episode_hashes(root, [episode.entry for episode in old])
+            is_alike = not self._target and old.stored is old and _keeps_its_form(old, info, tasks)
             if Summary.unpack(summary, old.info, hashes):  # so no other tool has written since we did
-                untouched = copies[: _count_untouched(old, copies, info, tasks)]
+                untouched = copies[: _count_untouched(old, copies) if is_alike else 0]
                 kept = composer.keep(untouched, (summary, self._store.earlier_summaries.get(root, b"")))
+            if is_alike and any(copy.episode.dataset is old for copy in copies[kept:]):
+                composer.renumber_from(old)
             for path in own_files(old.stored, kept):
                 self._plan.delete(root / path)
         composer.write(copies, tasks, step)
         return summary if kept == len(like) else b""
 
 
-def _count_untouched(old: Dataset, copies: Sequence[EpisodeCopy], info: Info, tasks: list[str]) -> int:
-    """How many of the first episodes are in `old` already, exactly as they would be written."""
+def _keeps_its_form(old: Dataset, info: Info, tasks: list[str]) -> bool:
     form = {"features", "data_path", "video_path", "chunks_size"}
-    if old.info.model_dump(include=form) != info.model_dump(include=form):
-        return 0
-    if old.tasks != dict(enumerate(dict.fromkeys(tasks))):
-        return 0
+    is_same = old.info.model_dump(include=form) == info.model_dump(include=form)
+    return is_same and old.tasks == dict(enumerate(dict.fromkeys(tasks)))
+
+
+def _count_untouched(old: Dataset, copies: Sequence[EpisodeCopy]) -> int:
+    """How many of the first episodes are in `old` already, exactly as they would be written."""
     if _only_appends(old, copies):
         return len(old)
     users = Counter(path for episode in old for path in episode.entry.files)

@@ -1,6 +1,8 @@
 """Converts columns between NumPy and Arrow, and reads and writes Parquet files."""
 
-from collections.abc import Mapping, Sequence
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -60,6 +62,13 @@ def read_parquet(path: Path, columns: Sequence[str] | None = None, *, schema_onl
         raise DatasetError(f"{path} is missing or damaged ({why}). Restore it, or use another folder.") from None
 
 
+def read_own_parquet(path: Path) -> pa.Table | None:
+    """None if the file is damaged, or another tool wrote it. Other tools write Parquet statistics, and we do not."""
+    with suppress(pa.ArrowException, OSError, IndexError), pq.ParquetFile(str(path), pre_buffer=False) as file:
+        return None if file.metadata.row_group(0).column(0).is_stats_set else file.read(use_threads=False)
+    return None
+
+
 def write_parquet(table: pa.Table, path: Path) -> None:
     with pa.output_stream(str(path), compression=None, buffer_size=1 << 16) as file:
         _write(table, file)
@@ -69,6 +78,17 @@ def parquet_bytes(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     _write(table, sink)
     return bytes(sink.getvalue())
+
+
+def parquet_pieces(schema: pa.Schema, tables: Iterable[pa.Table]) -> Iterator[bytes]:
+    """One file with a row group for each table. Only one of them is in memory at a time."""
+    sink = io.BytesIO()
+    with pq.ParquetWriter(sink, schema, use_dictionary=False, write_statistics=False) as writer:
+        for table in tables:
+            writer.write_table(table)
+            yield sink.getvalue()
+            sink.seek(sink.truncate(0))
+    yield sink.getvalue()
 
 
 def _write(table: pa.Table, sink: pa.NativeFile) -> None:

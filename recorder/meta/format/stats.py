@@ -82,6 +82,11 @@ def column_stats(values: NDArray[Any], shape: tuple[int, ...] | None = None) -> 
     return table_stats({"": values}, {"": shape or values.shape[1:]})[""]
 
 
+def shifted(name: str, values: list[Any], by: int) -> list[Any]:
+    """A statistic of a column, after `by` is added to each of its values."""
+    return [value + by for value in values] if name in _NAMES and name != "std" else values
+
+
 def valid_rgb_stats(stored: Any) -> Stats | None:
     """Returns another tool's statistics of a colour camera, without the count. None if no images could have them."""
     try:
@@ -103,8 +108,9 @@ class Moments:
 
     @classmethod
     def of(cls, flat: Floats) -> Moments:
-        finite = np.isfinite(flat)
-        count = finite.sum(axis=0)
+        is_finite = np.isfinite(flat)
+        finite = True if is_finite.all() else is_finite  # a mask makes each sum several times slower
+        count = np.full(flat.shape[1], len(flat)) if finite is True else is_finite.sum(axis=0)
         with np.errstate(over="ignore", invalid="ignore"):
             mean = flat.sum(axis=0, where=finite) / np.maximum(count, 1)
             squares = np.square(flat - mean).sum(axis=0, where=finite)

@@ -23,7 +23,7 @@ from recorder.meta.format.stats import Histogram, RunningColumn, Stats
 
 SUMMARY = Path("meta/recorder/summary.msgpack")
 _VERSION = 2
-_BATCH_VALUES = 1_000_000
+_BATCH_VALUES = 400_000
 
 
 def _fingerprint(info: Info) -> list[object]:

@@ -10,14 +10,16 @@ import json
 import os
 import secrets
 import shutil
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Literal
 
 import pyarrow as pa
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from recorder.errors import DatasetError
 from recorder.files import link_or_copy, sync_descriptor
@@ -30,7 +32,8 @@ from recorder.writers.workspace.score_guard import default_scores, guarded
 from recorder.writers.workspace.workspace import Workspace, make_folder, sync
 
 
-class PlanStep(BaseModel):
+@dataclass(slots=True)
+class PlanStep:
     """Paths are relative to the root."""
 
     do: Literal["put", "append", "delete"]
@@ -64,11 +67,12 @@ class Plan:
     def put(self, target: Path, staged: Path) -> None:
         self._add(PlanStep(do="put", target=self._relative(target), staged=self._relative(staged)))
 
-    def write(self, target: Path, data: bytes) -> None:
+    def write(self, target: Path, data: bytes | Iterable[bytes]) -> None:
         self.put(target, self._stage(data))
 
-    def append(self, target: Path, lines: bytes) -> None:
+    def append(self, target: Path, data: bytes | Iterable[bytes]) -> None:
         """Adds lines after the last line, even if a text editor left blank lines or no final newline."""
+        lines = data if isinstance(data, bytes) else b"".join(data)
         if not target.exists():
             self.write(target, lines)
             return
@@ -110,8 +114,8 @@ class Plan:
         changing = (s for s in steps if s.do != "delete" or os.path.lexists(f"{self._root}/{s.target}"))
         for folder in set(map(_folder_of, changing)):  # a plan that cannot be finished would block every later writer
             require_writable(self._workspace, self._root / folder)
-        written = self._stage(_STEPS.dump_json(steps))
-        _sync_all(list(self.folder.iterdir()))
+        written = self._stage(_STEPS.dump_json(steps, exclude_defaults=True))
+        _sync_all(self.folder, os.listdir(self.folder))  # noqa: PTH208
         sync(self.folder)
         written.replace(self._workspace.plan)
         sync(self._workspace.folder)
@@ -172,9 +176,13 @@ class Plan:
         assert earlier is None or step.do != "append"
         self._steps[step.target] = step
 
-    def _stage(self, data: bytes) -> Path:
+    def _stage(self, data: bytes | Iterable[bytes]) -> Path:
         staged = self.new_file()
-        staged.write_bytes(data)
+        if isinstance(data, bytes):
+            staged.write_bytes(data)
+        else:
+            with staged.open("wb") as file:
+                file.writelines(data)
         return staged
 
     def _relative(self, path: Path) -> str:
@@ -186,17 +194,16 @@ class Plan:
         return self._checked[folder] + name
 
 
-def _sync_each(files: list[Path]) -> None:
-    for file in files:
-        sync(file)
+def _sync_all(folder: Path, names: list[str]) -> None:
+    def sync_each(some: list[str]) -> None:
+        for name in some:
+            sync(folder / name)
 
-
-def _sync_all(files: list[Path]) -> None:
-    if len(files) < _MANY_FILES:
-        _sync_each(files)
+    if len(names) < _MANY_FILES:
+        sync_each(names)
     else:  # concurrent syncs share one write of the filesystem's journal
         with ThreadPoolExecutor(16) as pool:
-            list(pool.map(_sync_each, (files[start::16] for start in range(16))))
+            list(pool.map(sync_each, (names[start::16] for start in range(16))))
 
 
 def finish_plan(workspace: Workspace) -> bool:

@@ -22,7 +22,7 @@ _MAX_NUMBER = 2**53  # a float64 holds every whole number below this
 StoredStats = tuple[Path, Any, str, Any]  # the file, the episode number, a feature, and its statistics or None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Clip:
     path: Path
     start_s: float = 0.0  # episodes of other tools may share a file
@@ -32,7 +32,7 @@ class Clip:
         return f"{self.path} from {self.start_s:.3f} to {self.end_s:.3f} s"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
     """Where an episode's rows and videos are. Paths are relative to the root."""
 
@@ -54,7 +54,7 @@ class Entry:
             raise ValueError(f"episode {self.index} has a number out of range")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Placement:
     """Where a new episode's video is. The default is the start of a new file."""
 
@@ -76,7 +76,7 @@ class Change:
     """Bytes that replace a file, or are appended to it."""
 
     path: Path
-    data: bytes
+    data: bytes | Iterator[bytes]  # a long list comes in pieces, which are made from the existing list
     append: bool = False
 
 
@@ -155,6 +155,19 @@ class Layout(ABC):
         stats = {key: stat for key, stat in new.stats.items() if has_lerobot_stats(key, self.info.features[key])}
         entry = self._add(replace(new, stats=stats, tasks=list(dict.fromkeys(map(self.spelling, new.tasks)))))
         self._count(1, new.length)
+        return entry
+
+    def can_renumber(self, old: Layout, keys: Collection[str]) -> bool:
+        """Whether the existing list, which `old` reads, has statistics of these features for `add_renumbered`."""
+        self._paths = old._paths
+        with suppress(DatasetError):
+            return self._lists_stats({key for key in keys if has_lerobot_stats(key, self.info.features[key])})
+        return False
+
+    def add_renumbered(self, old: Entry) -> Entry:
+        """Like `add`, for an episode of the existing list, whose statistics stay. Add them in their old order."""
+        entry = self._add_renumbered(old)
+        self._count(1, old.length)
         return entry
 
     @staticmethod
@@ -249,6 +262,12 @@ class Layout(ABC):
 
     @abstractmethod
     def _add(self, new: NewEpisode) -> Entry: ...
+
+    @abstractmethod
+    def _lists_stats(self, keys: set[str]) -> bool: ...
+
+    @abstractmethod
+    def _add_renumbered(self, old: Entry) -> Entry: ...
 
     @contextmanager
     def _reading(self, name: Path) -> Iterator[None]:

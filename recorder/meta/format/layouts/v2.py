@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json, to_json
 
 from recorder.errors import DatasetError
 from recorder.meta.format.info import Info
 from recorder.meta.format.layouts.base import Change, Clip, Entry, Layout, NewEpisode, StoredStats, task_list
 from recorder.meta.format.layouts.list_damage import ListDamage
 from recorder.meta.format.schema import CAPTURE_PREFIX
-from recorder.meta.format.stats import Stats
+from recorder.meta.format.stats import Stats, shifted
 from recorder.meta.format.subtask_entries import IS_SUBTASK_ENTRY
 
 EPISODES = Path("meta/episodes.jsonl")
@@ -30,6 +33,23 @@ def _encoded(line: dict[str, Any]) -> bytes:
     return json.dumps(line, default=str).encode()
 
 
+class _OldLine(NamedTuple):
+    """A line of an existing list, and what to add to its episode's number and to its rows' numbers."""
+
+    number: int
+    episodes: int = 0
+    rows: int = 0
+
+    def renumbered(self, line: bytes) -> bytes:
+        if not (self.episodes or self.rows):
+            return line
+        values = from_json(line)
+        values["episode_index"] += self.episodes
+        for key, by in ("episode_index", self.episodes), ("index", self.rows):
+            values["stats"][key] = {name: shifted(name, each, by) for name, each in values["stats"][key].items()}
+        return to_json(values)
+
+
 class LayoutV2(Layout):
     EPISODES, TASKS, STATS_LIST = EPISODES, TASKS, EPISODE_STATS
     DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
@@ -40,7 +60,7 @@ class LayoutV2(Layout):
 
     def __init__(self, root: Path, info: Info, damage: ListDamage | None = None) -> None:
         super().__init__(root, info, damage)
-        self._new_lines: dict[Path, list[bytes]] = {}
+        self._new_lines: dict[Path, list[bytes | _OldLine]] = {}
 
     def extra_totals(self, episodes: int) -> dict[str, int]:
         return {"total_videos": episodes * len(self.info.videos), "total_chunks": -(-episodes // self.info.chunks_size)}
@@ -111,31 +131,54 @@ class LayoutV2(Layout):
         return tasks
 
     def _keep(self, episodes: int) -> bool:
-        kept = {}
+        kept: dict[Path, list[bytes | _OldLine]] = {}
         for name in (EPISODES, EPISODE_STATS) if self.has_episode_stats else (EPISODES,):
             with suppress(DatasetError), self._reading(name):
-                lines = list(self._lines(name, 0))
-                if len(lines) >= episodes and json.loads(lines[episodes - 1])["episode_index"] == episodes - 1:
-                    kept[name] = lines[:episodes]
+                last = next(islice(self._lines(name, 0), episodes - 1, None), None)
+                if last and json.loads(last)["episode_index"] == episodes - 1:
+                    kept[name] = [_OldLine(number) for number in range(episodes)]
             if name not in kept:
                 return False
         self._new_lines = kept
         return True
 
-    def _add(self, new: NewEpisode) -> Entry:
-        number = {"episode_index": self.info.total_episodes}
-        line = number | {"tasks": new.tasks, "length": new.length, **new.extra}
+    def _lists_stats(self, keys: set[str]) -> bool:
+        if not self.has_episode_stats:
+            return True
+        needed = {key for key in keys if not self._has_no_stats(key)}
+        with self._reading(EPISODE_STATS):
+            lines = map(from_json, self._lines(EPISODE_STATS, 1))
+            fit = [line["episode_index"] == n and line["stats"].keys() == needed for n, line in enumerate(lines)]
+            return all(fit) and len(fit) == sum(1 for _ in self._lines(EPISODES, 1))
+
+    def _has_no_stats(self, key: str) -> bool:
+        return self.info.features[key].is_window and key.startswith(CAPTURE_PREFIX)
+
+    def _add_renumbered(self, old: Entry) -> Entry:
+        entry = self._add_line(old.tasks, old.length, old.extra)
+        if self.has_episode_stats:
+            line = _OldLine(old.index, entry.index - old.index, entry.first_row - old.first_row)
+            self._new_lines.setdefault(EPISODE_STATS, []).append(line)
+        return entry
+
+    def _add_line(self, tasks: list[str], length: int, extra: Mapping[str, Any]) -> Entry:
+        line = {"episode_index": self.info.total_episodes, "tasks": tasks, "length": length, **extra}
         self._new_lines.setdefault(EPISODES, []).append(_encoded(line))
+        return self._entry(line, self.info.total_frames)
+
+    def _add(self, new: NewEpisode) -> Entry:
+        entry = self._add_line(new.tasks, new.length, new.extra)
         if self.has_episode_stats:
             chosen = {key: {name: stat[name] for name in _EPISODE_STATS} for key, stat in new.stats.items()}
             for key, feature in self.info.features.items():
                 if feature.is_window and key in chosen:
                     # LeRobot 0.3 can append, and load a checkpoint, only if statistics have their feature's shape.
                     chosen[key] |= {name: [chosen[key][name]] * feature.shape[0] for name in _EPISODE_STATS[:-1]}
-                    if key.startswith(CAPTURE_PREFIX):
+                    if self._has_no_stats(key):
                         del chosen[key]
-            self._new_lines.setdefault(EPISODE_STATS, []).append(_encoded(number | {"stats": chosen}))
-        return self._entry(line, self.info.total_frames)
+            line = to_json({"episode_index": entry.index, "stats": chosen})  # five times as fast as `json` on floats
+            self._new_lines.setdefault(EPISODE_STATS, []).append(line)
+        return entry
 
     def changes(self) -> Iterator[Change]:
         for name, total in self.extra_totals(self.info.total_episodes).items():
@@ -145,8 +188,18 @@ class LayoutV2(Layout):
         yield from (self._appended(path, lines) for path, lines in self._new_lines.items())
         self._new_lines, self._new_tasks = {}, {}
 
-    def _appended(self, path: Path, lines: list[bytes]) -> Change:
-        return Change(path, b"\n".join([*lines, b""]), append=not self.started_empty)
+    def _appended(self, path: Path, lines: Iterable[bytes | _OldLine]) -> Change:
+        return Change(path, self._completed(path, lines), append=not self.started_empty)
+
+    def _completed(self, path: Path, lines: Iterable[bytes | _OldLine]) -> Iterator[bytes]:
+        old = enumerate(self._lines(path, 1))
+        for line in lines:
+            if isinstance(line, bytes):
+                yield line + b"\n"
+            else:
+                with self._reading(path):
+                    found = line.renumbered(next(text for number, text in old if number == line.number))
+                yield found + b"\n"
 
     def _entry(self, line: dict[str, Any], first_row: int) -> Entry:
         index = int(line["episode_index"])

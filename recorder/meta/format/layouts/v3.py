@@ -13,13 +13,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recorder.errors import DatasetError
-from recorder.meta.format.columns import is_whole, parquet_bytes, read_parquet
+from recorder.meta.format.columns import is_whole, parquet_bytes, parquet_pieces, read_parquet
 from recorder.meta.format.info import Info, has_lerobot_stats
-from recorder.meta.format.layouts.base import Change, Clip, Entry, Layout, NewEpisode, StoredStats, task_list
-from recorder.meta.format.layouts.episode_rows import Row, RowBuffer
+from recorder.meta.format.layouts.base import Change, Clip, Entry, Layout, NewEpisode, Placement, StoredStats, task_list
+from recorder.meta.format.layouts.episode_rows import OldRows, Row, RowBuffer
 from recorder.meta.format.layouts.list_damage import UNKNOWN, ListDamage
 from recorder.meta.format.layouts.task_table import decode_tasks, encode_tasks, has_pandas_index
-from recorder.meta.format.stats import Stats
+from recorder.meta.format.stats import QUANTILES, Stats
 from recorder.meta.format.subtask_entries import IS_SUBTASK_ENTRY, SARM_COLUMNS
 
 TASKS = Path("meta/tasks.parquet")
@@ -70,7 +70,8 @@ class LayoutV3(Layout):
 
     def __init__(self, root: Path, info: Info, damage: ListDamage | None = None) -> None:
         super().__init__(root, info, damage)
-        self._new_rows = RowBuffer()
+        self._new_rows, self._old_rows = RowBuffer(), OldRows()
+        self._last: Row | None = None
 
     @staticmethod
     def stats_shape(shape: tuple[int, ...], is_window: bool = False) -> tuple[int, ...]:
@@ -141,24 +142,46 @@ class LayoutV3(Layout):
         return tasks
 
     def _keep(self, episodes: int) -> bool:
-        tables = [read_parquet(path) for path in self._episode_files()]
-        if any(table.schema != tables[0].schema for table in tables):
+        if (schema := self._old_schema) is None:
             return False
-        self._tail = self._after(None), pa.concat_tables(tables).slice(0, episodes)
+        places = pa.concat_tables(read_parquet(path, _without_stats(schema.names)) for path in self._episode_files())
+        self._old_rows.kept, (self._last,) = episodes, places.slice(episodes - 1, 1).to_pylist()
         return True
 
-    def _add(self, new: NewEpisode) -> Entry:
+    @cached_property
+    def _old_schema(self) -> pa.Schema | None:
+        """Of the existing list. None if its files differ."""
+        schemas = (file.schema_arrow for _, file in self._open_files())
+        first = next(schemas, None)
+        return first if all(schema == first for schema in schemas) else None
+
+    def _lists_stats(self, keys: set[str]) -> bool:
+        needed = {f"stats/{key}/{name}" for key in keys for name in ("min", "max", "mean", "std", "count", *QUANTILES)}
+        schema = self._old_schema
+        return schema is not None and needed == {name for name in schema.names if name.startswith("stats/")}
+
+    def _add_renumbered(self, old: Entry) -> Entry:
+        row = self._next_row(old.tasks, old.length, dict.fromkeys(old.videos, Placement()))
+        self._old_rows.add(row, old)
+        return self._entry(row)
+
+    def _next_row(self, tasks: list[str], length: int, videos: Mapping[str, Placement]) -> Row:
         last, first_row = self._last_row(), self.info.total_frames
-        row: Row = {"episode_index": self.info.total_episodes, "tasks": new.tasks, "length": new.length}
+        row: Row = {"episode_index": self.info.total_episodes, "tasks": tasks, "length": length}
         row |= _prefixed("data", self._after(last and _place(last, "data")))
-        row |= {"dataset_from_index": first_row, "dataset_to_index": first_row + new.length}
-        for key, video in new.videos.items():
-            prefix, end_s = f"videos/{key}", video.start_s + new.length / self.info.fps
+        row |= {"dataset_from_index": first_row, "dataset_to_index": first_row + length}
+        for key, video in videos.items():
+            prefix, end_s = f"videos/{key}", video.start_s + length / self.info.fps
             place = last and _place(last, prefix)
             row |= _prefixed(
                 prefix, place if place and video.shares_last_file else self._unused(key, self._after(place))
             )
             row |= _prefixed(prefix, {"from_timestamp": float(video.start_s), "to_timestamp": end_s})
+        self._last = row
+        return row
+
+    def _add(self, new: NewEpisode) -> Entry:
+        row = self._next_row(new.tasks, new.length, new.videos)
         row |= {name: value for name, value in new.extra.items() if not _OWN_COLUMN.fullmatch(name)}
         entry = self._entry(row)
         for key, stat in new.stats.items():
@@ -172,30 +195,47 @@ class LayoutV3(Layout):
         if self._new_tasks:
             yield Change(TASKS, encode_tasks(self.tasks))
             self._new_tasks = {}
-        if not self._new_rows.last and not (self.started_empty and self._tail):
+        if not (self._new_rows or self._old_rows):
             return
         place, table = self._tail or (self._after(None), None)
-        if table is not None and len(table) >= EPISODES_PER_FILE and not self.started_empty:
+        if self._old_rows and self._old_schema is not None:
+            table = self._old_schema.empty_table()
+        elif table is not None and len(table) >= EPISODES_PER_FILE and not self.started_empty:
             place, table = self._after(place), table.slice(0, 0)
-        table = self._new_rows.appended_to(table, _prefixed("meta/episodes", place), widen=self.started_empty)
+        constants, path = _prefixed("meta/episodes", place), Path(_EPISODES_PATH.format(**place))
+        table = self._new_rows.appended_to(table, constants, widen=self.started_empty)
         self._tail, self._new_rows = (place, table), RowBuffer()
-        yield Change(Path(_EPISODES_PATH.format(**place)), parquet_bytes(table))
+        if self._old_rows:
+            yield Change(path, parquet_pieces(table.schema, self._old_rows.among(table, self._batches(), constants)))
+        else:
+            yield Change(path, parquet_bytes(table))
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        for name, file in self._open_files():
+            with self._reading(name):
+                yield from file.iter_batches(EPISODES_PER_FILE, use_threads=False)
 
     @cached_property
     def _tail(self) -> tuple[Place, pa.Table] | None:
-        """The last episodes file."""
+        """The episodes file that the next row goes to."""
         paths = [] if self.started_empty else self._episode_files()
         if not paths:
             return None
         chunk, file = map(int, re.findall(r"\d+", f"{paths[-1].parent.name} {paths[-1].stem}"))
-        return {"chunk_index": chunk, "file_index": file}, read_parquet(paths[-1])
+        place = {"chunk_index": chunk, "file_index": file}
+        if len(read_parquet(paths[-1], ["episode_index"])) < EPISODES_PER_FILE:
+            return place, read_parquet(paths[-1])
+        return self._after(place), read_parquet(paths[-1], schema_only=True)
 
     def _last_row(self) -> Row | None:
-        if self._new_rows.last:
-            return self._new_rows.last
-        rows: list[Row] = (
-            self._tail[1][-1:].select(_without_stats(self._tail[1].column_names)).to_pylist() if self._tail else []
-        )
+        if self._last:
+            return self._last
+        rows: list[Row] = []
+        if self._tail:
+            table, names = self._tail[1], _without_stats(self._tail[1].column_names)
+            rows = (table.select(names) if len(table) else read_parquet(self._episode_files()[-1], names))[
+                -1:
+            ].to_pylist()
         listed = self._entry(rows[0]).index + 1 if rows else 0
         if listed != self.info.total_episodes:
             raise self._miscounted(listed)
