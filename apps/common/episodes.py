@@ -48,12 +48,12 @@ def edit(
     """
     from recorder.dataset.edit.editor import editing
     from recorder.dataset.query.choice import episodes_where
-    from recorder.dataset.read.dataset import Dataset
+    from recorder.dataset.read.dataset import LeanDataset
     from recorder.writers.workspace.workspace import Workspace
 
     names = expand(typed) if typed or where is None else []
     if Workspace(folder).folder.exists():  # another edit may run first and renumber the episodes, so use their ids
-        names = _ids(Dataset(folder), names, among_discarded)
+        names = _ids(LeanDataset(folder), names, among_discarded)
         gc.collect()  # a dataset and its episodes refer to each other, and a large one must not be in memory twice
     with editing(folder, tell) as editor, progress("Rewriting") as report:
         chosen = [editor.dataset.find(name, among_discarded) for name in names]

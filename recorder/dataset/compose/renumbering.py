@@ -27,7 +27,7 @@ from recorder.writers.appender import Appender, RenumberedRows
 from recorder.writers.survey import cameras_with_stats
 from recorder.writers.workspace.plan import Plan
 
-_BATCH_ROWS = 2000
+_BATCH_ROWS = 1000
 _MOST_THREADS = 4  # Arrow and the system calls release the GIL, but more threads would only wait for it
 
 
@@ -50,7 +50,7 @@ class Renumberer:
         """`copies` are the episodes that `appender` gets next. `schema` comes from `renumberable_schema`."""
         self._old, self._schema, self._appender, self._plan = old, schema, appender, plan
         self._numeric = {key: feature for key, feature in old.info.columns.items() if feature.is_numeric}
-        self._cameras, self._threads = cameras_with_stats(old.info), max(1, min(cores() - 1, _MOST_THREADS))
+        self._cameras, self._threads = cameras_with_stats(old.info), min(cores(), _MOST_THREADS)
         self._pool, self._jobs, self._batch = ThreadPoolExecutor(self._threads), deque[Future[_Batch]](), _Batch(-1)
         self._waiting = _in_batches(old, copies, appender.info.total_episodes, appender.info.total_frames)
 

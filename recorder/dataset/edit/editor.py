@@ -17,7 +17,7 @@ from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.compose.target import TargetFeatures
 from recorder.dataset.edit.reshaping import changes_only_texts, stage_reshape, stage_task_texts
 from recorder.dataset.edit.rewrite import Rewrite, remove_empty_folders
-from recorder.dataset.read.dataset import Dataset
+from recorder.dataset.read.dataset import Dataset, LeanDataset
 from recorder.dataset.read.folder import holds_discards
 from recorder.errors import DatasetError, InputError
 from recorder.meta.format.info import DISCARDED, read_info
@@ -79,7 +79,7 @@ class Editor:
         """The dataset after the latest change."""
         if self._dataset is None:
             finish_plan(self._store.workspace)  # after a commit that failed half way
-            self._dataset = Dataset(self._store.workspace.root)
+            self._dataset = LeanDataset(self._store.workspace.root)
         return self._dataset
 
     def apply(

@@ -48,6 +48,14 @@ def reconcile(
         reserved |= {record.id for record in readable_records(layout.root / DISCARDED)}
     for position, entry in enumerate(entries):
         known, content = matching.records.get(position), matching.contents.get(position)
+        if known and not content and known.episode_index == entry.index and known.length == entry.length:
+            is_flagged = all_discarded or entry.index in flagged
+            same_verdict = known.reason if is_flagged else are_flags_ours or known.reason is None
+            if same_verdict and known is ledger.get(entry.index) and known.id not in ids:  # then a copy is a waste
+                ids.add(known.id)
+                result.entries.append(entry)
+                result.records.append(known)
+                continue
         if known is None:
             record = unknown.model_copy(update={"id": _derived_id(layout, entry), "content": content})
         else:
