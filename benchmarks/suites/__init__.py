@@ -20,6 +20,7 @@ SUITES = (
     "annotate",
     "sarm",
     "loader",
+    "large",
     "growth",
 )
 MOST_GROWTH = 13  # for ten times the input, with 30% allowed for noise

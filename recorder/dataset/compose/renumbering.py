@@ -20,9 +20,9 @@ from recorder.cluster.job import cores
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.read.dataset import Dataset
 from recorder.meta.format.arrays import Array
-from recorder.meta.format.columns import read_own_parquet, to_numpy, write_parquet
+from recorder.meta.format.columns import parquet_bytes, read_own_parquet, to_numpy
 from recorder.meta.format.stats import Histogram
-from recorder.meta.ledger.content import signature, video_signatures
+from recorder.meta.ledger.content import signature, signature_of, video_signatures
 from recorder.writers.appender import Appender, RenumberedRows
 from recorder.writers.survey import cameras_with_stats
 from recorder.writers.workspace.plan import Plan
@@ -97,8 +97,8 @@ class Renumberer:
     def _read(self, copy: EpisodeCopy) -> pa.Table | None:
         entry = copy.episode.entry
         with self._old.reading(entry.data):
-            table = read_own_parquet(path := self._old.file(entry.data))
-        if table is None or len(table) != entry.length or table.schema != self._schema or path.is_symlink():
+            table = read_own_parquet(self._old.file(entry.data))
+        if table is None or len(table) != entry.length or table.schema != self._schema:
             return None
         is_as_listed = table["index"][0].as_py() == entry.first_row and table["episode_index"][0].as_py() == entry.index
         return table if is_as_listed else None
@@ -110,8 +110,8 @@ class Renumberer:
         numbers = {"index": np.arange(entry.length) + due.first_row, "episode_index": np.full(entry.length, due.index)}
         for key, values in numbers.items():
             table = table.set_column(self._schema.get_field_index(key), self._schema.field(key), pa.array(values))
-        write_parquet(table, staged := self._plan.new_file())
-        return table, RenumberedRows(staged, signature(staged))
+        (staged := self._plan.new_file()).write_bytes(content := parquet_bytes(table))
+        return table, RenumberedRows(staged, signature_of(content))
 
 
 def renumberable_schema(old: Dataset, appender: Appender) -> pa.Schema | None:

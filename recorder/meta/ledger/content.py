@@ -89,9 +89,18 @@ def signature(path: str | Path) -> str:
         if not stat.S_ISREG(status.st_mode):
             return ""
         ends = (os.pread(descriptor, _END_BYTES, start) for start in (0, max(0, status.st_size - _END_BYTES)))
-        return f"{status.st_size}:{hashlib.sha256(b''.join(ends)).hexdigest()[:16]}"
+        return _signature(status.st_size, b"".join(ends))
     finally:
         os.close(descriptor)
+
+
+def signature_of(content: bytes) -> str:
+    """The `signature` of a file with this content."""
+    return _signature(len(content), content[:_END_BYTES] + content[-_END_BYTES:])
+
+
+def _signature(size: int, ends: bytes) -> str:
+    return f"{size}:{hashlib.sha256(ends).hexdigest()[:16]}"
 
 
 def checksum(path: Path) -> str:
