@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import count
@@ -22,7 +21,7 @@ from recorder.dataset.read.scores import KEYS, OLD_COLUMNS
 from recorder.errors import DatasetError
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.columns import read_parquet
-from recorder.meta.format.score_files import OLD_SCORES, UPDATE_DUE, score_files
+from recorder.meta.format.score_files import OLD_SCORES, UPDATE_DUE
 from recorder.meta.format.withheld_scores import DATASET_KEY, is_from_default_scorer
 from recorder.text import Progress, Tell
 from recorder.writers.workspace.plan import Plan
@@ -68,14 +67,6 @@ def write_results(
         if settings.reward_model_path is None:
             plan.delete(dataset.root / UPDATE_DUE)
         stage_labels(editor, plan, labels)
-
-
-def default_repo_id(dataset: Dataset) -> str:
-    """The repo id in the dataset's newest score file, or else local/<folder name>."""
-    for name in sorted(score_files(dataset.root), key=lambda name: -(dataset.root / name).lstat().st_mtime_ns):
-        with suppress(DatasetError, KeyError, TypeError, ValueError):
-            return str(json.loads(_stored_metadata(dataset, name)[DATASET_KEY])["repo_id"])
-    return "local/" + (re.sub(r"[^A-Za-z0-9_]+", "-", dataset.root.name).strip("-") or "dataset")
 
 
 def _stored_metadata(dataset: Dataset, name: Path) -> dict[bytes, bytes]:

@@ -12,12 +12,13 @@ from recorder.annotate.cluster.job import ScoringJob, compute_shards, make_score
 from recorder.annotate.cluster.shards import ShardStore
 from recorder.annotate.images.scorer import ImageScorer
 from recorder.annotate.images.store import PictureStore
-from recorder.annotate.output import default_repo_id, write_results
+from recorder.annotate.output import write_results
 from recorder.annotate.scorer import AnnotationSettings, Scorer
 from recorder.annotate.summary import summary
 from recorder.cluster.job import new_logs, split_evenly, work_folder
 from recorder.dataset.edit.editor import editing
 from recorder.dataset.read.dataset import Dataset, Episode
+from recorder.dataset.read.scores import default_repo_id
 from recorder.errors import InputError
 from recorder.text import Progress, Tell
 

@@ -61,8 +61,8 @@ def stage_takes(
         _require_fit(gathered, staged)
         new = [EpisodeCopy.of(e, reason=take.record.reason) for e, take in zip(staged, takes, strict=True)]
         kept, aside = ([copy for copy in new if copy.record.verdict == each] for each in ("kept", "discarded"))
-        main = [*map(EpisodeCopy.of, gathered), *kept] if kept else None
-        discarded = [*map(EpisodeCopy.of, gathered.discarded or ()), *aside] if aside else None
+        main = [*map(EpisodeCopy.sharing, gathered), *kept] if kept else None
+        discarded = [*map(EpisodeCopy.sharing, gathered.discarded or ()), *aside] if aside else None
         copy_licences([gathered, staged], plan, gathered.root)
         Rewrite(store, plan, gathered, _renaming(tell, staged.root, gathered.root), None).stage(
             main, discarded, progress

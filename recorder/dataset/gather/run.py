@@ -24,6 +24,7 @@ from recorder.dataset.gather.seen import GATHERED, SeenTake, read_seen, said_of,
 from recorder.dataset.query.choice import matching
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.dataset.read.folder import holds_discards
+from recorder.dataset.read.scores import default_repo_id, local_repo_id, rename_scored
 from recorder.errors import BusyError, DatasetError, InputError, for_a_person
 from recorder.meta.format.info import INFO
 from recorder.meta.format.score_files import DEFAULT_SCORES
@@ -103,6 +104,11 @@ class Gathering:
     @property
     def _gathered(self) -> Dataset | None:
         return self._editor.dataset if (self._root / INFO).exists() else None
+
+    @property
+    def _repo_id(self) -> str:
+        """For scores that come from a source. With the source's id, training or a push would go to that repository."""
+        return local_repo_id(self._root) if self._gathered is None else default_repo_id(self._gathered)
 
     def run(self, new_options: bool) -> None:
         request, gathered, options = self._request, self._gathered, options_of(self._request)
@@ -188,7 +194,10 @@ class Gathering:
     def _stage_scores(self, plan: Plan) -> None:
         """Once a source is annotated, the gathered dataset is scored with its options, and that is kept up to date."""
         scores = (folder / DEFAULT_SCORES for folder in (self._root, *(each.root for each in self._request.sources)))
-        plan.last_scores = next(filter(default_scores, scores), plan.last_scores)
+        if (found := next(filter(None, map(default_scores, scores)), None)) and found.path != plan.last_scores:
+            plan.last_scores = plan.new_file()
+            found.copy(plan.last_scores, found.withheld, empty=True)
+            rename_scored(plan.last_scores, self._repo_id)
         plan.write(self._root / INFO, (self._root / INFO).read_bytes())  # the commit takes the totals from it
 
     def _add(self, takes: Sequence[SourceTake]) -> None:
@@ -203,6 +212,8 @@ class Gathering:
                 stage_first_takes(plan, self._root, request, copies, self._tell, self._progress)
             else:
                 stage_takes(plan, self._store, gathered, request, copies, self._tell, self._progress)
+            for name in (name for name in plan.scores() if not (self._root / name).exists()):
+                rename_scored(plan.source_of(self._root / name), self._repo_id)
         self._done.kept += (kept := sum(copy.record.reason is None for copy in copies))
         self._done.discarded += len(copies) - kept
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -83,6 +84,19 @@ def write_scores(path: Path, schema: pa.Schema, episodes: Sequence[pa.Table]) ->
     with pq.ParquetWriter(path, schema) as file:
         for table in episodes:
             file.write_table(pa.table(table.columns, schema=schema))
+
+
+def default_repo_id(dataset: Dataset) -> str:
+    """The repo id in the dataset's newest score file, or else its local one."""
+    for name in sorted(score_files(dataset.root), key=lambda name: -(dataset.root / name).lstat().st_mtime_ns):
+        with suppress(DatasetError, KeyError, TypeError, ValueError):
+            metadata = read_parquet(dataset.file(name), schema_only=True).schema.metadata or {}
+            return str(json.loads(metadata[DATASET_KEY])["repo_id"])
+    return local_repo_id(dataset.root)
+
+
+def local_repo_id(root: Path) -> str:
+    return "local/" + (re.sub(r"[^A-Za-z0-9_]+", "-", root.name).strip("-") or "dataset")
 
 
 def rename_scored(path: Path, repo_id: str) -> None:

@@ -107,6 +107,10 @@ class Plan:
     def touches(self, target: Path) -> bool:
         return self._relative(target) in self._steps
 
+    def scores(self) -> list[Path]:
+        """The score files that the plan writes or deletes."""
+        return [Path(name) for name in self._steps if name.startswith(("scores/", OLD_SCORES.name))]
+
     def commit(self) -> None:
         self._workspace.require_in_place()
         self._guard_scores()
@@ -132,8 +136,7 @@ class Plan:
         A plan whose default scores are up to date says so by deleting `UPDATE_DUE`.
         """
         root, planned = self._root, list(self._steps)
-        staged = (Path(name) for name in planned if name.startswith(("scores/", OLD_SCORES.name)))
-        names = [name for name in dict.fromkeys([*score_files(root), *staged]) if name.suffix == ".parquet"]
+        names = [name for name in dict.fromkeys([*score_files(root), *self.scores()]) if name.suffix == ".parquet"]
         last = default_scores(self.last_scores)
         if not (names or last):
             return

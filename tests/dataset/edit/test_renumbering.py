@@ -35,7 +35,7 @@ def numbers_in(value, path=""):
 def described(root):
     tables = [pq.read_table(path).to_pylist() for path in root.glob("meta/episodes/*/*")]
     lists = [read_lines(path) for path in sorted(root.glob("meta/episodes*.jsonl"))]
-    records = [episode.record.model_dump(exclude={"edited"}) for episode in Dataset(root)]
+    records = [episode.record.model_dump(mode="json", exclude={"edited"}) for episode in Dataset(root)]
     return numbers_in([tables, lists, records, read_json(root / "meta/stats.json"), read_json(root / "meta/info.json")])
 
 

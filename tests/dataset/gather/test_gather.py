@@ -13,6 +13,7 @@ from recorder.dataset.export.history import read_history
 from recorder.dataset.gather import append
 from recorder.dataset.hub.manifest import packed
 from recorder.dataset.read.folder import stamp
+from recorder.dataset.read.scores import default_repo_id, rename_scored
 from recorder.errors import RecorderError
 from tests.support import editing as annotated
 from tests.support import foreign
@@ -237,6 +238,8 @@ def test_scores_splits_and_other_tools_keys_follow(tmp_path, root, version):
     command("merge", a, "--into", root)
     command("merge", a, b, "--into", root)
     command("merge", a, b, "--output", fresh := tmp_path / "fresh")
+    assert default_repo_id(Dataset(root)) == f"local/{root.name}" != default_repo_id(Dataset(a))
+    rename_scored(fresh / annotated.SCORES, f"local/{root.name}")
     assert (
         contents(root) == contents(fresh)
         and (root / annotated.SCORES).read_bytes() == (fresh / annotated.SCORES).read_bytes()
@@ -250,8 +253,9 @@ def test_scores_splits_and_other_tools_keys_follow(tmp_path, root, version):
 
 def test_a_station_that_is_annotated_later_gives_scores_for_all_takes(stations, root, gather):
     gather()
-    command("annotate", stations[0])
+    command("annotate", stations[0], "--repo-id", "lab/station")
     assert "Updating the scores" in gather()
+    assert default_repo_id(Dataset(root)) == f"local/{root.name}"
     assert pq.read_table(root / "scores/progress.parquet")["index"].to_pylist() == [
         *range(sum(map(len, Dataset(root))))
     ]
