@@ -38,7 +38,7 @@ class _Due(NamedTuple):
 
 
 @dataclass
-class _Batch:
+class _RenumberedRun:
     last: int  # the new number of the last episode that was tried
     rows: dict[int, RenumberedRows] = field(default_factory=dict)  # by new number
     columns: dict[str, Array] = field(default_factory=dict)  # of the episodes that the dataset's statistics cover
@@ -51,7 +51,11 @@ class Renumberer:
         self._old, self._schema, self._appender, self._plan = old, schema, appender, plan
         self._numeric = {key: feature for key, feature in old.info.columns.items() if feature.is_numeric}
         self._cameras, self._threads = cameras_with_stats(old.info), min(cores(), _MOST_THREADS)
-        self._pool, self._jobs, self._batch = ThreadPoolExecutor(self._threads), deque[Future[_Batch]](), _Batch(-1)
+        self._pool, self._jobs, self._batch = (
+            ThreadPoolExecutor(self._threads),
+            deque[Future[_RenumberedRun]](),
+            _RenumberedRun(-1),
+        )
         self._waiting = _in_batches(old, copies, appender.info.total_episodes, appender.info.total_frames)
 
     def finished(self, index: int) -> RenumberedRows | None:
@@ -69,8 +73,8 @@ class Renumberer:
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def _renumber_all(self, episodes: list[_Due]) -> _Batch:
-        batch, counted = _Batch(episodes[-1].index), []
+    def _renumber_all(self, episodes: list[_Due]) -> _RenumberedRun:
+        batch, counted = _RenumberedRun(episodes[-1].index), []
         for due in episodes:
             if (histograms := self._histograms(due.copy)) is None or (table := self._read(due.copy)) is None:
                 continue

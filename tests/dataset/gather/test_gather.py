@@ -238,8 +238,8 @@ def test_scores_splits_and_other_tools_keys_follow(tmp_path, root, version):
     command("merge", a, "--into", root)
     command("merge", a, b, "--into", root)
     command("merge", a, b, "--output", fresh := tmp_path / "fresh")
-    assert default_repo_id(Dataset(root)) == f"local/{root.name}" != default_repo_id(Dataset(a))
-    rename_scored(fresh / annotated.SCORES, f"local/{root.name}")
+    assert default_repo_id(Dataset(root)) == "local/data-set" != default_repo_id(Dataset(a))
+    rename_scored(fresh / annotated.SCORES, "local/data-set")
     assert (
         contents(root) == contents(fresh)
         and (root / annotated.SCORES).read_bytes() == (fresh / annotated.SCORES).read_bytes()
@@ -255,7 +255,7 @@ def test_a_station_that_is_annotated_later_gives_scores_for_all_takes(stations, 
     gather()
     command("annotate", stations[0], "--repo-id", "lab/station")
     assert "Updating the scores" in gather()
-    assert default_repo_id(Dataset(root)) == f"local/{root.name}"
+    assert default_repo_id(Dataset(root)) == "local/data-set"
     assert pq.read_table(root / "scores/progress.parquet")["index"].to_pylist() == [
         *range(sum(map(len, Dataset(root))))
     ]
