@@ -9,7 +9,7 @@ from math import prod
 import numpy as np
 
 from recorder.dataset.read.dataset import Dataset, Episode
-from recorder.dataset.read.plain_parquet import PlainParquet
+from recorder.dataset.read.plain_parquet import MOST_BYTES, PlainParquet
 from recorder.meta.format.arrays import Array
 
 BLOCK_VALUES = 200_000  # so that a block's copies stay in the CPU's cache
@@ -26,17 +26,15 @@ def column_blocks(
     for block in _blocks(episodes, BLOCK_VALUES // max(1, width)):
         parts, may_learn = list[Columns](), True
         for run in _runs(block):
-            entry = run[0].entry
+            entry, found = run[0].entry, None
+            content = dataset.small_file(entry.data, MOST_BYTES) if len(run) == 1 and (plain or may_learn) else None
             if len(run) > 1:
                 found = dataset.columns_of_run([episode.entry for episode in run], names)
-            elif plain:
-                with dataset.reading(entry.data):
-                    found = plain.read(dataset.file(entry.data), entry.length)
-            else:
-                found = None
+            elif plain and content:
+                found = plain.read(content, entry.length)
             parts += [found] if found else [episode.columns(names) for episode in run]
-            if not found and len(run) == 1 and may_learn:
-                plain, may_learn = PlainParquet.like(dataset.file(entry.data), parts[-1]) or plain, False
+            if content and not found and may_learn:
+                plain, may_learn = PlainParquet.like(content, parts[-1]) or plain, False
         yield block, {name: np.concatenate([part[name] for part in parts]) for name in names}
 
 

@@ -53,6 +53,10 @@ class DatasetFiles:
         except (DatasetError, OSError):
             return False
 
+    def small_file(self, relative: Path, most_bytes: int) -> bytes | None:
+        """The content of an episode's file. None unless it is small, plain, and unchanged since the opening."""
+        return self._folder.small_file(relative, self._stamps.get(relative), most_bytes)
+
     def column_names(self, entry: Entry) -> list[str]:
         """Reads no rows."""
         return list(read_parquet(self.file(entry.data), schema_only=True).column_names)

@@ -26,10 +26,7 @@ class Folder:
     def file(self, relative: Path) -> Path:
         """Returns a file's full path. Raises if a link leads outside the dataset, except to the Hub's cache."""
         path = self.root / relative
-        folder = str(relative).rpartition(os.sep)[0]
-        if folder not in self._folders_inside:
-            self._require_inside(path.parent)
-            self._folders_inside.add(folder)
+        self._require_folder_inside(relative)
         with suppress(OSError):  # the code that opens the file reports this error
             if not stat.S_ISREG(path.lstat().st_mode):
                 self._require_inside(path)
@@ -45,6 +42,25 @@ class Folder:
         except OSError:
             return False
 
+    def small_file(self, relative: Path, expected: Stamp, most_bytes: int) -> bytes | None:
+        """Returns a file's content, with few system calls. None for a link, or a file that is larger or has changed."""
+        self._require_folder_inside(relative)
+        if expected is None or expected[1] > most_bytes:
+            return None
+        with suppress(OSError):
+            descriptor = os.open(f"{self.root}/{relative}", os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+            try:
+                content = os.pread(descriptor, expected[1], 0)
+                return content if _stamp_of(os.fstat(descriptor)) == expected else None
+            finally:
+                os.close(descriptor)
+        return None
+
+    def _require_folder_inside(self, relative: Path) -> None:
+        if (folder := str(relative).rpartition(os.sep)[0]) not in self._folders_inside:
+            self._require_inside(self.root / folder)
+            self._folders_inside.add(folder)
+
     def _require_inside(self, path: Path) -> None:
         real = Path(os.path.realpath(path))
         in_cache = next((above.parent for above in self.root.parents if above.name == "snapshots"), None)
@@ -59,9 +75,12 @@ def holds_discards(root: Path) -> bool:
 def stamp(path: str | Path) -> Stamp:
     """Returns a value that changes when the file is replaced or modified."""
     try:
-        status = os.stat(path)  # noqa: PTH116
+        return _stamp_of(os.stat(path))  # noqa: PTH116
     except OSError:
         return None
+
+
+def _stamp_of(status: os.stat_result) -> Stamp:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 

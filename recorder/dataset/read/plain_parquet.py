@@ -9,7 +9,6 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -51,10 +50,10 @@ class PlainParquet:
         self._snappy = pa.Codec("snappy")
 
     @classmethod
-    def like(cls, path: Path, expected: Mapping[str, Array]) -> PlainParquet | None:
+    def like(cls, data: bytes, expected: Mapping[str, Array]) -> PlainParquet | None:
         """`expected` is what Arrow read from the file. None unless this reader gets the same."""
         try:
-            data, columns = _content(path), dict[str, _Column]()
+            columns = dict[str, _Column]()
             if not (end := _ROWS.search(data, footer := _footer_start(data))):
                 return None
             leaves = list(pq.read_metadata(pa.BufferReader(data)).schema)
@@ -67,13 +66,12 @@ class PlainParquet:
         except (OSError, ValueError, LookupError, pa.ArrowException):
             return None
         reader = cls(data[footer : end.start()], len(leaves), columns)
-        found = reader.read(path, _number(end[1]))
+        found = reader.read(data, _number(end[1]))
         return reader if found and all(found[name].tobytes() == expected[name].tobytes() for name in found) else None
 
-    def read(self, path: Path, rows: int) -> dict[str, Array] | None:
+    def read(self, data: bytes, rows: int) -> dict[str, Array] | None:
         """None if the file is of another kind, is damaged, or has another number of rows."""
         try:
-            data = _content(path)
             footer, start, pages = _footer_start(data), len(_MAGIC), []
             listed = data.startswith(self._schema, footer) and _ROWS.match(data, footer + len(self._schema))
             if not listed or _number(listed[1]) != rows:
@@ -106,14 +104,6 @@ class PlainParquet:
 
 def _leaf_of(name: str) -> str:
     return re.escape(name) + r"(\.list\.(element|item))*"
-
-
-def _content(path: Path) -> bytes:
-    with path.open("rb", buffering=0) as file:
-        if not 12 < (size := file.seek(0, 2)) <= MOST_BYTES:
-            raise ValueError("another size")
-        file.seek(0)
-        return file.read(size)
 
 
 def _footer_start(data: bytes) -> int:

@@ -38,3 +38,16 @@ def test_blocks_hold_their_episodes_rows_and_a_wrong_length_names_the_file(datas
     pq.write_table(pq.read_table(path).slice(1), path)
     with pytest.raises(RecorderError, match=re.escape(str(path)) + " has . rows"):
         list(blocks.column_blocks(changed := Dataset(dataset.root), changed.episodes, NAMES))
+
+
+def test_a_file_that_is_replaced_or_leads_outside_is_not_read(root, tmp_path_factory):
+    write(root, *TAKES[:3])
+    dataset = Dataset(root)
+    (path := root / dataset[2].entry.data).rename(outside := tmp_path_factory.mktemp("outside") / "file.parquet")
+    path.write_bytes(outside.read_bytes())
+    with pytest.raises(RecorderError, match="was edited"):
+        list(blocks.column_blocks(dataset, dataset.episodes, NAMES))
+    path.unlink()
+    path.symlink_to(outside)
+    with pytest.raises(RecorderError, match="leads outside"):
+        list(blocks.column_blocks(dataset, dataset.episodes, NAMES))

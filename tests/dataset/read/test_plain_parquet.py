@@ -39,7 +39,7 @@ def path(tmp_path):
 @pytest.fixture
 def reader(path):
     write_parquet(table(columns(7)), path)
-    return PlainParquet.like(path, columns(7))
+    return PlainParquet.like(path.read_bytes(), columns(7))
 
 
 @pytest.mark.parametrize("version", [None, "1.0", "2.0"])
@@ -50,8 +50,11 @@ def test_our_files_of_any_length_are_read(path, version):
             pq.write_table(table(columns(rows)), path, data_page_version=version, **PLAIN)
         else:
             write_parquet(table(columns(rows)), path)
-        reader = reader or PlainParquet.like(path, columns(rows))
-        assert is_same(reader.read(path, rows), columns(rows)) and reader.read(path, rows + 1) is None
+        reader = reader or PlainParquet.like(path.read_bytes(), columns(rows))
+        assert (
+            is_same(reader.read(path.read_bytes(), rows), columns(rows))
+            and reader.read(path.read_bytes(), rows + 1) is None
+        )
 
 
 @pytest.mark.parametrize("version", ["1.0", "2.0"])
@@ -70,9 +73,9 @@ def test_our_files_of_any_length_are_read(path, version):
 )
 def test_a_file_of_another_kind_is_never_misread(path, version, options):
     pq.write_table(table(columns(7)), path, data_page_version=version, **PLAIN)
-    reader = PlainParquet.like(path, columns(7))
+    reader = PlainParquet.like(path.read_bytes(), columns(7))
     pq.write_table(table(columns(40)), path, data_page_version=version, **PLAIN | options)
-    assert (found := reader.read(path, 40)) is None or is_same(found, columns(40))
+    assert (found := reader.read(path.read_bytes(), 40)) is None or is_same(found, columns(40))
 
 
 def test_nulls_and_other_schemas_are_left_to_arrow(path, reader):
@@ -81,19 +84,17 @@ def test_nulls_and_other_schemas_are_left_to_arrow(path, reader):
     as_floats = whole.set_column(3, "task_index", pa.array(np.ones(7)))
     for other in (with_null, as_floats, whole.select([0, 3, 2, 1]), whole.drop_columns("note")):
         write_parquet(other, path)
-        assert reader.read(path, 7) is None
+        assert reader.read(path.read_bytes(), 7) is None
 
 
 def test_damage_never_raises_and_changes_only_what_it_changes_for_arrow(path, reader):
     whole = path.read_bytes()
     for size in (0, 10, len(whole) // 2, len(whole) - 1):
         path.write_bytes(whole[:size])
-        assert reader.read(path, 7) is None
+        assert reader.read(path.read_bytes(), 7) is None
     for place in range(0, len(whole), 3):
         path.write_bytes(whole[:place] + bytes([whole[place] ^ 0x91]) + whole[place + 1 :])
-        if (found := reader.read(path, 7)) and not is_same(found, columns(7)):
+        if (found := reader.read(path.read_bytes(), 7)) and not is_same(found, columns(7)):
             changed = pq.ParquetFile(path).read(use_threads=False)
             for key, values in found.items():
                 assert np.array_equal(values, np.array(changed[key].to_pylist(), values.dtype), equal_nan=True)
-    path.unlink()
-    assert reader.read(path, 7) is None
