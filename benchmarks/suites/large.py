@@ -55,6 +55,11 @@ def cost_of(*command: object, env: Mapping[str, str] = {}) -> Cost:
     return Cost(usage.ru_utime + usage.ru_stime, time.monotonic() - began, megabytes)
 
 
+def open_loader(root: Path, what: str) -> Row:
+    cost = cost_of(sys.executable, "-c", "import sys, recorder.training as t; t.Mixture(sys.argv[1]).train[0]", root)
+    return Row(f"{what}: CPU; memory", f"{cost.cpu_s:.1f} s; {cost.megabytes:.0f} MB")
+
+
 def discard(root: Path, what: str) -> Row:
     before = read_info(root).total_episodes
     cost = cost_of(RECORDER, "discard", root, 0)
@@ -71,4 +76,5 @@ def run(options: Options) -> Iterator[Row]:
         list(pool.map(lambda version: run_to_end(*command, roots[version], version, episodes), FORMATS))
     for version, root in roots.items():
         of = f"{episodes:,} episodes, {version}"
+        yield attempt(what := f"Open the loader on {of}", open_loader, root, what)
         yield attempt(what := f"Discard the first of {of}", discard, root, what)  # last, as it changes the dataset

@@ -14,7 +14,7 @@ from recorder import Dataset, export_dataset
 DECODERS = ("torchcodec", "pyav")
 SIZES = ((448, 448), (224, 224), SIZE)
 WARM_UP = 30
-EXPORTS = {"exported at that size": {}, "exported with only keyframes": {"g": 1}}
+EXPORTS = {"": {}, ", only keyframes": {"g": 1}}
 
 
 def beside_lerobot(take: Dataset, options: Options) -> Iterator[Row]:
@@ -38,7 +38,7 @@ def beside_lerobot(take: Dataset, options: Options) -> Iterator[Row]:
                 root = repeated(small := Dataset(folder), folder.with_suffix(".repeated"), episodes)
                 rate = ours.ask(reader="ours", root=root, **request)["rate"]
                 yield Row(
-                    f"Samples per CPU second: {name}, {how}",
+                    f"Exported at {name}{how}: samples per CPU second",
                     f"{rate:.0f}, from {video_bytes(small) / video_bytes(take):.1f}x the bytes",
                     ratio(rate / max(originals), "≥", 10, "more"),
                     beside=f"LeRobot on the original {max(originals):.0f}",
