@@ -107,8 +107,7 @@ def _readings(checked: CheckedDataset, *, deep: bool, measures: bool) -> Iterato
         if deep:
             with temporary_cache() as empty:
                 yield (readings := Readings(checked, empty, deep=True, measures=measures))
-            cache.set_damaged(readings.damage)
-            readings.copy_checksums(cache)
+                readings.correct(cache)
         else:
             readings = Readings(checked, cache, deep=False, measures=measures)
             readings.earlier_damage = cache.damaged()

@@ -22,6 +22,7 @@ from recorder.dataset.scene.compare import Oddity
 from recorder.errors import BusyError, RecorderError
 from recorder.meta.format.info import MODALITY
 from recorder.meta.format.schema import IMAGE_PREFIX
+from recorder.meta.ledger.content import signature
 from recorder.meta.ledger.measures import Measures
 from recorder.web.review.damage import has_rows, unless_unreadable
 from recorder.web.review.dataset_cache import DatasetCache, DatasetVersion
@@ -132,7 +133,8 @@ class QualityScanner:
 
     def _measure(self, episodes: Sequence[Episode]) -> Iterator[None]:
         settings = {
-            each: key_of(each.fps, each.features, stamp(each.root / MODALITY)) for each in {e.dataset for e in episodes}
+            each: key_of(each.fps, each.features, signature(each.root / MODALITY))
+            for each in {e.dataset for e in episodes}
         }
         for episode in episodes:
             if not _stored(episode) and (episode.id, len(episode)) not in self._measures:

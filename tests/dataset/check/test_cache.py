@@ -1,6 +1,7 @@
 """A second check reads only what changed, and finds what a first check would."""
 
 import os
+import pickle
 import random
 import shutil
 from contextlib import closing, contextmanager, suppress
@@ -124,7 +125,8 @@ def test_only_changed_files_are_read_again(originals, root):
     assert "episode_000001.mp4" in names
 
 
-def test_a_plain_check_keeps_reporting_what_a_deep_one_found(clean):
+def test_a_plain_check_keeps_reporting_what_a_deep_one_found(clean, monkeypatch):
+    monkeypatch.setattr("recorder.meta.ledger.content._END_BYTES", 64)  # as in a real video, the damage is between them
     video = faults.video(clean, 2)
     good = video.read_bytes()
     faults.overwrite_frame(video, UNSAMPLED_ROW)
@@ -135,7 +137,9 @@ def test_a_plain_check_keeps_reporting_what_a_deep_one_found(clean):
     with mock.patch.object(cache, "code_version", lambda: b"another"):
         assert check(clean).findings == found
     video.write_bytes(good)
-    assert check(clean).sound
+    assert check(clean).sound and check(clean, deep=True).sound
+    with cache.cache_of(clean, "check") as kept:
+        assert not kept.damaged()
 
 
 def test_deep_checks_and_repairs_find_damage_that_left_a_file_its_status(clean):
@@ -157,6 +161,16 @@ def test_the_findings_do_not_depend_on_the_number_of_workers(clean, monkeypatch)
         report = check(clean, workers=3)
     assert started.call_count == 2 and not any(name.endswith(".mp4") for name in names)
     assert len(report.findings) > 1 and report == first_check(clean)
+
+
+def test_a_spawned_worker_needs_only_its_job(clean, monkeypatch):
+    def spawned(job, names, _):
+        yield from ((name, None) for name in pickle.loads(pickle.dumps(job)).work(names))
+
+    monkeypatch.setattr(ahead, "LEAST_SHARE_S", 1e-6)
+    monkeypatch.setattr(ahead, "run_in_order", spawned)
+    with mock.patch.object(readings, "read_clip") as read_by_parent:
+        assert check(clean, workers=2).sound and not read_by_parent.called
 
 
 @pytest.mark.parametrize("spoil", ["bytes", "all", "folder", "inside"])

@@ -10,7 +10,7 @@ import time
 import zlib
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -28,7 +28,7 @@ from recorder.dataset.read.folder import holds_discards
 _TABLES = """
     PRAGMA synchronous = OFF;
     CREATE TABLE IF NOT EXISTS entries (key INTEGER UNIQUE, owner TEXT, crc INTEGER, value BLOB);
-    CREATE TABLE IF NOT EXISTS damaged (signature TEXT, owner TEXT);
+    CREATE TABLE IF NOT EXISTS damaged (signature TEXT PRIMARY KEY);
 """
 _BATCH = 500  # entries in one transaction
 _LOCKED_S = 10
@@ -99,9 +99,9 @@ class ReadingCache:
         """The signatures of the files in which a deep check found damage. They outlast an upgrade."""
         return {signature for (signature,) in self._run("SELECT signature FROM damaged")}
 
-    def set_damaged(self, signatures: Iterable[str]) -> None:
-        self._run("DELETE FROM damaged WHERE owner = ?", self.owner)
-        self._run_for_each("INSERT INTO damaged VALUES (?, ?)", [(each, self.owner) for each in signatures])
+    def note_damage(self, damaged: Set[str], sound: Set[str]) -> None:
+        self._run_for_each("DELETE FROM damaged WHERE signature = ?", [(each,) for each in sound])
+        self._run_for_each("INSERT OR IGNORE INTO damaged (signature) VALUES (?)", [(each,) for each in damaged])
 
     def can_write(self) -> bool:
         self._run("PRAGMA user_version = 1")

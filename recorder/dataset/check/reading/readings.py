@@ -76,8 +76,12 @@ class Readings:
         if all(path in self._files and self._files[path][0] == self._status(path)[0] for path in paths):
             self.cache.put(key, value)
 
-    def copy_checksums(self, other: ReadingCache) -> None:
-        """Corrects those of its checksums that are wrong, because a disk changed a file and not its times."""
+    def correct(self, other: ReadingCache) -> None:
+        """After a deep check, tells the lasting cache of damage, also where a disk changed a file and not its times."""
+        if sound := other.damaged() - self.damage:  # but a file that has moved to `discarded/` was not read
+            files = [*self._files, *(episode.record.raw_file for episode in self.checked)]
+            sound &= set(map(self.signature, files))
+        other.note_damage(self.damage, sound)
         for status, found in self._files.values():
             if other.get(key := key_of(status)) not in (None, found.encode()):
                 other.put(key, found.encode())
