@@ -60,6 +60,10 @@ def open_loader(root: Path, what: str) -> Row:
     return Row(f"{what}: CPU; memory", f"{cost.cpu_s:.1f} s; {cost.megabytes:.0f} MB")
 
 
+def check(root: Path, what: str, cache: Path) -> Row:
+    return cost_of(RECORDER, "check", root, env={"RECORDER_CACHE": str(cache)}).row(what)
+
+
 def discard(root: Path, what: str) -> Row:
     before = read_info(root).total_episodes
     cost = cost_of(RECORDER, "discard", root, 0)
@@ -77,4 +81,6 @@ def run(options: Options) -> Iterator[Row]:
     for version, root in roots.items():
         of = f"{episodes:,} episodes, {version}"
         yield attempt(what := f"Open the loader on {of}", open_loader, root, what)
+        for what in (f"A first `check` of {of}", f"A second `check` of {of}"):
+            yield attempt(what, check, root, what, options.scratch / "cache")
         yield attempt(what := f"Discard the first of {of}", discard, root, what)  # last, as it changes the dataset
