@@ -9,12 +9,14 @@ from hypothesis import strategies as st
 from recorder import Dataset
 from recorder.builder.rebuild.run import rebuild
 from recorder.dataset.check.run import check
+from recorder.dataset.edit import editing
 from recorder.errors import DatasetError, InputError
 from recorder.meta.profile.built_in import built_in_profiles
 from recorder.meta.profile.profile import load_profile
 from recorder.meta.profile.text import profile_text
 from tests.support.command import run
 from tests.support.pictures import has_true_colours
+from tests.support.reading import read_json
 from tests.support.scripted import EPOCH, ScriptedRig, Sender, camera, changed, picture, shown, skew_ms
 
 UNEQUAL = {"edited": True, "content": {"data"}}  # when it was made, and the bytes of its Parquet file
@@ -348,3 +350,24 @@ def test_rows_that_an_earlier_rebuild_cut_are_not_counted_again(root):
     once, done = rebuilt(root, rig, lag)
     twice, again = rebuilt(once.root, rig, lag, name="twice")
     assert (done.rows_cut, again.rows_cut) == (3, 0) and once[0].table().equals(twice[0].table())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("changes", "why"),
+    [
+        ({}, ""),
+        ({"features.action.parts.arm.names": ["a", "claw"]}, "no value 'gripper'"),
+        ({"format": "v2.1"}, "v2.1"),
+    ],
+)
+def test_relative_statistics_stay_unless_the_rebuild_says_why_not(root, tmp_path, changes, why):
+    part = {"source": "arm", "field": "q", "names": ["a", "gripper"]}
+    rig, told = ScriptedRig({"arm": Sender(100)}, {"features.action.parts.arm": part}), []
+    rig.record(root, seconds=0.5)
+    with editing(root) as editor:
+        editor.reshape(relative_stats=3)
+    rebuild(Dataset(root), changed(rig.profile, changes), out := tmp_path / "out", tell=told.append)
+    old, new = (read_json(each / "meta/stats.json")["action"] for each in (root, out))
+    assert (new["mean"] == pytest.approx(old["mean"])) == (not told) == (not why)
+    assert why in "".join(told) and check(out).sound

@@ -26,7 +26,8 @@ from recorder.dataset.quality.rules import PEERS, judge
 from recorder.dataset.read.dataset import Dataset, Episode
 from recorder.errors import InputError, RecorderError
 from recorder.meta.collection import CollectionInfo
-from recorder.meta.format.info import DISCARDED
+from recorder.meta.format.info import DISCARDED, Info
+from recorder.meta.format.relative_stats import ACTION, RelativeStats, why_not_relative, with_relative_stats
 from recorder.meta.format.schema import STANDARD, Encoder, Schema
 from recorder.meta.format.score_files import DEFAULT_SCORES, OLD_SCORES, score_files
 from recorder.meta.ledger.discards import DISCARDS, discards_bytes, read_discards
@@ -205,7 +206,21 @@ def _checked_template(dataset: Dataset, episodes: list[Episode], profile: Profil
     codecs = {} if profile.encoder else _stored_codecs(dataset)
     encoder = profile.encoder or next((Encoder(codec=codec) for codec in codecs.values()), None)
     changes = {"format": profile.format or nearest_format(dataset), "encoder": encoder, "codecs": codecs}
-    return new_template(schemas[0].model_copy(update=changes))
+    template = new_template(schemas[0].model_copy(update=changes))
+    _carry_relative_stats(dataset, template.info, tell)
+    return template
+
+
+def _carry_relative_stats(dataset: Dataset, info: Info, tell: Tell) -> None:
+    if not (setting := RelativeStats.declared(dataset.features.get(ACTION))):
+        return
+    why = why_not_relative(info.features, info.codebase_version)
+    if not why and (gone := sorted(set(setting.absolute) - set(info.features[ACTION].flat_names() or ()))):
+        why = f"it has no value {gone[0]!r} now. Run `recorder reshape --relative-stats` on the result"
+    if why:
+        tell(f"The statistics of {ACTION} will be absolute, not relative: {why}.")
+    else:
+        info.features[ACTION] = with_relative_stats(info.features[ACTION], setting)
 
 
 def _stored_codecs(dataset: Dataset) -> dict[str, str]:

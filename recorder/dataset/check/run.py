@@ -59,7 +59,8 @@ def check(
     ids = {episode.index: episode.id for episode in checked}
     for finding in checked.findings:
         finding.episode_id = "" if finding.episode is None else ids.get(finding.episode, "")
-    report.version, report.trainers = checked.info.codebase_version, readiness(scan)
+    report.version = checked.info.codebase_version
+    report.trainers = {} if holds_discards(checked.root) else readiness(scan)
     report.episodes, report.frames = len(checked.listed), sum(entry.length for entry in checked.listed)
     order = {remedy: place for place, remedy in enumerate(Remedy)}
     report.findings = sorted([*report.findings, *checked.findings], key=lambda f: (f.level, order[f.kind]))

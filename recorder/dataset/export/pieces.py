@@ -60,7 +60,10 @@ def cut_and_split(
     if short:
         tell(f"Leaving out {counted(short, 'piece')} of under {options.shortest:g} s.")
     gone = sum(len(copy.episode) for copy in copies) - sum(len(copy.rows) for copy in result)
-    tell(f"{counted(len(copies), 'episode')} became {len(result)}, without {counted(gone, 'row')}.")
+    if gone:
+        tell(f"Leaving out {counted(gone, 'row')} in all.")
+    if len(result) != len(copies):
+        tell(f"Making {counted(len(result), 'episode')} out of {len(copies)}.")
     return result
 
 

@@ -84,7 +84,7 @@ class ExportRequest:
         conversion = FrameConversion(self.frames, tell)
         target = exporter.checked_target(export, tell, self.plain, conversion)
         if self.trim_idle or self.frames.trim_only:
-            tell(f"Cutting off {counted(trim.trim_idle(copies, self.frames.trim_only), 'idle frame')}.")
+            trim.trim_idle(copies, self.frames.trim_only, tell)
         if shifts:
             shift_cameras(copies, shifts, tell)
         elif not self.raw and (with_raw := sum(copy.raw_from.raw is not None for copy in copies)):

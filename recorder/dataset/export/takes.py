@@ -45,7 +45,10 @@ def _tell_of_duplicates(takes: list[list[Episode]], tell: Tell) -> None:
         )
     if disputed := [group for group in doubled if len({episode.judged.verdict for episode in group}) > 1]:
         name = next(episode.id for episode in disputed[0] if episode.judged.reason)
-        tell(f"Discarded in one copy and kept in another: {counted(len(disputed), 'take')}, such as {name}.")
+        tell(
+            f"Discarded in one copy and kept in another: {counted(len(disputed), 'take')}, such as {name}. "
+            "A discard stands, unless the take was restored later."
+        )
 
 
 def _tell_of_unfitting_raw(groups: list[list[Episode]], takes: list[EpisodeCopy], tell: Tell) -> None:

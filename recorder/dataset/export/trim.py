@@ -19,14 +19,15 @@ from recorder.meta.format.arrays import Array
 from recorder.meta.format.picked_rows import Rows, rows_from
 from recorder.meta.ledger.content import content_of_rows, identifying_columns
 from recorder.meta.ledger.excerpt import Excerpt
+from recorder.text import Tell, counted
 
 OUTCOMES = ("next.done", "next.success", "next.reward", "is_last", "is_terminal")
 _START = "is_first"
 
 
-def trim_idle(copies: Sequence[EpisodeCopy], only: Literal["start", "end"] | None = None) -> int:
-    """Returns the number of frames cut off. An episode that never moves stays whole."""
-    keyframes = lru_cache(32)(_keyframe_times)
+def trim_idle(copies: Sequence[EpisodeCopy], only: Literal["start", "end"] | None, tell: Tell) -> None:
+    """An episode that never moves stays whole."""
+    keyframes, left = lru_cache(32)(_keyframe_times), 0
     for copy in copies:
         episode, auto = copy.episode, copy.episode.labels.auto
         if auto is None and not episode.dataset.holds_discards:
@@ -39,9 +40,12 @@ def trim_idle(copies: Sequence[EpisodeCopy], only: Literal["start", "end"] | Non
         if start < end and end - start < len(episode):
             cuts = _possible_cuts(episode, keyframes)
             keep_rows(copy, range(cuts[cuts <= start].max(), cuts[cuts >= end].min()))
+            left += len(copy.rows) - (end - start)
         elif LANGUAGE in episode.dataset.features:
             copy.columns[LANGUAGE] = language_column(copy)
-    return sum(len(copy.episode) - len(copy.rows) for copy in copies)
+    cut = sum(len(copy.episode) - len(copy.rows) for copy in copies)
+    rest = f" That leaves {left}, because it cuts only at keyframes." if left else ""
+    tell(f"Cutting off {counted(cut, 'idle frame')}.{rest}")
 
 
 def keep_rows(copy: EpisodeCopy, rows: Rows, excerpt: Excerpt | None = None) -> None:

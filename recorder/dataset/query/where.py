@@ -154,9 +154,9 @@ class WhereParser:
         found, seen = like(field, pattern), [value for values in self._values_of(field) for value in values]
         if not found.holds([*field.words, *seen]):
             if "%" not in pattern:
-                self._on_unknown(f"No take's {field.name} is like {pattern!r}. In LIKE, % stands for any text.")
+                self._on_unknown(f"No take has {field.name} like {pattern!r}. In LIKE, % stands for any text.")
             else:
-                self._tell(f"No take's {field.name} is like {pattern!r}.")
+                self._tell(f"No take has {field.name} like {pattern!r}.")
         self._note_missing(field)
         return _of(found)
 

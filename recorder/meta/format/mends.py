@@ -50,10 +50,10 @@ class Mends:
     @property
     def condition(self) -> str:
         """What the user must judge. It leads into a command."""
-        doubts = ["the renamed are the same"] * bool(self._rename)
-        doubts += ["you can spare anything that it leaves out"] * bool(self._drop or self._choose)
+        doubts = ["each renamed pair is the same thing"] * bool(self._rename)
+        doubts += ["you do not need what it drops"] * bool(self._drop or self._choose)
         doubts += ["its images may be stretched (else add --crop)"] * bool(self._stretched - self._drop.keys())
-        return f"If {' and '.join(doubts)}, this mends it" if doubts else "This mends it"
+        return f"If {' and '.join(doubts)}, this command fixes it" if doubts else "This command fixes it"
 
     def fps(self, have: float, want: float) -> None:
         """A rate can only be lowered."""

@@ -248,7 +248,8 @@ def test_the_discarded_folder_is_checked_and_repaired_too(clean):
     assert command("discard", clean, "0-1")[0] == 0
     faults.video(clean / "discarded", 0).unlink()
     assert check(clean).sound and found(check(clean), "warning") == {("discarded", None)}
-    repair(clean / "discarded", print)
+    status, text = command("check", clean / "discarded", "--repair")[:2]
+    assert status == 0 and "Repaired" in text and "Trainers" not in text
     assert check(clean).findings == [] and command("restore", clean, "0")[0] == 0
     assert [episode.shown()[0] for episode in read_episodes(clean)] == [200, 100]
 

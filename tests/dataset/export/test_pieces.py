@@ -49,10 +49,22 @@ def test_a_cut_at_one_end_keeps_the_id_and_the_outcome(take):
     assert numbers(out) == [ALL[:24]] and (episode.id, episode.labels.success) == (Dataset(take)[0].id, True)
 
 
+@pytest.mark.parametrize(("cut", "is_split"), [("0.8:", False), ("0.3:0.5", True)])
+def test_a_cut_counts_episodes_only_if_their_number_changes(take, cut, is_split):
+    text = command("export", take, "--output", take.with_name("cut"), "--cut", cut)
+    assert "Leaving out 6 rows in all." in text and ("Making 2 episodes out of 1." in text) == is_split
+
+
 @pytest.mark.parametrize(("end", "rows"), [("start", ALL[6:]), ("end", ALL[:24])])
 def test_one_idle_end_is_trimmed(take, end, rows):
     label(take, 0, auto={"quality": 1, "idle": spans((0, 6), (24, 30))})
     assert numbers(converted(take, trim_only=end)) == [rows]
+
+
+def test_a_trim_counts_the_idle_frames_that_it_leaves(take):
+    label(take, 0, auto={"quality": 1, "idle": spans((0, 7), (24, 30))})
+    text = command("export", take, "--output", out := take.with_name("trimmed"), "--trim-idle")
+    assert numbers(out) == [ALL[6:24]] and "Cutting off 12 idle frames. That leaves 1," in text
 
 
 def test_splitting_loses_no_row(take, version):
