@@ -57,8 +57,8 @@ class OddityFinder:
             return
         peers, pictures, scenes = key_of([_content(take) for take in sample]), dict[Episode, TakePictures](), None
         for take in due:
-            if (kept := self._cache.get(key := key_of("oddities", peers, _content(take)))) is not None:
-                self.found[take.id] = _ODDITIES.validate_json(kept)
+            if (stored := self._cache.get(key := key_of("oddities", peers, _content(take)))) is not None:
+                self.found[take.id] = _ODDITIES.validate_json(stored)
             else:
                 for peer in (peer for peer in sample if peer not in pictures):
                     pictures[peer] = self._ends.pictures(peer)
