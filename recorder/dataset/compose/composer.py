@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -99,7 +100,8 @@ class Composer:
                 key: threads.enter_context(closing(VideoCopier(origin, copies, appender.layout, plan, self._link)))
                 for key, origin in zip(self._info.videos, self._source_info.videos, strict=True)
             }
-            image_stats = threads.enter_context(closing(ImageStats(copies, self._source_info)))
+            # It reads every record, which is not needed if all episodes are only renumbered.
+            image_stats = cache(lambda: threads.enter_context(closing(ImageStats(copies, self._source_info))))
             encoder = threads.enter_context(closing(CameraEncoder(copies, plan)))
             renumberer = self._old and threads.enter_context(closing(Renumberer(*self._old, copies, appender, plan)))
             for number, copy in enumerate(copies):
@@ -109,7 +111,7 @@ class Composer:
                     entry = appender.add_renumbered(plan, copy.episode.entry, copy.record, renumbered)
                 else:
                     encoded = self._target.rekeyed(encoded)
-                    entry = self._compose(copy, placements, encoded, image_stats)
+                    entry = self._compose(copy, placements, encoded, image_stats())
                 for key in (key for key in cameras if not placements[key].shares_last_file and key not in encoded):
                     copying += filter(None, [cameras[key].stage(number, self._root / entry.videos[key].path)])
                 while len(copying) > (_VIDEOS_AHEAD if number + 1 < len(copies) else 0):

@@ -50,7 +50,7 @@ class Renumberer:
         """`copies` are the episodes that `appender` gets next. `schema` comes from `renumberable_schema`."""
         self._old, self._schema, self._appender, self._plan = old, schema, appender, plan
         self._numeric = {key: feature for key, feature in old.info.columns.items() if feature.is_numeric}
-        self._cameras, self._threads = cameras_with_stats(old.info), min(cores(), _MOST_THREADS)
+        self._cameras, self._threads = cameras_with_stats(old.info), max(1, min(cores() - 1, _MOST_THREADS))
         self._pool, self._jobs, self._batch = (
             ThreadPoolExecutor(self._threads),
             deque[Future[_RenumberedRun]](),

@@ -73,7 +73,9 @@ class Summary:
                 if self._waiting_values > _BATCH_VALUES:
                     self._flush()
         for key, histogram in cameras.items():
-            self._cameras.setdefault(key, Histogram(depth=histogram.depth)).add(histogram)
+            if key not in self._cameras:
+                self._cameras[key] = Histogram(depth=histogram.depth)
+            self._cameras[key].add(histogram)
 
     def stats(self) -> dict[str, Stats]:
         self._flush()
