@@ -155,6 +155,10 @@ def test_every_state_fits_80x24(terminal, show, status, expected):
     assert b"\x1b[?" not in terminal.output, "a terminal mode would outlive SIGKILL"
 
 
+def test_no_key_is_offered_while_finishing():
+    assert "q finish" in text_of(IDLE) and "q finish" not in text_of(STATES["finishing"][0])
+
+
 def test_a_frame_leaves_nothing_of_the_last_even_after_a_resize(terminal, show):
     for size in [(80, 24), (132, 43), (50, 10)]:
         terminal.resize(*size)

@@ -102,6 +102,8 @@ def _gauges(status: Status, width: int) -> Row:
 
 
 def _keys(status: Status, width: int) -> Row:
+    if status.state == "finishing":
+        return [span(" exits by itself ", "dim")]
     row: Row = []
     hints = ASKING_KEYS if status.state == "asking" else MAIN_KEYS | MORE_KEYS.get(status.state, {})
     for action, words in hints.items():
