@@ -61,7 +61,7 @@ def import_(paths: tuple[Path, ...], output: Path, profile: str | None, as_json:
     backlog, guessed = Backlog(paths, choice.cut_by, given["cut_at"], given["rate"]), None
     if not (rig := load_profile(profile) if profile else _earlier_profile(output)):
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
-            rig = load_profile(guessed := _guess(backlog, output))
+            rig = load_profile(guessed := _guess(backlog, output, bool(given["action"])))
     with explained("The command line"):
         rig = options.with_take_settings(rig.with_next_state_action() if given["action"] else rig, given)
     importing = BacklogImport(backlog, output, rig, choice, tell)
@@ -89,12 +89,13 @@ def _earlier_profile(output: Path) -> Profile | None:
     return profile
 
 
-def _guess(backlog: Backlog, output: Path) -> Path:
+def _guess(backlog: Backlog, output: Path, next_state: bool) -> Path:
     from recorder.importing.profiles import probe_usual
 
     from .probe import show_recording
 
     output = output.resolve()
-    path = show_recording(*probe_usual(backlog), len(backlog.recordings), output.with_name(f"{output.name}.probe"))
+    folder = output.with_name(f"{output.name}.probe")
+    path = show_recording(*probe_usual(backlog), len(backlog.recordings), folder, next_state)
     say("If a guess is wrong, correct it there, and import into a new folder with --profile.", "")
     return path

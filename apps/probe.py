@@ -68,20 +68,24 @@ def probe(places: tuple[str, ...], seconds: float, output: Path, rate: int | Non
     sys.exit(0 if profile and is_each_heard else 1)
 
 
-def show_recording(recording: Recording, probed: Sequence[ProbedEndpoint], of: int, output: Path) -> Path:
+def show_recording(
+    recording: Recording, probed: Sequence[ProbedEndpoint], of: int, output: Path, next_state: bool = False
+) -> Path:
     """Prints the layout of one `of` so many recordings, and saves its profile and snapshots in `output`."""
     from recorder.errors import InputError
 
     name = " ".join(filter(None, (str(recording.path), recording.part)))
     say(f"Reading {name}" + (f", one of {of} recordings." if of > 1 else "."))
     say(*(f"  Damaged: {damage}." for damage in recording.damage))
-    profile, _ = _show_and_save(probed, output)
+    profile, _ = _show_and_save(probed, output, next_state)
     if not profile:
         raise InputError(f"{name} has no stream that can make rows, so no profile was written. Try another recording.")
     return profile
 
 
-def _show_and_save(probed: Sequence[ProbedEndpoint], output: Path) -> tuple[Path | None, set[str]]:
+def _show_and_save(
+    probed: Sequence[ProbedEndpoint], output: Path, next_state: bool = False
+) -> tuple[Path | None, set[str]]:
     """Returns the profile's path, and the endpoints that it uses."""
     from recorder.probe.files import save_profile, save_snapshots
     from recorder.probe.report import layout_report, report
@@ -89,7 +93,7 @@ def _show_and_save(probed: Sequence[ProbedEndpoint], output: Path) -> tuple[Path
 
     for each in probed:
         say("", *report(each))
-    starter = StarterProfile(probed)
+    starter = StarterProfile(probed, next_state)
     say(*layout_report(starter))
     if snapshots := save_snapshots(starter.snapshots, output):
         advice = "If red and blue are swapped in a snapshot, change that camera's `colors` in the profile."

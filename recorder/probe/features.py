@@ -18,6 +18,7 @@ from recorder.probe.words import AXES, UniqueNames
 from recorder.sources.windows import window_for
 
 _FEATURES = {"buttons": "teleop.buttons", "settings": "observation.settings", "diagnostics": "observation.diagnostics"}
+_NEXT_STATE = "The action will be the next state, because of --action. The starter profile does not say so."
 _SMALL_TYPES = ("uint8", "int16")
 _AS_FAST = 1.02  # a stream within this of the rows' rate loses no samples worth a window
 
@@ -50,7 +51,7 @@ class ProbedFeature:
 
 
 def lay_out(
-    parts: Sequence[ProbedPart], fps: int, taken: Collection[str]
+    parts: Sequence[ProbedPart], fps: int, taken: Collection[str], next_state: bool
 ) -> tuple[dict[str, ProbedFeature], list[str]]:
     """Returns the features, and notes on what they lack. `taken` are the features that a publisher describes."""
     features = _stated(parts)
@@ -68,7 +69,8 @@ def lay_out(
         for group in [members] if is_joinable else [[part] for part in members]:
             _name_parts(group, pairs)
             features[_free_key(key, {*taken, *features})] = ProbedFeature(group)
-    return features, [*_unmatched(grouped | stated, pairs, taken), *_too_fast(parts, fps)]
+    on_action = [_NEXT_STATE] if next_state else _unmatched(grouped | stated, pairs, taken)
+    return features, [*on_action, *_too_fast(parts, fps)]
 
 
 def _stated(parts: Sequence[ProbedPart]) -> dict[str, ProbedFeature]:

@@ -23,7 +23,7 @@ def report(probed: ProbedEndpoint) -> Iterator[str]:
     yield "  ".join(filter(None, (probed.endpoint, probed.found.about)))
     if probed.found.left_out:
         yield f"  Left out: {probed.found.left_out.rstrip('.')}."
-    yield from (f"  {fault}" for fault in dict.fromkeys(probed.faults))
+    yield from (f"  {line}" for fault in dict.fromkeys(probed.faults) for line in fault.splitlines())
     if probed.description:
         yield f"  protocol described: it names its own features and cameras, for {probed.description.fps} fps"
     for topic in probed.topics.values():

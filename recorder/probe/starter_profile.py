@@ -33,7 +33,8 @@ _NO_CAMERA = "calibration that fits no camera. See `calibration` in docs/referen
 
 
 class StarterProfile:
-    def __init__(self, probed: Sequence[ProbedEndpoint]) -> None:
+    def __init__(self, probed: Sequence[ProbedEndpoint], next_state: bool = False) -> None:
+        """With `next_state`, the caller will replace the action, so nothing is said of the one that was found."""
         self.snapshots: dict[str, ProbedCamera] = {}
         self.notes: list[str] = []
         self.left_out: list[LeftOut] = []
@@ -51,7 +52,7 @@ class StarterProfile:
         self.fps, self.why_fps = self._choose_fps(parts)
         # The first camera leads the rows.
         self.cameras.sort(key=lambda c: (abs(usual_rate(c.timeline.rate_hz) / self.fps - 1) > 0.1, self._is_slow(c)))
-        self.features, notes = lay_out(parts, self.fps, self._taken)
+        self.features, notes = lay_out(parts, self.fps, self._taken, next_state)
         for topic, endpoint in topics.items():
             self._add_source(endpoint, topic, [part for part in parts if part.topic is topic])
         self._cameras = {camera.name: self._camera(camera) for camera in self.cameras}

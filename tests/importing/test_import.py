@@ -284,7 +284,8 @@ def test_the_task_and_outcome_come_from_the_file_unless_the_flag_gives_one(bags,
 
 def test_the_action_can_be_the_next_state(tmp_path):
     bag = write_rosbag2(tmp_path / "bag", without(RIG, LEADER, 0, 9))
-    assert run("import", bag, "--output", tmp_path / "out", "--task", "wipe", "--action", "next-state").returncode == 0
+    done = run("import", bag, "--output", tmp_path / "out", "--task", "wipe", "--action", "next-state")
+    assert done.returncode == 0 and "action will be the next state" in done.stdout and "No action" not in done.stdout
     [episode] = read_episodes(tmp_path / "out")
     assert np.array_equal(episode["action"][:-1], episode["observation.state"][1:])
 

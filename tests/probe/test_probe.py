@@ -218,3 +218,9 @@ def test_silence_is_explained_and_nothing_is_taken_or_sent(tmp_path):
         assert not rep.poll(0) and not push.poll(0, zmq.POLLOUT)
         done = run("probe", at_quiet, "--seconds", 0.2, "--out", tmp_path / "probe")
     assert done.returncode == 1 and "Check" in done.stdout and not (tmp_path / "probe").exists()
+
+
+def test_a_command_in_a_fault_stays_on_its_own_line():
+    probed = ProbedEndpoint(FoundSource("realsense:1"))
+    probed.faults.append("To install that, run:\n  pip install pyrealsense2")
+    assert list(report(probed))[1:3] == ["  To install that, run:", "    pip install pyrealsense2"]
