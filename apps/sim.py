@@ -38,7 +38,8 @@ def _publish(profile: str, host: str | None, endpoints: dict[str, str], seed: in
         for each in simulator.publications:
             topic = f", topic {each.topic!r}" if each.topic else ""
             cameras = f", cameras {', '.join(each.cameras)}" if each.cameras else ""
-            lines.append(f"  {', '.join(each.sources)}: {each.endpoint}, {each.protocol}, {each.hz} Hz{topic}{cameras}")
+            sent = f"{each.protocol}, {round(each.hz, 1):g} Hz{topic}{cameras}"
+            lines.append(f"  {', '.join(each.sources)}: {each.endpoint}, {sent}")
         if remote := simulator.remote_sources:
             lines.append(f"{', '.join(remote)} would be on another host, but the simulator binds only this machine.")
         words = ["recorder", "record", "DIR", "--profile", profile]

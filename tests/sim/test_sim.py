@@ -261,6 +261,14 @@ def test_the_command_that_it_prints_has_the_overrides(tmp_path):
     assert f"--profile lerobot --endpoint robot=ipc://{tmp_path}/arm --task" in done.stdout
 
 
+@pytest.mark.slow
+def test_it_prints_rounded_rates(tmp_path):
+    sources = {"arm": {"endpoint": f"ipc://{tmp_path}/arm", "protocol": "msgpack", "rate_hz": 100 / 3}}
+    features = {"observation.state": {"parts": {"a": part("q", 3)}}}
+    (path := tmp_path / "rig.yaml").write_text(json.dumps(rig(sources=sources, cameras={}, features=features)))
+    assert "msgpack, 33.3 Hz" in run("sim", "--profile", path, "--seconds", 0).stdout
+
+
 @pytest.mark.parametrize("protocol", ["msgpack", "json"])
 def test_ranges_of_fields_and_turned_cameras_are_served(protocol):
     parts = {"a": part("motors.1:.q", 3), "b": part("hand.2,0", 2), "c": part("feet.0:2.force", 6)}
