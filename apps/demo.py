@@ -13,7 +13,7 @@ from .common.values import PATH
 
 @click.command()
 @click.argument("folder", metavar="[DIR]", type=PATH, default="recordings/demo")
-@click.option("--manual", is_flag=True, help="Press the keys yourself.")
+@click.option("--manual", is_flag=True, help="Press the keys yourself. --web implies this.")
 @options.speak
 @options.live_page
 def demo(folder: Path, manual: bool, speak: bool, web: tuple[str, int] | None) -> None:
