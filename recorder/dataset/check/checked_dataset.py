@@ -182,6 +182,8 @@ class CheckedDataset(Dataset):
         found, last = {}, None
         for record in records:
             vars(record).update(self._dropped)
+            if self._dropped and last and record.content:
+                sharing_with(last.content, record.content)
             last = found[record.episode_index] = sharing_with(last if self._dropped else None, record)
         return found
 

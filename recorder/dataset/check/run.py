@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import pyarrow as pa
+
 from recorder.dataset.check.checked_dataset import CheckedDataset
 from recorder.dataset.check.checks import metadata
 from recorder.dataset.check.checks.raw import check_raw_files
@@ -118,6 +120,7 @@ def _readings(checked: CheckedDataset, *, deep: bool, measures: bool) -> Iterato
 
 def _examine(readings: Readings, workers: int, progress: Progress, *, verify: bool) -> Scan:
     read_ahead(readings, workers, progress)  # before the ledger is loaded, so that the workers have that memory
+    pa.default_memory_pool().release_unused()
     checked, scan = readings.checked, Scan(readings, verify=verify)
     scan.run()
     metadata.check_lists(checked, scan.statistics.readers())

@@ -45,6 +45,7 @@ class Scan:
             checked.damaged_files = self.videos.finish()
             checked.build_episodes()
             self.statistics.finish(places.has_unknown_rows())
+            pa.default_memory_pool().release_unused()
 
     def _read(self, path: Path, runs: list[RowRun]) -> None:
         tables = RunTables(self.checked.root / path, runs)

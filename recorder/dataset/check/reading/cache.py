@@ -92,7 +92,8 @@ class ReadingCache:
         """Deletes the owner's entries that nobody has asked this object for."""
         with self._lock:
             stored = np.array(self._keys("SELECT key FROM entries WHERE owner = ?", self.owner), np.int64)
-            unused = stored[~np.isin(stored, self._used)].reshape(-1, 1)
+            used = np.sort(self._used or [0])  # `np.isin` takes several times the memory
+            unused = stored[used.take(used.searchsorted(stored), mode="clip") != stored].reshape(-1, 1)
             self._run_for_each("DELETE FROM entries WHERE key = ?", unused.tolist())
 
     def damaged(self) -> set[str]:
