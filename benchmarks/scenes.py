@@ -144,13 +144,14 @@ class Stage:
             sent, decode = depth_maps(self.pictures), lambda depths: scale.codes(depths, 0.001)
         run = round(_RUN_S * scene.fps)
         rows, began = round(seconds / _RUN_S) * run, time.monotonic()
-        videos = [VideoWriter(self.folder / f"bare_{camera}.mp4", spec) for camera in range(scene.cameras)]
+        videos = [VideoWriter(self.folder / f"bare_{camera}.mp4", spec, holds=True) for camera in range(scene.cameras)]
         ends = []
         for first in range(0, run + rows, run):
             time.sleep(max(0, began + first / scene.fps - time.monotonic()))
             for camera, video in enumerate(videos):
                 for number in range(first, first + run):
                     video.write(decode(played(sent, number, camera)))
+                video.encode_held()
             ends.append(time.process_time())
         for video in videos:
             video.close()
