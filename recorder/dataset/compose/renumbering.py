@@ -33,7 +33,7 @@ _MOST_THREADS = 4  # Arrow and the system calls release the GIL, but more thread
 
 class _Due(NamedTuple):
     copy: EpisodeCopy
-    index: int
+    number: int
     first_row: int
 
 
@@ -74,11 +74,11 @@ class Renumberer:
         self._pool.shutdown(cancel_futures=True)
 
     def _renumber_all(self, episodes: list[_Due]) -> _RenumberedRun:
-        batch, counted = _RenumberedRun(episodes[-1].index), []
+        batch, counted = _RenumberedRun(episodes[-1].number), []
         for due in episodes:
             if (histograms := self._histograms(due.copy)) is None or (table := self._read(due.copy)) is None:
                 continue
-            table, batch.rows[due.index] = self._renumber(due, table)
+            table, batch.rows[due.number] = self._renumber(due, table)
             if self._appender.counts(due.copy.record):
                 counted.append(table)
                 batch.histograms.append(histograms)
@@ -109,9 +109,9 @@ class Renumberer:
 
     def _renumber(self, due: _Due, table: pa.Table) -> tuple[pa.Table, RenumberedRows]:
         entry = due.copy.episode.entry
-        if (due.index, due.first_row) == (entry.index, entry.first_row):
+        if (due.number, due.first_row) == (entry.index, entry.first_row):
             return table, RenumberedRows(None, signature(f"{self._old.root}/{entry.data}"))
-        numbers = {"index": np.arange(entry.length) + due.first_row, "episode_index": np.full(entry.length, due.index)}
+        numbers = {"index": np.arange(entry.length) + due.first_row, "episode_index": np.full(entry.length, due.number)}
         for key, values in numbers.items():
             table = table.set_column(self._schema.get_field_index(key), self._schema.field(key), pa.array(values))
         (staged := self._plan.new_file()).write_bytes(content := parquet_bytes(table))
