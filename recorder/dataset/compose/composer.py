@@ -103,7 +103,7 @@ class Composer:
             # It reads every record, which is not needed if all episodes are only renumbered.
             image_stats = cache(lambda: threads.enter_context(closing(ImageStats(copies, self._source_info))))
             encoder = threads.enter_context(closing(CameraEncoder(copies, plan)))
-            renumberer = self._old and threads.enter_context(closing(Renumberer(*self._old, copies, appender, plan)))
+            renumberer = self._old and Renumberer(*self._old, copies, appender, plan)
             for number, copy in enumerate(copies):
                 placements = {key: camera.placement(number) for key, camera in cameras.items()}
                 encoded = encoder.finished(number)

@@ -1,22 +1,19 @@
-"""Gives new numbers to the episodes that an edit does not otherwise change, in threads ahead of the Composer.
+"""Gives new numbers to the episodes that an edit does not otherwise change.
 
 Their statistics, digests and measures stay as they are stored. That holds only for files that we wrote.
+It uses no threads: passing the GIL at each of a small file's many system calls costs half as much CPU again.
 """
 
 from __future__ import annotations
 
 import zlib
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from recorder.cluster.job import cores
 from recorder.dataset.compose.episode_copy import EpisodeCopy
 from recorder.dataset.read.dataset import Dataset
 from recorder.meta.format.arrays import Array
@@ -28,7 +25,6 @@ from recorder.writers.survey import cameras_with_stats
 from recorder.writers.workspace.plan import Plan
 
 _BATCH_ROWS = 1000
-_MOST_THREADS = 4  # Arrow and the system calls release the GIL, but more threads would only wait for it
 
 
 class _Due(NamedTuple):
@@ -50,28 +46,17 @@ class Renumberer:
         """`copies` are the episodes that `appender` gets next. `schema` comes from `renumberable_schema`."""
         self._old, self._schema, self._appender, self._plan = old, schema, appender, plan
         self._numeric = {key: feature for key, feature in old.info.columns.items() if feature.is_numeric}
-        self._cameras, self._threads = cameras_with_stats(old.info), max(1, min(cores() - 1, _MOST_THREADS))
-        self._pool, self._jobs, self._batch = (
-            ThreadPoolExecutor(self._threads),
-            deque[Future[_RenumberedRun]](),
-            _RenumberedRun(-1),
-        )
+        self._cameras, self._batch = cameras_with_stats(old.info), _RenumberedRun(-1)
         self._waiting = _in_batches(old, copies, appender.info.total_episodes, appender.info.total_frames)
 
     def finished(self, index: int) -> RenumberedRows | None:
         """None if that episode must be composed anew. Call it with each new number in order."""
-        if index > self._batch.last:
-            more = islice(self._waiting, 2 * self._threads + 1 - len(self._jobs))
-            self._jobs += (self._pool.submit(self._renumber_all, due) for due in more)
-            if self._jobs:
-                self._batch = self._jobs.popleft().result()
-                self._appender.add_stats(self._batch.columns, {})
-                for histograms in self._batch.histograms:
-                    self._appender.add_stats({}, histograms)
+        if index > self._batch.last and (episodes := next(self._waiting, None)):
+            self._batch = self._renumber_all(episodes)
+            self._appender.add_stats(self._batch.columns, {})
+            for histograms in self._batch.histograms:
+                self._appender.add_stats({}, histograms)
         return self._batch.rows.get(index)
-
-    def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
 
     def _renumber_all(self, episodes: list[_Due]) -> _RenumberedRun:
         batch, counted = _RenumberedRun(episodes[-1].number), []
