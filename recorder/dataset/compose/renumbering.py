@@ -1,7 +1,7 @@
 """Gives new numbers to the episodes that an edit does not otherwise change.
 
 Their statistics, digests and measures stay as they are stored. That holds only for files that we wrote.
-It uses no threads: passing the GIL at each of a small file's many system calls costs half as much CPU again.
+It uses no threads: passing the GIL at each of a small file's many system calls costs more CPU.
 """
 
 from __future__ import annotations
