@@ -100,6 +100,7 @@ def cli() -> None:
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle OpenBLAS threads spin, and no command needs them
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own pool keeps 45 MB more in a large edit
     for stream in ("stdin", "stdout", "stderr"):
         if getattr(sys, stream) is None:  # closed: our next file would get its descriptor, and our output
             setattr(sys, stream, os.fdopen(os.open(os.devnull, os.O_RDWR), "r+"))

@@ -59,9 +59,9 @@ class Trial:
         uv("pip", "install", "--python", environment / "bin/python", *requirements)
         return environment / "bin"
 
-    def lowest(self, *extras):
+    def lowest(self, *options):
         """Arguments that hold each direct dependency at its lower bound."""
-        return "--constraints", self.resolve("--resolution", "lowest-direct", *(f"--extra={name}" for name in extras))
+        return "--constraints", self.resolve("--resolution", "lowest-direct", *options)
 
     def resolve(self, *options, python=OLDEST):
         """Returns a file of the versions that are chosen."""
@@ -174,7 +174,10 @@ def lerobot(trial):
 
 
 def lowest(trial):
-    programs = trial.install(OLDEST, "-e", f"{trial.clone}[dev]", *trial.lowest("hub", "cluster"))
+    (numpy := trial.folder / "numpy.txt").write_text("numpy==1.26.0")  # datatrove, which some tests use, asks for 2
+    forced = "--overrides", numpy
+    pins = trial.lowest("--extra=hub", "--extra=cluster", *forced)
+    programs = trial.install(OLDEST, "-e", f"{trial.clone}[dev]", *pins, *forced)
     assert run(programs, "python", "-c", "import numpy; print(numpy.__version__)").startswith("1.26.")
     run_tests(trial, programs, "not (heavy or exhaustive)")
 

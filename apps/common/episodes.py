@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
@@ -47,7 +46,6 @@ def edit(
 
     `where` chooses among the named episodes, or else among the kept ones.
     """
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own pool keeps 45 MB more in a large edit
     from recorder.dataset.edit.editor import editing
     from recorder.dataset.query.choice import episodes_where
     from recorder.dataset.read.dataset import LeanDataset
