@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import av
+from av.video.frame import PictureType
 from av.video.reformatter import VideoReformatter
 
 from recorder.errors import DatasetError
+from recorder.media.parameter_sets import restore_parameter_sets
 from recorder.meta.format.arrays import Array
 from recorder.meta.format.depth import PIX_FMT
 
@@ -65,6 +67,7 @@ class VideoFile:
         self._last: av.VideoFrame | None = None
         self._is_at_start = True
         self._needed_from = -inf  # ticks; earlier frames are decoded only for the frames that build on them
+        self._began_at: int | None = None  # ticks of the keyframe that the last seek found
 
     def use_decoder_of(self, owner: VideoFile) -> None:
         """`owner` must be probed, have the same `encoding`, and not be read itself."""
@@ -108,6 +111,9 @@ class VideoFile:
                 # With intra refresh, the video can end before that keyframe has led to a whole picture.
                 while (not frame or (frame.pts or 0) > wanted + half) and back < 2 * half * _FURTHEST_BACK:
                     frame, back = self._seek(wanted - back), 2 * back
+                # FFmpeg may take a picture for whole after one refresh, although half of it is still grey.
+                if frame and frame.pict_type == PictureType.P and self._began_at:
+                    frame = self._seek(self._began_at - half)
             while frame and (frame.pts or 0) < wanted - half:
                 frame = next(self._frames, None)
         self._last = frame
@@ -139,10 +145,14 @@ class VideoFile:
     def _seek(self, ticks: float) -> av.VideoFrame | None:
         packets = self.packets(ticks)
         self._decoder.flush_buffers()
+        restore_parameter_sets(self._decoder)
+        self._began_at = None
         self._frames = (frame for packet in packets for frame in self._decode(packet))
         return next(self._frames, None)
 
     def _decode(self, packet: av.Packet[Any]) -> list[av.VideoFrame]:
+        if self._began_at is None:
+            self._began_at = packet.pts
         if self.encoding[0] == "h264":  # in HEVC, a higher temporal layer may build on a frame that FFmpeg would skip
             is_needed = packet.pts is None or packet.pts >= self._needed_from
             self._decoder.skip_frame = "DEFAULT" if is_needed else "NONREF"

@@ -16,6 +16,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from recorder.media.decode import VideoFile
+from recorder.media.parameter_sets import padded_packet, restore_parameter_sets
 from recorder.media.pool import MAX_SHARED_DECODERS, VideoPool
 from recorder.media.sample_table import read_sample_table
 from recorder.meta.format.arrays import Array
@@ -64,6 +65,7 @@ class _PacketDecoder:
             if self._last[1] == number:
                 return self._last[2]
             first = self._last[1] + 1
+        is_jump = not (self._last and self._last[0] is index and self._last[1] + 1 == first)
         must_flush, self._last = self._last is None, None
         edges = index.edges[first : number + 2].tolist()
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
@@ -75,10 +77,11 @@ class _PacketDecoder:
             return None
         if first == keyframe and (must_flush or not self._is_idr(data)):
             self._context.flush_buffers()  # after this, FFmpeg allocates its tables again
+        if is_jump:
+            restore_parameter_sets(self._context)
         frames: list[av.VideoFrame] = []
         for pts, (start, end) in enumerate(pairwise(edges), first):
-            packet = av.Packet(end - start)  # FFmpeg reads past a packet's end, and pads only its own buffers
-            packet.update(data[start - edges[0] : end - edges[0]])
+            packet = padded_packet(data[start - edges[0] : end - edges[0]])
             packet.pts = pts
             frames = self._context.decode(packet)
             if len(frames) != 1 or frames[0].pts != pts or frames[0].is_corrupt:

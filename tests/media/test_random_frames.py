@@ -11,7 +11,7 @@ import pytest
 from recorder import RecorderError
 from recorder.media import random_frames
 from recorder.media.decode import VideoFile
-from recorder.media.encode import VideoSpec, VideoWriter
+from recorder.media.encode import VideoSpec, VideoWriter, encode_frame
 from recorder.media.random_frames import RandomFrames
 from recorder.meta.format.schema import Encoder
 from tests.support.faults import cut, film, overwrite_frame
@@ -76,6 +76,62 @@ def test_ffmpeg_opens_only_one_of_the_videos_that_were_encoded_alike(tmp_path, n
         for first, path in paths.items():
             assert number_on(frames.frame_at(path, 30, row / 30)[0].to_ndarray(format="rgb24")) == first + row
     assert opened == [str(paths[0])]
+
+
+def assert_same_as_decoded_in_order(paths):
+    expected, frames = {}, RandomFrames(1)
+    for path in paths:
+        with av.open(str(path)) as file:
+            expected |= {(path, row): each.to_ndarray() for row, each in enumerate(file.decode(video=0))}
+    places = list(expected)
+    for path, row in (places[number] for number in np.random.default_rng(0).permutation(len(places))):
+        assert np.array_equal(frames.frame_at(path, 30, row / 30)[0].to_ndarray(), expected[path, row]), (path, row)
+
+
+def filmed(path, codec, options, frames=FRAMES):
+    """A texture that moves, so that each frame builds on the one before."""
+    texture = np.random.default_rng(0).integers(256, size=(12, 16, 3), dtype=np.uint8).repeat(8, 0).repeat(8, 1)
+    with av.open(str(path), "w") as file:
+        stream = file.add_stream(codec, 30, options)
+        stream.codec_context.width, stream.codec_context.height, stream.codec_context.thread_count = 128, 96, 1
+        for row in range(frames):
+            frame = av.VideoFrame.from_ndarray(np.roll(texture, 2 * row, 1))
+            frame.pts = row
+            file.mux(encode_frame(stream, frame))
+        file.mux(stream.encode(None))
+    return path
+
+
+@pytest.mark.parametrize("b_frames", "03")
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+def test_a_joined_video_with_other_settings_spoils_no_other_frame(tmp_path, codec, b_frames):
+    """As in LeRobot's shared files, the second part brings its own parameter sets."""
+    if codec == "libx264":
+        own = {"g": "7", "bf": b_frames, "crf": "30"}
+        other = own | {"crf": "15", "x264-params": "repeat-headers=1"}
+    else:
+        own = {
+            "preset": "ultrafast",
+            "x265-params": f"log-level=none:pools=none:keyint=7:open-gop=0:bframes={b_frames}",
+        }
+        other = own | {"x265-params": own["x265-params"] + ":repeat-headers=1:cbqpoffs=6"}
+    parts = [filmed(tmp_path / "a.mp4", codec, own), filmed(tmp_path / "b.mp4", codec, other)]
+    with (
+        av.open(str(parts[0])) as first,
+        av.open(str(parts[1])) as second,
+        av.open(str(tmp_path / "ab.mp4"), "w") as out,
+    ):
+        stream = out.add_stream_from_template(first.streams.video[0], opaque=True)
+        for shift, part in ((0, first), (first.streams.video[0].duration, second)):
+            for packet in filter(lambda each: each.size, part.demux()):
+                packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
+                out.mux(packet)
+    assert_same_as_decoded_in_order([tmp_path / "ab.mp4", parts[0]])
+
+
+def test_intra_refresh_gives_whole_pictures(tmp_path):
+    options = {"x264-params": "intra-refresh=1:keyint=8:bframes=0"}
+    assert_same_as_decoded_in_order([filmed(tmp_path / "a.mp4", "libx264", options, 40)])
 
 
 def test_threads_copies_other_sizes_and_b_frames_with_room_for_one_index(tmp_path, monkeypatch):
