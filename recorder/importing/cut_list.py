@@ -80,7 +80,9 @@ def _from_file(path: Path) -> dict[str, list[TimedCut]]:
             raise InputError(f"{path} has several columns, so it needs a first line such as: start,stop")
         return {"": _listed((line for _, line in lines), str(path))}
     delimiter = max(",;\t", key=header.count)
-    rows = ((number, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))) for number, line in lines)
+    rows = (
+        (number, next(csv.reader([line + "\n"], delimiter=delimiter, skipinitialspace=True))) for number, line in lines
+    )
     columns = [_COLUMNS.get(name.strip().lower(), name.strip()) for name in next(rows)[1]]
     for name in (name for name in columns if name not in _COLUMNS and not _NOTES.fullmatch(name)):
         raise InputError(f"{path} has the column {name!r}. {suggest(name, _COLUMNS)}")
@@ -89,6 +91,10 @@ def _from_file(path: Path) -> dict[str, list[TimedCut]]:
     cuts: dict[str, list[TimedCut]] = defaultdict(list)
     for number, cells in rows:
         where = f"{path}, line {number}"
+        if cells[-1].endswith("\n"):
+            raise InputError(
+                f"{where} has a cell with a line break, or a quote that is not closed. Keep it to one line."
+            )
         if any(map(str.strip, cells[len(columns) :])):
             raise InputError(f"{where} has too many cells. Put a text that holds {delimiter!r} in double quotes.")
         row = defaultdict(str, zip(columns, map(str.strip, cells), strict=False))

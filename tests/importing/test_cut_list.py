@@ -47,6 +47,7 @@ def test_a_file_names_recordings_by_the_end_of_their_paths(tmp_path):
         ("file,start,stop\n2,5,1", "line 2: the stop"),
         ("file,start,stop\n2,soon,1", "not a time"),
         ("file,start,stop\n2,0,5,1,5", "too many cells"),
+        ('file,start,stop,task\n2,0,5,"pour\n#2 cup"', "line 2 has a cell with a line break"),
         ("1\n2-3", "mixes times and spans"),
         ("\n", "lists no times"),
     ],
