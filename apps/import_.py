@@ -74,6 +74,8 @@ def import_(paths: tuple[Path, ...], output: Path, profile: str | None, as_json:
         print_json(summary.model_dump(mode="json"))
     else:
         say(*summary.lines())
+        if profile and summary.already:
+            say("A changed profile does not apply to those. Run `recorder rebuild`, or give another --output.")
     sys.exit(bool(summary.refused))
 
 

@@ -98,6 +98,13 @@ def test_a_dataset_of_live_ros_takes_lends_its_profile(bags, root):
     assert "Using the profile of the takes" in done.stderr and len(ledger(root)) == 2
 
 
+def test_a_rerun_with_another_profile_names_the_remedy(bags, root, tmp_path):
+    imported(bags / "take_1", root)
+    (profile := tmp_path / "rig.yaml").write_text(json.dumps(RIG.settings() | {"fps": 15}))
+    said = run("import", bags / "take_1", "--output", root, "--task", "wipe", "--profile", profile).stdout
+    assert "Imported 0 episodes" in said and "`recorder rebuild`, or give another --output" in said
+
+
 def test_a_discarded_take_does_not_come_back(bags, root):
     imported(bags, root)
     assert run("discard", root, "1").returncode == 0
