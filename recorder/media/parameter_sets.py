@@ -19,6 +19,8 @@ def restore_parameter_sets(decoder: av.VideoCodecContext) -> None:
         with suppress(av.FFmpegError):
             decoder.decode(padded_packet(units))
         decoder.skip_frame = "DEFAULT"
+        if decoder.name == "hevc":  # FFmpeg 7 drops an open group's leading pictures only straight after a flush
+            decoder.flush_buffers()
 
 
 def padded_packet(data: bytes | memoryview) -> av.Packet[av.VideoStream]:

@@ -129,6 +129,11 @@ def test_a_joined_video_with_other_settings_spoils_no_other_frame(tmp_path, code
     assert_same_as_decoded_in_order([tmp_path / "ab.mp4", parts[0]])
 
 
+def test_hevc_with_open_groups_of_pictures(tmp_path):
+    options = {"preset": "ultrafast", "x265-params": "log-level=none:pools=none:keyint=2"}
+    assert_same_as_decoded_in_order([filmed(tmp_path / "a.mp4", "libx265", options)])
+
+
 def test_intra_refresh_gives_whole_pictures(tmp_path):
     options = {"x264-params": "intra-refresh=1:keyint=8:bframes=0"}
     assert_same_as_decoded_in_order([filmed(tmp_path / "a.mp4", "libx264", options, 40)])
