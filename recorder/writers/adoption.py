@@ -53,6 +53,8 @@ def inspect(layout: Layout, entries: Sequence[Entry], reconciled: Reconciled | N
 
 def unless_as_written(layout: Layout, found: Reconciled) -> Reconciled | None:
     """For `inspect`. None if the listed files are the ones that our last commit left."""
+    if any(clip.start_s for entry in found.entries for clip in entry.videos.values()):
+        return found  # the list can give an episode other frames of a shared video, and change no file
     summary = Summary.unpack(read_summary(layout.root), layout.info, episode_hashes(layout.root, found.entries))
     return None if summary and not found.moved and not found.unmatched else found
 

@@ -84,13 +84,17 @@ class Renumberer:
             return None
 
     def _read(self, copy: EpisodeCopy) -> pa.Table | None:
+        """None unless we wrote the file, and the list of episodes describes it."""
         entry = copy.episode.entry
+        if not (content := copy.record.content) or content.is_adopted:
+            return None
         with self._old.reading(entry.data):
             table = read_own_parquet(self._old.file(entry.data))
         if table is None or len(table) != entry.length or table.schema != self._schema:
             return None
         is_as_listed = table["index"][0].as_py() == entry.first_row and table["episode_index"][0].as_py() == entry.index
-        return table if is_as_listed else None
+        tasks = {self._old.tasks.get(number) for number in table["task_index"].unique().to_pylist()}
+        return table if is_as_listed and tasks.issubset(entry.tasks) else None
 
     def _renumber(self, due: _Due, table: pa.Table) -> tuple[pa.Table, RenumberedRows]:
         entry = due.copy.episode.entry
@@ -117,6 +121,7 @@ def renumberable_schema(old: Dataset, appender: Appender) -> pa.Schema | None:
     except ValueError:
         return None
     fits = stored == types and types.get("index") == types.get("episode_index") == "int64"
+    fits = fits and "task_index" in types and pa.types.is_integer(table["task_index"].type)
     fits = fits and appender.layout.can_renumber(old.layout, [*types, *cameras_with_stats(info)])
     return table.schema if fits and appender.use_schema(table.schema) else None
 

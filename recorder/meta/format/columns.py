@@ -62,10 +62,15 @@ def read_parquet(path: Path, columns: Sequence[str] | None = None, *, schema_onl
         raise DatasetError(f"{path} is missing or damaged ({why}). Restore it, or use another folder.") from None
 
 
+def has_parquet_statistics(file: pq.ParquetFile) -> bool:
+    """Other tools write them, and we do not."""
+    return bool(file.num_row_groups and file.metadata.row_group(0).column(0).is_stats_set)
+
+
 def read_own_parquet(path: Path) -> pa.Table | None:
-    """None if the file is damaged, or another tool wrote it. Other tools write Parquet statistics, and we do not."""
+    """None if the file is damaged, or another tool wrote it."""
     with suppress(pa.ArrowException, OSError, IndexError), pq.ParquetFile(str(path), pre_buffer=False) as file:
-        return None if file.metadata.row_group(0).column(0).is_stats_set else file.read(use_threads=False)
+        return None if has_parquet_statistics(file) else file.read(use_threads=False)
     return None
 
 

@@ -37,6 +37,7 @@ class Content(BaseModel):
     sample: Annotated[str, StringConstraints(pattern=r"^([A-Za-z0-9_-]{8})*$")] = ""  # the smallest row hashes
     data: str = ""  # the data file's signature. While it matches, the rows need not be read
     videos: dict[str, str] = {}  # each video's signature, and the frame at which the episode starts
+    is_adopted: bool = False  # another tool wrote the data file, so the listed statistics may not describe it
 
     @property
     def row_hashes(self) -> list[bytes]:
@@ -131,7 +132,7 @@ def read_contents(layout: Layout, entries: Sequence[Entry]) -> Iterator[Content]
     for entry, columns in zip(entries, read_columns(layout, entries, keys), strict=True):
         content = content_of_rows(columns or [])
         content.data = "" if columns is None else of_file(f"{layout.root}/{entry.data}")
-        content.videos = video_signatures(layout, entry, of_file)
+        content.videos, content.is_adopted = video_signatures(layout, entry, of_file), True
         yield content
 
 

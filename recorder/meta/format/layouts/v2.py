@@ -147,7 +147,8 @@ class LayoutV2(Layout):
             return True
         needed = {key for key in keys if not self._has_no_stats(key)}
         with self._reading(EPISODE_STATS):
-            lines = map(from_json, self._lines(EPISODE_STATS, 1))
+            # A line with an empty statistic counts as missing.
+            lines = (from_json(line) for line in self._lines(EPISODE_STATS, 1) if b"null" not in line)
             fit = [line["episode_index"] == n and line["stats"].keys() == needed for n, line in enumerate(lines)]
             return all(fit) and len(fit) == sum(1 for _ in self._lines(EPISODES, 1))
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recorder.errors import DatasetError
-from recorder.meta.format.columns import is_whole, parquet_bytes, parquet_pieces, read_parquet
+from recorder.meta.format.columns import has_parquet_statistics, is_whole, parquet_bytes, parquet_pieces, read_parquet
 from recorder.meta.format.info import Info, has_lerobot_stats
 from recorder.meta.format.layouts.base import Change, Clip, Entry, Layout, NewEpisode, Placement, StoredStats, task_list
 from recorder.meta.format.layouts.episode_rows import OldRows, Row, RowBuffer
@@ -157,8 +157,9 @@ class LayoutV3(Layout):
 
     def _lists_stats(self, keys: set[str]) -> bool:
         needed = {f"stats/{key}/{name}" for key in keys for name in ("min", "max", "mean", "std", "count", *QUANTILES)}
-        schema = self._old_schema
-        return schema is not None and needed == {name for name in schema.names if name.startswith("stats/")}
+        if (schema := self._old_schema) is None or any(has_parquet_statistics(file) for _, file in self._open_files()):
+            return False
+        return needed == {name for name in schema.names if name.startswith("stats/")}
 
     def _add_renumbered(self, old: Entry) -> Entry:
         row = self._next_row(old.tasks, old.length, dict.fromkeys(old.videos, Placement()))
