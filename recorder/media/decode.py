@@ -50,6 +50,14 @@ def has_usual_colours(frame: av.VideoFrame) -> bool:
     return frame.colorspace in _READ_AS_BT601 and frame.color_range != _FULL_RANGE
 
 
+def rgb_options(frame: av.VideoFrame) -> dict[str, Any]:
+    """Options of `reformat` for a conversion to RGB. av 15 heeds a frame's tags only if the target's differ."""
+    if has_usual_colours(frame):
+        return {}
+    source = "JPEG" if frame.color_range == _FULL_RANGE else "MPEG"
+    return {"src_color_range": source, "dst_color_range": "JPEG", "dst_colorspace": "FCC"}  # RGB ignores the last two
+
+
 class VideoFile:
     """Reads frames by time. Reading them in order needs no seek. For one thread at a time."""
 
@@ -132,10 +140,7 @@ class VideoFile:
 
     def pixels(self, frame: av.VideoFrame, is_depth: bool = False) -> Array:
         """Converts a frame to RGB, or to depth codes."""
-        stated: dict[str, Any] = {}
-        if not is_depth and not has_usual_colours(frame):  # av 15 heeds a frame's tags only if the target's differ
-            stated = {"src_color_range": "JPEG" if frame.color_range == _FULL_RANGE else "MPEG"}
-            stated |= {"dst_color_range": "JPEG", "dst_colorspace": "FCC"}  # neither has an effect on RGB
+        stated = {} if is_depth else rgb_options(frame)
         return self.converter.reformat(frame, format=PIX_FMT if is_depth else "rgb24", **stated).to_ndarray()
 
     def close(self) -> None:

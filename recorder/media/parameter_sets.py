@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from functools import lru_cache
 from io import BytesIO
+from typing import cast
 
 import av
 
@@ -25,7 +26,7 @@ def restore_parameter_sets(decoder: av.VideoCodecContext) -> None:
 
 def padded_packet(data: bytes | memoryview) -> av.Packet[av.VideoStream]:
     """FFmpeg reads past a packet's end, and pads only its own buffers."""
-    packet: av.Packet[av.VideoStream] = av.Packet(len(data))
+    packet = cast("av.Packet[av.VideoStream]", av.Packet(len(data)))
     packet.update(data)  # type: ignore[arg-type, unused-ignore]
     return packet
 

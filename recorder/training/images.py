@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from recorder.media.decode import rgb_options
 from recorder.meta.format.arrays import Array
 from recorder.meta.profile.rig import Size
 from recorder.training.config import Augment, KeepAspect
@@ -58,11 +59,11 @@ def _converts_alike_to_planes(size: Size, colorspace: int, color_range: int) -> 
 
 
 def _through_rgb24(frame: av.VideoFrame, converter: VideoReformatter) -> Sequence[Array]:
-    return cv2.split(converter.reformat(frame, format="rgb24", **_one_thread()).to_ndarray())
+    return cv2.split(converter.reformat(frame, format="rgb24", **rgb_options(frame), **_one_thread()).to_ndarray())
 
 
 def _through_gbrp(frame: av.VideoFrame, converter: VideoReformatter, **resizing: Any) -> Sequence[Array]:
-    rgb = converter.reformat(frame, format="gbrp", **resizing, **_one_thread())
+    rgb = converter.reformat(frame, format="gbrp", **resizing, **rgb_options(frame), **_one_thread())
     width, height = rgb.width, rgb.height
     green, blue, red = (np.frombuffer(memoryview(p), np.uint8).reshape(height, -1)[:, :width] for p in rgb.planes)
     return red, green, blue

@@ -43,7 +43,11 @@ class Video:
         """What a decoder makes of the whole stream."""
         decoder = av.CodecContext.create(self.codec, "r")
         frames = [frame for _, data in self.packets for frame in decoder.decode(av.Packet(data))]
-        return [frame.to_ndarray(format="rgb24") for frame in [*frames, *decoder.decode(None)]]
+        stated = {}
+        if self.colours[0] == 1:  # av 15 ignores the frame's own tags
+            stated = {"src_colorspace": "itu709", "dst_colorspace": "itu601"}
+            stated["src_color_range"] = "JPEG" if self.colours[1] == 2 else "MPEG"
+        return [frame.to_ndarray(format="rgb24", **stated) for frame in [*frames, *decoder.decode(None)]]
 
     def camera(self, hz=30, lost=(), change=lambda place, data: data, stamps="captured", **more):
         """`lost` are places in the stream. Stamps are of the frame that is `captured`, or of when it is `sent`."""

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from recorder.meta.format import stats
+from recorder.meta.format.stats import QUANTILES
 from recorder.writers import column_buffer
 from tests.support.reading import read_json
 from tests.support.signals import AUDIO, FORCE, TIMES, recorded, rig_of_all_kinds
@@ -31,7 +32,12 @@ def test_a_take_is_the_same_when_its_columns_go_through_files(tmp_path, monkeypa
     monkeypatch.setattr(column_buffer, "MOST_IN_MEMORY", 1000)
     large = recorded(tmp_path / "large", rig_of_all_kinds())
     assert all(np.array_equal(usual[key], large[key]) for key in (AUDIO, FORCE, TIMES, "action"))
-    assert read_json(tmp_path / "usual/meta/stats.json") == read_json(tmp_path / "large/meta/stats.json")
+    expected, found = (read_json(tmp_path / f"{name}/meta/stats.json") for name in ("usual", "large"))
+    for name in QUANTILES:  # `datasketches` chooses at random which of a long column's values it keeps
+        for key in (AUDIO, FORCE, TIMES):
+            span = np.subtract(expected[key]["max"], expected[key]["min"])
+            assert (np.abs(np.subtract(expected[key].pop(name), found[key].pop(name))) <= 0.01 * span).all()
+    assert expected == found
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "float32"])
