@@ -312,6 +312,7 @@ def test_an_optional_camera_that_was_silent_may_be_dated_otherwise(root):
     assert done.videos_reused == 2 and again[0]["capture.side.stale"].all()
 
 
+@pytest.mark.slow
 def test_cameras_that_were_plugged_in_otherwise_in_some_takes_are_not_exchanged_unasked(root, tmp_path):
     senders = {"front": camera(), "wrist": camera(), "arm": Sender(100)}
     ports = {"sources.front_source.endpoint": "tcp://127.0.0.1:2", "sources.wrist_source.endpoint": "tcp://127.0.0.1:1"}
@@ -344,6 +345,7 @@ def test_a_dataset_without_raw_files_is_pointed_to_export(root):
         rebuilt(root, rig)
 
 
+@pytest.mark.slow
 def test_rows_that_an_earlier_rebuild_cut_are_not_counted_again(root):
     rig, lag = ScriptedRig({"front": camera(), "wrist": camera(), "arm": Sender(100)}), {"cameras.front.latency_s": 0.1}
     rig.record(root)

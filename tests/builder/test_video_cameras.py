@@ -64,6 +64,7 @@ def stale_rows(episode):
     return [ROWS[row] for row in np.flatnonzero(episode["capture.front.stale"])]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "video",
     [
@@ -168,6 +169,7 @@ def test_damaged_headers_are_refused_and_later_keyframes_mend_all(video, edits):
     assert np.array_equal(due[0].rgb(), video.pictures[47])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("camera", "changes", "why"),
     [
@@ -200,6 +202,7 @@ def test_a_faster_camera_is_encoded_again(root):
     assert_true_to(video, episode)
 
 
+@pytest.mark.slow
 def test_images_are_cropped_turned_and_swapped(root):
     changes = {"cameras.front.crop": [0, 0, 100, 64], "cameras.front.rotate": 180, "cameras.front.colors": "swapped"}
     episode, [said] = recorded(root, HEVC.camera(), changes)
@@ -208,6 +211,7 @@ def test_images_are_cropped_turned_and_swapped(root):
     assert all(map(has_true_colours, upright)) and upright[0].shape == (64, 100, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("first", "second"), [(H264, HEVC), (HEVC, H264)], ids=["h264", "hevc"])
 def test_an_existing_dataset_keeps_its_codec(root, first, second):
     recorded(root, first.camera())

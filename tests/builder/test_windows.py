@@ -40,6 +40,7 @@ def test_each_row_has_the_latest_samples_up_to_its_moment(root):
     assert episode.record.problems == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("camera_hz", [20, 29, 31, 45])
 @pytest.mark.parametrize("is_stamped", [True, False])
 def test_the_proposed_window_keeps_every_sample_once(root, camera_hz, is_stamped):

@@ -163,6 +163,7 @@ def test_every_take_that_begins_ends_and_is_judged_once(timing, script):
     assert takes.kept == earlier + sum(last.reason is None for last, _ in verdicts)
 
 
+@pytest.mark.slow
 @given(TIMING, st.lists(st.tuples(COMMANDS, st.integers(0, 600), st.booleans())))
 def test_an_offer_always_has_the_same_effect_and_is_used_up_by_it(timing, script):
     takes, now, meanings = machine(**timing), 0, {}

@@ -90,6 +90,7 @@ def test_a_folder_that_is_no_dataset_is_explained_and_left_alone(name, tmp_path)
     assert {path.name for path in tmp_path.rglob("*")} == {"file", "empty"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "status", "said"),
     [

@@ -114,6 +114,7 @@ def test_a_recorded_take_joins_the_stored_task(tmp_path):
     assert tasks_of(root) == [STORED] * 2 and Dataset(root)[1].record.measures.task == STORED
 
 
+@pytest.mark.slow
 def test_a_list_of_cuts_names_one_task(tmp_path):
     bag = write_rosbag2(tmp_path / "bag", BagRig().messages())
     (cuts := tmp_path / "cuts.csv").write_text(f"start,stop,task\n0.2,0.6,{PASTED}\n1,1.5,\u200b\n", encoding="utf-8")

@@ -75,6 +75,7 @@ def test_robomimic_and_a_rebuild_with_what_no_feature_used(tmp_path, root):
         assert np.array_equal(new["action"][:-1], old["observation.state"][1:])
 
 
+@pytest.mark.slow
 def test_libero_and_images_that_stay_in_raw(tmp_path, root):
     profile = guessed(path := libero(tmp_path / "demo.hdf5")).changed(raw="all")
     imported(path, root, profile)

@@ -28,6 +28,7 @@ def of(messages, topic):
     return [msgpack.unpackb(message.data) for channel, message in messages if channel.topic == topic]
 
 
+@pytest.mark.slow
 def test_every_message_is_kept_as_it_came_also_the_rejected_and_the_unused(root):
     arm = Sender(500, edit=lambda t, fields: fields | {"q": "broken"} if fields["n"] % 100 == 0 else fields)
     rig = ScriptedRig({"front": camera(), "arm": arm, "unused": Sender(10)})

@@ -108,6 +108,7 @@ def test_two_arms_that_share_a_topic_and_send_poses():
     assert fields_of(profile, "teleop.leader") == ["vr right.pose"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_rig_of_everything_in_any_order(seed):
     profile = proposed(random.Random(seed).sample(rigs.BIMANUAL, len(rigs.BIMANUAL)))

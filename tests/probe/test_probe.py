@@ -153,6 +153,7 @@ def test_a_starter_profile_of_many_publishers_records_as_it_is(tmp_path):
         assert has_true_colours(snapshot[tile]) == has_true_colours(frames[0][tile]) == ("grey" not in key)
 
 
+@pytest.mark.slow
 def test_names_from_the_wire_stay_text_and_no_file_is_overwritten(tmp_path):
     keys = ["../../up", "/up", "UP", "a: b # c\"'", "眼", "x" * 500, "no"]
 
@@ -189,6 +190,7 @@ def test_what_cannot_be_read_is_named(message, told):
     assert told in list(report(heard))[1] and StarterProfile([heard]).profile() is None
 
 
+@pytest.mark.slow
 def test_silence_is_explained_and_nothing_is_taken_or_sent(tmp_path):
     with ExitStack() as held:
         context = zmq.Context()

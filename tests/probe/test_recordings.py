@@ -43,6 +43,7 @@ def test_every_format_gives_the_same_layout(tmp_path, name, images):
     assert camera.name == "front" + "_depth" * camera.probed.is_depth
 
 
+@pytest.mark.slow
 def test_late_and_single_messages_are_found_without_reading_it_all(tmp_path, monkeypatch):
     calibration = {"width": 96, "height": 64, "k": [90, 0, 48, 0, 90, 32, 0, 0, 1]}
     rig = BagRig(seconds=30, extra=[(29, "/front/camera_info", "sensor_msgs/CameraInfo", calibration)])

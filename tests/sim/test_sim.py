@@ -199,6 +199,7 @@ def test_an_endpoint_in_use_is_left_to_its_owner(transport, tmp_path):
         assert receive(owner, "arm")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, None])
 def test_the_command_says_how_to_record_and_stops_quietly(stop, tmp_path):
     path = tmp_path / "rig.yaml"
@@ -256,6 +257,7 @@ def test_depth_is_played_in_every_protocol_that_can_carry_it(root, tmp_path):
     assert len(list(root.rglob("*.mp4"))) == len(protocols)
 
 
+@pytest.mark.slow
 def test_the_command_that_it_prints_has_the_overrides(tmp_path):
     done = run("sim", "--profile", "lerobot", "--endpoint", f"robot=ipc://{tmp_path}/arm", "--seconds", 0.05)
     assert f"--profile lerobot --endpoint robot=ipc://{tmp_path}/arm --task" in done.stdout

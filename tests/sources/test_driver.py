@@ -149,6 +149,7 @@ def test_a_transport_names_the_default_protocol_and_time_field():
         assert Source(**each.model_dump(mode="json", exclude_defaults=True)) == each
 
 
+@pytest.mark.slow
 def test_a_transport_that_stays_readable_is_not_read_without_pause():
     with listening(endpoint="ended:", protocol="json") as (wait, _):
         end = time.monotonic() + 1

@@ -100,6 +100,7 @@ def test_record_refuses_whole_numbers_that_the_dataset_cannot_hold(robot, root, 
         assert recording.stop() == 0
 
 
+@pytest.mark.slow
 def test_record_names_a_float_that_is_too_large(robot, root, tmp_path):
     robot.arm.edit = lambda _, message: message | {"target": [1e39, 0]}
     with Recording(root, robot.write_profile(tmp_path)) as recording:

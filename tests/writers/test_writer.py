@@ -255,6 +255,7 @@ raise SystemExit(3)
     assert ledger(tmp_path / "set/discarded")[0]["reason"] == "interrupted"
 
 
+@pytest.mark.slow
 def test_an_episode_is_split_at_900_s_with_no_row_lost(root, version, caplog):
     with create(root, fps=1, format=version) as writer:
         for number in range(903):

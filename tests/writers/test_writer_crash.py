@@ -183,6 +183,7 @@ def test_the_discard_of_a_split_episode_survives_a_kill(root):
     assert takes(root) == [(None, [3, 4]), ("operator", [0, 1]), ("operator", [2]), ("recovered", [5])]
 
 
+@pytest.mark.slow
 def test_a_saved_episode_whose_last_images_missed_the_disk_is_set_aside(root, caplog):
     killed(root, "w = create(root); stop_encoders_at(15); add(w, range(25)); encoded(w); w.save_episode()")
     [backlog] = root.glob(".recorder/journal/*.backlog")

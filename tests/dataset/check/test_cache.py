@@ -98,6 +98,7 @@ CHANGES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_a_second_check_agrees_with_a_first_one_after_any_changes(originals, root, version, seed):
     shutil.copytree(originals / version, root)

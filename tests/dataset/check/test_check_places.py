@@ -104,6 +104,7 @@ def test_no_repair_pairs_rows_with_other_footage(originals, tmp_path_factory, le
         assert repaired(root, lengths) == ALL or gone
 
 
+@pytest.mark.slow
 def test_rows_with_the_wrong_number_are_those_of_the_listed_episode(originals, root):
     foreign_copy(originals / "equal/shared", root)
     faults.edit_column(faults.data(root, 0), "episode_index", lambda n: np.where(np.arange(len(n)) == 8, 4, n))

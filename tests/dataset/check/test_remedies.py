@@ -214,6 +214,7 @@ def test_following_the_remedies_leads_to_a_sound_dataset(originals, clean, versi
     assert [each.tasks[0] for each in episodes] == [NEW_TASK if n in typed else writing.TASK for n in left]
 
 
+@pytest.mark.slow
 def test_the_remedies_in_json_name_episodes_by_id_so_that_their_order_does_not_matter(clean):
     together(with_nan(0, 1), info(total_frames=1))(clean)
     person = Person(clean)

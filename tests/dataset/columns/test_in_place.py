@@ -30,6 +30,7 @@ def two_cameras(**changes):
     return ScriptedRig(senders, {"cameras.wrist.latency_s": 0.01, f"features.{STATE}.parts.arm.scale": 2} | changes)
 
 
+@pytest.mark.slow
 def test_both_folders_change_and_no_video_is_written(root, version):
     annotate(record(root, range(3), version))
     command("discard", root, 1)
@@ -129,6 +130,7 @@ def test_the_ledger_follows_and_recording_resumes(root):
     assert len(Dataset(root)) == 2 and not [each for each in complaints(root) if "hand" not in each]
 
 
+@pytest.mark.slow
 def test_a_rebuild_finds_each_cameras_own_video_or_refuses(root, tmp_path):
     rig = two_cameras()
     rig.record(root, 1)

@@ -60,6 +60,7 @@ def usual(tmp_path_factory):
     return [recorded(folder / str(n), range(10 * n, 10 * n + 4), robot_type="g1") for n in (1, 2)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", DIFFERENT | ONLY_MERGES)
 def test_a_refused_merge_prints_the_merge_that_works(usual, tmp_path, case):
     (settings, option), out = (DIFFERENT | ONLY_MERGES)[case], tmp_path / "out put"
@@ -111,6 +112,7 @@ def test_a_refused_resume_prints_the_command_that_mends_the_dataset(tmp_path, ca
     assert option in words and len(Dataset(recorded(root, range(3)))) == 2 and not complaints(root)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["value", "type", "codec"])
 def test_a_refused_gathering_changes_only_the_new_takes(usual, tmp_path, case):
     odd = recorded(tmp_path / "odd", range(4), **(DIFFERENT | ONLY_MERGES)[case][0])
@@ -121,6 +123,7 @@ def test_a_refused_gathering_changes_only_the_new_takes(usual, tmp_path, case):
     assert len(Dataset(gathered)) == 2 and not complaints(gathered)
 
 
+@pytest.mark.slow
 def test_a_discarded_folder_with_other_names_is_mended_for_a_restore(root):
     recorded(root)
     recorded(root.with_name("odd"), range(20, 23), **DIFFERENT["value"][0]).rename(root / "discarded")

@@ -44,6 +44,7 @@ def test_they_stay_true_through_recording_edits_and_exports(root):
     assert Dataset(v21).features["action"].info is None and not complaints(v21)
 
 
+@pytest.mark.slow
 def test_those_that_lerobot_computed_are_recognised(root):
     stats = read_json(path := recorded(root, range(6), range(10, 17)) / "meta/stats.json")
     path.write_text(json.dumps(stats | {"action": stats["action"] | expected(root, 3, [1, 4])}))

@@ -124,6 +124,7 @@ def test_everything_follows_its_episode_through_any_edits(original, tmp_path_fac
     assert (root / "discarded").exists() == bool(pile)
 
 
+@pytest.mark.slow
 def test_the_commands_print_how_numbers_moved(recorded):
     ids = [episode.id for episode in Dataset(recorded)]
     assert command("discard", recorded, 1).splitlines()[:2] == [f"1 -> discarded/0  ({ids[1]})", "2-3 -> 1-2"]
@@ -171,6 +172,7 @@ def test_recording_goes_on_after_either_folder_is_emptied(recorded):
     assert_statistics(recorded, [Take(number, "", "") for number in (7, 0, 1, 2, 3, 9)])
 
 
+@pytest.mark.slow
 def test_undoing_the_last_verdict_neither_reads_nor_writes_earlier_episodes(recorded):
     with create(recorded) as writer:
         add(writer, numbers_of(5))

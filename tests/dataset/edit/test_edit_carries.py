@@ -95,6 +95,7 @@ def test_each_episode_stays_in_its_split(five, tmp_path_factory, numbers):
     assert ids_by_split(root) == before
 
 
+@pytest.mark.slow
 def test_splits_are_written_as_ranges_and_merge_by_name(five, root, out, tmp_path):
     edit_json(shutil.copytree(five, root) / "meta/info.json", splits={"train": ":3", "val": [3, 4]})
     command("discard", root, 1)
@@ -143,6 +144,7 @@ def test_a_merge_holds_one_kind_of_old_scores(tmp_path, out):
     assert pq.read_table(both / "scores/sarm.parquet")["episode_index"].unique().to_pylist() == [0, 1]
 
 
+@pytest.mark.slow
 def test_a_restored_episode_does_not_change_the_kind_of_old_scores(root):
     command("discard", score(record(root, range(3)), ""), 0)
     command("discard", score(root, "model"), 0)

@@ -116,6 +116,7 @@ def test_no_edit_harms_an_episode_that_shares_a_file(
         assert_holds(root / "discarded", pile)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("listed", [[0, 1, 2, 3], [0, 2, 3], [0, 1, 2]], ids=str)
 def test_an_episode_that_is_not_counted_is_not_deleted_with_its_file(original, root, listed):
     share(shutil.copytree(original, root), [0] * TAKES, [0] * TAKES)

@@ -142,6 +142,7 @@ def test_an_export_takes_only_the_files_of_its_own_episodes(root, ids):
     assert len(files_with_raw(kept)) == 3 and fingerprint(root) == before
 
 
+@pytest.mark.slow
 def test_a_merge_takes_the_file_from_whichever_copy_has_it(root, ids, tmp_path, version):
     without, other = exported(root, "without"), record(tmp_path / "other", [8], version)
     discard_while_recording(other, 9)

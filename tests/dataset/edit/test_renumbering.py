@@ -44,6 +44,7 @@ def described(root):
     return numbers_in([tables, lists, records, read_json(root / "meta/stats.json"), read_json(root / "meta/info.json")])
 
 
+@pytest.mark.slow
 def test_the_result_is_that_of_composing_each_episode_anew(recorded, tmp_path, monkeypatch):
     monkeypatch.setattr(renumbering, "_BATCH_ROWS", 8)
     monkeypatch.setattr(v3, "EPISODES_PER_FILE", 2)

@@ -51,6 +51,7 @@ def test_a_merge_keeps_a_take_once_with_the_latest_of_each_label(a, b, out, orde
     assert sorted(takes_in(every)) == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.slow
 def test_undated_labels_are_joined_unless_they_clash(a, b, out):
     label(a, 0, success=True)
     command("discard", b, 1)

@@ -228,6 +228,7 @@ def test_an_output_appears_whole_or_not_at_all(root, out, tmp_path):
     assert contents(out) == contents(root) and set(tmp_path.iterdir()) == {root, out}
 
 
+@pytest.mark.slow
 def test_nothing_done_to_a_linked_export_reaches_its_source(root, out, version):
     before = fingerprint(annotate(record(root, range(3), version)))
     command("export", root, "--output", out, "--link")

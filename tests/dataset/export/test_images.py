@@ -43,6 +43,7 @@ def test_a_crop_changes_the_picture_and_its_statistics(root, crop):
     assert np.allclose(np.ravel(read_json(out / "meta/stats.json")[CAMERA]["mean"]) * 255, ORANGE, atol=4)
 
 
+@pytest.mark.slow
 def test_calibration_finds_the_same_point(root):
     def dot(_, fields):
         pixels = np.zeros((SIZE[1], SIZE[0], 3), np.uint8)
@@ -110,6 +111,7 @@ def test_a_merge_gives_the_codec_of_the_source_that_is_copied(root, tmp_path):
     assert declared(out)["info"]["video.codec"] == "hevc"
 
 
+@pytest.mark.slow
 def test_stills_become_video_or_stay_lossless(root, version, tmp_path):
     out = converted(with_stills(root, version), to_video=True)
     assert numbers(out) == [[0, 1, 2], [10, 11, 12, 13]] and CAMERA not in Dataset(out)[0].table().column_names

@@ -39,6 +39,7 @@ def outcomes(root):
     return [None if np.isnan(values := e["next.success"]).all() else values.sum() for e in read_episodes(root)]
 
 
+@pytest.mark.slow
 def test_an_export_of_an_export_does_not_turn_no_outcome_into_a_failure(a):
     label(a, 0, success=True)
     label(a, 1, success=False)
@@ -59,6 +60,7 @@ def test_false_in_an_older_export_is_no_outcome_unless_a_label_says_so(a):
     assert outcomes(older) == [1, 0, 0, 0] and outcomes(exported(older, "again", "--labels")) == [1, 0, None, None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [1, -1])
 def test_outcomes_in_bool_and_in_float32_are_merged(a, out, order):
     for number, success in enumerate((True, False, True)):

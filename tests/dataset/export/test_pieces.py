@@ -67,6 +67,7 @@ def test_a_trim_counts_the_idle_frames_that_it_leaves(take):
     assert numbers(out) == [ALL[6:24]] and "Cutting off 12 idle frames. That leaves 1," in text
 
 
+@pytest.mark.slow
 def test_splitting_loses_no_row(take, version):
     out = converted(take, split_at="subtasks", subtask_as_task=True, format=version)
     assert numbers(out) == THIRDS and [e.task for e in Dataset(out)] == ["reach", "lift", "stack the blocks"]
@@ -188,6 +189,7 @@ def test_train_and_test_share_the_tasks_and_no_take(twelve, tmp_path):
     assert any(other != found for other in others)
 
 
+@pytest.mark.slow
 def test_whole_tasks_are_held_out(twelve, tmp_path):
     found = sides(twelve, tmp_path / "out", split={"val": 0.5}, hold_out_tasks=True)
     assert sorted(len({task for task, _ in side}) for side in found.values()) == [1, 1]

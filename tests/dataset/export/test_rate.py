@@ -93,6 +93,7 @@ def test_windows_grow_and_keep_every_sample(root):
         converted(converted(root, "plain", plain=True), "refused", fps=10)
 
 
+@pytest.mark.slow
 def test_a_row_is_stale_only_if_it_repeats_the_row_before(root):
     slow = camera(edit=lambda t, fields: None if t > WARM_UP_S and round(30 * t) % 2 else fields)
     before = signals.recorded(root, ScriptedRig({"front": camera(), "arm": Sender(100), "slow": slow}), seconds=1)

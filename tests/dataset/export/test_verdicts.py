@@ -61,6 +61,7 @@ def test_a_damaged_list_of_discards_stops_an_export(a, out):
         command("export", a, "--output", out)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("typed", ["0:2", [0, 1]])
 def test_a_held_out_episode_never_joins_the_train_split(a, out, typed):
     def trained(root):
@@ -97,6 +98,7 @@ def test_an_older_copy_does_not_bring_back_a_take_that_an_export_left_behind(a, 
     assert takes_in(again) == [0, 2, 3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_later_restore_wins_over_a_discard_that_an_export_carries(a, b, out, order):
     command("discard", a, name := Dataset(a)[1].id)
@@ -107,6 +109,7 @@ def test_a_later_restore_wins_over_a_discard_that_an_export_carries(a, b, out, o
     assert not (a / DISCARDS).exists() and not (out / DISCARDS).exists()
 
 
+@pytest.mark.slow
 def test_an_earlier_restore_loses_to_a_discard_that_an_export_carries(a, b, out):
     command("discard", b, name := Dataset(b)[1].id)
     command("restore", b, name)

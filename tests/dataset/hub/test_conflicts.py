@@ -42,6 +42,7 @@ def test_a_ledger_that_another_tools_upload_left_behind_proves_nothing(hub, data
     assert "1 episode that" in fails(hub, "push", data, ID)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ours", [True, False])
 def test_takes_that_were_held_here_may_be_removed(hub, data, tmp_path, ours):
     second_station(data, tmp_path, ours)
@@ -123,6 +124,7 @@ def test_a_replay_of_the_same_rows_in_another_scene_was_never_held(hub, data, tm
     assert published(hub) == contents(data)
 
 
+@pytest.mark.slow
 def test_a_replay_in_a_shared_video_is_told_by_its_images(hub, root, tmp_path):
     ours, replay = (shared_files(folder, "libx264") for folder in (root, tmp_path / "replay"))
     images = [writing.frame(100 + number)[writing.CAMERA] for number in range(24)]

@@ -7,6 +7,7 @@ from tests.support.hub import Hub, RefusalError
 from tests.support.pushing import ID, INFO, contents, discard, fails, refuse, succeeds
 
 
+@pytest.mark.slow
 def test_an_interrupted_pull_is_no_dataset_and_goes_on(hub, data, tmp_path):
     succeeds(hub, "push", data, ID)
     succeeds(hub, "push", data, "lab/other")

@@ -79,6 +79,7 @@ def test_flagged_episodes_stay_behind(hub, root, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_the_task_of_a_discarded_episode_stays_behind(hub, data):
     writing.write(data, range(3), task="SECRET")
     discard(data, 4)
@@ -107,6 +108,7 @@ def test_names_and_paths_are_shown_before_anything_is_public(hub, data):
     assert shown == ["ada [2J", "grace", "/home/ada/runs", "C:\\Users\\ada\\sarm", "my models/walk.onnx"]
 
 
+@pytest.mark.slow
 def test_a_public_repository_needs_public(hub, data):
     succeeds(hub, "push", data, ID)
     assert "its whole history" in succeeds(hub, "push", data, ID, "--public", "--yes")
@@ -128,6 +130,7 @@ def test_a_terminal_is_asked(hub, data):
     assert not hub.repos
 
 
+@pytest.mark.slow
 def test_a_push_after_an_edit_mirrors_it_and_keeps_what_a_person_wrote(hub, data):
     succeeds(hub, "push", data, ID)
     repo = hub.repos[ID]
@@ -187,6 +190,7 @@ def test_a_dataset_that_is_being_written_is_never_pushed_half(hub, data):
     assert not hub.repos["lab/other"].tags
 
 
+@pytest.mark.slow
 def test_notes_are_shown_before_a_push_and_a_deleted_one_stays_behind(hub, data):
     label(data, 0, note="ask Ada about this")
     label(data, 1, note="deleted")

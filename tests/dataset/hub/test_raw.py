@@ -7,6 +7,7 @@ from tests.support.pushing import ID, discard, published, succeeds
 from tests.support.raw import SECRET, files_with_raw, plant_raw, with_own_raw
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_place", [False, True])
 def test_only_the_raw_files_of_kept_episodes_are_pushed_and_only_when_asked(hub, data, tmp_path, in_place):
     ids = plant_raw(data)

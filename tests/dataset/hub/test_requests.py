@@ -12,6 +12,7 @@ from tests.support.pushing import ID, INFO, discard, fails, published, succeeds
 from tests.support.reading import read_json
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [429, 503])
 def test_every_request_is_tried_again(hub, data, tmp_path, status):
     succeeds(hub, "push", data, ID)
@@ -47,6 +48,7 @@ def test_a_commit_that_landed_behind_an_error_is_not_made_twice(hub, data, monke
     assert json.loads(published(hub)[INFO])["total_episodes"] == 3
 
 
+@pytest.mark.slow
 def test_each_mistake_gets_one_line(hub, data, tmp_path):
     for wrong in ("blocks", "a/b/c", "lab/two words", "lab/..", "/"):
         assert "OWNER/NAME" in fails(hub, "push", data, wrong)

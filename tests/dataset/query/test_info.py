@@ -25,6 +25,7 @@ def test_the_intervals_ends_are_where_the_score_test_begins_to_reject(successes,
         assert (successes / trials - end) ** 2 == pytest.approx(1.959964**2 * end * (1 - end) / trials)
 
 
+@pytest.mark.slow
 def test_a_failure_that_was_set_aside_counts_here_and_on_the_review_page(week):
     for facts in (facts_of(week), overview_of(DatasetCache(week).current(), QualityResults())):
         assert [facts[key] for key in ("successes", "failures", "unmarked", "success_rate")] == [3, 1, 1, 0.75]
@@ -37,6 +38,7 @@ def test_an_export_owns_up_to_the_failures_that_it_left_out(week, root):
     assert "left out 1 failure" in said and f"Made from  {week}" in said
 
 
+@pytest.mark.slow
 def test_there_is_no_rate_where_only_failures_were_marked(root):
     command("discard", record(root, range(3)), 0, "--reason", "failure")
     assert facts_of(root)["success_rate"] is None and "no rate: 1 failure" in command("info", root)

@@ -108,6 +108,7 @@ def test_a_question_waits_ten_minutes_for_a_viewer(now):
         assert not panel.can_ask
 
 
+@pytest.mark.slow
 def test_the_overlay_is_the_start_that_most_takes_of_the_task_had(root):
     rng = np.random.default_rng(0)
     scene, other = (cv2.resize(rng.integers(0, 255, (6, 12, 3), np.uint8), (192, 64)) for _ in range(2))
