@@ -27,7 +27,8 @@ STILLS = FEATURES | {CAMERA: FEATURES[CAMERA] | {"dtype": "image"}}
 
 
 def lerobot(version, *jobs):
-    return run_in(LEROBOT[version], "lerobot_write.py", json.dumps(jobs, default=str))
+    # In a process of its own, because a writer that is left open is closed when Python exits.
+    return run_in(LEROBOT[version], "lerobot_write.py", json.dumps(jobs, default=str), env={})
 
 
 def assert_as_sent(loaded, tasks, first=0):

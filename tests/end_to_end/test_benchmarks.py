@@ -165,7 +165,8 @@ def test_a_scene_is_measured_three_ways(pictures, tmp_path):
     stage = Stage.of(Scene("Small", 2, (320, 240), 15, version="v2.1"), pictures, tmp_path)
     with peer("loop", "ours") as writer:
         costs = stage.fed_to(writer, 1), stage.bare(1), stage.recorded(1)
-    assert [cost.images for cost in costs[:2]] == [30, 30] and all(cost.cpu_ms > 0 for cost in costs)
+    assert [cost.images for cost in costs[:2]] == [30, 32]  # the bare codec takes whole runs of 8 frames
+    assert all(cost.cpu_ms > 0 for cost in costs)
 
 
 @pytest.mark.heavy
