@@ -61,7 +61,7 @@ def flaws_of_all(takes: Mapping[Key, Measures]) -> dict[Key, list[Flaw]]:
 
 def spoken_camera(key: str) -> str:
     place = [word for word in words(key) if word not in ("observation", "images", "image", "cam", "camera")]
-    return " ".join([*place, "camera"])
+    return " ".join(["camera", *place] if "".join(place).isdigit() else [*place, "camera"])
 
 
 def _flaws(take: Measures, task: TaskTakes) -> list[Flaw]:
